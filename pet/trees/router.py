@@ -1,0 +1,109 @@
+"""A forest laid out for scoring. It is derived on loading and never stored.
+
+A row's values become small codes: a category's number, or how many of the feature's thresholds
+lie below the value, found in float64 so that nothing is rounded. Every kind of split is then the
+same step, with no branch:
+
+    next = first_child + steps[offset + code]
+
+A categorical node has its own run of `steps`. Thresholds share three ramps, 0...0 1...1 x...x,
+entered at an offset that puts the rise at the threshold; a missing value's code lands in the x's.
+STOP keeps a row where it is: at a leaf, an empty branch, or a missing value to be shared out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pet.compiled import kernel
+from pet.errors import LimitError
+from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, SET, THRESHOLD, Forest
+
+STOP = 0xFFFF
+MAX_CATEGORIES = STOP - 1
+MAX_STEPS = 2**30
+
+
+class Router(NamedTuple):
+    routes: np.ndarray  # (nodes, 3): feature, offset, first child. Leaves read a spare feature.
+    steps: np.ndarray
+    thresholds: np.ndarray  # each numeric feature's, sorted, end to end
+    features: np.ndarray  # (features + 1, 3): first threshold, categorical, the code for missing
+    n_children: np.ndarray
+    share: np.ndarray  # a node's part of its parent's weight
+    roots: np.ndarray
+    tree_weight: np.ndarray
+    most_pending: int  # bounds the branches that one row can have waiting in one tree
+
+
+@kernel
+def _fill_category_steps(
+    steps: np.ndarray,
+    routes: np.ndarray,
+    nodes: np.ndarray,
+    n_categories: np.ndarray,
+    kind: np.ndarray,
+    missing: np.ndarray,
+    n_children: np.ndarray,
+    category: np.ndarray,
+    set_start: np.ndarray,
+    set_bits: np.ndarray,
+) -> None:
+    for node in nodes:
+        size, offset, first = n_categories[routes[node, 0]], routes[node, 1], routes[node, 2]
+        if kind[node] == CATEGORY:
+            for child in range(n_children[node]):
+                steps[offset + category[first + child]] = child
+        else:
+            for code in range(size):
+                steps[offset + code] = set_bits[set_start[node] + (code >> 3)] >> (code & 7) & 1
+        if missing[node] != FRACTIONAL:
+            steps[offset + size] = missing[node]
+
+
+def build_router(forest: Forest, n_categories: np.ndarray) -> Router:
+    n_features = len(n_categories)
+    routes = np.zeros((forest.n_nodes, 3), np.uint32)
+    routes[:, 0] = np.where(forest.kind == LEAF, n_features, forest.feature)
+    routes[:, 2] = forest.first_child
+
+    numeric = np.flatnonzero(forest.kind == THRESHOLD)
+    numeric = numeric[np.argsort(forest.feature[numeric], kind="stable")]
+    groups = np.split(numeric, np.searchsorted(forest.feature[numeric], range(1, n_features)))
+    found = [np.unique(forest.threshold[group], return_inverse=True) for group in groups]
+    ramp = max(len(thresholds) for thresholds, _ in found) + 1
+    # steps[0] is the leaves' STOP; the ramps for missing = FRACTIONAL, 0 and 1 follow.
+    ramp_start = 1 + 3 * ramp * (forest.missing[numeric].astype(np.int64) + 1)
+    routes[numeric, 1] = ramp_start + ramp - 1 - np.concatenate([ranks for _, ranks in found])
+
+    by_category = np.flatnonzero((forest.kind == CATEGORY) | (forest.kind == SET))
+    offsets = np.cumsum(np.append(1 + 9 * ramp, n_categories[forest.feature[by_category]] + 1))
+    if offsets[-1] > MAX_STEPS:
+        raise LimitError(
+            "the trees have too many branches on wide categories to score; "
+            "use the method 'auto', fewer trees, or drop the widest column"
+        )
+    routes[by_category, 1] = offsets[:-1]
+    steps = np.full(offsets[-1], STOP, np.uint16)
+    steps[1 : offsets[0]] = np.repeat([0, 1, STOP, 0, 1, 0, 0, 1, 1], ramp)
+    splits = forest.kind, forest.missing, forest.n_children, forest.category
+    _fill_category_steps(
+        steps, routes, by_category, n_categories, *splits, forest.set_start, forest.set_bits
+    )
+
+    features = np.zeros((n_features + 1, 3), np.int64)
+    features[1:, 0] = np.cumsum([len(thresholds) for thresholds, _ in found])
+    features[:-1, 1] = n_categories >= 0
+    features[:-1, 2] = np.where(n_categories >= 0, n_categories, 2 * ramp)
+    shares_out = bool(np.any(forest.missing == FRACTIONAL))
+    return Router(
+        routes=routes,
+        steps=steps,
+        thresholds=np.concatenate([thresholds for thresholds, _ in found]),
+        features=features,
+        n_children=forest.n_children,
+        share=forest.weight / forest.weight[forest.parent] if shares_out else np.empty(0),
+        roots=forest.roots,
+        tree_weight=forest.tree_weight,
+        most_pending=int(np.diff(forest.tree_start).max()) if shares_out else 1,
+    )

@@ -1,0 +1,68 @@
+"""The scorer's Python face, and the bound on its work."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pet.errors import LimitError, WorkLimitError
+from pet.trees.router import Router
+from pet.trees.walking import average_values, find_ends
+
+UNLIMITED = 2**62
+_ALL_TREES = np.empty((0, 0), np.bool_)
+
+
+@dataclass(slots=True)
+class Budget:
+    """What a request may still spend. Rows alone do not bound it: a row with missing values can
+    reach every leaf of a tree."""
+
+    nodes: int = UNLIMITED
+    leaves: int = UNLIMITED  # entries in a reply that lists leaves
+
+    def spend_down_to(self, left: int) -> None:
+        if left < 0:
+            raise WorkLimitError(
+                "scoring these rows visits more tree nodes than one request may; send fewer rows, "
+                "above all fewer with many missing values"
+            )
+        self.nodes = left
+
+
+class Ends(NamedTuple):
+    """Row i ends at `nodes[offsets[i]:offsets[i + 1]]`; weights add up to 1 in each tree."""
+
+    offsets: np.ndarray
+    nodes: np.ndarray
+    weights: np.ndarray
+
+
+def average(
+    router: Router,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    budget: Budget | None = None,
+    only: np.ndarray = _ALL_TREES,
+) -> np.ndarray:
+    if values.flags.writeable:  # Numba would compile a second kernel for writable arrays
+        values = values.view()
+        values.flags.writeable = False
+    allowed = UNLIMITED if budget is None else budget.nodes
+    out, left = average_values(router, values, np.ascontiguousarray(matrix), only, allowed)
+    if budget is not None:
+        budget.spend_down_to(left)
+    return out
+
+
+def ends(router: Router, matrix: np.ndarray, budget: Budget | None = None) -> Ends:
+    budget = budget or Budget()
+    matrix = np.ascontiguousarray(matrix)
+    offsets, nodes, weights, left = find_ends(router, matrix, budget.nodes, budget.leaves)
+    budget.spend_down_to(left)
+    if len(offsets) <= matrix.shape[1]:
+        raise LimitError(
+            f"the reply would list more than {budget.leaves:,} leaves; send fewer rows, "
+            "above all fewer with many missing values"
+        )
+    return Ends(offsets, nodes, weights)
