@@ -1,0 +1,110 @@
+"""Rows to the scorer's matrix, under the rules for rows, with their warnings and faults."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pet.errors import RowError, quoted
+from pet.tables.columns import UNSEEN, problem_with
+from pet.tables.rows import Cells, Rows, encode_cells
+from pet.tables.schema import Feature, Schema
+
+UNSEEN_CATEGORY = "unseen category"
+UNEXPECTED_MISSING = "missing value"
+BAD_VALUE = "bad value"
+REQUIRED = "required"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """The rows in which one column has one kind of trouble. Messages are made on demand."""
+
+    kind: str
+    feature: Feature
+    rows: np.ndarray
+    cells: Cells
+
+    def problem(self, row: int) -> str:
+        if self.kind == UNSEEN_CATEGORY:
+            return f"the category {quoted(self.cells[row])} was not seen in training"
+        if self.kind == UNEXPECTED_MISSING:
+            return "the value is missing, which it never was in training"
+        if self.kind == REQUIRED:
+            return "the value is missing, and the answer depends on it"
+        return problem_with(self.feature, self.cells[row])
+
+    def errors(self) -> Iterator[RowError]:
+        return (RowError(row, self.feature.name, self.problem(row)) for row in self.rows.tolist())
+
+
+@dataclass(slots=True)
+class Encoded:
+    matrix: np.ndarray  # (features, rows)
+    warnings: list[Finding]
+    faults: list[Finding]
+
+    def raise_first_fault(self) -> None:
+        if self.faults:
+            raise next(min(self.faults, key=lambda finding: finding.rows[0]).errors())
+
+
+def count_warnings(warnings: Sequence[Finding]) -> Counter[tuple[str, str]]:
+    return Counter({(found.feature.name, found.kind): len(found.rows) for found in warnings})
+
+
+def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> np.ndarray | None:
+    """The usual single request: exact names, plain values, nothing to warn of. Else None."""
+    codes: list[float] = []
+    try:
+        for name, categories, has_missing in schema.lookups:
+            for record in records:
+                value = record[name]
+                if value is None and has_missing:
+                    codes.append(math.nan)
+                elif categories is not None:
+                    codes.append(categories[value])
+                elif type(value) in (int, float) and -1e308 < value < 1e308:
+                    codes.append(value)
+                else:
+                    return None
+    except (KeyError, TypeError):
+        return None
+    return np.array(codes, np.float64).reshape(-1, len(records))
+
+
+def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
+    if (few := rows.few()) and (plain := _encode_plain(schema, few)) is not None:
+        return Encoded(plain, [], [])
+    encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [])
+    warnings = encoded.faults if strict else encoded.warnings
+    for feature, codes in zip(schema.features, encoded.matrix, strict=True):
+        cells = rows.cells(feature.name)
+        codes[:] = encode_cells(feature, cells)
+        checks = [(BAD_VALUE, np.isinf(codes), encoded.faults)]
+        if not feature.has_missing:
+            checks.append((UNEXPECTED_MISSING, np.isnan(codes), warnings))
+        if feature.kind == "categorical":
+            checks.append((UNSEEN_CATEGORY, codes == UNSEEN, warnings))
+        for kind, where, findings in checks:
+            if where.any():
+                findings.append(Finding(kind, feature, np.flatnonzero(where), cells))
+                codes[where] = np.nan
+    return encoded
+
+
+def encode_amounts(name: str, rows: Rows, faults: list[Finding]) -> np.ndarray:
+    """A numeric column that costs or values depend on, so no cell may be missing."""
+    feature, cells = Feature(name, "numeric"), rows.cells(name)
+    amounts = encode_cells(feature, cells)
+    faults += required_faults(feature, cells, amounts)
+    return amounts
+
+
+def required_faults(feature: Feature, cells: Cells, codes: np.ndarray) -> list[Finding]:
+    """Numbers past 1e100 are refused too: their products with costs could overflow."""
+    checks = (BAD_VALUE, np.abs(codes) > 1e100), (REQUIRED, np.isnan(codes))
+    return [Finding(kind, feature, np.flatnonzero(at), cells) for kind, at in checks if at.any()]
