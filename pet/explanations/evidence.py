@@ -1,0 +1,93 @@
+"""How much data stands behind a probability, and a plausible range around it.
+
+The range is Wilson's 90% interval for an effective number of rows, which falls as leaves get
+smaller and as trees disagree. The two constants were set on generated problems. It is not a
+confidence interval: docs/decisions.md has its measured coverage.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pet.compiled import allocating_kernel
+from pet.model import Model
+from pet.trees.router import Router
+from pet.trees.scoring import Budget
+from pet.trees.walking import encode_rows, spread
+
+Z = 1.6448536269514722
+SPREAD_KEPT = 0.42  # the part of the trees' standard deviation that averaging does not remove
+LEAF_NOISE_KEPT = 0.55  # the same for the variance of a leaf's rate
+
+
+@allocating_kernel
+def _moments(
+    router: Router, size: np.ndarray, values: np.ndarray, matrix: np.ndarray, left: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each row's mean leaf size, and mean squared probabilities, over the leaves it reaches."""
+    sizes, squares = np.zeros(matrix.shape[1]), np.zeros((matrix.shape[1], values.shape[1]))
+    codes = np.empty(len(router.features), np.uint32)
+    nodes = np.empty((2, router.most_pending), np.uint32)
+    weights = np.empty((2, router.most_pending))
+    for row in range(len(sizes)):
+        encode_rows(router, matrix, row, 1, codes)
+        for tree in range(len(router.roots)):
+            n_ends, visited = spread(router, codes, 0, router.roots[tree], nodes, weights)
+            for end in range(n_ends):
+                node, weight = nodes[1, end], weights[1, end] * router.tree_weight[tree]
+                sizes[row] += weight * size[node]
+                for c in range(values.shape[1]):
+                    squares[row, c] += weight * values[node, c] ** 2
+            left -= visited
+            if left < 0:
+                return sizes, squares, left
+    return sizes, squares, left
+
+
+@dataclass(frozen=True)
+class Evidence:
+    support: np.ndarray  # the mean count in the leaves reached
+    low: np.ndarray
+    high: np.ndarray
+
+    def records(self, classes: Sequence[str], part: slice) -> list[dict[str, Any]]:
+        ranges = np.stack([self.low[part], self.high[part]], axis=2).tolist()
+        return [
+            {"support": support, "plausible_range": dict(zip(classes, pairs, strict=True))}
+            for support, pairs in zip(self.support[part].tolist(), ranges, strict=True)
+        ]
+
+
+def _wilson(p: np.ndarray, per_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`per_row` is 1 / the number of rows."""
+    centre = p + Z * Z * per_row / 2
+    half = Z * np.sqrt(p * (1 - p) * per_row + (Z * per_row / 2) ** 2)
+    return (centre - half) / (1 + Z * Z * per_row), (centre + half) / (1 + Z * Z * per_row)
+
+
+def weigh_evidence(
+    model: Model, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
+) -> Evidence:
+    forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
+    support, squares, left = _moments(
+        model.router, forest.weight, model.probabilities, np.ascontiguousarray(matrix), budget.nodes
+    )
+    budget.spend_down_to(left)
+
+    # The evidence is about the training population; priors then shift the range's odds.
+    p = np.clip(model.calibrated(raw, model.frequencies), 1e-15, 1 - 1e-15)
+    slope, offset = (calibrator.slope, calibrator.offset) if calibrator else (1.0, 1e-12)
+    to_log_odds = slope * (1 + 2 * offset) / ((raw + offset) * (np.abs(1 - raw) + offset))
+    disagreement = np.maximum(squares - raw**2 - 1e-14, 0) * to_log_odds**2 * p * (1 - p)
+    alone = float(forest.tree_weight @ forest.tree_weight)  # 1 for a single tree
+    noise = LEAF_NOISE_KEPT + (1 - LEAF_NOISE_KEPT) * alone
+    low, high = _wilson(
+        p, SPREAD_KEPT**2 * disagreement + noise / np.maximum(support, 1e-9)[:, None]
+    )
+
+    shown = np.clip(final, 1e-15, 1 - 1e-15)
+    odds = shown / (1 - shown) * (1 - p) / p
+    low, high = (odds * x / (odds * x + 1 - x) for x in (np.clip(low, 0, 1), np.clip(high, 0, 1)))
+    return Evidence(support, np.minimum(low, final), np.maximum(high, final))

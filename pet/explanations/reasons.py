@@ -1,0 +1,94 @@
+"""Which features moved a row's probability: each split is credited with the change that it made."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pet.compiled import allocating_kernel
+from pet.model import Model
+from pet.trees.router import Router
+from pet.trees.scoring import Budget
+from pet.trees.walking import encode_rows, spread
+
+
+@allocating_kernel
+def _contributions(
+    router: Router,
+    parent: np.ndarray,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    place: int,
+    left: int,
+) -> tuple[np.ndarray, int]:
+    out = np.zeros((matrix.shape[1], matrix.shape[0]))
+    codes = np.empty(len(router.features), np.uint32)
+    nodes = np.empty((2, router.most_pending), np.uint32)
+    weights = np.empty((2, router.most_pending))
+    for row in range(len(out)):
+        encode_rows(router, matrix, row, 1, codes)
+        for tree in range(len(router.roots)):
+            n_ends, _ = spread(router, codes, 0, router.roots[tree], nodes, weights)
+            for end in range(n_ends):
+                node, weight = np.int64(nodes[1, end]), weights[1, end] * router.tree_weight[tree]
+                while parent[node] >= 0:
+                    above = np.int64(parent[node])
+                    change = values[node, place] - values[above, place]
+                    out[row, router.routes[above, 0]] += weight * change
+                    node, left = above, left - 2
+            if left < 0:
+                return out, left
+    return out, left
+
+
+@dataclass(frozen=True)
+class RowReasons:
+    """base_rate + the listed contributions + remainder = the uncalibrated probability."""
+
+    place: int
+    base_rate: float
+    uncalibrated: np.ndarray
+    features: np.ndarray  # (rows, top), largest change first
+    values: np.ndarray
+    contributions: np.ndarray
+    remainder: np.ndarray
+
+    def records(self, model: Model, part: slice) -> list[dict[str, Any]]:
+        known = model.schema.features
+        fields = self.uncalibrated, self.remainder, self.features, self.values, self.contributions
+        return [
+            {
+                "class": model.classes[self.place],
+                "base_rate": self.base_rate,
+                "features": [
+                    {"feature": known[f].name, "value": known[f].decode(x), "contribution": change}
+                    for f, x, change in zip(*listed, strict=True)
+                    if change
+                ],
+                "remainder": remainder,
+                "uncalibrated": raw,
+            }
+            for raw, remainder, *listed in zip(*(f[part].tolist() for f in fields), strict=True)
+        ]
+
+
+def find_reasons(
+    model: Model, matrix: np.ndarray, raw: np.ndarray, place: int, top: int, budget: Budget | None
+) -> RowReasons:
+    forest, budget = model.forest, budget or Budget()
+    matrix = np.ascontiguousarray(matrix)
+    changes, left = _contributions(
+        model.router, forest.parent, model.probabilities, matrix, place, budget.nodes
+    )
+    budget.spend_down_to(left)
+    order = np.argsort(-np.abs(changes), axis=1, kind="stable")
+    changes = np.take_along_axis(changes, order, axis=1)
+    return RowReasons(
+        place=place,
+        base_rate=float(forest.tree_weight @ model.probabilities[forest.roots, place]),
+        uncalibrated=raw[:, place],
+        features=order[:, :top],
+        values=np.take_along_axis(matrix.T, order[:, :top], axis=1),
+        contributions=changes[:, :top],
+        remainder=changes[:, top:].sum(axis=1),
+    )

@@ -1,0 +1,126 @@
+"""A node's conditions in words. Numbers are written in full, so a row satisfies its rule."""
+
+import json
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pet.model import Model
+from pet.tables.schema import Feature
+from pet.tables.values import date_text, number_text
+from pet.trees.forest import CATEGORY, FRACTIONAL, THRESHOLD
+
+_BARE = re.compile(r"[\w.+/-]+")
+
+
+def _word(text: str) -> str:
+    bare = _BARE.fullmatch(text) and text not in ("and", "or", "missing")
+    return text if bare else json.dumps(text, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What one feature must be: in (low, high], or among `codes`; or missing, if that passes."""
+
+    feature: Feature
+    low: float = -np.inf
+    high: float = np.inf
+    codes: frozenset[int] | None = None
+    or_missing: bool = False
+
+    def __and__(self, other: "Condition") -> "Condition":
+        codes = None if self.codes is None or other.codes is None else self.codes & other.codes
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        return Condition(self.feature, low, high, codes, self.or_missing and other.or_missing)
+
+    def _for_known_values(self) -> str | None:
+        name, categories = _word(self.feature.name), self.feature.categories
+        if self.codes is None:
+            show = date_text if self.feature.kind == "date" else number_text
+            if self.low >= self.high:
+                return None
+            if self.low == -np.inf:
+                return f"{name} is known" if self.high == np.inf else f"{name} <= {show(self.high)}"
+            if self.high == np.inf:
+                return f"{name} > {show(self.low)}"
+            return f"{show(self.low)} < {name} <= {show(self.high)}"
+        if len(self.codes) in (0, len(categories)):
+            return f"{name} is known" if self.codes else None
+        inside = len(self.codes) <= max(len(categories) / 2, 3)
+        shown = self.codes if inside else set(range(len(categories))) - self.codes
+        words = ", ".join(_word(categories[code]) for code in sorted(shown))
+        if len(shown) == 1:
+            return f"{name} {'=' if inside else '!='} {words}"
+        return f"{name} {'in' if inside else 'not in'} {{{words}}}"
+
+    def __str__(self) -> str:
+        known = self._for_known_values()
+        if known is None:
+            return f"{_word(self.feature.name)} is missing"
+        return f"({known} or missing)" if self.or_missing else known
+
+
+def branch_condition(model: Model, node: int, lacking: Container[int] = ()) -> Condition:
+    """What leads from the parent to `node`. `lacking` are the features missing in the row."""
+    forest = model.forest
+    parent = int(forest.parent[node])
+    place, side = int(forest.feature[parent]), node - int(forest.first_child[parent])
+    feature, missing = model.schema.features[place], forest.missing[parent]
+    passes = (
+        missing in (FRACTIONAL, side)
+        if place in lacking
+        else feature.has_missing and missing == side
+    )
+    condition = Condition(feature, or_missing=bool(passes))
+    if forest.kind[parent] == THRESHOLD:
+        threshold = float(forest.threshold[parent])
+        return replace(condition, low=threshold) if side else replace(condition, high=threshold)
+    if forest.kind[parent] == CATEGORY:
+        return replace(condition, codes=frozenset([int(forest.category[node])]))
+    on_side = forest.second_set(parent, len(feature.categories)) == side
+    return replace(condition, codes=frozenset(np.flatnonzero(on_side).tolist()))
+
+
+def conditions(model: Model, node: int, lacking: Container[int] = ()) -> dict[str, Condition]:
+    """The whole path's conditions, one for each feature, from the root down."""
+    path = []
+    while model.forest.parent[node] >= 0:
+        path.append(branch_condition(model, node, lacking))
+        node = int(model.forest.parent[node])
+    merged: dict[str, Condition] = {}
+    for step in reversed(path):
+        name = step.feature.name
+        merged[name] = merged[name] & step if name in merged else step
+    return merged
+
+
+def rule(model: Model, node: int, lacking: Container[int] = ()) -> str:
+    return " and ".join(map(str, conditions(model, node, lacking).values())) or "every row"
+
+
+@dataclass(frozen=True)
+class Line:
+    node: int
+    depth: int
+    condition: str
+    is_last: bool  # a leaf, or as deep as was asked for
+
+
+def outline(model: Model, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
+    """A tree's nodes in reading order. Of a wide split, the heaviest branches are shown."""
+    forest = model.forest
+    stack = [(int(forest.roots[tree]), 0)]
+    while stack:
+        node, level = stack.pop()
+        condition = "every row"
+        if level:
+            step = branch_condition(model, node)
+            # A set's bits also place the categories that were ruled out higher up.
+            step = step if step.codes is None else conditions(model, node)[step.feature.name]
+            condition = str(step)
+        children = list(forest.children(node)) if level < depth else []
+        yield Line(node, level, condition, not children)
+        shown = sorted(children, key=lambda child: -forest.weight[child])[:most_branches]
+        stack.extend((child, level + 1) for child in sorted(shown, reverse=True))

@@ -1,0 +1,124 @@
+"""The default method. A pilot finds which kinds of tree suit the table; the bag is then smoothed
+as strongly as its out-of-bag predictions ask for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from pet.learners.fitted import Fitted
+from pet.learners.forcing import Forcing
+from pet.learners.growing import Nursery, Order, Recipe, Workers
+from pet.learners.settings import Settings
+from pet.learners.unseen import OutOfBag, enough_for_out_of_bag, normalised, sample_rows
+from pet.probabilities.calibration import fit_calibrator
+from pet.probabilities.smoothing import towards_ancestors, trust
+from pet.tables.training import TrainingSet
+from pet.trees.forest import Forest, join
+from pet.trees.growth import Growth
+from pet.trees.pruning import keep_splits, split_gains, subtree_sums
+
+TWO_WAY = Growth(min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False)
+PILOT_TREES = 24
+# The pilots' shares of the four kinds: each alone, and the blend that suits most tables.
+PILOTS = np.vstack([np.eye(4), [0.1, 0.3, 0.3, 0.3]])
+PILOT_BELIEF = np.array([0.05, 0.15, 0.1, 0.1, 0.6])
+TUNING_CELLS = 400_000  # rows times classes that settings are chosen on
+STRENGTHS = (0.5, 1.5, 3.0, 5.0, 8.0, 14.0, 30.0, 100.0)
+NEGLIGIBLE_TRUST = 0.1
+
+
+def kinds_of_tree(n_features: int) -> list[Growth]:
+    """From greedy to random."""
+    root = float(n_features**-0.5)
+    careful = TWO_WAY._replace(cut_penalty=0.5, set_penalty=1.0)
+    loose = TWO_WAY._replace(cut_penalty=0.25, set_penalty=0.5, needs_gain=False, gain_ratio=False)
+    return [
+        careful._replace(feature_share=0.75),
+        careful._replace(feature_share=0.3),
+        loose._replace(feature_share=0.7 * root),
+        loose._replace(feature_share=max(0.3, root), random_cuts=True, set_penalty=0.0),
+    ]
+
+
+def descend(
+    loss: Callable[[float], float], grid: Sequence[float], start: int
+) -> tuple[float, float]:
+    """Walk downhill along the grid; return the best point and its loss."""
+    loss, best = cache(loss), start
+    for step in (1, -1):
+        while 0 <= best + step < len(grid) and loss(grid[best + step]) < loss(grid[best]):
+            best += step
+    return grid[best], loss(grid[best])
+
+
+def _best_strength(
+    nursery: Nursery, orders: Sequence[Order], forest: Forest, gains: np.ndarray
+) -> tuple[float, float]:
+    """The strength, and the log-loss in all that it gives out of bag after calibration."""
+    rows = sample_rows(nursery, max(TUNING_CELLS // len(nursery.data.classes), 5000))
+    out_of_bag = OutOfBag(nursery, orders, forest, rows)
+
+    def loss(strength: float) -> float:
+        sums = out_of_bag.sums(towards_ancestors(forest, trust(gains, strength)))
+        return len(rows) * fit_calibrator(*normalised(sums, out_of_bag.data))[1]
+
+    return descend(loss, STRENGTHS, 2)
+
+
+def _mixture(losses: np.ndarray) -> np.ndarray:
+    """Each kind's share of the bag. A pilot counts for more the more clearly it leads: by more
+    than luck gives, which is some tens of nats."""
+    belief = PILOT_BELIEF * np.exp((losses.min() - losses) / 25)
+    return belief @ PILOTS / belief.sum()
+
+
+def grow_bag(
+    nursery: Nursery, settings: Settings, forcing: Forcing, workers: Workers
+) -> tuple[list[Order], Forest]:
+    recipes = [
+        Recipe(growth._replace(min_cases=settings.min_cases), "subsample", forcing=forcing)
+        for growth in kinds_of_tree(len(nursery.data.matrix))
+    ]
+    grown: dict[int, Forest] = {}
+    expected = settings.n_estimators + PILOT_TREES * len(recipes)
+
+    def orders_for(shares: np.ndarray, n_trees: int) -> list[Order]:
+        counts = np.diff(np.round(np.cumsum([0, *shares]) * n_trees)).astype(int).tolist()
+        return [
+            (place * len(recipes) + kind, recipes[kind])
+            for kind, count in enumerate(counts)
+            for place in range(count)
+        ]
+
+    def grow(orders: list[Order]) -> Forest:
+        new, before = [order for order in orders if order[0] not in grown], len(grown)
+        counted = replace(workers, progress=lambda n, _: workers.progress(before + n, expected))
+        grown.update(zip(dict(new), counted.grow(nursery, new), strict=True))
+        return join([grown[number] for number, _ in orders])
+
+    losses = np.empty(len(PILOTS))
+    for place, shares in enumerate(PILOTS):
+        pilot = grow(orders := orders_for(shares, PILOT_TREES))
+        _, losses[place] = _best_strength(nursery, orders, pilot, split_gains(pilot))
+    orders = orders_for(_mixture(losses), settings.n_estimators)
+    expected = len(grown.keys() | dict(orders).keys())
+    return orders, grow(orders)
+
+
+def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> Fitted:
+    nursery = Nursery(data, settings.seed)
+    orders, forest = grow_bag(nursery, settings, forcing, workers)
+    gains = split_gains(forest)
+    strength, _ = _best_strength(nursery, orders, forest, gains)
+    trusted = trust(gains, strength)
+    # Subtrees that would barely move the estimate go: half the nodes, as a rule.
+    matters = subtree_sums(forest, trusted > NEGLIGIBLE_TRUST) > 0
+    forest, kept = keep_splits(forest, matters | forcing.fixed(forest))
+    probabilities = towards_ancestors(forest, trusted[kept])
+    unseen = None
+    if settings.calibrate and enough_for_out_of_bag(len(orders)):
+        out_of_bag = OutOfBag(nursery, orders, forest, sample_rows(nursery))
+        unseen = normalised(out_of_bag.sums(probabilities), out_of_bag.data)
+    return Fitted(forest, probabilities, unseen=unseen)

@@ -1,0 +1,28 @@
+"""What every learner hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pet.learners.unseen import folds, predict
+from pet.tables.training import TrainingSet
+from pet.trees.forest import Forest
+
+Unseen = tuple[np.ndarray, np.ndarray, np.ndarray]  # probabilities, labels, weights
+
+
+@dataclass(frozen=True)
+class Fitted:
+    forest: Forest
+    probabilities: np.ndarray
+    bootstrapped: bool = False
+    unseen: Unseen | None = None  # predictions for calibration, if the learner has them to hand
+
+
+def cross_validated(data: TrainingSet, seed: int, learn: Callable[[TrainingSet], Fitted]) -> Unseen:
+    predicted = np.empty((len(data), len(data.classes)))
+    for part, held in folds(data, seed):
+        fitted = learn(part)
+        predicted[held] = predict(fitted.forest, fitted.probabilities, data.take(held))
+    return predicted, data.labels, data.row_weights

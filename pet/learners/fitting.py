@@ -1,0 +1,53 @@
+"""From a training set and settings to a Model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pet.decisions.classes import checked_priors
+from pet.errors import PetError
+from pet.learners import auto, c45, multi_id3, readable
+from pet.learners.fitted import Fitted, cross_validated
+from pet.learners.forcing import parse_forcing
+from pet.learners.growing import Workers
+from pet.learners.settings import Settings
+from pet.model import Model
+from pet.probabilities.calibration import fit_calibrator
+from pet.tables.training import TrainingSet
+
+_LEARNERS = {"auto": auto.learn, "tree": readable.learn, "multi-id3": multi_id3.learn}
+
+
+def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -> Model:
+    workers, ours = workers or Workers(), settings.method in ("auto", "tree")
+    priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
+    forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, ours)
+    if data.groups is not None and data.groups.max() == 0:
+        raise PetError("all the rows are in one group, so none can be held out")
+    if ours and data.weights is not None:
+        # The papers' methods take a weight as a number of cases. Ours judge a split by the
+        # evidence for it, which a weight's unit must not change.
+        data = replace(data, weights=data.weights / data.weights.mean())
+
+    def learn(rows: TrainingSet, chosen: Settings) -> Fitted:
+        return _LEARNERS.get(settings.method, c45.learn)(rows, chosen, forcing, workers)
+
+    fitted, calibrator = learn(data, settings), None
+    if settings.calibrate:
+        plain = settings.model_copy(update={"calibrate": False})
+        unseen = fitted.unseen or cross_validated(data, settings.seed, lambda d: learn(d, plain))
+        calibrator, _ = fit_calibrator(*unseen)
+    weights = data.class_weights
+    weights = np.where(weights > 0, weights, data.row_weights.mean() / len(weights))
+    counted = "bootstrap draws" if fitted.bootstrapped else "training rows"
+    return Model(
+        method=settings.method,
+        schema=data.schema,
+        classes=data.classes,
+        forest=fitted.forest,
+        probabilities=fitted.probabilities,
+        counts_are=counted if data.weights is None else f"weighted {counted}",
+        frequencies=tuple((weights / weights.sum()).tolist()),
+        calibrator=calibrator,
+        priors=priors,
+    )

@@ -1,0 +1,131 @@
+"""Tests that the user forces on a tree's top levels (Kwok and Carter's interactive step)."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pet.errors import PetError, listed
+from pet.tables.columns import UNSEEN, encode_value
+from pet.tables.schema import Feature, Schema, Spellings, find_column
+from pet.tables.values import BadValue
+from pet.trees.columns import Columns
+from pet.trees.forest import THRESHOLD, Forest
+from pet.trees.growth import ANY, BEST
+
+_CONDITION = re.compile(r"(.+?)\s*(<=|>|=)\s*(.+)", re.DOTALL)
+SIDES = ("<=", ">")
+
+Level = str | Mapping[str, str]
+
+
+class ForcedTest(NamedTuple):
+    depth: int
+    branch: int  # the one just taken, or ANY
+    feature: int
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Forcing:
+    tests: tuple[ForcedTest, ...] = ()
+    protects: bool = True  # whether pruning must leave these tests alone
+
+    def by_rank(self, columns: Columns) -> np.ndarray:
+        """The grower's form, in which a threshold is a rank among the training values."""
+        rows = [(*test[:3], _rank(columns, test)) for test in self.tests]
+        return np.array(rows, np.int64).reshape(-1, 4)
+
+    def fixed(self, tree: Forest) -> np.ndarray:
+        fixed = np.zeros(tree.n_nodes, np.bool_)
+        for test in self.tests if self.protects else ():
+            fixed |= tree.top_levels(test.depth + 1) & (tree.feature == test.feature)
+        return fixed
+
+    def exact_thresholds(self, tree: Forest, columns: Columns) -> np.ndarray:
+        """The grower cuts at a training value; the user's own number parts the same rows."""
+        thresholds = tree.threshold.copy()
+        for test in self.tests:
+            if (rank := _rank(columns, test)) >= 0:
+                grown = columns.values[columns.first_value[test.feature] + rank]
+                same = (tree.kind == THRESHOLD) & (tree.feature == test.feature)
+                thresholds[same & (tree.threshold == grown)] = test.threshold
+        return thresholds
+
+
+def _values(columns: Columns, feature: int) -> np.ndarray:
+    return columns.values[columns.first_value[feature] : columns.first_value[feature + 1]]
+
+
+def _rank(columns: Columns, test: ForcedTest) -> int:
+    if test.threshold is None:
+        return BEST
+    rank = int(np.searchsorted(_values(columns, test.feature), test.threshold, "right")) - 1
+    return rank if rank >= 0 else BEST
+
+
+def _code(feature: Feature, text: str) -> float:
+    try:
+        code = encode_value(feature, text)
+    except BadValue as error:
+        raise PetError(f"in a test on {feature.name!r}: {error}") from None
+    if np.isnan(code) or (feature.kind == "categorical" and code == UNSEEN):
+        raise PetError(f"{feature.name!r} has no value {text!r}")
+    return code
+
+
+def parse_condition(schema: Schema, text: str) -> tuple[int, str, float]:
+    """'region=north', 'age<=30' or 'age>30', as feature, sign and encoded value."""
+    parts = _CONDITION.fullmatch(text.strip())
+    if not parts:
+        find_column(text, schema.names, "feature")
+        raise PetError(f"{text!r} is not a condition such as 'region=north' or 'age<=30'")
+    place = schema.names.index(find_column(parts[1], schema.names, "feature"))
+    feature = schema.features[place]
+    if (parts[2] == "=") != (feature.kind == "categorical"):
+        signs = "=" if feature.kind == "categorical" else "<= or >"
+        raise PetError(f"{feature.name!r} is {feature.kind}, so its conditions use {signs}")
+    return place, parts[2], _code(feature, parts[3])
+
+
+def _parse_test(schema: Schema, matrix: np.ndarray, text: str) -> tuple[int, float | None]:
+    if (place := Spellings(schema.names).find(text)) is not None:
+        return place, None
+    place, sign, threshold = parse_condition(schema, text)
+    if sign == "=":
+        raise PetError(f"force a categorical feature by its name alone, not {text!r}")
+    if not (np.any(matrix[place] <= threshold) and np.any(matrix[place] > threshold)):
+        raise PetError(f"the forced test {text!r} leaves all the rows on one side")
+    return place, threshold
+
+
+def _branch(above: Feature, key: str) -> int:
+    if above.kind == "categorical":
+        return int(_code(above, key))
+    if key not in SIDES:
+        raise PetError(f"the branches of {above.name!r} are {listed(SIDES)}, not {key!r}")
+    return SIDES.index(key)
+
+
+def parse_forcing(
+    schema: Schema, matrix: np.ndarray, levels: Sequence[Level], category_sets: bool
+) -> Forcing:
+    """Each level is one test, or a test for each named branch of the level above."""
+    tests: list[ForcedTest] = []
+    for depth, level in enumerate(levels):
+        if isinstance(level, str):
+            tests.append(ForcedTest(depth, ANY, *_parse_test(schema, matrix, level)))
+            continue
+        if not tests or tests[-1].branch != ANY:
+            raise PetError("tests by branch need a single forced test on the level above")
+        above = schema.features[tests[-1].feature]
+        if category_sets and above.kind == "categorical":
+            raise PetError(
+                f"this method parts {above.name!r} into two sets of its own choice, so tests "
+                "cannot be forced by branch below it; use 'id3' or a C4 method"
+            )
+        for key, text in level.items():
+            tests.append(ForcedTest(depth, _branch(above, key), *_parse_test(schema, matrix, text)))
+    return Forcing(tuple(tests))

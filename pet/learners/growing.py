@@ -1,0 +1,136 @@
+"""Growing numbered trees. Tree i depends only on the seed and i, so any thread or machine can
+grow it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, Protocol
+
+import numpy as np
+
+from pet.errors import LimitError
+from pet.learners.forcing import Forcing
+from pet.tables.training import TrainingSet
+from pet.trees.columns import build_columns
+from pet.trees.forest import Forest
+from pet.trees.grower import Grower
+from pet.trees.growth import Growth
+from pet.trees.pruning import keep_splits, significant_splits, splits_that_cut_errors
+from pet.trees.raising import prune_by_errors
+
+Sampling = Literal["all", "bootstrap", "subsample"]
+
+SUBSAMPLE = 0.632  # as many distinct rows as a bootstrap sample has
+MAX_MODEL_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class Recipe:
+    growth: Growth
+    sampling: Sampling = "all"
+    prune_errors: bool = False
+    chi_square_level: float | None = None
+    forcing: Forcing = field(default_factory=Forcing)
+
+
+Order = tuple[int, Recipe]  # a tree's number, and how to grow it
+
+
+class Nursery:
+    """One table and seed, from which trees are grown."""
+
+    def __init__(self, data: TrainingSet, seed: int) -> None:
+        self.data, self.seed = data, seed
+
+    def __reduce__(self) -> tuple[type, tuple[TrainingSet, int]]:
+        return Nursery, (self.data, self.seed)
+
+    @cached_property
+    def grower(self) -> Grower:
+        data = self.data
+        return Grower(
+            build_columns(data.matrix, data.schema.n_categories, data.labels, len(data.classes))
+        )
+
+    def draws(self, number: int, sampling: Sampling) -> np.ndarray:
+        """How often tree `number` takes each row. A group's rows are drawn together."""
+        groups = self.data.groups
+        size = len(self.data) if groups is None else int(groups.max()) + 1
+        if sampling == "all":
+            return np.ones(len(self.data), np.int64)
+        random = np.random.default_rng([self.seed, number])
+        if sampling == "bootstrap":
+            drawn = random.integers(size, size=size)
+        else:
+            drawn = random.choice(size, max(1, round(SUBSAMPLE * size)), False, shuffle=False)
+        draws = np.bincount(drawn, minlength=size)
+        return draws if groups is None else draws[groups]
+
+    def grow(self, order: Order) -> Forest:
+        number, recipe = order
+        data, draws, forcing = self.data, self.draws(number, recipe.sampling), recipe.forcing
+        seed = int(np.random.SeedSequence([self.seed, number, 1]).generate_state(1)[0])
+        forced = forcing.by_rank(self.grower.columns)
+        tree = self.grower.grow(recipe.growth, draws, data.weights, seed, forced)
+        if recipe.prune_errors:
+            tree, _ = keep_splits(tree, splits_that_cut_errors(tree) | forcing.fixed(tree))
+            weights = draws * data.row_weights
+            tree = prune_by_errors(tree, data.matrix, data.labels, weights, forcing.fixed(tree))
+        if recipe.chi_square_level is not None:
+            significant = significant_splits(tree, recipe.chi_square_level)
+            tree, _ = keep_splits(tree, significant | forcing.fixed(tree))
+        if forcing.tests:
+            tree = replace(tree, threshold=forcing.exact_thresholds(tree, self.grower.columns))
+        return tree
+
+
+class Cluster(Protocol):
+    def grow(self, nursery: Nursery, orders: Sequence[Order]) -> Iterator[Forest]: ...
+
+
+def _ignore(done: int, total: int) -> None:
+    """Progress that nobody watches."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where trees grow, and who hears of the progress. None of this changes the model."""
+
+    n_jobs: int = 1  # -1 for every core
+    progress: Callable[[int, int], None] = _ignore
+    cluster: Cluster | None = None
+
+    @property
+    def n_threads(self) -> int:
+        return self.n_jobs if self.n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + self.n_jobs)
+
+    def _trees(self, nursery: Nursery, orders: Sequence[Order]) -> Iterator[Forest]:
+        if self.cluster is not None and len(orders) > 1:
+            yield from self.cluster.grow(nursery, orders)
+        elif self.n_threads == 1 or len(orders) == 1:
+            yield from map(nursery.grow, orders)
+        else:
+            _ = nursery.grower  # sort the columns once, before the threads ask for them
+            pool = ThreadPoolExecutor(self.n_threads)
+            try:
+                yield from pool.map(nursery.grow, orders)
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    def grow(self, nursery: Nursery, orders: Sequence[Order]) -> list[Forest]:
+        trees: list[Forest] = []
+        held = 0
+        with closing(self._trees(nursery, orders)) as grown:  # type: ignore[type-var]
+            for tree in grown:
+                trees.append(tree)
+                held += 2 * tree.counts.nbytes + 50 * tree.n_nodes
+                if (needed := held / len(trees) * len(orders)) > MAX_MODEL_BYTES:
+                    raise LimitError(
+                        f"{len(orders)} trees would take about {needed / 2**30:.0f} GB, and the "
+                        "limit is 8 GB; ask for fewer trees, or a larger minimum of cases"
+                    )
+                self.progress(len(trees), len(orders))
+        return trees

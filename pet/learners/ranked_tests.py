@@ -1,0 +1,79 @@
+"""The tests that could split a node, ranked by gain, for a person to choose from."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pet.errors import PetError
+from pet.learners.c45 import ID3
+from pet.learners.forcing import parse_condition
+from pet.learners.growing import Nursery
+from pet.tables.frames import to_frame
+from pet.tables.training import TrainingSet, training_set
+from pet.tables.values import date_text, number_text
+
+
+class RatedTest(NamedTuple):
+    feature: int
+    threshold: float | None
+    gain: float  # bits for each case
+    gain_ratio: float
+
+
+def follow(data: TrainingSet, weights: np.ndarray, feature: int, taken: np.ndarray) -> np.ndarray:
+    """The weights down one branch. A row that lacks the value comes along in part."""
+    missing = np.isnan(data.matrix[feature])
+    share = weights[taken].sum() / max(weights[~missing].sum(), 1e-300)
+    return np.where(missing, share, taken) * weights
+
+
+def rate_tests(nursery: Nursery, weights: np.ndarray) -> list[RatedTest]:
+    """Each feature's best test on the rows with these weights, by ID3's rules."""
+    grower, draws = nursery.grower, np.ones(len(weights), np.int64)
+    columns, scratch = grower.columns, grower.workspace.scratch
+    scratch.gain.fill(-np.inf)
+    grower.grow(ID3._replace(min_cases=1.0, max_depth=1), draws, weights)
+    scratch, rated = grower.workspace.scratch, []
+    for feature in np.flatnonzero(scratch.gain > -np.inf).tolist():
+        threshold = None
+        if not columns.categorical[feature]:
+            threshold = float(
+                columns.values[columns.first_value[feature] + scratch.test[feature, 0]]
+            )
+        gain = max(float(scratch.gain[feature]), 0.0)
+        rated.append(RatedTest(feature, threshold, gain, gain / scratch.split_info[feature]))
+    return sorted(rated, key=lambda test: -round(test.gain, 12))
+
+
+def tests_at(data: TrainingSet, path: Sequence[str]) -> pl.DataFrame:
+    weights = data.row_weights
+    for text in path:
+        feature, sign, code = parse_condition(data.schema, text)
+        compare = {"=": np.equal, "<=": np.less_equal, ">": np.greater}[sign]
+        weights = follow(data, weights, feature, compare(data.matrix[feature], code))
+        if not weights.any():
+            raise PetError(f"no row is left after {text!r}")
+    rows = []
+    for test in rate_tests(Nursery(data, 0), weights):
+        chosen = data.schema.features[test.feature]
+        show = date_text if chosen.kind == "date" else number_text
+        text = chosen.name if test.threshold is None else f"{chosen.name}<={show(test.threshold)}"
+        rows.append((text, chosen.name, test.gain, test.gain_ratio))
+    schema = {"test": str, "feature": str, "gain": float, "gain_ratio": float}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def ranked_tests(
+    frame: Any,
+    labels: Any,
+    at: Sequence[str] = (),
+    *,
+    sample_weight: Any = None,
+    categorical: Collection[str] = (),
+) -> pl.DataFrame:
+    """The tests at the node that `at` leads to, such as ["region=north", "age<=30"]; at the root
+    by default. Any `test` in the result can be given to a learner's `forced_tests`."""
+    data = training_set(to_frame(frame), labels, sample_weight, categorical=categorical)
+    return tests_at(data, [at] if isinstance(at, str) else at)

@@ -1,0 +1,87 @@
+"""The method `tree`: one small tree, distilled from `auto`'s bag.
+
+It is grown on the bag's probabilities, which are far less noisy than labels, and its nodes give
+the bag's mean probability. Its counts are then taken from the real rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pet.learners import auto
+from pet.learners.fitted import Fitted
+from pet.learners.forcing import Forcing
+from pet.learners.growing import Nursery, Recipe, Workers
+from pet.learners.settings import Settings, settings_from
+from pet.learners.unseen import predict, sample_rows
+from pet.probabilities.calibration import apply, fit_calibrator
+from pet.tables.training import TrainingSet
+from pet.trees.forest import Forest
+from pet.trees.pruning import best_splits, keep_splits, split_gains, subtree_sums
+from pet.trees.router import build_router
+from pet.trees.scoring import ends
+
+TEACHER_TREES = 100
+LEAST_ROWS = 5000  # smaller tables are filled up with made-up rows for the bag to label
+SWAPPED = 0.25  # the share of a made-up row's values that come from other rows
+TOP_CLASSES = 8
+LEAST_GAIN = 0.1  # nats; below it a split only makes the tree longer
+GROWTH = auto.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.0, min_cases=2.0)
+
+
+def node_totals(tree: Forest, data: TrainingSet, amounts: np.ndarray) -> np.ndarray:
+    """The sum of the rows' `amounts` (rows, classes) at each node that they pass."""
+    reached = ends(build_router(tree, data.schema.n_categories), data.matrix).nodes
+    totals = np.column_stack([np.bincount(reached, each, tree.n_nodes) for each in amounts.T])
+    return subtree_sums(tree, totals)
+
+
+def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
+    reached = ends(build_router(tree, data.schema.n_categories), data.matrix).nodes
+    counts = np.zeros(tree.counts.shape)
+    np.add.at(counts, (reached, data.labels), data.row_weights)
+    return subtree_sums(tree, counts)
+
+
+def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
+    most = max(2 * auto.TUNING_CELLS // len(data.classes), LEAST_ROWS)
+    rows, random = sample_rows(Nursery(data, seed), most), np.random.default_rng([seed, 0, 4])
+    n_real, n_made = len(rows), max(0, LEAST_ROWS - len(rows))
+    lesson = data.take(np.append(rows, random.integers(len(data), size=n_made)))
+    for values, known in zip(lesson.matrix[:, n_real:], data.matrix, strict=True):
+        swapped = random.random(n_made) < SWAPPED
+        values[swapped] = random.choice(known, np.count_nonzero(swapped))
+    weights = lesson.row_weights * (data.row_weights.sum() / lesson.row_weights.sum())
+    return replace(lesson, weights=weights, groups=None)
+
+
+def _teach(data: TrainingSet, lesson: TrainingSet, seed: int, workers: Workers) -> np.ndarray:
+    settings = settings_from({"seed": seed, "n_estimators": TEACHER_TREES})
+    bag = auto.learn(data, settings, Forcing(), workers)
+    assert bag.unseen is not None
+    return apply(fit_calibrator(*bag.unseen)[0], predict(bag.forest, bag.probabilities, lesson))
+
+
+def _soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:
+    """Each row once for each of its likelier classes, weighted by that class's probability."""
+    classes = np.argsort(-taught, axis=1)[:, :TOP_CLASSES]
+    shares = np.take_along_axis(taught, classes, axis=1)
+    rows, places = np.nonzero(shares > 0.1 * np.minimum(0.1, taught.mean(axis=0))[classes])
+    copies = lesson.take(rows)
+    weights = copies.row_weights * shares[rows, places]
+    return replace(copies, labels=classes[rows, places], weights=weights)
+
+
+def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> Fitted:
+    lesson = _lesson_rows(data, settings.seed)
+    taught = _teach(data, lesson, settings.seed, workers)
+    recipe = Recipe(GROWTH, forcing=forcing)
+    tree = Nursery(_soft_labels(lesson, taught), settings.seed).grow((0, recipe))
+
+    is_real = tree.sum_over_children(node_counts(tree, data).sum(axis=1) == 0) == 0
+    is_useful = subtree_sums(tree, split_gains(tree) > LEAST_GAIN) > 0
+    tree, _ = keep_splits(tree, is_real & (is_useful | forcing.fixed(tree)))
+    tree, _ = keep_splits(tree, best_splits(tree, settings.max_leaves, forcing.fixed(tree)))
+    totals = node_totals(tree, lesson, taught * lesson.row_weights[:, None])
+    probabilities = totals / totals.sum(axis=1, keepdims=True)
+    return Fitted(replace(tree, counts=node_counts(tree, data)), probabilities)

@@ -1,0 +1,65 @@
+"""Predictions for training rows from trees that did not see them: out of bag, or by folds."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pet.learners.growing import Nursery, Order
+from pet.tables.training import TrainingSet
+from pet.trees.forest import Forest
+from pet.trees.router import build_router
+from pet.trees.scoring import average
+
+N_FOLDS = 5
+MOST_ROWS = 200_000  # enough for a calibrator's few numbers
+
+
+def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.ndarray:
+    return average(build_router(forest, data.schema.n_categories), probabilities, data.matrix)
+
+
+def folds(data: TrainingSet, seed: int) -> Iterator[tuple[TrainingSet, np.ndarray]]:
+    """The rows to learn from, and the places of those held out. Groups stay whole; otherwise
+    classes are spread evenly, since a fold's surplus of a class is its complement's lack."""
+    random = np.random.default_rng([seed, 0, 2])
+    if data.groups is None:
+        order = np.lexsort((random.random(len(data)), data.labels))
+        fold = np.argsort(order) % N_FOLDS
+    else:
+        fold = random.permutation(data.groups.max() + 1)[data.groups] % N_FOLDS
+    for number in np.unique(fold):
+        yield data.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
+
+
+def enough_for_out_of_bag(n_trees: int) -> bool:
+    """With fewer, the trees that leave a row out are too few to stand for the whole bag."""
+    return n_trees >= 20
+
+
+def sample_rows(nursery: Nursery, most: int = MOST_ROWS) -> np.ndarray:
+    random = np.random.default_rng([nursery.seed, 0, 3])
+    return np.sort(random.permutation(len(nursery.data))[:most])
+
+
+class OutOfBag:
+    """Some trees, and which of the given rows each of them left out."""
+
+    def __init__(
+        self, nursery: Nursery, orders: Sequence[Order], forest: Forest, rows: np.ndarray
+    ) -> None:
+        self.data = nursery.data.take(rows)
+        self.router = build_router(forest, self.data.schema.n_categories)
+        self.left_out = np.array(
+            [nursery.draws(number, recipe.sampling)[rows] == 0 for number, recipe in orders]
+        )
+
+    def sums(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row adds up to the weight of the trees that left it out, which may be 0."""
+        return average(self.router, probabilities, self.data.matrix, only=self.left_out)
+
+
+def normalised(sums: np.ndarray, data: TrainingSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Probabilities, labels and weights of the rows that some tree left out."""
+    totals = np.einsum("ij->i", sums)
+    kept = totals > 0
+    return sums[kept] / totals[kept, None], data.labels[kept], data.row_weights[kept]

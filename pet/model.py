@@ -1,0 +1,116 @@
+"""The fitted model. Python, the command, HTTP and pyfunc all score through it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pet.probabilities.calibration import Calibrator, finish
+from pet.tables.encoding import encode
+from pet.tables.rows import Rows
+from pet.tables.schema import Schema, Spellings
+from pet.trees.forest import Forest
+from pet.trees.router import Router, build_router
+from pet.trees.scoring import Budget, average
+
+if TYPE_CHECKING:
+    from pet.decisions.results import Results
+
+Shares = tuple[float, ...]  # one for each class
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    method: str
+    schema: Schema
+    classes: tuple[str, ...]
+    forest: Forest
+    probabilities: np.ndarray  # (nodes, classes)
+    counts_are: str  # "training rows" or "bootstrap draws", perhaps "weighted ..."
+    frequencies: Shares  # in training
+    calibrator: Calibrator | None = None
+    priors: Shares | None = None
+
+    def __post_init__(self) -> None:
+        self.probabilities.flags.writeable = False
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Model, tuple(getattr(self, field.name) for field in fields(self))
+
+    def __repr__(self) -> str:
+        size = f"{self.forest.n_trees} trees, {len(self.schema.features)} features"
+        return f"<pet.Model {self.method}: {size}, classes {list(self.classes)}>"
+
+    @cached_property
+    def router(self) -> Router:
+        return build_router(self.forest, self.schema.n_categories)
+
+    @cached_property
+    def class_spellings(self) -> Spellings:
+        return Spellings(self.classes)
+
+    @cached_property
+    def checksum(self) -> str:
+        from pet.storage import checksum_of
+
+        return checksum_of(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model into the folder `path`, for `pet.load`."""
+        from pet.storage import save
+
+        save(self, path)
+
+    def class_factors(self, priors: Shares | None) -> np.ndarray:
+        factors = np.ones(len(self.classes))
+        if self.calibrator is not None:
+            factors = np.exp(self.calibrator.bias)
+        if priors is not None:
+            factors *= np.array(priors) / self.frequencies
+        return factors
+
+    @cached_property
+    def _own_factors(self) -> np.ndarray:
+        return self.class_factors(self.priors)
+
+    def uncalibrated(self, matrix: np.ndarray, budget: Budget | None = None) -> np.ndarray:
+        return average(self.router, self.probabilities, matrix, budget)
+
+    def calibrated(self, raw: np.ndarray, priors: Shares | None = None) -> np.ndarray:
+        """Final probabilities, under `priors` if given and else the model's own."""
+        factors = self._own_factors if priors is None else self.class_factors(priors)
+        if self.calibrator is not None:
+            return finish(raw, self.calibrator.slope, self.calibrator.offset, factors)
+        return finish(raw, 0.0, 0.0, factors) if priors or self.priors else raw
+
+    def predict_proba(
+        self, rows: Any, *, priors: Mapping[Any, float] | None = None, strict: bool = False
+    ) -> np.ndarray:
+        """One row of probabilities for each row, in the order of `classes`. Use `score` to see
+        the warnings too."""
+        if priors is not None:
+            return self.score(rows, priors=priors, strict=strict).probabilities
+        encoded = encode(self.schema, Rows(rows, self.schema.kinds), strict)
+        encoded.raise_first_fault()
+        return self.calibrated(self.uncalibrated(encoded.matrix))
+
+    def score(self, rows: Any, **options: Any) -> "Results":
+        return self._answer("score", rows, options)
+
+    def rank(self, rows: Any, class_: Any, **options: Any) -> "Results":
+        return self._answer("rank", rows, {"class": class_, **options})
+
+    def leaves(self, rows: Any, **options: Any) -> "Results":
+        return self._answer("leaves", rows, options)
+
+    def decide(self, rows: Any, costs: Mapping[str, Any], **options: Any) -> "Results":
+        return self._answer("decide", rows, {"costs": costs, **options})
+
+    def _answer(self, question: str, rows: Any, options: dict[str, Any]) -> "Results":
+        from pet.decisions.answers import Question
+        from pet.decisions.options import parse_options
+
+        return Question(self, parse_options(question, options)).answer(rows)

@@ -1,0 +1,175 @@
+"""A model as a folder: model.json and one file of plain arrays. docs/format.md describes it."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pet.errors import ModelFileError
+from pet.files.atomic import whole_file
+from pet.model import Model
+from pet.probabilities.calibration import SLOPE_RANGE, Calibrator
+from pet.tables.schema import Feature, Schema
+from pet.trees.checks import check_forest, require
+from pet.trees.forest import ARRAY_TYPES, Forest
+from pet.trees.router import MAX_CATEGORIES
+
+FORMAT_VERSION = 1
+HEADER_FILE = "model.json"
+
+# Widest first, so that every array is aligned where it lies in the file.
+_LAYOUT = sorted(
+    ((name, np.dtype(kind).newbyteorder("<")) for name, kind in ARRAY_TYPES.items()),
+    key=lambda entry: (-entry[1].itemsize, entry[0]),
+)
+_LAYOUT.insert(0, ("probabilities", np.dtype("<f8")))
+
+_Share = Annotated[float, Field(ge=1e-300, le=1)]
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: Literal["pet"]
+    format_version: Literal[1]
+    method: str
+    classes: tuple[str, ...] = Field(min_length=2)
+    features: tuple[Feature, ...] = Field(min_length=1)
+    counts_are: str
+    frequencies: tuple[_Share, ...]
+    priors: tuple[_Share, ...] | None
+    calibrator: Calibrator | None
+    shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
+
+
+def _contents(model: Model) -> tuple[dict[str, Any], list[np.ndarray]]:
+    arrays = model.forest.arrays() | {"probabilities": model.probabilities}
+    header = {
+        "format": "pet",
+        "format_version": FORMAT_VERSION,
+        "method": model.method,
+        "classes": model.classes,
+        "features": [asdict(feature) for feature in model.schema.features],
+        "counts_are": model.counts_are,
+        "frequencies": model.frequencies,
+        "priors": model.priors,
+        "calibrator": model.calibrator and asdict(model.calibrator),
+        "shapes": {name: arrays[name].shape for name, _ in _LAYOUT},
+    }
+    return header, [np.ascontiguousarray(arrays[name], dtype) for name, dtype in _LAYOUT]
+
+
+def digest(header: dict[str, Any], chunks: Iterable[Any]) -> str:
+    hashed = hashlib.sha256(json.dumps(header, sort_keys=True, separators=(",", ":")).encode())
+    for chunk in chunks:
+        hashed.update(chunk)
+    return hashed.hexdigest()
+
+
+def checksum_of(model: Model) -> str:
+    return digest(*_contents(model))
+
+
+def arrays_file(checksum: str) -> str:
+    """Named by content, so that saving over a model never spoils the one that is there."""
+    return f"arrays-{checksum[:16]}.bin"
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    folder = Path(path)
+    folder.mkdir(parents=True, exist_ok=True)
+    header, arrays = _contents(model)
+    name = arrays_file(model.checksum)
+    with whole_file(folder / name) as file:
+        for array in arrays:
+            file.write(array.data)
+    with whole_file(folder / HEADER_FILE) as file:
+        file.write(json.dumps(header | {"checksum": model.checksum}, indent=1).encode())
+    for older in folder.glob(arrays_file("?" * 16)):
+        if older.name != name:
+            older.unlink()
+
+
+def _read(folder: Path) -> tuple[_Header, bytes, str]:
+    try:
+        header = json.loads((folder / HEADER_FILE).read_bytes())
+    except (ValueError, RecursionError):
+        raise ModelFileError(f"the model is damaged: {HEADER_FILE} is not JSON") from None
+    require(isinstance(header, dict) and header.get("format") == "pet", "it is not a PET model")
+    version, checksum = header.get("format_version"), header.pop("checksum", None)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"the model has the newer format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade petserve"
+        )
+    require(isinstance(checksum, str) and checksum.isalnum(), "it has no checksum")
+    data = (folder / arrays_file(checksum)).read_bytes()
+    require(digest(header, [data]) == checksum, "its checksum does not match its contents")
+    try:
+        return _Header.model_validate(header), data, checksum
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise ModelFileError(f"the model is damaged: {where} in {HEADER_FILE}") from None
+
+
+def _split(data: bytes, shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
+    require(shapes.keys() == dict(_LAYOUT).keys(), "the list of arrays")
+    require([len(shape) in (1, 2) for shape in shapes.values()], "array shapes")
+    sizes = [math.prod(shapes[name]) * dtype.itemsize for name, dtype in _LAYOUT]
+    require(sum(sizes) == len(data), "the arrays have the wrong length")
+    arrays, start = {}, 0
+    for (name, dtype), size in zip(_LAYOUT, sizes, strict=True):
+        arrays[name] = np.frombuffer(memoryview(data)[start : start + size], dtype)
+        arrays[name] = arrays[name].reshape(shapes[name])
+        start += size
+    return arrays
+
+
+def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
+    n_classes, schema = len(header.classes), Schema(header.features)
+    for names in (header.classes, schema.names, *(f.categories for f in header.features)):
+        require(len(set(names)) == len(names), "a name is repeated")
+    require(schema.n_categories <= MAX_CATEGORIES, "too many categories")
+    check_forest(forest, schema.n_categories, n_classes)
+    require(probabilities.shape == forest.counts.shape, "the shape of the probabilities")
+    require(probabilities.min() >= 0 and probabilities.max() <= 1, "probabilities")
+    require(np.abs(np.einsum("ij->i", probabilities) - 1) < 1e-6, "probabilities")
+    for shares in (header.frequencies, header.priors):
+        require(shares is None or len(shares) == n_classes, "class frequencies")
+    if (calibrator := header.calibrator) is not None:
+        require(SLOPE_RANGE[0] <= calibrator.slope <= SLOPE_RANGE[1], "the calibrator")
+        require(0 < calibrator.offset <= 1 and len(calibrator.bias) == n_classes, "the calibrator")
+        require([-700 < bias <= 0 for bias in calibrator.bias], "the calibrator")
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a saved model. Nothing in its files is run, and every index is checked."""
+    try:
+        header, data, checksum = _read(Path(path))
+    except OSError as error:
+        name = Path(error.filename or path).name
+        raise ModelFileError(f"cannot read the model's {name}: {error.strerror}") from None
+    arrays = _split(data, header.shapes)
+    probabilities = arrays.pop("probabilities")
+    forest = Forest(**arrays)
+    _check(header, probabilities, forest)
+    model = Model(
+        method=header.method,
+        schema=Schema(header.features),
+        classes=header.classes,
+        forest=forest,
+        probabilities=probabilities,
+        counts_are=header.counts_are,
+        frequencies=header.frequencies,
+        calibrator=header.calibrator,
+        priors=header.priors,
+    )
+    vars(model)["checksum"] = checksum  # just verified, so spare the second hashing
+    return model
