@@ -1,0 +1,71 @@
+"""The benchmark tables and their splits. The data folder's layout is in docs/development.md."""
+
+import argparse
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    features: pl.DataFrame
+    labels: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        return Dataset(self.name, self.features[rows], self.labels[rows])
+
+    def split(self, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        order = np.random.default_rng(seed).permutation(len(self.labels))
+        cut = 2 * len(order) // 3
+        return self.take(order[:cut]), self.take(order[cut:])
+
+    def splits(self) -> Iterator[tuple[int, "Dataset", "Dataset"]]:
+        for seed in range(3 if len(self.labels) < 2000 else 1):
+            yield seed, *self.split(seed)
+
+    @property
+    def categorical(self) -> list[str]:
+        return [name for name, dtype in self.features.schema.items() if dtype == pl.String]
+
+
+def small_names(folder: Path) -> list[str]:
+    return sorted(json.loads((folder / "uci/index.json").read_text()))
+
+
+def load(folder: Path, name: str) -> Dataset:
+    index = json.loads((folder / "uci/index.json").read_text())
+    if name in index:
+        table = pl.read_csv(folder / f"uci/{name}.csv", infer_schema=False)
+        text = [*index[name]["categorical"], "class"]
+        table = table.with_columns(pl.exclude(text).cast(pl.Float64))
+    else:
+        table = pl.read_parquet(folder / f"large/{name}.parquet")
+    return Dataset(name, table.drop("class"), table["class"].to_numpy().astype(str))
+
+
+def numbered(train: Dataset, test: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """float32 matrices with categories numbered and gaps filled, as most peers like them."""
+    both = pl.concat([train.features, test.features])
+    both = both.with_columns(pl.col(pl.String).rank("dense").fill_null(0)).cast(pl.Float32)
+    medians = both.head(len(train.labels)).median().fill_null(0)
+    both = both.select(pl.col(name).fill_null(medians[name][0]) for name in both.columns)
+    matrix = np.ascontiguousarray(both.to_numpy())
+    return matrix[: len(train.labels)], matrix[len(train.labels) :]
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds uci/ and large/")
+    return parser
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)
