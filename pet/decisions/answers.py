@@ -1,7 +1,7 @@
 """The one road from rows to results."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from pet.tables.encoding import Encoded, encode, encode_amounts
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature, Spellings
 from pet.trees.scoring import Budget
+
+
+class Read(NamedTuple):
+    rows: Rows
+    encoded: Encoded  # with every fault found, in features, amounts and groups
+    amounts: dict[str, np.ndarray]
+    groups: np.ndarray | None
 
 
 class Question:
@@ -60,19 +67,21 @@ class Question:
             name, "categorical", () if place is None else schema.features[place].categories
         )
 
-    def read(self, data: Any) -> tuple[Rows, Encoded, dict[str, np.ndarray], np.ndarray | None]:
-        """The rows, encoded with all their faults, their amounts and their groups."""
+    def read(self, data: Any) -> Read:
         rows = Rows(data, self.columns)
         encoded = encode(self.model.schema, rows, self.options.strict)
         amounts = {name: encode_amounts(name, rows, encoded.faults) for name in self.amount_columns}
         groups = None
         if (name := self.group_column) is not None:
             groups = group_numbers(self._group_feature(name), rows.cells(name), encoded.faults)
-        return rows, encoded, amounts, groups
+        return Read(rows, encoded, amounts, groups)
 
     def answer(self, data: Any, budget: Budget | None = None) -> Results:
+        return self.answer_read(self.read(data), budget)
+
+    def answer_read(self, read: Read, budget: Budget | None = None) -> Results:
         model, options = self.model, self.options
-        rows, encoded, amounts, groups = self.read(data)
+        rows, encoded, amounts, groups = read
         encoded.raise_first_fault()
         ids = None if options.id is None else rows.cells(options.id)
         matrix = encoded.matrix

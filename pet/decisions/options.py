@@ -58,7 +58,7 @@ Cost = Annotated[
     Annotated[Number, Tag("number")] | Annotated[RowCost, Tag("by row")],
     Discriminator(_kind_of_cost),
 ]
-Costs = dict[str, dict[ClassName, Cost]]
+Costs = dict[Annotated[str, Field(min_length=1, max_length=100)], dict[ClassName, Cost]]
 
 
 class Reasons(Checked):

@@ -23,10 +23,13 @@ def log_loss(probabilities: np.ndarray, labels: np.ndarray, weights: Weights = N
     return float(np.average(row_log_loss(probabilities, labels), weights=weights))
 
 
-def half_brier(probabilities: np.ndarray, labels: np.ndarray, weights: Weights = None) -> float:
+def row_half_brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     squares = np.einsum("ij,ij->i", probabilities, probabilities)
-    errors = squares - 2 * probabilities[np.arange(len(labels)), labels] + 1
-    return float(np.average(errors, weights=weights) / 2)
+    return (squares + 1) / 2 - probabilities[np.arange(len(labels)), labels]
+
+
+def half_brier(probabilities: np.ndarray, labels: np.ndarray, weights: Weights = None) -> float:
+    return float(np.average(row_half_brier(probabilities, labels), weights=weights))
 
 
 def steps(scores: np.ndarray, hits: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:

@@ -72,7 +72,11 @@ def weigh_evidence(
 ) -> Evidence:
     forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
     support, squares, left = _moments(
-        model.router, forest.weight, model.probabilities, np.ascontiguousarray(matrix), budget.nodes
+        model.router,
+        forest.weight,
+        model.probabilities,
+        np.ascontiguousarray(matrix),
+        budget.nodes_for(len(raw)),
     )
     budget.spend_down_to(left)
 

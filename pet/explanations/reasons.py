@@ -78,7 +78,7 @@ def find_reasons(
     forest, budget = model.forest, budget or Budget()
     matrix = np.ascontiguousarray(matrix)
     changes, left = _contributions(
-        model.router, forest.parent, model.probabilities, matrix, place, budget.nodes
+        model.router, forest.parent, model.probabilities, matrix, place, budget.nodes_for(len(raw))
     )
     budget.spend_down_to(left)
     order = np.argsort(-np.abs(changes), axis=1, kind="stable")

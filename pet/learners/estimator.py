@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from pet.errors import PetError
+from pet.evaluation.fingerprints import Fingerprints
 from pet.learners.fitting import fit
 from pet.learners.growing import Workers
 from pet.learners.settings import Settings, settings_from
@@ -118,6 +119,8 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             with connect(self.scheduler) as cluster:
                 self.model_ = fit(data, settings, Workers(cluster=cluster))
         self.settings_, self.n_features_in_ = settings, frame.width
+        self.fingerprints_ = Fingerprints.of(data.matrix)  # for promotion, once registered
+        self.target_name_ = str(getattr(y, "name", None) or "") or None
         vars(self).pop("feature_names_in_", None)
         if frame.columns != positional_names(frame.width):
             self.feature_names_in_ = np.array(frame.columns, dtype=object)

@@ -19,7 +19,7 @@ Cells = pl.Series | Sequence[Any]
 ABSENT = "the column is absent (send null for a missing value)"
 
 
-def _match(name: str, columns: Sequence[str], others: Collection[str]) -> str | None:
+def match_column(name: str, columns: Sequence[str], others: Collection[str]) -> str | None:
     """The column that stands for `name`. One that is exactly another wanted name cannot."""
     free = [column for column in columns if column == name or column not in others]
     found = [free[place] for place in Spellings(free).candidates(name)]
@@ -49,7 +49,7 @@ class Rows:
                 return self._respelled(name)
         if name in self.frame:
             return self.frame.get_column(name)
-        column = _match(name, self.frame.columns, self.wanted)
+        column = match_column(name, self.frame.columns, self.wanted)
         if column is None:
             raise PetError(f"column {name!r} is absent; found {listed(self.frame.columns, 30)}")
         return self.frame.get_column(column)
@@ -61,7 +61,7 @@ class Rows:
                 raise RowError(row, "", "a row must be an object of column names and values")
             keys = tuple(record)
             if keys not in matches:
-                matches[keys] = _match(name, [str(key) for key in keys], self.wanted)
+                matches[keys] = match_column(name, [str(key) for key in keys], self.wanted)
             column = matches[keys]
             if column is None:
                 raise RowError(row, name, ABSENT)

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -15,6 +16,7 @@ NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)
 _WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
+_MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -53,7 +55,7 @@ def plain(text: str) -> str:
 
 def fold(text: str) -> str:
     """What two spellings of one name or category share."""
-    text = plain(text.strip())
+    text = plain(unicodedata.normalize("NFKC", text).strip())
     return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text.casefold()
 
 
@@ -87,7 +89,8 @@ def to_date(value: Any) -> float:
         return math.nan
     if isinstance(value, str):
         try:
-            value = datetime.fromisoformat(value.strip())
+            text = value.strip()
+            value = datetime.fromisoformat(f"{text}-01" if _MONTH.fullmatch(text) else text)
         except ValueError:
             raise BadValue(f"{quoted(value)} is not a date such as 2024-01-31") from None
     if not isinstance(value, date):

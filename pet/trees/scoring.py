@@ -19,7 +19,11 @@ class Budget:
     reach every leaf of a tree."""
 
     nodes: int = UNLIMITED
+    per_row: int = 0  # earned as rows are reached, so that hopeless work stops early
     leaves: int = UNLIMITED  # entries in a reply that lists leaves
+
+    def nodes_for(self, n_rows: int) -> int:
+        return self.nodes + self.per_row * n_rows
 
     def spend_down_to(self, left: int) -> None:
         if left < 0:
@@ -48,8 +52,8 @@ def average(
     if values.flags.writeable:  # Numba would compile a second kernel for writable arrays
         values = values.view()
         values.flags.writeable = False
-    allowed = UNLIMITED if budget is None else budget.nodes
-    out, left = average_values(router, values, np.ascontiguousarray(matrix), only, allowed)
+    allowed, per_row = (UNLIMITED, 0) if budget is None else (budget.nodes, budget.per_row)
+    out, left = average_values(router, values, np.ascontiguousarray(matrix), only, allowed, per_row)
     if budget is not None:
         budget.spend_down_to(left)
     return out
@@ -58,7 +62,9 @@ def average(
 def ends(router: Router, matrix: np.ndarray, budget: Budget | None = None) -> Ends:
     budget = budget or Budget()
     matrix = np.ascontiguousarray(matrix)
-    offsets, nodes, weights, left = find_ends(router, matrix, budget.nodes, budget.leaves)
+    offsets, nodes, weights, left = find_ends(
+        router, matrix, budget.nodes_for(matrix.shape[1]), budget.leaves
+    )
     budget.spend_down_to(left)
     if len(offsets) <= matrix.shape[1]:
         raise LimitError(

@@ -176,7 +176,12 @@ def _score_block(
 
 @allocating_kernel
 def average_values(
-    router: Router, values: np.ndarray, matrix: np.ndarray, only: np.ndarray, budget: int
+    router: Router,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    only: np.ndarray,
+    budget: int,
+    per_row: int,
 ) -> tuple[np.ndarray, int]:
     """For each row, the weighted sum of `values` at the nodes where it ends, and the budget left.
 
@@ -191,6 +196,7 @@ def average_values(
     for start in range(0, n_rows, BLOCK_ROWS):
         block = out[start : start + BLOCK_ROWS]
         encode_rows(router, matrix, start, len(block), codes)
+        budget += per_row * len(block)
         budget = _score_block(
             router, values, codes, block, only, start, budget, lanes, nodes, weights
         )

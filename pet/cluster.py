@@ -1,0 +1,109 @@
+"""Work on a Dask cluster. Every task can be run again from its inputs, which the scheduler
+keeps, so a worker that dies costs only time."""
+
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pet.decisions.answers import Question
+from pet.decisions.streaming import FileJob, Part, Tally
+from pet.errors import PetError
+from pet.files.options import ReadOptions
+from pet.files.reading import TableFile
+from pet.learners.growing import Nursery, Order
+from pet.trees.forest import Forest
+
+TREES_A_TASK = 4
+WAIT_SECONDS = 20
+
+FileAnswer = tuple[list[Any], list[pl.DataFrame], Tally]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _grow(nursery: Nursery, orders: Sequence[Order]) -> list[Forest]:
+    return [nursery.grow(order) for order in orders]
+
+
+def _answer_file(question: Question, task: tuple[Path, ReadOptions, bool]) -> FileAnswer:
+    """One file's tables of results, or its shortlist for a ranking. Indexes count from its top."""
+    path, options, keep_going = task
+    rejects: list[pl.DataFrame] = []
+    job = FileJob(question, rejects.append if keep_going else None)
+    parts = job.parts(TableFile(path, options))
+    try:
+        if question.ranking:
+            return [job.shortlist(parts)], rejects, job.tally
+        return [results.to_frame() for results in job.results(parts)], rejects, job.tally
+    except PetError as error:
+        raise PetError(f"{path.name}: {error}") from None
+
+
+class DaskCluster:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._sent: tuple[Any, Any] = None, None
+
+    def _map(
+        self, function: Callable[..., Any], common: Any, tasks: Iterable[Any]
+    ) -> Iterator[Any]:
+        """Results in order, with only a few tasks ahead so that memory stays bounded."""
+        if self._sent[0] is not common:
+            self._sent = common, self.client.submit(_same, common, key=f"pet-{uuid.uuid4()}")
+        ahead = 2 * max(1, sum(self.client.nthreads().values()))
+        running: deque[Any] = deque()
+        for task in tasks:
+            running.append(self.client.submit(function, self._sent[1], task, pure=False))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def grow(self, nursery: Nursery, orders: Sequence[Order]) -> Iterator[Forest]:
+        tasks = (orders[at : at + TREES_A_TASK] for at in range(0, len(orders), TREES_A_TASK))
+        for trees in self._map(_grow, nursery, tasks):
+            yield from trees
+
+    def answers(self, job: FileJob, paths: Sequence[Path], options: ReadOptions) -> Iterator[Any]:
+        """What `_answer_file` gives, file after file, with indexes that run through them all."""
+        tasks = ((path.resolve(), options, job.reject is not None) for path in paths)
+        for found, rejects, tally in self._map(_answer_file, job.question, tasks):
+            first = job.tally.rows
+            job.tally.rows += tally.rows
+            job.tally.rejected += tally.rejected
+            job.tally.warnings += tally.warnings
+            for frame in rejects if job.reject else ():
+                job.reject(frame.with_columns(pl.col("index") + first))  # type: ignore[misc]
+            for each in found:
+                if isinstance(each, Part):
+                    yield replace(each, positions=each.positions + first)
+                else:
+                    yield each.with_columns(pl.col("index") + first)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[DaskCluster]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise PetError("a scheduler needs Dask: pip install 'petserve[dask]'") from None
+    try:
+        client = Client(address, timeout=WAIT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise PetError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WAIT_SECONDS)
+            yield DaskCluster(client)
+        except TimeoutError:
+            raise PetError(f"the Dask scheduler at {address} has no workers") from None
+        except KilledWorker:
+            raise PetError("one task ended several workers in turn; they may lack memory") from None

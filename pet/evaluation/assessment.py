@@ -1,0 +1,65 @@
+"""A model's predictions on labelled rows, and the metrics that follow."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pet.errors import PetError
+from pet.evaluation.metrics import measure
+from pet.model import Model
+from pet.tables.encoding import Finding, encode
+from pet.tables.rows import Rows
+from pet.tables.training import encode_labels, encode_weights
+
+
+@dataclass(frozen=True)
+class Assessment:
+    model: Model
+    split: str  # the name that its metrics carry
+    matrix: np.ndarray
+    probabilities: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    warnings: list[Finding]
+
+    def metrics(self) -> dict[str, float]:
+        """Each beside its baseline: the figure for always predicting the class frequencies."""
+        constant = np.tile(self.model.priors or self.model.frequencies, (len(self.labels), 1))
+        found = {f"{self.split}_rows": float(len(self.labels))}
+        baseline = measure(constant, self.labels, self.weights)
+        for name, value in measure(self.probabilities, self.labels, self.weights).items():
+            found[f"{self.split}_{name}"] = value
+            found[f"{self.split}_{name}_baseline"] = baseline[name]
+        return found
+
+    def under_priors(self) -> "Assessment":
+        """Rows held out of training stand for another population once there are priors."""
+        if self.model.priors is None:
+            return self
+        seen = np.bincount(self.labels, self.weights)[self.labels]
+        weights = self.weights * np.array(self.model.priors)[self.labels] / np.maximum(seen, 1e-300)
+        return replace(self, weights=weights / weights.mean())
+
+
+def checked_weights(weights: pl.Series | None, n_rows: int) -> np.ndarray:
+    found = np.ones(n_rows) if weights is None else encode_weights(weights)
+    if not found.any():
+        raise PetError("all weights are zero")
+    return found
+
+
+def assess(
+    model: Model, split: str, rows: Any, labels: pl.Series, weights: pl.Series | None = None
+) -> Assessment:
+    encoded = encode(model.schema, Rows(rows, model.schema.kinds))
+    encoded.raise_first_fault()
+    codes = encode_labels(labels, model.classes)
+    if len(codes) != encoded.matrix.shape[1] or not len(codes) or codes.min() < 0:
+        raise PetError("every row to measure on needs one label")
+    probabilities = model.calibrated(model.uncalibrated(encoded.matrix))
+    row_weights = checked_weights(weights, len(codes))
+    return Assessment(
+        model, split, encoded.matrix, probabilities, codes, row_weights, encoded.warnings
+    )

@@ -1,0 +1,69 @@
+"""A model in words and small tables, for the command and the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pet.errors import listed
+from pet.evaluation.metrics import NAMES
+from pet.model import Model
+from pet.tables.schema import Schema
+
+
+def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
+    rows = []
+    for feature in schema.features:
+        notes = [f"{len(feature.categories):,}: {listed(feature.categories, 4)}"] * bool(
+            feature.categories
+        )
+        notes += ["has missing values"] * feature.has_missing
+        rows.append((feature.name, feature.kind, "; ".join(notes)))
+    return rows
+
+
+def metric_rows(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
+    """Name, value and baseline."""
+    return [
+        (label, f"{value:.4f}", f"{metrics[f'{key}_baseline']:.4f}")
+        for name, label in NAMES.items()
+        for key, value in metrics.items()
+        if key.endswith(name)
+    ]
+
+
+def _count(number: float) -> str:
+    return f"{number:,.1f}".removesuffix(".0")
+
+
+def node_summary(model: Model, node: int, shown: int | None = None) -> dict[str, Any]:
+    """A node's main counts, and its probability of one class: `shown`, or else the likeliest.
+    For a single tree that is the model's answer; in a bag, this tree's uncalibrated vote."""
+    counts, estimate = model.forest.counts[node], model.probabilities[node : node + 1].copy()
+    estimate = (model.calibrated(estimate) if model.forest.n_trees == 1 else estimate)[0]
+    places = list(range(len(counts)))
+    if len(counts) > 3:
+        places = [c for c in np.argsort(-counts, kind="stable")[:3].tolist() if counts[c] > 0]
+    parts = [f"{model.classes[c]}: {_count(counts[c])}" for c in places]
+    if (rest := counts.sum() - counts[places].sum()) > 1e-9:
+        parts.append(f"others: {_count(rest)}")
+    shown = int(estimate.argmax()) if shown is None else shown
+    return {
+        "counts": "; ".join(parts),
+        "total": _count(counts.sum()),
+        "class_name": model.classes[shown],
+        "probability": float(estimate[shown]),
+    }
+
+
+def example_row(model: Model) -> dict[str, Any]:
+    """A valid row made from the trees alone, so that it shows no training row."""
+    forest, row = model.forest, {}
+    for place, feature in enumerate(model.schema.features):
+        cuts = forest.threshold[(forest.feature == place) & (forest.n_children > 0)][:101]
+        cuts = np.sort(cuts[np.isfinite(cuts)])
+        if feature.kind == "categorical":
+            row[feature.name] = feature.categories[0] if feature.categories else None
+        else:
+            row[feature.name] = feature.decode(cuts[len(cuts) // 2] if len(cuts) else 0.0)
+    return row

@@ -1,0 +1,104 @@
+"""Parquet, Arrow and Excel files."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import date
+from itertools import islice
+from typing import IO, Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from pet.errors import PetError, listed
+from pet.files.batch import Batch
+from pet.files.grid import SAMPLE_LINES, Choose, Line, find_header
+from pet.files.options import ReadOptions
+from pet.tables.frames import refuse_duplicates
+from pet.tables.values import number_text
+
+BATCH_ROWS = 131_072
+_DAMAGE = (
+    pa.ArrowException,
+    OSError,
+    UnicodeError,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+)
+
+
+def _frame(part: Any) -> pl.DataFrame:
+    part.validate(full=True)  # polars trusts offsets, and the file may be anybody's
+    frame = pl.DataFrame(pa.Table.from_batches([part]))
+    return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+
+
+def _batches(parts: Iterable[Any], schema: Any, kept: list[str]) -> Iterator[Batch]:
+    start = 0
+    for part in parts:
+        for offset in range(0, part.num_rows, BATCH_ROWS):
+            frame = _frame(part.select(kept).slice(offset, BATCH_ROWS))
+            yield Batch(frame, start)
+            start += frame.height
+    if not start:
+        yield Batch(_frame(pa.RecordBatch.from_pylist([], schema).select(kept)))
+
+
+def columnar_batches(file: IO[bytes], is_parquet: bool, choose: Choose) -> Iterator[Batch]:
+    try:
+        if is_parquet:
+            schema = pq.read_schema(file)
+        else:
+            is_stream = file.read(6) != b"ARROW1"
+            file.seek(0)
+            parts = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+            schema = parts.schema
+            if not is_stream:
+                parts = map(parts.get_batch, range(parts.num_record_batches))
+        refuse_duplicates(schema.names)
+        kept = choose([name for name in schema.names if not name.startswith("__index_level_")])
+        if is_parquet:
+            # As dictionaries, a long text that many rows repeat is held once.
+            texts = [n for n in kept if schema.field(n).type in (pa.string(), pa.large_string())]
+            reader = pq.ParquetFile(
+                file, read_dictionary=texts, buffer_size=2**20, pre_buffer=False
+            )
+            parts = reader.iter_batches(BATCH_ROWS, columns=kept, use_threads=False)
+        yield from _batches(parts, schema, kept)
+    except _DAMAGE as error:
+        kind = "Parquet" if is_parquet else "Arrow"
+        raise PetError(f"the {kind} data is damaged or cut short: {str(error)[:200]}") from None
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        return number_text(cell)
+    return cell.isoformat() if isinstance(cell, date) else str(cell)
+
+
+def _sheet_lines(book: CalamineWorkbook, name: str) -> Iterator[Line]:
+    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    return ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1))
+
+
+def excel_lines(file: IO[bytes], expected: Collection[str], options: ReadOptions) -> Iterator[Line]:
+    """The named sheet, or else the one whose header fits best."""
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        names = book.sheet_names
+        if options.sheet is not None:
+            if options.sheet not in names:
+                raise PetError(f"there is no sheet {options.sheet!r}, only {listed(names)}")
+            names = [options.sheet]
+        if len(names) > 1:
+            tops = (list(islice(_sheet_lines(book, name), SAMPLE_LINES)) for name in names)
+            fits = [find_header(top, expected)[1] for top in tops]
+            names = [name for name, fit in zip(names, fits, strict=True) if fit == max(fits)]
+        if len(names) > 1:
+            choice = options.spell("sheet", "NAME")
+            raise PetError(f"the table could be on any of {listed(names)}; choose with {choice}")
+        return _sheet_lines(book, names[0])
+    except CalamineError as error:
+        raise PetError(f"the file is not a readable Excel workbook: {error}") from None

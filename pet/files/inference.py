@@ -1,0 +1,134 @@
+"""What a column of a training file is: numbers, dates, categories, or no feature at all."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from pet.errors import RowError, quoted
+from pet.files.dates import ANY_DATE
+from pet.files.numbers import ANY_NUMBER, without_markers
+from pet.tables.schema import Kind
+from pet.tables.training import kind_of
+from pet.tables.values import fold
+from pet.trees.router import MAX_CATEGORIES
+
+FEW_VALUES = 12  # so few numbers may well be grades, as in 1, 2, 3+
+_CODE = r"^(?i)[A-Z]{1,2}[0-9][0-9.]*$"
+_PADDED = r"^0[0-9]+$|^[0-9]{17,}$"  # as a number it would lose its zeros, or its last digits
+_WITH_UNIT = rf"^(-?[$€£¥] ?{ANY_NUMBER}|{ANY_NUMBER}\s?([%$€£¥]|[°\p{{L}}][\p{{L}}/²³]{{0,6}}))$"
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr|number|ref)$|^(unnamed|index$|id[\W_]))|[a-z]I[dD]$"
+)
+
+
+def _mixed(texts: pl.Series, values: pl.Series, is_number: pl.Series) -> Kind:
+    """Some cells are numbers and some are not."""
+    numbers, others = values.filter(is_number), values.filter(~is_number)
+    if len(others) > 1 and others.str.contains(_CODE).mean() > 0.9:  # type: ignore[operator]
+        return "categorical"
+    is_stray = len(numbers) >= len(others) and len(others) < max(2, 0.02 * len(values))
+    if is_stray or numbers.n_unique() > max(FEW_VALUES, others.n_unique()):
+        raise RowError(
+            texts.index_of(others[0]) or 0,
+            texts.name,
+            f"{quoted(others[0])} is not a number, but {len(numbers):,} other cells are; correct "
+            f"it, read it as missing with --missing {quoted(others[0])}, or make the column "
+            f"categories with --categorical {quoted(texts.name)}",
+        )
+    return "categorical"
+
+
+def _refuse_units(texts: pl.Series, values: pl.Series) -> None:
+    measures = values.filter(values.str.contains(_WITH_UNIT))
+    units = measures.str.replace_all(r"[-+0-9.,\s]", "")
+    varied = measures.n_unique() > min(FEW_VALUES, 0.7 * len(values))
+    if varied and 2 * len(measures) > len(values) and units.n_unique() <= 2:
+        raise RowError(
+            texts.index_of(measures[0]) or 0,
+            texts.name,
+            f"{quoted(measures[0])} is a number with a unit; remove the units, or make the "
+            f"column categories with --categorical {quoted(texts.name)}",
+        )
+
+
+def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
+    """In a typed format, text was meant as text, unless it is plainly a spoiled numeric column."""
+    if column.dtype != pl.String:
+        return kind_of(column)
+    values = without_markers(column).drop_nulls()
+    if 2 * values.str.contains(ANY_DATE).sum() > len(values):
+        return "date"
+    is_number = values.str.contains(f"^{ANY_NUMBER}$")
+    _refuse_units(column, values)
+    if not is_number.any():
+        return "categorical"
+    numbers = values.filter(is_number)
+    has_fractions = numbers.str.contains("[.,]").any()
+    if numbers.str.contains(_PADDED).any() and not has_fractions:
+        return "categorical"
+    if is_typed:
+        is_spoiled = len(numbers) < column.count()
+        if numbers.n_unique() <= FEW_VALUES or not (has_fractions or is_spoiled):
+            return "categorical"
+    return "numeric" if is_number.all() else _mixed(column, values, is_number)
+
+
+def _is_whole(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and bool((column.cast(pl.Float64).drop_nans() % 1 == 0).all())
+
+
+def looks_like_identifier(column: pl.Series) -> bool:
+    """Many values, and a name to match. It may repeat, as a customer's number does."""
+    many = column.n_unique() > max(20, 0.02 * len(column))
+    named = bool(_ID_NAME.search(column.name))
+    return many and named and (column.dtype == pl.String or _is_whole(column))
+
+
+def why_no_feature(column: pl.Series, is_first: bool) -> str | None:
+    """`column` is tidied."""
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Time, pl.Duration):
+        return f"its type, {column.dtype.base_type()}, is not supported"
+    values = column.drop_nulls()
+    if values.is_empty() or (values.dtype.is_float() and values.is_nan().all()):
+        return "it has no values"
+    distinct, size = values.n_unique(), len(values)
+    named = bool(_ID_NAME.search(column.name))
+    if values.dtype == pl.String:
+        words = values.head(10_000).str.count_matches(r"\s+").to_numpy().mean() + 1
+        if words >= 4 and distinct > max(20, 0.3 * size):
+            return "it is free text"
+        if distinct > min(max(20, 0.9 * size), MAX_CATEGORIES):
+            return "it is an identifier"
+    is_counter = is_first and _is_whole(values) and size > 20 and (values.diff() == 1).all()
+    if is_counter or (
+        named and distinct == size and (values.dtype == pl.String or _is_whole(values))
+    ):
+        return "it is an identifier"
+    return "it is an identifier" if looks_like_identifier(values) else None
+
+
+def _differ(labels: np.ndarray, one: np.ndarray, other: np.ndarray) -> bool:
+    from scipy.stats import chi2_contingency
+
+    table = np.array(
+        [np.bincount(labels[rows], minlength=labels.max() + 1) for rows in (one, other)]
+    )
+    table = table[:, table.sum(axis=0) > 0]
+    return bool(table.sum(axis=1).min() >= 10 and chi2_contingency(table).pvalue < 1e-4)
+
+
+def one_spelling(column: pl.Series, labels: np.ndarray | None = None) -> pl.Series:
+    """'north' and 'North' become the commoner of the two, unless their classes show that they
+    are two things, as the codes 'a' and 'A' can be."""
+    if column.dtype != pl.String:
+        return column
+    counted = column.drop_nulls().alias("text").value_counts(name="n")
+    usual: dict[str, str] = {}
+    changes = {}
+    for text in counted.sort("n", "text", descending=True)["text"]:
+        if (first := usual.setdefault(fold(text), text)) != text:
+            rows = ((column == each).fill_null(False).to_numpy() for each in (first, text))
+            if labels is None or len(changes) > 1000 or not _differ(labels, *rows):
+                changes[text] = first
+    return column.replace(changes) if changes else column

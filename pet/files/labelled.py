@@ -1,0 +1,211 @@
+"""Labelled files: for training, where the schema is inferred, and for testing a model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from pet.errors import PetError, RowError, listed
+from pet.files.batch import Batch, joined
+from pet.files.inference import infer_kind, looks_like_identifier, one_spelling, why_no_feature
+from pet.files.numbers import NEVER_VALUES
+from pet.files.options import ReadOptions
+from pet.files.reading import TableFile
+from pet.files.tidying import Kinds, Tidier, read_as, stripped
+from pet.tables.frames import refuse_duplicates
+from pet.tables.schema import Feature, Kind, Spellings, find_column
+from pet.tables.training import TrainingSet, checked_codes, distinct_texts, kind_of, training_set
+from pet.tables.values import fold
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user says of a training file's columns."""
+
+    target: str
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    drop: Sequence[str] = ()
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    only_named: bool = False  # the features are just those in `kinds`
+
+
+@dataclass
+class Labelled:
+    """The labelled rows of a file."""
+
+    features: pl.DataFrame
+    labels: pl.Series
+    extras: dict[str, pl.Series]
+    batch: Batch
+    kept: np.ndarray  # their places in the file
+    remarks: list[str]
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Faults in these rows are reported by their place in the file."""
+        try:
+            yield
+        except RowError as error:
+            in_file = RowError(int(self.kept[error.row]), error.column, error.problem)
+            raise self.batch.located(in_file) from None
+
+    def for_training(
+        self, rows: np.ndarray | None = None, classes: tuple[str, ...] | None = None
+    ) -> TrainingSet:
+        parts = [self.features, self.labels, self.extras.get("weight"), self.extras.get("group")]
+        with self.locating():
+            chosen = (part if part is None or rows is None else part[rows] for part in parts)
+            return training_set(*chosen, classes=classes)  # type: ignore[arg-type]
+
+
+def _without_unlabelled(
+    batch: Batch, frame: pl.DataFrame, target: str, classes: Sequence[str]
+) -> tuple[pl.DataFrame, np.ndarray, list[str]]:
+    """A marker such as '?' is no label, unless it is among `classes`."""
+    labels = frame[target]
+    absent = labels.is_null()
+    if labels.dtype.is_float():
+        absent |= labels.is_nan()
+    elif labels.dtype == pl.String:
+        markers = NEVER_VALUES - set(map(fold, classes))
+        absent |= labels.str.to_lowercase().is_in(list(markers))
+    batch.faults = [fault for fault in batch.faults if not (fault.column and absent[fault.row])]
+    batch.raise_first_fault()
+    if not frame.height:
+        raise PetError("the table has a header but no rows")
+    if absent.all():
+        raise PetError(f"no row has a label in {target!r}")
+    count = int(absent.sum())
+    remarks = [f"Left out {count:,} unlabelled row{'s' * (count > 1)}."] if count else []
+    return frame.filter(~absent), (~absent).arg_true().to_numpy(), remarks
+
+
+def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, Kind], list[str]]:
+    """The file's own names for: each role, the columns of a given kind, the possible features."""
+    given = {role: getattr(roles, role) for role in ("target", "weight", "group", "time")}
+    played = {r: find_column(name, names, f"{r} column") for r, name in given.items() if name}
+    if played["target"] in list(played.values())[1:]:
+        raise PetError("the target cannot also be the weight, group or time")
+    dropped = {find_column(name, names) for name in roles.drop}
+    kinds = {
+        find_column(name, names): kind
+        for name, kind in roles.kinds.items()
+        if Spellings(roles.drop).find(name) is None
+    }
+    apart = {played.get(role) for role in ("target", "weight", "group")} | dropped
+    # A time column only orders the rows, unless the user gives it a kind.
+    apart |= {played.get("time")} - kinds.keys()
+    free = [name for name in (kinds if roles.only_named else names) if name not in apart]
+    refuse_duplicates([name.strip() for name in free])
+    return played, kinds, free
+
+
+def _repeating_identifiers(frame: pl.DataFrame) -> list[str]:
+    def repeats(column: pl.Series) -> bool:
+        values = column.drop_nulls()
+        many = values.dtype == pl.String and values.n_unique() > max(50, 0.15 * len(values))
+        return (many or looks_like_identifier(values)) and values.n_unique() < 0.9 * len(values)
+
+    return [column.name for column in frame if not column.dtype.is_nested() and repeats(column)]
+
+
+def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelled:
+    table = TableFile(path, options)
+    resolved = []
+
+    def choose(names: list[str]) -> list[str]:
+        resolved.append(_resolve(roles, names))
+        played, _, free = resolved[0]
+        return list(dict.fromkeys([*free, *played.values()]))
+
+    batch = joined(list(table.batches([roles.target, *roles.kinds], choose)))
+    played, given, free = resolved[0]
+    batch.raise_first_fault()
+    target, fixed = (
+        played["target"],
+        {"target": "categorical", "weight": "numeric", "group": "categorical"},
+    )
+    kinds: dict[str, Kind] = given | {played[r]: fixed[r] for r in fixed if r in played}  # type: ignore[misc]
+    kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
+    try:
+        for column in batch.frame:
+            if column.name not in kinds:
+                is_typed = table.is_typed and column.name != played.get("time")
+                kinds[column.name] = infer_kind(stripped(column, options), is_typed)
+    except RowError as error:
+        raise batch.located(error) from None
+    frame = Tidier(table).tidy(batch, kinds)
+    frame, kept, remarks = _without_unlabelled(
+        batch, frame, target, list(NEVER_VALUES) * (target in given)
+    )
+    labels = one_spelling(frame[target])
+    if labels.dtype.is_nested():
+        raise PetError(f"the target {target!r} holds lists or records, not classes")
+    codes = labels.rank("dense").to_numpy().astype(np.int64)
+
+    features = []
+    for name in free:
+        reason = (
+            None
+            if name in given
+            else why_no_feature(frame[name], name == free[0] and len(free) > 1)
+        )
+        if reason is None:
+            features.append(one_spelling(frame[name], codes))
+        else:
+            remarks.append(
+                f"Left out {name!r}: {reason}. --categorical or --numeric would keep it."
+            )
+    if not features:
+        raise PetError(" ".join(["no column is left to learn from.", *remarks]))
+    if "group" not in played and (repeating := _repeating_identifiers(frame[free])):
+        remarks.append(
+            f"The identifier {listed(repeating)} repeats. Rows of one customer on both sides of a "
+            f"hold-out flatter the metrics and the calibration: give --group {repeating[0]}."
+        )
+    extras = {role: frame[name] for role, name in played.items() if role != "target"}
+    labelled = Labelled(pl.DataFrame(features), labels, extras, batch, kept, remarks)
+    with labelled.locating():
+        labelled.features = pl.DataFrame(
+            [_as_kind(column, kinds[column.name]) for column in features]
+        )
+    batch.frame = pl.DataFrame()
+    return labelled
+
+
+def _as_kind(column: pl.Series, kind: Kind) -> pl.Series:
+    """A typed column in the type from which `training_set` reads the kind that the user gave."""
+    if kind_of(column) == kind:
+        return column
+    feature = Feature(column.name, kind, distinct_texts(column) if kind == "categorical" else ())
+    codes = pl.Series(column.name, checked_codes(feature, column), nan_to_null=True)
+    if kind == "categorical":
+        return pl.Series(column.name, feature.categories, pl.String).gather(codes.cast(pl.UInt32))
+    return codes.cast(pl.Int64).cast(pl.Datetime("ms")) if kind == "date" else codes
+
+
+def read_for_testing(
+    path: Path,
+    kinds: Kinds,
+    classes: Sequence[str],
+    target: str,
+    weight: str | None,
+    options: ReadOptions,
+) -> Labelled:
+    """Here the model's schema decides the types."""
+    wanted: dict[str, Kind | None] = {**kinds, target: "categorical"}
+    if weight:
+        wanted[weight] = "numeric"
+    batches = []
+    for batch, tidied in read_as(TableFile(path, options), wanted):
+        batch.frame = tidied
+        batches.append(batch)
+    batch = joined(batches)
+    frame, kept, remarks = _without_unlabelled(batch, batch.frame, target, classes)
+    extras = {"weight": frame[weight]} if weight else {}
+    return Labelled(frame, frame[target], extras, batch, kept, remarks)

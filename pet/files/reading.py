@@ -1,0 +1,99 @@
+"""A file of any supported format, as batches of rows. Its contents tell the format."""
+
+import gzip
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, cast
+
+from pet.errors import PetError
+from pet.files.batch import Batch
+from pet.files.binary import columnar_batches, excel_lines
+from pet.files.grid import SAMPLE_LINES, Choose, grid_batches
+from pet.files.options import Format, ReadOptions
+from pet.files.text import find_separator, json_batches, split_lines, text_lines
+
+_SIGNATURES: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"PK\x03\x04": "excel",
+    b"\xd0\xcf\x11\xe0": "excel",
+}
+
+
+def _peek(file: IO[bytes]) -> bytes:
+    start = file.read(8)
+    file.seek(0)
+    return start
+
+
+def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    return copy
+
+
+class TableFile:
+    """`format` and `separator` are known once the first batch is read."""
+
+    def __init__(
+        self, source: Path | IO[bytes], options: ReadOptions, format: Format | None = None
+    ) -> None:
+        self.source, self.options, self.format = source, options, format
+        self.separator: str | None = None
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the format tells text from numbers."""
+        return self.format not in ("csv", "excel")
+
+    def _open(self, stack: ExitStack) -> IO[bytes]:
+        file = self.source
+        if isinstance(file, Path):
+            file = sys.stdin.buffer if str(file) == "-" else stack.enter_context(file.open("rb"))
+        if not file.seekable():
+            file = _spooled(file, stack)
+        if self.format is not None:
+            return file
+        if zipped := _peek(file).startswith(b"\x1f\x8b"):
+            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file)))
+        start = _peek(file)
+        self.format = next((kind for s, kind in _SIGNATURES.items() if start.startswith(s)), None)
+        return _spooled(file, stack) if zipped and self.format else file
+
+    def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
+        """`expected` are names that the header should have."""
+        try:
+            with ExitStack() as stack:
+                file, options = self._open(stack), self.options
+                if self.format in ("parquet", "arrow"):
+                    yield from columnar_batches(file, self.format == "parquet", choose)
+                elif self.format == "excel":
+                    rows = excel_lines(file, expected, options)
+                    yield from grid_batches(rows, expected, choose, options)
+                else:
+                    with text_lines(file, options) as lines:
+                        yield from self._text_batches(lines, expected, choose)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise PetError("the gzip data is damaged or cut short") from None
+
+    def _text_batches(
+        self, lines: Iterator[str], expected: Collection[str], choose: Choose
+    ) -> Iterator[Batch]:
+        top = list(islice(lines, 2 * SAMPLE_LINES))
+        opening = "".join("".join(top)[:200].split())
+        if self.format is None and opening.startswith('[{"'):
+            raise PetError("the file is one JSON array; write one object a line (JSON Lines)")
+        self.format = self.format or ("jsonl" if opening.startswith('{"') else "csv")
+        if self.format == "jsonl":
+            return json_batches(chain(top, lines), choose)
+        self.separator = self.options.separator or find_separator(top, expected)
+        rows = split_lines(chain(top, lines), self.separator)
+        return grid_batches(rows, expected, choose, self.options)
