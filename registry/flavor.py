@@ -1,0 +1,57 @@
+"""The folder that MLflow stores for a model: our files, and what pyfunc needs to open them."""
+
+import json
+import platform
+from pathlib import Path
+from typing import Any
+
+import yaml
+from mlflow.models import Model as MLmodel
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
+
+import pet
+from pet.storage import FORMAT_VERSION
+from registry.loading import ABOUT_FILE, LOADER, MODEL_FOLDER, REPORT_FILE
+
+
+def _signature(model: pet.Model) -> ModelSignature:
+    """MLflow's own types refuse integers for doubles, gaps in integers, and pandas categories,
+    so the inputs are AnyType and the model checks them."""
+    return ModelSignature(
+        Schema([ColSpec(AnyType(), name) for name in model.schema.names]),
+        Schema([ColSpec("double", name) for name in model.classes]),
+    )
+
+
+def write_folder(
+    folder: Path, model: pet.Model, about: dict[str, Any], report: str, **identity: str
+) -> None:
+    model.save(folder / MODEL_FOLDER)
+    python, needs = platform.python_version(), f"petserve=={pet.__version__}"
+    environments = {
+        "python_env.yaml": {
+            "python": python,
+            "build_dependencies": ["pip"],
+            "dependencies": ["-r requirements.txt"],
+        },
+        "conda.yaml": {
+            "name": "pet",
+            "dependencies": [f"python={python}", "pip", {"pip": [needs]}],
+        },
+    }
+    texts = {name: yaml.safe_dump(content) for name, content in environments.items()}
+    texts |= {"requirements.txt": f"{needs}\n", REPORT_FILE: report}
+    for name, text in (texts | {ABOUT_FILE: json.dumps(about, indent=1)}).items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+    description = MLmodel(signature=_signature(model), **identity)
+    description.add_flavor("pet", format_version=FORMAT_VERSION, data=MODEL_FOLDER)
+    description.add_flavor(
+        "python_function",
+        loader_module=LOADER,
+        data=MODEL_FOLDER,
+        python_version=python,
+        env={"virtualenv": "python_env.yaml", "conda": "conda.yaml"},
+    )
+    description.save(str(folder / "MLmodel"))

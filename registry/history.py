@@ -1,0 +1,185 @@
+"""The record of champion moves, kept as tags of the registered model, and the safe way to move.
+
+MLflow has no lock and no compare-and-set. A mover first writes its intent, then reads everyone's:
+of two that overlap, at least one sees the other and steps back. It then moves the alias, and
+marks the record done. If it dies in between, the alias itself tells whether the move happened.
+"""
+
+import getpass
+import json
+import os
+import random
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from filelock import FileLock
+
+from pet.errors import PetError
+from registry.errors import RefusedError
+from registry.refs import CHAMPION
+from registry.store import Store
+from registry.versions import registered_model, set_alias
+
+FORMAT_VERSION = 1
+PREFIX = "pet.history."
+LEASE_SECONDS = 20  # an intent from another machine is taken for dead after this long
+MOST_REASON = 500  # a tag holds 5,000 characters on PostgreSQL
+
+
+def current_user() -> str:
+    try:
+        return os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+@dataclass(frozen=True)
+class Move:
+    action: Literal["promote", "rollback", "outside"]
+    previous: int | None
+    version: int | None
+    user: str | None = None
+    host: str | None = None
+    time: str | None = None
+    forced: bool = False
+    reason: str | None = None
+    evidence: dict[str, Any] = field(default_factory=dict)
+    sequence: int = 0
+    pending: str | None = None  # the lock under which it is being made
+    key: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self).items() if k not in ("pending", "key")}
+
+
+class Ledger:
+    def __init__(self, store: Store, name: str) -> None:
+        self.store, self.name = store, name
+        self.lock_path = store.lock_folder / f"{name}.lock"
+        self.owner = f"{socket.gethostname()}:{self.lock_path}"[-300:]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Movers on one machine take turns. The system frees the lock of one that is killed."""
+        registered_model(self.store, self.name)
+        self.lock_path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.lock_path):
+            yield
+
+    def _read(self) -> tuple[list[Move], int | None]:
+        model, moves = registered_model(self.store, self.name), []
+        for key, text in model.tags.items():
+            if key.startswith(PREFIX):
+                try:
+                    record = json.loads(text)
+                    if record.pop("format_version") > FORMAT_VERSION:
+                        raise PetError("the history has a newer format; upgrade petserve")
+                    moves.append(Move(**record, key=key))
+                except (json.JSONDecodeError, TypeError, KeyError, AttributeError):
+                    raise PetError(
+                        f"the tag {key!r} is damaged; repair or delete it in MLflow"
+                    ) from None
+        champion = model.aliases.get(CHAMPION)
+        return sorted(moves, key=lambda move: move.key), None if champion is None else int(champion)
+
+    def _write(self, move: Move) -> Move:
+        move = replace(move, key=move.key or f"{PREFIX}{move.sequence:06d}.{uuid.uuid4().hex[:8]}")
+        record = move.to_dict() | {"pending": move.pending, "format_version": FORMAT_VERSION}
+        with self.store.client() as client:
+            client.set_registered_model_tag(
+                self.name, move.key, json.dumps(record, ensure_ascii=False)
+            )
+        return move
+
+    def _erase(self, move: Move) -> None:
+        with self.store.client() as client:
+            client.delete_registered_model_tag(self.name, move.key)
+
+    def moves(self) -> list[Move]:
+        """The moves that happened, oldest first, with any made outside `pet` filled in."""
+        recorded, champion = self._read()
+        moves: list[Move] = []
+        for move in recorded:
+            if move.pending and (move.version != champion or move.sequence < recorded[-1].sequence):
+                continue
+            if moves and move.pending and move.sequence == moves[-1].sequence:
+                continue
+            if move.previous != (before := moves[-1].version if moves else None):
+                moves.append(Move("outside", before, move.previous))
+            moves.append(move)
+        if champion != (before := moves[-1].version if moves else None):
+            moves.append(Move("outside", before, champion))
+        return [replace(move, sequence=place) for place, move in enumerate(moves, 1)]
+
+    def settle(self) -> tuple[list[Move], int | None]:
+        """Wait for moves under way elsewhere, and close those whose mover died. Needs the lock."""
+        first_seen: dict[str, float] = {}
+        while True:
+            recorded, champion = self._read()
+            if not (open_moves := [move for move in recorded if move.pending]):
+                return recorded, champion
+            for move in open_moves:
+                waited = time.monotonic() - first_seen.setdefault(move.key, time.monotonic())
+                if move.pending == self.owner or waited > LEASE_SECONDS:
+                    if move.version == champion and move.sequence > _last_done(recorded):
+                        self._write(replace(move, pending=None))
+                    else:
+                        self._erase(move)
+                    break
+            else:
+                time.sleep(0.2)
+
+    def move(self, move: Move) -> Move:
+        """Move the champion from `move.previous`, or refuse if it is elsewhere. Needs the lock."""
+        while True:
+            recorded, champion = self.settle()
+            self._expect(move, champion)
+            started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
+            who = {"user": current_user()[:100], "host": socket.gethostname(), "time": now}
+            intent = self._write(
+                replace(move, **who, sequence=_last_done(recorded) + 1, pending=self.owner)
+            )  # type: ignore[arg-type]
+            again, champion = self._read()
+            alone = {each.key for each in again} == {each.key for each in (*recorded, intent)}
+            if (
+                alone
+                and champion == move.previous
+                and time.monotonic() - started < LEASE_SECONDS / 2
+            ):
+                break
+            self._erase(intent)
+            time.sleep(random.uniform(0.05, 0.5))
+        with self.store.client() as client:
+            set_alias(client, self.name, CHAMPION, move.version or 0)
+        return self._write(replace(intent, pending=None))
+
+    @staticmethod
+    def _expect(move: Move, champion: int | None) -> None:
+        if champion != move.previous:
+            raise RefusedError(
+                f"someone else has just moved the champion to version {champion}; run this again"
+            )
+
+
+def _last_done(recorded: list[Move]) -> int:
+    return max((move.sequence for move in recorded if not move.pending), default=0)
+
+
+def earlier_champions(moves: list[Move]) -> list[int]:
+    """The stack that rollbacks go down; the present champion is not on it."""
+    stack: list[int] = []
+    for move in moves:
+        if move.action == "rollback":
+            while stack and stack.pop() != move.version:
+                pass
+        elif move.previous is not None:
+            stack.append(move.previous)
+    while stack and stack[-1] == moves[-1].version:
+        stack.pop()
+    return stack

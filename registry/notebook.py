@@ -1,0 +1,47 @@
+"""Registering a model that was fitted in Python."""
+
+from typing import Any
+
+from pet.errors import PetError
+from pet.evaluation.assessment import assess
+from pet.evaluation.experiment import Trained
+from pet.evaluation.fingerprints import Fingerprints
+from pet.model import Model
+from pet.tables.encoding import encode
+from pet.tables.frames import to_series
+from pet.tables.rows import Rows
+from registry.publishing import publish
+from registry.refs import checked_name
+from registry.store import Store
+
+
+def log_model(
+    model: Any,
+    name: str,
+    *,
+    test: tuple[Any, Any] | None = None,
+    target: str | None = None,
+    training_rows: Any = None,
+) -> int:
+    """Register a fitted estimator or a `pet.Model` as the challenger of `name`; return the version.
+
+    `test` is (rows, labels) that it never saw, for metrics and the report. `target` names the
+    label column for `pet evaluate` and `pet promote`. A bare `pet.Model` needs its
+    `training_rows` too if it is to be promoted on evidence; an estimator remembers them.
+    """
+    fitted = getattr(model, "model_", model)
+    if not isinstance(fitted, Model):
+        raise PetError("log_model takes a fitted pet.learner(...) or a pet.Model")
+    fingerprints = getattr(model, "fingerprints_", None)
+    if training_rows is not None:
+        encoded = encode(fitted.schema, Rows(training_rows, fitted.schema.kinds))
+        encoded.raise_first_fault()
+        fingerprints = Fingerprints.of(encoded.matrix)
+    assessment = test and assess(fitted, "test", test[0], to_series("label", test[1]))
+    settings = getattr(model, "settings_", None)
+    about = {
+        "settings": settings.applied() if settings else {"method": fitted.method},
+        "columns": {"target": target or getattr(model, "target_name_", None)},
+    }
+    trained = Trained(fitted, assessment, fingerprints)
+    return publish(Store(create=True), checked_name(name), trained, about)[0].number

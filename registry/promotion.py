@@ -1,0 +1,205 @@
+"""Promotion on evidence, and rollback."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pet.decisions.answers import Question
+from pet.decisions.options import parse_options
+from pet.errors import ModelFileError, PetError
+from pet.evaluation.paired import Comparison, Scored, Trial
+from pet.explanations.summary import example_row
+from pet.files.labelled import read_for_testing
+from pet.files.options import ReadOptions
+from pet.tables.schema import find_column
+from registry.errors import NotFoundError, RefusedError
+from registry.history import MOST_REASON, Ledger, Move, earlier_champions
+from registry.loading import Loaded, load_fingerprints, load_version
+from registry.refs import Ref
+from registry.store import Store
+from registry.training import changes_from, reading_for
+from registry.versions import resolve
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    version: int
+    data: Path | None = None
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    costs: Any = None
+    margin: float = 0.02
+    allow_breaking: bool = False
+    force: bool = False
+    reason: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+def _load(store: Store, name: str, number: int) -> Loaded:
+    loaded = load_version(store, resolve(store, Ref.of_version(name, number)))
+    loaded.model.predict_proba([example_row(loaded.model)])
+    return loaded
+
+
+def _checked_reason(reason: str | None) -> str | None:
+    if reason and len(reason) > MOST_REASON:
+        raise PetError(f"a reason may have up to {MOST_REASON} characters")
+    return (reason or "").strip() or None
+
+
+def _refuse_training_rows(store: Store, side: Loaded, scored: Scored, is_candidate: bool) -> None:
+    fingerprints = load_fingerprints(store, side)
+    if fingerprints is None:
+        # Rows that only the champion saw can only count against the candidate.
+        if is_candidate:
+            raise RefusedError(
+                f"{side.version} has no fingerprints of its training rows, so no data can be "
+                "shown to be new to it; register it with its training rows, or use --force"
+            )
+    elif (overlap := fingerprints.overlap(scored.matrix)).is_excessive:
+        raise RefusedError(
+            f"{side.version} was trained on this data: {overlap.share:.0%} of the rows match its "
+            f"training rows, whose own repeat rate is {overlap.repeat_rate:.0%}. Give rows that "
+            "neither model has seen"
+        )
+
+
+def compare(
+    store: Store, champion: Loaded, candidate: Loaded, request: Request, say: Callable[[str], None]
+) -> Comparison:
+    assert request.data is not None
+    roles = champion.about["columns"] | {k: v for k, v in candidate.about["columns"].items() if v}
+    if not (target := request.target or roles.get("target")):
+        raise PetError("name the label column with --target")
+    models = champion.model, candidate.model
+    asked = ("score", {}) if request.costs is None else ("decide", {"costs": request.costs})
+    tables = []
+    for side in (champion, candidate):  # each reads the file under its own schema
+        kinds = Question(side.model, parse_options(*asked)).columns
+        kinds = {request.group: "categorical", **kinds} if request.group else kinds
+        classes, reading = (
+            (*models[0].classes, *models[1].classes),
+            reading_for(side, request.reading),
+        )
+        tables.append(
+            read_for_testing(request.data, kinds, classes, target, request.weight, reading)
+        )
+    table = tables[0]
+    if not table.labels.equals(tables[1].labels):
+        raise PetError(
+            "the two versions differ on which labels are missing; clean the label column"
+        )
+    for remark in table.remarks:
+        say(remark)
+    with table.locating():
+        groups: pl.Series | None = None
+        if request.group:
+            groups = table.features[find_column(request.group, table.features.columns)]
+        trial = Trial.of(models, table.labels, table.extras.get("weight"), groups)
+        before, after = (
+            trial.score(m, t.features, request.costs) for m, t in zip(models, tables, strict=True)
+        )
+    _refuse_training_rows(store, candidate, after, is_candidate=True)
+    _refuse_training_rows(store, champion, before, is_candidate=False)
+    return trial.compare(before, after, request.margin)
+
+
+def _verdict_in_words(found: Comparison) -> str:
+    figures = (
+        f"its log-loss differs from the champion's by {found.increase:+.1%} (95% bounds, each "
+        f"one-sided: {found.lower:+.1%} and {found.upper:+.1%}), and the margin is {found.margin:.1%}"
+    )
+    if found.verdict == "worse":
+        return f"the candidate is worse: {figures}"
+    return f"too few rows to tell: on {found.rows:,} rows {figures}. Give more rows, of every class"
+
+
+def _evidence(
+    store: Store,
+    incumbent: int,
+    candidate: Loaded,
+    request: Request,
+    say: Callable[[str], None],
+    show: Callable[[int, Comparison], None],
+) -> dict[str, Any]:
+    if request.data is None and not request.force:
+        raise RefusedError(
+            f"version {incumbent} is the champion; to replace it, give labelled rows with --data "
+            "FILE, or --force --reason TEXT"
+        )
+    try:
+        champion = _load(store, request.name, incumbent)
+    except (ModelFileError, NotFoundError) as error:
+        if not request.force:
+            raise RefusedError(f"{error}. With no champion to compare, use --force") from None
+        return {"champion_loads": False}
+    changes = changes_from(champion, candidate.model.schema, candidate.model.classes)
+    breaking = [text[:150] for text, breaks in changes if breaks][:8]
+    if breaking and not request.allow_breaking:
+        raise RefusedError(
+            f"the candidate would break callers: {'; '.join(breaking)}. Once they are ready for "
+            "that, give --allow-breaking"
+        )
+    evidence: dict[str, Any] = {"breaking": breaking} if breaking else {}
+    if request.force or request.data is None:
+        return evidence
+    found = compare(store, champion, candidate, request, say)
+    show(incumbent, found)
+    if found.verdict != "pass":
+        raise RefusedError(_verdict_in_words(found))
+    return evidence | {"data": request.data.name[:200]} | found.to_dict()
+
+
+def promote(
+    store: Store,
+    request: Request,
+    say: Callable[[str], None],
+    show: Callable[[int, Comparison], None],
+) -> Move | None:
+    """None if the version is the champion already."""
+    reason = _checked_reason(request.reason)
+    if request.force and not reason:
+        raise PetError("--force needs --reason TEXT, for the history")
+    candidate, ledger = _load(store, request.name, request.version), Ledger(store, request.name)
+    with ledger.locked():
+        _, incumbent = ledger.settle()
+        if incumbent == request.version:
+            return None
+        evidence = (
+            {} if incumbent is None else _evidence(store, incumbent, candidate, request, say, show)
+        )
+        evidence["checksum"] = candidate.model.checksum
+        return ledger.move(
+            Move(
+                "promote",
+                incumbent,
+                request.version,
+                forced=request.force,
+                reason=reason,
+                evidence=evidence,
+            )
+        )
+
+
+def rollback(store: Store, name: str, reason: str | None = None) -> Move:
+    ledger, reason = Ledger(store, name), _checked_reason(reason)
+    with ledger.locked():
+        ledger.settle()
+        moves = ledger.moves()
+        if not (earlier := earlier_champions(moves)):
+            raise RefusedError(f"{name!r} has no earlier champion to return to")
+        try:
+            evidence = {"checksum": _load(store, name, earlier[-1]).model.checksum}
+        except (ModelFileError, NotFoundError) as error:
+            raise RefusedError(
+                f"cannot return to the previous champion: {error}. Choose another with "
+                f"`pet promote {name} VERSION --force --reason TEXT`"
+            ) from None
+        return ledger.move(
+            Move("rollback", moves[-1].version, earlier[-1], reason=reason, evidence=evidence)
+        )

@@ -1,0 +1,138 @@
+"""Logging a trained model and registering it. The version is made last, from finished files, so
+a job that dies at any point leaves no half-made one."""
+
+import json
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param
+from mlflow.exceptions import MlflowException
+
+from pet.errors import PetError
+from pet.evaluation.experiment import Trained
+from pet.report.page import render
+from registry.flavor import write_folder
+from registry.history import current_user
+from registry.loading import FINGERPRINTS_FILE, REPORT_FILE
+from registry.refs import CHALLENGER
+from registry.store import Store
+from registry.versions import CHECKSUM_TAG, METHOD_TAG, Version, set_alias
+
+
+def _experiment(store: Store, client: MlflowClient, name: str) -> str:
+    if client.get_experiment_by_name(name) is None:
+        root = store.artifact_root
+        with suppress(MlflowException):  # a rival job may be first; the look-up below tells
+            client.create_experiment(name, root and (root / name).as_uri())
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        return client.create_experiment(name)  # fails again, this time aloud
+    if experiment.lifecycle_stage != "active":
+        raise PetError(
+            f"the MLflow experiment {name!r} is deleted; restore it, or use another name"
+        )
+    return str(experiment.experiment_id)
+
+
+def _log_run(
+    client: MlflowClient, run: Any, trained: Trained, about: dict[str, Any], model_id: str
+) -> None:
+    now, run_id = int(time.time() * 1000), run.info.run_id
+    metrics = [
+        Metric(name, value, now, 0, model_id=model_id) for name, value in about["metrics"].items()
+    ]
+    params = [Param(name, text) for name, text in _params(about).items()]
+    client.log_batch(run_id, metrics, params)
+    client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
+    if trained.digest:
+        source, profile = {"uri": about["data"]["file"]}, {"num_rows": trained.n_rows}
+        dataset = Dataset(
+            source["uri"][:200],
+            trained.digest,
+            "local",
+            json.dumps(source),
+            None,
+            json.dumps(profile),
+        )
+        client.log_inputs(
+            run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
+        )
+
+
+def _params(about: dict[str, Any]) -> dict[str, str]:
+    data = {f"data_{name}": value for name, value in about.get("data", {}).items()}
+    given = about.get("settings", {}) | about.get("columns", {}) | data
+    return {
+        name: (value if isinstance(value, str) else json.dumps(value))[:5000]
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def _log_model(
+    client: MlflowClient, run: Any, name: str, trained: Trained, about: dict[str, Any]
+) -> Any:
+    run_id, report = run.info.run_id, render(name, trained.model, trained.assessment)
+    logged = client.create_logged_model(
+        run.info.experiment_id, "model", run_id, params=_params(about)
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        own, served = Path(scratch) / "run", Path(scratch) / "model"
+        own.mkdir()
+        (own / REPORT_FILE).write_text(report, encoding="utf-8")
+        if trained.fingerprints is not None:
+            (own / FINGERPRINTS_FILE).write_bytes(trained.fingerprints.to_bytes())
+            about = about | {"fingerprints": f"{run.info.artifact_uri}/{FINGERPRINTS_FILE}"}
+        write_folder(served, trained.model, about, report, run_id=run_id, model_id=logged.model_id)
+        client.log_artifacts(run_id, str(own))
+        client.log_model_artifacts(logged.model_id, str(served))
+    _log_run(client, run, trained, about, logged.model_id)
+    client.finalize_logged_model(logged.model_id, "READY")
+    return logged
+
+
+def _withdraw(client: MlflowClient, name: str, run_id: str, challenger: Any) -> None:
+    """By run, since the interruption may have come between making the version and hearing so."""
+    for version in client.search_model_versions(f"run_id = '{run_id}'"):
+        aliases = client.get_registered_model(name).aliases
+        if challenger and str(aliases.get(CHALLENGER)) == str(version.version):
+            set_alias(client, name, CHALLENGER, challenger)
+        client.delete_model_version(name, version.version)
+
+
+def publish(
+    store: Store, name: str, trained: Trained, about: dict[str, Any]
+) -> tuple[Version, dict[str, float]]:
+    """Register a new version under the alias `challenger`; return it and its metrics."""
+    model, challenger = trained.model, None
+    about = about | {"metrics": trained.assessment.metrics() if trained.assessment else {}}
+    tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}
+    with store.client() as client:
+        source = {"mlflow.user": current_user(), "mlflow.source.name": "petserve"}
+        run = client.create_run(_experiment(store, client, name), tags=tags | source)
+        run_id = run.info.run_id
+        try:
+            logged = _log_model(client, run, name, trained, about)
+            try:
+                client.create_registered_model(name)
+            except MlflowException:
+                challenger = client.get_registered_model(name).aliases.get(CHALLENGER)
+            # The folder is the source: on a bare database, MLflow would look a `models:/` URI up
+            # in its process-wide store.
+            made = client.create_model_version(
+                name, logged.artifact_location, run_id, tags, model_id=logged.model_id
+            )
+            client.set_terminated(run_id)
+            set_alias(client, name, CHALLENGER, made.version)
+        except BaseException as error:
+            with suppress(MlflowException):
+                _withdraw(client, name, run_id, challenger)
+                client.set_terminated(
+                    run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
+                )
+            raise
+    return Version.of(made), about["metrics"]

@@ -1,0 +1,51 @@
+"""Names for versions: NAME (its champion), NAME@ALIAS, NAME@v3."""
+
+import re
+from dataclasses import dataclass
+
+from pet.errors import PetError, quoted
+from registry.errors import NotFoundError
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+
+# Narrower than MLflow's rule, so that a name is safe in a URL, a path and a metric's label.
+_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
+_REF = re.compile(rf"({_NAME})(?:@(?:[vV]([0-9]{{1,9}})|(?![vV][0-9]+$)([\w-]{{1,60}})))?")
+
+
+def is_name(name: str) -> bool:
+    return re.fullmatch(_NAME, name) is not None
+
+
+def checked_name(name: str) -> str:
+    if not is_name(name):
+        raise PetError(
+            f"{quoted(name)} cannot name a model: use up to 100 letters, digits, '_', '-' and '.', "
+            "starting with a letter or digit"
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class Ref:
+    name: str
+    alias: str | None = CHAMPION
+    version: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Ref":
+        found = _REF.fullmatch(text)
+        if not found:
+            raise NotFoundError(f"{quoted(text)} names no model; use NAME, NAME@ALIAS or NAME@v3")
+        return (
+            cls.of_version(found[1], int(found[2]))
+            if found[2]
+            else cls(found[1], found[3] or CHAMPION)
+        )
+
+    @classmethod
+    def of_version(cls, name: str, version: int) -> "Ref":
+        return cls(name, None, version)
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.alias or f'v{self.version}'}"

@@ -1,0 +1,134 @@
+"""The training job: from a file to a registered challenger."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pet.errors import ModelFileError, PetError
+from pet.evaluation.experiment import Stage, run_experiment
+from pet.files.labelled import Roles, read_for_testing, read_for_training
+from pet.files.options import ReadOptions
+from pet.learners.settings import applies, settings_from
+from pet.tables.schema import Schema, Spellings, schema_changes
+from pet.tables.training import TrainingSet
+from registry.errors import NotFoundError
+from registry.loading import Loaded, load_ref
+from registry.publishing import publish
+from registry.refs import checked_name
+from registry.store import Store
+from registry.versions import Version
+
+_ROLES = ("target", "weight", "group", "time")
+
+
+@dataclass(frozen=True)
+class Job:
+    file: Path
+    name: str
+    roles: Roles
+    options: dict[str, Any] = field(default_factory=dict)  # the learner's; None is "not given"
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    test: Path | None = None
+
+
+@dataclass(frozen=True)
+class Listener:
+    say: Callable[[str], None]
+    show_schema: Callable[[TrainingSet], None]
+    stage: Stage
+
+
+def reading_for(loaded: Loaded, given: ReadOptions) -> ReadOptions:
+    """A text that meant "missing" in training means that in this version's other files too."""
+    return replace(
+        given, missing=tuple(dict.fromkeys([*loaded.about.get("missing", ()), *given.missing]))
+    )
+
+
+def like(job: Job, earlier: Loaded) -> Job:
+    """The earlier version's features, types, method and options, but for those given anew."""
+    given = {name: value for name, value in job.options.items() if value is not None}
+    before = earlier.about["settings"]
+    method = given.get("method", before["method"])
+    own = (
+        before
+        if method == before["method"]
+        else {k: v for k, v in before.items() if applies(k, "")}
+    )
+    roles = {r: getattr(job.roles, r) or earlier.about["columns"].get(r) for r in _ROLES}
+    renamed = Spellings(job.roles.kinds)
+    kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}
+    return replace(
+        job,
+        roles=replace(job.roles, **roles, kinds=kinds | dict(job.roles.kinds), only_named=True),
+        options=own | given,
+        reading=reading_for(earlier, job.reading),
+    )
+
+
+def changes_from(
+    champion: Loaded, schema: Schema, classes: tuple[str, ...]
+) -> list[tuple[str, bool]]:
+    """Each difference in words, and whether it would break the champion's callers."""
+    before = champion.model
+    changes = [(change.text, change.breaking) for change in schema_changes(before.schema, schema)]
+    if set(classes) != set(before.classes):
+        changes.append(
+            (f"the classes changed from {list(before.classes)} to {list(classes)}", True)
+        )
+    return changes
+
+
+def _compare_with_champion(store: Store, name: str, data: TrainingSet) -> str:
+    try:
+        champion = load_ref(store, name)
+    except NotFoundError:
+        return "There is no champion to compare the schema with."
+    except ModelFileError as error:
+        return f"The schema cannot be compared with the champion's: {error}."
+    changes = changes_from(champion, data.schema, data.classes)
+    lines = [f"\n  {text}{' (breaks callers)' * breaking}" for text, breaking in changes]
+    verb = "differs from" if changes else "is the same as"
+    return (
+        f"The schema {verb} the champion's (version {champion.version.number}){':' if changes else '.'}"
+        + "".join(lines)
+    )
+
+
+def train(job: Job, listener: Listener) -> tuple[Version, dict[str, float]]:
+    name, settings = checked_name(job.name), settings_from(job.options)
+    if not job.roles.target:
+        raise PetError("name the column to predict with --target")
+    table = read_for_training(job.file, job.roles, job.reading)
+    for remark in table.remarks:
+        listener.say(remark)
+    data = table.for_training()
+    listener.show_schema(data)
+    test = None
+    if job.test is not None:
+        try:
+            test = read_for_testing(
+                job.test,
+                data.schema.kinds,
+                data.classes,
+                table.labels.name,
+                job.roles.weight,
+                job.reading,
+            )
+        except PetError as error:
+            raise PetError(f"{job.test.name}: {error}") from None
+        for remark in test.remarks:
+            listener.say(f"{job.test.name}: {remark}")
+    store = Store(create=True)
+    listener.say(_compare_with_champion(store, name, data))
+
+    trained = run_experiment(table, data, settings, test, listener.stage, listener.say)
+    columns = {"target": table.labels.name} | {r: c.name for r, c in table.extras.items()}
+    about = {
+        "settings": settings.applied(),
+        "columns": columns,
+        "missing": list(job.reading.missing),
+        "data": {"file": job.file.name, "rows": trained.n_rows, "digest": trained.digest},
+    }
+    return publish(store, name, trained, about)
