@@ -23,7 +23,7 @@ class LimitError(PetError):
 
 
 class WorkLimitError(LimitError):
-    """Scoring would visit more nodes than it was allowed."""
+    """Scoring would visit more nodes, or list more leaves, than it was allowed."""
 
 
 class ModelFileError(PetError):

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from pet.errors import ModelFileError
 from pet.evaluation.fingerprints import Fingerprints
+from pet.explanations.summary import example_row
 from pet.model import Model
 from pet.storage import load
 from registry.errors import NotFoundError, redacted
@@ -29,6 +30,27 @@ class Loaded:
     version: Version
     model: Model
     about: dict[str, Any]  # how it was trained, and its metrics
+
+    @property
+    def head(self) -> dict[str, Any]:
+        """How a reply names the version that gave it."""
+        return {"model": self.version.name, "version": self.version.number}
+
+    def describe(self) -> dict[str, Any]:
+        model = self.model
+        return self.head | {
+            "checksum": model.checksum,
+            "method": model.method,
+            "classes": list(model.classes),
+            "schema": [asdict(feature) for feature in model.schema.features],
+            "trees": model.forest.n_trees,
+            "leaves": model.forest.n_leaves,
+            "calibrated": model.calibrator is not None,
+            "counts_are": model.counts_are,
+            "priors": model.priors and dict(zip(model.classes, model.priors, strict=True)),
+            "metrics": self.about["metrics"],
+            "example": {"rows": [example_row(model)]},
+        }
 
 
 def _location(store: Store, version: Version) -> str:

@@ -112,7 +112,8 @@ def compare(
 def _verdict_in_words(found: Comparison) -> str:
     figures = (
         f"its log-loss differs from the champion's by {found.increase:+.1%} (95% bounds, each "
-        f"one-sided: {found.lower:+.1%} and {found.upper:+.1%}), and the margin is {found.margin:.1%}"
+        f"one-sided: {found.lower:+.1%} and {found.upper:+.1%}), and the margin is "
+        f"{found.margin:.1%}"
     )
     if found.verdict == "worse":
         return f"the candidate is worse: {figures}"

@@ -61,7 +61,7 @@ class Store:
         self.tracking_uri = given or self.embedded_uri
         self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.tracking_uri
         for uri in self.uris:
-            if "://" not in uri and not uri.startswith("databricks") or uri.startswith("file:"):
+            if ("://" not in uri and not uri.startswith("databricks")) or uri.startswith("file:"):
                 raise PetError(
                     f"{redacted(uri)!r} is not an MLflow store with a registry; give a server "
                     "(http://...) or a database (sqlite:///path/mlflow.db)"

@@ -89,17 +89,14 @@ def _compare_with_champion(store: Store, name: str, data: TrainingSet) -> str:
         return f"The schema cannot be compared with the champion's: {error}."
     changes = changes_from(champion, data.schema, data.classes)
     lines = [f"\n  {text}{' (breaks callers)' * breaking}" for text, breaking in changes]
-    verb = "differs from" if changes else "is the same as"
-    return (
-        f"The schema {verb} the champion's (version {champion.version.number}){':' if changes else '.'}"
-        + "".join(lines)
-    )
+    theirs = f"the champion's (version {champion.version.number})"
+    if not changes:
+        return f"The schema is the same as {theirs}."
+    return f"The schema differs from {theirs}:" + "".join(lines)
 
 
 def train(job: Job, listener: Listener) -> tuple[Version, dict[str, float]]:
     name, settings = checked_name(job.name), settings_from(job.options)
-    if not job.roles.target:
-        raise PetError("name the column to predict with --target")
     table = read_for_training(job.file, job.roles, job.reading)
     for remark in table.remarks:
         listener.say(remark)

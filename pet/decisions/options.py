@@ -1,5 +1,6 @@
 """What a caller may ask for, alike in Python, the command and HTTP."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -18,7 +19,7 @@ from pydantic import (
 )
 
 from pet.errors import PetError, quoted
-from pet.tables.values import category_text
+from pet.tables.values import NUMBER, category_text
 
 MAX_ACTIONS = 100
 LARGEST = 1e100  # so that a cost times an amount stays finite
@@ -125,3 +126,14 @@ def validated(shape: type[Shape], given: Any, noun: str = "option") -> Shape:
 
 def parse_options(question: str, given: Mapping[str, Any]) -> ScoreOptions:
     return validated(QUESTIONS[question], given)
+
+
+def parse_priors(text: str) -> dict[str, float]:
+    """CLASS=P,CLASS=P. A class's name may itself hold commas and equals signs, as '<=50K' does."""
+    entry, priors, at = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)"), {}, 0
+    while at < len(text) or not priors:
+        found = entry.match(text, at)
+        if not found or found[1] in priors:
+            raise PetError(f"give priors as CLASS=P,CLASS=P, each class once, not {quoted(text)}")
+        priors[found[1]], at = float(found[2]) / (100 if found.groups()[-1] else 1), found.end()
+    return priors

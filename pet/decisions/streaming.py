@@ -53,7 +53,7 @@ def join_parts(parts: list[Part]) -> Part:
 
 
 class FileJob:
-    """With `reject`, bad rows are handed to it with their reasons; without, the first one raises."""
+    """Bad rows go to `reject` with their reasons; without it, the first one raises."""
 
     def __init__(
         self,

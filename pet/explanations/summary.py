@@ -36,6 +36,11 @@ def _count(number: float) -> str:
     return f"{number:,.1f}".removesuffix(".0")
 
 
+def shown_class(model: Model) -> int | None:
+    """Of two classes, the rarer is the one that people ask about."""
+    return int(np.argmin(model.frequencies)) if len(model.classes) == 2 else None
+
+
 def node_summary(model: Model, node: int, shown: int | None = None) -> dict[str, Any]:
     """A node's main counts, and its probability of one class: `shown`, or else the likeliest.
     For a single tree that is the model's answer; in a bag, this tree's uncalibrated vote."""

@@ -115,6 +115,8 @@ def _repeating_identifiers(frame: pl.DataFrame) -> list[str]:
 
 
 def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelled:
+    if not roles.target:
+        raise PetError("name the column to predict with --target")
     table = TableFile(path, options)
     resolved = []
 

@@ -22,6 +22,7 @@ from pet.tables.rows import ABSENT, match_column
 from pet.tables.values import fold
 
 SEPARATORS = ",;\t|"
+ENCODINGS = ["utf-8", "windows-1252"]  # tried in turn, unless there is a byte-order mark
 JSON_BATCH = 10_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
@@ -32,7 +33,7 @@ csv.field_size_limit(2**24)
 def text_lines(file: IO[bytes], options: ReadOptions) -> Iterator[Iterator[str]]:
     telling = next((line for line in file if not line.isascii()), b" ")
     telling += b"\0" * (len(telling) % 2)  # a UTF-16 line ends one byte after its line feed
-    guess = UnicodeDammit(telling, user_encodings=["utf-8", "windows-1252"]).original_encoding
+    guess = UnicodeDammit(telling, user_encodings=ENCODINGS).original_encoding
     file.seek(0)
     try:
         text = io.TextIOWrapper(file, options.encoding or guess, newline="")

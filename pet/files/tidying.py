@@ -24,10 +24,10 @@ def stripped(column: pl.Series, options: ReadOptions) -> pl.Series:
         column = column.str.strip_chars(" \t\r\n\0\u00a0\u200b\u3000")
         blank = column.str.to_lowercase().is_in(["", *markers]) if markers else column == ""
         column = column.set(blank.fill_null(False), None)
-    if numbers := [float(marker) for marker in markers if is_number(marker)]:
-        if column.dtype.is_numeric() or column.dtype == pl.String:
-            blank = column.cast(pl.Float64, strict=False).is_in(numbers)
-            column = column.set(blank.fill_null(False), None)
+    numbers = [float(marker) for marker in markers if is_number(marker)]
+    if numbers and (column.dtype.is_numeric() or column.dtype == pl.String):
+        blank = column.cast(pl.Float64, strict=False).is_in(numbers)
+        column = column.set(blank.fill_null(False), None)
     return column
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pet.evaluation.assessment import Assessment
 from pet.explanations import importance
-from pet.explanations.summary import metric_rows, node_summary, schema_rows
 from pet.explanations.rules import outline
+from pet.explanations.summary import metric_rows, node_summary, schema_rows, shown_class
 from pet.model import Model
 from pet.report import charts
 
@@ -21,7 +21,8 @@ _CHARTS = (
     (
         charts.draw_reliability,
         "Reliability",
-        "On the dotted line, a predicted 30% happens 30% of the time. Grey bars show how far chance alone strays.",
+        "On the dotted line, a predicted 30% happens 30% of the time. "
+        "Grey bars show how far chance alone strays.",
     ),
     (charts.draw_roc, "ROC curve", "How well the scores rank each class above the rest."),
     (charts.draw_gains, "Gains", "How much of a class you find by working down its ranking."),
@@ -55,9 +56,8 @@ def _pictures(model: Model, assessment: Assessment | None) -> list[dict[str, str
 def render(title: str, model: Model, assessment: Assessment | None) -> str:
     forest = model.forest
     depth = TREE_DEPTH[forest.n_trees == 1 and forest.n_leaves <= 64]
-    shown = int(np.argmin(model.frequencies)) if len(model.classes) == 2 else None
     lines = [
-        {"line": line, **node_summary(model, line.node, shown)}
+        {"line": line, **node_summary(model, line.node, shown_class(model))}
         for line in outline(model, 0, depth, MOST_BRANCHES)
     ]
     loader = jinja2.PackageLoader("pet.report", ".")

@@ -21,6 +21,7 @@ class Budget:
     nodes: int = UNLIMITED
     per_row: int = 0  # earned as rows are reached, so that hopeless work stops early
     leaves: int = UNLIMITED  # entries in a reply that lists leaves
+    leaves_listed: int = 0
 
     def nodes_for(self, n_rows: int) -> int:
         return self.nodes + self.per_row * n_rows
@@ -63,12 +64,13 @@ def ends(router: Router, matrix: np.ndarray, budget: Budget | None = None) -> En
     budget = budget or Budget()
     matrix = np.ascontiguousarray(matrix)
     offsets, nodes, weights, left = find_ends(
-        router, matrix, budget.nodes_for(matrix.shape[1]), budget.leaves
+        router, matrix, budget.nodes_for(matrix.shape[1]), budget.leaves - budget.leaves_listed
     )
     budget.spend_down_to(left)
     if len(offsets) <= matrix.shape[1]:
-        raise LimitError(
+        raise WorkLimitError(
             f"the reply would list more than {budget.leaves:,} leaves; send fewer rows, "
             "above all fewer with many missing values"
         )
+    budget.leaves_listed += len(nodes)
     return Ends(offsets, nodes, weights)

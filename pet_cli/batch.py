@@ -1,0 +1,142 @@
+"""Running a scoring command: from files to results that appear whole or not at all."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from pet.cluster import connect
+from pet.decisions.answers import Question
+from pet.decisions.encoded_json import dumps, record_pieces, reply_pieces
+from pet.decisions.options import parse_options
+from pet.decisions.results import Results
+from pet.decisions.streaming import FileJob, Part
+from pet.errors import PetError
+from pet.files.options import ReadOptions
+from pet.files.reading import TableFile
+from pet.files.writing import WRITERS, format_of, output_file
+from pet_cli.console import Advance, progress, say, say_warnings
+from pet_cli.options import refuse_overwriting
+from registry.loading import Loaded, load_ref
+from registry.store import Store
+from registry.training import reading_for
+
+
+def _files(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    # Spark and Hadoop keep their unfinished files under names that start with _ or a dot.
+    files = [
+        path
+        for path in sorted(source.rglob("*"))
+        if path.suffix.lower() in (".parquet", ".parq", ".pq")
+        and path.is_file()
+        and not any(part[0] in "._" for part in path.relative_to(source).parts)
+    ]
+    if not files:
+        raise PetError(f"the folder {source} holds no Parquet files")
+    return files
+
+
+def _parts(job: FileJob, files: list[Path], reading: ReadOptions, bar: Advance) -> Iterator[Part]:
+    for path in files:
+        try:
+            for part in job.parts(TableFile(path, reading)):
+                yield part
+                bar(job.tally.rows, None)
+        except PetError as error:
+            raise PetError(f"{path.name}: {error}" if len(files) > 1 else error) from None
+
+
+def _with_totals_said(batches: Iterable[Results]) -> Iterator[Results]:
+    for results in batches:
+        if "expected_hits" in (summary := results.summary()):
+            value = summary.get("expected_value")
+            worth = "" if value is None else f", with an expected value of {value:,.2f}"
+            hits = f"{summary['expected_hits']:,.1f} of the {len(results):,} rows listed"
+            say(f"Expect {hits} to be {summary['class']!r}{worth}.")
+        yield results
+
+
+@contextmanager
+def _standard_output() -> Iterator[IO[bytes]]:
+    """Held back, so that a bad row late in the file leaves no half table in a redirect."""
+    with tempfile.SpooledTemporaryFile(2**24) as held:
+        yield held
+        held.seek(0)
+        shutil.copyfileobj(held, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+def _write(out: IO[bytes], form: str, loaded: Loaded, batches: Iterable[Any]) -> None:
+    """A batch is `Results`, or a table that a cluster has made of them."""
+    stamp = {"version": loaded.version.number, "checksum": loaded.model.checksum}
+    if form == "json":
+        for piece in reply_pieces(loaded.head, batches):
+            out.write(piece)
+        out.write(b"\n")
+    elif form == "records":
+        for records in (piece for results in batches for piece in record_pieces(results)):
+            out.write(b"".join(dumps(record | stamp) + b"\n" for record in records))
+    else:
+        with WRITERS[form](out) as write:
+            for batch in batches:
+                frame = batch.to_frame() if isinstance(batch, Results) else batch
+                write(frame.with_columns(**{name: pl.lit(v) for name, v in stamp.items()}))
+
+
+@dataclass(frozen=True)
+class Destination:
+    output: Path | None
+    as_json: bool
+    rejects: Path | None
+    scheduler: str | None
+
+    def _form(self, is_nested: bool) -> str:
+        if self.output is None or str(self.output) == "-":
+            return "json" if self.as_json or is_nested else "csv"
+        form = format_of(self.output)
+        if (self.as_json or is_nested) and form not in ("json", "jsonl"):
+            raise PetError("--json, --evidence and --reasons need a .json or .jsonl file")
+        return "records" if is_nested and form == "jsonl" else form
+
+    def fill(
+        self, ref: str, source: Path, kind: str, asked: dict[str, Any], reading: ReadOptions
+    ) -> None:
+        options, files = parse_options(kind, asked), _files(source)
+        form = self._form(bool(options.evidence or options.reasons))
+        refuse_overwriting([self.output, self.rejects], files)
+        if self.scheduler and kind != "rank" and form in ("json", "records"):
+            raise PetError("a cluster gives tables: leave out --json, --evidence and --reasons")
+        if self.rejects and format_of(self.rejects) == "json":
+            raise PetError("rejects are a table: write .csv, .parquet or .jsonl")
+        loaded = load_ref(Store(), ref)
+        job, reading = FileJob(Question(loaded.model, options)), reading_for(loaded, reading)
+
+        with ExitStack() as stack:
+            to_file = self.output is not None and str(self.output) != "-"
+            out = stack.enter_context(
+                output_file(self.output) if self.output and to_file else _standard_output()
+            )
+            if self.rejects:
+                aside = stack.enter_context(output_file(self.rejects))
+                job.reject = stack.enter_context(WRITERS[format_of(self.rejects)](aside))
+            bar = stack.enter_context(progress())("Rows scored")
+            batches: Iterable[Any]
+            if self.scheduler is None:
+                batches = _with_totals_said(job.results(_parts(job, files, reading, bar)))
+            else:
+                batches = stack.enter_context(connect(self.scheduler)).answers(job, files, reading)
+                if job.question.ranking:
+                    batches = _with_totals_said(job.results(batches))
+            _write(out, form, loaded, batches)
+
+        say_warnings(job.tally.warnings)
+        if self.rejects:
+            say(f"Set {job.tally.rejected:,} of {job.tally.rows:,} rows aside in {self.rejects}.")

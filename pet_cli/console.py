@@ -1,0 +1,72 @@
+"""Results go to standard output; remarks and progress to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: object) -> str:
+    """A file's text must not be able to steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
+
+
+def say(text: object) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def tell(text: object) -> None:
+    print(printable(text), flush=True)
+
+
+def tell_json(value: Any) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    lines = [[printable(cell).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def metrics_table(metrics: Mapping[str, float]) -> str:
+    from pet.explanations.summary import metric_rows
+
+    for split in ("holdout", "test"):
+        if rows := metrics.get(f"{split}_rows"):
+            header = f"on {rows:,.0f} {split} rows", "model", "class frequencies alone"
+            return table(header, metric_rows(metrics))
+    return "No metrics: it was registered without test rows."
+
+
+def say_warnings(counts: Mapping[tuple[str, str], int]) -> None:
+    for (column, kind), count in counts.items():
+        say(f"Warning: column {column!r}: {kind} in {count:,} row{'s' * (count > 1)}")
+
+
+Advance = Callable[[int, int | None], None]  # done, of how many
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], Advance]]:
+    """Gives a function that starts a bar. Off a terminal, nothing is drawn."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    title = TextColumn("{task.description}", markup=False)
+    columns = title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    drawn = console.is_terminal
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not drawn
+    ) as bars:
+
+        def start(description: str) -> Advance:
+            task = bars.add_task(printable(description), total=None)
+            return lambda done, total: bars.update(task, completed=done, total=total)
+
+        yield start

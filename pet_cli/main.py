@@ -1,0 +1,73 @@
+"""The commands by name, and how a failure is reported."""
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from pet import PetError, __version__
+from pet_cli import comparing, demo, inspecting, promoting, scoring, serving, training
+from pet_cli.console import say
+
+app = typer.Typer(
+    help="Train probability estimation trees, promote them in MLflow, and serve them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    training.train,
+    promoting.promote,
+    promoting.rollback,
+    promoting.history,
+    inspecting.models,
+    inspecting.show,
+    inspecting.evaluate,
+    serving.serve,
+    scoring.score,
+    scoring.rank,
+    scoring.decide,
+    comparing.compare,
+    training.tests,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"petserve {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    # MLflow's own defaults wait four minutes for a closed port. The service is stricter still.
+    if context.invoked_subcommand != "serve":
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+
+
+def _fail(message: object) -> NoReturn:
+    say(f"Error: {message}")
+    sys.exit(1)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
+    try:
+        app(prog_name="pet")
+    except PetError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except MemoryError:
+        _fail("out of memory")

@@ -1,0 +1,99 @@
+"""Options that several commands share."""
+
+import csv
+import inspect
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from pet.errors import PetError
+from pet.files.options import ReadOptions
+
+Command = Callable[..., None]
+
+Ref = Annotated[str, Argument(help="NAME (its champion), NAME@ALIAS or NAME@v3.")]
+Name = Annotated[str, Argument(help="The registered model.")]
+Table = Annotated[
+    Path, Argument(help="CSV, TSV, Parquet, Arrow, JSON Lines or Excel; - for standard input.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Target = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="A column of row weights.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
+]
+Jobs = Annotated[int, Option(help="Threads to grow trees on; -1 for every core.")]
+Priors = Annotated[
+    str | None, Option(metavar="CLASS=P,...", help="The class frequencies where the model is used.")
+]
+Columns = list[str] | None
+
+
+def with_group(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Give a command the options of `build`, and pass it what that returns as `name`."""
+    added = inspect.signature(build).parameters
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            group = build(**{option: given.pop(option) for option in added})
+            command(**given, **{name: group})
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        both = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *added.values())]
+        run.__signature__ = inspect.Signature(both)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in both}
+        return run
+
+    return decorate
+
+
+def _reading(
+    separator: Annotated[str | None, Option(help="Between fields: a character, or tab.")] = None,
+    encoding: Annotated[str | None, Option(help="Of a text file, as in windows-1250.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
+    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="As in 01/02/2024.")] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Means a missing value; may be repeated.")
+    ] = None,
+    header_line: Annotated[int | None, Option(help="The line of the column names.")] = None,
+    skip_first: Annotated[int | None, Option(help="Rows to leave out under the header.")] = None,
+    skip_last: Annotated[int | None, Option(help="Rows to leave out at the end.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+) -> ReadOptions:
+    markers = tuple(missing or ())
+    return ReadOptions(
+        separator, encoding, decimal, date_order, markers, header_line, skip_first, skip_last, sheet
+    )
+
+
+with_reading = with_group("reading", _reading)
+
+
+def names(given: Columns) -> list[str]:
+    """From A,B and from a repeated option. A name with a comma in it goes in double quotes."""
+    rows = csv.reader((text.replace("\n", " ") for text in given or ()), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def read_costs(path: Path) -> Any:
+    from bs4 import UnicodeDammit
+
+    from pet.files.text import ENCODINGS, parse_json
+
+    text = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS).unicode_markup
+    try:
+        return parse_json((text or "").encode())
+    except PetError as error:
+        raise PetError(f"{path.name}: {error}") from None
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken and (path.is_file() or not path.exists()):
+            raise PetError(f"{path} is given twice; writing to it would lose data")
+        taken.add(path.resolve())
