@@ -6,16 +6,15 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-import polars as pl
-
 from pet.cluster import connect
 from pet.decisions.answers import Question
-from pet.decisions.encoded_json import dumps, record_pieces, reply_pieces
+from pet.decisions.encoded_json import line_pieces, reply_pieces
 from pet.decisions.options import parse_options
-from pet.decisions.results import Results
+from pet.decisions.results import Results, stamped
 from pet.decisions.streaming import FileJob, Part
 from pet.errors import PetError
 from pet.files.options import ReadOptions
@@ -67,7 +66,7 @@ def _with_totals_said(batches: Iterable[Results]) -> Iterator[Results]:
 @contextmanager
 def _standard_output() -> Iterator[IO[bytes]]:
     """Held back, so that a bad row late in the file leaves no half table in a redirect."""
-    with tempfile.SpooledTemporaryFile(2**24) as held:
+    with tempfile.TemporaryFile() as held:
         yield held
         held.seek(0)
         shutil.copyfileobj(held, sys.stdout.buffer)
@@ -76,19 +75,15 @@ def _standard_output() -> Iterator[IO[bytes]]:
 
 def _write(out: IO[bytes], form: str, loaded: Loaded, batches: Iterable[Any]) -> None:
     """A batch is `Results`, or a table that a cluster has made of them."""
-    stamp = {"version": loaded.version.number, "checksum": loaded.model.checksum}
     if form == "json":
-        for piece in reply_pieces(loaded.head, batches):
-            out.write(piece)
-        out.write(b"\n")
+        out.writelines(chain(reply_pieces(loaded.head, batches), [b"\n"]))
     elif form == "records":
-        for records in (piece for results in batches for piece in record_pieces(results)):
-            out.write(b"".join(dumps(record | stamp) + b"\n" for record in records))
+        out.writelines(line_pieces(loaded.stamp, batches))
     else:
         with WRITERS[form](out) as write:
             for batch in batches:
                 frame = batch.to_frame() if isinstance(batch, Results) else batch
-                write(frame.with_columns(**{name: pl.lit(v) for name, v in stamp.items()}))
+                write(stamped(frame, loaded.stamp))
 
 
 @dataclass(frozen=True)

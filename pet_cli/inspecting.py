@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -58,7 +58,7 @@ def show(
         raise PetError(f"the trees are numbered from 0 to {forest.n_trees - 1}")
     if depth is None:
         depth = 64 if forest.n_trees == 1 and forest.n_leaves <= 64 else 3
-    nodes = [
+    nodes: list[dict[str, Any]] = [
         {"depth": line.depth, "condition": rule(model, line.node) if rules else line.condition}
         | node_summary(model, line.node, shown_class(model))
         for line in outline(model, tree, depth, forest.n_nodes)

@@ -25,7 +25,7 @@ def _signature(model: pet.Model) -> ModelSignature:
 
 
 def write_folder(
-    folder: Path, model: pet.Model, about: dict[str, Any], report: str, **identity: str
+    folder: Path, model: pet.Model, about: dict[str, Any], report: str, run_id: str, model_id: str
 ) -> None:
     model.save(folder / MODEL_FOLDER)
     python, needs = platform.python_version(), f"petserve=={pet.__version__}"
@@ -45,7 +45,7 @@ def write_folder(
     for name, text in (texts | {ABOUT_FILE: json.dumps(about, indent=1)}).items():
         (folder / name).write_text(text, encoding="utf-8")
 
-    description = MLmodel(signature=_signature(model), **identity)
+    description = MLmodel(signature=_signature(model), run_id=run_id, model_id=model_id)
     description.add_flavor("pet", format_version=FORMAT_VERSION, data=MODEL_FOLDER)
     description.add_flavor(
         "python_function",

@@ -141,10 +141,10 @@ class Ledger:
             recorded, champion = self.settle()
             self._expect(move, champion)
             started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
-            who = {"user": current_user()[:100], "host": socket.gethostname(), "time": now}
+            signed = replace(move, user=current_user()[:100], host=socket.gethostname(), time=now)
             intent = self._write(
-                replace(move, **who, sequence=_last_done(recorded) + 1, pending=self.owner)
-            )  # type: ignore[arg-type]
+                replace(signed, sequence=_last_done(recorded) + 1, pending=self.owner)
+            )
             again, champion = self._read()
             alone = {each.key for each in again} == {each.key for each in (*recorded, intent)}
             if (

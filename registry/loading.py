@@ -36,6 +36,11 @@ class Loaded:
         """How a reply names the version that gave it."""
         return {"model": self.version.name, "version": self.version.number}
 
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """How each row of a table of results names it."""
+        return {"version": self.version.number, "checksum": self.model.checksum}
+
     def describe(self) -> dict[str, Any]:
         model = self.model
         return self.head | {

@@ -27,7 +27,7 @@ def _experiment(store: Store, client: MlflowClient, name: str) -> str:
     if client.get_experiment_by_name(name) is None:
         root = store.artifact_root
         with suppress(MlflowException):  # a rival job may be first; the look-up below tells
-            client.create_experiment(name, root and (root / name).as_uri())
+            client.create_experiment(name, (root / name).as_uri() if root else None)
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         return client.create_experiment(name)  # fails again, this time aloud
@@ -127,7 +127,7 @@ def publish(
                 name, logged.artifact_location, run_id, tags, model_id=logged.model_id
             )
             client.set_terminated(run_id)
-            set_alias(client, name, CHALLENGER, made.version)
+            set_alias(client, name, CHALLENGER, int(made.version))
         except BaseException as error:
             with suppress(MlflowException):
                 _withdraw(client, name, run_id, challenger)

@@ -47,5 +47,10 @@ class Ref:
     def of_version(cls, name: str, version: int) -> "Ref":
         return cls(name, None, version)
 
+    @property
+    def precedence(self) -> int:
+        """Champions come first, then other aliases, then version numbers."""
+        return 0 if self.alias == CHAMPION else 1 if self.alias else 2
+
     def __str__(self) -> str:
         return f"{self.name}@{self.alias or f'v{self.version}'}"

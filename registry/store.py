@@ -46,6 +46,10 @@ def _holds_a_store(uri: str) -> bool:
     engine = sqlalchemy.create_engine(uri)
     try:
         return sqlalchemy.inspect(engine).has_table("registered_models")
+    except sqlalchemy.exc.DatabaseError as error:
+        if "not a database" not in str(error):
+            raise
+        return False
     finally:
         engine.dispose()
 
@@ -72,6 +76,10 @@ class Store:
         return list(dict.fromkeys([self.tracking_uri, self.registry_uri]))
 
     @property
+    def public_uri(self) -> str:
+        return redacted(self.registry_uri)
+
+    @property
     def artifact_root(self) -> Path | None:
         """A server picks its own place. A bare database would pick the working directory."""
         if not self.tracking_uri.startswith(_DATABASES):
@@ -84,13 +92,20 @@ class Store:
         database = sqlite_path(self.registry_uri)
         return (self.home if database is None else database.parent) / "locks"
 
-    def check_exists(self) -> None:
+    @property
+    def is_embedded(self) -> bool:
+        return self.embedded_uri in self.uris
+
+    def check_exists(self, thoroughly: bool = False) -> None:
+        """`thoroughly` also looks inside a SQLite file. Neither way uses the network."""
         for uri in self.uris:
             path = sqlite_path(uri)
             if path is not None and not path.is_file():
                 if not self.create and (uri != self.embedded_uri or "_client" in vars(self)):
                     raise UnavailableError(f"there is no MLflow store at {path}")
                 _create_database(path)
+            if path is not None and thoroughly and not _holds_a_store(uri):
+                raise UnavailableError(f"the file {path} holds no MLflow store")
 
     @cached_property
     def _client(self) -> MlflowClient:

@@ -117,7 +117,7 @@ class Question:
         amounts: dict[str, np.ndarray],
         groups: np.ndarray | None,
     ) -> None:
-        place, top = self.ranked_class, self.ranking and self.ranking.top
+        place, top = self.ranked_class, self.ranking.top if self.ranking else None
         key = results.probabilities[:, place]
         for values in amounts.values():
             key = key * values

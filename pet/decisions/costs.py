@@ -35,8 +35,10 @@ class CostTable:
         """(rows, classes)"""
         costs = np.empty((n_rows, len(self.classes)))
         for place, entry in enumerate(self.entries[action]):
-            by_row = isinstance(entry, RowCost)
-            costs[:, place] = amounts[entry.column] * entry.times + entry.plus if by_row else entry  # type: ignore[union-attr]
+            if isinstance(entry, RowCost):
+                costs[:, place] = amounts[entry.column] * entry.times + entry.plus
+            else:
+                costs[:, place] = entry
         return costs
 
     def expected(self, probabilities: np.ndarray, amounts: Amounts) -> np.ndarray:

@@ -19,7 +19,7 @@ def dumps(value: Any) -> bytes:
         return pydantic_core.to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
 
 
-def record_pieces(results: Results) -> Iterator[list[dict[str, Any]]]:
+def _record_pieces(results: Results) -> Iterator[list[dict[str, Any]]]:
     size = 1 if results.leaves else RECORDS_A_PIECE
     return (results.records(start, start + size) for start in range(0, len(results), size))
 
@@ -34,5 +34,10 @@ def reply_pieces(head: dict[str, Any], batches: Iterable[Results]) -> Iterator[b
     batches = iter(batches)
     first = next(batches)
     yield dumps(head | first.summary())[:-1] + b',"results":['
-    yield from list_pieces(chain.from_iterable(map(record_pieces, chain([first], batches))))
+    yield from list_pieces(chain.from_iterable(map(_record_pieces, chain([first], batches))))
     yield b"]}"
+
+
+def line_pieces(stamp: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
+    for records in chain.from_iterable(map(_record_pieces, batches)):
+        yield b"".join(dumps(record | stamp) + b"\n" for record in records)

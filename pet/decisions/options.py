@@ -130,7 +130,8 @@ def parse_options(question: str, given: Mapping[str, Any]) -> ScoreOptions:
 
 def parse_priors(text: str) -> dict[str, float]:
     """CLASS=P,CLASS=P. A class's name may itself hold commas and equals signs, as '<=50K' does."""
-    entry, priors, at = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)"), {}, 0
+    entry, at = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)"), 0
+    priors: dict[str, float] = {}
     while at < len(text) or not priors:
         found = entry.match(text, at)
         if not found or found[1] in priors:

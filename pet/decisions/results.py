@@ -163,3 +163,8 @@ class Results:
             places = sorted(self.warnings)
             warnings.scatter(places, ["; ".join(self.warnings[place]) for place in places])
         return pl.DataFrame([*columns, warnings])
+
+
+def stamped(frame: pl.DataFrame, stamp: dict[str, Any]) -> pl.DataFrame:
+    """A table of results with the version and checksum that gave it."""
+    return frame.with_columns(**{name: pl.lit(value) for name, value in stamp.items()})

@@ -99,11 +99,13 @@ def contest(first: Any, second: Any, metric: str = "auc") -> Contest:
 def contests(results: Mapping[str, Mapping[str, Mapping[str, float]]]) -> list[dict[str, Any]]:
     """Every pair of methods on every metric. `results` goes by table, then method."""
     methods = list(next(iter(results.values())))
+
+    def column(method: str, metric: str) -> list[float]:
+        return [found[method][metric] for found in results.values()]
+
     return [
         {"method": later, "against": earlier, "metric": metric}
-        | vars(
-            contest(*([r[m][metric] for r in results.values()] for m in (later, earlier)), metric)
-        )  # type: ignore[call-arg]
+        | vars(contest(column(later, metric), column(earlier, metric), metric))
         for metric in METRICS
         for place, later in enumerate(methods)
         for earlier in methods[:place]

@@ -12,7 +12,7 @@ from pet.tables.schema import Schema
 
 
 def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
-    rows = []
+    rows: list[tuple[str, str, str]] = []
     for feature in schema.features:
         notes = [f"{len(feature.categories):,}: {listed(feature.categories, 4)}"] * bool(
             feature.categories

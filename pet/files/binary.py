@@ -12,6 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
+from pet.files.bombs import refuse_bomb, within
 from pet.files.grid import SAMPLE_LINES, Choose, Line, find_header
 from pet.files.options import ReadOptions
 from pet.tables.frames import refuse_duplicates
@@ -44,8 +45,12 @@ def _batches(parts: Iterable[Any], schema: Any, kept: list[str]) -> Iterator[Bat
         yield Batch(_frame(pa.RecordBatch.from_pylist([], schema).select(kept)))
 
 
-def columnar_batches(file: IO[bytes], is_parquet: bool, choose: Choose) -> Iterator[Batch]:
+def columnar_batches(
+    file: IO[bytes], is_parquet: bool, choose: Choose, most_bytes: int | None
+) -> Iterator[Batch]:
     try:
+        if most_bytes is not None:
+            refuse_bomb(file, is_parquet, most_bytes)
         if is_parquet:
             schema = pq.read_schema(file)
         else:
@@ -64,7 +69,8 @@ def columnar_batches(file: IO[bytes], is_parquet: bool, choose: Choose) -> Itera
                 file, read_dictionary=texts, buffer_size=2**20, pre_buffer=False
             )
             parts = reader.iter_batches(BATCH_ROWS, columns=kept, use_threads=False)
-        yield from _batches(parts, schema, kept)
+        batches = _batches(parts, schema, kept)
+        yield from batches if most_bytes is None else within(batches, most_bytes)
     except _DAMAGE as error:
         kind = "Parquet" if is_parquet else "Arrow"
         raise PetError(f"the {kind} data is damaged or cut short: {str(error)[:200]}") from None

@@ -125,7 +125,7 @@ def one_spelling(column: pl.Series, labels: np.ndarray | None = None) -> pl.Seri
         return column
     counted = column.drop_nulls().alias("text").value_counts(name="n")
     usual: dict[str, str] = {}
-    changes = {}
+    changes: dict[str, str] = {}
     for text in counted.sort("n", "text", descending=True)["text"]:
         if (first := usual.setdefault(fold(text), text)) != text:
             rows = ((column == each).fill_null(False).to_numpy() for each in (first, text))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,12 @@ from pet.tables.frames import refuse_duplicates
 from pet.tables.schema import Feature, Kind, Spellings, find_column
 from pet.tables.training import TrainingSet, checked_codes, distinct_texts, kind_of, training_set
 from pet.tables.values import fold
+
+_ROLE_KINDS: dict[str, Kind] = {
+    "target": "categorical",
+    "weight": "numeric",
+    "group": "categorical",
+}
 
 
 @dataclass(frozen=True)
@@ -57,10 +64,14 @@ class Labelled:
     def for_training(
         self, rows: np.ndarray | None = None, classes: tuple[str, ...] | None = None
     ) -> TrainingSet:
-        parts = [self.features, self.labels, self.extras.get("weight"), self.extras.get("group")]
+        def chosen(part: Any) -> Any:
+            return part if part is None or rows is None else part[rows]
+
+        weights, groups = (chosen(self.extras.get(role)) for role in ("weight", "group"))
         with self.locating():
-            chosen = (part if part is None or rows is None else part[rows] for part in parts)
-            return training_set(*chosen, classes=classes)  # type: ignore[arg-type]
+            return training_set(
+                chosen(self.features), chosen(self.labels), weights, groups, classes=classes
+            )
 
 
 def _without_unlabelled(
@@ -128,11 +139,8 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     batch = joined(list(table.batches([roles.target, *roles.kinds], choose)))
     played, given, free = resolved[0]
     batch.raise_first_fault()
-    target, fixed = (
-        played["target"],
-        {"target": "categorical", "weight": "numeric", "group": "categorical"},
-    )
-    kinds: dict[str, Kind] = given | {played[r]: fixed[r] for r in fixed if r in played}  # type: ignore[misc]
+    target = played["target"]
+    kinds = given | {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
     kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
     try:
         for column in batch.frame:

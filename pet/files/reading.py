@@ -41,12 +41,18 @@ def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 
 class TableFile:
-    """`format` and `separator` are known once the first batch is read."""
+    """`format` and `separator` are known once the first batch is read. `most_bytes` bounds what
+    Parquet or Arrow from a stranger may unpack to."""
 
     def __init__(
-        self, source: Path | IO[bytes], options: ReadOptions, format: Format | None = None
+        self,
+        source: Path | IO[bytes],
+        options: ReadOptions,
+        format: Format | None = None,
+        most_bytes: int | None = None,
     ) -> None:
         self.source, self.options, self.format = source, options, format
+        self.most_bytes = most_bytes
         self.separator: str | None = None
 
     @property
@@ -74,7 +80,9 @@ class TableFile:
             with ExitStack() as stack:
                 file, options = self._open(stack), self.options
                 if self.format in ("parquet", "arrow"):
-                    yield from columnar_batches(file, self.format == "parquet", choose)
+                    yield from columnar_batches(
+                        file, self.format == "parquet", choose, self.most_bytes
+                    )
                 elif self.format == "excel":
                     rows = excel_lines(file, expected, options)
                     yield from grid_batches(rows, expected, choose, options)

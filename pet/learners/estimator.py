@@ -121,9 +121,10 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.settings_, self.n_features_in_ = settings, frame.width
         self.fingerprints_ = Fingerprints.of(data.matrix)  # for promotion, once registered
         self.target_name_ = str(getattr(y, "name", None) or "") or None
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if frame.columns != positional_names(frame.width):
-            self.feature_names_in_ = np.array(frame.columns, dtype=object)
+            self.feature_names_in_: np.ndarray = np.array(frame.columns, dtype=object)
         self._name_classes(labels)
         return self
 

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import jinja2
-import numpy as np
 
 from pet.evaluation.assessment import Assessment
 from pet.explanations import importance

@@ -47,6 +47,10 @@ class Encoded:
     warnings: list[Finding]
     faults: list[Finding]
 
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.matrix).any())
+
     def raise_first_fault(self) -> None:
         if self.faults:
             raise next(min(self.faults, key=lambda finding: finding.rows[0]).errors())

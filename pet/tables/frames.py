@@ -54,7 +54,7 @@ def to_series(name: str, column: Any) -> pl.Series:
         return column.alias(name)
     if is_pandas(column):
         if getattr(column.dtype, "categories", column).dtype != object:
-            return pl.from_pandas(column).alias(name)
+            return pl.Series(pl.from_pandas(column)).alias(name)
         column = column.astype(object).where(column.notna(), None)
     if isinstance(column, np.ndarray) and column.dtype.kind in "biufU":
         return pl.Series(name, column.astype(np.float32) if column.dtype == np.float16 else column)

@@ -162,6 +162,6 @@ def training_set(
     if row_weights is not None and not row_weights.all():
         # A row of weight 0 is not there at all: it gives the schema no category either.
         kept = row_weights > 0
-        parts = (extra[role].filter(kept) if role in extra else None for role in given)
-        return training_set(frame.filter(kept), *parts, categorical=categorical, classes=classes)
+        labels, weights, groups = (extra[r].filter(kept) if r in extra else None for r in given)
+        return training_set(frame.filter(kept), labels, weights, groups, categorical, classes)
     return data

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet.errors import LimitError, WorkLimitError
+from pet.errors import WorkLimitError
 from pet.trees.router import Router
 from pet.trees.walking import average_values, find_ends
 

@@ -1,0 +1,85 @@
+"""Parsing a JSON body within limits. The parser holds the GIL, so a long list of rows is parsed
+in slices, between which other requests get their turn."""
+
+import re
+from itertools import islice
+from typing import Any
+
+from pet.errors import LimitError, PetError
+from pet.files.text import parse_json
+from service.limits import check_rows
+from service.settings import Settings
+
+SLICE = 2**18
+_LIST = re.compile(rb'"(rows|dataframe_records|instances|inputs|data)"\s*:\s*\[(?=\s*([{[]))')
+_BOUNDARY = {b"{": re.compile(rb"\}\s*,(?=\s*\{)"), b"[": re.compile(rb"\]\s*,(?=\s*\[)")}
+
+
+def _count(body: bytes, *marks: bytes) -> int:
+    starts = range(0, len(body), 8 * SLICE)
+    return sum(body.count(mark, at, at + 8 * SLICE) for at in starts for mark in marks)
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return parse_json(text)
+    except PetError:
+        return None
+
+
+def _in_slices(body: bytes, settings: Settings) -> Any:
+    """None if the body has no such list. A cut that fell inside a text or a row leaves a slice
+    that is not JSON, so a slice that parses holds whole rows."""
+    if not (found := _LIST.search(body, 0, SLICE)):
+        return None
+    key, at = found[1].decode(), found.end()
+    head, is_split = body[:at], key == "data"
+
+    def the_list(document: Any) -> Any:
+        holder = document.get("dataframe_split") if is_split else document
+        return holder.get(key) if isinstance(holder, dict) else None
+
+    probe = _parsed(head + (b'"probe"]}}' if is_split else b'"probe"]}'))
+    if not isinstance(probe, dict) or the_list(probe) != ["probe"]:
+        return None
+    rows: list[Any] = []
+    while True:
+        for cut in islice(_BOUNDARY[found[2]].finditer(body, at + SLICE), 20):
+            if part := _parsed(b"[" + body[at : cut.end() - 1] + b"]"):
+                rows += part
+                at = cut.end()
+                check_rows(settings, len(rows))
+                break
+        else:
+            break
+    if (document := _parsed(head + body[at:])) is not None:
+        the_list(document)[:0] = rows
+    return document
+
+
+def _check_depth(document: Any, most: int) -> None:
+    level = [document]
+    for _ in range(most):
+        cells = (c for each in level for c in (each.values() if type(each) is dict else each))
+        if not (level := [cell for cell in cells if type(cell) in (dict, list)]):
+            return
+    raise PetError(f"the JSON is nested over {most} levels deep")
+
+
+def parse_object(body: bytes, settings: Settings) -> dict[str, Any]:
+    body = body.removeprefix(b"\xef\xbb\xbf")
+    is_long = len(body) > 4 * SLICE
+    containers = _count(body, b"{", b"[") if is_long else body.count(b"{") + body.count(b"[")
+    if is_long and containers > 2 * settings.max_rows + SLICE:
+        check_rows(settings, containers)
+    if len(body) > 2 * settings.max_cells and _count(body, b",") > settings.max_cells:
+        raise LimitError(f"the body has over {settings.max_cells:,} values; send fewer rows")
+    document = (is_long and _in_slices(body, settings)) or parse_json(body)
+    if not isinstance(document, dict):
+        raise PetError('the body must be a JSON object, as in {"rows": [{"column": 1}]}')
+    if containers > settings.max_depth:
+        rows = document.get("rows")
+        side_by_side = list(map(type, rows)).count(dict) if isinstance(rows, list) else 0
+        if containers - side_by_side >= settings.max_depth:
+            _check_depth(document, settings.max_depth)
+    return document

@@ -1,0 +1,59 @@
+"""Failures as RFC 9457 problem details."""
+
+from http import HTTPStatus
+from typing import Any
+
+from starlette.responses import Response
+
+from pet.decisions.encoded_json import dumps
+from pet.errors import LimitError, ModelFileError, PetError, RowError
+from registry.errors import NotFoundError, UnavailableError
+
+MEDIA_TYPE = "application/problem+json"
+_STATUSES = (
+    (NotFoundError, 404),
+    (LimitError, 413),
+    (UnavailableError, 503),
+    (ModelFileError, 503),
+)
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_MLFLOW_CODES = {
+    401: "UNAUTHENTICATED",
+    404: "RESOURCE_DOES_NOT_EXIST",
+    500: "INTERNAL_ERROR",
+    503: "TEMPORARILY_UNAVAILABLE",
+}
+
+
+class HttpError(PetError):
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+def overloaded() -> HttpError:
+    return HttpError(503, "the service is overloaded; try again shortly")
+
+
+def status_of(error: PetError) -> int:
+    if isinstance(error, HttpError):
+        return error.status
+    return next((status for kind, status in _STATUSES if isinstance(error, kind)), 422)
+
+
+def problem_response(error: PetError, path: str) -> Response:
+    status, detail = status_of(error), str(error)
+    body: dict[str, Any] = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+    }
+    if isinstance(error, RowError):
+        body |= {"row": error.row} | ({"column": error.column} if error.column else {})
+    # The other protocols' clients look for the message under names of their own.
+    if path.startswith("/v2"):
+        body["error"] = detail
+    elif path.endswith("/invocations"):
+        body |= {"error_code": _MLFLOW_CODES.get(status, "BAD_REQUEST"), "message": detail}
+    return Response(dumps(body), status, _HEADERS.get(status), MEDIA_TYPE)

@@ -1,0 +1,136 @@
+"""The one scoring path. Each protocol is an adapter that turns a `Call` into a `Response`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from pet.decisions.answers import Question
+from pet.decisions.options import parse_options
+from pet.decisions.results import Results
+from pet.decisions.streaming import FileJob, Part
+from pet.errors import PetError, WorkLimitError, quoted
+from pet.tables.encoding import Encoded
+from registry.refs import Ref
+from service.bodies import Bodies
+from service.json_bodies import parse_object
+from service.lanes import Lane
+from service.limits import budget_for, check_size
+from service.live import LiveModels
+from service.served import Served
+from service.settings import Settings
+from service.table_bodies import JSON, body_type, open_table, query_options
+
+QUICK_BYTES = 2**14  # a hop to a thread costs more than answering such a body
+LARGE_BYTES = 2**20
+UNPACKED = 4  # a Parquet or Arrow body may unpack to this many times the largest body
+_JSON_HEADER = JSON.encode()
+
+
+@dataclass(slots=True)
+class Call:
+    """One request to one version."""
+
+    settings: Settings
+    served: Served
+    count: Callable[[Served, Encoded], None]
+    headers: dict[bytes, bytes]
+    query: bytes
+    body: bytes
+    media_type: str
+    charset: str | None
+    quick: bool = False  # on the event loop, where a WorkLimitError means "use a thread"
+    rows: int = 0
+
+    def json(self, size: int | None = None) -> dict[str, Any]:
+        return parse_object(self.body[:size], self.settings)
+
+    def question(self, kind: str, given: dict[str, Any]) -> Question:
+        if self.query:
+            in_query = query_options(self.query, self.media_type != JSON)[0]
+            if twice := given.keys() & in_query.keys():
+                raise PetError(f"the option {quoted(min(twice))} is given twice")
+            given = given | in_query
+        if kind == "score" and not given:
+            return self.served.plain
+        return Question(self.served.model, parse_options(kind, given))
+
+    def probabilities_only(self, given: dict[str, Any]) -> Question:
+        question = self.question("score", given)
+        if question.options.evidence or question.options.reasons or question.options.id:
+            raise PetError("this route takes the options 'priors' and 'strict' only; use /score")
+        return question
+
+    def answer(self, question: Question, rows: Any, n_rows: int) -> Results:
+        check_size(self.settings, question, n_rows, self.quick)
+        read = question.read(rows)
+        results = question.answer_read(read, budget_for(self.settings, question, self.quick))
+        self._counted(read.encoded)
+        return results
+
+    def _counted(self, encoded: Encoded) -> None:
+        self.rows += encoded.matrix.shape[1]
+        self.count(self.served, encoded)
+
+    def answer_table(self, question: Question) -> Iterator[Results]:
+        reading = query_options(self.query, is_table=True)[1]
+        reading.setdefault("encoding", self.charset)
+        reading["missing"] = [*self.served.missing, *reading.get("missing", ())]
+        most_bytes = UNPACKED * self.settings.max_body_bytes
+        table = open_table(self.body, self.media_type, reading, most_bytes)
+        job = FileJob(question, budget=budget_for(self.settings, question, quick=False))
+
+        def parts() -> Iterator[Part]:
+            for part in job.parts(table):
+                check_size(self.settings, question, job.tally.rows, False)
+                yield part
+                if part.read:
+                    self._counted(part.read.encoded)
+
+        return job.results(parts())
+
+
+Adapter = Callable[[Call], Response]
+
+
+class Scorer:
+    def __init__(self, live: LiveModels) -> None:
+        self.live, self.settings = live, live.settings
+        self.bodies = Bodies(self.settings)
+        self.usual = Lane(2, self.settings.max_queue)
+        self.large = Lane(1, self.settings.max_large_queue)
+
+    async def handle(
+        self, request: Request, ref: Ref, adapter: Adapter, typed: bool = True
+    ) -> Response:
+        """Unless `typed`, the Content-Type is not looked at."""
+        scope = request.scope
+        headers = scope["pet.headers"]
+        given = headers.get(b"content-type", b"")
+        media = body_type(given) if typed and given != _JSON_HEADER else (JSON, None)
+        if int(headers.get(b"content-length", 0)) > LARGE_BYTES:
+            self.large.refuse_if_full()
+        served = (await self.live.get(ref)).served
+        scope["pet.log"].update(served.head)
+        body = await self.bodies.read(headers, request.receive)
+        try:
+            count, query = self.live.metrics.count_rows, scope["query_string"]
+            call = Call(self.settings, served, count, headers, query, body, *media)
+            response = await self._run(adapter, call)
+        finally:
+            self.bodies.release(body)
+        scope["pet.log"]["rows"] = call.rows
+        response.raw_headers += served.headers
+        return response
+
+    async def _run(self, adapter: Adapter, call: Call) -> Response:
+        if len(call.body) <= QUICK_BYTES and call.media_type == JSON:
+            call.quick = True
+            try:
+                return adapter(call)
+            except WorkLimitError:
+                call.quick = False
+        lane = self.large if len(call.body) > LARGE_BYTES else self.usual
+        return await lane.run(lambda: adapter(call))

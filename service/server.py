@@ -1,0 +1,119 @@
+"""Starting the service: checks that must pass before it listens, then uvicorn."""
+
+import gc
+import os
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import uvicorn
+
+from pet.errors import PetError
+from registry.errors import UnavailableError
+from registry.refs import Ref
+from registry.store import Store
+from service.disk import DiskCache
+from service.logs import capture_libraries, log
+from service.settings import Settings, is_loopback, read_settings
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+GRACE_SECONDS = 60
+
+
+def free_port(host: str, port: int) -> int:
+    """`port` if it can be had; for 0, one that can."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.create_server((host, port), family=family) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise PetError(f"cannot listen on {host}:{port}: {cause}") from None
+
+
+def _check_store(settings: Settings) -> None:
+    """A store that is not there is a mistyped path, unless models once came from it."""
+    store = Store()
+    disk = DiskCache(store, settings)
+    if os.environ.get("PET_HOME") and store.is_embedded and not store.home.is_dir():
+        raise PetError(f"PET_HOME is {store.home}, and there is no such folder")
+    try:
+        store.check_exists(thoroughly=True)
+    except UnavailableError:
+        if not disk.notes():
+            raise
+    disk.create()
+
+
+def worker_app() -> "FastAPI":
+    # Late, since the metrics library looks for its shared folder when it is imported.
+    from service.app import create_app
+
+    capture_libraries()
+    sys.setswitchinterval(0.0005)  # or each step of a small request waits 5 ms for a large one
+    app = create_app()
+    gc.freeze()  # a full collection over the imported libraries would pause for 0.1 s
+    return app
+
+
+def run(
+    host: str,
+    port: int,
+    workers: int = 1,
+    no_auth: bool = False,
+    when_listening: Callable[[], None] | None = None,
+) -> None:
+    if no_auth:
+        os.environ["PET_NO_AUTH"] = "true"  # workers read their settings from the environment
+    settings = read_settings()
+    if not (settings.api_keys or settings.no_auth or is_loopback(host)):
+        raise PetError(
+            f"on {host}, other machines can reach the service: set PET_API_KEYS, or give --no-auth"
+        )
+    if settings.default_model:
+        Ref.parse(settings.default_model)
+    # MLflow's defaults would take 20 minutes to give up on a server that hangs.
+    os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
+    os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(settings.registry_seconds)
+    port = free_port(host, port)
+    _check_store(settings)
+
+    capture_libraries()
+    log("starting", url=f"http://{f'[{host}]' if ':' in host else host}:{port}", workers=workers)
+    with tempfile.TemporaryDirectory(prefix="pet-metrics-") as shared:
+        if workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+        if when_listening:
+            threading.Thread(
+                target=_await_port, args=(host, port, when_listening), daemon=True
+            ).start()
+        uvicorn.run(
+            "service.server:worker_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=75,  # above load balancers' usual 60, so that they close first
+            timeout_graceful_shutdown=GRACE_SECONDS,
+            timeout_worker_healthcheck=60,
+        )
+
+
+def _await_port(host: str, port: int, then: Callable[[], None]) -> None:
+    while True:
+        with suppress(OSError), socket.create_connection((host, port)):
+            break
+        time.sleep(0.05)
+    then()

@@ -1,0 +1,62 @@
+"""The service's settings. Each is read from the environment as PET_<NAME>; docs/service.md lists
+them."""
+
+import ipaddress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from pet.errors import PetError
+
+
+def _split(given: object) -> object:
+    return [*filter(None, map(str.strip, given.split(",")))] if isinstance(given, str) else given
+
+
+Texts = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PET_", env_ignore_empty=True, frozen=True)
+
+    api_keys: Texts = Field(default=[], repr=False)
+    no_auth: bool = False
+    allowed_hosts: Texts = []
+    default_model: str | None = None
+    access_log: bool = True
+
+    max_body_bytes: PositiveInt = 128 * 2**20
+    max_rows: PositiveInt = 1_000_000
+    max_cells: PositiveInt = 20_000_000
+    max_depth: int = Field(default=16, ge=5, le=100)
+    max_reply_values: PositiveInt = 10_000_000
+    max_leaves: PositiveInt = 1_000_000
+    max_nodes: PositiveInt = 50_000_000
+    max_nodes_per_row_and_tree: PositiveInt = 300
+    max_queue: PositiveInt = 64
+    max_large_queue: PositiveInt = 4
+    body_seconds: PositiveFloat = 60
+
+    poll_seconds: PositiveFloat = 1
+    registry_seconds: PositiveInt = 5
+    cache_dir: Path | None = None
+    cache_models: PositiveInt = 64
+    cache_bytes: PositiveInt = 4 * 2**30
+    disk_bytes: PositiveInt = 8 * 2**30
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        raise PetError(f"PET_{str(error['loc'][0]).upper()}: {error['msg']}") from None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,141 @@
+"""Following the registry, on threads of its own."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from typing import Any
+
+from registry.errors import NotFoundError, UnavailableError
+from registry.loading import is_pet
+from registry.refs import CHAMPION, Ref
+from registry.versions import Version, list_models, resolve
+from service.live import ANSWER_SECONDS, LiveModels
+from service.logs import log, trace
+from service.served import Binding
+
+IDLE_SECONDS = 60  # a name unused for this long is polled at half the rate
+LIST_SECONDS = 3.0
+FIRST_CONTACT_SECONDS = 5.0
+
+
+class Watcher:
+    def __init__(self, live: LiveModels) -> None:
+        self.live, self.store, self.period = live, live.store, live.settings.poll_seconds
+        self.catalogue: list[dict[str, Any]] | None = None
+        self.listed = -LIST_SECONDS
+        self._is_pet: dict[str, bool] = {}
+        self._preloaded: set[tuple[Ref, int]] = set()
+        self._asking_since: float | None = None
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        for step, period in ((self._poll, self.period), (self._supervise, 0.25)):
+            threading.Thread(target=self._repeat, args=(step, period), daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _repeat(self, step: Callable[[], None], period: float) -> None:
+        while not self._stopped.is_set():
+            try:
+                step()
+            except Exception as error:
+                log("watcher_crashed", "error", trace=trace(error))
+            self._stopped.wait(period)
+
+    def _set_down(self, cause: str | None) -> None:
+        if self.live.registry_is_down != bool(cause):
+            self.live.registry_is_down = bool(cause)
+            log("registry_down", "error", error=cause) if cause else log("registry_back")
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        self._asking_since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._asking_since = None
+
+    def _supervise(self) -> None:
+        """A database driver can wait for ever, so silence is noticed from another thread."""
+        live, since = self.live, self._asking_since
+        patience = ANSWER_SECONDS if live.started else FIRST_CONTACT_SECONDS
+        if since is not None and time.monotonic() - since > patience:
+            self._set_down("the registry does not answer")
+        if live.registry_is_down and not live.started:
+            self._load_all([note.ref for note in live.disk.notes()], from_disk=True)
+            live.started = True
+        live.metrics.share_state(list(live.bindings.values()), not live.registry_is_down)
+
+    def _poll(self) -> None:
+        try:
+            for binding in list(self.live.bindings.values()):
+                self._check(binding)
+            if time.monotonic() - self.listed > LIST_SECONDS * (10 if self.live.bindings else 0.3):
+                self._list()
+        except UnavailableError as error:
+            self._set_down(str(error))
+            self.listed = -LIST_SECONDS * 10
+
+    def _check(self, binding: Binding) -> None:
+        ref, now = binding.ref, time.monotonic()
+        if now - binding.used > IDLE_SECONDS and now - binding.polled < 2 * self.period:
+            return
+        binding.polled = now
+        try:
+            with self._asking():
+                version = resolve(self.store, ref)
+        except NotFoundError:
+            self._set_down(None)
+            self.live.drop(ref)
+            return
+        self._set_down(None)
+        binding.confirmed = time.time()
+        self.live.disk.confirm(ref)
+        if version.identity == binding.served.identity:
+            binding.failure = None
+        else:
+            self.live.refresh(ref)
+
+    def _is_ours(self, version: Version) -> bool:
+        if version.identity not in self._is_pet:
+            self._is_pet[version.identity] = is_pet(self.store, version)
+        return self._is_pet[version.identity]
+
+    def read_catalogue(self) -> list[dict[str, Any]]:
+        self.catalogue = list_models(self.store, self._is_ours)
+        return self.catalogue
+
+    def _list(self) -> None:
+        """Each model's champion, or else its newest version, is loaded before it is asked for."""
+        with self._asking():
+            models = self.read_catalogue()
+        self._set_down(None)
+        self.listed = time.monotonic()
+        known = {model["name"]: model for model in models}
+        for note in self.live.disk.notes():
+            model = known.get(note.ref.name)
+            is_gone = model is None or note.ref.alias not in (None, *model["aliases"])
+            is_gone = is_gone or note.ref.version not in (None, *known[note.ref.name]["versions"])
+            if is_gone and note.ref not in self.live.bindings:
+                self.live.disk.forget(note.ref)
+        wanted = set()
+        for name, model in known.items():
+            if number := model["aliases"].get(CHAMPION):
+                wanted.add((Ref(name), number))
+            elif not self.live.bindings:
+                wanted.add((Ref.of_version(name, model["versions"][-1]), 0))
+        fresh = wanted - self._preloaded if self.live.bindings else wanted
+        self._load_all(sorted((ref for ref, _ in fresh), key=str))
+        self._preloaded, self.live.started = wanted, True
+
+    def _load_all(self, refs: list[Ref], from_disk: bool = False) -> None:
+        """At the start this waits for them; later, polling must go on meanwhile."""
+        live = self.live
+        room = live.settings.cache_models - len(live.bindings)
+        new = [ref for ref in refs if ref not in live.bindings]
+        for ref in sorted(new, key=lambda ref: ref.precedence)[:room]:
+            if (load := live.refresh(ref, from_disk)) and not live.started:
+                wait([load.done], timeout=120)
