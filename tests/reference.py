@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from scipy.stats import norm
@@ -65,7 +66,7 @@ class C45:
 
         least = max(self.min_cases, min(25, 0.1 * known.sum() / len(self.data.classes)))
         cuts = []
-        for low, high in zip(distinct, distinct[1:], strict=False):
+        for low, high in pairwise(distinct):
             parts = [known * (values <= low), known * (values > low)]
             if min(part.sum() for part in parts) >= least - SMALL:
                 cuts.append((gain(parts), parts, low + (high - low) / 2 * (1 + SMALL)))

@@ -156,9 +156,18 @@ def test_evaluate_measures_and_warns_of_training_rows(run, fitted):
 def test_compare_and_tests(run):
     for seed in range(3):
         loans(300, seed).write_csv(f"{seed}.csv")
-    arguments = (
-        ["compare", "0.csv", "1.csv", "2.csv", "--target", "outcome", "--methods", "c4.5,c4.4-b", "--trees", "10"]
-    )
+    arguments = [
+        "compare",
+        "0.csv",
+        "1.csv",
+        "2.csv",
+        "--target",
+        "outcome",
+        "--methods",
+        "c4.5,c4.4-b",
+        "--trees",
+        "10",
+    ]
     by_auc = run(*arguments, "--json").json["contests"][0]
     assert [by_auc[key] for key in ("method", "wins", "wilcoxon_p")] == ["c4.4-b", 3, 0.125]
     assert "3-0-0" in run(*arguments).out

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 import openpyxl
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import pet
@@ -26,6 +27,14 @@ HEADER, *LINES = CLEAN.splitlines()
 
 def written(method, table=TABLE):
     getattr(table, method)(out := io.BytesIO())
+    return out.getvalue()
+
+
+def delta_parquet():
+    encodings = {"region": "DELTA_BYTE_ARRAY", "branch": "DELTA_LENGTH_BYTE_ARRAY"}
+    pq.write_table(
+        TABLE.to_arrow(), out := io.BytesIO(), use_dictionary=False, column_encoding=encodings
+    )
     return out.getvalue()
 
 
@@ -70,6 +79,7 @@ SAME = {
     "gzip": gzip.compress(CLEAN.encode()),
     "Parquet": written("write_parquet"),
     "gzipped Parquet": gzip.compress(written("write_parquet")),
+    "Parquet in the delta encodings": delta_parquet(),
     "Arrow file": written("write_ipc"),
     "Arrow stream": written("write_ipc_stream"),
     "JSON Lines": written("write_ndjson"),

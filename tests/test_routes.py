@@ -199,6 +199,11 @@ def packed_bombs():
     long = pa.DictionaryArray.from_arrays(np.zeros(40_000, np.int32), ["x" * 2**20])
     pq.write_table(rows.set_column(2, "region", long), texts := io.BytesIO())
     yield "application/vnd.apache.parquet", texts.getvalue()
+    with pa.ipc.new_stream(
+        texts := io.BytesIO(), (table := rows.set_column(2, "region", long)).schema
+    ) as out:
+        out.write_table(table)
+    yield "application/vnd.apache.arrow.stream", texts.getvalue()
     options = pa.ipc.IpcWriteOptions(compression="zstd")
     zeros = pa.table({"age": np.zeros(2**20)})
     with pa.ipc.new_stream(many := io.BytesIO(), zeros.schema, options=options) as writer:

@@ -48,7 +48,7 @@ def test_a_bad_number_names_its_row_and_column(fitted, road, value):
 
 @roads
 def test_an_absent_feature_is_named(fitted, road):
-    with pytest.raises(pet.PetError, match="'age'.*absent"):
+    with pytest.raises(pet.PetError, match=r"'age'.*absent"):
         fitted.predict_proba(road([{k: v for k, v in ROW.items() if k != "age"}]))
 
 

@@ -65,7 +65,16 @@ def test_test_rows_are_never_fitted_and_must_be_new(run):
 
 
 def test_like_repeats_a_version_and_differences_are_printed(run):
-    options = ["--drop", "amount", "--min-cases", "9", "--priors", "bad=.1,good=.9", "--force-test", "region"]
+    options = [
+        "--drop",
+        "amount",
+        "--min-cases",
+        "9",
+        "--priors",
+        "bad=.1,good=.9",
+        "--force-test",
+        "region",
+    ]
     first = run(*QUICK, *options, "--json").json
     run("promote", "loans", 1)
     loans(600).with_columns(new=pl.col("age") % 7).write_csv("next.csv")

@@ -12,13 +12,14 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
-from pet.files.bombs import refuse_bomb, within
+from pet.files.bombs import Guard
 from pet.files.grid import SAMPLE_LINES, Choose, Line, find_header
 from pet.files.options import ReadOptions
 from pet.tables.frames import refuse_duplicates
 from pet.tables.values import number_text
 
 BATCH_ROWS = 131_072
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _DAMAGE = (
     pa.ArrowException,
     OSError,
@@ -28,49 +29,56 @@ _DAMAGE = (
 )
 
 
-def _frame(part: Any) -> pl.DataFrame:
+def _frame(part: Any, guard: Guard | None) -> pl.DataFrame:
     part.validate(full=True)  # polars trusts offsets, and the file may be anybody's
     frame = pl.DataFrame(pa.Table.from_batches([part]))
+    if guard:
+        guard.count_text(frame)
     return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
 
 
-def _batches(parts: Iterable[Any], schema: Any, kept: list[str]) -> Iterator[Batch]:
-    start = 0
-    for part in parts:
-        for offset in range(0, part.num_rows, BATCH_ROWS):
-            frame = _frame(part.select(kept).slice(offset, BATCH_ROWS))
-            yield Batch(frame, start)
-            start += frame.height
-    if not start:
-        yield Batch(_frame(pa.RecordBatch.from_pylist([], schema).select(kept)))
+def _parquet_parts(file: IO[bytes], schema: Any, kept: list[str], guard: Guard | None) -> Any:
+    about = pq.read_metadata(file)
+    groups = map(about.row_group, range(about.num_row_groups))
+    chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
+    # As dictionaries, a long text that many rows repeat is held once. Arrow cannot read the delta
+    # encodings that way.
+    delta = {c.path_in_schema for c in chunks if any(e.startswith("DELTA") for e in c.encodings)}
+    texts = {name for name in kept if schema.field(name).type in _TEXT_TYPES} - delta
+    size = guard.parquet_batch_rows(chunks, BATCH_ROWS) if guard else BATCH_ROWS
+    reader = pq.ParquetFile(file, read_dictionary=texts, buffer_size=2**20, pre_buffer=False)
+    return reader.iter_batches(size, columns=kept, use_threads=False)
+
+
+def _arrow_parts(file: IO[bytes], guard: Guard | None) -> tuple[Any, Iterable[Any]]:
+    if guard:
+        guard.check_arrow(file.read())
+        file.seek(0)
+    is_stream = file.read(6) != b"ARROW1"
+    file.seek(0)
+    if is_stream:
+        return (reader := pa.ipc.open_stream(file)).schema, reader
+    reader = pa.ipc.open_file(file)
+    return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 
 
 def columnar_batches(
     file: IO[bytes], is_parquet: bool, choose: Choose, most_bytes: int | None
 ) -> Iterator[Batch]:
+    guard, start = None if most_bytes is None else Guard(most_bytes), 0
     try:
-        if most_bytes is not None:
-            refuse_bomb(file, is_parquet, most_bytes)
-        if is_parquet:
-            schema = pq.read_schema(file)
-        else:
-            is_stream = file.read(6) != b"ARROW1"
-            file.seek(0)
-            parts = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
-            schema = parts.schema
-            if not is_stream:
-                parts = map(parts.get_batch, range(parts.num_record_batches))
+        schema, parts = (pq.read_schema(file), ()) if is_parquet else _arrow_parts(file, guard)
         refuse_duplicates(schema.names)
         kept = choose([name for name in schema.names if not name.startswith("__index_level_")])
-        if is_parquet:
-            # As dictionaries, a long text that many rows repeat is held once.
-            texts = [n for n in kept if schema.field(n).type in (pa.string(), pa.large_string())]
-            reader = pq.ParquetFile(
-                file, read_dictionary=texts, buffer_size=2**20, pre_buffer=False
-            )
-            parts = reader.iter_batches(BATCH_ROWS, columns=kept, use_threads=False)
-        batches = _batches(parts, schema, kept)
-        yield from batches if most_bytes is None else within(batches, most_bytes)
+        if guard:
+            guard.check_types(map(schema.field, kept))
+        for part in _parquet_parts(file, schema, kept, guard) if is_parquet else parts:
+            for offset in range(0, part.num_rows, BATCH_ROWS):
+                frame = _frame(part.select(kept).slice(offset, BATCH_ROWS), guard)
+                yield Batch(frame, start)
+                start += frame.height
+        if not start:
+            yield Batch(_frame(pa.RecordBatch.from_pylist([], schema).select(kept), guard))
     except _DAMAGE as error:
         kind = "Parquet" if is_parquet else "Arrow"
         raise PetError(f"the {kind} data is damaged or cut short: {str(error)[:200]}") from None
@@ -85,7 +93,7 @@ def _cell_text(cell: Any) -> str:
 
 
 def _sheet_lines(book: CalamineWorkbook, name: str) -> Iterator[Line]:
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     return ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1))
 
 

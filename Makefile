@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header pyproject.toml
+
+export MLFLOW_DISABLE_TELEMETRY ?= true
+
+.PHONY: run test check install openapi pins
+
+run: .venv/kernels
+	$(BIN)/pet demo
+
+test: .venv/dev .venv/kernels
+	$(BIN)/pytest -n 2 --dist loadfile
+
+check: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/kernels
+
+openapi: .venv/base
+	$(BIN)/python -m service.openapi > openapi.yaml
+
+pins:
+	$(PIN) --extra postgres -o requirements.txt
+	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt
+
+.venv/base: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "petserve needs Python 3.11 or later")'
+	@echo "Installing into .venv; this takes a minute or two."
+	$(PYTHON) -m venv .venv
+	$(INSTALL) -r requirements.txt
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/dev: requirements-dev.txt .venv/base
+	$(INSTALL) -r requirements-dev.txt
+	@touch $@
+
+# Numba's cache misses an edit to a function that a kernel calls from another file.
+.venv/kernels: .venv/base $(wildcard pet/compiled.py pet/trees/*.py)
+	@find pet -name '*.nb[ci]' -delete
+	$(BIN)/python -m pet.warming
+	@touch $@
