@@ -14,12 +14,14 @@ from pet.tables.rows import Rows
 from pet.tables.schema import Schema, Spellings
 from pet.trees.forest import Forest
 from pet.trees.router import Router, build_router
-from pet.trees.scoring import Budget, average
+from pet.trees.scoring import Budget, average, average_batch
+from pet.trees.sieve import Sieve, build_sieve
 
 if TYPE_CHECKING:
     from pet.decisions.results import Results
 
 Shares = tuple[float, ...]  # one for each class
+FEW_ROWS = 32  # never worth a sieve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +49,10 @@ class Model:
     @cached_property
     def router(self) -> Router:
         return build_router(self.forest, self.schema.n_categories)
+
+    @cached_property
+    def sieve(self) -> Sieve | None:
+        return build_sieve(self.forest, self.router)
 
     @cached_property
     def class_spellings(self) -> Spellings:
@@ -77,7 +83,9 @@ class Model:
         return self.class_factors(self.priors)
 
     def uncalibrated(self, matrix: np.ndarray, budget: Budget | None = None) -> np.ndarray:
-        return average(self.router, self.probabilities, matrix, budget)
+        if matrix.shape[1] < FEW_ROWS:
+            return average(self.router, self.probabilities, matrix, budget)
+        return average_batch(self.sieve, self.router, self.probabilities, matrix, budget)
 
     def calibrated(self, raw: np.ndarray, priors: Shares | None = None) -> np.ndarray:
         """Final probabilities, under `priors` if given and else the model's own."""

@@ -7,9 +7,12 @@ import numpy as np
 
 from pet.errors import WorkLimitError
 from pet.trees.router import Router
+from pet.trees.sieve import Sieve
+from pet.trees.sifting import BLOCK_ROWS, sift_values
 from pet.trees.walking import average_values, find_ends
 
 UNLIMITED = 2**62
+OPERATIONS_A_WALK = 14  # of a sieve, in the time that one row takes to walk one tree
 _ALL_TREES = np.empty((0, 0), np.bool_)
 
 
@@ -74,3 +77,29 @@ def ends(router: Router, matrix: np.ndarray, budget: Budget | None = None) -> En
         )
     budget.leaves_listed += len(nodes)
     return Ends(offsets, nodes, weights)
+
+
+def average_batch(
+    sieve: Sieve | None,
+    router: Router,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    budget: Budget | None = None,
+) -> np.ndarray:
+    """What `average` gives, to the last bit. A sieve takes as long for one row as for a block of
+    them, so it gets the rows that no split shares out, if they are enough."""
+    if sieve is None:
+        return average(router, values, matrix, budget)
+    walks = np.isnan(matrix[sieve.shared]).any(axis=0)
+    n_sifted, n_trees = len(walks) - np.count_nonzero(walks), len(router.roots)
+    work = len(sieve.tests) + sieve.first_test[-1] // 8
+    if min(n_sifted, BLOCK_ROWS) * n_trees * OPERATIONS_A_WALK < work:
+        return average(router, values, matrix, budget)
+    if budget is not None:
+        budget.spend_down_to(budget.nodes_for(n_sifted) - work * -(-n_sifted // BLOCK_ROWS))
+    if n_sifted == len(walks):
+        return sift_values(sieve, router, values, np.ascontiguousarray(matrix))
+    out = np.empty((len(walks), values.shape[1]))
+    out[walks] = average(router, values, matrix.compress(walks, axis=1), budget)
+    out[~walks] = sift_values(sieve, router, values, matrix.compress(~walks, axis=1))
+    return out

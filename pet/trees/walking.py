@@ -120,7 +120,7 @@ def spread(
 
 
 @inlined
-def _add(out: np.ndarray, row: int, values: np.ndarray, node: int, weight: float) -> None:
+def add_values(out: np.ndarray, row: int, values: np.ndarray, node: int, weight: float) -> None:
     if out.shape[1] == 2:  # the usual case, spared a vector loop's set-up
         out[U(row), 0] += weight * values[U(node), 0]
         out[U(row), 1] += weight * values[U(node), 1]
@@ -161,11 +161,11 @@ def _score_block(
                 node, row = lanes[4, U(lane)], rows[U(lane)]
                 weight = router.tree_weight[trees[U(lane)]]
                 if not _is_shared(router, codes, row * width, node):
-                    _add(out, row, values, node, weight)
+                    add_values(out, row, values, node, weight)
                     continue
                 n_ends, visited = spread(router, codes, row * width, node, nodes, weights)
                 for end in range(n_ends):
-                    _add(out, row, values, nodes[1, U(end)], weight * weights[1, U(end)])
+                    add_values(out, row, values, nodes[1, U(end)], weight * weights[1, U(end)])
                 budget -= visited
                 if budget < 0:
                     break

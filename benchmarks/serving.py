@@ -1,0 +1,183 @@
+"""HTTP beside `mlflow models serve` and MLServer. Servers run on one core, and wrk on another."""
+
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+import polars as pl
+
+import pet
+import registry
+from benchmarks.datasets import load, numbered, print_table
+from benchmarks.processes import BIN, HOST, PET, Server, environment, free_port, running
+
+SECONDS, ROUNDS, BODIES = 5, 3, 200
+Target = tuple[str, str, Sequence[Any]]  # a name, a URL, and the bodies to send in turn
+
+_WRK = """
+local requests, at = {}, 0
+init = function()
+  for body in io.lines("bodies") do
+    table.insert(requests, wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body))
+  end
+end
+request = function() at = at % #requests + 1; return requests[at] end
+"""
+# MLServer's environment has its own scikit-learn, so its forest is fitted there.
+_FIT_FOREST = """
+import joblib, numpy, sklearn.ensemble
+forest = sklearn.ensemble.RandomForestClassifier(100, random_state=0)
+joblib.dump(forest.fit(numpy.load("x.npy"), numpy.load("y.npy")), "model.joblib")
+"""
+
+
+def _wrk(folder: Path, url: str, bodies: Sequence[Any]) -> tuple[float, float]:
+    """Requests a second, and the 99th percentile in milliseconds."""
+    httpx.post(url, json=bodies[0], timeout=60).raise_for_status()
+    (folder / "bodies").write_text("\n".join(map(json.dumps, bodies)))
+    (folder / "post.lua").write_text(_WRK)
+    command = f"taskset -c 1 wrk -t1 -c8 -d{SECONDS} --timeout 30 --latency -s post.lua".split()
+    out = subprocess.check_output([*command, url], cwd=folder, text=True)
+    found = re.search(r"99%\s+([\d.]+)(us|ms|s).*Requests/sec:\s+([\d.]+)", out, re.DOTALL)
+    if not found or "Non-2xx" in out:
+        raise RuntimeError(out)
+    time.sleep(1)  # for the requests that wrk left behind
+    return float(found[3]), float(found[1]) * {"us": 1e-3, "ms": 1, "s": 1e3}[found[2]]
+
+
+def _race(title: str, folder: Path, targets: Sequence[Target]) -> None:
+    found = np.array([[_wrk(folder, *target[1:]) for target in targets] for _ in range(ROUNDS)])
+    ratios = np.median(found[:, :1, 0] / found[:, :, 0], axis=0)
+    rows = [
+        [name, f"{rate:,.0f}", f"{ratio:.2f}", f"{slowest:.1f}"]
+        for (name, *_), (rate, slowest), ratio in zip(
+            targets, np.median(found, axis=0), ratios, strict=True
+        )
+    ]
+    print_table(title, ["server", "requests a second", "ours over theirs", "99%, ms"], rows)
+
+
+@contextmanager
+def _on_one_core(folder: Path, command: Sequence[object], port: int, path: str) -> Iterator[Server]:
+    with running(["taskset", "-c", "0", *command], port, folder) as server:
+        server.wait_for(path)
+        yield server
+
+
+def _mlserver(folder: Path, program: Path, port: int) -> list[object]:
+    subprocess.run([program.parent / "python", "-c", _FIT_FOREST], cwd=folder, check=True)
+    ports = {"http_port": port, "grpc_port": free_port(), "metrics_port": free_port()}
+    model = {"name": "adult", "implementation": "mlserver_sklearn.SKLearnModel"}
+    (folder / "settings.json").write_text(json.dumps({"host": HOST, "parallel_workers": 0} | ports))
+    (folder / "model-settings.json").write_text(json.dumps(model))
+    return [program, "start", folder]
+
+
+def _mlflow_serve(folder: Path, rows: np.ndarray, labels: np.ndarray, port: int) -> list[object]:
+    import mlflow.sklearn
+    from sklearn.ensemble import RandomForestClassifier
+
+    mlflow.sklearn.save_model(
+        RandomForestClassifier(100, random_state=0).fit(rows, labels),
+        str(folder / "forest"),
+        serialization_format="cloudpickle",
+        pyfunc_predict_fn="predict_proba",
+        pip_requirements=[],
+    )
+    where = "--env-manager", "local", "--host", HOST, "--port", port
+    return [BIN / "mlflow", "models", "serve", "-m", folder / "forest", *where]
+
+
+def _tables_to_rank(url: str, model: pet.Model, table: pl.DataFrame) -> None:
+    rows = []
+    for media, write in (("arrow.stream", table.write_ipc_stream), ("parquet", table.write_parquet)):
+        write(body := io.BytesIO())
+        media = f"application/vnd.apache.{media}"
+        for top, accept in ((1000, "application/json"), (None, media), (None, "application/json")):
+            query: dict[str, Any] = {"class": ">50K"} | ({"top": top} if top else {})
+            headers, ratios = {"content-type": media, "accept": accept}, []
+            with httpx.Client(headers=headers, params=query, timeout=60) as client:
+                for _ in range(7):
+                    started = time.perf_counter()
+                    model.rank(table, ">50K", top=top)
+                    middle = time.perf_counter()
+                    client.post(url, content=body.getvalue()).raise_for_status()
+                    ratios.append((middle - started) / (time.perf_counter() - middle))
+            kinds = (re.split("[./]", kind.removesuffix(".stream"))[-1] for kind in (media, accept))
+            rows.append([*kinds, top or "all", f"{np.median(ratios):.0%}"])
+    print_table("100,000 rows to rank", ["body", "reply", "listed", "of the in-process rate"], rows)
+
+
+def _start_up(folder: Path, body: Any) -> None:
+    seconds = []
+    for _ in range(ROUNDS):
+        port, started = free_port(), time.perf_counter()
+        subprocess.run([sys.executable, "-c", "import mlflow, fastapi, numba"], env=environment())
+        middle = time.perf_counter()
+        with running([*PET, "serve", "--port", port], port, folder) as server:
+            server.wait_for("/health/live")
+            httpx.post(f"{server.url}/v1/models/adult/score", json=body).raise_for_status()
+            seconds.append((middle - started, time.perf_counter() - middle))
+    imports, answer = np.median(seconds, axis=0)
+    started, cold = time.perf_counter(), environment({"NUMBA_CACHE_DIR": str(folder / "kernels")})
+    subprocess.run([sys.executable, "-m", "pet.warming"], env=cold, capture_output=True, check=True)
+    row = [f"{x:.1f}" for x in (imports, answer, answer / imports, time.perf_counter() - started)]
+    header = ["the imports", "`pet serve` to first answer", "ratio", "compiling every kernel"]
+    print_table("Starting, in seconds", header, [row])
+
+
+def measure(data: Path, mlserver: Path | None) -> None:
+    whole = load(data, "adult")
+    train, test = whole.split()
+    fit_on, matrix = numbered(train, test)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        os.environ.update(PET_HOME=str(folder), MLFLOW_TRACKING_URI="", MLFLOW_REGISTRY_URI="")
+        np.save(folder / "x.npy", fit_on)
+        np.save(folder / "y.npy", train.labels)
+        default = pet.learner(n_jobs=2).fit(train.features, train.labels)
+        registry.log_model(default, "adult")
+        subprocess.run([*PET, "promote", "adult", "1"], check=True, capture_output=True)
+        _start_up(folder, {"rows": test.features.head(1).to_dicts()})
+        hundred = pet.learner(n_estimators=100, n_jobs=2).fit(train.features, train.labels)
+        registry.log_model(hundred, "adult")
+
+        def start(command: Sequence[object], port: int, path: str = "/health/ready") -> str:
+            return stack.enter_context(_on_one_core(folder, command, port, path)).url
+
+        ours = start([*PET, "serve", "--port", port := free_port()], port)
+        uvicorn = [BIN / "uvicorn", "benchmarks.bare_route:app", "--no-access-log", "--host", HOST]
+        bare = start([*uvicorn, "--app-dir", Path.cwd(), "--port", port := free_port()], port)
+        theirs = start(_mlflow_serve(folder, fit_on, train.labels, port := free_port()), port, "/ping")
+        if mlserver:
+            command = _mlserver(folder, mlserver.absolute(), port := free_port())
+            seldon = start(command, port, "/v2/models/adult/ready")
+
+        for size, ref, count in ((1, "adult", BODIES), (1000, "adult@v2", 10)):
+            parts = [slice(at * size, (at + 1) * size) for at in range(count)]
+            named = [{"rows": test.features[part].to_dicts()} for part in parts]
+            arrays = [matrix[part].tolist() for part in parts]
+            targets: list[Target] = [
+                ("petserve", f"{ours}/v1/models/{ref}/score", named),
+                ("a route that only parses", f"{bare}/score", named),
+                ("`mlflow models serve`", f"{theirs}/invocations", [{"inputs": a} for a in arrays]),
+            ]
+            if mlserver:
+                tensor = {"name": "x", "datatype": "FP32", "shape": [size, matrix.shape[1]]}
+                asked = {"outputs": [{"name": "predict_proba"}]}
+                bodies = [{"inputs": [tensor | {"data": array}]} | asked for array in arrays]
+                targets.append(("MLServer", f"{seldon}/v2/models/adult/infer", bodies))
+            _race(f"{size:,} JSON row{'s' * (size > 1)} a request", folder, targets)
+        table = whole.features.sample(100_000, with_replacement=True, seed=0)
+        _tables_to_rank(f"{ours}/v1/models/adult/rank", default.model_, table)

@@ -1,0 +1,122 @@
+"""Running a `Sieve`. It gives the very sums that walking does, for rows that no split shares out."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from pet.compiled import U, allocating_kernel, inlined
+from pet.trees.router import Router
+from pet.trees.sieve import ALL_ROWS, N_BITS, Sieve
+from pet.trees.walking import add_values, encode_rows
+
+WORDS = 16
+BLOCK_ROWS = 64 * WORDS
+# A byte's eight bits, each in a byte of its own.
+_SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _operate(
+    typing: Any, sets: Any, passing: Any, test: Any, other: Any, low: Any, high: Any, out: Any, bit: Any
+) -> Any:
+    """sets[out] = sets[low] | sets[high] & (passing[test] | passing[other]); sets[bit] ^= that.
+
+    On whole vectors: as a loop, it would stay word by word, since the rows of `sets` may overlap.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        vector = ir.VectorType(ir.IntType(64), WORDS).as_pointer()
+
+        def address(array: int, index: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, given[array]).data
+            return builder.gep(builder.bitcast(data, vector), [given[index]])
+
+        def load(array: int, index: int) -> Any:
+            return builder.load(address(array, index), align=8)
+
+        passes = builder.or_(load(1, 2), load(1, 3))
+        before = builder.or_(load(0, 4), builder.and_(load(0, 5), passes))
+        builder.store(before, address(0, 6), align=8)
+        builder.store(builder.xor(load(0, 7), before), address(0, 7), align=8)
+
+    return types.void(sets, passing, *[types.uint64] * 6), generate
+
+
+@inlined
+def _run_tests(
+    sieve: Sieve, router: Router, codes: np.ndarray, n_rows: int, passing: np.ndarray, where: np.ndarray
+) -> None:
+    """The rows that pass test t go in `passing[where[t]]`. A feature may have far more thresholds
+    than the block has rows, so tests with the same outcome share an entry. Entry 0 is empty."""
+    width, used = len(router.features), 0
+    for feature in range(width - 1):
+        own = where[sieve.first_test[feature] : sieve.first_test[feature + 1]]
+        missing, numeric = U(len(own) - 1), not router.features[feature, 1]
+        for code in range(len(own)):
+            own[U(code)] = 0
+        for row in range(n_rows):
+            own[min(U(codes[U(row * width + feature)]), missing)] = 1
+        first, below = used + 1, 0
+        for code in range(len(own)):
+            used += own[U(code)]
+            below = used if own[U(code)] else below * (numeric and U(code) != missing)
+            own[U(code)] = below
+        for entry in range(first, used + 1):
+            for word in range(WORDS):
+                passing[U(entry), word] = 0
+        for row in range(n_rows):
+            entry = own[min(U(codes[U(row * width + feature)]), missing)]
+            passing[entry, U(row >> 6)] |= U(1) << U(row & 63)
+        for entry in range(first + 1, used + 1 - (own[missing] > 0) if numeric else 0):
+            for word in range(WORDS):
+                passing[U(entry), word] |= passing[U(entry - 1), word]
+
+
+@inlined
+def _spell(bits: np.ndarray, first: int, n_rows: int, out: np.ndarray) -> None:
+    """One byte of each row's code, eight rows at a time, from the sets of its bits."""
+    for group in range((n_rows + 7) >> 3):
+        spelled = U(0)
+        for bit in range(first, first + 8):
+            spelled |= _SPREAD[bits[U(bit), U(group)]] << U(bit - first)
+        out[U(group)] = spelled
+
+
+@allocating_kernel
+def sift_values(
+    sieve: Sieve, router: Router, values: np.ndarray, matrix: np.ndarray
+) -> np.ndarray:
+    """For each row, the weighted sum of `values` at the nodes where it ends."""
+    out = np.zeros((matrix.shape[1], values.shape[1]))
+    codes = np.empty(BLOCK_ROWS * len(router.features), np.uint32)
+    where, n_entries = np.zeros(sieve.first_test[-1], np.uint32), 1
+    for feature in range(len(matrix)):
+        n_entries += min(sieve.first_test[feature + 1] - sieve.first_test[feature], BLOCK_ROWS)
+    passing, sets = np.empty((n_entries, WORDS), np.uint64), np.zeros((sieve.n_sets, WORDS), np.uint64)
+    for word in range(WORDS):
+        passing[0, word], sets[ALL_ROWS, word] = 0, ~U(0)
+    spelled = np.empty((2, BLOCK_ROWS // 8), np.uint64)
+    bits, halves, reached = sets.view(np.uint8), spelled.view(np.uint8), np.empty(BLOCK_ROWS, np.uint32)
+    for start in range(0, len(out), BLOCK_ROWS):
+        block = out[start : start + BLOCK_ROWS]
+        encode_rows(router, matrix, start, len(block), codes)
+        _run_tests(sieve, router, codes, len(block), passing, where)
+        for tree in range(len(router.roots)):
+            for bit in range(N_BITS):
+                for word in range(WORDS):
+                    sets[bit, word] = 0
+            for at in range(sieve.starts[tree, 0], sieve.starts[tree + 1, 0]):
+                tests, used = sieve.tests[U(at)], sieve.sets[U(at)]
+                test, other = where[tests[0]], where[tests[1]]
+                _operate(sets, passing, test, other, used[0], used[1], used[2], used[3])
+            _spell(bits, 0, len(block), spelled[0])
+            _spell(bits, 8, len(block), spelled[1])
+            ends, weight = sieve.ends[sieve.starts[tree, 1] :], router.tree_weight[tree]
+            for row in range(len(block)):
+                reached[U(row)] = ends[U(halves[0, U(row)]) | U(halves[1, U(row)]) << U(8)]
+            for row in range(len(block)):
+                add_values(block, row, values, reached[U(row)], weight)
+    return out
