@@ -9,7 +9,7 @@ import pet
 
 def compile_kernels() -> None:
     numbers = np.random.default_rng(0).normal(size=60)
-    frame = {"number": numbers, "category": ["a", "b", None] * 20}
+    frame = {"number": numbers, "category": ["a", "b", "c", "a", None] * 12}
     for method in ("auto", "tree", "c4.5", "c4.4-x"):
         with tempfile.TemporaryDirectory() as folder:
             pet.learner(method).fit(frame, numbers > 0).model_.save(folder)

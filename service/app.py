@@ -17,6 +17,7 @@ from service.openapi import document
 from service.problems import HttpError, problem_response
 from service.scoring import Scorer
 from service.settings import read_settings
+from service.shortcut import Shortcut
 from service.watcher import Watcher
 
 
@@ -57,6 +58,7 @@ def create_app() -> FastAPI:
     routes.add_models(app, live, watcher)
     routes.add_mlflow(app, scorer, watcher)
     routes.add_inference_protocol(app, scorer)
+    app.add_middleware(Shortcut, routes=app.routes)
     app.add_middleware(Gate, settings=settings, metrics=metrics)
     app.openapi = cache(partial(document, app, HEALTH_PATHS))  # type: ignore[method-assign]
     return app

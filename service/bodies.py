@@ -4,7 +4,7 @@ import asyncio
 import zlib
 from collections.abc import Iterator
 
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from pet.errors import LimitError, PetError
 from service.problems import HttpError, overloaded
@@ -48,13 +48,20 @@ class Bodies:
         coding = headers.get(b"content-encoding", b"identity").strip().lower()
         if coding != b"identity" and coding not in _WINDOWS:
             raise HttpError(415, "a body may be compressed with gzip or deflate only")
+        message = await receive()
+        if coding == b"identity" and not message.get("more_body") and "body" in message:
+            self._check(len(body := message["body"]))
+            self.held += len(body)
+            return body
         inflater = _Inflater(_WINDOWS[coding]) if coding in _WINDOWS else None
+        return await self._gather(message, receive, inflater)
+
+    async def _gather(self, message: Message, receive: Receive, inflater: _Inflater | None) -> bytes:
         pieces: list[bytes] = []
         size = received = 0
         try:
             async with asyncio.timeout(self.seconds):
                 while True:
-                    message = await receive()
                     if message["type"] != "http.request":
                         raise HttpError(400, "the connection closed before the body was whole")
                     data = message.get("body", b"")
@@ -69,6 +76,7 @@ class Bodies:
                             await asyncio.sleep(0)
                     if not message.get("more_body"):
                         break
+                    message = await receive()
             if inflater and not inflater.stream.eof:
                 raise PetError("the compressed body is cut short")
         except BaseException as error:

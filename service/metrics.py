@@ -74,9 +74,10 @@ class Metrics:
     def count_rows(self, served: Served, encoded: Encoded) -> None:
         name, features = served.version.name, served.model.schema.names
         self._child(self._rows, name).inc(encoded.matrix.shape[1])
-        if not encoded.has_gaps:
+        if not encoded.may_have_gaps:
             return
-        gaps = dict(zip(features, np.isnan(encoded.matrix).sum(axis=1).tolist(), strict=True))
+        counts = np.count_nonzero(np.isnan(encoded.matrix), axis=1).tolist()
+        gaps = dict(zip(features, counts, strict=True))
         for found in encoded.warnings:
             if found.kind == UNSEEN_CATEGORY:
                 self._child(self._unseen, name, found.feature.name).inc(len(found.rows))

@@ -1,5 +1,4 @@
-"""The routes. They only pick a model and an adapter; scoring ones come first, as the router tries
-them in turn."""
+"""The routes. They only pick a model and an adapter."""
 
 import asyncio
 import time

@@ -8,6 +8,7 @@ from typing import Any
 
 from pet.decisions.answers import Question
 from pet.decisions.options import parse_options
+from pet.trees.sifting import BLOCK_ROWS
 from registry.loading import REPORT_FILE, Loaded
 from registry.refs import Ref
 from registry.versions import Version
@@ -33,12 +34,13 @@ class Served:
         """Run every kernel that a request can reach."""
         rows, reasons = self.description["example"]["rows"], {"class": self.model.classes[0]}
         self.model.leaves(rows, evidence=True, reasons=reasons).records()
+        self.model.predict_proba(rows * BLOCK_ROWS)
 
     @cached_property
     def size(self) -> int:
         forest, router = self.model.forest, self.model.router
         arrays = *forest.arrays().values(), self.model.probabilities, router.routes, router.steps
-        return sum(array.nbytes for array in arrays) + 24 * forest.n_nodes
+        return sum(array.nbytes for array in arrays) + 40 * forest.n_nodes  # what is derived
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ PILOTS = np.vstack([np.eye(4), [0.1, 0.3, 0.3, 0.3]])
 PILOT_BELIEF = np.array([0.05, 0.15, 0.1, 0.1, 0.6])
 TUNING_CELLS = 400_000  # rows times classes that settings are chosen on
 STRENGTHS = (0.5, 1.5, 3.0, 5.0, 8.0, 14.0, 30.0, 100.0)
-NEGLIGIBLE_TRUST = 0.1
+NEGLIGIBLE_TRUST = 0.25
 
 
 def kinds_of_tree(n_features: int) -> list[Growth]:
@@ -113,7 +113,7 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     gains = split_gains(forest)
     strength, _ = _best_strength(nursery, orders, forest, gains)
     trusted = trust(gains, strength)
-    # Subtrees that would barely move the estimate go: half the nodes, as a rule.
+    # Subtrees that would barely move the estimate go: most of the nodes, as a rule.
     matters = subtree_sums(forest, trusted > NEGLIGIBLE_TRUST) > 0
     forest, kept = keep_splits(forest, matters | forcing.fixed(forest))
     probabilities = towards_ancestors(forest, trusted[kept])

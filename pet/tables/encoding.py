@@ -17,6 +17,7 @@ UNSEEN_CATEGORY = "unseen category"
 UNEXPECTED_MISSING = "missing value"
 BAD_VALUE = "bad value"
 REQUIRED = "required"
+_NUMBERS = (int, float)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +47,7 @@ class Encoded:
     matrix: np.ndarray  # (features, rows)
     warnings: list[Finding]
     faults: list[Finding]
-
-    @property
-    def has_gaps(self) -> bool:
-        return bool(np.isnan(self.matrix).any())
+    may_have_gaps: bool = True
 
     def raise_first_fault(self) -> None:
         if self.faults:
@@ -60,29 +58,32 @@ def count_warnings(warnings: Sequence[Finding]) -> Counter[tuple[str, str]]:
     return Counter({(found.feature.name, found.kind): len(found.rows) for found in warnings})
 
 
-def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> np.ndarray | None:
+def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encoded | None:
     """The usual single request: exact names, plain values, nothing to warn of. Else None."""
     codes: list[float] = []
+    has_gaps = False
     try:
-        for name, categories, has_missing in schema.lookups:
-            for record in records:
+        for record in records:
+            for name, categories, has_missing in schema.lookups:
                 value = record[name]
                 if value is None and has_missing:
                     codes.append(math.nan)
+                    has_gaps = True
                 elif categories is not None:
                     codes.append(categories[value])
-                elif type(value) in (int, float) and -1e308 < value < 1e308:
+                elif type(value) in _NUMBERS and -1e308 < value < 1e308:
                     codes.append(value)
                 else:
                     return None
     except (KeyError, TypeError):
         return None
-    return np.array(codes, np.float64).reshape(-1, len(records))
+    matrix = np.array(codes, np.float64).reshape(len(records), -1).T
+    return Encoded(np.ascontiguousarray(matrix), [], [], has_gaps)
 
 
 def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
     if (few := rows.few()) and (plain := _encode_plain(schema, few)) is not None:
-        return Encoded(plain, [], [])
+        return plain
     encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [])
     warnings = encoded.faults if strict else encoded.warnings
     for feature, codes in zip(schema.features, encoded.matrix, strict=True):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pet.compiled import U, allocating_kernel, inlined
@@ -14,6 +15,7 @@ from pet.trees.walking import add_values, encode_rows
 
 WORDS = 16
 BLOCK_ROWS = 64 * WORDS
+AHEAD = 12  # rows, for prefetching
 # A byte's eight bits, each in a byte of its own.
 _SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
 
@@ -43,6 +45,34 @@ def _operate(
         builder.store(builder.xor(load(0, 7), before), address(0, 7), align=8)
 
     return types.void(sets, passing, *[types.uint64] * 6), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """With many classes, a leaf's values span several cache lines, mostly still in memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, given[0]).data
+        address = builder.bitcast(builder.gep(data, [given[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+
+    return types.void(array, types.uint64), generate
+
+
+@inlined
+def _add_all(out: np.ndarray, values: np.ndarray, reached: np.ndarray, weight: float) -> None:
+    n_classes = values.shape[1]
+    if n_classes == 2:
+        for row in range(len(out)):
+            add_values(out, row, values, reached[U(row)], weight)
+        return
+    for row in range(len(out)):
+        ahead = U(reached[U(row + AHEAD)]) * U(n_classes)
+        for c in range(0, n_classes + 7, 8):
+            _prefetch(values, ahead + U(c))
+        add_values(out, row, values, reached[U(row)], weight)
 
 
 @inlined
@@ -99,7 +129,7 @@ def sift_values(
     for word in range(WORDS):
         passing[0, word], sets[ALL_ROWS, word] = 0, ~U(0)
     spelled = np.empty((2, BLOCK_ROWS // 8), np.uint64)
-    bits, halves, reached = sets.view(np.uint8), spelled.view(np.uint8), np.empty(BLOCK_ROWS, np.uint32)
+    bits, halves, reached = sets.view(np.uint8), spelled.view(np.uint8), np.zeros(BLOCK_ROWS + AHEAD, np.uint32)
     for start in range(0, len(out), BLOCK_ROWS):
         block = out[start : start + BLOCK_ROWS]
         encode_rows(router, matrix, start, len(block), codes)
@@ -117,6 +147,5 @@ def sift_values(
             ends, weight = sieve.ends[sieve.starts[tree, 1] :], router.tree_weight[tree]
             for row in range(len(block)):
                 reached[U(row)] = ends[U(halves[0, U(row)]) | U(halves[1, U(row)]) << U(8)]
-            for row in range(len(block)):
-                add_values(block, row, values, reached[U(row)], weight)
+            _add_all(block, values, reached, weight)
     return out

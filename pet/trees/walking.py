@@ -23,21 +23,22 @@ def encode_rows(
         first, if_missing = router.features[feature, 0], router.features[feature, 2]
         count, values = router.features[feature + 1, 0] - first, matrix[feature]
         categorical, thresholds = router.features[feature, 1], router.thresholds[first:]
+        own = codes[feature:]
         for i in range(n_rows):
-            value, code = values[U(start + i)], 0
-            if value != value:
-                code = if_missing
-            elif categorical:
-                code = int(value)
-            elif count:
-                # Arithmetic in place of branches, so that several rows' searches overlap.
-                span = count
-                while span > 1:
-                    half = span >> 1
-                    code += half * (thresholds[U(code + half - 1)] < value)
-                    span -= half
-                code += thresholds[U(code)] < value
-            codes[U(i * width + feature)] = code
+            own[U(i * width)] = 0
+        # Every row's search takes the same steps, with no branch, so they can go side by side.
+        span = count + 1
+        while span > 1:
+            half = span >> 1
+            for i in range(n_rows):
+                code = own[U(i * width)]
+                below = thresholds[U(code) + U(half - 1)] < values[U(start + i)]
+                own[U(i * width)] = code + half * below
+            span -= half
+        for i in range(n_rows):
+            value = values[U(start + i)]
+            known = np.int64(value) if categorical else own[U(i * width)]
+            own[U(i * width)] = if_missing if value != value else known
     for i in range(n_rows):
         codes[U(i * width + width - 1)] = 0
 
