@@ -101,7 +101,10 @@ def _mlflow_serve(folder: Path, rows: np.ndarray, labels: np.ndarray, port: int)
 
 def _tables_to_rank(url: str, model: pet.Model, table: pl.DataFrame) -> None:
     rows = []
-    for media, write in (("arrow.stream", table.write_ipc_stream), ("parquet", table.write_parquet)):
+    for media, write in (
+        ("arrow.stream", table.write_ipc_stream),
+        ("parquet", table.write_parquet),
+    ):
         write(body := io.BytesIO())
         media = f"application/vnd.apache.{media}"
         for top, accept in ((1000, "application/json"), (None, media), (None, "application/json")):
@@ -159,7 +162,9 @@ def measure(data: Path, mlserver: Path | None) -> None:
         ours = start([*PET, "serve", "--port", port := free_port()], port)
         uvicorn = [BIN / "uvicorn", "benchmarks.bare_route:app", "--no-access-log", "--host", HOST]
         bare = start([*uvicorn, "--app-dir", Path.cwd(), "--port", port := free_port()], port)
-        theirs = start(_mlflow_serve(folder, fit_on, train.labels, port := free_port()), port, "/ping")
+        theirs = start(
+            _mlflow_serve(folder, fit_on, train.labels, port := free_port()), port, "/ping"
+        )
         if mlserver:
             command = _mlserver(folder, mlserver.absolute(), port := free_port())
             seldon = start(command, port, "/v2/models/adult/ready")

@@ -122,7 +122,9 @@ def auto(folder: Path) -> None:
         medians = np.median(in_turn(calls, 9, 2000), axis=0)
         single.append([name, *(f"{1e6 * seconds:.1f}" for seconds in medians)])
     print_table("Scoring a batch: auto, and the peers' default forests", header("µs a row"), batch)
-    print_table("One row, in µs", ["table", "ONNX Runtime", "auto, a frame", "auto, a dict"], single)
+    print_table(
+        "One row, in µs", ["table", "ONNX Runtime", "auto, a frame", "auto, a dict"], single
+    )
 
 
 def scaling() -> None:
@@ -133,7 +135,9 @@ def scaling() -> None:
             np.array(subprocess.check_output([*command, n]).split(), float)
             for n in ("100000", "1000000")
         )
-        cells = (f"{a:.1f} to {b:.1f} ({b / a:.1f} times)" for a, b in zip(small, large, strict=True))
+        cells = (
+            f"{a:.1f} to {b:.1f} ({b / a:.1f} times)" for a, b in zip(small, large, strict=True)
+        )
         rows.append([method, *cells])
     print_table("From 100,000 to 1,000,000 rows", ["method", "seconds", "MB added"], rows)
 

@@ -56,7 +56,9 @@ class Bodies:
         inflater = _Inflater(_WINDOWS[coding]) if coding in _WINDOWS else None
         return await self._gather(message, receive, inflater)
 
-    async def _gather(self, message: Message, receive: Receive, inflater: _Inflater | None) -> bytes:
+    async def _gather(
+        self, message: Message, receive: Receive, inflater: _Inflater | None
+    ) -> bytes:
         pieces: list[bytes] = []
         size = received = 0
         try:

@@ -53,7 +53,7 @@ def descend(
     return grid[best], loss(grid[best])
 
 
-def _best_strength(
+def best_strength(
     nursery: Nursery, orders: Sequence[Order], forest: Forest, gains: np.ndarray
 ) -> tuple[float, float]:
     """The strength, and the log-loss in all that it gives out of bag after calibration."""
@@ -101,7 +101,7 @@ def grow_bag(
     losses = np.empty(len(PILOTS))
     for place, shares in enumerate(PILOTS):
         pilot = grow(orders := orders_for(shares, PILOT_TREES))
-        _, losses[place] = _best_strength(nursery, orders, pilot, split_gains(pilot))
+        _, losses[place] = best_strength(nursery, orders, pilot, split_gains(pilot))
     orders = orders_for(_mixture(losses), settings.n_estimators)
     expected = len(grown.keys() | dict(orders).keys())
     return orders, grow(orders)
@@ -111,7 +111,7 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     nursery = Nursery(data, settings.seed)
     orders, forest = grow_bag(nursery, settings, forcing, workers)
     gains = split_gains(forest)
-    strength, _ = _best_strength(nursery, orders, forest, gains)
+    strength, _ = best_strength(nursery, orders, forest, gains)
     trusted = trust(gains, strength)
     # Subtrees that would barely move the estimate go: most of the nodes, as a rule.
     matters = subtree_sums(forest, trusted > NEGLIGIBLE_TRUST) > 0

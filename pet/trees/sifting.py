@@ -22,7 +22,15 @@ _SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _operate(
-    typing: Any, sets: Any, passing: Any, test: Any, other: Any, low: Any, high: Any, out: Any, bit: Any
+    typing: Any,
+    sets: Any,
+    passing: Any,
+    test: Any,
+    other: Any,
+    low: Any,
+    high: Any,
+    out: Any,
+    bit: Any,
 ) -> Any:
     """sets[out] = sets[low] | sets[high] & (passing[test] | passing[other]); sets[bit] ^= that.
 
@@ -77,7 +85,12 @@ def _add_all(out: np.ndarray, values: np.ndarray, reached: np.ndarray, weight: f
 
 @inlined
 def _run_tests(
-    sieve: Sieve, router: Router, codes: np.ndarray, n_rows: int, passing: np.ndarray, where: np.ndarray
+    sieve: Sieve,
+    router: Router,
+    codes: np.ndarray,
+    n_rows: int,
+    passing: np.ndarray,
+    where: np.ndarray,
 ) -> None:
     """The rows that pass test t go in `passing[where[t]]`. A feature may have far more thresholds
     than the block has rows, so tests with the same outcome share an entry. Entry 0 is empty."""
@@ -116,20 +129,25 @@ def _spell(bits: np.ndarray, first: int, n_rows: int, out: np.ndarray) -> None:
 
 
 @allocating_kernel
-def sift_values(
-    sieve: Sieve, router: Router, values: np.ndarray, matrix: np.ndarray
-) -> np.ndarray:
+def sift_values(sieve: Sieve, router: Router, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """For each row, the weighted sum of `values` at the nodes where it ends."""
     out = np.zeros((matrix.shape[1], values.shape[1]))
     codes = np.empty(BLOCK_ROWS * len(router.features), np.uint32)
     where, n_entries = np.zeros(sieve.first_test[-1], np.uint32), 1
     for feature in range(len(matrix)):
         n_entries += min(sieve.first_test[feature + 1] - sieve.first_test[feature], BLOCK_ROWS)
-    passing, sets = np.empty((n_entries, WORDS), np.uint64), np.zeros((sieve.n_sets, WORDS), np.uint64)
+    passing, sets = (
+        np.empty((n_entries, WORDS), np.uint64),
+        np.zeros((sieve.n_sets, WORDS), np.uint64),
+    )
     for word in range(WORDS):
         passing[0, word], sets[ALL_ROWS, word] = 0, ~U(0)
     spelled = np.empty((2, BLOCK_ROWS // 8), np.uint64)
-    bits, halves, reached = sets.view(np.uint8), spelled.view(np.uint8), np.zeros(BLOCK_ROWS + AHEAD, np.uint32)
+    bits, halves, reached = (
+        sets.view(np.uint8),
+        spelled.view(np.uint8),
+        np.zeros(BLOCK_ROWS + AHEAD, np.uint32),
+    )
     for start in range(0, len(out), BLOCK_ROWS):
         block = out[start : start + BLOCK_ROWS]
         encode_rows(router, matrix, start, len(block), codes)

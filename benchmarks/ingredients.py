@@ -1,0 +1,139 @@
+"""What each ingredient of `auto` adds, and the two ways to get one readable tree."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from benchmarks.datasets import Dataset, arguments, load, print_table, small_names
+from benchmarks.peer_quality import scores
+from pet.learners import auto
+from pet.learners.fitted import Fitted, cross_validated
+from pet.learners.fitting import fit
+from pet.learners.forcing import Forcing
+from pet.learners.growing import Nursery, Order, Recipe, Workers
+from pet.learners.readable import node_counts
+from pet.learners.settings import settings_from
+from pet.learners.unseen import OutOfBag, normalised, predict, sample_rows
+from pet.probabilities.calibration import apply, fit_calibrator
+from pet.probabilities.smoothing import laplace, towards_ancestors, trust
+from pet.tables.encoding import encode
+from pet.tables.rows import Rows
+from pet.tables.training import TrainingSet, training_set
+from pet.trees.forest import Forest, join
+from pet.trees.growth import Growth
+from pet.trees.pruning import best_splits, keep_splits, split_gains
+
+TABLES = ("german", "churn", "letter", "taiwan", "bank", "adult")
+WORKERS, TREES = Workers(2), 200
+
+
+def _calibrated(
+    nursery: Nursery, orders: list[Order], forest: Forest, values: np.ndarray, test: TrainingSet
+) -> np.ndarray:
+    unseen = OutOfBag(nursery, orders, forest, sample_rows(nursery))
+    calibrator, _ = fit_calibrator(*normalised(unseen.sums(values), unseen.data))
+    return apply(calibrator, predict(forest, values, test))
+
+
+def _out_of_bag_leaves(
+    nursery: Nursery, orders: list[Order], trees: list[Forest], test: TrainingSet
+) -> np.ndarray:
+    """Breiman's estimates: each node counts the rows that its tree left out, with one more row's
+    worth of the smoothed estimate, for leaves that none of them reach."""
+    total = np.zeros((len(test), len(test.classes)))
+    for (number, recipe), tree in zip(orders, trees, strict=True):
+        left_out = nursery.data.take(np.flatnonzero(nursery.draws(number, recipe.sampling) == 0))
+        counts = node_counts(tree, left_out) + towards_ancestors(tree, trust(split_gains(tree), 3))
+        total += predict(tree, counts / counts.sum(axis=1, keepdims=True), test)
+    return total / len(trees)
+
+
+def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarray]]:
+    nursery, kinds = Nursery(train, 0), auto.kinds_of_tree(len(train.matrix))
+    steps = {
+        "+ smoothing towards ancestors": [Recipe(Growth(), "bootstrap")],
+        "+ two-way splits, learned directions, subsamples": [
+            Recipe(kinds[0]._replace(feature_share=1.0), "subsample")
+        ],
+        "+ four kinds of tree, in equal shares": [Recipe(kind, "subsample") for kind in kinds],
+    }
+    for place, (name, recipes) in enumerate(steps.items()):
+        orders = [(number, recipes[number % len(recipes)]) for number in range(TREES)]
+        forest = join(trees := WORKERS.grow(nursery, orders))
+        if place == 0:
+            yield "`c4.4-b`", predict(forest, laplace(forest), test)
+            yield "+ calibration", _calibrated(nursery, orders, forest, laplace(forest), test)
+        gains = split_gains(forest)
+        values = towards_ancestors(
+            forest, trust(gains, auto.best_strength(nursery, orders, forest, gains)[0])
+        )
+        yield name, _calibrated(nursery, orders, forest, values, test)
+    model = fit(train, settings_from({}), WORKERS)
+    yield (
+        "+ shares chosen by pilots, and pruning: `auto`",
+        model.calibrated(model.uncalibrated(test.matrix)),
+    )
+    yield "four kinds, smoothed, not calibrated", predict(forest, values, test)
+    yield (
+        "four kinds, out-of-bag leaves, not calibrated",
+        _out_of_bag_leaves(nursery, orders, trees, test),
+    )
+
+
+def _grown_directly(data: TrainingSet, strength: float) -> Fitted:
+    growth = auto.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.5, set_penalty=1.0)
+    tree = Nursery(data, 0).grow((0, Recipe(growth, forcing=Forcing())))
+    tree, _ = keep_splits(tree, best_splits(tree, 32, np.zeros(tree.n_nodes, np.bool_)))
+    return Fitted(tree, towards_ancestors(tree, trust(split_gains(tree), strength)))
+
+
+def single_trees(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarray]]:
+    for name, options in (
+        ("`c4.4`, calibrated", {"method": "c4.4"}),
+        ("`tree`: distilled", {"method": "tree"}),
+    ):
+        model = fit(train, settings_from({"calibrate": True, **options}), WORKERS)
+        yield name, model.calibrated(model.uncalibrated(test.matrix))
+    tried = {
+        strength: fit_calibrator(
+            *cross_validated(train, 0, partial(_grown_directly, strength=strength))
+        )
+        for strength in auto.STRENGTHS
+    }
+    best = min(tried, key=lambda strength: tried[strength][1])
+    direct = _grown_directly(train, best)
+    yield (
+        "32 leaves grown directly",
+        apply(tried[best][0], predict(direct.forest, direct.probabilities, test)),
+    )
+
+
+def losses(table: Dataset) -> dict[str, float]:
+    found: dict[str, list[float]] = {}
+    for _, train, test in table.splits():
+        data = training_set(train.features, train.labels)
+        matrix = encode(data.schema, Rows(test.features, data.schema.kinds)).matrix
+        fresh = replace(data, matrix=matrix, labels=np.zeros(len(test.labels), np.int64))
+        for name, predicted in (*bags(data, fresh), *single_trees(data, fresh)):
+            loss = scores(test.labels, np.array(data.classes), predicted)[0]
+            found.setdefault(name, []).append(loss)
+    return {name: float(np.mean(each)) for name, each in found.items()}
+
+
+def main() -> None:
+    folder = arguments(__doc__).parse_args().data
+    small = [losses(load(folder, name)) for name in small_names(folder)]
+    columns = [{name: float(np.mean([each[name] for each in small])) for name in small[0]}]
+    columns += [losses(load(folder, name)) for name in TABLES]
+    rows = [[name, *(f"{column[name]:.3f}" for column in columns)] for name in columns[0]]
+    [bag] = [name for name in columns[0] if name.endswith("`auto`")]
+    single, kept = "`c4.4`, calibrated", "`tree`: distilled"
+    shares = [f"{(c[single] - c[kept]) / (c[single] - c[bag]):.0%}" for c in columns]
+    rows.append(["the share of `auto`'s gain over `c4.4` that `tree` keeps", *shares])
+    print_table("Test log-loss", ["", "25 small", *TABLES], rows)
+
+
+if __name__ == "__main__":
+    main()
