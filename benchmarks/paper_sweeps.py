@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import pet
 from benchmarks.datasets import arguments, load, print_table
+from benchmarks.generated import Truth
 from benchmarks.paper_tables import aucs, record, small_sets
 from pet.evaluation.metrics import expected_auc, measure
 from pet.evaluation.protocol import run_method, splits
@@ -21,7 +22,7 @@ from pet.tables.training import TrainingSet, training_set
 LARGER = ("adult", "bank", "taiwan", "letter", "weather", "readmission", "skin")
 SIZES = (300, 1000, 3000, 10_000, 30_000, 100_000)
 RECORD = ["wins-ties-losses", "mean difference", "sign", "Wilcoxon"]
-CURVES = {
+CURVES: dict[str, Truth] = {
     "overlapping Gaussians": lambda x: expit(2 * x - 2),  # unit normals around 0 and 2
     "a wavy curve": lambda x: 0.5 + 0.25 * np.tanh(x - 1) + 0.2 * np.sin(4 * x),
 }

@@ -66,7 +66,8 @@ def yggdrasil(train: Dataset, test: Dataset, bagged: bool) -> Entrant:
         **(options if bagged else {}),
     )
     codes = np.unique(train.labels, return_inverse=True)[1]
-    table, fitted = train.features.to_pandas().assign(**{"class": codes}), []
+    table = train.features.to_pandas().assign(**{"class": codes})
+    fitted: list[Any] = []
     fit_on = ydf.create_vertical_dataset(
         table, columns=[("class", ydf.Semantic.CATEGORICAL)], include_all_columns=True
     )

@@ -87,7 +87,7 @@ def promotions(bench: Bench, server: Server) -> None:
             memory.append(psutil.Process(server.process.pid).memory_info().rss / 2**20)
     print(f"Followed in {np.median(delays):.1f} s (at most {max(delays):.1f}).")
     print(
-        f"MB after the 5th: {memory[4]:.0f}, the 50th: {memory[-1]:.0f}, at most {max(memory[4:]):.0f}."
+        f"MB: 5th {memory[4]:.0f}, 50th {memory[-1]:.0f}, at most {max(memory[4:]):.0f}."
     )
 
 

@@ -119,15 +119,15 @@ def _differ(labels: np.ndarray, one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def one_spelling(column: pl.Series, labels: np.ndarray | None = None) -> pl.Series:
-    """'north' and 'North' become the commoner of the two, unless their classes show that they
-    are two things, as the codes 'a' and 'A' can be."""
+    """'north', 'North' and 'north.' become the commonest of them, unless their classes show that
+    they are different things, as the codes 'a' and 'A' can be."""
     if column.dtype != pl.String:
         return column
     counted = column.drop_nulls().alias("text").value_counts(name="n")
     usual: dict[str, str] = {}
     changes: dict[str, str] = {}
     for text in counted.sort("n", "text", descending=True)["text"]:
-        if (first := usual.setdefault(fold(text), text)) != text:
+        if (first := usual.setdefault(fold(text).rstrip(".,;") or text, text)) != text:
             rows = ((column == each).fill_null(False).to_numpy() for each in (first, text))
             if labels is None or len(changes) > 1000 or not _differ(labels, *rows):
                 changes[text] = first

@@ -1,6 +1,7 @@
 """A file of any supported format, as batches of rows. Its contents tell the format."""
 
 import gzip
+import re
 import shutil
 import sys
 import tempfile
@@ -25,6 +26,7 @@ _SIGNATURES: dict[bytes, Format] = {
     b"PK\x03\x04": "excel",
     b"\xd0\xcf\x11\xe0": "excel",
 }
+_JSON_LINE = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')
 
 
 def _peek(file: IO[bytes]) -> bytes:
@@ -99,7 +101,8 @@ class TableFile:
         opening = "".join("".join(top)[:200].split())
         if self.format is None and opening.startswith('[{"'):
             raise PetError("the file is one JSON array; write one object a line (JSON Lines)")
-        self.format = self.format or ("jsonl" if opening.startswith('{"') else "csv")
+        has_objects = opening.startswith('{"') or any(map(_JSON_LINE.fullmatch, top[:5]))
+        self.format = self.format or ("jsonl" if has_objects else "csv")
         if self.format == "jsonl":
             return json_batches(chain(top, lines), choose)
         self.separator = self.options.separator or find_separator(top, expected)

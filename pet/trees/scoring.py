@@ -91,8 +91,8 @@ def average_batch(
     if sieve is None:
         return average(router, values, matrix, budget)
     walks = np.isnan(matrix[sieve.shared]).any(axis=0)
-    n_sifted, n_trees = len(walks) - np.count_nonzero(walks), len(router.roots)
-    work = len(sieve.tests) + sieve.first_test[-1] // 8
+    n_sifted, n_trees = len(walks) - int(np.count_nonzero(walks)), len(router.roots)
+    work = len(sieve.tests) + int(sieve.first_test[-1]) // 8
     if min(n_sifted, BLOCK_ROWS) * n_trees * OPERATIONS_A_WALK < work:
         return average(router, values, matrix, budget)
     if budget is not None:

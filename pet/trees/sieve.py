@@ -14,7 +14,7 @@ operation takes a thousand rows through a split. Boundary k then flips its rows'
 "missing"; a larger set of categories takes several operations.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -41,7 +41,7 @@ class Sieve(NamedTuple):
 
 
 @inlined
-def _lesser_side(router: Router, node: int) -> tuple[int, int]:
+def _lesser_side(router: Router, node: Any) -> tuple[int, int]:
     """The branch of a SET node that fewer codes take, and how many they are."""
     feature, offset = router.routes[node, 0], router.routes[node, 1]
     first = second = 0
@@ -81,7 +81,7 @@ def _emit(
 
 @inlined
 def _emit_set(
-    sieve: Sieve, router: Router, node: int, at: int, low: int, high: int, before: int, bit: int
+    sieve: Sieve, router: Router, node: Any, at: int, low: int, high: int, before: int, bit: int
 ) -> int:
     feature, offset = router.routes[node, 0], router.routes[node, 1]
     (side, left), held = _lesser_side(router, node), NO_TEST

@@ -1,4 +1,4 @@
-"""Running a `Sieve`. It gives the very sums that walking does, for rows that no split shares out."""
+"""Running a `Sieve`. For rows that no split shares out, it gives the same sums as walking."""
 
 from typing import Any
 
