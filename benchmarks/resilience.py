@@ -86,9 +86,7 @@ def promotions(bench: Bench, server: Server) -> None:
             time.sleep(0.3)
             memory.append(psutil.Process(server.process.pid).memory_info().rss / 2**20)
     print(f"Followed in {np.median(delays):.1f} s (at most {max(delays):.1f}).")
-    print(
-        f"MB: 5th {memory[4]:.0f}, 50th {memory[-1]:.0f}, at most {max(memory[4:]):.0f}."
-    )
+    print(f"MB: 5th {memory[4]:.0f}, 50th {memory[-1]:.0f}, at most {max(memory[4:]):.0f}.")
 
 
 def killed_jobs(bench: Bench, server: Server, file: Path) -> None:

@@ -22,12 +22,15 @@ from registry.refs import CHALLENGER
 from registry.store import Store
 from registry.versions import CHECKSUM_TAG, METHOD_TAG, Version, set_alias
 
+# Or MLflow's UI opens the experiment in its view for language models.
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
+
 
 def _experiment(store: Store, client: MlflowClient, name: str) -> str:
     if client.get_experiment_by_name(name) is None:
         root = store.artifact_root
         with suppress(MlflowException):  # a rival job may be first; the look-up below tells
-            client.create_experiment(name, (root / name).as_uri() if root else None)
+            client.create_experiment(name, (root / name).as_uri() if root else None, _KIND)
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         return client.create_experiment(name)  # fails again, this time aloud

@@ -13,6 +13,8 @@ from pet.learners.growing import Nursery, Recipe
 from pet.learners.settings import METHODS, settings_from
 from pet.tables.training import training_set
 from pet.trees.pruning import split_gains
+from pet.trees.scoring import average
+from pet.trees.sifting import sift_values
 from tests import reference
 from tests.tables import mixed
 
@@ -130,3 +132,22 @@ def test_neighbouring_floats_and_epoch_milliseconds_are_split():
         x = np.repeat([low, high], 10)[:, None]
         fitted = pet.learner("c4.4").fit(x, [0] * 10 + [1] * 10)
         assert fitted.predict(x[[0, -1]]).tolist() == [0, 1]
+
+
+@settings(max_examples=25)
+@given(seeds, classes, gaps, st.sampled_from(["auto", "c4.4-b", "multi-id3"]), st.integers(1, 2500))
+def test_sifting_equals_walking_to_the_last_bit(seed, n_classes, gap, method, n_rows):
+    frame, labels = mixed(seed, 700, n_classes, gap)
+    frame = frame.with_columns(wide=(pl.col("b") * 12).round().cast(str))
+    data = training_set(frame, labels)
+    model = fit(data, settings_from({"method": method, "n_estimators": 4, "calibrate": False}))
+    random = np.random.default_rng(seed)
+    matrix = np.array([random.choice(values, n_rows) for values in data.matrix])
+    matrix = matrix.compress(~np.isnan(matrix[model.sieve.shared]).any(axis=0), axis=1)
+    arrays = model.router, model.probabilities, matrix
+    assert np.array_equal(sift_values(model.sieve, *arrays), average(*arrays))
+
+
+def test_a_tree_of_one_leaf_scores_a_batch():
+    fitted = pet.learner("c4.5").fit(np.zeros((10, 1)), [0] * 7 + [1] * 3)
+    assert np.array_equal(fitted.predict_proba(np.zeros((100, 1))), [[0.7, 0.3]] * 100)

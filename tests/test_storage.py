@@ -81,6 +81,7 @@ def test_forged_arrays_with_a_true_checksum_never_crash_a_kernel(scratch, method
         return
     asked = {"rules": True, "evidence": True, "reasons": {"class": "1"}}
     results = forged.leaves(mixed(0, 12, gaps=0.4)[0], **asked)
+    assert np.isfinite(forged.predict_proba(mixed(0, 200)[0])).all()
     assert len(results.records()) == 12
     assert np.isfinite(results.probabilities).all()
 

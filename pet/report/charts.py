@@ -122,7 +122,9 @@ def draw_reliability(figure: Figure, curves: list[Curve]) -> None:
     bars = below.bar((bins + 0.5) / 10, counts, 0.09, color=COLOURS[0], alpha=0.5, log=True)
     below.bar_label(bars, [f"{count:,.0f}" for count in counts], fontsize=7)
     what = f"of {curves[0].name}" if len(curves) == 1 else "(all classes together)"
-    below.set(xlabel=f"predicted probability {what}", ylabel="count", ylim=(0.5, counts.max() * 12))
+    below.set(
+        xlabel=f"predicted probability {what}", ylabel="count (log)", ylim=(0.5, counts.max() * 12)
+    )
     below.yaxis.set_major_locator(NullLocator())
     below.yaxis.set_minor_locator(NullLocator())
 
