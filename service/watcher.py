@@ -16,7 +16,7 @@ from service.logs import log, trace
 from service.served import Binding
 
 IDLE_SECONDS = 60  # a name unused for this long is polled at half the rate
-LIST_SECONDS = 3.0
+LIST_SECONDS = 30.0
 FIRST_CONTACT_SECONDS = 5.0
 
 
@@ -24,14 +24,15 @@ class Watcher:
     def __init__(self, live: LiveModels) -> None:
         self.live, self.store, self.period = live, live.store, live.settings.poll_seconds
         self.catalogue: list[dict[str, Any]] | None = None
-        self.listed = -LIST_SECONDS
+        self._list_due = 0.0
         self._is_pet: dict[str, bool] = {}
         self._preloaded: set[tuple[Ref, int]] = set()
         self._asking_since: float | None = None
-        self._stopped = threading.Event()
+        self._answered, self._stopped = threading.Event(), threading.Event()
 
     def start(self) -> None:
-        for step, period in ((self._poll, self.period), (self._supervise, 0.25)):
+        steps = (self._poll, self.period), (self._list, 0.25), (self._supervise, 0.25)
+        for step, period in steps:
             threading.Thread(target=self._repeat, args=(step, period), daemon=True).start()
 
     def stop(self) -> None:
@@ -73,11 +74,14 @@ class Watcher:
         try:
             for binding in list(self.live.bindings.values()):
                 self._check(binding)
-            if time.monotonic() - self.listed > LIST_SECONDS * (10 if self.live.bindings else 0.3):
-                self._list()
+            if not self.live.bindings:
+                with self._asking(), self.store.client() as client:
+                    client.search_registered_models(max_results=1)
+                self._set_down(None)
+            self._answered.set()
         except UnavailableError as error:
             self._set_down(str(error))
-            self.listed = -LIST_SECONDS * 10
+            self._list_due = 0.0
 
     def _check(self, binding: Binding) -> None:
         ref, now = binding.ref, time.monotonic()
@@ -110,10 +114,17 @@ class Watcher:
 
     def _list(self) -> None:
         """Each model's champion, or else its newest version, is loaded before it is asked for."""
-        with self._asking():
+        self._answered.wait(5)
+        is_due = self._answered.is_set() and time.monotonic() >= self._list_due
+        if not is_due or self.live.registry_is_down:
+            return
+        self._list_due = time.monotonic() + self.period
+        try:
             models = self.read_catalogue()
-        self._set_down(None)
-        self.listed = time.monotonic()
+        except UnavailableError as error:
+            log("listing_failed", "warning", error=str(error))
+            self.live.started = True
+            return
         known = {model["name"]: model for model in models}
         for note in self.live.disk.notes():
             model = known.get(note.ref.name)
@@ -130,12 +141,13 @@ class Watcher:
         fresh = wanted - self._preloaded if self.live.bindings else wanted
         self._load_all(sorted((ref for ref, _ in fresh), key=str))
         self._preloaded, self.live.started = wanted, True
+        if self.live.bindings:
+            self._list_due = time.monotonic() + LIST_SECONDS
 
     def _load_all(self, refs: list[Ref], from_disk: bool = False) -> None:
-        """At the start this waits for them; later, polling must go on meanwhile."""
         live = self.live
         room = live.settings.cache_models - len(live.bindings)
         new = [ref for ref in refs if ref not in live.bindings]
         for ref in sorted(new, key=lambda ref: ref.precedence)[:room]:
-            if (load := live.refresh(ref, from_disk)) and not live.started:
+            if load := live.refresh(ref, from_disk):
                 wait([load.done], timeout=120)
