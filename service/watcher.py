@@ -16,7 +16,8 @@ from service.logs import log, trace
 from service.served import Binding
 
 IDLE_SECONDS = 60  # a name unused for this long is polled at half the rate
-LIST_SECONDS = 30.0
+LIST_SECONDS = 3.0
+LIST_SHARE = 0.01  # of the time, at most: a large registry is listed less often
 FIRST_CONTACT_SECONDS = 5.0
 
 
@@ -118,13 +119,15 @@ class Watcher:
         is_due = self._answered.is_set() and time.monotonic() >= self._list_due
         if not is_due or self.live.registry_is_down:
             return
-        self._list_due = time.monotonic() + self.period
+        started = time.monotonic()
+        self._list_due = started + self.period
         try:
             models = self.read_catalogue()
         except UnavailableError as error:
             log("listing_failed", "warning", error=str(error))
             self.live.started = True
             return
+        pause = max(LIST_SECONDS, (time.monotonic() - started) / LIST_SHARE)
         known = {model["name"]: model for model in models}
         for note in self.live.disk.notes():
             model = known.get(note.ref.name)
@@ -142,7 +145,7 @@ class Watcher:
         self._load_all(sorted((ref for ref, _ in fresh), key=str))
         self._preloaded, self.live.started = wanted, True
         if self.live.bindings:
-            self._list_due = time.monotonic() + LIST_SECONDS
+            self._list_due = time.monotonic() + pause
 
     def _load_all(self, refs: list[Ref], from_disk: bool = False) -> None:
         live = self.live
