@@ -119,7 +119,7 @@ def auto(folder: Path) -> None:
         field.append(peers.onnx_runtime(train, test, sklearn, forest))
         batch += scoring(field, train, test)
         model, record = learner.model_, test.features.head(1).to_dicts()
-        calls = [field[-1].score(1), own.score(1), partial(model.predict_proba, record)]
+        calls = field[-1].score(1), own.score(1), partial(model.predict_proba, record)
         medians = np.median(in_turn(calls, 9, 2000), axis=0)
         single.append([name, *(f"{1e6 * seconds:.1f}" for seconds in medians)])
     print_table("Scoring a batch: auto, and the peers' default forests", header("µs a row"), batch)
