@@ -1,7 +1,6 @@
 """The models in memory. A request for a loaded one reads a dictionary, and nothing else."""
 
 import asyncio
-import ctypes
 import threading
 import time
 from concurrent.futures import Future
@@ -34,12 +33,6 @@ async def _finishes(future: Future[Any], seconds: float) -> bool:
     """Unlike `wait_for`, this cancels nothing: other requests may wait for the same load."""
     done, _ = await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
     return bool(done)
-
-
-def _release_memory() -> None:
-    """glibc keeps a freed model's pages unless it is asked to give them back."""
-    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
-        trim(0)
 
 
 @dataclass
@@ -198,8 +191,6 @@ class LiveModels:
             binding.used = before.used if before else time.monotonic()
             self.bindings[binding.ref] = binding
             self._evict(keep=binding)
-        del before
-        _release_memory()
         served = binding.served
         log("serving", ref=str(binding.ref), **served.head, checksum=served.model.checksum)
         return binding
@@ -221,5 +212,4 @@ class LiveModels:
         with self._lock:
             was_served = self.bindings.pop(ref, None) is not None
         if was_served:
-            _release_memory()
             log("withdrawn", ref=str(ref))

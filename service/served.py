@@ -12,6 +12,7 @@ from pet.trees.sifting import BLOCK_ROWS
 from registry.loading import REPORT_FILE, Loaded
 from registry.refs import Ref
 from registry.versions import Version
+from service import memory
 
 
 class Served:
@@ -29,6 +30,7 @@ class Served:
             (b"pet-checksum", self.model.checksum.encode()),
         ]
         self._warm()
+        memory.watch(self.model)
 
     def _warm(self) -> None:
         """Run every kernel that a request can reach."""

@@ -11,6 +11,7 @@ from registry.errors import NotFoundError, UnavailableError
 from registry.loading import is_pet
 from registry.refs import CHAMPION, Ref
 from registry.versions import Version, list_models, resolve
+from service import memory
 from service.live import ANSWER_SECONDS, LiveModels
 from service.logs import log, trace
 from service.served import Binding
@@ -32,8 +33,8 @@ class Watcher:
         self._answered, self._stopped = threading.Event(), threading.Event()
 
     def start(self) -> None:
-        steps = (self._poll, self.period), (self._list, 0.25), (self._supervise, 0.25)
-        for step, period in steps:
+        frequent = self._list, self._supervise, memory.release_freed
+        for step, period in [(self._poll, self.period), *((step, 0.25) for step in frequent)]:
             threading.Thread(target=self._repeat, args=(step, period), daemon=True).start()
 
     def stop(self) -> None:
