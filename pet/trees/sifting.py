@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from pet.compiled import U, allocating_kernel, inlined
 from pet.trees.router import Router
-from pet.trees.sieve import ALL_ROWS, N_BITS, Sieve
+from pet.trees.sieve import ALL_ROWS, N_BITS, NO_ROWS, Sieve
 from pet.trees.walking import add_values, encode_rows
 
 WORDS = 16
@@ -129,6 +129,14 @@ def _spell(bits: np.ndarray, first: int, n_rows: int, out: np.ndarray) -> None:
 
 
 @allocating_kernel
+def _row_sets(count: int) -> np.ndarray:
+    """Unfilled, each on whole cache lines: a vector that straddles two is slow to read back."""
+    memory = np.empty((count + 1) * WORDS, np.uint64)
+    skipped = -np.int64(memory.ctypes.data >> 3) % WORDS
+    return memory[skipped : skipped + count * WORDS].reshape(count, WORDS)
+
+
+@allocating_kernel
 def sift_values(sieve: Sieve, router: Router, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """For each row, the weighted sum of `values` at the nodes where it ends."""
     out = np.zeros((matrix.shape[1], values.shape[1]))
@@ -136,12 +144,9 @@ def sift_values(sieve: Sieve, router: Router, values: np.ndarray, matrix: np.nda
     where, n_entries = np.zeros(sieve.first_test[-1], np.uint32), 1
     for feature in range(len(matrix)):
         n_entries += min(sieve.first_test[feature + 1] - sieve.first_test[feature], BLOCK_ROWS)
-    passing, sets = (
-        np.empty((n_entries, WORDS), np.uint64),
-        np.zeros((sieve.n_sets, WORDS), np.uint64),
-    )
+    passing, sets = _row_sets(n_entries), _row_sets(sieve.n_sets)
     for word in range(WORDS):
-        passing[0, word], sets[ALL_ROWS, word] = 0, ~U(0)
+        passing[0, word], sets[NO_ROWS, word], sets[ALL_ROWS, word] = 0, 0, ~U(0)
     spelled = np.empty((2, BLOCK_ROWS // 8), np.uint64)
     bits, halves, reached = (
         sets.view(np.uint8),
