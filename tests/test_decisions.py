@@ -9,6 +9,7 @@ import pytest
 import pet
 from benchmarks.datasets import load
 from benchmarks.generated import draw
+from pet.decisions.encoded_json import dumps, reply_pieces
 from pet.decisions.options import parse_priors
 from tests.tables import COSTS, ROW, loans, mixed
 
@@ -26,6 +27,16 @@ def test_ranking_is_best_first_with_ties_in_input_order(model):
     assert [result["index"] for result in reply["results"]] == expected
     assert [result["rank"] for result in reply["results"]] == list(range(1, 26))
     assert reply["expected_hits"] == pytest.approx(chance[expected].sum())
+
+
+@pytest.mark.parametrize("classes", [("a", "b"), ('5% "late"', "%d\\\n", "é,}")])
+def test_a_long_reply_is_the_plain_json_of_its_results(classes):
+    frame, labels = mixed(0, 2500, len(classes))
+    model = pet.learner(n_estimators=3).fit(frame, np.array(classes)[labels]).model_
+    frame[1500, "c"] = "unseen"
+    for results in model.score(frame), model.rank(frame, classes[0]), model.score(frame, id="a"):
+        assert len(results.warnings) == 1
+        assert b"".join(reply_pieces({}, [results])) == dumps(results.to_dict())
 
 
 def test_ranking_by_value_within_groups(model):

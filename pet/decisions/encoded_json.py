@@ -19,9 +19,24 @@ def dumps(value: Any) -> bytes:
         return pydantic_core.to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
 
 
-def _record_pieces(results: Results) -> Iterator[list[dict[str, Any]]]:
-    size = 1 if results.leaves else RECORDS_A_PIECE
-    return (results.records(start, start + size) for start in range(0, len(results), size))
+def _parts(batches: Iterable[Results]) -> Iterator[tuple[Results, slice]]:
+    for results in batches:
+        size = 1 if results.leaves else RECORDS_A_PIECE
+        yield from ((results, slice(at, at + size)) for at in range(0, len(results), size))
+
+
+def _bare_records(results: Results, part: slice) -> bytes:
+    """The text of `records`, from a template: making their dictionaries costs as much as scoring."""
+    probabilities, classes = results.probabilities[part], results.model.classes
+    numbers = orjson.dumps(probabilities.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+    numbers_in_turn = iter(numbers[1:-1].split(b","))
+    keys = b",".join(dumps(name).replace(b"%", b"%%") + b":%b" for name in classes)
+    template = b'{"index":%d,"probabilities":{' + keys + b"}"
+    columns = [results.index_of(part).tolist(), *[numbers_in_turn] * len(classes)]
+    if results.ranks is not None:
+        template += b',"rank":%d'
+        columns.append(results.ranks[part].tolist())
+    return b",".join(map((template + b"}").__mod__, zip(*columns, strict=True)))
 
 
 def list_pieces(lists: Iterable[list[Any]]) -> Iterator[bytes]:
@@ -34,10 +49,16 @@ def reply_pieces(head: dict[str, Any], batches: Iterable[Results]) -> Iterator[b
     batches = iter(batches)
     first = next(batches)
     yield dumps(head | first.summary())[:-1] + b',"results":['
-    yield from list_pieces(chain.from_iterable(map(_record_pieces, chain([first], batches))))
+    for place, (results, part) in enumerate(_parts(chain([first], batches))):
+        yield b"," * bool(place)
+        if results.is_bare(part):
+            yield _bare_records(results, part)
+        else:
+            yield dumps(results.records(part.start, part.stop))[1:-1]
     yield b"]}"
 
 
 def line_pieces(stamp: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
-    for records in chain.from_iterable(map(_record_pieces, batches)):
+    for results, part in _parts(batches):
+        records = results.records(part.start, part.stop)
         yield b"".join(dumps(record | stamp) + b"\n" for record in records)

@@ -55,14 +55,28 @@ class Results:
     def __repr__(self) -> str:
         return repr(self.to_frame())
 
+    def _rows_of(self, part: slice) -> np.ndarray:
+        return np.arange(*part.indices(len(self))) if self.listed is None else self.listed[part]
+
+    def index_of(self, part: slice) -> np.ndarray:
+        rows = self._rows_of(part)
+        return rows if self.positions is None else self.positions[rows]
+
     @property
     def rows(self) -> np.ndarray:
-        return np.arange(len(self)) if self.listed is None else self.listed
+        return self._rows_of(slice(None))
 
     @property
     def index(self) -> np.ndarray:
         """Each result's place in the input."""
-        return self.rows if self.positions is None else self.positions[self.rows]
+        return self.index_of(slice(None))
+
+    def is_bare(self, part: slice) -> bool:
+        """Whether these records hold only an index, probabilities and perhaps a rank."""
+        details = self.ids, self.groups, self.expected_values, self.costs
+        if any(each is not None for each in (*details, self.evidence, self.reasons, self.leaves)):
+            return False
+        return self.warnings.keys().isdisjoint(range(len(self))[part])
 
     @property
     def actions(self) -> list[str]:
@@ -102,7 +116,7 @@ class Results:
     def records(self, start: int = 0, stop: int | None = None) -> list[dict[str, Any]]:
         part, classes = slice(start, stop), self.model.classes
         whole = self.listed is None and self.positions is None
-        index = range(len(self))[part] if whole else self.index[part].tolist()
+        index = range(len(self))[part] if whole else self.index_of(part).tolist()
         records = [
             {"index": place, "probabilities": dict(zip(classes, row, strict=False))}
             for place, row in zip(index, self.probabilities[part].tolist(), strict=False)
@@ -119,11 +133,11 @@ class Results:
     def _further_fields(self, part: slice) -> dict[str, list[Any]]:
         fields: dict[str, list[Any]] = {}
         if self.ids is not None:
-            fields["id"] = _pick(self.ids, self.rows[part])
+            fields["id"] = _pick(self.ids, self._rows_of(part))
         if self.ranks is not None:
             fields["rank"] = self.ranks[part].tolist()
         if self.groups is not None:
-            fields["group"] = _pick(self.groups, self.rows[part])
+            fields["group"] = _pick(self.groups, self._rows_of(part))
         if self.expected_values is not None:
             fields["expected_value"] = self.expected_values[part].tolist()
         if self.costs and self.chosen is not None and self.expected_costs is not None:

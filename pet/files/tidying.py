@@ -23,7 +23,7 @@ def stripped(column: pl.Series, options: ReadOptions) -> pl.Series:
     if column.dtype == pl.String:
         column = column.str.strip_chars(" \t\r\n\0\u00a0\u200b\u3000")
         blank = column.str.to_lowercase().is_in(["", *markers]) if markers else column == ""
-        column = column.set(blank.fill_null(False), None)
+        column = column.set(blank.fill_null(False), None) if blank.any() else column
     numbers = [float(marker) for marker in markers if is_number(marker)]
     if numbers and (column.dtype.is_numeric() or column.dtype == pl.String):
         blank = column.cast(pl.Float64, strict=False).is_in(numbers)

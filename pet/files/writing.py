@@ -94,6 +94,12 @@ def _columnar(file: IO[bytes], opener: Callable[..., Any]) -> Iterator[Write]:
         yield write
 
 
+def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    """Probabilities and places seldom repeat, so a dictionary for them is time lost."""
+    texts = [field.name for field in schema if pa.types.is_large_string(field.type)]
+    return pq.ParquetWriter(file, schema, use_dictionary=texts)
+
+
 @contextmanager
 def _excel(file: IO[bytes]) -> Iterator[Write]:
     from xlsxwriter import Workbook
@@ -122,7 +128,7 @@ WRITERS: dict[str, Callable[[IO[bytes]], Any]] = {
     "csv": partial(_delimited, separator=","),
     "tsv": partial(_delimited, separator="\t"),
     "jsonl": _json_lines,
-    "parquet": partial(_columnar, opener=pq.ParquetWriter),
+    "parquet": partial(_columnar, opener=_parquet_writer),
     "arrow": partial(_columnar, opener=pa.ipc.new_file),
     "arrow-stream": partial(_columnar, opener=pa.ipc.new_stream),
     "excel": _excel,
