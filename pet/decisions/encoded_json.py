@@ -26,7 +26,7 @@ def _parts(batches: Iterable[Results]) -> Iterator[tuple[Results, slice]]:
 
 
 def _bare_records(results: Results, part: slice) -> bytes:
-    """The text of `records`, from a template: making their dictionaries costs as much as scoring."""
+    """The text of `records`, from a template: their dictionaries cost as much as scoring."""
     probabilities, classes = results.probabilities[part], results.model.classes
     numbers = orjson.dumps(probabilities.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
     numbers_in_turn = iter(numbers[1:-1].split(b","))
