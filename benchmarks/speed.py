@@ -22,13 +22,13 @@ FIT_TABLES = ("adult", "taiwan", "letter")
 HARD_TABLES = ("weather", "readmission")
 PARTS = ("bags", "auto", "scaling", "serving")
 
-# A process of its own, so that its peak memory is this fit's.
+# A process of its own, for this fit's peak memory; `getrusage` would start from the parent's.
 _FIT_GENERATED = """
-import resource, sys, time, pet
+import re, sys, time, pet
 from benchmarks.generated import draw
 from pet.warming import compile_kernels
 compile_kernels()
-def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def peak(): return int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024
 before, (features, labels, _) = peak(), draw("interaction", int(sys.argv[2]), 0)
 started = time.perf_counter()
 pet.learner(sys.argv[1], n_estimators=100).fit(features, labels)

@@ -12,6 +12,7 @@ from registry.errors import NotFoundError, UnavailableError, redacted
 from registry.refs import Ref
 from registry.store import Store
 from registry.versions import Version, resolve
+from service import memory
 from service.disk import DiskCache
 from service.logs import log, trace
 from service.metrics import Metrics
@@ -160,7 +161,7 @@ class LiveModels:
         failure = self._failures.get(version.identity)
         if failure and time.monotonic() - failure.at < RETRY_SECONDS:
             raise ModelFileError(failure.message)
-        with self._loading:
+        with self._loading, memory.outside_the_heap():
             for binding in list(self.bindings.values()):
                 if binding.served.identity == version.identity:
                     return binding.served

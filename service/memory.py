@@ -3,16 +3,29 @@
 import ctypes
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_FOR_MODELS, _FOR_REQUESTS = 2**17, 2**25  # glibc's own least and most
 _has_freed = threading.Event()
 
 
-def bound_spare_heap() -> None:
-    """Left alone, these rise until each thread's heap keeps 64 MB that `malloc_trim` leaves."""
+def _map_blocks_from(size: int) -> None:
     if mallopt := getattr(ctypes.pythonapi, "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 2**21)
-        mallopt(_M_TRIM_THRESHOLD, 2**22)
+        mallopt(_M_MMAP_THRESHOLD, size)
+        mallopt(_M_TRIM_THRESHOLD, 2 * size)
+
+
+@contextmanager
+def outside_the_heap() -> Iterator[None]:
+    """For loading. Each thread's heap keeps up to 64 MB of free pages that `malloc_trim` leaves:
+    that speeds up large requests, but would make memory creep with each promotion."""
+    _map_blocks_from(_FOR_MODELS)
+    try:
+        yield
+    finally:
+        _map_blocks_from(_FOR_REQUESTS)
 
 
 def watch(model: object) -> None:

@@ -17,7 +17,6 @@ from pet.errors import PetError
 from registry.errors import UnavailableError
 from registry.refs import Ref
 from registry.store import Store
-from service import memory
 from service.disk import DiskCache
 from service.logs import capture_libraries, log
 from service.settings import Settings, is_loopback, read_settings
@@ -54,7 +53,6 @@ def _check_store(settings: Settings) -> None:
 
 
 def worker_app() -> "FastAPI":
-    memory.bound_spare_heap()
     # Late, since the metrics library looks for its shared folder when it is imported.
     from service.app import create_app
 
