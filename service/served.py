@@ -8,7 +8,7 @@ from typing import Any
 
 from pet.decisions.answers import Question
 from pet.decisions.options import parse_options
-from pet.trees.sifting import BLOCK_ROWS
+from pet.trees.sifting import VECTOR_ROWS
 from registry.loading import REPORT_FILE, Loaded
 from registry.refs import Ref
 from registry.versions import Version
@@ -36,7 +36,7 @@ class Served:
         """Run every kernel that a request can reach."""
         rows, reasons = self.description["example"]["rows"], {"class": self.model.classes[0]}
         self.model.leaves(rows, evidence=True, reasons=reasons).records()
-        self.model.predict_proba(rows * BLOCK_ROWS)
+        self.model.predict_proba(rows * VECTOR_ROWS)
 
     @cached_property
     def size(self) -> int:

@@ -134,9 +134,10 @@ def test_neighbouring_floats_and_epoch_milliseconds_are_split():
         assert fitted.predict(x[[0, -1]]).tolist() == [0, 1]
 
 
-@settings(max_examples=25)
-@given(seeds, classes, gaps, st.sampled_from(["auto", "c4.4-b", "multi-id3"]), st.integers(1, 2500))
-def test_sifting_equals_walking_to_the_last_bit(seed, n_classes, gap, method, n_rows):
+@pytest.mark.parametrize("n_rows", [1, 700, 1024, 1025, 3000, 9500])
+@settings(max_examples=6)
+@given(seeds, classes, gaps, st.sampled_from(["auto", "c4.4-b", "multi-id3"]))
+def test_sifting_equals_walking_to_the_last_bit(n_rows, seed, n_classes, gap, method):
     frame, labels = mixed(seed, 700, n_classes, gap)
     frame = frame.with_columns(wide=(pl.col("b") * 12).round().cast(str))
     data = training_set(frame, labels)

@@ -8,7 +8,7 @@ import numpy as np
 from pet.errors import WorkLimitError
 from pet.trees.router import Router
 from pet.trees.sieve import Sieve
-from pet.trees.sifting import BLOCK_ROWS, sift_values
+from pet.trees.sifting import VECTOR_ROWS, sift_values
 from pet.trees.walking import average_values, find_ends
 
 UNLIMITED = 2**62
@@ -86,17 +86,17 @@ def average_batch(
     matrix: np.ndarray,
     budget: Budget | None = None,
 ) -> np.ndarray:
-    """What `average` gives, to the last bit. A sieve takes as long for one row as for a block of
+    """What `average` gives, to the last bit. A sieve takes as long for one row as for a vector of
     them, so it gets the rows that no split shares out, if they are enough."""
     if sieve is None:
         return average(router, values, matrix, budget)
     walks = np.isnan(matrix[sieve.shared]).any(axis=0)
     n_sifted, n_trees = len(walks) - int(np.count_nonzero(walks)), len(router.roots)
     work = len(sieve.tests) + int(sieve.first_test[-1]) // 8
-    if min(n_sifted, BLOCK_ROWS) * n_trees * OPERATIONS_A_WALK < work:
+    if min(n_sifted, VECTOR_ROWS) * n_trees * OPERATIONS_A_WALK < work:
         return average(router, values, matrix, budget)
     if budget is not None:
-        budget.spend_down_to(budget.nodes_for(n_sifted) - work * -(-n_sifted // BLOCK_ROWS))
+        budget.spend_down_to(budget.nodes_for(n_sifted) - work * -(-n_sifted // VECTOR_ROWS))
     if n_sifted == len(walks):
         return sift_values(sieve, router, values, np.ascontiguousarray(matrix))
     out = np.empty((len(walks), values.shape[1]))

@@ -13,8 +13,10 @@ from pet.trees.router import Router
 from pet.trees.sieve import ALL_ROWS, N_BITS, NO_ROWS, Sieve
 from pet.trees.walking import add_values, encode_rows
 
-WORDS = 16
-BLOCK_ROWS = 64 * WORDS
+WORDS = 16  # in a vector
+VECTOR_ROWS = 64 * WORDS
+MOST_VECTORS = 4  # in a set of rows
+MOST_TEST_BYTES = 2**23
 AHEAD = 12  # rows, for prefetching
 # A byte's eight bits, each in a byte of its own.
 _SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
@@ -34,7 +36,7 @@ def _operate(
 ) -> Any:
     """sets[out] = sets[low] | sets[high] & (passing[test] | passing[other]); sets[bit] ^= that.
 
-    On whole vectors: as a loop, it would stay word by word, since the rows of `sets` may overlap.
+    Indices count vectors. As a loop, it would stay word by word, since the sets may overlap.
     """
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
@@ -94,7 +96,7 @@ def _run_tests(
 ) -> None:
     """The rows that pass test t go in `passing[where[t]]`. A feature may have far more thresholds
     than the block has rows, so tests with the same outcome share an entry. Entry 0 is empty."""
-    width, used = len(router.features), 0
+    width, n_words, used = len(router.features), passing.shape[1], 0
     for feature in range(width - 1):
         own = where[sieve.first_test[feature] : sieve.first_test[feature + 1]]
         missing, numeric = U(len(own) - 1), not router.features[feature, 1]
@@ -108,14 +110,14 @@ def _run_tests(
             below = used if own[U(code)] else below * (numeric and U(code) != missing)
             own[U(code)] = below
         for entry in range(first, used + 1):
-            for word in range(WORDS):
-                passing[U(entry), word] = 0
+            for word in range(n_words):
+                passing[U(entry), U(word)] = 0
         for row in range(n_rows):
             entry = own[min(U(codes[U(row * width + feature)]), missing)]
             passing[entry, U(row >> 6)] |= U(1) << U(row & 63)
         for entry in range(first + 1, used + 1 - (own[missing] > 0) if numeric else 0):
-            for word in range(WORDS):
-                passing[U(entry), word] |= passing[U(entry - 1), word]
+            for word in range(n_words):
+                passing[U(entry), U(word)] |= passing[U(entry - 1), U(word)]
 
 
 @inlined
@@ -128,43 +130,72 @@ def _spell(bits: np.ndarray, first: int, n_rows: int, out: np.ndarray) -> None:
         out[U(group)] = spelled
 
 
+@inlined
+def _most_entries(sieve: Sieve, n_rows: int) -> int:
+    n_entries = 1
+    for feature in range(len(sieve.first_test) - 1):
+        n_entries += min(sieve.first_test[feature + 1] - sieve.first_test[feature], n_rows)
+    return n_entries
+
+
+@inlined
+def _vectors_a_set(sieve: Sieve, n_rows: int) -> int:
+    """Wider sets spread an operation's fixed cost over more rows, while the tests stay in cache."""
+    for count in range(min(MOST_VECTORS, -(-n_rows // VECTOR_ROWS)), 1, -1):
+        if _most_entries(sieve, count * VECTOR_ROWS) * count * WORDS * 8 <= MOST_TEST_BYTES:
+            return count
+    return 1
+
+
 @allocating_kernel
-def _row_sets(count: int) -> np.ndarray:
+def _row_sets(count: int, n_words: int) -> np.ndarray:
     """Unfilled, each on whole cache lines: a vector that straddles two is slow to read back."""
-    memory = np.empty((count + 1) * WORDS, np.uint64)
+    memory = np.empty(count * n_words + WORDS, np.uint64)
     skipped = -np.int64(memory.ctypes.data >> 3) % WORDS
-    return memory[skipped : skipped + count * WORDS].reshape(count, WORDS)
+    return memory[skipped : skipped + count * n_words].reshape(count, n_words)
+
+
+@inlined
+def _run_program(
+    sieve: Sieve, tree: int, where: np.ndarray, passing: np.ndarray, sets: np.ndarray, n_rows: int
+) -> None:
+    for bit in range(N_BITS):
+        for word in range(sets.shape[1]):
+            sets[U(bit), U(word)] = 0
+    stride, in_use = U(sets.shape[1] // WORDS), U(-(-n_rows // VECTOR_ROWS))
+    for at in range(sieve.starts[tree, 0], sieve.starts[tree + 1, 0]):
+        tests, used = sieve.tests[U(at)], sieve.sets[U(at)]
+        test, other = where[tests[0]] * stride, where[tests[1]] * stride
+        low, high, out, flip = (
+            used[0] * stride,
+            used[1] * stride,
+            used[2] * stride,
+            used[3] * stride,
+        )
+        for v in range(in_use):
+            _operate(sets, passing, test + v, other + v, low + v, high + v, out + v, flip + v)
 
 
 @allocating_kernel
 def sift_values(sieve: Sieve, router: Router, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """For each row, the weighted sum of `values` at the nodes where it ends."""
     out = np.zeros((matrix.shape[1], values.shape[1]))
-    codes = np.empty(BLOCK_ROWS * len(router.features), np.uint32)
-    where, n_entries = np.zeros(sieve.first_test[-1], np.uint32), 1
-    for feature in range(len(matrix)):
-        n_entries += min(sieve.first_test[feature + 1] - sieve.first_test[feature], BLOCK_ROWS)
-    passing, sets = _row_sets(n_entries), _row_sets(sieve.n_sets)
-    for word in range(WORDS):
+    block_rows = VECTOR_ROWS * _vectors_a_set(sieve, len(out))
+    codes = np.empty(block_rows * len(router.features), np.uint32)
+    where = np.zeros(sieve.first_test[-1], np.uint32)
+    passing = _row_sets(_most_entries(sieve, block_rows), block_rows // 64)
+    sets = _row_sets(sieve.n_sets, block_rows // 64)
+    for word in range(block_rows // 64):
         passing[0, word], sets[NO_ROWS, word], sets[ALL_ROWS, word] = 0, 0, ~U(0)
-    spelled = np.empty((2, BLOCK_ROWS // 8), np.uint64)
-    bits, halves, reached = (
-        sets.view(np.uint8),
-        spelled.view(np.uint8),
-        np.zeros(BLOCK_ROWS + AHEAD, np.uint32),
-    )
-    for start in range(0, len(out), BLOCK_ROWS):
-        block = out[start : start + BLOCK_ROWS]
+    spelled = np.empty((2, block_rows // 8), np.uint64)
+    bits, halves = sets.view(np.uint8), spelled.view(np.uint8)
+    reached = np.zeros(block_rows + AHEAD, np.uint32)
+    for start in range(0, len(out), block_rows):
+        block = out[start : start + block_rows]
         encode_rows(router, matrix, start, len(block), codes)
         _run_tests(sieve, router, codes, len(block), passing, where)
         for tree in range(len(router.roots)):
-            for bit in range(N_BITS):
-                for word in range(WORDS):
-                    sets[bit, word] = 0
-            for at in range(sieve.starts[tree, 0], sieve.starts[tree + 1, 0]):
-                tests, used = sieve.tests[U(at)], sieve.sets[U(at)]
-                test, other = where[tests[0]], where[tests[1]]
-                _operate(sets, passing, test, other, used[0], used[1], used[2], used[3])
+            _run_program(sieve, tree, where, passing, sets, len(block))
             _spell(bits, 0, len(block), spelled[0])
             _spell(bits, 8, len(block), spelled[1])
             ends, weight = sieve.ends[sieve.starts[tree, 1] :], router.tree_weight[tree]
