@@ -129,13 +129,12 @@ def add_mlflow(app: FastAPI, scorer: Scorer, watcher: Watcher) -> None:
     def default_ref() -> Ref:
         if given := scorer.settings.default_model:
             return _parse_ref(given)
-        models = watcher.catalogue or scorer.live.loaded_models()
-        names = [model["name"] for model in models if "champion" in model["aliases"]]
+        names = watcher.champions()
         if not scorer.live.started:
             raise HttpError(503, "models are loading")
         if len(names) != 1:
             raise NotFoundError("use /v1/models/NAME/invocations, or set PET_DEFAULT_MODEL")
-        return Ref(names[0])
+        return Ref(names.pop())
 
     async def invoke_default(request: Request) -> Response:
         return await scorer.handle(request, default_ref(), mlflow_protocol.answer)

@@ -19,6 +19,7 @@ from service.served import Binding
 IDLE_SECONDS = 60  # a name unused for this long is polled at half the rate
 LIST_SECONDS = 3.0
 LIST_SHARE = 0.01  # of the time, at most: a large registry is listed less often
+FIRST_CHAMPION_LIST_SHARE = 0.1  # `/invocations` has no model until a list shows one
 FIRST_CONTACT_SECONDS = 5.0
 
 
@@ -114,6 +115,11 @@ class Watcher:
         self.catalogue = list_models(self.store, self._is_ours)
         return self.catalogue
 
+    def champions(self) -> set[str]:
+        """The models that have one. A loaded champion may be newer than the last list."""
+        listed = {model["name"] for model in self.catalogue or () if CHAMPION in model["aliases"]}
+        return listed | {ref.name for ref in list(self.live.bindings) if ref.alias == CHAMPION}
+
     def _list(self) -> None:
         """Each model's champion, or else its newest version, is loaded before it is asked for."""
         self._answered.wait(5)
@@ -128,7 +134,8 @@ class Watcher:
             log("listing_failed", "warning", error=str(error))
             self.live.started = True
             return
-        pause = max(LIST_SECONDS, (time.monotonic() - started) / LIST_SHARE)
+        share = LIST_SHARE if self.champions() else FIRST_CHAMPION_LIST_SHARE
+        pause = max(LIST_SECONDS, (time.monotonic() - started) / share)
         known = {model["name"]: model for model in models}
         for note in self.live.disk.notes():
             model = known.get(note.ref.name)

@@ -11,9 +11,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import pet
+from pet.decisions.answers import Question
+from pet.decisions.options import parse_options
+from pet.decisions.streaming import FileJob
 from pet.evaluation.experiment import digest_of
 from pet.files.labelled import Roles, read_for_training
 from pet.files.options import ReadOptions
+from pet.files.reading import TableFile
 from pet.files.writing import WRITERS
 from tests.tables import loans
 
@@ -222,3 +226,37 @@ def test_text_stays_text_in_csv_and_excel():
     cells = [row[0] for row in openpyxl.load_workbook(outputs["excel"]).active]
     assert [cell.value for cell in cells] == ["=name", *texts]
     assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
+
+
+@pytest.mark.parametrize("options", [{}, {"top": 5, "group": "region"}])
+def test_batches_of_exact_and_untidy_categories_rank_alike(fitted, tmp_path, options):
+    model, table = fitted.model_, loans(60, 1)
+    table.write_parquet(tmp_path / "exact")
+    table.with_columns(pl.col("region").str.to_uppercase() + "\u00a0").write_csv(
+        tmp_path / "untidy"
+    )
+    job = FileJob(Question(model, parse_options("rank", {"class": "bad", **options})))
+    files = (TableFile(tmp_path / name, ReadOptions()) for name in ("exact", "untidy"))
+    [results] = job.results(part for file in files for part in job.parts(file))
+    assert results.to_frame().equals(
+        model.rank(pl.concat([table] * 2), "bad", **options).to_frame()
+    )
+
+
+def test_a_marker_for_missing_wins_over_a_known_category(fitted, tmp_path):
+    model, table = fitted.model_, loans(60, 1)
+    table.write_parquet(tmp_path / "table")
+    job = FileJob(Question(model, parse_options("score", {})))
+    [results] = job.results(
+        job.parts(TableFile(tmp_path / "table", ReadOptions(missing=("South",))))
+    )
+    blanked = table.with_columns(pl.col("region").replace("south", None))
+    assert np.array_equal(results.probabilities, model.predict_proba(blanked))
+
+
+def test_the_order_of_a_frames_own_categories_does_not_matter(fitted):
+    table = loans(60, 1)
+    names = sorted(set(table["region"]))
+    for order in names, names[::-1]:
+        coded = table.cast({"region": pl.Enum(order)})
+        assert np.array_equal(fitted.predict_proba(coded), fitted.predict_proba(table))

@@ -25,6 +25,8 @@ def group_numbers(feature: Feature, cells: Cells, faults: list[Finding]) -> np.n
         text = plain(text.strip()) if known is None else feature.categories[known]
         return numbers.setdefault(text, len(numbers))
 
+    if isinstance(cells, pl.Series) and cells.dtype in (pl.Enum, pl.Categorical):
+        cells = cells.cast(pl.String)
     if isinstance(cells, pl.Series) and (cells.dtype == pl.String or cells.dtype.is_integer()):
         distinct = cells.drop_nulls().unique()
         found = pl.Series([float(number(value)) for value in distinct], dtype=pl.Float64)

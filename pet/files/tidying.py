@@ -1,6 +1,6 @@
 """A file's text cells, turned into the kinds that a schema asks for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from pet.files.numbers import NumberReader, without_markers
 from pet.files.options import ReadOptions
 from pet.files.reading import TableFile
 from pet.tables.rows import match_column
-from pet.tables.schema import Kind
+from pet.tables.schema import Feature, Kind
 from pet.tables.values import is_number
 
 Kinds = Mapping[str, Kind | None]  # None: leave the column as it is
@@ -32,16 +32,28 @@ def stripped(column: pl.Series, options: ReadOptions) -> pl.Series:
 
 
 class Tidier:
-    def __init__(self, table: TableFile) -> None:
+    def __init__(self, table: TableFile, features: Sequence[Feature] = ()) -> None:
         self.options = table.options
+        self.tidy_categories = {
+            feature.name: feature.enum
+            for feature in features
+            if feature.categories
+            and stripped(names := feature.enum.categories, self.options).equals(names)
+        }
         self.numbers = NumberReader(table.options, point_is_usual=table.separator != ";")
         self.dates = DateReader(table.options)
 
+    def _stripped(self, column: pl.Series) -> pl.Series:
+        """A column of known categories needs no stripping, and the check encodes it."""
+        if column.dtype == pl.String and column.name in self.tidy_categories:
+            coded = column.cast(self.tidy_categories[column.name], strict=False)
+            if coded.null_count() == column.null_count():
+                return coded
+        return stripped(column, self.options)
+
     def tidy(self, batch: Batch, kinds: Kinds) -> pl.DataFrame:
         """Cells that cannot be read are added to the batch's faults."""
-        columns = {
-            name: stripped(batch.frame[name], self.options) for name, kind in kinds.items() if kind
-        }
+        columns = {name: self._stripped(batch.frame[name]) for name, kind in kinds.items() if kind}
         texts = {
             name: without_markers(column)
             for name, column in columns.items()
@@ -54,7 +66,9 @@ class Tidier:
         return batch.frame.with_columns(columns.values())
 
 
-def read_as(table: TableFile, kinds: Kinds) -> Iterator[tuple[Batch, pl.DataFrame]]:
+def read_as(
+    table: TableFile, kinds: Kinds, features: Sequence[Feature] = ()
+) -> Iterator[tuple[Batch, pl.DataFrame]]:
     """Each batch with just these columns, under these names: as it is in the file, and tidied."""
     found: dict[str, str] = {}
 
@@ -67,6 +81,6 @@ def read_as(table: TableFile, kinds: Kinds) -> Iterator[tuple[Batch, pl.DataFram
 
     tidier = None
     for batch in table.batches(kinds, choose):
-        tidier = tidier or Tidier(table)
+        tidier = tidier or Tidier(table, features)
         batch.frame = pl.DataFrame([batch.frame[found[name]].alias(name) for name in kinds])
         yield batch, tidier.tidy(batch, kinds)

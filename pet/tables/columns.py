@@ -70,6 +70,8 @@ def _by_distinct_value(feature: Feature, series: pl.Series) -> np.ndarray:
 
 def encode_series(feature: Feature, series: pl.Series) -> np.ndarray:
     dtype = series.dtype
+    if dtype == pl.Enum and feature.kind == "categorical" and dtype == feature.enum:
+        return series.to_physical().cast(pl.Float64).to_numpy()
     if dtype in (pl.Categorical, pl.Enum, pl.Null):
         series, dtype = series.cast(pl.String), pl.String()
     if dtype.is_nested() or dtype == pl.Object or series.null_count() == len(series):
