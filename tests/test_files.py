@@ -136,6 +136,12 @@ AMBIGUOUS = {
         {"skip_last": 1},
         70,
     ),
+    "dashes for units": (
+        "\n".join([HEADER, "-,-,,-,,,", *LINES]),
+        "line 2.*units.*--skip-first 1",
+        {"skip_first": 1},
+        70,
+    ),
     "units": (
         "\n".join([HEADER, "years,EUR,,EUR,,,", *LINES]),
         "line 2.*units.*--skip-first 1",

@@ -46,14 +46,14 @@ def find_header(sample: Sequence[Line], expected: Collection[str]) -> tuple[int,
 
 
 def _is_units_row(first: list[str], below: list[list[str]]) -> bool:
-    """No number where the rows below have them, but text."""
-    texts = 0
+    """No number where the rows below have them, but text; or only dashes, for "no unit"."""
+    texts, is_dashes = 0, not "".join(first).strip(" -\u2013\u2014")
     for cell, *under in zip(first, *below, strict=False):
         if 2 * sum(bool(_FIGURE.fullmatch(each.strip())) for each in under) > len(under):
             if any(map(str.isdigit, cell.strip()[:1])) or _FIGURE.fullmatch(cell.strip()):
                 return False
-            texts += cell.strip().lower() not in MARKERS
-    return texts > 1 or (texts == 1 and 2 * _filled(first) <= len(first))
+            texts += is_dashes or cell.strip().lower() not in MARKERS
+    return texts > 1 or (texts == 1 and (is_dashes or 2 * _filled(first) <= len(first)))
 
 
 def _total_label(last: list[str], above: list[list[str]]) -> str | None:
@@ -72,7 +72,7 @@ def _data_lines(lines: Iterable[Line], header: list[str], options: ReadOptions) 
     top = list(islice(rows, 20))
     if options.skip_first is None and top[1:] and _is_units_row(top[0][1], [c for _, c in top[1:]]):
         raise PetError(
-            f"line {top[0][0]} has text where the rows below have numbers, like a row of units; "
+            f"line {top[0][0]} lacks the numbers of the rows below, like a row of units; "
             f"leave it out with {options.spell('skip_first', 1)}, or read it as data with "
             f"{options.spell('skip_first', 0)}"
         )
