@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from pet.decisions.encoded_json import dumps, list_pieces
+from pet.decisions.encoded_json import dump_items, dumps, with_commas
 from pet.errors import PetError, RowError, listed
 from pet.tables.encoding import count_warnings
 from pet.tables.frames import positional_names, refuse_duplicates
@@ -81,5 +81,5 @@ def answer(call: Call) -> Response:
         [dict(zip(model.classes, row, strict=True)) for row in part.tolist()]
         for part in predictions
     )
-    pieces = b'{"predictions":[', *list_pieces(lists), b"],", dumps(head)[1:]
+    pieces = b'{"predictions":[', *with_commas(map(dump_items, lists)), b"],", dumps(head)[1:]
     return Response(b"".join(pieces), media_type=JSON)

@@ -1,7 +1,7 @@
 """Results as JSON text, made in pieces so that neither memory nor the GIL is held for long."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any
 
 import orjson
@@ -39,22 +39,26 @@ def _bare_records(results: Results, part: slice) -> bytes:
     return b",".join(map((template + b"}").__mod__, zip(*columns, strict=True)))
 
 
-def list_pieces(lists: Iterable[list[Any]]) -> Iterator[bytes]:
-    """The items of all the lists, without the brackets around them."""
-    for place, items in enumerate(lists):
-        yield b"," * bool(place) + dumps(items)[1:-1]
+def _records(results: Results, part: slice) -> bytes:
+    if results.is_bare(part):
+        return _bare_records(results, part)
+    return dump_items(results.records(part.start, part.stop))
+
+
+def dump_items(items: list[Any]) -> bytes:
+    """Without the brackets around them."""
+    return dumps(items)[1:-1]
+
+
+def with_commas(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    return (b"," * bool(place) + piece for place, piece in enumerate(pieces))
 
 
 def reply_pieces(head: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
     batches = iter(batches)
     first = next(batches)
     yield dumps(head | first.summary())[:-1] + b',"results":['
-    for place, (results, part) in enumerate(_parts(chain([first], batches))):
-        yield b"," * bool(place)
-        if results.is_bare(part):
-            yield _bare_records(results, part)
-        else:
-            yield dumps(results.records(part.start, part.stop))[1:-1]
+    yield from with_commas(starmap(_records, _parts(chain([first], batches))))
     yield b"]}"
 
 
