@@ -47,13 +47,17 @@ def find_header(sample: Sequence[Line], expected: Collection[str]) -> tuple[int,
 
 def _is_units_row(first: list[str], below: list[list[str]]) -> bool:
     """No number where the rows below have them, but text; or only dashes, for "no unit"."""
-    texts, is_dashes = 0, not "".join(first).strip(" -\u2013\u2014")
-    for cell, *under in zip(first, *below, strict=False):
-        if 2 * sum(bool(_FIGURE.fullmatch(each.strip())) for each in under) > len(under):
-            if any(map(str.isdigit, cell.strip()[:1])) or _FIGURE.fullmatch(cell.strip()):
-                return False
-            texts += is_dashes or cell.strip().lower() not in MARKERS
-    return texts > 1 or (texts == 1 and (is_dashes or 2 * _filled(first) <= len(first)))
+    cells = [
+        cell.strip()
+        for cell, *under in zip(first, *below, strict=False)
+        if 2 * sum(bool(_FIGURE.fullmatch(each.strip())) for each in under) > len(under)
+    ]
+    if not cells or any(cell[:1].isdigit() or _FIGURE.fullmatch(cell) for cell in cells):
+        return False
+    if not "".join(first).strip(" -\u2013\u2014"):
+        return True
+    texts = sum(cell.lower() not in MARKERS for cell in cells)
+    return texts > 1 or (texts == 1 and 2 * _filled(first) <= len(first))
 
 
 def _total_label(last: list[str], above: list[list[str]]) -> str | None:
