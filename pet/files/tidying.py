@@ -34,12 +34,9 @@ def stripped(column: pl.Series, options: ReadOptions) -> pl.Series:
 class Tidier:
     def __init__(self, table: TableFile, features: Sequence[Feature] = ()) -> None:
         self.options = table.options
-        self.tidy_categories = {
-            feature.name: feature.enum
-            for feature in features
-            if feature.categories
-            and stripped(names := feature.enum.categories, self.options).equals(names)
-        }
+        known = {feature.name: feature.enum for feature in features if feature.categories}
+        names = pl.Series([name for each in features for name in each.categories], dtype=pl.String)
+        self.tidy_categories = known if stripped(names, self.options).equals(names) else {}
         self.numbers = NumberReader(table.options, point_is_usual=table.separator != ";")
         self.dates = DateReader(table.options)
 
