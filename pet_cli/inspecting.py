@@ -93,7 +93,7 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Measure a model on labelled rows."""
-    from pet.evaluation.experiment import assess_file
+    from pet.evaluation.assessment import assess_file
     from pet.files.atomic import whole_file
     from pet.tables.encoding import count_warnings
     from registry.loading import load_fingerprints, load_ref

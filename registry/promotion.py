@@ -87,7 +87,9 @@ def compare(
             reading_for(side, request.reading),
         )
         tables.append(
-            read_for_testing(request.data, kinds, classes, target, request.weight, reading)
+            read_for_testing(
+                request.data, side.model.schema, classes, target, request.weight, reading, kinds
+            )
         )
     table = tables[0]
     if not table.labels.equals(tables[1].labels):

@@ -61,7 +61,13 @@ def like(job: Job, earlier: Loaded) -> Job:
     kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}
     return replace(
         job,
-        roles=replace(job.roles, **roles, kinds=kinds | dict(job.roles.kinds), only_named=True),
+        roles=replace(
+            job.roles,
+            **roles,
+            kinds=kinds | dict(job.roles.kinds),
+            only_named=True,
+            like=earlier.model.schema,
+        ),
         options=own | given,
         reading=reading_for(earlier, job.reading),
     )
@@ -107,7 +113,7 @@ def train(job: Job, listener: Listener) -> tuple[Version, dict[str, float]]:
         try:
             test = read_for_testing(
                 job.test,
-                data.schema.kinds,
+                data.schema,
                 data.classes,
                 table.labels.name,
                 job.roles.weight,

@@ -65,7 +65,7 @@ class FileJob:
 
     def parts(self, table: TableFile) -> Iterator[Part]:
         question, first = self.question, self.tally.rows
-        for batch, tidied in read_as(table, question.columns, question.model.schema.features):
+        for batch, tidied in read_as(table, question.columns, question.model.schema):
             name = question.options.id
             ids = (
                 None

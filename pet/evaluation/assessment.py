@@ -1,6 +1,7 @@
 """A model's predictions on labelled rows, and the metrics that follow."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import polars as pl
 
 from pet.errors import PetError
 from pet.evaluation.metrics import measure
+from pet.files.labelled import read_for_testing
+from pet.files.options import ReadOptions
 from pet.model import Model
 from pet.tables.encoding import Finding, encode
 from pet.tables.rows import Rows
@@ -63,3 +66,12 @@ def assess(
     return Assessment(
         model, split, encoded.matrix, probabilities, codes, row_weights, encoded.warnings
     )
+
+
+def assess_file(
+    model: Model, path: Path, target: str, weight: str | None, options: ReadOptions
+) -> tuple[Assessment, list[str]]:
+    table = read_for_testing(path, model.schema, model.classes, target, weight, options)
+    with table.locating():
+        found = assess(model, "test", table.features, table.labels, table.extras.get("weight"))
+    return found, table.remarks

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -12,8 +11,7 @@ from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.holdout import drift, hold_out
-from pet.files.labelled import Labelled, read_for_testing
-from pet.files.options import ReadOptions
+from pet.files.labelled import Labelled
 from pet.learners.fitting import fit
 from pet.learners.growing import Workers
 from pet.learners.settings import Settings
@@ -70,15 +68,6 @@ def _on_hold_out(
     return assess(
         model, "holdout", table.features[held], table.labels[held], held_weights
     ).under_priors()
-
-
-def assess_file(
-    model: Model, path: Path, target: str, weight: str | None, options: ReadOptions
-) -> tuple[Assessment, list[str]]:
-    table = read_for_testing(path, model.schema.kinds, model.classes, target, weight, options)
-    with table.locating():
-        found = assess(model, "test", table.features, table.labels, table.extras.get("weight"))
-    return found, table.remarks
 
 
 def run_experiment(

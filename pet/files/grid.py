@@ -10,9 +10,9 @@ import polars as pl
 
 from pet.errors import PetError, RowError, quoted
 from pet.files.batch import BATCH_CELLS, Batch
-from pet.files.numbers import MARKERS
 from pet.files.options import ReadOptions
 from pet.tables.frames import refuse_duplicates
+from pet.tables.markers import MARKERS
 from pet.tables.values import fold
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells

@@ -1,7 +1,5 @@
 """What a column of a training file is: numbers, dates, categories, or no feature at all."""
 
-import re
-
 import numpy as np
 import polars as pl
 
@@ -11,15 +9,11 @@ from pet.files.numbers import ANY_NUMBER, without_markers
 from pet.tables.schema import Kind
 from pet.tables.training import kind_of
 from pet.tables.values import fold
-from pet.trees.router import MAX_CATEGORIES
 
 FEW_VALUES = 12  # so few numbers may well be grades, as in 1, 2, 3+
 _CODE = r"^(?i)[A-Z]{1,2}[0-9][0-9.]*$"
 _PADDED = r"^0[0-9]+$|^[0-9]{17,}$"  # as a number it would lose its zeros, or its last digits
 _WITH_UNIT = rf"^(-?[$€£¥] ?{ANY_NUMBER}|{ANY_NUMBER}\s?([%$€£¥]|[°\p{{L}}][\p{{L}}/²³]{{0,6}}))$"
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr|number|ref)$|^(unnamed|index$|id[\W_]))|[a-z]I[dD]$"
-)
 
 
 def _mixed(texts: pl.Series, values: pl.Series, is_number: pl.Series) -> Kind:
@@ -72,40 +66,6 @@ def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
         if numbers.n_unique() <= FEW_VALUES or not (has_fractions or is_spoiled):
             return "categorical"
     return "numeric" if is_number.all() else _mixed(column, values, is_number)
-
-
-def _is_whole(column: pl.Series) -> bool:
-    return column.dtype.is_numeric() and bool((column.cast(pl.Float64).drop_nans() % 1 == 0).all())
-
-
-def looks_like_identifier(column: pl.Series) -> bool:
-    """Many values, and a name to match. It may repeat, as a customer's number does."""
-    many = column.n_unique() > max(20, 0.02 * len(column))
-    named = bool(_ID_NAME.search(column.name))
-    return many and named and (column.dtype == pl.String or _is_whole(column))
-
-
-def why_no_feature(column: pl.Series, is_first: bool) -> str | None:
-    """`column` is tidied."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Time, pl.Duration):
-        return f"its type, {column.dtype.base_type()}, is not supported"
-    values = column.drop_nulls()
-    if values.is_empty() or (values.dtype.is_float() and values.is_nan().all()):
-        return "it has no values"
-    distinct, size = values.n_unique(), len(values)
-    named = bool(_ID_NAME.search(column.name))
-    if values.dtype == pl.String:
-        words = values.head(10_000).str.count_matches(r"\s+").to_numpy().mean() + 1
-        if words >= 4 and distinct > max(20, 0.3 * size):
-            return "it is free text"
-        if distinct > min(max(20, 0.9 * size), MAX_CATEGORIES):
-            return "it is an identifier"
-    is_counter = is_first and _is_whole(values) and size > 20 and (values.diff() == 1).all()
-    if is_counter or (
-        named and distinct == size and (values.dtype == pl.String or _is_whole(values))
-    ):
-        return "it is an identifier"
-    return "it is an identifier" if looks_like_identifier(values) else None
 
 
 def _differ(labels: np.ndarray, one: np.ndarray, other: np.ndarray) -> bool:

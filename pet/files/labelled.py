@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.errors import PetError, RowError, listed
+from pet.errors import PetError, RowError
 from pet.files.batch import Batch, joined
-from pet.files.inference import infer_kind, looks_like_identifier, one_spelling, why_no_feature
-from pet.files.numbers import NEVER_VALUES
+from pet.files.inference import infer_kind, one_spelling
 from pet.files.options import ReadOptions
 from pet.files.reading import TableFile
 from pet.files.tidying import Kinds, Tidier, read_as, stripped
 from pet.tables.frames import refuse_duplicates
-from pet.tables.schema import Feature, Kind, Spellings, find_column
+from pet.tables.identifiers import screen_columns
+from pet.tables.markers import NEVER_VALUES
+from pet.tables.schema import Feature, Kind, Schema, Spellings, find_column
 from pet.tables.training import TrainingSet, checked_codes, distinct_texts, kind_of, training_set
 from pet.tables.values import fold
 
@@ -39,6 +40,7 @@ class Roles:
     drop: Sequence[str] = ()
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     only_named: bool = False  # the features are just those in `kinds`
+    like: Schema | None = None  # an earlier model's, whose conventions apply
 
 
 @dataclass
@@ -116,15 +118,6 @@ def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, 
     return played, kinds, free
 
 
-def _repeating_identifiers(frame: pl.DataFrame) -> list[str]:
-    def repeats(column: pl.Series) -> bool:
-        values = column.drop_nulls()
-        many = values.dtype == pl.String and values.n_unique() > max(50, 0.15 * len(values))
-        return (many or looks_like_identifier(values)) and values.n_unique() < 0.9 * len(values)
-
-    return [column.name for column in frame if not column.dtype.is_nested() and repeats(column)]
-
-
 def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelled:
     if not roles.target:
         raise PetError("name the column to predict with --target")
@@ -158,26 +151,10 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
         raise PetError(f"the target {target!r} holds lists or records, not classes")
     codes = labels.rank("dense").to_numpy().astype(np.int64)
 
-    features = []
-    for name in free:
-        reason = (
-            None
-            if name in given
-            else why_no_feature(frame[name], name == free[0] and len(free) > 1)
-        )
-        if reason is None:
-            features.append(one_spelling(frame[name], codes))
-        else:
-            remarks.append(
-                f"Left out {name!r}: {reason}. --categorical or --numeric would keep it."
-            )
+    names, screened = screen_columns(frame[free], codes, given, "group" in played)
+    features, remarks = [one_spelling(frame[name], codes) for name in names], remarks + screened
     if not features:
         raise PetError(" ".join(["no column is left to learn from.", *remarks]))
-    if "group" not in played and (repeating := _repeating_identifiers(frame[free])):
-        remarks.append(
-            f"The identifier {listed(repeating)} repeats. Rows of one customer on both sides of a "
-            f"hold-out flatter the metrics and the calibration: give --group {repeating[0]}."
-        )
     extras = {role: frame[name] for role, name in played.items() if role != "target"}
     labelled = Labelled(pl.DataFrame(features), labels, extras, batch, kept, remarks)
     with labelled.locating():
@@ -201,18 +178,19 @@ def _as_kind(column: pl.Series, kind: Kind) -> pl.Series:
 
 def read_for_testing(
     path: Path,
-    kinds: Kinds,
+    schema: Schema,
     classes: Sequence[str],
     target: str,
     weight: str | None,
     options: ReadOptions,
+    others: Kinds | None = None,
 ) -> Labelled:
-    """Here the model's schema decides the types."""
-    wanted: dict[str, Kind | None] = {**kinds, target: "categorical"}
+    """Here the model's schema decides the types. `others` are further columns to keep."""
+    wanted: dict[str, Kind | None] = {**(others or {}), **schema.kinds, target: "categorical"}
     if weight:
         wanted[weight] = "numeric"
     batches = []
-    for batch, tidied in read_as(TableFile(path, options), wanted):
+    for batch, tidied in read_as(TableFile(path, options), wanted, schema):
         batch.frame = tidied
         batches.append(batch)
     batch = joined(batches)

@@ -7,13 +7,7 @@ import polars as pl
 
 from pet.errors import PetError, RowError, quoted
 from pet.files.options import ReadOptions
-
-# In a column of numbers or dates these mean "missing". Among categories, NA can be Namibia.
-NEVER_VALUES = frozenset(
-    {"?", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "nat", "\\n", "(null)", "(blank)"}
-    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!"}
-)
-MARKERS = NEVER_VALUES | {"", "na", "none", "nil", "missing", ".", "-", "--", "\u2013", "\u2014"}
+from pet.tables.markers import MARKERS
 
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"
 

@@ -56,6 +56,7 @@ class TableFile:
         self.source, self.options, self.format = source, options, format
         self.most_bytes = most_bytes
         self.separator: str | None = None
+        self.remarks: list[str] = []  # what the user should know of how it was read
 
     @property
     def is_typed(self) -> bool:

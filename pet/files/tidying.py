@@ -11,7 +11,7 @@ from pet.files.numbers import NumberReader, without_markers
 from pet.files.options import ReadOptions
 from pet.files.reading import TableFile
 from pet.tables.rows import match_column
-from pet.tables.schema import Feature, Kind
+from pet.tables.schema import Feature, Kind, Schema
 from pet.tables.values import is_number
 
 Kinds = Mapping[str, Kind | None]  # None: leave the column as it is
@@ -63,9 +63,7 @@ class Tidier:
         return batch.frame.with_columns(columns.values())
 
 
-def read_as(
-    table: TableFile, kinds: Kinds, features: Sequence[Feature] = ()
-) -> Iterator[tuple[Batch, pl.DataFrame]]:
+def read_as(table: TableFile, kinds: Kinds, schema: Schema) -> Iterator[tuple[Batch, pl.DataFrame]]:
     """Each batch with just these columns, under these names: as it is in the file, and tidied."""
     found: dict[str, str] = {}
 
@@ -78,6 +76,6 @@ def read_as(
 
     tidier = None
     for batch in table.batches(kinds, choose):
-        tidier = tidier or Tidier(table, features)
+        tidier = tidier or Tidier(table, schema.features)
         batch.frame = pl.DataFrame([batch.frame[found[name]].alias(name) for name in kinds])
         yield batch, tidier.tidy(batch, kinds)
