@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from registry.versions import Version, resolve
 LOADER = "pet.pyfunc"
 MODEL_FOLDER, ABOUT_FILE, REPORT_FILE = "pet", "about.json", "report.html"
 FINGERPRINTS_FILE = "fingerprints.npy"  # among the run's artifacts, not the model's
+DESCRIBED = ("name", "kind", "categories", "has_missing")  # what is published of a feature
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Loaded:
             "checksum": model.checksum,
             "method": model.method,
             "classes": list(model.classes),
-            "schema": [asdict(feature) for feature in model.schema.features],
+            "schema": [{key: getattr(f, key) for key in DESCRIBED} for f in model.schema.features],
             "trees": model.forest.n_trees,
             "leaves": model.forest.n_leaves,
             "calibrated": model.calibrator is not None,
