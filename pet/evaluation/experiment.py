@@ -29,6 +29,7 @@ class Trained:
     fingerprints: Fingerprints | None = None
     digest: str | None = None
     n_rows: int | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def digest_of(data: TrainingSet) -> str:
