@@ -44,7 +44,8 @@ def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 class TableFile:
     """`format` and `separator` are known once the first batch is read. `most_bytes` bounds what
-    Parquet or Arrow from a stranger may unpack to."""
+    Parquet or Arrow from a stranger may unpack to. If `sparse`, a key that a JSON line lacks is a
+    missing value, not a fault."""
 
     def __init__(
         self,
@@ -52,9 +53,10 @@ class TableFile:
         options: ReadOptions,
         format: Format | None = None,
         most_bytes: int | None = None,
+        sparse: bool = False,
     ) -> None:
         self.source, self.options, self.format = source, options, format
-        self.most_bytes = most_bytes
+        self.most_bytes, self.sparse = most_bytes, sparse
         self.separator: str | None = None
         self.remarks: list[str] = []  # what the user should know of how it was read
 
@@ -105,7 +107,7 @@ class TableFile:
         has_objects = opening.startswith('{"') or any(map(_JSON_LINE.fullmatch, top[:5]))
         self.format = self.format or ("jsonl" if has_objects else "csv")
         if self.format == "jsonl":
-            return json_batches(chain(top, lines), choose)
+            return json_batches(chain(top, lines), choose, self.sparse)
         self.separator = self.options.separator or find_separator(top, expected)
         rows = split_lines(chain(top, lines), self.separator)
         return grid_batches(rows, expected, choose, self.options)

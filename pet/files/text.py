@@ -119,7 +119,7 @@ def _json_column(name: str, rows: list[Any], kept: list[str], faults: list[RowEr
     return series_of_values(name, cells)
 
 
-def json_batches(lines: Iterator[str], choose: Choose) -> Iterator[Batch]:
+def json_batches(lines: Iterator[str], choose: Choose, sparse: bool) -> Iterator[Batch]:
     numbered, start = _json_rows(lines), 0
     kept: list[str] = []
     while part := list(islice(numbered, JSON_BATCH)):
@@ -135,6 +135,8 @@ def json_batches(lines: Iterator[str], choose: Choose) -> Iterator[Batch]:
                 names |= {key: key for key in keys if fold(key) not in known}
             kept = choose(list(names))
         columns = [_json_column(name, rows, kept, faults) for name in kept]
+        if sparse:
+            faults = [fault for fault in faults if fault.problem != ABSENT]
         yield Batch(pl.DataFrame(columns), start, numbers, faults)
         start += len(rows)
     if not start:
