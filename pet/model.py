@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pet.probabilities.calibration import Calibrator, finish
+from pet.tables.columns import UNSEEN
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
 from pet.tables.schema import Schema, Spellings
@@ -47,8 +48,18 @@ class Model:
         return f"<pet.Model {self.method}: {size}, classes {list(self.classes)}>"
 
     @cached_property
+    def complete(self) -> np.ndarray:
+        """For each feature, whether training showed no gap in it."""
+        return np.array([not feature.has_missing for feature in self.schema.features])
+
+    def unknown(self, matrix: np.ndarray) -> np.ndarray:
+        """The cells that training showed nothing like: unexpected gaps and unseen categories."""
+        unseen = (matrix == UNSEEN) & (self.schema.n_categories >= 0)[:, None]
+        return unseen | np.isnan(matrix) & self.complete[:, None]
+
+    @cached_property
     def router(self) -> Router:
-        return build_router(self.forest, self.schema.n_categories)
+        return build_router(self.forest, self.schema.n_categories, self.complete)
 
     @cached_property
     def sieve(self) -> Sieve | None:

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.stats import norm
 
-from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, THRESHOLD
+from pet.tables.columns import UNSEEN
+from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, SET, THRESHOLD
 
 SMALL = 1e-6
 
@@ -154,16 +155,42 @@ def assert_same_tree(forest, at, node):
             assert_same_tree(forest, child, expected)
 
 
+def categories_reaching(model, node, place):
+    forest, size = model.forest, model.schema.n_categories[place]
+    reaching = np.ones(size, bool)
+    while (above := forest.parent[node]) >= 0:
+        if forest.kind[above] == SET and forest.feature[above] == place:
+            reaching &= forest.second_set(above, size) == node - forest.first_child[above]
+        node = above
+    return reaching
+
+
+def weight_with_a_category(model, node, place):
+    """A node's weight, less that of the nodes below it that only gaps in a feature reach."""
+    forest = model.forest
+    if not categories_reaching(model, node, place).any():
+        return 0.0
+    if forest.kind[node] == LEAF:
+        return forest.weight[node]
+    return sum(weight_with_a_category(model, child, place) for child in forest.children(node))
+
+
 def ends(model, node, row):
     """The nodes where an encoded row ends, with its weight at each."""
     forest = model.forest
     if forest.kind[node] == LEAF:
         return {node: 1.0}
     children, value = list(forest.children(node)), row[forest.feature[node]]
-    if math.isnan(value) and forest.missing[node] == FRACTIONAL:
+    place, weights = forest.feature[node], forest.weight[children]
+    unseen = forest.kind[node] != THRESHOLD and value == UNSEEN
+    has_no_side = forest.missing[node] == FRACTIONAL or not model.schema.features[place].has_missing
+    if unseen and not has_no_side:
+        weights = [weight_with_a_category(model, child, place) for child in children]
+    if unseen or (math.isnan(value) and has_no_side):
         return {
-            end: weight * forest.weight[child] / forest.weight[node]
-            for child in children
+            end: weight * share / sum(weights)
+            for child, share in zip(children, weights, strict=True)
+            if share
             for end, weight in ends(model, child, row).items()
         }
     if math.isnan(value):

@@ -11,10 +11,12 @@ from pet.learners.auto import TWO_WAY
 from pet.learners.fitting import fit
 from pet.learners.growing import Nursery, Recipe
 from pet.learners.settings import METHODS, settings_from
+from pet.tables.columns import UNSEEN
 from pet.tables.training import training_set
 from pet.trees.pruning import split_gains
 from pet.trees.scoring import average
 from pet.trees.sifting import sift_values
+from pet.trees.walking import shared_rows
 from tests import reference
 from tests.tables import mixed
 
@@ -72,13 +74,14 @@ def test_a_set_of_categories_is_close_to_the_best(seed):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("n_classes", [2, 5])
-def test_scoring_agrees_with_the_reference(method, n_classes):
+@pytest.mark.parametrize(("n_classes", "gap"), [(2, 0.1), (5, 0.1), (2, 0)])
+def test_scoring_agrees_with_the_reference(method, n_classes, gap):
     size = {"n_estimators": 21} if "n_estimators" in METHODS[method] else {}
-    data = training_set(*mixed(3, 500, n_classes))
+    data = training_set(*mixed(3, 500, n_classes, gap))
     model = fit(data, settings_from({"method": method, "calibrate": True, **size}))
     matrix = training_set(*mixed(4, 100, n_classes, gaps=0.25)).matrix
     matrix = np.column_stack([matrix, data.matrix[:, :20], np.full(5, np.nan)])
+    matrix[2, ::3] = matrix[3, ::4] = UNSEEN
     expected = [reference.uncalibrated(model, row) for row in matrix.T]
     raw = model.uncalibrated(matrix)
     assert np.allclose(raw, expected, rtol=0, atol=1e-12)
@@ -144,7 +147,7 @@ def test_sifting_equals_walking_to_the_last_bit(n_rows, seed, n_classes, gap, me
     model = fit(data, settings_from({"method": method, "n_estimators": 4, "calibrate": False}))
     random = np.random.default_rng(seed)
     matrix = np.array([random.choice(values, n_rows) for values in data.matrix])
-    matrix = matrix.compress(~np.isnan(matrix[model.sieve.shared]).any(axis=0), axis=1)
+    matrix = matrix.compress(~shared_rows(model.router, matrix), axis=1)
     arrays = model.router, model.probabilities, matrix
     assert np.array_equal(sift_values(model.sieve, *arrays), average(*arrays))
 

@@ -2,7 +2,8 @@
 
 The range is Wilson's 90% interval for an effective number of rows, which falls as leaves get
 smaller and as trees disagree. The two constants were set on generated problems. It is not a
-confidence interval: docs/decisions.md has its measured coverage.
+confidence interval: docs/decisions.md has its measured coverage. For a row with unknown values it
+also spans the answers that knowing them might give.
 """
 
 from collections.abc import Sequence
@@ -25,9 +26,11 @@ LEAF_NOISE_KEPT = 0.55  # the same for the variance of a leaf's rate
 @allocating_kernel
 def _moments(
     router: Router, size: np.ndarray, values: np.ndarray, matrix: np.ndarray, left: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Each row's mean leaf size, and mean squared probabilities, over the leaves it reaches."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Over the leaves that each row reaches: the mean size, the mean squared probabilities, and
+    the mean over trees of each tree's squared answer."""
     sizes, squares = np.zeros(matrix.shape[1]), np.zeros((matrix.shape[1], values.shape[1]))
+    tree_squares, answer = np.zeros(squares.shape), np.empty(values.shape[1])
     codes = np.empty(len(router.features), np.uint32)
     nodes = np.empty((2, router.most_pending), np.uint32)
     weights = np.empty((2, router.most_pending))
@@ -35,15 +38,19 @@ def _moments(
         encode_rows(router, matrix, row, 1, codes)
         for tree in range(len(router.roots)):
             n_ends, visited = spread(router, codes, 0, router.roots[tree], nodes, weights)
+            answer[:] = 0
             for end in range(n_ends):
                 node, weight = nodes[1, end], weights[1, end] * router.tree_weight[tree]
                 sizes[row] += weight * size[node]
                 for c in range(values.shape[1]):
                     squares[row, c] += weight * values[node, c] ** 2
+                    answer[c] += weights[1, end] * values[node, c]
+            for c in range(values.shape[1]):
+                tree_squares[row, c] += router.tree_weight[tree] * answer[c] ** 2
             left -= visited
             if left < 0:
-                return sizes, squares, left
-    return sizes, squares, left
+                return sizes, squares, tree_squares, left
+    return sizes, squares, tree_squares, left
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ def weigh_evidence(
     model: Model, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
 ) -> Evidence:
     forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
-    support, squares, left = _moments(
+    support, squares, tree_squares, left = _moments(
         model.router,
         forest.weight,
         model.probabilities,
@@ -84,7 +91,11 @@ def weigh_evidence(
     p = np.clip(model.calibrated(raw, model.frequencies), 1e-15, 1 - 1e-15)
     slope, offset = (calibrator.slope, calibrator.offset) if calibrator else (1.0, 1e-12)
     to_log_odds = slope * (1 + 2 * offset) / ((raw + offset) * (np.abs(1 - raw) + offset))
-    disagreement = np.maximum(squares - raw**2 - 1e-14, 0) * to_log_odds**2 * p * (1 - p)
+    variance = np.maximum(squares - raw**2 - 1e-14, 0)
+    # More trees do not average away what unknown values hide, so that part counts in full.
+    hidden = np.maximum(squares - tree_squares, 0) * model.unknown(matrix).any(axis=0)[:, None]
+    variance += hidden * (1 / SPREAD_KEPT**2 - 1)
+    disagreement = variance * to_log_odds**2 * p * (1 - p)
     alone = float(forest.tree_weight @ forest.tree_weight)  # 1 for a single tree
     noise = LEAF_NOISE_KEPT + (1 - LEAF_NOISE_KEPT) * alone
     low, high = _wilson(

@@ -30,7 +30,6 @@ class LeafLists:
             for tree, leaf, weight, counts in zip(*(f.tolist() for f in fields), strict=True)
         ]
         if self.rules:
-            lacking = set(np.flatnonzero(np.isnan(self.matrix[:, row])).tolist())
             for leaf, node in zip(leaves, nodes.tolist(), strict=True):
-                leaf["rule"] = rule(model, node, lacking)
+                leaf["rule"] = rule(model, node, self.matrix[:, row])
         return leaves

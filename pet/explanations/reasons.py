@@ -25,17 +25,28 @@ def _contributions(
     codes = np.empty(len(router.features), np.uint32)
     nodes = np.empty((2, router.most_pending), np.uint32)
     weights = np.empty((2, router.most_pending))
+    waiting = np.zeros(router.most_pending)  # at a node: the weight of the ends below it so far
     for row in range(len(out)):
         encode_rows(router, matrix, row, 1, codes)
         for tree in range(len(router.roots)):
-            n_ends, _ = spread(router, codes, 0, router.roots[tree], nodes, weights)
+            root = router.roots[tree]
+            n_ends, visited = spread(router, codes, 0, root, nodes, weights)
             for end in range(n_ends):
                 node, weight = np.int64(nodes[1, end]), weights[1, end] * router.tree_weight[tree]
-                while parent[node] >= 0:
+                following = np.int64(nodes[1, end + 1] if end + 1 < n_ends else root)
+                # Climb until the next end's path joins, so that each branch is credited once.
+                while node != root:
+                    while following > node:
+                        following = np.int64(parent[following])
+                    weight, waiting[node - root] = weight + waiting[node - root], 0.0
+                    if following == node:
+                        waiting[node - root] = weight
+                        break
                     above = np.int64(parent[node])
                     change = values[node, place] - values[above, place]
                     out[row, router.routes[above, 0]] += weight * change
-                    node, left = above, left - 2
+                    node = above
+            left -= 2 * visited
             if left < 0:
                 return out, left
     return out, left
@@ -81,6 +92,10 @@ def find_reasons(
         model.router, forest.parent, model.probabilities, matrix, place, budget.nodes_for(len(raw))
     )
     budget.spend_down_to(left)
+    # An unknown value is no reason. What little its splits change goes to the remainder.
+    unknown = model.unknown(matrix).T
+    unexplained = changes.sum(axis=1, where=unknown)
+    changes[unknown] = 0
     order = np.argsort(-np.abs(changes), axis=1, kind="stable")
     changes = np.take_along_axis(changes, order, axis=1)
     return RowReasons(
@@ -90,5 +105,5 @@ def find_reasons(
         features=order[:, :top],
         values=np.take_along_axis(matrix.T, order[:, :top], axis=1),
         contributions=changes[:, :top],
-        remainder=changes[:, top:].sum(axis=1),
+        remainder=changes[:, top:].sum(axis=1) + unexplained,
     )

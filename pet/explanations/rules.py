@@ -1,13 +1,15 @@
 """A node's conditions in words. Numbers are written in full, so a row satisfies its rule."""
 
 import json
+import math
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pet.model import Model
+from pet.tables.columns import UNSEEN
 from pet.tables.schema import Feature
 from pet.tables.values import date_text, number_text
 from pet.trees.forest import CATEGORY, FRACTIONAL, THRESHOLD
@@ -22,18 +24,21 @@ def _word(text: str) -> str:
 
 @dataclass(frozen=True)
 class Condition:
-    """What one feature must be: in (low, high], or among `codes`; or missing, if that passes."""
+    """What one feature must be: in (low, high], or among `codes`; or missing or unseen, if that
+    passes."""
 
     feature: Feature
     low: float = -np.inf
     high: float = np.inf
     codes: frozenset[int] | None = None
     or_missing: bool = False
+    or_unseen: bool = False
 
     def __and__(self, other: "Condition") -> "Condition":
         codes = None if self.codes is None or other.codes is None else self.codes & other.codes
         low, high = max(self.low, other.low), min(self.high, other.high)
-        return Condition(self.feature, low, high, codes, self.or_missing and other.or_missing)
+        also = self.or_missing and other.or_missing, self.or_unseen and other.or_unseen
+        return Condition(self.feature, low, high, codes, *also)
 
     def _for_known_values(self) -> str | None:
         name, categories = _word(self.feature.name), self.feature.categories
@@ -57,23 +62,26 @@ class Condition:
 
     def __str__(self) -> str:
         known = self._for_known_values()
+        other = "unseen" if self.or_unseen else "missing"
         if known is None:
-            return f"{_word(self.feature.name)} is missing"
-        return f"({known} or missing)" if self.or_missing else known
+            return f"{_word(self.feature.name)} is {other}"
+        return f"({known} or {other})" if self.or_missing or self.or_unseen else known
 
 
-def branch_condition(model: Model, node: int, lacking: Container[int] = ()) -> Condition:
-    """What leads from the parent to `node`. `lacking` are the features missing in the row."""
+def branch_condition(model: Model, node: int, row: np.ndarray | None = None) -> Condition:
+    """What leads from the parent to `node`. It also admits the encoded `row`, if the split shares
+    that out."""
     forest = model.forest
     parent = int(forest.parent[node])
     place, side = int(forest.feature[parent]), node - int(forest.first_child[parent])
     feature, missing = model.schema.features[place], forest.missing[parent]
-    passes = (
-        missing in (FRACTIONAL, side)
-        if place in lacking
-        else feature.has_missing and missing == side
-    )
-    condition = Condition(feature, or_missing=bool(passes))
+    value = 0.0 if row is None else row[place]
+    if math.isnan(value):
+        passes = not feature.has_missing or missing in (FRACTIONAL, side)
+    else:
+        passes = feature.has_missing and missing == side
+    unseen = feature.kind == "categorical" and value == UNSEEN
+    condition = Condition(feature, or_missing=bool(passes), or_unseen=bool(unseen))
     if forest.kind[parent] == THRESHOLD:
         threshold = float(forest.threshold[parent])
         return replace(condition, low=threshold) if side else replace(condition, high=threshold)
@@ -83,11 +91,11 @@ def branch_condition(model: Model, node: int, lacking: Container[int] = ()) -> C
     return replace(condition, codes=frozenset(np.flatnonzero(on_side).tolist()))
 
 
-def conditions(model: Model, node: int, lacking: Container[int] = ()) -> dict[str, Condition]:
+def conditions(model: Model, node: int, row: np.ndarray | None = None) -> dict[str, Condition]:
     """The whole path's conditions, one for each feature, from the root down."""
     path = []
     while model.forest.parent[node] >= 0:
-        path.append(branch_condition(model, node, lacking))
+        path.append(branch_condition(model, node, row))
         node = int(model.forest.parent[node])
     merged: dict[str, Condition] = {}
     for step in reversed(path):
@@ -96,8 +104,8 @@ def conditions(model: Model, node: int, lacking: Container[int] = ()) -> dict[st
     return merged
 
 
-def rule(model: Model, node: int, lacking: Container[int] = ()) -> str:
-    return " and ".join(map(str, conditions(model, node, lacking).values())) or "every row"
+def rule(model: Model, node: int, row: np.ndarray | None = None) -> str:
+    return " and ".join(map(str, conditions(model, node, row).values())) or "every row"
 
 
 @dataclass(frozen=True)

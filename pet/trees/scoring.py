@@ -9,7 +9,7 @@ from pet.errors import WorkLimitError
 from pet.trees.router import Router
 from pet.trees.sieve import Sieve
 from pet.trees.sifting import VECTOR_ROWS, sift_values
-from pet.trees.walking import average_values, find_ends
+from pet.trees.walking import average_values, find_ends, shared_rows
 
 UNLIMITED = 2**62
 OPERATIONS_A_WALK = 14  # of a sieve, in the time that one row takes to walk one tree
@@ -90,7 +90,8 @@ def average_batch(
     them, so it gets the rows that no split shares out, if they are enough."""
     if sieve is None:
         return average(router, values, matrix, budget)
-    walks = np.isnan(matrix[sieve.shared]).any(axis=0)
+    matrix = np.ascontiguousarray(matrix)
+    walks = shared_rows(router, matrix)
     n_sifted, n_trees = len(walks) - int(np.count_nonzero(walks)), len(router.roots)
     work = len(sieve.tests) + int(sieve.first_test[-1]) // 8
     if min(n_sifted, VECTOR_ROWS) * n_trees * OPERATIONS_A_WALK < work:
@@ -98,7 +99,7 @@ def average_batch(
     if budget is not None:
         budget.spend_down_to(budget.nodes_for(n_sifted) - work * -(-n_sifted // VECTOR_ROWS))
     if n_sifted == len(walks):
-        return sift_values(sieve, router, values, np.ascontiguousarray(matrix))
+        return sift_values(sieve, router, values, matrix)
     out = np.empty((len(walks), values.shape[1]))
     out[walks] = average(router, values, matrix.compress(walks, axis=1), budget)
     out[~walks] = sift_values(sieve, router, values, matrix.compress(~walks, axis=1))

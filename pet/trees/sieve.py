@@ -20,7 +20,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pet.compiled import allocating_kernel, inlined
-from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, THRESHOLD, Forest
+from pet.trees.forest import CATEGORY, LEAF, THRESHOLD, Forest
 from pet.trees.router import Router
 
 MOST_NODES = 65_000  # in a tree, so that ends and sets are numbered in 16 bits
@@ -36,7 +36,6 @@ class Sieve(NamedTuple):
     ends: np.ndarray  # each tree's nodes by code, end to end
     starts: np.ndarray  # (trees + 1, 2): the first operation, and the first entry in `ends`
     first_test: np.ndarray  # a feature's tests go by code, and its last one is "missing"
-    shared: np.ndarray  # the features whose missing values take every branch
     n_sets: int
 
 
@@ -154,7 +153,6 @@ def build_sieve(forest: Forest, router: Router) -> Sieve | None:
         ends=np.zeros(starts[-1, 1], np.uint32),
         starts=starts,
         first_test=np.cumsum([NO_TEST + 1, *n_tests]),
-        shared=np.unique(forest.feature[(forest.missing == FRACTIONAL) & (forest.kind != LEAF)]),
         n_sets=0,
     )
     _write_program(sieve, router, forest.kind, forest.missing, forest.category, n_ends)

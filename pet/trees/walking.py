@@ -1,7 +1,7 @@
 """The one scorer: kernels that take rows down a `Router`.
 
-`matrix` is (features, rows), with NaN for missing. `budget` bounds the nodes visited; a kernel
-that exceeds it stops and returns a negative number.
+`matrix` is (features, rows), with NaN for missing and a negative code for an unseen category.
+`budget` bounds the nodes visited; a kernel that exceeds it stops and returns a negative number.
 """
 
 import numpy as np
@@ -37,7 +37,8 @@ def encode_rows(
             span -= half
         for i in range(n_rows):
             value = values[U(start + i)]
-            known = np.int64(value) if categorical else own[U(i * width)]
+            category = if_missing + 1 if value < 0 else np.int64(value)
+            known = category if categorical else own[U(i * width)]
             own[U(i * width)] = if_missing if value != value else known
     for i in range(n_rows):
         codes[U(i * width + width - 1)] = 0
@@ -88,14 +89,14 @@ def _is_shared(router: Router, codes: np.ndarray, base: int, node: int) -> bool:
     feature = router.routes[U(node), 0]
     if feature == len(router.features) - 1:
         return False
-    return bool(codes[U(base) + U(feature)] == router.features[feature, 2])
+    return bool(codes[U(base) + U(feature)] >= router.features[feature, 2])
 
 
 @inlined
 def spread(
     router: Router, codes: np.ndarray, base: int, start: int, nodes: np.ndarray, weights: np.ndarray
 ) -> tuple[int, int]:
-    """Follow one row down from `start`, through every branch where a value is missing. Where it
+    """Follow one row down from `start`, through every branch where it is shared out. Where it
     ends goes to row 1 of `nodes` and `weights`; row 0 is the stack. Return ends and visits."""
     nodes[0, 0], weights[0, 0] = start, 1.0
     pending, n_ends, visited = 1, 0, 0
@@ -113,7 +114,7 @@ def spread(
             for child in range(first + router.n_children[node] - 1, first - 1, -1):
                 nodes[0, U(pending)] = child
                 weights[0, U(pending)] = weight * router.share[U(child)]
-                pending += 1
+                pending += router.share[U(child)] > 0
         else:
             nodes[1, U(n_ends)], weights[1, U(n_ends)] = node, weight
             n_ends += 1
@@ -173,6 +174,20 @@ def _score_block(
             if budget < 0:
                 return budget
     return budget
+
+
+@allocating_kernel
+def shared_rows(router: Router, matrix: np.ndarray) -> np.ndarray:
+    """For each row, whether it holds a value that a split may share out."""
+    shared = np.zeros(matrix.shape[1], np.bool_)
+    for feature, values in enumerate(matrix):
+        if router.shares_gaps[feature]:
+            for row in range(len(shared)):
+                shared[U(row)] |= values[U(row)] != values[U(row)]
+        if router.features[feature, 1]:
+            for row in range(len(shared)):
+                shared[U(row)] |= values[U(row)] < 0
+    return shared
 
 
 @allocating_kernel
