@@ -3,7 +3,7 @@ keeps, so a worker that dies costs only time."""
 
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,6 @@ from pet.decisions.answers import Question
 from pet.decisions.streaming import FileJob, Part, Tally
 from pet.errors import PetError
 from pet.files.options import ReadOptions
-from pet.files.reading import TableFile
 from pet.learners.growing import Nursery, Order
 from pet.trees.forest import Forest
 
@@ -33,18 +32,17 @@ def _grow(nursery: Nursery, orders: Sequence[Order]) -> list[Forest]:
     return [nursery.grow(order) for order in orders]
 
 
-def _answer_file(question: Question, task: tuple[Path, ReadOptions, bool]) -> FileAnswer:
+def _answer_file(
+    question: Question, task: tuple[Path, ReadOptions, str | None, bool]
+) -> FileAnswer:
     """One file's tables of results, or its shortlist for a ranking. Indexes count from its top."""
-    path, options, keep_going = task
+    path, options, name, keep_going = task
     rejects: list[pl.DataFrame] = []
     job = FileJob(question, rejects.append if keep_going else None)
-    parts = job.parts(TableFile(path, options))
-    try:
-        if question.ranking:
-            return [job.shortlist(parts)], rejects, job.tally
-        return [results.to_frame() for results in job.results(parts)], rejects, job.tally
-    except PetError as error:
-        raise PetError(f"{path.name}: {error}") from None
+    parts = job.parts_of_file(path, options, name)
+    if question.ranking:
+        return [job.shortlist(parts)], rejects, job.tally
+    return [results.to_frame() for results in job.results(parts)], rejects, job.tally
 
 
 class DaskCluster:
@@ -72,14 +70,16 @@ class DaskCluster:
         for trees in self._map(_grow, nursery, tasks):
             yield from trees
 
-    def answers(self, job: FileJob, paths: Sequence[Path], options: ReadOptions) -> Iterator[Any]:
+    def answers(
+        self, job: FileJob, files: Mapping[Path, str | None], options: ReadOptions
+    ) -> Iterator[Any]:
         """What `_answer_file` gives, file after file, with indexes that run through them all."""
-        tasks = ((path.resolve(), options, job.reject is not None) for path in paths)
+        tasks = (
+            (path.resolve(), options, name, job.reject is not None) for path, name in files.items()
+        )
         for found, rejects, tally in self._map(_answer_file, job.question, tasks):
             first = job.tally.rows
-            job.tally.rows += tally.rows
-            job.tally.rejected += tally.rejected
-            job.tally.warnings += tally.warnings
+            job.tally.add(tally)
             for frame in rejects if job.reject else ():
                 job.reject(frame.with_columns(pl.col("index") + first))  # type: ignore[misc]
             for each in found:

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -17,40 +17,25 @@ from pet.decisions.options import parse_options
 from pet.decisions.results import Results, stamped
 from pet.decisions.streaming import FileJob, Part
 from pet.errors import PetError
+from pet.files.folders import table_files
 from pet.files.options import ReadOptions
-from pet.files.reading import TableFile
-from pet.files.writing import WRITERS, format_of, output_file
+from pet.files.writing import format_of, open_writer, output_file
 from pet_cli.console import Advance, progress, say, say_warnings
 from pet_cli.options import refuse_overwriting
 from registry.loading import Loaded, load_ref
 from registry.store import Store
 from registry.training import reading_for
 
-
-def _files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    # Spark and Hadoop keep their unfinished files under names that start with _ or a dot.
-    files = [
-        path
-        for path in sorted(source.rglob("*"))
-        if path.suffix.lower() in (".parquet", ".parq", ".pq")
-        and path.is_file()
-        and not any(part[0] in "._" for part in path.relative_to(source).parts)
-    ]
-    if not files:
-        raise PetError(f"the folder {source} holds no Parquet files")
-    return files
+MOST_REMARKS = 20  # a folder can have thousands of files
 
 
-def _parts(job: FileJob, files: list[Path], reading: ReadOptions, bar: Advance) -> Iterator[Part]:
-    for path in files:
-        try:
-            for part in job.parts(TableFile(path, reading)):
-                yield part
-                bar(job.tally.rows, None)
-        except PetError as error:
-            raise PetError(f"{path.name}: {error}" if len(files) > 1 else error) from None
+def _parts(
+    job: FileJob, files: Mapping[Path, str | None], reading: ReadOptions, bar: Advance
+) -> Iterator[Part]:
+    for path, name in files.items():
+        for part in job.parts_of_file(path, reading, name):
+            yield part
+            bar(job.tally.rows, None)
 
 
 def _with_totals_said(batches: Iterable[Results]) -> Iterator[Results]:
@@ -73,14 +58,16 @@ def _standard_output() -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
 
 
-def _write(out: IO[bytes], form: str, loaded: Loaded, batches: Iterable[Any]) -> None:
+def _write(
+    out: IO[bytes], form: str, loaded: Loaded, batches: Iterable[Any], remarks: list[str]
+) -> None:
     """A batch is `Results`, or a table that a cluster has made of them."""
     if form == "json":
         out.writelines(chain(reply_pieces(loaded.head, batches), [b"\n"]))
     elif form == "records":
         out.writelines(line_pieces(loaded.stamp, batches))
     else:
-        with WRITERS[form](out) as write:
+        with open_writer(form, out, remarks) as write:
             for batch in batches:
                 frame = batch.to_frame() if isinstance(batch, Results) else batch
                 write(stamped(frame, loaded.stamp))
@@ -104,7 +91,11 @@ class Destination:
     def fill(
         self, ref: str, source: Path, kind: str, asked: dict[str, Any], reading: ReadOptions
     ) -> None:
-        options, files = parse_options(kind, asked), _files(source)
+        options, remarks = parse_options(kind, asked), list[str]()
+        files = {
+            path: None if path == source else str(path.relative_to(source))
+            for path in table_files(source, remarks)
+        }
         form = self._form(bool(options.evidence or options.reasons))
         refuse_overwriting([self.output, self.rejects], files)
         if self.scheduler and kind != "rank" and form in ("json", "records"):
@@ -114,6 +105,7 @@ class Destination:
         loaded = load_ref(Store(), ref)
         job, reading = FileJob(Question(loaded.model, options)), reading_for(loaded, reading)
 
+        of_rejects: list[str] = []
         with ExitStack() as stack:
             to_file = self.output is not None and str(self.output) != "-"
             out = stack.enter_context(
@@ -121,7 +113,9 @@ class Destination:
             )
             if self.rejects:
                 aside = stack.enter_context(output_file(self.rejects))
-                job.reject = stack.enter_context(WRITERS[format_of(self.rejects)](aside))
+                job.reject = stack.enter_context(
+                    open_writer(format_of(self.rejects), aside, of_rejects)
+                )
             bar = stack.enter_context(progress())("Rows scored")
             batches: Iterable[Any]
             if self.scheduler is None:
@@ -130,8 +124,13 @@ class Destination:
                 batches = stack.enter_context(connect(self.scheduler)).answers(job, files, reading)
                 if job.question.ranking:
                     batches = _with_totals_said(job.results(batches))
-            _write(out, form, loaded, batches)
+            _write(out, form, loaded, batches, remarks)
 
+        of_files = job.tally.remarks
+        if (more := len(of_files) - MOST_REMARKS) > 0:
+            of_files = [*of_files[:MOST_REMARKS], f"There are {more:,} more remarks on files."]
+        for remark in (*of_files, *remarks, *(f"{self.rejects}: {each}" for each in of_rejects)):
+            say(remark)
         say_warnings(job.tally.warnings)
         if self.rejects:
             say(f"Set {job.tally.rejected:,} of {job.tally.rows:,} rows aside in {self.rejects}.")

@@ -2,6 +2,7 @@
 
 import csv
 import inspect
+import io
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
@@ -63,10 +64,22 @@ def _reading(
     skip_first: Annotated[int | None, Option(help="Rows to leave out under the header.")] = None,
     skip_last: Annotated[int | None, Option(help="Rows to leave out at the end.")] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    multiline: Annotated[
+        Literal["yes", "no"] | None, Option(help="Whether a quoted cell may span lines.")
+    ] = None,
 ) -> ReadOptions:
     markers = tuple(missing or ())
     return ReadOptions(
-        separator, encoding, decimal, date_order, markers, header_line, skip_first, skip_last, sheet
+        separator,
+        encoding,
+        decimal,
+        date_order,
+        markers,
+        header_line,
+        skip_first,
+        skip_last,
+        sheet,
+        multiline,
     )
 
 
@@ -80,13 +93,12 @@ def names(given: Columns) -> list[str]:
 
 
 def read_costs(path: Path) -> Any:
-    from bs4 import UnicodeDammit
+    from pet.files.decoding import open_text
+    from pet.files.text import parse_json
 
-    from pet.files.text import ENCODINGS, parse_json
-
-    text = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS).unicode_markup
     try:
-        return parse_json((text or "").encode())
+        with open_text(io.BytesIO(path.read_bytes()), ReadOptions(), []) as text:
+            return parse_json("".join(text).encode())
     except PetError as error:
         raise PetError(f"{path.name}: {error}") from None
 

@@ -11,9 +11,7 @@ from pet_cli import options as shared
 if TYPE_CHECKING:
     from pet_cli.batch import Destination
 
-Source = Annotated[
-    Path, Argument(help="A table, a folder of Parquet files, or - for standard input.")
-]
+Source = Annotated[Path, Argument(help="A table, a folder of tables, or - for standard input.")]
 
 
 def _asked(

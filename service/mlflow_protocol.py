@@ -73,10 +73,9 @@ def answer(call: Call) -> Response:
             for at in range(0, len(results), ROWS_A_PIECE)
         ]
     head = call.served.head | {"checksum": model.checksum}
-    if warnings:
-        head["warnings"] = [
-            f"{column}: {kind} in {n} rows" for (column, kind), n in warnings.items()
-        ]
+    if warnings or call.remarks:
+        counted = (f"{column}: {kind} in {n} rows" for (column, kind), n in warnings.items())
+        head["warnings"] = [*call.remarks, *counted]
     lists = (
         [dict(zip(model.classes, row, strict=True)) for row in part.tolist()]
         for part in predictions

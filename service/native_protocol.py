@@ -55,4 +55,7 @@ def answer(kind: str, call: Call) -> Response:
         batches = call.answer_table(question)
     if media != JSON:
         return _as_table(call, question, batches, media)
-    return Response(b"".join(reply_pieces(call.served.head, batches)), media_type=JSON)
+    body = b"".join(reply_pieces(call.served.head, batches))
+    if call.remarks:  # known only after the last row
+        body = body[:-1] + b"," + dumps({"warnings": call.remarks})[1:]
+    return Response(body, media_type=JSON)

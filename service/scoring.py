@@ -1,6 +1,6 @@
 """The one scoring path. Each protocol is an adapter that turns a `Call` into a `Response`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,7 @@ class Call:
     charset: str | None
     quick: bool = False  # on the event loop, where a WorkLimitError means "use a thread"
     rows: int = 0
+    remarks: Sequence[str] = ()  # on how a table was read, once it has been
 
     def json(self, size: int | None = None) -> dict[str, Any]:
         return parse_object(self.body[:size], self.settings)
@@ -88,6 +89,7 @@ class Call:
                 yield part
                 if part.read:
                     self._counted(part.read.encoded)
+            self.remarks = job.tally.remarks
 
         return job.results(parts())
 

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from pet.decisions.answers import Question, Read
 from pet.decisions.results import Results
-from pet.errors import RowError
-from pet.files.batch import Batch
+from pet.errors import PetError, RowError
+from pet.files.batch import Batch, stacked, stacked_column
+from pet.files.options import ReadOptions
 from pet.files.reading import TableFile
 from pet.files.tidying import read_as
 from pet.tables.encoding import count_warnings
@@ -25,6 +27,13 @@ class Tally:
     rows: int = 0
     rejected: int = 0
     warnings: Counter[tuple[str, str]] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.rejected += other.rejected
+        self.warnings += other.warnings
+        self.remarks += other.remarks
 
 
 @dataclass(frozen=True)
@@ -44,12 +53,12 @@ class Part:
 def join_parts(parts: list[Part]) -> Part:
     if len(parts) == 1:
         return parts[0]
-    ids = [part.ids.to_frame() for part in parts if part.ids is not None]
-    return Part(
-        pl.concat([part.frame for part in parts], how="vertical_relaxed"),
-        np.concatenate([part.positions for part in parts]),
-        pl.concat(ids, how="vertical_relaxed").to_series() if ids else None,
-    )
+    pieces = [part.ids for part in parts if part.ids is not None]
+    ids = stacked_column(pieces) if pieces else None
+    if ids is not None and ids.dtype == pl.Object:  # a column of results has one type
+        ids = pl.concat([piece.cast(pl.String) for piece in pieces])
+    positions = np.concatenate([part.positions for part in parts])
+    return Part(stacked([part.frame for part in parts]), positions, ids)
 
 
 class FileJob:
@@ -90,6 +99,16 @@ class FileJob:
                     read = question.read(part.frame)
             self.tally.warnings += count_warnings(read.encoded.warnings)
             yield replace(part, read=read)
+        self.tally.remarks += table.remarks
+
+    def parts_of_file(self, path: Path, options: ReadOptions, name: str | None) -> Iterator[Part]:
+        """`name` tells this file from the others of its folder, in errors and remarks."""
+        prefix, said = f"{name}: " if name else "", len(self.tally.remarks)
+        try:
+            yield from self.parts(TableFile(path, options))
+        except PetError as error:
+            raise PetError(f"{prefix}{error}") from None
+        self.tally.remarks[said:] = [prefix + remark for remark in self.tally.remarks[said:]]
 
     @staticmethod
     def _rejects(batch: Batch, faults: list[RowError], first: int) -> pl.DataFrame:

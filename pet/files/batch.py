@@ -1,11 +1,13 @@
 """Some consecutive rows of a file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from pet.errors import RowError
+from pet.tables.frames import series_of_values
 
 BATCH_CELLS = 600_000  # text cells held as Python objects at one time
 
@@ -27,12 +29,40 @@ class Batch:
             raise self.located(min(self.faults, key=lambda fault: fault.row))
 
 
+def stacked_column(pieces: Sequence[pl.Series]) -> pl.Series:
+    """One under another. Where their types differ, each cell keeps its value and its type."""
+    name = pieces[0].name
+    types = {piece.dtype for piece in pieces if piece.null_count() < len(piece)}
+    if len(types) > 1 and all(dtype in (pl.String, pl.Enum, pl.Categorical) for dtype in types):
+        types = {pl.String()}
+    dtype = next(iter(types), pieces[0].dtype)
+    if len(types) <= 1 and dtype != pl.Object:
+        alike = (
+            piece.cast(dtype)
+            if piece.null_count() < len(piece)
+            else pl.Series(name, dtype=dtype).extend_constant(None, len(piece))
+            for piece in pieces
+        )
+        return pl.concat(alike, rechunk=True)
+    return series_of_values(name, [cell for piece in pieces for cell in widened(piece).to_list()])
+
+
+def widened(column: pl.Series) -> pl.Series:
+    """A float32 as the decimal that it stands for: 1.1, not 1.10000002."""
+    return column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    columns = [stacked_column([frame[name] for frame in frames]) for name in frames[0].columns]
+    return pl.DataFrame(columns or None, height=sum(frame.height for frame in frames))
+
+
 def joined(batches: list[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     lines = [batch.lines for batch in batches if batch.lines is not None]
     return Batch(
-        pl.concat([batch.frame for batch in batches], how="vertical_relaxed", rechunk=True),
+        stacked([batch.frame for batch in batches]),
         lines=np.concatenate(lines) if lines else None,
         faults=[
             RowError(batch.start + fault.row, fault.column, fault.problem)

@@ -13,10 +13,9 @@ from python_calamine import CalamineError, CalamineWorkbook
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
 from pet.files.bombs import Guard
-from pet.files.grid import SAMPLE_LINES, Choose, Line, find_header
+from pet.files.grid import SAMPLE_LINES, Choose, Line, Typed, find_header
 from pet.files.options import ReadOptions
 from pet.tables.frames import refuse_duplicates
-from pet.tables.values import number_text
 
 BATCH_ROWS = 131_072
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
@@ -31,7 +30,9 @@ _DAMAGE = (
 
 def _frame(part: Any, guard: Guard | None) -> pl.DataFrame:
     part.validate(full=True)  # polars trusts offsets, and the file may be anybody's
-    frame = pl.DataFrame(pa.Table.from_batches([part]))
+    frame = pl.DataFrame(
+        pa.Table.from_batches([part]) if part.num_columns else None, height=part.num_rows
+    )
     if guard:
         guard.count_text(frame)
     return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
@@ -84,20 +85,24 @@ def columnar_batches(
         raise PetError(f"the {kind} data is damaged or cut short: {str(error)[:200]}") from None
 
 
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if isinstance(cell, float):
-        return number_text(cell)
-    return cell.isoformat() if isinstance(cell, date) else str(cell)
+def _cell(value: Any) -> str:
+    if not isinstance(value, int | float | date):
+        return str(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        value = int(value)
+    cell = Typed(value.isoformat() if isinstance(value, date) else str(value).lower())
+    cell.value = value
+    return cell
 
 
 def _sheet_lines(book: CalamineWorkbook, name: str) -> Iterator[Line]:
     rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-    return ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1))
+    return ((number, list(map(_cell, row))) for number, row in enumerate(rows, 1))
 
 
-def excel_lines(file: IO[bytes], expected: Collection[str], options: ReadOptions) -> Iterator[Line]:
+def excel_lines(
+    file: IO[bytes], expected: Collection[str], options: ReadOptions, remarks: list[str]
+) -> Iterator[Line]:
     """The named sheet, or else the one whose header fits best."""
     try:
         book = CalamineWorkbook.from_filelike(file)
@@ -113,6 +118,8 @@ def excel_lines(file: IO[bytes], expected: Collection[str], options: ReadOptions
         if len(names) > 1:
             choice = options.spell("sheet", "NAME")
             raise PetError(f"the table could be on any of {listed(names)}; choose with {choice}")
+        if options.sheet is None and (others := [n for n in book.sheet_names if n != names[0]]):
+            remarks.append(f"Read the sheet {names[0]!r}, and not {listed(others)}.")
         return _sheet_lines(book, names[0])
     except CalamineError as error:
         raise PetError(f"the file is not a readable Excel workbook: {error}") from None

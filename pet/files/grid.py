@@ -3,15 +3,18 @@
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import date, datetime, time
+from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from pet.errors import PetError, RowError, quoted
+from pet.errors import LimitError, PetError, RowError, quoted
 from pet.files.batch import BATCH_CELLS, Batch
 from pet.files.options import ReadOptions
-from pet.tables.frames import refuse_duplicates
+from pet.tables.frames import refuse_duplicates, series_of_values
 from pet.tables.markers import MARKERS
 from pet.tables.values import fold
 
@@ -19,12 +22,40 @@ Line = tuple[int, list[str]]  # its number in the file, and its cells
 Choose = Callable[[list[str]], list[str]]  # picks the columns to keep
 
 SAMPLE_LINES = 100
+MOST_HELD = 100_000  # rows kept back while the last ones are sought
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|totaal|totale|sum|summe|gesamt)\b.{0,20}", re.I)
-_FIGURE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+FIGURE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class Typed(str):
+    """A sheet's number, date or boolean. Its text serves only to find the table."""
+
+    value: Any
+
+
+class Notes:
+    """Counts the lines that were not plain rows, for remarks."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.first: dict[str, int] = {}
+
+    def add(self, what: str, line: Line) -> None:
+        self.counts[what] += 1
+        self.first.setdefault(what, line[0])
+
+    def remarks(self) -> Iterator[str]:
+        for what, count in self.counts.items():
+            said = what.format(n=f"{count:,}", s="s" * (count > 1))
+            yield f"{said} ({'the first is ' * (count > 1)}line {self.first[what]})."
 
 
 def _filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
+
+
+def _is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
 
 
 def usual_width(sample: Sequence[Line]) -> tuple[int, int]:
@@ -50,9 +81,9 @@ def _is_units_row(first: list[str], below: list[list[str]]) -> bool:
     cells = [
         cell.strip()
         for cell, *under in zip(first, *below, strict=False)
-        if 2 * sum(bool(_FIGURE.fullmatch(each.strip())) for each in under) > len(under)
+        if 2 * sum(bool(FIGURE.fullmatch(each.strip())) for each in under) > len(under)
     ]
-    if not cells or any(cell[:1].isdigit() or _FIGURE.fullmatch(cell) for cell in cells):
+    if not cells or any(cell[:1].isdigit() or FIGURE.fullmatch(cell) for cell in cells):
         return False
     if not "".join(first).strip(" -\u2013\u2014"):
         return True
@@ -70,54 +101,111 @@ def _total_label(last: list[str], above: list[list[str]]) -> str | None:
     return None
 
 
-def _data_lines(lines: Iterable[Line], header: list[str], options: ReadOptions) -> Iterator[Line]:
-    rows = (line for line in lines if "".join(line[1]).strip() and line[1] != header)
-    rows = islice(rows, options.skip_first or 0, None)  # type: ignore[assignment]
-    top = list(islice(rows, 20))
-    if options.skip_first is None and top[1:] and _is_units_row(top[0][1], [c for _, c in top[1:]]):
+def _rows(lines: Iterable[Line], header: list[str], is_sheet: bool, notes: Notes) -> Iterator[Line]:
+    """A line with nothing on it is a row only in a table of one column."""
+    for line in lines:
+        cells = line[1]
+        if cells == header:
+            notes.add("Left out {n} repeat{s} of the header", line)
+        elif len(header) == 1 or (len(cells) > 1 and not is_sheet) or not _is_blank(cells):
+            yield line
+        elif is_sheet:
+            notes.add("Left out {n} blank row{s} of the sheet", line)
+
+
+def _without_first(rows: Iterator[Line], options: ReadOptions, notes: Notes) -> Iterator[Line]:
+    """Blank rows do not count among those to skip, here or at the end."""
+    if (left := options.skip_first) is not None:
+        while left and (line := next(rows, None)):
+            left -= not _is_blank(line[1])
+            notes.add("Left out {n} row{s} under the header", line)
+        return rows
+    top = list(islice(rows, SAMPLE_LINES))
+    filled = [line for line in top if not _is_blank(line[1])][:20]
+    if filled[1:] and _is_units_row(filled[0][1], [cells for _, cells in filled[1:]]):
         raise PetError(
-            f"line {top[0][0]} lacks the numbers of the rows below, like a row of units; "
+            f"line {filled[0][0]} lacks the numbers of the rows below, like a row of units; "
             f"leave it out with {options.spell('skip_first', 1)}, or read it as data with "
             f"{options.spell('skip_first', 0)}"
         )
+    return chain(top, rows)
+
+
+def _without_last(rows: Iterator[Line], count: int, notes: Notes) -> Iterator[Line]:
     held: deque[Line] = deque()
-    recent: deque[list[str]] = deque(maxlen=1000)
-    lag = 1 if options.skip_last is None else options.skip_last
-    for line in chain(top, rows):
+    filled = 0
+    for line in rows:
         held.append(line)
-        if len(held) > lag:
-            recent.append(held[0][1])
+        filled += not _is_blank(line[1])
+        while held and (filled > count or _is_blank(held[0][1])):
+            filled -= not _is_blank(held[0][1])
             yield held.popleft()
-    if options.skip_last is None and held:
-        if recent and (label := _total_label(held[0][1], list(recent))):
+        if len(held) > MOST_HELD:
+            raise LimitError(f"too many blank rows follow line {held[0][0]}; remove them")
+    for line in held:
+        notes.add("Left out {n} row{s} at the end", line)
+
+
+def _checked(rows: Iterator[Line], options: ReadOptions, notes: Notes) -> Iterator[Line]:
+    """Notes the blank rows, and refuses a last row that looks like totals."""
+    recent: deque[Line] = deque(maxlen=1000)
+    for line in rows:
+        if _is_blank(line[1]):
+            notes.add("Read {n} empty row{s} as missing values", line)
+        else:
+            recent.append(line)
+        yield line
+    if options.skip_last is None and len(recent) > 1:
+        number, last = recent.pop()
+        if label := _total_label(last, [cells for _, cells in recent]):
             raise PetError(
-                f"line {held[0][0]} looks like a totals row ({quoted(label)}); leave it out with "
+                f"line {number} looks like a totals row ({quoted(label)}); leave it out with "
                 f"{options.spell('skip_last', 1)}, or read it as data with "
                 f"{options.spell('skip_last', 0)}"
             )
-        yield held[0]
+
+
+def _sheet_column(name: str, cells: list[str]) -> pl.Series:
+    if Typed not in set(map(type, cells)):
+        return pl.Series(name, cells, pl.String)
+    values = [c.value if isinstance(c, Typed) else c if c.strip() else None for c in cells]
+    if datetime in set(map(type, values)):  # a moment at midnight comes as a date
+        values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
+    return series_of_values(name, values)
 
 
 def _batch(
-    lines: list[Line], names: list[str], kept: list[str], widths: set[int], start: int
+    lines: list[Line],
+    names: list[str],
+    kept: list[str],
+    widths: set[int],
+    start: int,
+    is_sheet: bool,
 ) -> Batch:
     rows, width, faults = [cells for _, cells in lines], len(names), []
     for row, cells in enumerate(rows):
         if len(cells) != width:
-            if len(cells) not in widths or len(cells) < width or _filled(cells[width:]):
+            is_ragged = len(cells) not in widths or len(cells) < width or _filled(cells[width:])
+            if is_ragged and not _is_blank(cells):
                 problem = f"it has {len(cells)} fields, but the header names {width}"
                 faults.append(RowError(row, "", f"{problem}; check its separators and quotes"))
             rows[row] = (cells + [""] * width)[:width]
     cells = list(chain.from_iterable(rows))
     columns = {name: cells[place::width] for place, name in enumerate(names) if name in kept}
-    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    to_column = _sheet_column if is_sheet else partial(pl.Series, dtype=pl.String)
+    frame = pl.DataFrame([to_column(*each) for each in columns.items()] or None, height=len(rows))
     return Batch(frame, start, np.array([number for number, _ in lines], np.int64), faults)
 
 
 def grid_batches(
-    lines: Iterator[Line], expected: Collection[str], choose: Choose, options: ReadOptions
+    lines: Iterator[Line],
+    expected: Collection[str],
+    choose: Choose,
+    options: ReadOptions,
+    remarks: list[str],
+    is_sheet: bool = False,
 ) -> Iterator[Batch]:
-    """At least one batch, of text columns."""
+    """At least one batch. Only a sheet's columns can be other than text."""
     lines = (line for line in lines if line[0] >= (options.header_line or 1))
     sample = list(islice(lines, SAMPLE_LINES))
     if not any(_filled(cells) for _, cells in sample):
@@ -130,8 +218,17 @@ def grid_batches(
     names = [name or f"unnamed {place}" for place, name in enumerate(names, 1)]
     refuse_duplicates(names)
     kept, widths = choose(names), {len(header), usual_width(sample[at + 1 :])[1]}
-    rows = _data_lines(chain(sample[at + 1 :], lines), header, options)
+    notes = Notes()
+    for line in sample[:at]:
+        if not _is_blank(line[1]) and not line[1][0].startswith("sep="):
+            notes.add("Left out {n} line{s} above the header", line)
+    rows = _rows(chain(sample[at + 1 :], lines), header, is_sheet, notes)
+    rows = _without_first(rows, options, notes)
+    if options.skip_last:
+        rows = _without_last(rows, options.skip_last, notes)
+    rows = _checked(rows, options, notes)
     start, size = 0, max(1, BATCH_CELLS // max(len(names), 10))
     while (part := list(islice(rows, size))) or not start:
-        yield _batch(part, names, kept, widths, start)
+        yield _batch(part, names, kept, widths, start, is_sheet)
         start += size
+    remarks += notes.remarks()

@@ -19,6 +19,7 @@ class ReadOptions:
     skip_first: int | None = None  # rows under the header
     skip_last: int | None = None
     sheet: str | None = None
+    multiline: Literal["yes", "no"] | None = None  # whether a quoted cell may span lines
     in_query: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:

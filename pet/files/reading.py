@@ -6,18 +6,20 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
 from pet.errors import PetError
 from pet.files.batch import Batch
 from pet.files.binary import columnar_batches, excel_lines
+from pet.files.decoding import open_text
 from pet.files.grid import SAMPLE_LINES, Choose, grid_batches
+from pet.files.json_lines import json_batches
 from pet.files.options import Format, ReadOptions
-from pet.files.text import find_separator, json_batches, split_lines, text_lines
+from pet.files.text import find_separator, split_lines
 
 _SIGNATURES: dict[bytes, Format] = {
     b"PAR1": "parquet",
@@ -43,9 +45,9 @@ def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 
 class TableFile:
-    """`format` and `separator` are known once the first batch is read. `most_bytes` bounds what
-    Parquet or Arrow from a stranger may unpack to. If `sparse`, a key that a JSON line lacks is a
-    missing value, not a fault."""
+    """`format` and `separator` are known once the first batch is read, and `remarks` after the
+    last. `most_bytes` bounds what Parquet or Arrow from a stranger may unpack to. If `sparse`, a
+    key that a JSON line lacks is a missing value, not a fault."""
 
     def __init__(
         self,
@@ -89,25 +91,27 @@ class TableFile:
                         file, self.format == "parquet", choose, self.most_bytes
                     )
                 elif self.format == "excel":
-                    rows = excel_lines(file, expected, options)
-                    yield from grid_batches(rows, expected, choose, options)
+                    rows = excel_lines(file, expected, options, self.remarks)
+                    yield from grid_batches(
+                        rows, expected, choose, options, self.remarks, is_sheet=True
+                    )
                 else:
-                    with text_lines(file, options) as lines:
+                    with open_text(file, options, self.remarks) as lines:
                         yield from self._text_batches(lines, expected, choose)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise PetError("the gzip data is damaged or cut short") from None
 
     def _text_batches(
-        self, lines: Iterator[str], expected: Collection[str], choose: Choose
+        self, lines: Iterable[str], expected: Collection[str], choose: Choose
     ) -> Iterator[Batch]:
         top = list(islice(lines, 2 * SAMPLE_LINES))
         opening = "".join("".join(top)[:200].split())
         if self.format is None and opening.startswith('[{"'):
             raise PetError("the file is one JSON array; write one object a line (JSON Lines)")
-        has_objects = opening.startswith('{"') or any(map(_JSON_LINE.fullmatch, top[:5]))
+        has_objects = opening.startswith(('{"', "{}")) or any(map(_JSON_LINE.fullmatch, top[:5]))
         self.format = self.format or ("jsonl" if has_objects else "csv")
         if self.format == "jsonl":
-            return json_batches(chain(top, lines), choose, self.sparse)
+            return json_batches(lines, expected, choose, self.sparse)
         self.separator = self.options.separator or find_separator(top, expected)
-        rows = split_lines(chain(top, lines), self.separator)
-        return grid_batches(rows, expected, choose, self.options)
+        rows = split_lines(lines, self.separator, self.options)
+        return grid_batches(rows, expected, choose, self.options, self.remarks)

@@ -1,72 +1,87 @@
-"""Text files: delimited, and JSON Lines."""
+"""Text as cells: delimited lines, and JSON."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, islice
-from typing import IO, Any
+from itertools import islice
+from typing import Any
 
 import jiter
-import numpy as np
-import polars as pl
-from bs4 import UnicodeDammit
 
-from pet.errors import PetError, RowError
-from pet.files.batch import Batch
-from pet.files.grid import SAMPLE_LINES, Choose, Line, find_header, usual_width
+from pet.errors import PetError
+from pet.files.grid import FIGURE, SAMPLE_LINES, Line, find_header, usual_width
 from pet.files.options import ReadOptions
-from pet.tables.frames import series_of_values
-from pet.tables.rows import ABSENT, match_column
-from pet.tables.values import fold
+from pet.tables.markers import MARKERS
 
 SEPARATORS = ",;\t|"
-ENCODINGS = ["utf-8", "windows-1252"]  # tried in turn, unless there is a byte-order mark
-JSON_BATCH = 10_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 csv.field_size_limit(2**24)
 
 
-@contextmanager
-def text_lines(file: IO[bytes], options: ReadOptions) -> Iterator[Iterator[str]]:
-    telling = next((line for line in file if not line.isascii()), b" ")
-    telling += b"\0" * (len(telling) % 2)  # a UTF-16 line ends one byte after its line feed
-    guess = UnicodeDammit(telling, user_encodings=ENCODINGS).original_encoding
-    file.seek(0)
-    try:
-        text = io.TextIOWrapper(file, options.encoding or guess, newline="")
-        first = text.readline().removeprefix("\ufeff")
-        if "\0" in first:
-            raise UnicodeError
-        yield chain([first], text)
-    except (UnicodeError, LookupError) as error:
-        if isinstance(error, KeyError | IndexError):
-            raise
-        raise PetError(
-            "the file is not a table in a known format, or not text in one encoding; name its "
-            f"encoding, as in {options.spell('encoding', 'windows-1252')}"
-        ) from None
+def _cells_of_line(line: str, separator: str) -> list[str]:
+    """A line on its own, where a quote that does not enclose a whole cell is a plain character."""
+    if not (line := line.rstrip("\r\n")):
+        return []
+    mark, pad = re.escape(separator), "" if separator == " " else " *+"
+    cells = re.findall(f'{pad}(?:"((?:[^"]|"")*+)"{pad}|([^{mark}]*)){mark}', line + separator)
+    return [plain or enclosed.replace('""', '"') for enclosed, plain in cells]
 
 
-def split_lines(lines: Iterable[str], separator: str) -> Iterator[Line]:
-    ended = False
+def _are_rows(lines: list[str], separator: str, widths: Collection[int], is_padded: bool) -> bool:
+    """Whether the lines that a quote ties together look like rows: as wide as the table, with
+    numbers where the first has them. The lines of an address or a note seldom do."""
+    first, *rest = (_cells_of_line(line, separator) for line in lines if line.strip("\r\n"))
+    figures = [place for place, cell in enumerate(first) if FIGURE.fullmatch(cell.strip(' "'))]
+    is_prose = not is_padded and separator + " " in "".join(lines)
+
+    def is_row(cells: list[str]) -> bool:
+        if len(cells) not in widths:
+            return False
+        under = [cells[place].strip(' "') for place in figures if place < len(cells)]
+        if all(cell.lower() in MARKERS or not cell for cell in under):
+            return not is_prose
+        return any(map(FIGURE.fullmatch, under))
+
+    count = sum(map(is_row, rest))
+    return 2 * count >= max(len(rest), 1) and len(first) >= min(widths)
+
+
+def split_lines(lines: Iterable[str], separator: str, options: ReadOptions) -> Iterator[Line]:
+    if options.multiline == "no":
+        yield from enumerate((_cells_of_line(line, separator) for line in lines), 1)
+        return
+    ended, number, width, is_padded = False, 1, 0, False
+    held: list[str] = []  # the lines of the row being read
+    way_out = f"read each line as a row with {options.spell('multiline', 'no')}"
 
     def source() -> Iterator[str]:
         nonlocal ended
-        yield from lines
+        for line in lines:
+            held.append(line)
+            yield line
         ended = True
 
-    reader, number = csv.reader(source(), delimiter=separator, skipinitialspace=separator != " "), 1
     try:
-        for cells in reader:
+        for cells in csv.reader(source(), delimiter=separator, skipinitialspace=separator != " "):
             if ended:  # the reader ran off the end of the file inside this row
                 raise csv.Error
+            if len(held) > 1 and not options.multiline:
+                widths = {len(cells), width} if width > 1 else {len(cells)}
+                if _are_rows(held, separator, widths, is_padded):
+                    raise PetError(
+                        f"line {number} opens a quote that closes on line {number + len(held) - 1}"
+                        f", but these lines look like rows of their own; {way_out}, or keep them "
+                        f"in one cell with {options.spell('multiline', 'yes')}"
+                    )
+            if width < 2:  # as a rule, the header
+                is_padded = separator + " " in held[0]
             yield number, cells
-            number = reader.line_num + 1
+            number += len(held)
+            width = len(cells) or width
+            held.clear()
     except csv.Error:
-        raise PetError(f"line {number} opens a quote that is never closed") from None
+        raise PetError(f"line {number} opens a quote that is never closed; {way_out}") from None
 
 
 def find_separator(top: list[str], expected: Collection[str]) -> str:
@@ -91,53 +106,3 @@ def parse_json(text: bytes) -> Any:
         return jiter.from_json(text, catch_duplicate_keys=True)
     except ValueError as error:
         raise PetError(f"not valid JSON: {str(error)[:200]}") from None
-
-
-def _json_rows(lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any] | str]]:
-    """Each line's number, and its object or else what is wrong with it."""
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                row = parse_json(line.encode())
-            except PetError as error:
-                yield number, str(error)
-            else:
-                yield number, row if isinstance(row, dict) else "a line must be one JSON object"
-
-
-def _json_column(name: str, rows: list[Any], kept: list[str], faults: list[RowError]) -> pl.Series:
-    cells: list[Any] = [None] * len(rows)
-    for place, row in enumerate(rows):
-        if isinstance(row, dict):
-            key = name if name in row else match_column(name, list(row), kept)
-            if key is None:
-                faults.append(RowError(place, name, ABSENT))
-            elif isinstance(cell := row[key], list | dict) or cell in (np.inf, -np.inf):
-                faults.append(RowError(place, name, "a cell must be text, or a finite number"))
-            else:
-                cells[place] = cell
-    return series_of_values(name, cells)
-
-
-def json_batches(lines: Iterator[str], choose: Choose, sparse: bool) -> Iterator[Batch]:
-    numbered, start = _json_rows(lines), 0
-    kept: list[str] = []
-    while part := list(islice(numbered, JSON_BATCH)):
-        rows = [row for _, row in part]
-        faults = [RowError(at, "", row) for at, row in enumerate(rows) if isinstance(row, str)]
-        numbers = np.array([number for number, _ in part])
-        if not start:
-            if len(faults) == len(rows):
-                Batch(pl.DataFrame(), 0, numbers, faults).raise_first_fault()
-            names: dict[str, str] = {}
-            for keys in dict.fromkeys(tuple(row) for row in rows if isinstance(row, dict)):
-                known = set(map(fold, names))
-                names |= {key: key for key in keys if fold(key) not in known}
-            kept = choose(list(names))
-        columns = [_json_column(name, rows, kept, faults) for name in kept]
-        if sparse:
-            faults = [fault for fault in faults if fault.problem != ABSENT]
-        yield Batch(pl.DataFrame(columns), start, numbers, faults)
-        start += len(rows)
-    if not start:
-        raise PetError("the file is empty")

@@ -2,7 +2,9 @@
 
 import gzip
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -13,6 +15,7 @@ import pyarrow.parquet as pq
 
 from pet.errors import LimitError, PetError, listed
 from pet.files.atomic import whole_file
+from pet.files.batch import widened
 from pet.tables.values import NUMBER
 
 Write = Callable[[pl.DataFrame], None]
@@ -31,6 +34,7 @@ SUFFIXES = {
     ".xlsx": "excel",
 }
 EXCEL_ROWS = 1_048_575
+EXCEL_CHARACTERS = 32_767
 
 
 def format_of(path: Path) -> str:
@@ -54,17 +58,33 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 @contextmanager
-def _delimited(file: IO[bytes], separator: str) -> Iterator[Write]:
-    started = False
+def _delimited(
+    file: IO[bytes], separator: str, remarks: list[str] | None = None
+) -> Iterator[Write]:
+    started, changed = False, 0
+
+    def guarded(column: pl.Series) -> pl.Series:
+        nonlocal changed
+        if column.dtype not in (pl.String, pl.Enum, pl.Categorical):
+            return column
+        safe = defused(texts := column.cast(pl.String))
+        changed += 0 if safe is texts else int((safe != texts).sum())
+        return safe
 
     def write(frame: pl.DataFrame) -> None:
         nonlocal started
-        safe = pl.DataFrame([defused(c) if c.dtype == pl.String else c for c in _flat(frame)])
-        safe.columns = defused(pl.Series(frame.columns)).to_list()
+        safe = pl.DataFrame(list(map(guarded, _flat(frame))))
+        if not started:
+            safe.columns = guarded(pl.Series(frame.columns)).to_list()
         file.write(safe.write_csv(separator=separator, include_header=not started).encode())
         started = True
 
     yield write
+    if changed and remarks is not None:
+        remarks.append(
+            f"Put ' before {changed:,} cell{'s' * (changed > 1)} that a spreadsheet would run as a "
+            "formula. Parquet, JSON Lines and Excel files keep such text as it is."
+        )
 
 
 @contextmanager
@@ -75,23 +95,42 @@ def _json_lines(file: IO[bytes]) -> Iterator[Write]:
     yield write
 
 
+def _as_type(column: Any, field: Any) -> Any:
+    """A later batch's column in the type that the file began with, if no value changes."""
+    if column.type == field.type:
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), field.type)
+    with suppress(pa.ArrowException):
+        if (converted := column.cast(field.type)).cast(column.type).equals(column):
+            return converted
+    raise PetError(
+        f"column {field.name!r} changes from {field.type} to {column.type} part-way; "
+        "write CSV or JSON Lines, which can hold both"
+    )
+
+
 @contextmanager
 def _columnar(file: IO[bytes], opener: Callable[..., Any]) -> Iterator[Write]:
     with ExitStack() as stack:
-        writer = schema = None
+        writer: Any = None
+        schema: Any = None
 
         def write(frame: pl.DataFrame) -> None:
             nonlocal writer, schema
-            frame = frame.with_columns(pl.col(pl.Null).cast(pl.String))
+            frame = frame.with_columns(pl.col(pl.Null, pl.Int128, pl.UInt128).cast(pl.String))
             table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
             if writer is None:
-                writer, schema = stack.enter_context(opener(file, table.schema)), table.schema
-            try:
-                writer.write_table(table.cast(schema))
-            except pa.ArrowInvalid as error:
-                raise PetError(f"a column changes its type part-way: {error}") from None
+                schema = table.schema
+                if not frame.height:  # the first rows settle the types
+                    return
+                writer = stack.enter_context(opener(file, schema))
+            columns = list(map(_as_type, table.columns, schema))
+            writer.write_table(pa.Table.from_arrays(columns, schema=schema))
 
         yield write
+        if writer is None and schema is not None:
+            opener(file, schema).close()
 
 
 def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
@@ -100,11 +139,26 @@ def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(file, schema, use_dictionary=texts)
 
 
+def _excel_cell(cell: Any) -> Any:
+    """Excel keeps 15 digits of a number, and no time zone; what that would change goes as text."""
+    if isinstance(cell, Decimal):
+        return cell if Decimal(f"{float(cell):.15g}") == cell and abs(cell) < 1e15 else f"{cell:f}"
+    if isinstance(cell, int | float) and abs(cell) >= 1e15:
+        return str(cell)
+    if isinstance(cell, datetime) and (cell.tzinfo or cell.microsecond % 1000):
+        return cell.isoformat()
+    if isinstance(cell, str) and len(cell) > EXCEL_CHARACTERS:
+        raise LimitError(
+            f"an Excel cell holds {EXCEL_CHARACTERS:,} characters; write CSV or Parquet"
+        )
+    return cell
+
+
 @contextmanager
 def _excel(file: IO[bytes]) -> Iterator[Write]:
     from xlsxwriter import Workbook
 
-    options = {"constant_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}
+    options = {"constant_memory": True, "nan_inf_to_errors": True}
     with Workbook(file, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
         sheet, at = book.add_worksheet(), 0
 
@@ -112,11 +166,11 @@ def _excel(file: IO[bytes]) -> Iterator[Write]:
             nonlocal at
             if at + frame.height > EXCEL_ROWS + bool(at):
                 raise LimitError(f"Excel holds {EXCEL_ROWS:,} rows; write CSV or Parquet")
-            for row in ([] if at else [frame.columns]) + _flat(frame).rows():
-                for place, cell in enumerate(row):
-                    # Excel keeps 15 digits of a number, which would change a long identifier.
-                    if isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 1e15):
-                        sheet.write_string(at, place, str(cell))
+            rows = pl.DataFrame(list(map(widened, _flat(frame)))).rows()
+            for row in ([] if at else [frame.columns]) + rows:
+                for place, cell in enumerate(map(_excel_cell, row)):
+                    if isinstance(cell, str):
+                        sheet.write_string(at, place, cell)
                     else:
                         sheet.write(at, place, cell)
                 at += 1
@@ -124,7 +178,7 @@ def _excel(file: IO[bytes]) -> Iterator[Write]:
         yield write
 
 
-WRITERS: dict[str, Callable[[IO[bytes]], Any]] = {
+WRITERS: dict[str, Callable[..., Any]] = {
     "csv": partial(_delimited, separator=","),
     "tsv": partial(_delimited, separator="\t"),
     "jsonl": _json_lines,
@@ -133,6 +187,11 @@ WRITERS: dict[str, Callable[[IO[bytes]], Any]] = {
     "arrow-stream": partial(_columnar, opener=pa.ipc.new_stream),
     "excel": _excel,
 }
+
+
+def open_writer(form: str, file: IO[bytes], remarks: list[str]) -> Any:
+    """One of `WRITERS`, which adds to `remarks` if it has to change cells."""
+    return WRITERS[form](file, remarks=remarks) if form in ("csv", "tsv") else WRITERS[form](file)
 
 
 @contextmanager
