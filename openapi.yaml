@@ -1732,6 +1732,58 @@ components:
       - aliases
       - versions
       title: ListedModel
+    MeasuredOn:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        file:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: File
+        hold_out:
+          anyOf:
+          - type: string
+            enum:
+            - random
+            - group
+            - time
+          - type: 'null'
+          title: Hold Out
+          description: How they were held out of the training file; null if given apart.
+        weight:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Weight
+          description: The column of row weights.
+        group:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Group
+          description: The column whose rows were kept together.
+        reweighted_to_priors:
+          type: boolean
+          title: Reweighted To Priors
+        trained_on:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Trained On
+          description: Whether the model saw them; null if unknown.
+      additionalProperties: false
+      type: object
+      required:
+      - rows
+      - file
+      - hold_out
+      - weight
+      - group
+      - reweighted_to_priors
+      - trained_on
+      title: MeasuredOn
     ModelDescription:
       properties:
         model:
@@ -1786,6 +1838,17 @@ components:
             type: number
           type: object
           title: Metrics
+        measured_on:
+          anyOf:
+          - $ref: '#/components/schemas/MeasuredOn'
+          - type: 'null'
+          description: The rows behind the metrics, if any.
+        warnings:
+          items:
+            type: string
+          type: array
+          title: Warnings
+          description: What training found suspect.
         example:
           $ref: '#/components/schemas/ScoreRequest'
         seconds_since_confirmed:
@@ -1809,6 +1872,8 @@ components:
       - leaves
       - calibrated
       - metrics
+      - measured_on
+      - warnings
       - example
       - seconds_since_confirmed
       - failed_reload

@@ -5,7 +5,12 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pet.evaluation.basis import Basis
+    from pet.model import Model
+    from registry.loading import Loaded
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -33,14 +38,20 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def metrics_table(metrics: Mapping[str, float]) -> str:
+def metrics_table(metrics: Mapping[str, float], basis: "Basis | None", model: "Model") -> str:
+    """With what they were measured on, and the priors under which they were."""
+    from pet.evaluation.basis import priors_in_words
     from pet.explanations.summary import metric_rows
 
-    for split in ("holdout", "test"):
-        if rows := metrics.get(f"{split}_rows"):
-            header = f"on {rows:,.0f} {split} rows", "model", "class frequencies alone"
-            return table(header, metric_rows(metrics))
-    return "No metrics: it was registered without test rows."
+    lines = ["No metrics: it was registered without test rows."]
+    if basis is not None:
+        header = f"on {basis.counted}", "model", "class frequencies alone"
+        lines = [table(header, metric_rows(metrics)), str(basis)]
+    return "\n".join(filter(None, [*lines, priors_in_words(model)]))
+
+
+def stored_metrics(loaded: "Loaded") -> str:
+    return metrics_table(loaded.about["metrics"], loaded.basis, loaded.model)
 
 
 def say_warnings(counts: Mapping[tuple[str, str], int]) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pet.errors import PetError
-from pet_cli.console import metrics_table, say, tell
+from pet_cli.console import say, stored_metrics, tell
 from pet_cli.training import run_job
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _champion(table: Any) -> "Loaded":
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "breast-cancer.csv"
             table.drop(EXAMPLE_ROWS).sample(frac=1, random_state=0).to_csv(file, index=False)
-            version, _ = run_job(Job(file, NAME, Roles("diagnosis")))
+            version = run_job(Job(file, NAME, Roles("diagnosis"))).version
         promote(store, Request(NAME, version.number), say, lambda *_: None)
         say(f"Registered {version}, and made it the champion.")
         loaded = load_ref(store, NAME)
@@ -101,7 +101,7 @@ def demo(
     table = _table()
     loaded = _champion(table)
     rows = table.drop(columns="diagnosis").loc[EXAMPLE_ROWS].to_dict("records")
-    tell(metrics_table(loaded.about["metrics"]))
+    tell(stored_metrics(loaded))
     _tell_decision(loaded, rows[0])
     try:
         port = free_port(HOST, 8000 if port is None else port)

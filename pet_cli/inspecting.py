@@ -2,14 +2,18 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from pet.errors import PetError
 from pet.files.options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.console import metrics_table, say, say_warnings, table, tell, tell_json
+from pet_cli.columns import with_columns
+from pet_cli.console import metrics_table, say, say_warnings, stored_metrics, table, tell, tell_json
+
+if TYPE_CHECKING:
+    from registry.roles import Columns
 
 
 def models(as_json: shared.AsJson = False) -> None:
@@ -72,7 +76,8 @@ def show(
     tell(f"{loaded.version}: {model.method}, {size}, {calibrated}")
     tell(f"classes: {', '.join(model.classes)}\nchecksum: {model.checksum}\n")
     tell(table(("feature", "type", "values"), schema_rows(model.schema)) + "\n")
-    tell(metrics_table(loaded.about["metrics"]) + "\n")
+    warnings = (f"Warning: {warning}" for warning in loaded.warnings)
+    tell("\n".join([stored_metrics(loaded), *warnings]) + "\n")
     if forest.n_trees > 1:
         tell(f"Tree {tree} of {forest.n_trees}, with its own estimates before calibration.")
     tell(f"Counts are {model.counts_are}.")
@@ -83,42 +88,52 @@ def show(
 
 
 @shared.with_reading
+@with_columns
 def evaluate(
     ref: shared.Ref,
     file: shared.Table,
     reading: ReadOptions,
-    target: shared.Target = None,
-    weight: shared.Weight = None,
+    columns: "Columns",
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Measure a model on labelled rows."""
-    from pet.evaluation.assessment import assess_file
+    from pet.evaluation.assessment import assess
+    from pet.evaluation.basis import priors_of
     from pet.files.atomic import whole_file
     from pet.tables.encoding import count_warnings
     from registry.loading import load_fingerprints, load_ref
     from registry.store import Store
-    from registry.training import reading_for
 
     shared.refuse_overwriting([report], [file])
     loaded = load_ref(store := Store(), ref)
-    if not (target := target or loaded.about["columns"].get("target")):
-        raise PetError("name the label column with --target")
-    model, version = loaded.model, loaded.version
-    assessment, remarks = assess_file(model, file, target, weight, reading_for(loaded, reading))
-    for remark in remarks:
+    model, version, columns = loaded.model, loaded.version, columns.completed([loaded], say)
+    rows = columns.read(file, loaded, model.classes, reading)
+    for remark in rows.remarks:
         say(remark)
+    with rows.locating():
+        assessment = assess(model, "test", rows.features, rows.labels, rows.extras.get("weight"))
+        interval = assessment.log_loss_interval(rows.extras.get("group"))
     say_warnings(count_warnings(assessment.warnings))
     fingerprints = load_fingerprints(store, loaded)
-    if fingerprints and (overlap := fingerprints.overlap(assessment.matrix)).is_excessive:
+    overlap = fingerprints.overlap(assessment.matrix) if fingerprints else None
+    if overlap and overlap.is_excessive:
         say(f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter.")
+    for warning in loaded.warnings:
+        say(f"Warning from its training: {warning}")
+    basis = columns.basis(file, len(rows.labels), overlap.trained_on if overlap else None)
     if report is not None:
         from pet.report.page import render
 
         with whole_file(report) as page:
-            page.write(render(str(version), model, assessment).encode())
+            page.write(render(str(version), model, assessment, basis, loaded.warnings).encode())
     if as_json:
         head = {"name": version.name, "version": version.number, "checksum": model.checksum}
-        tell_json(head | {"metrics": assessment.metrics()})
-    else:
-        tell(metrics_table(assessment.metrics()))
+        found = {"metrics": assessment.metrics(), "log_loss_interval": interval}
+        context = {"priors": priors_of(model), "warnings": loaded.warnings}
+        tell_json(head | found | {"measured_on": basis.to_dict()} | context)
+        return
+    tell(metrics_table(assessment.metrics(), basis, model))
+    if interval:
+        unit = "groups" if basis.group else "rows"
+        tell(f"Log-loss is {interval[0]:.4f} to {interval[1]:.4f} (90%, resampling {unit}).")

@@ -8,11 +8,14 @@ from typer import Argument, Option
 from pet.errors import PetError, quoted
 from pet.files.options import ReadOptions
 from pet_cli import options as shared
+from pet_cli.columns import with_columns
 from pet_cli.console import say, table, tell, tell_json
 
 if TYPE_CHECKING:
+    from pet.evaluation.basis import Basis
     from pet.evaluation.paired import Comparison
     from registry.history import Move
+    from registry.roles import Columns
 
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Why, for the history.")]
 
@@ -28,10 +31,10 @@ def _share(text: str) -> float:
     return share
 
 
-def _side_by_side(incumbent: int, candidate: int, found: "Comparison") -> str:
+def _side_by_side(incumbent: int, candidate: int, found: "Comparison", basis: "Basis") -> str:
     from pet.evaluation.metrics import NAMES
 
-    rows = []
+    rows, rates = [], found.rates
     for name, label in (NAMES | {"cost": "cost per row"}).items():
         if name in found.champion:
             before, after = found.champion[name], found.candidate[name]
@@ -40,6 +43,9 @@ def _side_by_side(incumbent: int, candidate: int, found: "Comparison") -> str:
     sides = f"champion (v{incumbent})", f"candidate (v{candidate})"
     lines = [
         table((f"on {found.rows:,} rows", *sides, "difference", "90% interval"), rows),
+        str(basis),
+        f"The mean prediction of {quoted(rates.name)} goes from {rates.champion:.2%} to "
+        f"{rates.candidate:.2%}; {rates.observed:.2%} is observed.",
         f"Log-loss changes by {found.increase:+.1%}, with an upper bound of {found.upper:+.1%}; "
         f"the margin is {found.margin:.1%}.",
     ]
@@ -57,16 +63,15 @@ def _tell_move(name: str, move: "Move", as_json: bool) -> None:
 
 
 @shared.with_reading
+@with_columns
 def promote(
     name: shared.Name,
     version: Annotated[str, Argument(help="The version's number, or an alias of it.")],
     reading: ReadOptions,
+    columns: "Columns",
     data: Annotated[Path | None, Option(help="Labelled rows that neither model saw.")] = None,
-    costs: Annotated[Path | None, Option(help="A JSON file: also compare cost per row.")] = None,
+    costs: Annotated[Path | None, Option(help="A JSON file: refuse a dearer candidate.")] = None,
     margin: Annotated[str, Option(help="The rise in log-loss that must be ruled out.")] = "2%",
-    target: shared.Target = None,
-    weight: shared.Weight = None,
-    group: Annotated[str | None, Option(metavar="COL", help="Resample by group.")] = None,
     allow_breaking: Annotated[
         bool, Option("--allow-breaking", help="Accept a schema that breaks callers.")
     ] = False,
@@ -84,13 +89,13 @@ def promote(
     store, compared = Store(), {}
     number = resolve(store, Ref.parse(f"{name}@{'v' * version.isdigit()}{version}")).number
     request = promotion.Request(
-        name, number, data, target, weight, group, costs and shared.read_costs(costs),
+        name, number, data, columns, costs and shared.read_costs(costs),
         _share(margin.strip()), allow_breaking, force, reason, reading,
     )  # fmt: skip
 
-    def show(incumbent: int, found: "Comparison") -> None:
-        compared.update(found.to_dict())
-        (say if as_json else tell)(_side_by_side(incumbent, number, found))
+    def show(incumbent: int, found: "Comparison", basis: "Basis") -> None:
+        compared.update(promotion.evidence_of(found, basis))
+        (say if as_json else tell)(_side_by_side(incumbent, number, found, basis))
 
     unmoved = {"name": name, "version": number, "promoted": False}
     try:
@@ -116,6 +121,8 @@ def rollback(name: shared.Name, reason: Reason = None, as_json: shared.AsJson = 
 
 
 def _grounds(move: "Move") -> str:
+    from pet.evaluation.basis import Basis
+
     found: dict[str, Any] = move.evidence
     parts = ["moved in MLflow"] * (move.action == "outside") + ["forced"] * move.forced
     if "increase" in found:
@@ -123,6 +130,10 @@ def _grounds(move: "Move") -> str:
             f"log-loss {found['increase']:+.1%} (at most {found['upper']:+.1%}) "
             f"on {found['rows']:,} rows of {found['data']}"
         )
+        if "measured_on" in found:
+            basis = Basis.from_dict(found["measured_on"])
+            seen = "not trained on" if basis.trained_on is False else "perhaps trained on"
+            parts[-1] += f", {basis.treatment}, {seen}"
     elif move.previous is None and move.action == "promote":
         parts.append("first champion")
     parts += [f"breaking: {text}" for text in found.get("breaking", ())]

@@ -11,14 +11,15 @@ from typer import Option
 from pet.errors import PetError, listed
 from pet.files.options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.console import metrics_table, progress, say, table, tell, tell_json
+from pet_cli.columns import NoGroup, NoWeight, chosen
+from pet_cli.console import progress, say, stored_metrics, table, tell, tell_json
 
 if TYPE_CHECKING:
     from pet.files.labelled import Roles
     from pet.learners.growing import Workers
     from pet.tables.training import TrainingSet
+    from registry.loading import Loaded
     from registry.training import Job
-    from registry.versions import Version
 
 METHODS = "auto (default), tree, c4.5, c4.5-l, c4.4, c4.4-x, c4.5-b, c4.4-b, id3 or multi-id3."
 
@@ -96,9 +97,7 @@ def _say_schema(data: "TrainingSet") -> None:
     say(f"{len(data):,} rows. Classes: {', '.join(classes[:10])}{more}.")
 
 
-def run_job(
-    job: "Job", jobs: int = -1, scheduler: str | None = None
-) -> tuple["Version", dict[str, float]]:
+def run_job(job: "Job", jobs: int = -1, scheduler: str | None = None) -> "Loaded":
     from pet.cluster import connect
     from pet.learners.growing import Workers
     from registry import training
@@ -130,6 +129,8 @@ def train(
     like: Annotated[
         str | None, Option(metavar="REF", help="Reuse a version's features, method and options.")
     ] = None,
+    no_weight: NoWeight = False,
+    no_group: NoGroup = False,
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
     as_json: shared.AsJson = False,
@@ -139,19 +140,25 @@ def train(
     from registry.loading import load_ref
     from registry.store import Store
 
-    job = training.Job(file, name, replace(roles, time=time, group=group), settings, reading, test)
+    weight, group = chosen("weight", roles.weight, no_weight), chosen("group", group, no_group)
+    roles = replace(roles, weight=weight, group=group, time=time)
+    job = training.Job(file, name, roles, settings, reading, test)
     if like is not None:
-        job = training.like(job, load_ref(Store(), like))
+        job = training.like(job, load_ref(Store(), like), say)
     if job.options.get("calibrate") is None:
         job = replace(job, options=job.options | {"calibrate": True})
-    version, metrics = run_job(job, jobs, scheduler)
+    made = run_job(job, jobs, scheduler)
+    version = made.version
     if as_json:
         about = {"method": version.method, "checksum": version.checksum, "run_id": version.run_id}
-        tell_json({"name": name, "version": version.number, **about, "metrics": metrics})
+        tell_json({"name": name, "version": version.number, **about, **made.findings()})
     else:
-        tell(metrics_table(metrics))
+        tell(stored_metrics(made))
         tell(f"Registered {version} as the challenger.")
-        say(f"To serve it: pet promote {name} {version.number}")
+        for warning in made.warnings:
+            say(f"Warning: {warning}")
+        if not made.warnings:
+            say(f"To serve it: pet promote {name} {version.number}")
 
 
 @shared.with_reading

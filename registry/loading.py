@@ -11,6 +11,7 @@ from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 
 from pet.errors import ModelFileError
+from pet.evaluation.basis import Basis, hold_out_kind, priors_of
 from pet.evaluation.fingerprints import Fingerprints
 from pet.explanations.summary import example_row
 from pet.model import Model
@@ -42,6 +43,35 @@ class Loaded:
         """How each row of a table of results names it."""
         return {"version": self.version.number, "checksum": self.model.checksum}
 
+    @property
+    def basis(self) -> Basis | None:
+        """What its stored metrics were measured on."""
+        if stored := self.about.get("measured_on"):
+            return Basis.from_dict(stored)
+        # Versions from before this was stored tell most of it by how they were trained.
+        metrics, columns = self.about["metrics"], self.about.get("columns", {})
+        file, weight = self.about.get("data", {}).get("file"), columns.get("weight")
+        if rows := metrics.get("holdout_rows"):
+            kind, reweighted = hold_out_kind(columns), self.model.priors is not None
+            return Basis(int(rows), file, kind, weight, columns.get("group"), reweighted, False)
+        if rows := metrics.get("test_rows"):
+            return Basis(int(rows), weight=weight, trained_on=False if file else None)
+        return None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What training found suspect."""
+        return list(self.about.get("warnings", ()))
+
+    def findings(self) -> dict[str, Any]:
+        """Its stored metrics, with all that is needed to read them rightly."""
+        return {
+            "priors": priors_of(self.model),
+            "metrics": self.about["metrics"],
+            "measured_on": self.basis and self.basis.to_dict(),
+            "warnings": self.warnings,
+        }
+
     def describe(self) -> dict[str, Any]:
         model = self.model
         return self.head | {
@@ -53,8 +83,7 @@ class Loaded:
             "leaves": model.forest.n_leaves,
             "calibrated": model.calibrator is not None,
             "counts_are": model.counts_are,
-            "priors": model.priors and dict(zip(model.classes, model.priors, strict=True)),
-            "metrics": self.about["metrics"],
+            **self.findings(),
             "example": {"rows": [example_row(model)]},
         }
 

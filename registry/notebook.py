@@ -4,6 +4,7 @@ from typing import Any
 
 from pet.errors import PetError
 from pet.evaluation.assessment import assess
+from pet.evaluation.basis import Basis
 from pet.evaluation.experiment import Trained
 from pet.evaluation.fingerprints import Fingerprints
 from pet.model import Model
@@ -37,11 +38,20 @@ def log_model(
         encoded = encode(fitted.schema, Rows(training_rows, fitted.schema.kinds))
         encoded.raise_first_fault()
         fingerprints = Fingerprints.of(encoded.matrix)
-    assessment = test and assess(fitted, "test", test[0], to_series("label", test[1]))
+    assessment = basis = None
+    if test is not None:
+        assessment = assess(fitted, "test", test[0], to_series("label", test[1]))
+        overlap = fingerprints.overlap(assessment.matrix) if fingerprints else None
+        if overlap and overlap.is_excessive:
+            raise PetError(
+                f"{overlap.share:.0%} of the rows in `test` are training rows, so their metrics "
+                "would flatter; give rows that the model was not fitted on, or leave out `test`"
+            )
+        basis = Basis(len(assessment.labels), trained_on=overlap.trained_on if overlap else None)
     settings = getattr(model, "settings_", None)
     about = {
         "settings": settings.applied() if settings else {"method": fitted.method},
         "columns": {"target": target or getattr(model, "target_name_", None)},
     }
     trained = Trained(fitted, assessment, fingerprints)
-    return publish(Store(create=True), checked_name(name), trained, about)[0].number
+    return publish(Store(create=True), checked_name(name), trained, about, basis).version.number

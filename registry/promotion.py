@@ -5,23 +5,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from pet.decisions.answers import Question
 from pet.decisions.options import parse_options
-from pet.errors import ModelFileError, PetError
+from pet.errors import ModelFileError, PetError, quoted
+from pet.evaluation.basis import Basis, priors_in_words
 from pet.evaluation.paired import Comparison, Scored, Trial
 from pet.explanations.summary import example_row
-from pet.files.labelled import read_for_testing
 from pet.files.options import ReadOptions
-from pet.tables.schema import find_column
 from registry.errors import NotFoundError, RefusedError
 from registry.history import MOST_REASON, Ledger, Move, earlier_champions
 from registry.loading import Loaded, load_fingerprints, load_version
 from registry.refs import Ref
+from registry.roles import Columns
 from registry.store import Store
-from registry.training import changes_from, reading_for
+from registry.training import changes_from
 from registry.versions import resolve
+
+Show = Callable[[int, Comparison, Basis], None]  # told the champion's number too
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,7 @@ class Request:
     name: str
     version: int
     data: Path | None = None
-    target: str | None = None
-    weight: str | None = None
-    group: str | None = None
+    columns: Columns = field(default_factory=Columns)
     costs: Any = None
     margin: float = 0.02
     allow_breaking: bool = False
@@ -52,7 +50,8 @@ def _checked_reason(reason: str | None) -> str | None:
     return (reason or "").strip() or None
 
 
-def _refuse_training_rows(store: Store, side: Loaded, scored: Scored, is_candidate: bool) -> None:
+def _refuse_training_rows(store: Store, side: Loaded, scored: Scored, is_candidate: bool) -> bool:
+    """Return whether the rows are known to be new to this version."""
     fingerprints = load_fingerprints(store, side)
     if fingerprints is None:
         # Rows that only the champion saw can only count against the candidate.
@@ -61,36 +60,28 @@ def _refuse_training_rows(store: Store, side: Loaded, scored: Scored, is_candida
                 f"{side.version} has no fingerprints of its training rows, so no data can be "
                 "shown to be new to it; register it with its training rows, or use --force"
             )
-    elif (overlap := fingerprints.overlap(scored.matrix)).is_excessive:
+        return False
+    if (overlap := fingerprints.overlap(scored.matrix)).is_excessive:
         raise RefusedError(
             f"{side.version} was trained on this data: {overlap.share:.0%} of the rows match its "
             f"training rows, whose own repeat rate is {overlap.repeat_rate:.0%}. Give rows that "
             "neither model has seen"
         )
+    return overlap.can_tell
 
 
 def compare(
     store: Store, champion: Loaded, candidate: Loaded, request: Request, say: Callable[[str], None]
-) -> Comparison:
+) -> tuple[Comparison, Basis]:
     assert request.data is not None
-    roles = champion.about["columns"] | {k: v for k, v in candidate.about["columns"].items() if v}
-    if not (target := request.target or roles.get("target")):
-        raise PetError("name the label column with --target")
+    columns = request.columns.completed((candidate, champion), say)
     models = champion.model, candidate.model
+    classes = *models[0].classes, *models[1].classes
     asked = ("score", {}) if request.costs is None else ("decide", {"costs": request.costs})
     tables = []
     for side in (champion, candidate):  # each reads the file under its own schema
         kinds = Question(side.model, parse_options(*asked)).columns
-        kinds = {request.group: "categorical", **kinds} if request.group else kinds
-        classes, reading = (
-            (*models[0].classes, *models[1].classes),
-            reading_for(side, request.reading),
-        )
-        tables.append(
-            read_for_testing(
-                request.data, side.model.schema, classes, target, request.weight, reading, kinds
-            )
-        )
+        tables.append(columns.read(request.data, side, classes, request.reading, kinds))
     table = tables[0]
     if not table.labels.equals(tables[1].labels):
         raise PetError(
@@ -99,19 +90,33 @@ def compare(
     for remark in table.remarks:
         say(remark)
     with table.locating():
-        groups: pl.Series | None = None
-        if request.group:
-            groups = table.features[find_column(request.group, table.features.columns)]
-        trial = Trial.of(models, table.labels, table.extras.get("weight"), groups)
+        trial = Trial.of(
+            models, table.labels, table.extras.get("weight"), table.extras.get("group")
+        )
         before, after = (
             trial.score(m, t.features, request.costs) for m, t in zip(models, tables, strict=True)
         )
-    _refuse_training_rows(store, candidate, after, is_candidate=True)
-    _refuse_training_rows(store, champion, before, is_candidate=False)
-    return trial.compare(before, after, request.margin)
+    are_new = (
+        _refuse_training_rows(store, candidate, after, is_candidate=True),
+        _refuse_training_rows(store, champion, before, is_candidate=False),
+    )
+    found = trial.compare(before, after, request.margin)
+    return found, columns.basis(request.data, found.rows, False if all(are_new) else None)
 
 
-def _verdict_in_words(found: Comparison) -> str:
+def _verdict_in_words(found: Comparison, basis: Basis) -> str:
+    if found.verdict == "biased":
+        rates = found.rates
+        return (
+            f"the candidate is biased: its mean prediction of {quoted(rates.name)} is "
+            f"{rates.candidate:.2%} and the champion's {rates.champion:.2%}, where "
+            f"{rates.observed:.2%} is observed. Check its priors, weights and training rows"
+        )
+    if found.verdict == "dearer":
+        return (
+            f"the candidate is dearer: its decisions cost {found.candidate['cost']:,.4f} a row, "
+            f"and the champion's {found.champion['cost']:,.4f}"
+        )
     figures = (
         f"its log-loss differs from the champion's by {found.increase:+.1%} (95% bounds, each "
         f"one-sided: {found.lower:+.1%} and {found.upper:+.1%}), and the margin is "
@@ -119,7 +124,18 @@ def _verdict_in_words(found: Comparison) -> str:
     )
     if found.verdict == "worse":
         return f"the candidate is worse: {figures}"
-    return f"too few rows to tell: on {found.rows:,} rows {figures}. Give more rows, of every class"
+    more = f"rows from more groups of {quoted(basis.group)}" if basis.group else "more rows"
+    return f"too few rows to tell: on {found.rows:,} rows {figures}. Give {more}, of every class"
+
+
+def evidence_of(found: Comparison, basis: Basis) -> dict[str, Any]:
+    measured_on = basis.to_dict()
+    return {"data": measured_on["file"], "measured_on": measured_on} | found.to_dict()
+
+
+def _say_priors(side: Loaded, say: Callable[[str], None]) -> None:
+    if words := priors_in_words(side.model, str(side.version)):
+        say(words)
 
 
 def _evidence(
@@ -128,7 +144,7 @@ def _evidence(
     candidate: Loaded,
     request: Request,
     say: Callable[[str], None],
-    show: Callable[[int, Comparison], None],
+    show: Show,
 ) -> dict[str, Any]:
     if request.data is None and not request.force:
         raise RefusedError(
@@ -141,6 +157,7 @@ def _evidence(
         if not request.force:
             raise RefusedError(f"{error}. With no champion to compare, use --force") from None
         return {"champion_loads": False}
+    _say_priors(champion, say)
     changes = changes_from(champion, candidate.model.schema, candidate.model.classes)
     breaking = [text[:150] for text, breaks in changes if breaks][:8]
     if breaking and not request.allow_breaking:
@@ -151,18 +168,18 @@ def _evidence(
     evidence: dict[str, Any] = {"breaking": breaking} if breaking else {}
     if request.force or request.data is None:
         return evidence
-    found = compare(store, champion, candidate, request, say)
-    show(incumbent, found)
+    found, basis = compare(store, champion, candidate, request, say)
+    show(incumbent, found, basis)
     if found.verdict != "pass":
-        raise RefusedError(_verdict_in_words(found))
-    return evidence | {"data": request.data.name[:200]} | found.to_dict()
+        raise RefusedError(_verdict_in_words(found, basis))
+    return evidence | evidence_of(found, basis)
 
 
 def promote(
     store: Store,
     request: Request,
     say: Callable[[str], None],
-    show: Callable[[int, Comparison], None],
+    show: Show,
 ) -> Move | None:
     """None if the version is the champion already."""
     reason = _checked_reason(request.reason)
@@ -173,6 +190,12 @@ def promote(
         _, incumbent = ledger.settle()
         if incumbent == request.version:
             return None
+        _say_priors(candidate, say)
+        for warning in candidate.warnings:
+            say(f"Warning from its training: {warning}")
+        if request.data is not None and (incumbent is None or request.force):
+            why = "--force skips the comparison" if request.force else "there is no champion yet"
+            say(f"Nothing is measured on {request.data.name}: {why}.")
         evidence = (
             {} if incumbent is None else _evidence(store, incumbent, candidate, request, say, show)
         )

@@ -13,11 +13,12 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, 
 from mlflow.exceptions import MlflowException
 
 from pet.errors import PetError
+from pet.evaluation.basis import Basis
 from pet.evaluation.experiment import Trained
 from pet.report.page import render
 from registry.flavor import write_folder
 from registry.history import current_user
-from registry.loading import FINGERPRINTS_FILE, REPORT_FILE
+from registry.loading import FINGERPRINTS_FILE, REPORT_FILE, Loaded
 from registry.refs import CHALLENGER
 from registry.store import Store
 from registry.versions import CHECKSUM_TAG, METHOD_TAG, Version, set_alias
@@ -77,9 +78,9 @@ def _params(about: dict[str, Any]) -> dict[str, str]:
 
 
 def _log_model(
-    client: MlflowClient, run: Any, name: str, trained: Trained, about: dict[str, Any]
+    client: MlflowClient, run: Any, trained: Trained, about: dict[str, Any], report: str
 ) -> Any:
-    run_id, report = run.info.run_id, render(name, trained.model, trained.assessment)
+    run_id = run.info.run_id
     logged = client.create_logged_model(
         run.info.experiment_id, "model", run_id, params=_params(about)
     )
@@ -108,18 +109,23 @@ def _withdraw(client: MlflowClient, name: str, run_id: str, challenger: Any) -> 
 
 
 def publish(
-    store: Store, name: str, trained: Trained, about: dict[str, Any]
-) -> tuple[Version, dict[str, float]]:
-    """Register a new version under the alias `challenger`; return it and its metrics."""
+    store: Store, name: str, trained: Trained, about: dict[str, Any], basis: Basis | None
+) -> Loaded:
+    """Register a new version under the alias `challenger`."""
     model, challenger = trained.model, None
-    about = about | {"metrics": trained.assessment.metrics() if trained.assessment else {}}
+    about = about | {
+        "metrics": trained.assessment.metrics() if trained.assessment else {},
+        "measured_on": basis and basis.to_dict(),
+        "warnings": list(trained.warnings),
+    }
+    report = render(name, model, trained.assessment, basis, trained.warnings)
     tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}
     with store.client() as client:
         source = {"mlflow.user": current_user(), "mlflow.source.name": "petserve"}
         run = client.create_run(_experiment(store, client, name), tags=tags | source)
         run_id = run.info.run_id
         try:
-            logged = _log_model(client, run, name, trained, about)
+            logged = _log_model(client, run, trained, about, report)
             try:
                 client.create_registered_model(name)
             except MlflowException:
@@ -138,4 +144,4 @@ def publish(
                     run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
                 )
             raise
-    return Version.of(made), about["metrics"]
+    return Loaded(Version.of(made), model, about)

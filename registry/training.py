@@ -1,12 +1,14 @@
 """The training job: from a file to a registered challenger."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pet.errors import ModelFileError, PetError
-from pet.evaluation.experiment import Stage, run_experiment
+from pet.errors import ModelFileError, PetError, listed, quoted
+from pet.evaluation.basis import Basis, hold_out_kind
+from pet.evaluation.experiment import Stage, Trained, run_experiment
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.options import ReadOptions
 from pet.learners.settings import applies, settings_from
@@ -16,8 +18,8 @@ from registry.errors import NotFoundError
 from registry.loading import Loaded, load_ref
 from registry.publishing import publish
 from registry.refs import checked_name
+from registry.roles import Columns
 from registry.store import Store
-from registry.versions import Version
 
 _ROLES = ("target", "weight", "group", "time")
 
@@ -30,6 +32,7 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)  # the learner's; None is "not given"
     reading: ReadOptions = field(default_factory=ReadOptions)
     test: Path | None = None
+    inherited: Columns = field(default_factory=Columns)
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,21 @@ def reading_for(loaded: Loaded, given: ReadOptions) -> ReadOptions:
     )
 
 
-def like(job: Job, earlier: Loaded) -> Job:
+def _inherited_roles(roles: Roles, earlier: Loaded, say: Callable[[str], None]) -> dict[str, str]:
+    """Dropping a weight, group or time column ends its role, unless it was a feature too."""
+    found, dropped = {}, Spellings(roles.drop)
+    for role in _ROLES:
+        given = getattr(roles, role)  # "" is "none", but there is always a target
+        is_open = given is None or (role == "target" and not given)
+        if is_open and (name := earlier.about["columns"].get(role)):
+            if role == "target" or dropped.find(name) is None or name in earlier.model.schema.names:
+                found[role] = name
+            else:
+                say(f"{quoted(name)} is dropped, so it is no longer the {role} column.")
+    return found
+
+
+def like(job: Job, earlier: Loaded, say: Callable[[str], None]) -> Job:
     """The earlier version's features, types, method and options, but for those given anew."""
     given = {name: value for name, value in job.options.items() if value is not None}
     before = earlier.about["settings"]
@@ -56,9 +73,15 @@ def like(job: Job, earlier: Loaded) -> Job:
         if method == before["method"]
         else {k: v for k, v in before.items() if applies(k, "")}
     )
-    roles = {r: getattr(job.roles, r) or earlier.about["columns"].get(r) for r in _ROLES}
+    roles: dict[str, Any] = _inherited_roles(job.roles, earlier, say)
     renamed = Spellings(job.roles.kinds)
     kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}
+    parts = ["its features and their types", *(f"{r} {quoted(name)}" for r, name in roles.items())]
+    parts += [f"{k} {json.dumps(v, ensure_ascii=False)}" for k, v in own.items() if k not in given]
+    if markers := earlier.about.get("missing"):
+        parts.append(f"missing markers {listed(markers)}")
+    say(f"Inherited from {earlier.version}: {', '.join(parts)}.")
+    stored = {role: str(earlier.version) for role in ("weight", "group") if role in roles}
     return replace(
         job,
         roles=replace(
@@ -69,6 +92,7 @@ def like(job: Job, earlier: Loaded) -> Job:
             like=earlier.model.schema,
         ),
         options=own | given,
+        inherited=Columns(None, roles.get("weight"), roles.get("group"), stored),
         reading=reading_for(earlier, job.reading),
     )
 
@@ -101,9 +125,21 @@ def _compare_with_champion(store: Store, name: str, data: TrainingSet) -> str:
     return f"The schema differs from {theirs}:" + "".join(lines)
 
 
-def train(job: Job, listener: Listener) -> tuple[Version, dict[str, float]]:
+def _basis(job: Job, trained: Trained, columns: dict[str, str]) -> Basis:
+    found, weight = trained.assessment, columns.get("weight")
+    assert found is not None
+    assert trained.fingerprints is not None
+    if job.test is not None:
+        trained_on = trained.fingerprints.overlap(found.matrix).trained_on
+        return Basis(len(found.labels), job.test.name, weight=weight, trained_on=trained_on)
+    kind, group = hold_out_kind(columns), columns.get("group")
+    return Basis(len(found.labels), job.file.name, kind, weight, group, found.reweighted, False)
+
+
+def train(job: Job, listener: Listener) -> Loaded:
     name, settings = checked_name(job.name), settings_from(job.options)
-    table = read_for_training(job.file, job.roles, job.reading)
+    with job.inherited.explaining():
+        table = read_for_training(job.file, job.roles, job.reading)
     for remark in table.remarks:
         listener.say(remark)
     data = table.for_training()
@@ -116,7 +152,7 @@ def train(job: Job, listener: Listener) -> tuple[Version, dict[str, float]]:
                 data.schema,
                 data.classes,
                 table.labels.name,
-                job.roles.weight,
+                job.roles.weight or None,
                 job.reading,
             )
         except PetError as error:
@@ -134,4 +170,4 @@ def train(job: Job, listener: Listener) -> tuple[Version, dict[str, float]]:
         "missing": list(job.reading.missing),
         "data": {"file": job.file.name, "rows": trained.n_rows, "digest": trained.digest},
     }
-    return publish(store, name, trained, about)
+    return publish(store, name, trained, about, _basis(job, trained, columns))

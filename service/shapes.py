@@ -148,6 +148,18 @@ class FailedReload(_Closed):
     error: str
 
 
+class MeasuredOn(_Closed):
+    rows: int
+    file: str | None
+    hold_out: Literal["random", "group", "time"] | None = Field(
+        description="How they were held out of the training file; null if given apart."
+    )
+    weight: str | None = Field(description="The column of row weights.")
+    group: str | None = Field(description="The column whose rows were kept together.")
+    reweighted_to_priors: bool
+    trained_on: bool | None = Field(description="Whether the model saw them; null if unknown.")
+
+
 class ModelDescription(_Reply):
     ref: str
     method: str
@@ -156,6 +168,8 @@ class ModelDescription(_Reply):
     leaves: int
     calibrated: bool
     metrics: dict[str, float]
+    measured_on: MeasuredOn | None = Field(description="The rows behind the metrics, if any.")
+    warnings: list[str] = Field(description="What training found suspect.")
     example: ScoreRequest
     seconds_since_confirmed: float
     failed_reload: FailedReload | None

@@ -1,20 +1,18 @@
 """A model's predictions on labelled rows, and the metrics that follow."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import PetError
-from pet.evaluation.metrics import measure
-from pet.files.labelled import read_for_testing
-from pet.files.options import ReadOptions
+from pet.evaluation.metrics import measure, row_log_loss
+from pet.evaluation.resampling import LEAST_UNITS, Bootstrap
 from pet.model import Model
 from pet.tables.encoding import Finding, encode
 from pet.tables.rows import Rows
-from pet.tables.training import encode_labels, encode_weights
+from pet.tables.training import encode_labels, encode_weights, number_groups
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,7 @@ class Assessment:
     labels: np.ndarray
     weights: np.ndarray
     warnings: list[Finding]
+    reweighted: bool = False  # to the model's priors
 
     def metrics(self) -> dict[str, float]:
         """Each beside its baseline: the figure for always predicting the class frequencies."""
@@ -37,13 +36,20 @@ class Assessment:
             found[f"{self.split}_{name}_baseline"] = baseline[name]
         return found
 
+    def log_loss_interval(self, groups: pl.Series | None = None) -> tuple[float, float] | None:
+        """At 90%; None if there are too few rows, or groups, to resample."""
+        bootstrap = Bootstrap(units_of(groups, len(self.labels)), self.weights)
+        if bootstrap.n_units < LEAST_UNITS:
+            return None
+        return bootstrap.interval(row_log_loss(self.probabilities, self.labels))
+
     def under_priors(self) -> "Assessment":
         """Rows held out of training stand for another population once there are priors."""
         if self.model.priors is None:
             return self
         seen = np.bincount(self.labels, self.weights)[self.labels]
         weights = self.weights * np.array(self.model.priors)[self.labels] / np.maximum(seen, 1e-300)
-        return replace(self, weights=weights / weights.mean())
+        return replace(self, weights=weights / weights.mean(), reweighted=True)
 
 
 def checked_weights(weights: pl.Series | None, n_rows: int) -> np.ndarray:
@@ -51,6 +57,11 @@ def checked_weights(weights: pl.Series | None, n_rows: int) -> np.ndarray:
     if not found.any():
         raise PetError("all weights are zero")
     return found
+
+
+def units_of(groups: pl.Series | None, n_rows: int) -> np.ndarray:
+    """Rows that are resampled together share a number."""
+    return np.arange(n_rows) if groups is None else number_groups(groups)
 
 
 def assess(
@@ -66,12 +77,3 @@ def assess(
     return Assessment(
         model, split, encoded.matrix, probabilities, codes, row_weights, encoded.warnings
     )
-
-
-def assess_file(
-    model: Model, path: Path, target: str, weight: str | None, options: ReadOptions
-) -> tuple[Assessment, list[str]]:
-    table = read_for_testing(path, model.schema, model.classes, target, weight, options)
-    with table.locating():
-        found = assess(model, "test", table.features, table.labels, table.extras.get("weight"))
-    return found, table.remarks

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 MOST = 100_000
+LEVEL = 1e-3
 _MIX = np.uint64(0xBF58476D1CE4E5B9)
 
 
@@ -28,6 +29,11 @@ class Overlap:
     share: float  # of the given rows that match a training row
     repeat_rate: float  # of the training rows that match another
     is_excessive: bool
+    can_tell: bool = True  # not if these rows are too few, or training rows repeat too often
+
+    @property
+    def trained_on(self) -> bool | None:
+        return self.is_excessive or (False if self.can_tell else None)
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,13 @@ class Fingerprints:
         trained = int(self.counts.sum())
         repeat_rate = 1 - np.count_nonzero(self.counts == 1) / trained
         if not len(given):
-            return Overlap(0.0, repeat_rate, False)
+            return Overlap(0.0, repeat_rate, False, can_tell=False)
         matches = int(np.isin(given, self.hashes).sum())
         doubt = 2 * np.sqrt(2 * repeat_rate * (1 - repeat_rate) / trained)
         allowed = min(1.0, repeat_rate + doubt + min(0.02, (1 - repeat_rate) / 3))
-        too_many = matches > 0 and bdtrc(matches - 1, len(given), allowed) < 1e-3
+        too_many = matches > 0 and bdtrc(matches - 1, len(given), allowed) < LEVEL
+        can_tell = bool(matches == 0 or allowed ** len(given) < LEVEL)
         # Where all rows repeat, matching says nothing, but the very same table still shows.
         hashes, counts = np.unique(given, return_counts=True)
         same = np.array_equal(hashes, self.hashes) and np.array_equal(counts, self.counts)
-        return Overlap(matches / len(given), float(repeat_rate), bool(too_many or same))
+        return Overlap(matches / len(given), float(repeat_rate), bool(too_many or same), can_tell)

@@ -1,4 +1,4 @@
-"""Two models on the same labelled rows: is the candidate surely not much worse?"""
+"""Two models on the same labelled rows: is the candidate fit to replace the champion?"""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -8,16 +8,26 @@ import polars as pl
 
 from pet.decisions.answers import Question
 from pet.decisions.options import parse_options
-from pet.evaluation.assessment import checked_weights
+from pet.evaluation.assessment import checked_weights, units_of
 from pet.evaluation.metrics import measure, row_half_brier, row_log_loss
+from pet.evaluation.resampling import LEAST_UNITS, Bootstrap
 from pet.model import Model
-from pet.tables.training import encode_labels, number_groups
+from pet.tables.training import encode_labels
 
-RESAMPLES = 2000
-MOST_BLOCKS = 4000
-LEAST_ROWS = 30  # a bootstrap of fewer is far too sure of itself
+DOUBT = 0.01  # the chance of a refusal by luck that the checks of bias and of cost each allow
+BIAS = 0.1  # of p(1 - p), for a class of rate p: about a tenth of its odds
 
-Verdict = Literal["pass", "worse", "too few rows"]
+Verdict = Literal["pass", "worse", "biased", "dearer", "too few rows"]
+
+
+@dataclass(frozen=True)
+class Rates:
+    """One class's observed rate, and each model's mean prediction of it."""
+
+    name: str
+    observed: float
+    champion: float
+    candidate: float
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,7 @@ class Comparison:
     candidate: dict[str, float]
     differences: dict[str, tuple[float, float]]  # 90% intervals of candidate - champion
     decisions_changed: float | None
+    rates: Rates  # of the class on which the candidate compares worst
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -42,6 +53,7 @@ class Scored:
     """One model's side. Classes are those of both models together."""
 
     matrix: np.ndarray
+    probabilities: np.ndarray
     metrics: dict[str, float]
     losses: dict[str, np.ndarray]
     actions: np.ndarray | None
@@ -65,7 +77,7 @@ class Trial:
         first, second = models
         added = (name for name in second.classes if first.class_spellings.find(name) is None)
         classes = (*first.classes, *added)
-        units = np.arange(len(labels)) if groups is None else number_groups(groups)
+        units = units_of(groups, len(labels))
         return cls(
             classes, encode_labels(labels, classes), checked_weights(weights, len(labels)), units
         )
@@ -88,39 +100,65 @@ class Trial:
             paid[:, places] = results.costs.of_chosen(results.chosen, read.amounts)
             losses["cost"] = paid[np.arange(len(paid)), self.labels]
             metrics["cost"] = float(np.average(losses["cost"], weights=self.weights))
-        return Scored(read.encoded.matrix, metrics, losses, results.chosen)
+        return Scored(read.encoded.matrix, probabilities, metrics, losses, results.chosen)
+
+    def _bias(
+        self, champion: Scored, candidate: Scored, bootstrap: Bootstrap
+    ) -> tuple[bool, Rates]:
+        """Whether, for some class, the candidate's mean prediction is both much and surely further
+        from the observed rate than the champion's."""
+        seen = np.bincount(self.labels, self.weights, len(self.classes)) / self.weights.sum()
+        before, after = (
+            np.average(side.probabilities, axis=0, weights=self.weights)
+            for side in (champion, candidate)
+        )
+        # The bootstrap sees no noise in a class that these rows all but lack, so add a floor.
+        noise = 2 * np.sqrt(np.abs(after * (1 - after)) / len(self.labels))
+        allowed = np.maximum(BIAS * np.maximum(seen * (1 - seen), before * (1 - before)), noise)
+        excess = (np.abs(after - seen) - np.abs(before - seen)) / (allowed + 1e-12)
+        # Two classes mirror each other, so they are one test.
+        judged = np.argsort(-excess) if len(seen) > 2 else np.argsort(seen)[:1]
+
+        def is_sure(place: int) -> bool:
+            old, new = (
+                np.abs(bootstrap.means(side.probabilities[:, place] - (self.labels == place)))
+                for side in (champion, candidate)
+            )
+            return bool(np.quantile(new - old, DOUBT / len(judged)) > 0)
+
+        biased = next((c for c in judged if excess[c] >= 1 and is_sure(c)), None)
+        shown = judged[0] if biased is None else biased
+        figures = (float(rates[shown]) for rates in (seen, before, after))
+        return biased is not None, Rates(self.classes[shown][:100], *figures)
 
     def compare(self, champion: Scored, candidate: Scored, margin: float) -> Comparison:
-        # Resampling random blocks of rows gives the same spread, at a cost that does not grow.
-        random, n_units = np.random.default_rng(0), int(self.units.max()) + 1
-        n_blocks = min(n_units, MOST_BLOCKS)
-        blocks = random.permutation(n_units)[self.units] % n_blocks
-        draws = random.integers(n_blocks, size=(RESAMPLES, n_blocks))
-
-        def totals(values: np.ndarray | float) -> np.ndarray:
-            return np.bincount(blocks, self.weights * values)[draws].sum(axis=1) + 1e-300
-
-        size, differences = totals(1.0), {}
-        for name, losses in champion.losses.items():
-            low, high = np.quantile(totals(candidate.losses[name] - losses) / size, [0.05, 0.95])
-            differences[name] = float(low), float(high)
+        bootstrap = Bootstrap(self.units, self.weights)
+        rises = {name: candidate.losses[name] - losses for name, losses in champion.losses.items()}
+        differences = {name: bootstrap.interval(rise) for name, rise in rises.items()}
         # The 1e-6 nats keep two all but perfect models from differing by a large ratio.
-        before, after = (totals(side.losses["log_loss"] + 1e-6) for side in (champion, candidate))
+        before, after = (
+            bootstrap.means(side.losses["log_loss"]) + 1e-6 for side in (champion, candidate)
+        )
         lower, upper = np.quantile(after / before - 1, [0.05, 0.95]).tolist()
         increase = (candidate.metrics["log_loss"] + 1e-6) / (
             champion.metrics["log_loss"] + 1e-6
         ) - 1
 
+        is_biased, rates = self._bias(champion, candidate, bootstrap)
         verdict: Verdict = "too few rows"
-        if n_units >= LEAST_ROWS and "auc" in champion.metrics:
-            if upper < margin:
-                verdict = "pass"
-            elif lower > 0 and increase >= margin:
+        if bootstrap.n_units >= LEAST_UNITS and "auc" in champion.metrics:
+            if lower > 0 and increase >= margin:
                 verdict = "worse"
+            elif is_biased:
+                verdict = "biased"
+            elif "cost" in rises and np.quantile(bootstrap.means(rises["cost"]), DOUBT) > 0:
+                verdict = "dearer"
+            elif upper < margin:
+                verdict = "pass"
         changed = None
         if champion.actions is not None:
             changed = float(np.average(champion.actions != candidate.actions, weights=self.weights))
         return Comparison(
             verdict, len(self.labels), margin, increase, lower, upper,
-            champion.metrics, candidate.metrics, differences, changed,
+            champion.metrics, candidate.metrics, differences, changed, rates,
         )  # fmt: skip

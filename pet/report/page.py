@@ -1,12 +1,14 @@
 """One self-contained HTML page about a model. It has no scripts and fetches nothing."""
 
 import base64
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import jinja2
 
 from pet.evaluation.assessment import Assessment
+from pet.evaluation.basis import Basis, priors_in_words
 from pet.explanations import importance
 from pet.explanations.rules import outline
 from pet.explanations.summary import metric_rows, node_summary, schema_rows, shown_class
@@ -52,7 +54,15 @@ def _pictures(model: Model, assessment: Assessment | None) -> list[dict[str, str
     return [*pictures, _picture(draw, "Feature importance", caption)]
 
 
-def render(title: str, model: Model, assessment: Assessment | None) -> str:
+def render(
+    title: str,
+    model: Model,
+    assessment: Assessment | None,
+    basis: Basis | None = None,
+    warnings: Sequence[str] = (),
+) -> str:
+    if assessment and not basis:
+        basis = Basis(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
     forest = model.forest
     depth = TREE_DEPTH[forest.n_trees == 1 and forest.n_leaves <= 64]
     lines = [
@@ -66,7 +76,9 @@ def render(title: str, model: Model, assessment: Assessment | None) -> str:
     return environment.get_template("page.html").render(
         title=title,
         model=model,
-        assessment=assessment,
+        basis=basis,
+        priors=priors_in_words(model),
+        warnings=warnings,
         metrics=metric_rows(assessment.metrics()) if assessment else [],
         pictures=_pictures(model, assessment),
         lines=lines,

@@ -1,0 +1,72 @@
+"""What a set of figures rests on: which rows, how they count, and whether the model saw them."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal
+
+from pet.errors import quoted
+from pet.model import Model
+
+HoldOut = Literal["random", "group", "time"]
+MOST_PRIORS = 10  # in a sentence
+
+_HELD: dict[HoldOut, str] = {"random": "at random", "group": "by group", "time": "as the latest"}
+_SEEN = {
+    True: "The model was trained on these rows, or on many of them, so the metrics flatter.",
+    False: "They were not trained on.",
+    None: "Whether they were trained on is unknown.",
+}
+
+
+@dataclass(frozen=True)
+class Basis:
+    rows: int
+    file: str | None = None
+    hold_out: HoldOut | None = None  # None if they are all the labelled rows given
+    weight: str | None = None
+    group: str | None = None
+    reweighted_to_priors: bool = False
+    trained_on: bool | None = None  # None if it cannot be told
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Basis":
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Names are cut, so that a record of the history fits in its tag."""
+        return {k: v[:150] if isinstance(v, str) else v for k, v in asdict(self).items()}
+
+    @property
+    def counted(self) -> str:
+        kinds = {True: "training ", False: "held-out " if self.hold_out else "test ", None: ""}
+        return f"{self.rows:,} {kinds[self.trained_on]}row{'s' * (self.rows != 1)}"
+
+    @property
+    def treatment(self) -> str:
+        parts = [f"weighted by {quoted(self.weight)}"] if self.weight else []
+        parts += ["reweighted to the priors"] * self.reweighted_to_priors
+        grouped = [f"grouped by {quoted(self.group)}"] if self.group else []
+        return ", ".join([*(parts or ["unweighted"]), *grouped])
+
+    def __str__(self) -> str:
+        source = f" of {self.file}" if self.file else ""
+        if self.hold_out:
+            source += f" (chosen {_HELD[self.hold_out]}, before refitting on all rows)"
+        return f"Measured on {self.counted}{source}, {self.treatment}. {_SEEN[self.trained_on]}"
+
+
+def hold_out_kind(columns: dict[str, Any]) -> HoldOut:
+    """`columns` names the column of each role."""
+    return "time" if columns.get("time") else "group" if columns.get("group") else "random"
+
+
+def priors_of(model: Model) -> dict[str, float] | None:
+    return None if model.priors is None else dict(zip(model.classes, model.priors, strict=True))
+
+
+def priors_in_words(model: Model, subject: str = "The model") -> str | None:
+    if (priors := priors_of(model)) is None:
+        return None
+    shares = [f"{name} {100 * share:.4g}%" for name, share in priors.items()]
+    more = f" and {len(shares) - MOST_PRIORS} more" * (len(shares) > MOST_PRIORS)
+    listing = ", ".join(shares[:MOST_PRIORS]) + more
+    return f"{subject} adjusts its probabilities to the priors {listing}."

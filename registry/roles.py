@@ -1,0 +1,87 @@
+"""The label, weight and group columns that versions remember, and reading a file by them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pet.errors import PetError, listed, quoted
+from pet.evaluation.basis import Basis
+from pet.files.labelled import Labelled, read_for_testing
+from pet.files.options import ReadOptions
+from pet.tables.schema import Kind
+from pet.tables.values import fold
+from registry.loading import Loaded
+
+
+@dataclass(frozen=True)
+class Columns:
+    """None is "as the versions were trained", and "" is "none"."""
+
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    stored: Mapping[str, str] = field(default_factory=dict)  # by role, the version that named it
+
+    def completed(self, versions: Sequence[Loaded], say: Callable[[str], None]) -> "Columns":
+        """A weight or group that any version has applies to all: leaving it out of training must
+        not change what a candidate is measured by."""
+        targets = [self.target, *(each.about["columns"].get("target") for each in versions)]
+        if not (target := next(filter(None, targets), None)):
+            raise PetError("name the label column with --target")
+        names, stored = {"weight": self.weight, "group": self.group}, {}
+        for role in [role for role, name in names.items() if name is None]:
+            known = {str(v.version): n for v in versions if (n := v.about["columns"].get(role))}
+            if len(set(map(fold, known.values()))) > 1:
+                raise PetError(
+                    f"the versions have different {role} columns, {listed(known.values())}; "
+                    f"choose with --{role} COL, or give --no-{role}"
+                )
+            if known:
+                stored[role], names[role] = next(iter(known.items()))
+                say(f"Using the {role} column {quoted(names[role])}, stored with {stored[role]}.")
+        for each in versions:
+            if names["weight"] is None and each.model.counts_are.startswith("weighted"):
+                say(f"Warning: {each.version} was fitted with weights; name theirs with --weight.")
+        return Columns(target, names["weight"] or None, names["group"] or None, stored)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """The user did not ask for a stored column, so an error about one says where it is from."""
+        try:
+            yield
+        except PetError as error:
+            subject = str(error).partition(";")[0]
+            hints = [
+                f"{version} was trained with the {role} column {name}: supply it, name another "
+                f"with --{role} COL, or do without it with --no-{role}"
+                for role, version in self.stored.items()
+                if (name := quoted(getattr(self, role))) in subject
+            ]
+            if not hints:
+                raise
+            raise PetError(". ".join([str(error), *hints])) from None
+
+    def read(
+        self,
+        path: Path,
+        loaded: Loaded,
+        classes: Sequence[str],
+        reading: ReadOptions,
+        others: Mapping[str, Kind | None] | None = None,
+    ) -> Labelled:
+        assert self.target is not None
+        kinds: dict[str, Kind | None] = {self.group: "categorical"} if self.group else {}
+        kinds.update(others or {})
+        missing = (*loaded.about.get("missing", ()), *reading.missing)
+        schema, reading = loaded.model.schema, replace(reading, missing=missing)
+        with self.explaining():
+            table = read_for_testing(
+                path, schema, classes, self.target, self.weight, reading, kinds
+            )
+        if not self.group:
+            return table
+        return replace(table, extras=table.extras | {"group": table.features[self.group]})
+
+    def basis(self, path: Path, rows: int, trained_on: bool | None) -> Basis:
+        return Basis(rows, path.name, weight=self.weight, group=self.group, trained_on=trained_on)
