@@ -4,8 +4,8 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,12 +16,13 @@ from pet.errors import ModelFileError
 from pet.files.atomic import whole_file
 from pet.model import Model
 from pet.probabilities.calibration import SLOPE_RANGE, Calibrator
+from pet.tables.conventions import Conventions
 from pet.tables.schema import Feature, Schema
 from pet.trees.checks import check_forest, require
 from pet.trees.forest import ARRAY_TYPES, Forest
 from pet.trees.router import MAX_CATEGORIES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_FILE = "model.json"
 
 # Widest first, so that every array is aligned where it lies in the file.
@@ -38,15 +39,32 @@ class _Header(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     format: Literal["pet"]
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     method: str
     classes: tuple[str, ...] = Field(min_length=2)
     features: tuple[Feature, ...] = Field(min_length=1)
+    conventions: Conventions = Conventions()
     counts_are: str
     frequencies: tuple[_Share, ...]
     priors: tuple[_Share, ...] | None
     calibrator: Calibrator | None
     shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
+
+
+def _from_format_1(header: _Header, missing: Sequence[str]) -> Schema:
+    """Format 1 has no conventions and no distributions. Its markers were kept beside it."""
+    conventions = Conventions(cuts_zeros=True)
+    features = tuple(replace(feature, conventions=conventions) for feature in header.features)
+    return Schema(features).with_markers(missing)
+
+
+def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
+    """A model that came from format 1 is saved in it again, and so keeps its checksum."""
+    fields = "name", "kind", "categories", "has_missing"
+    features = [{name: feature[name] for name in fields} for feature in header["features"]]
+    older = header | {"format_version": 1, "features": features}
+    del older["conventions"]
+    return older
 
 
 def _contents(model: Model) -> tuple[dict[str, Any], list[np.ndarray]]:
@@ -57,12 +75,15 @@ def _contents(model: Model) -> tuple[dict[str, Any], list[np.ndarray]]:
         "method": model.method,
         "classes": model.classes,
         "features": [asdict(feature) for feature in model.schema.features],
+        "conventions": asdict(model.schema.conventions),
         "counts_are": model.counts_are,
         "frequencies": model.frequencies,
         "priors": model.priors,
         "calibrator": model.calibrator and asdict(model.calibrator),
         "shapes": {name: arrays[name].shape for name, _ in _LAYOUT},
     }
+    if all(feature.distribution is None for feature in model.schema.features):
+        header = _as_format_1(header)
     return header, [np.ascontiguousarray(arrays[name], dtype) for name, dtype in _LAYOUT]
 
 
@@ -149,8 +170,11 @@ def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
         require([-700 < bias <= 0 for bias in calibrator.bias], "the calibrator")
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a saved model. Nothing in its files is run, and every index is checked."""
+def load(path: str | os.PathLike[str], missing: Sequence[str] = ()) -> Model:
+    """Open a saved model. Nothing in its files is run, and every index is checked.
+
+    `missing` are the texts that meant a missing value in training, which format 1 did not store.
+    """
     try:
         header, data, checksum = _read(Path(path))
     except OSError as error:
@@ -160,9 +184,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     probabilities = arrays.pop("probabilities")
     forest = Forest(**arrays)
     _check(header, probabilities, forest)
+    schema = Schema(header.features, header.conventions)
     model = Model(
         method=header.method,
-        schema=Schema(header.features),
+        schema=_from_format_1(header, missing) if header.format_version == 1 else schema,
         classes=header.classes,
         forest=forest,
         probabilities=probabilities,

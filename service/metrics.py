@@ -19,7 +19,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily
 
-from pet.tables.encoding import UNSEEN_CATEGORY, Encoded
+from pet.tables.encoding import OUT_OF_RANGE, UNSEEN_CATEGORY, Encoded
 from service.served import Binding, Served
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -47,7 +47,13 @@ class Metrics:
         self._requests = counter("requests", "Requests answered.", "route", "status")
         self._rows = counter("rows", "Rows scored.", "model")
         self._missing = counter("missing_values", "Missing values in rows.", "model", "feature")
-        self._unseen = counter("unseen_values", "Categories new to a model.", "model", "feature")
+        self._odd = {
+            kind: counter(name, text, "model", "feature")
+            for kind, name, text in (
+                (UNSEEN_CATEGORY, "unseen_values", "Categories new to a model."),
+                (OUT_OF_RANGE, "out_of_range_values", "Numbers far outside the training range."),
+            )
+        }
         self._failures = counter("reload_failures", "Failed attempts to load a version.", "model")
         self._seconds = Histogram(
             "pet_request_seconds", "Time to answer.", ["route"], registry=own, buckets=BUCKETS
@@ -77,12 +83,10 @@ class Metrics:
         if not encoded.may_have_gaps:
             return
         counts = np.count_nonzero(np.isnan(encoded.matrix), axis=1).tolist()
-        gaps = dict(zip(features, counts, strict=True))
         for found in encoded.warnings:
-            if found.kind == UNSEEN_CATEGORY:
-                self._child(self._unseen, name, found.feature.name).inc(len(found.rows))
-                gaps[found.feature.name] -= len(found.rows)
-        for feature, count in gaps.items():
+            if found.kind in self._odd:
+                self._child(self._odd[found.kind], name, found.feature.name).inc(len(found.rows))
+        for feature, count in zip(features, counts, strict=True):
             if count:
                 self._child(self._missing, name, feature).inc(count)
 

@@ -22,7 +22,7 @@ def group_numbers(feature: Feature, cells: Cells, faults: list[Finding]) -> np.n
         if text is None:
             return np.nan
         known = feature.spellings.find(text)
-        text = plain(text.strip()) if known is None else feature.categories[known]
+        text = plain(text) if known is None else feature.categories[known]
         return numbers.setdefault(text, len(numbers))
 
     if isinstance(cells, pl.Series) and cells.dtype in (pl.Enum, pl.Categorical):

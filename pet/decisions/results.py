@@ -13,7 +13,7 @@ from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import RowReasons
 from pet.model import Model, Shares
 from pet.tables.encoding import Finding
-from pet.tables.frames import series_of_values
+from pet.tables.frames import as_text, series_of_values
 from pet.tables.rows import Cells
 
 
@@ -161,9 +161,9 @@ class Results:
         """The table of results. Leaves, evidence and reasons are in `to_dict` only."""
         columns = [pl.Series("index", self.index)]
         if isinstance(self.ids, pl.Series):
-            columns.append(self.ids.gather(self.rows).alias("id"))
+            columns.append(as_text(self.ids).gather(self.rows).alias("id"))
         elif self.ids is not None:
-            columns.append(series_of_values("id", self.ids).gather(self.rows))
+            columns.append(as_text(series_of_values("id", self.ids)).gather(self.rows))
         if self.ranks is not None:
             columns.append(pl.Series("rank", self.ranks))
         for name, values in zip(self.model.classes, self.probabilities.T, strict=True):

@@ -1,8 +1,9 @@
 """Labelled files: for training, where the schema is inferred, and for testing a model."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,20 @@ import polars as pl
 
 from pet.errors import PetError, RowError
 from pet.files.batch import Batch, joined
-from pet.files.inference import infer_kind, one_spelling
 from pet.files.options import ReadOptions
 from pet.files.reading import TableFile
-from pet.files.tidying import Kinds, Tidier, read_as, stripped
+from pet.files.tidying import read_as, tidier_for
+from pet.tables.columns import encode_cells
 from pet.tables.frames import refuse_duplicates
 from pet.tables.identifiers import screen_columns
-from pet.tables.markers import NEVER_VALUES
+from pet.tables.inference import infer_kind
+from pet.tables.merging import one_spelling, without_marker_texts
 from pet.tables.schema import Feature, Kind, Schema, Spellings, find_column
-from pet.tables.training import TrainingSet, checked_codes, distinct_texts, kind_of, training_set
-from pet.tables.values import fold
+from pet.tables.tidying import Kinds, Tidier, without_own_markers
+from pet.tables.training import TrainingSet, checked_codes, distinct_texts, training_set
+from pet.tables.values import EXACT_INTEGERS
 
+_PLAIN_TYPES = (pl.String, pl.Float64, pl.Datetime)
 _ROLE_KINDS: dict[str, Kind] = {
     "target": "categorical",
     "weight": "numeric",
@@ -53,6 +57,7 @@ class Labelled:
     batch: Batch
     kept: np.ndarray  # their places in the file
     remarks: list[str]
+    written: Schema | None = None  # the conventions that its cells were read under
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -72,21 +77,19 @@ class Labelled:
         weights, groups = (chosen(self.extras.get(role)) for role in ("weight", "group"))
         with self.locating():
             return training_set(
-                chosen(self.features), chosen(self.labels), weights, groups, classes=classes
+                chosen(self.features),
+                chosen(self.labels),
+                weights,
+                groups,
+                (),
+                classes,
+                self.written,
             )
 
 
 def _without_unlabelled(
-    batch: Batch, frame: pl.DataFrame, target: str, classes: Sequence[str]
+    batch: Batch, frame: pl.DataFrame, target: str, absent: pl.Series
 ) -> tuple[pl.DataFrame, np.ndarray, list[str]]:
-    """A marker such as '?' is no label, unless it is among `classes`."""
-    labels = frame[target]
-    absent = labels.is_null()
-    if labels.dtype.is_float():
-        absent |= labels.is_nan()
-    elif labels.dtype == pl.String:
-        markers = NEVER_VALUES - set(map(fold, classes))
-        absent |= labels.str.to_lowercase().is_in(list(markers))
     batch.faults = [fault for fault in batch.faults if not (fault.column and absent[fault.row])]
     batch.raise_first_fault()
     if not frame.height:
@@ -118,62 +121,113 @@ def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, 
     return played, kinds, free
 
 
+def _categories(column: pl.Series) -> pl.Series:
+    """Each cell as the text of its category."""
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Time, pl.Duration):
+        return column  # these are left out, by their type
+    feature = Feature(column.name, "categorical", distinct_texts(column))
+    codes = pl.Series(checked_codes(feature, column), nan_to_null=True).cast(pl.UInt32)
+    return pl.Series(column.name, feature.categories, pl.String).gather(codes)
+
+
+def _conventions(like: Schema | None) -> Schema:
+    """An earlier model's way of writing cells, without its categories and ranges."""
+    if like is None:
+        return Schema(())
+    own = [(f, replace(f.conventions, cuts_zeros=False)) for f in like.features]
+    features = tuple(Feature(f.name, f.kind, conventions=conventions) for f, conventions in own)
+    return Schema(features, like.conventions)
+
+
+def _written(tidier: Tidier, kinds: Mapping[str, Kind], names: Sequence[str]) -> Schema:
+    features = []
+    for name in names:
+        known = tidier.schema.column(name, kinds[name])
+        conventions = tidier.learned.get(known.name, known.conventions)
+        features.append(Feature(name, kinds[name], conventions=conventions))
+    others = tidier.schema.conventions
+    if marks := Counter(f.conventions.decimal for f in features if f.name in tidier.learned):
+        others = replace(others, decimal=tidier.decimal or marks.most_common(1)[0][0])
+    return Schema(tuple(features), others)
+
+
+def _tidied(
+    table: TableFile, batch: Batch, tidier: Tidier, kinds: dict[str, Kind], time: str | None
+) -> pl.DataFrame:
+    """The typed columns. The kinds that the user did not give are inferred, and join `kinds`."""
+    try:
+        for column in batch.frame:
+            if column.name not in kinds:
+                cells = without_own_markers(column, tidier.schema.conventions)
+                kinds[column.name] = infer_kind(cells, table.is_typed and column.name != time)
+        frame = tidier.tidy(batch.frame, kinds, batch.faults)
+        return frame.with_columns(_categories(c) for c in frame if kinds[c.name] == "categorical")
+    except RowError as error:
+        raise batch.located(error) from None
+
+
+def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
+    return [
+        f"As numbers, {column.name!r} keeps 15 digits, so some of its values are merged."
+        for column in frame.select(pl.col(pl.Float64))
+        if (column.abs() >= EXACT_INTEGERS).any()
+        and cells[column.name].dtype != pl.Object
+        and column.n_unique() < cells[column.name].n_unique()
+    ]
+
+
 def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelled:
+    """Here the cells decide the kinds, the categories and the conventions."""
     if not roles.target:
         raise PetError("name the column to predict with --target")
-    table = TableFile(path, options)
+    table = TableFile(path, options, sparse=True)
     resolved = []
 
     def choose(names: list[str]) -> list[str]:
         resolved.append(_resolve(roles, names))
-        played, _, free = resolved[0]
+        played, _, free = resolved[-1]
         return list(dict.fromkeys([*free, *played.values()]))
 
     batch = joined(list(table.batches([roles.target, *roles.kinds], choose)))
-    played, given, free = resolved[0]
+    played, given, free = resolved[-1]
     batch.raise_first_fault()
-    target = played["target"]
+    target, tidier = played["target"], tidier_for(table, _conventions(roles.like))
     kinds = given | {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
     kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
-    try:
-        for column in batch.frame:
-            if column.name not in kinds:
-                is_typed = table.is_typed and column.name != played.get("time")
-                kinds[column.name] = infer_kind(stripped(column, options), is_typed)
-    except RowError as error:
-        raise batch.located(error) from None
-    frame = Tidier(table).tidy(batch, kinds)
-    frame, kept, remarks = _without_unlabelled(
-        batch, frame, target, list(NEVER_VALUES) * (target in given)
-    )
-    labels = one_spelling(frame[target])
-    if labels.dtype.is_nested():
-        raise PetError(f"the target {target!r} holds lists or records, not classes")
-    codes = labels.rank("dense").to_numpy().astype(np.int64)
-
-    names, screened = screen_columns(frame[free], codes, given, "group" in played)
-    features, remarks = [one_spelling(frame[name], codes) for name in names], remarks + screened
-    if not features:
-        raise PetError(" ".join(["no column is left to learn from.", *remarks]))
-    extras = {role: frame[name] for role, name in played.items() if role != "target"}
-    labelled = Labelled(pl.DataFrame(features), labels, extras, batch, kept, remarks)
-    with labelled.locating():
-        labelled.features = pl.DataFrame(
-            [_as_kind(column, kinds[column.name]) for column in features]
+    frame = _tidied(table, batch, tidier, kinds, played.get("time"))
+    if frame[target].dtype != pl.String:
+        raise PetError(
+            f"the target {target!r} holds {frame[target].dtype.base_type()}, not classes"
         )
+    remarks = table.remarks + _rounding_remarks(batch.frame, frame)
+
+    # Naming the target as categorical takes its texts exactly as they are.
+    cleaned = []
+    for name in dict.fromkeys([*free, *played.values()]):
+        if frame[name].dtype == pl.String and not (name == target and target in given):
+            column, markers = without_marker_texts(frame[name], table.is_typed, name == target)
+            cleaned.append(column)
+            remarks += [f"In {name!r}, read {listed(markers)} as missing."] * bool(markers)
+    frame = frame.with_columns(cleaned)
+    frame, kept, left_out = _without_unlabelled(batch, frame, target, frame[target].is_null())
+    labels, merged = frame[target], []
+    if target not in given:
+        witnesses = [frame[name] for name in free if frame[name].dtype in _PLAIN_TYPES]
+        labels, merged = one_spelling(labels, witnesses, is_target=True)
+
+    codes = labels.rank("dense").to_numpy().astype(np.int64)
+    names, screened = screen_columns(frame[free], codes, given, "group" in played)
+    remarks += left_out + merged + screened
+    if not names:
+        raise PetError(" ".join(["no column is left to learn from.", *remarks]))
+    features = []
+    for column, merged in (one_spelling(frame[name], [labels]) for name in names):
+        features.append(column)
+        remarks += merged
+    extras = {role: frame[name] for role, name in played.items() if role != "target"}
     batch.frame = pl.DataFrame()
-    return labelled
-
-
-def _as_kind(column: pl.Series, kind: Kind) -> pl.Series:
-    """A typed column in the type from which `training_set` reads the kind that the user gave."""
-    if kind_of(column) == kind:
-        return column
-    feature = Feature(column.name, kind, distinct_texts(column) if kind == "categorical" else ())
-    codes = pl.Series(column.name, checked_codes(feature, column), nan_to_null=True)
-    if kind == "categorical":
-        return pl.Series(column.name, feature.categories, pl.String).gather(codes.cast(pl.UInt32))
-    return codes.cast(pl.Int64).cast(pl.Datetime("ms")) if kind == "date" else codes
+    written = _written(tidier, kinds, names)
+    return Labelled(pl.DataFrame(features), labels, extras, batch, kept, remarks, written)
 
 
 def read_for_testing(
@@ -189,11 +243,13 @@ def read_for_testing(
     wanted: dict[str, Kind | None] = {**(others or {}), **schema.kinds, target: "categorical"}
     if weight:
         wanted[weight] = "numeric"
-    batches = []
-    for batch, tidied in read_as(TableFile(path, options), wanted, schema):
+    batches, table = [], TableFile(path, options)
+    for batch, tidied in read_as(table, wanted, schema):
         batch.frame = tidied
         batches.append(batch)
     batch = joined(batches)
-    frame, kept, remarks = _without_unlabelled(batch, batch.frame, target, classes)
+    known = Feature(target, "categorical", tuple(dict.fromkeys(classes)))
+    absent = pl.Series(np.isnan(encode_cells(known, batch.frame[target])))
+    frame, kept, remarks = _without_unlabelled(batch, batch.frame, target, absent)
     extras = {"weight": frame[weight]} if weight else {}
-    return Labelled(frame, frame[target], extras, batch, kept, remarks)
+    return Labelled(frame, frame[target], extras, batch, kept, table.remarks + remarks)

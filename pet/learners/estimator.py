@@ -1,6 +1,8 @@
 """The scikit-learn face of every method."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +17,7 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.learners.fitting import fit
 from pet.learners.growing import Workers
 from pet.learners.settings import Settings, settings_from
-from pet.tables.frames import is_pandas, is_records, positional_names, to_frame, to_series
+from pet.tables.frames import as_text, is_pandas, is_records, positional_names, to_frame, to_series
 from pet.tables.training import encode_labels, training_set
 
 _NOT_SETTINGS = ("random_state", "n_jobs", "categorical", "scheduler")
@@ -30,6 +32,8 @@ def _checked(table: Any) -> Any:
     """Arrays get scikit-learn's own checks and messages."""
     if _has_names(table):
         return table
+    if np.ma.isMaskedArray(table):
+        table = table.astype(float if table.dtype.kind in "biuf" else object).filled(np.nan)
     if not issparse(table):
         table = np.asarray(table, dtype=object if isinstance(table, list) else None)
     return check_array(table, dtype=None, ensure_all_finite=False)
@@ -38,12 +42,42 @@ def _checked(table: Any) -> Any:
 def _label_column(y: Any) -> pl.Series:
     if y is None:
         raise PetError("fitting requires y to be passed, but the target y is None")
+    if np.ma.is_masked(y):
+        raise PetError("some labels are masked; leave their rows out")
     if not (isinstance(y, pl.Series) or (is_pandas(y) and y.ndim == 1)):
         y = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
-    labels = to_series("y", y)
+    labels = as_text(to_series("y", y))
     if labels.dtype.is_float() and (labels.drop_nans() % 1 != 0).any():
         raise PetError("Unknown label type: continuous. The labels must be classes")
     return labels
+
+
+def _warn_of_shuffled_indexes(table: Any, **columns: Any) -> None:
+    """Rows pair up by position, as in scikit-learn, though pandas itself would use the index."""
+    for name, column in columns.items():
+        if is_pandas(table) and is_pandas(column) and not table.index.equals(column.index):
+            if len(table) == len(column) and table.index.isin(column.index).all():
+                warnings.warn(
+                    f"X and {name} have the same index in different orders. Rows are paired by "
+                    f"position; if they belong together by index, pass {name}.loc[X.index]",
+                    stacklevel=3,
+                )
+
+
+def _categorical_names(given: Any, columns: list[str]) -> list[str]:
+    """From names, positions, or a mask with a boolean for each column."""
+    entries = [given] if isinstance(given, str) else [] if given is None else list(given)
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        if len(entries) != len(columns):
+            raise PetError(
+                f"the mask `categorical` has {len(entries)} entries for {len(columns)} columns"
+            )
+        return list(compress(columns, entries))
+    for entry in entries:
+        is_position = isinstance(entry, int | np.integer) and abs(entry + 0.5) < len(columns)
+        if not (isinstance(entry, str) or is_position):
+            raise PetError(f"`categorical` holds {entry!r}, which is no column's name or position")
+    return [entry if isinstance(entry, str) else columns[entry] for entry in entries]
 
 
 class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -104,12 +138,12 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group are drawn, and held out for calibration, together."""
         settings, frame, labels = self._settings(), to_frame(_checked(X)), _label_column(y)
+        _warn_of_shuffled_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, dtype=np.float64)
             if sample_weight.ndim != 1:
                 raise PetError(f"expected one weight for each row, got {sample_weight.shape}")
-        given = () if self.categorical is None else self.categorical
-        names = [name if isinstance(name, str) else frame.columns[name] for name in given]
+        names = _categorical_names(self.categorical, frame.columns)
         data = training_set(frame, labels, sample_weight, groups, names)
         if self.scheduler is None:
             self.model_ = fit(data, settings, Workers(self.n_jobs or 1))

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from pet.errors import RowError, quoted
-from pet.tables.columns import UNSEEN, problem_with
-from pet.tables.rows import Cells, Rows, encode_cells
-from pet.tables.schema import Feature, Schema
+from pet.tables.columns import encode_cells, problem_with
+from pet.tables.floats import restore_decimals
+from pet.tables.rows import Cells, Rows
+from pet.tables.schema import LARGEST, Feature, Schema
+from pet.tables.values import number_text
 
 UNSEEN_CATEGORY = "unseen category"
 UNEXPECTED_MISSING = "missing value"
+OUT_OF_RANGE = "value far outside the training range"
 BAD_VALUE = "bad value"
 REQUIRED = "required"
 _NUMBERS = (int, float)
@@ -34,6 +37,10 @@ class Finding:
             return f"the category {quoted(self.cells[row])} was not seen in training"
         if self.kind == UNEXPECTED_MISSING:
             return "the value is missing, which it never was in training"
+        if self.kind == OUT_OF_RANGE and (seen := self.feature.distribution):
+            value = encode_cells(self.feature, [self.cells[row]])[0]
+            numbers = map(number_text, (value, seen.low, seen.high))
+            return "{} is far outside the training range, {} to {}".format(*numbers)
         if self.kind == REQUIRED:
             return "the value is missing, and the answer depends on it"
         return problem_with(self.feature, self.cells[row])
@@ -64,21 +71,21 @@ def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encod
     has_gaps = False
     try:
         for record in records:
-            for name, categories, has_missing in schema.lookups:
+            for name, categories, has_missing, low, high, markers in schema.lookups:
                 value = record[name]
                 if value is None and has_missing:
-                    codes.append(math.nan)
-                    has_gaps = True
+                    value, has_gaps = math.nan, True
                 elif categories is not None:
-                    codes.append(categories[value])
-                elif type(value) in _NUMBERS and -1e308 < value < 1e308:
-                    codes.append(value)
-                else:
+                    value = categories[value]
+                elif type(value) not in _NUMBERS or not low <= value <= high:
                     return None
+                if value in markers:
+                    return None
+                codes.append(value)
     except (KeyError, TypeError):
         return None
-    matrix = np.array(codes, np.float64).reshape(len(records), -1).T
-    return Encoded(np.ascontiguousarray(matrix), [], [], has_gaps)
+    restore_decimals(values := np.array(codes, np.float64))
+    return Encoded(np.ascontiguousarray(values.reshape(len(records), -1).T), [], [], has_gaps)
 
 
 def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
@@ -89,21 +96,25 @@ def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
     for feature, codes in zip(schema.features, encoded.matrix, strict=True):
         cells = rows.cells(feature.name)
         codes[:] = encode_cells(feature, cells)
-        checks = [(BAD_VALUE, np.isinf(codes), encoded.faults)]
-        if not feature.has_missing:
-            checks.append((UNEXPECTED_MISSING, np.isnan(codes), warnings))
-        if feature.kind == "categorical":
-            checks.append((UNSEEN_CATEGORY, codes == UNSEEN, warnings))
+        low, high = feature.bounds if feature.kind != "categorical" else (0, LARGEST)
+        if not rows.count or (low <= codes.min() and codes.max() <= high):  # never so with NaN
+            continue
+        refused = np.isinf(codes)
+        odd = UNSEEN_CATEGORY if feature.kind == "categorical" else OUT_OF_RANGE
+        checks = [
+            (BAD_VALUE, refused, encoded.faults),
+            (UNEXPECTED_MISSING, np.isnan(codes) & (not feature.has_missing), warnings),
+            (odd, ((codes < low) | (codes > high)) & ~refused, warnings),
+        ]
         for kind, where, findings in checks:
             if where.any():
                 findings.append(Finding(kind, feature, np.flatnonzero(where), cells))
-                codes[where] = np.nan
+        codes[refused] = np.nan
     return encoded
 
 
-def encode_amounts(name: str, rows: Rows, faults: list[Finding]) -> np.ndarray:
+def encode_amounts(feature: Feature, cells: Cells, faults: list[Finding]) -> np.ndarray:
     """A numeric column that costs or values depend on, so no cell may be missing."""
-    feature, cells = Feature(name, "numeric"), rows.cells(name)
     amounts = encode_cells(feature, cells)
     faults += required_faults(feature, cells, amounts)
     return amounts

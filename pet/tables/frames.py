@@ -2,14 +2,17 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError, listed
-from pet.tables.values import BadValue, category_text, fold
+from pet.tables.values import EXACT_INTEGERS, BadValue, built_in, category_text, loose, milliseconds
 
 
 def refuse_duplicates(names: Sequence[str]) -> None:
@@ -27,38 +30,98 @@ def is_records(data: Any) -> bool:
     return isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
 
 
+def _is_blank(value: Any) -> bool:
+    return value is None or (not value.strip() if isinstance(value, str) else value != value)
+
+
 def series_of_values(name: str, values: Sequence[Any]) -> pl.Series:
-    """Loose Python values: numbers if all are, or else each one's text."""
-    values = [v.item() if isinstance(v, np.generic) else v for v in values]
+    """Loose values as a column of one type or, where they are of several, as the objects they are:
+    as text, the number 1.234 could be read again as 1234."""
     types = set(map(type, values)) - {type(None)}
-    if types == {int, float} and all(abs(v) < 2**53 for v in values if type(v) is int):
+    if types == {str}:
+        return pl.Series(name, values, pl.String)
+    if not types <= {int, float}:
+        values = [built_in(value) for value in values]
+        for row, value in enumerate(values):
+            if not isinstance(value, str | Real | Decimal | date | None):
+                problem = f"a {type(value).__name__} is not text, a number, a boolean or a date"
+                raise RowError(row, name, problem)
+        values = [None if _is_blank(value) else value for value in values]
+        types = set(map(type, values)) - {type(None)}
+    longest = max((abs(v) for v in values if type(v) is int), default=0) if int in types else 0
+    if types == {int, float} and longest <= EXACT_INTEGERS:
         return pl.Series(name, values, pl.Float64)
-    if len(types) <= 1 and not types & {list, dict, tuple}:
-        try:
-            series = pl.Series(name, values)
-            if series.dtype != pl.Object:
-                return series
-        except (OverflowError, TypeError):
-            pass  # integers too long for a column are still good text
-    texts = []
-    for row, value in enumerate(values):
-        try:
-            texts.append(category_text(value))
-        except BadValue as error:
-            raise RowError(row, name, str(error)) from None
-    return pl.Series(name, texts, pl.String)
+    if types == {int} and longest >= 2**63:
+        return pl.Series(name, [None if value is None else str(value) for value in values])
+    if types and types <= {date, datetime} and types != {date}:
+        moments = [None if value is None else int(milliseconds(value)) for value in values]
+        return pl.Series(name, moments, pl.Int64).cast(pl.Datetime("ms"))
+    if len(types) <= 1 and types <= {str, int, float, bool, date}:
+        return pl.Series(name, values)
+    return pl.Series(name, values, pl.Object)
+
+
+def _shown(value: Any) -> str | None:
+    try:
+        return category_text(value)
+    except BadValue:
+        return str(value)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column of mixed objects as text, for showing or writing. Any other stays as it is."""
+    if column.dtype != pl.Object:
+        return column
+    return pl.Series(column.name, [_shown(value) for value in column.to_list()], pl.String)
+
+
+def _by_code(categories: pl.Series, column: Any) -> pl.Series:
+    codes = pl.Series(column.cat.codes.to_numpy(np.int64))
+    return categories.gather(codes.set(codes < 0, None))
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    pandas, dtype = sys.modules["pandas"], column.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return _by_code(to_series(name, dtype.categories.to_series()), column)
+    if isinstance(dtype, pandas.SparseDtype):
+        return _from_pandas(name, column.sparse.to_dense())
+    if isinstance(dtype, pandas.PeriodDtype):
+        column = column.dt.start_time
+    elif isinstance(dtype, pandas.DatetimeTZDtype):  # polars knows named zones only
+        column = column.dt.tz_convert("UTC")
+    elif isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        series = to_series(name, column.to_numpy())
+        return series.fill_nan(None) if dtype.kind == "f" else series
+    elif dtype.kind in "Oc" and not isinstance(dtype, pandas.StringDtype):
+        return series_of_values(name, column.tolist())
+    return pl.Series(pl.from_pandas(column)).alias(name)
 
 
 def to_series(name: str, column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
         return column.alias(name)
     if is_pandas(column):
-        if getattr(column.dtype, "categories", column).dtype != object:
-            return pl.Series(pl.from_pandas(column)).alias(name)
-        column = column.astype(object).where(column.notna(), None)
-    if isinstance(column, np.ndarray) and column.dtype.kind in "biufU":
-        return pl.Series(name, column.astype(np.float32) if column.dtype == np.float16 else column)
+        return _from_pandas(name, column)
+    if np.ma.isMaskedArray(column):
+        return series_of_values(name, column.tolist())
+    if isinstance(column, np.ndarray) and column.ndim == 1:
+        if column.dtype.kind == "M":
+            return pl.Series(name, column.astype("datetime64[ms]"))
+        if column.dtype.kind in "biufU":
+            usual = np.float64 if column.dtype.char in "eg" else column.dtype.newbyteorder("=")
+            return pl.Series(name, column.astype(usual, copy=False))
+    if isinstance(column, str) or not isinstance(column, Iterable):
+        raise PetError(f"{name!r} must be a column of values; give one row as [{{...}}]")
     return series_of_values(name, list(column))
+
+
+def _kept_categorical(name: str, column: Any) -> pl.Series:
+    """pandas' categories can be numbers or dates, and are categories all the same."""
+    if not (is_pandas(column) and column.dtype.name == "category"):
+        return to_series(name, column)
+    names = pl.Series(name, [_shown(each) for each in column.cat.categories], pl.String)
+    return _by_code(names, column)
 
 
 def positional_names(count: int) -> list[str]:
@@ -77,6 +140,8 @@ def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
             names = positional_names(len(names))
         columns = [column for _, column in data.items()]
     elif isinstance(data, Mapping):
+        if len({tuple(c.index[:1000]) for c in data.values() if is_pandas(c)}) > 1:
+            raise PetError("the columns have different pandas indexes; join them in a DataFrame")
         names, columns = [str(name) for name in data], list(data.values())
     elif is_records(data):
         names = list(dict.fromkeys(name for row in data for name in row))
@@ -84,16 +149,18 @@ def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
     elif hasattr(data, "__arrow_c_stream__"):
         return pl.DataFrame(data)
     else:
-        array = np.asarray(data, dtype=object if isinstance(data, list) else None)
+        array = np.asanyarray(data, dtype=object if isinstance(data, list) else None)
+        array = np.asarray(array) if isinstance(array, np.matrix) else array
         if array.ndim != 2:
             raise PetError(f"expected a table of rows and columns, got shape {array.shape}")
         names, columns = positional_names(array.shape[1]), list(array.T)
     refuse_duplicates(names)
     pairs = list(zip(names, columns, strict=True))
     if only is not None:
-        wanted = {fold(name) for name in only}
-        pairs = [pair for pair in pairs if fold(pair[0]) in wanted] or pairs
-    series = [to_series(name, column) for name, column in pairs]
+        wanted = {loose(name) for name in only}
+        pairs = [pair for pair in pairs if loose(pair[0]) in wanted] or pairs
+    convert = _kept_categorical if only is None else to_series
+    series = [convert(name, column) for name, column in pairs]
     if len({len(column) for column in series}) > 1:
         raise PetError("the columns have different lengths")
     return pl.DataFrame(series)

@@ -4,13 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError, listed
-from pet.tables.columns import encode_series, encode_values
 from pet.tables.frames import is_records, to_frame
-from pet.tables.schema import Feature, Spellings
+from pet.tables.schema import Spellings
 
 # Below this, Python's loops beat the fixed cost of array calls.
 FEW_ROWS = 8
@@ -21,6 +19,8 @@ ABSENT = "the column is absent (send null for a missing value)"
 
 def match_column(name: str, columns: Sequence[str], others: Collection[str]) -> str | None:
     """The column that stands for `name`. One that is exactly another wanted name cannot."""
+    if name in columns:
+        return name
     free = [column for column in columns if column == name or column not in others]
     found = [free[place] for place in Spellings(free).candidates(name)]
     if len(found) > 1:
@@ -76,9 +76,3 @@ class Rows:
             return self.records
         names = self.frame.columns
         return [dict(zip(names, self.frame.row(row), strict=True)) for row in range(self.count)]
-
-
-def encode_cells(feature: Feature, cells: Cells) -> np.ndarray:
-    if isinstance(cells, pl.Series):
-        return encode_series(feature, cells)
-    return encode_values(feature, cells)

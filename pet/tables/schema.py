@@ -1,7 +1,9 @@
 """A model's features: their names, kinds and categories, and how a caller's spellings match."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,29 +11,49 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, listed
-from pet.tables.values import date_text, fold, plain
+from pet.tables.conventions import Conventions
+from pet.tables.dates import DateReader
+from pet.tables.distribution import Distribution
+from pet.tables.markers import na_is_a_code
+from pet.tables.values import BadValue, date_text, fold, is_number, loose, plain
 
 Kind = Literal["numeric", "categorical", "date"]
+LARGEST = sys.float_info.max
+_TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 class Spellings:
-    """Finds a text among known ones. An exact match wins; else letter case and outer spaces are
-    ignored, where that leaves one match."""
+    """Finds a text among known ones. An exact match wins. Failing that, outer spaces, letter case
+    and a stray full stop are ignored, where that leaves one match; and true is 1, false is 0."""
 
     def __init__(self, known: Iterable[str]) -> None:
         self.exact = {text: place for place, text in enumerate(known)}
 
+    def _by(self, key: Callable[[str], str]) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for text, place in self.exact.items():
+            places.setdefault(key(text), []).append(place)
+        return places
+
     @cached_property
     def _folded(self) -> dict[str, list[int]]:
-        folded: dict[str, list[int]] = {}
-        for text, place in self.exact.items():
-            folded.setdefault(fold(text), []).append(place)
-        return folded
+        return self._by(fold)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        places = self._by(loose)
+        if places.keys() <= {"true", "false"} or places.keys() <= {"0", "1"}:
+            places |= {_TWINS[text]: found for text, found in places.items()}
+        return places
 
     def candidates(self, text: str) -> list[int]:
-        for spelling in (text, plain(text.strip())):
+        for spelling in (text, plain(text)):
             if spelling in self.exact:
                 return [self.exact[spelling]]
+        return self._folded.get(fold(text)) or self._loose.get(loose(text), [])
+
+    def spelled_as(self, text: str) -> list[int]:
+        """Every known text that differs from this one only by spaces and letter case."""
         return self._folded.get(fold(text), [])
 
     def find(self, text: str) -> int | None:
@@ -48,10 +70,49 @@ def find_column(wanted: str, columns: Sequence[str], role: str = "column") -> st
 
 @dataclass(frozen=True)
 class Feature:
+    """One column that a model reads, with what training showed of it."""
+
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
     has_missing: bool = False  # in training
+    conventions: Conventions = field(default_factory=Conventions)
+    distribution: Distribution | None = None  # format 1 has none
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """A number beyond these is far outside the training range."""
+        if self.kind != "numeric" or self.distribution is None:
+            return -LARGEST, LARGEST
+        low, high = self.distribution.bounds
+        return max(low, -LARGEST), min(high, LARGEST)
+
+    @cached_property
+    def is_flag(self) -> bool:
+        """Whether it was only ever 0 or 1, so that it takes false and true as well."""
+        seen = self.distribution
+        return seen is not None and seen.whole and seen.low >= 0 and seen.high <= 1
+
+    @cached_property
+    def has_codes(self) -> bool:
+        return na_is_a_code(self.categories)
+
+    @cached_property
+    def marker_codes(self) -> tuple[float, ...]:
+        """The encoded values that the user's markers, such as -999, make missing."""
+        own, codes = self.conventions, []
+        for text in own.missing:
+            if self.kind == "categorical":
+                codes += map(float, self.spellings.spelled_as(text))
+            elif self.kind == "date":
+                with suppress(BadValue):
+                    codes.append(DateReader(own.date_order, own.first_year).read(text))
+            elif is_number(fold(text)):
+                codes.append(float(fold(text)))
+        return tuple(codes)
+
+    def with_markers(self, missing: Iterable[str]) -> "Feature":
+        return replace(self, conventions=self.conventions.with_markers(missing))
 
     @cached_property
     def spellings(self) -> Spellings:
@@ -63,7 +124,7 @@ class Feature:
 
     def decode(self, code: float) -> Any:
         """An encoded value as a caller would write it."""
-        if np.isnan(code):
+        if np.isnan(code) or (self.kind == "categorical" and code < 0):
             return None
         if self.kind == "categorical":
             return self.categories[int(code)]
@@ -72,7 +133,28 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
+    """A model's features. `conventions` apply to its other columns: amounts, weights, labels."""
+
     features: tuple[Feature, ...]
+    conventions: Conventions = field(default_factory=Conventions)
+
+    def with_markers(self, missing: Sequence[str]) -> "Schema":
+        """The same, with further texts that mean a missing value."""
+        if not missing:
+            return self
+        features = tuple(feature.with_markers(missing) for feature in self.features)
+        return Schema(features, self.conventions.with_markers(missing))
+
+    def column(self, name: str, kind: Kind) -> Feature:
+        """What reads this column as `kind`, whether or not it is a feature."""
+        place = self._spellings.find(name)
+        if place is not None and self.features[place].kind == kind:
+            return self.features[place]
+        return Feature(name, kind, conventions=self.conventions)
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.names)
 
     @cached_property
     def names(self) -> list[str]:
@@ -83,10 +165,17 @@ class Schema:
         return {feature.name: feature.kind for feature in self.features}
 
     @cached_property
-    def lookups(self) -> list[tuple[str, dict[str, int] | None, bool]]:
-        """Name, exact categories (None for numbers) and `has_missing`, unpacked for speed."""
+    def lookups(self) -> list[tuple[str, dict[str, int] | None, bool, float, float, Any]]:
+        """Name, exact categories (None for numbers), `has_missing`, bounds and markers' codes,
+        unpacked for speed."""
         return [
-            (f.name, None if f.kind == "numeric" else f.spellings.exact, f.has_missing)
+            (
+                f.name,
+                None if f.kind == "numeric" else f.spellings.exact,
+                f.has_missing,
+                *f.bounds,
+                f.marker_codes,
+            )
             for f in self.features
         ]
 

@@ -2,16 +2,29 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import LimitError, PetError, RowError, listed, quoted
-from pet.tables.columns import UNSEEN, encode_series, problem_with
+from pet.tables.columns import UNSEEN, encode_cells, problem_with
+from pet.tables.conventions import Conventions
+from pet.tables.distribution import summarise
 from pet.tables.frames import to_series
+from pet.tables.markers import MARKERS
 from pet.tables.schema import Feature, Kind, Schema, find_column
-from pet.tables.values import BadValue, category_text, fold, is_number, plain
+from pet.tables.values import (
+    EXACT_INTEGERS,
+    BadValue,
+    built_in,
+    category_text,
+    fold,
+    is_number,
+    plain,
+)
 from pet.trees.router import MAX_CATEGORIES
 
 MAX_CLASSES = 1000
@@ -51,10 +64,8 @@ class TrainingSet:
 
 def distinct_texts(series: pl.Series) -> tuple[str, ...]:
     """A column's categories, in an order that neither letter case nor file format changes."""
-    if series.dtype == pl.Object:
-        series = to_series(series.name, series.to_list())
     texts = set()
-    for value in series.unique().to_list():
+    for value in (series if series.dtype == pl.Object else series.unique()).to_list():
         try:
             text = category_text(value)
         except BadValue as error:
@@ -66,20 +77,47 @@ def distinct_texts(series: pl.Series) -> tuple[str, ...]:
     return tuple(sorted(texts, key=lambda text: (fold(text), text)))
 
 
+def _are_long_codes(series: pl.Series) -> bool:
+    """Whole numbers too long for float64, which would merge them, or that repeat as codes do."""
+    if not (series.dtype.is_integer() or series.dtype == pl.Decimal):
+        return False
+    rounded = series.cast(pl.Float64).drop_nulls()
+    if not (rounded.abs() >= EXACT_INTEGERS).any():
+        return False
+    distinct = series.drop_nulls().n_unique()
+    return rounded.n_unique() < distinct or 2 * distinct <= len(rounded)
+
+
+def _kind_of_objects(values: list[Any]) -> Kind:
+    """Numbers or dates, if any text among them only marks a missing value."""
+    typed = [v for v in values if not (v is None or (isinstance(v, str) and fold(v) in MARKERS))]
+    if typed and all(isinstance(value, date) for value in typed):
+        return "date"
+    exact = (
+        type(v) is float or (type(v) in (int, Decimal) and abs(v) < EXACT_INTEGERS) for v in typed
+    )
+    return "numeric" if typed and all(exact) else "categorical"
+
+
 def kind_of(series: pl.Series) -> Kind:
+    """The kind that a typed column's type stands for."""
+    if series.dtype == pl.Object:
+        return _kind_of_objects([built_in(value) for value in series.to_list()])
     if series.dtype.is_numeric():
-        return "numeric"
+        return "categorical" if _are_long_codes(series) else "numeric"
     return "date" if series.dtype in (pl.Date, pl.Datetime) else "categorical"
 
 
 def checked_codes(feature: Feature, series: pl.Series) -> np.ndarray:
-    codes = encode_series(feature, series)
+    codes = encode_cells(feature, series)
     for row in np.flatnonzero(np.isinf(codes))[:1].tolist():
         raise RowError(row, feature.name, problem_with(feature, series[row]))
     return codes
 
 
-def _learn_feature(series: pl.Series, kind: Kind) -> tuple[Feature, np.ndarray]:
+def _learn_feature(
+    series: pl.Series, kind: Kind, conventions: Conventions, weights: np.ndarray | None
+) -> tuple[Feature, np.ndarray]:
     categories = distinct_texts(series) if kind == "categorical" else ()
     if len(categories) > MAX_CATEGORIES:
         raise LimitError(
@@ -88,7 +126,9 @@ def _learn_feature(series: pl.Series, kind: Kind) -> tuple[Feature, np.ndarray]:
         )
     feature = Feature(series.name, kind, categories)
     codes = checked_codes(feature, series)
-    return replace(feature, has_missing=bool(np.isnan(codes).any())), codes
+    seen = summarise(codes, weights, len(categories) if kind == "categorical" else None)
+    has_missing = bool(np.isnan(codes).any())
+    return Feature(series.name, kind, categories, has_missing, conventions, seen), codes
 
 
 def encode_labels(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
@@ -110,7 +150,7 @@ def encode_weights(weights: pl.Series) -> np.ndarray:
 
 def number_groups(groups: pl.Series) -> np.ndarray:
     """A row with no group is a group of its own."""
-    codes = encode_series(Feature(groups.name, "categorical", distinct_texts(groups)), groups)
+    codes = encode_cells(Feature(groups.name, "categorical", distinct_texts(groups)), groups)
     codes = np.where(np.isnan(codes), -1 - np.arange(len(codes)), codes)
     return np.unique(codes, return_inverse=True)[1]
 
@@ -122,7 +162,10 @@ def training_set(
     groups: Any = None,
     categorical: Collection[str] = (),
     classes: tuple[str, ...] | None = None,
+    written: Schema | None = None,
 ) -> TrainingSet:
+    """`written` has the conventions of the file that the frame was read from."""
+    written = written or Schema(())
     if not frame.height or not frame.width:
         raise PetError(f"nothing to learn from: {frame.height} rows of {frame.width} features")
     given = {"label": labels, "weight": weights, "group": groups}
@@ -155,13 +198,23 @@ def training_set(
     features, matrix = [], np.empty((frame.width, frame.height))
     for place, series in enumerate(frame.iter_columns()):
         kind = "categorical" if series.name in as_categories else kind_of(series)
-        feature, matrix[place] = _learn_feature(series, kind)
+        conventions = written.column(series.name, kind).conventions
+        feature, matrix[place] = _learn_feature(series, kind, conventions, row_weights)
         features.append(feature)
     row_groups = number_groups(extra["group"]) if "group" in extra else None
-    data = TrainingSet(Schema(tuple(features)), classes, matrix, codes, row_weights, row_groups)
+    data = TrainingSet(
+        Schema(tuple(features), written.conventions),
+        classes,
+        matrix,
+        codes,
+        row_weights,
+        row_groups,
+    )
     if row_weights is not None and not row_weights.all():
         # A row of weight 0 is not there at all: it gives the schema no category either.
         kept = row_weights > 0
         labels, weights, groups = (extra[r].filter(kept) if r in extra else None for r in given)
-        return training_set(frame.filter(kept), labels, weights, groups, categorical, classes)
+        return training_set(
+            frame.filter(kept), labels, weights, groups, categorical, classes, written
+        )
     return data

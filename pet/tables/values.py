@@ -1,8 +1,9 @@
-"""What one cell means: as a category, a number or a date. Every road in ends up here."""
+"""Single values: the text of a category, and what two spellings of it share."""
 
 import math
 import numbers
 import re
+import sys
 import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -10,99 +11,118 @@ from typing import Any
 
 import numpy as np
 
-from pet.errors import quoted
-
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
-_NUMBER = re.compile(NUMBER)
+TWO_READINGS = "[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # a decimal mark, or a thousands mark
+SPACES = " \t\r\n\f\v\0\u00a0\u200b\u2009\u202f\u3000"
+EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
+_NUMBER, _TWO_READINGS = re.compile(NUMBER), re.compile(TWO_READINGS)
 _WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
-_MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_BUILT_IN = {str, int, float, bool, type(None), date, datetime, Decimal}
 
 
 class BadValue(ValueError):
     """A cell that its column cannot take. The caller adds the row and column."""
 
 
+def built_in(value: Any) -> Any:
+    """A NumPy or pandas scalar as Python's own, with None for each of their missing values."""
+    if type(value) in _BUILT_IN:
+        return value
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
+    if isinstance(value, np.generic) and not isinstance(value, np.timedelta64):
+        return value.item()
+    if pandas := sys.modules.get("pandas"):
+        if value is pandas.NA or value is pandas.NaT:
+            return None
+        if isinstance(value, pandas.Period | pandas.Timestamp):
+            return getattr(value, "start_time", value).to_pydatetime(warn=False)
+        if isinstance(value, pandas.Interval):
+            return str(value)
+    return None if value is np.ma.masked else value
+
+
+def _fraction_text(value: Any) -> str | None:
+    number = float(value)
+    if math.isinf(number):
+        raise BadValue("infinity is not a category")
+    if math.isnan(number):
+        return None
+    if isinstance(value, Decimal):
+        if value == int(value):
+            return str(int(value))
+        return repr(number) if Decimal(repr(number)) == value else f"{value:f}".rstrip("0")
+    if abs(number) > EXACT_INTEGERS:
+        raise BadValue(f"{number!r} has lost digits as a float; give it as an integer or as text")
+    if number.is_integer():
+        return str(int(number))
+    is_narrow = float(np.float32(number)) == number and not (8 * number).is_integer()
+    return repr(float(str(np.float32(number))) if is_narrow else number)
+
+
 def category_text(value: Any) -> str | None:
     """The one spelling of a category or class, or None if missing: 3, 3.0 and "3" give "3"."""
+    value = built_in(value)
     if isinstance(value, str):
-        return str(value) if value.strip() else None
+        return str(value) if value.strip(SPACES).strip() else None
     if value is None:
         return None
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, numbers.Integral):
         return str(int(value))
     if isinstance(value, numbers.Real | Decimal):
-        number = float(value)
-        if math.isinf(number):
-            raise BadValue("infinity is not a category")
-        if math.isnan(number):
-            return None
-        return str(int(number)) if number.is_integer() else repr(number)
+        return _fraction_text(value)
     if isinstance(value, date):
-        return date_text(to_date(value))
+        return date_text(milliseconds(value))
     raise BadValue(f"a {type(value).__name__} is not a category; give text, a number or a boolean")
 
 
-def plain(text: str) -> str:
-    """A whole number written with a zero fraction is that whole number."""
+def without_zeros(text: str) -> str:
     whole = _WHOLE_WITH_ZEROS.fullmatch(text)
     return whole[1] if whole else text
 
 
+def plain(text: str) -> str:
+    """Text without outer spaces or a zero fraction. '100,000' keeps its zeros."""
+    text = text.strip(SPACES).strip()
+    return text if _TWO_READINGS.fullmatch(text) else without_zeros(text)
+
+
 def fold(text: str) -> str:
     """What two spellings of one name or category share."""
-    text = plain(unicodedata.normalize("NFKC", text).strip())
-    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text.casefold()
+    text = plain(unicodedata.normalize("NFKC", text))
+    is_fraction = _DECIMAL_COMMA.fullmatch(text) and not _TWO_READINGS.fullmatch(text)
+    return text.replace(",", ".") if is_fraction else text.casefold()
+
+
+def loose(text: str) -> str:
+    """The same, and without a stray full stop, comma or semicolon at the end."""
+    folded = fold(text)
+    return folded.rstrip(".,;") or folded
 
 
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
-def to_number(value: Any) -> float:
-    if isinstance(value, str):
-        text = value.strip()
-        if text.casefold() in ("", "nan"):
-            return math.nan
-        if not is_number(text):
-            raise BadValue(f"{quoted(value)} is not a number")
-    elif value is None:
-        return math.nan
-    elif isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Real | Decimal):
-        raise BadValue(f"a {type(value).__name__} is not a number")
-    try:
-        number = float(value)
-    except OverflowError:
-        number = math.inf
-    if math.isinf(number):
-        raise BadValue("infinity is not a usable number")
-    return number
-
-
-def to_date(value: Any) -> float:
-    """Milliseconds since 1970. A time with no zone is taken as UTC."""
-    if value is None or value != value or (isinstance(value, str) and not value.strip()):
-        return math.nan
-    if isinstance(value, str):
-        try:
-            text = value.strip()
-            value = datetime.fromisoformat(f"{text}-01" if _MONTH.fullmatch(text) else text)
-        except ValueError:
-            raise BadValue(f"{quoted(value)} is not a date such as 2024-01-31") from None
-    if not isinstance(value, date):
-        raise BadValue(f"{quoted(value)} is not a date such as '2024-01-31'")
-    if not isinstance(value, datetime):
-        value = datetime(value.year, value.month, value.day)
-    return float(((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND)
+def milliseconds(moment: date) -> float:
+    """Since 1970. A time with no zone is taken as UTC."""
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
+    return float(
+        ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    )
 
 
 def date_text(milliseconds: float) -> str:
-    moment = (_EPOCH + milliseconds * _MILLISECOND).replace(tzinfo=None)
-    return moment.isoformat().removesuffix("T00:00:00")
+    text = str(np.datetime64(int(milliseconds), "ms"))
+    if not text.endswith(".000"):
+        return f"{text}000"
+    return text.removesuffix(".000").removesuffix("T00:00:00")
 
 
 def number_text(number: float) -> str:

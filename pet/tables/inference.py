@@ -1,18 +1,21 @@
 """What a column of a training file is: numbers, dates, categories, or no feature at all."""
 
-import numpy as np
 import polars as pl
 
 from pet.errors import RowError, quoted
-from pet.files.dates import ANY_DATE
-from pet.files.numbers import ANY_NUMBER, without_markers
+from pet.tables.dates import ANY_DATE
+from pet.tables.frames import as_text
+from pet.tables.markers import without_markers
+from pet.tables.numbers import ANY_NUMBER
 from pet.tables.schema import Kind
 from pet.tables.training import kind_of
-from pet.tables.values import fold
+from pet.tables.values import SPACES
 
 FEW_VALUES = 12  # so few numbers may well be grades, as in 1, 2, 3+
 _CODE = r"^(?i)[A-Z]{1,2}[0-9][0-9.]*$"
-_PADDED = r"^0[0-9]+$|^[0-9]{17,}$"  # as a number it would lose its zeros, or its last digits
+_PADDED = (
+    r"^0[0-9]+$|^-?([0-9]{17,}|9[0-9]{15})$"  # as a number it would lose zeros, or last digits
+)
 _WITH_UNIT = rf"^(-?[$€£¥] ?{ANY_NUMBER}|{ANY_NUMBER}\s?([%$€£¥]|[°\p{{L}}][\p{{L}}/²³]{{0,6}}))$"
 
 
@@ -48,8 +51,11 @@ def _refuse_units(texts: pl.Series, values: pl.Series) -> None:
 
 def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
     """In a typed format, text was meant as text, unless it is plainly a spoiled numeric column."""
+    if column.dtype == pl.Object:
+        column, is_typed = as_text(column), False
     if column.dtype != pl.String:
         return kind_of(column)
+    column = column.str.strip_chars(SPACES)
     values = without_markers(column).drop_nulls()
     if 2 * values.str.contains(ANY_DATE).sum() > len(values):
         return "date"
@@ -62,33 +68,7 @@ def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
     if numbers.str.contains(_PADDED).any() and not has_fractions:
         return "categorical"
     if is_typed:
-        is_spoiled = len(numbers) < column.count()
+        is_spoiled = len(numbers) < (column != "").sum()
         if numbers.n_unique() <= FEW_VALUES or not (has_fractions or is_spoiled):
             return "categorical"
     return "numeric" if is_number.all() else _mixed(column, values, is_number)
-
-
-def _differ(labels: np.ndarray, one: np.ndarray, other: np.ndarray) -> bool:
-    from scipy.stats import chi2_contingency
-
-    table = np.array(
-        [np.bincount(labels[rows], minlength=labels.max() + 1) for rows in (one, other)]
-    )
-    table = table[:, table.sum(axis=0) > 0]
-    return bool(table.sum(axis=1).min() >= 10 and chi2_contingency(table).pvalue < 1e-4)
-
-
-def one_spelling(column: pl.Series, labels: np.ndarray | None = None) -> pl.Series:
-    """'north', 'North' and 'north.' become the commonest of them, unless their classes show that
-    they are different things, as the codes 'a' and 'A' can be."""
-    if column.dtype != pl.String:
-        return column
-    counted = column.drop_nulls().alias("text").value_counts(name="n")
-    usual: dict[str, str] = {}
-    changes: dict[str, str] = {}
-    for text in counted.sort("n", "text", descending=True)["text"]:
-        if (first := usual.setdefault(fold(text).rstrip(".,;") or text, text)) != text:
-            rows = ((column == each).fill_null(False).to_numpy() for each in (first, text))
-            if labels is None or len(changes) > 1000 or not _differ(labels, *rows):
-                changes[text] = first
-    return column.replace(changes) if changes else column

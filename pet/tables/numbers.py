@@ -1,0 +1,176 @@
+"""Numbers as people write them: decimal commas, thousands marks, markers for a missing value.
+
+Most text has one reading. `1.234` and `1,234` have two, and the one taken depends on how sure we
+are of the decimal mark and on which of them the feature's training values make plausible.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+
+from pet.errors import quoted
+from pet.tables.conventions import Conventions, Mark, Spell
+from pet.tables.distribution import Distribution
+from pet.tables.markers import without_markers
+from pet.tables.values import SPACES, TWO_READINGS
+
+_GAPS = "[ '\u2019\u00a0\u202f\u2009]"
+OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
+LEAST_VOTES = 3  # fewer cells than this are strays, not a file's convention
+
+# What a cell shows of the decimal mark: nothing, which it is, or a mark that could be either.
+PLAIN, SHOWS_POINT, SHOWS_COMMA, LONE_POINT, LONE_COMMA = range(5)
+_SHOWS = {".": SHOWS_POINT, ",": SHOWS_COMMA}
+_LONE = {".": LONE_POINT, ",": LONE_COMMA}
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    grouped = f"[1-9][0-9]{{0,2}}((?:[{thousands}][0-9]{{3}})+|(?:{_GAPS}[0-9]{{3}})+)"
+    body = f"({grouped}|[0-9]+)([{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    return f"[-+\u2212]?({body})([eE][-+]?[0-9]+)?"
+
+
+PATTERNS = {mark: _pattern(mark, other) for mark, other in OTHER.items()}
+ANY_NUMBER = f"({PATTERNS['.']}|{PATTERNS[',']})"
+
+
+@dataclass(frozen=True)
+class NumberCells:
+    """A column of text, parsed as far as each cell alone allows."""
+
+    values: np.ndarray  # a lone mark is read as decimal; NaN if missing; infinity if no number
+    forms: np.ndarray
+
+    @classmethod
+    def parse(cls, texts: pl.Series) -> "NumberCells":
+        quick = texts.cast(pl.Float64, strict=False)
+        values, forms = np.array(quick.to_numpy()), np.zeros(len(texts), np.uint8)
+        has_point = _matches(texts, r"\.")
+        if has_point.any():
+            forms[has_point] = SHOWS_POINT
+            forms[_matches(texts, f"^{TWO_READINGS}$")] = LONE_POINT
+        if quick.null_count() > texts.null_count():
+            rest = (quick.is_null() & texts.is_not_null()).to_numpy()
+            values[rest], forms[rest] = _parse_untidy(texts.filter(rest))
+        return cls(values, forms)
+
+    def votes(self) -> Counter[str]:
+        """How many cells show each mark to be the decimal one, and how many ('?') leave it open."""
+        counts = np.bincount(self.forms, minlength=5).tolist()
+        lone = counts[LONE_POINT] + counts[LONE_COMMA]
+        return Counter({".": counts[SHOWS_POINT], ",": counts[SHOWS_COMMA], "?": lone})
+
+    def groups_thousands(self, mark: Mark) -> bool:
+        return bool(np.any(self.forms == _LONE[OTHER[mark]]))
+
+
+def _matches(texts: pl.Series, pattern: str) -> np.ndarray:
+    return texts.str.contains(pattern).fill_null(False).to_numpy()
+
+
+def _parse_untidy(texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    texts = without_markers(texts.str.strip_chars(SPACES))
+    point, comma = (_matches(texts, f"^{PATTERNS[mark]}$") for mark in OTHER)
+    lone = _matches(texts, f"^{TWO_READINGS}$")
+    lone_comma = lone & _matches(texts, ",")
+    kinds = [lone_comma, lone, point & ~comma, comma & ~point]
+    forms = np.select(kinds, [LONE_COMMA, LONE_POINT, SHOWS_POINT, SHOWS_COMMA], PLAIN)
+    values = np.where(texts.is_null().to_numpy(), np.nan, np.inf)
+    by_comma = lone_comma | (comma & ~point)
+    for (mark, other), rows in zip(OTHER.items(), (point & ~by_comma, by_comma), strict=True):
+        bare = texts.filter(rows).str.replace_all(f"[{other}]|{_GAPS}", "")
+        values[rows] = bare.str.replace_many([mark, "\u2212"], [".", "-"]).cast(float).to_numpy()
+    return values, forms
+
+
+class Certainty(IntEnum):
+    """How sure the decimal mark is."""
+
+    DOUBTFUL = 0  # a cell with two readings needs training to rule one of them out
+    USUAL = 1  # it is the model's own; whether the other mark groups thousands is unknown
+    KNOWN = 2  # the other mark does
+    SHOWN = 3  # many cells of this file agree
+    GIVEN = 4  # the user said so
+
+
+@dataclass(frozen=True)
+class NumberReader:
+    """Reads one column's text under one decimal mark. Outside a file, `spell` is None."""
+
+    mark: Mark
+    certainty: Certainty
+    distribution: Distribution | None
+    spell: Spell | None = None
+
+    @classmethod
+    def usual(cls, conventions: Conventions, distribution: Distribution | None) -> "NumberReader":
+        certainty = Certainty.KNOWN if conventions.thousands else Certainty.USUAL
+        return cls(conventions.decimal, certainty, distribution)
+
+    def read(self, cells: NumberCells) -> np.ndarray:
+        """NaN for a missing value, and infinity for a cell that is refused."""
+        values, other = cells.values.copy(), OTHER[self.mark]
+        if self.spell or other == ",":  # a program may always write its numbers with a point
+            values[cells.forms == _SHOWS[other]] = np.inf
+        for mark in OTHER:
+            if (rows := cells.forms == _LONE[mark]).any():
+                values[rows] = self._choose(values[rows], mark == self.mark)
+        return values
+
+    def _choose(self, small: np.ndarray, is_decimal: bool) -> np.ndarray:
+        large = np.rint(1000 * small)
+        own, other = (small, large) if is_decimal else (large, small)
+        if self.certainty >= (Certainty.SHOWN if is_decimal else Certainty.GIVEN):
+            return own
+        own_fits = other_fits = np.ones(len(own), np.bool_)
+        if self.distribution is not None:
+            own_fits, other_fits = map(self.distribution.admits, (own, other))
+        if self.certainty >= (Certainty.USUAL if is_decimal else Certainty.KNOWN):
+            return np.where(other_fits & ~own_fits, np.inf, own)
+        return np.where(own_fits == other_fits, np.inf, np.where(own_fits, own, other))
+
+    def problem(self, text: str) -> str:
+        """Why `read` refuses this cell."""
+        cells, spell, shown = NumberCells.parse(pl.Series([text])), self.spell, quoted(text)
+        small, form = cells.values[0], cells.forms[0]
+        if form in _LONE.values():
+            fix = "send it as a number, not as text"
+            if spell:
+                fix = (
+                    f"give the decimal mark with {spell('decimal', '.')} or {spell('decimal', ',')}"
+                )
+            return f"{shown} is ambiguous, since it could be {small:g} or {1000 * small:.0f}; {fix}"
+        if np.isfinite(small):
+            fix = f", or give the mark with {spell('decimal', OTHER[self.mark])}" if spell else ""
+            return (
+                f"{shown} does not use this column's decimal mark, {self.mark!r}; correct it{fix}"
+            )
+        if text.strip().lower().lstrip("+-") in ("inf", "infinity"):
+            return "infinity is not a usable number"
+        fix = f"; correct it, or read it as missing with {spell('missing', shown)}" if spell else ""
+        return f"{shown} is not a number{fix}"
+
+
+def _leader(votes: Counter[str]) -> Mark | None:
+    return None if votes["."] == votes[","] else "." if votes["."] > votes[","] else ","
+
+
+def elect_mark(
+    conventions: Conventions, column: Counter[str], file: Counter[str], has_semicolons: bool
+) -> tuple[Mark, Certainty]:
+    """A column's decimal mark, from the votes of its own cells and of the whole file's. A few
+    cells can raise a doubt, but only many can overrule the model's own convention."""
+    usual, mark = conventions.decimal, _leader(column) or _leader(file)
+    if mark is None:
+        if has_semicolons and usual == ".":
+            return usual, Certainty.DOUBTFUL
+        return usual, NumberReader.usual(conventions, None).certainty
+    least = 1 if has_semicolons and mark == "," else max(LEAST_VOTES, file["?"] / 10)
+    if file[mark] >= max(least, 3 * file[OTHER[mark]]):
+        return mark, Certainty.SHOWN
+    if mark != usual:
+        return mark, Certainty.DOUBTFUL
+    return mark, Certainty.USUAL if file[OTHER[mark]] else Certainty.KNOWN
