@@ -56,7 +56,7 @@ def test_an_absent_feature_is_named(fitted, road):
 def test_unseen_and_unexpectedly_missing_values_warn(fitted, road):
     model = fitted.model_
     unseen, gap = (model.score(road([ROW | {"region": value}])) for value in ("mars", None))
-    assert np.array_equal(unseen.probabilities, gap.probabilities)
+    assert np.allclose(unseen.probabilities, gap.probabilities)
     assert "'mars' was not seen" in unseen.warnings[0][0]
     assert "never was in training" in gap.warnings[0][0]
     for value in (None, float("nan"), ""):

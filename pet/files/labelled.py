@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.errors import PetError, RowError
+from pet.errors import PetError, RowError, listed
 from pet.files.batch import Batch, joined
 from pet.files.options import ReadOptions
 from pet.files.reading import TableFile

@@ -55,13 +55,14 @@ def _label_column(y: Any) -> pl.Series:
 def _warn_of_shuffled_indexes(table: Any, **columns: Any) -> None:
     """Rows pair up by position, as in scikit-learn, though pandas itself would use the index."""
     for name, column in columns.items():
-        if is_pandas(table) and is_pandas(column) and not table.index.equals(column.index):
-            if len(table) == len(column) and table.index.isin(column.index).all():
-                warnings.warn(
-                    f"X and {name} have the same index in different orders. Rows are paired by "
-                    f"position; if they belong together by index, pass {name}.loc[X.index]",
-                    stacklevel=3,
-                )
+        if not (is_pandas(table) and is_pandas(column)) or table.index.equals(column.index):
+            continue
+        if len(table) == len(column) and table.index.isin(column.index).all():
+            warnings.warn(
+                f"X and {name} have the same index in different orders. Rows are paired by "
+                f"position; if they belong together by index, pass {name}.loc[X.index]",
+                stacklevel=3,
+            )
 
 
 def _categorical_names(given: Any, columns: list[str]) -> list[str]:
