@@ -98,7 +98,9 @@ def test_a_stray_decimal_comma_does_not_change_other_cells(learn):
 
 def test_a_stray_decimal_comma_in_training_is_refused(learn):
     table = TABLE.with_columns(fee=pl.Series(["2,5"] + ["3"] * (N - 1)))
-    table = table.filter(pl.col("ratio").cast(str).str.contains(r"^[1-9]\.\d{3}$") | (pl.col("fee") == "2,5"))
+    table = table.filter(
+        pl.col("ratio").cast(str).str.contains(r"^[1-9]\.\d{3}$") | (pl.col("fee") == "2,5")
+    )
     with pytest.raises(pet.RowError, match=r"ambiguous.*--decimal"):
         learn(table.with_columns(pl.col("ratio").clip(1.001).round(3)).write_csv(float_precision=3))
 
@@ -209,7 +211,9 @@ def test_a_hundred_is_not_a_hundred_thousand():
 
 def test_classes_that_differ_by_case_stay_apart_if_their_rows_do(labelled):
     place = np.arange(300) % 3
-    table = pl.DataFrame({"x": place + RANDOM.normal(size=300), "y": np.array(["AA", "Aa", "BB"])[place]})
+    table = pl.DataFrame(
+        {"x": place + RANDOM.normal(size=300), "y": np.array(["AA", "Aa", "BB"])[place]}
+    )
     assert labelled(table).for_training().classes == ("AA", "Aa", "BB")
     noise = table.with_columns(x=RANDOM.normal(size=300))
     assert len(labelled(noise).for_training().classes) == 2
@@ -277,7 +281,11 @@ MIDNIGHTS = [moment(2024, 1, day) for day in range(1, 5)]
         (np.ma.masked_equal([1, 9, 2, 3], 9), "numeric", [1, np.nan, 2, 3]),
         (STAMPS.dt.to_period("D"), "date", MIDNIGHTS),
         (STAMPS.to_numpy("datetime64[ns]"), "date", MIDNIGHTS),
-        (STAMPS.dt.tz_localize(UTC).dt.tz_convert(timezone(timedelta(hours=5.5))), "date", MIDNIGHTS),
+        (
+            STAMPS.dt.tz_localize(UTC).dt.tz_convert(timezone(timedelta(hours=5.5))),
+            "date",
+            MIDNIGHTS,
+        ),
     ],
 )
 def test_pandas_and_numpy_types(column, kind, values):
