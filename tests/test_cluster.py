@@ -64,10 +64,10 @@ def test_a_folder_scored_on_workers_equals_the_local_result(cluster, run, in_sto
     Path("parts").mkdir()
     for number in range(12):
         loans(20_000, number % 6).write_parquet(f"parts/{number:02}.parquet")
-    Path("parts/last").write_text(loans(5).write_csv() + ",,,,\n")
+    Path("parts/last").write_text(loans(5).write_csv() * 2)
     name, *options = command.split()
     arguments = name, "loans", "parts", "--id", "amount", *options
     remote = with_a_worker_killed(cluster, lambda address: run(*arguments, "--scheduler", address))
     local = run(*arguments)
     assert remote.out == local.out
-    assert all("last: Read 1 empty row" in each.err for each in (local, remote))
+    assert all("last: Left out 1 repeat" in each.err for each in (local, remote))
