@@ -19,11 +19,13 @@ _FEW_ROWS_EACH = 12  # with more rows to a code, a tree can learn from it
 # These match a name's words, in lower case and joined by single spaces.
 _TAG = "id|uuid|guid|key|no|nr|nbr|num|number|ref"
 _ID_NAME = re.compile(rf"\b({_TAG})$|^(id|unnamed)\b|^(index|idx|row ?(names?|num|id)?)$")
-_SUBJECT_NAME = re.compile(
-    r"^id$|^(id )?(cust|customer|client|user|account|acct|member|patient|person|subject|borrower"
-    r"|applicant|subscriber|household|employee|student|policy|contract|loan|card|device|session)"
-    rf" ?({_TAG})?$"
+_PERSON = (
+    "applicant|borrower|client|cust|customer|employee|member|patient|person|student|subject"
+    "|subscriber|user"
 )
+_HOLDING = "account|acct|card|contract|device|household|loan|policy|session"
+_SUBJECT_NAME = re.compile(rf"^(id|(id )?({_PERSON})|({_PERSON}|{_HOLDING}) ?({_TAG}))$")
+_PERIOD_NAME = re.compile(r"\b(hour|day|week|month|quarter|year)\b")  # as in week_no
 _QUANTITY_NAME = re.compile(
     r"\b(age|amount|amt|area|balance|cent|cost|count|date|day|debt|distance|duration|height|hour"
     r"|income|length|limit|mileage|minute|month|number of|pay|payment|population|price|revenue"
@@ -63,7 +65,8 @@ class _Column:
 
     @cached_property
     def has_id_name(self) -> bool:
-        return bool(_ID_NAME.search(self.words) or _SUBJECT_NAME.search(self.words))
+        is_tagged = _ID_NAME.search(self.words) and not _PERIOD_NAME.search(self.words)
+        return bool(is_tagged or _SUBJECT_NAME.search(self.words))
 
     @cached_property
     def has_quantity_name(self) -> bool:
@@ -169,7 +172,7 @@ def _is_identifier(column: _Column) -> bool:
     if not column.repeats:
         if column.has_id_name or (is_text and column.n_distinct > _FEW):
             return True
-    elif _SUBJECT_NAME.search(column.words):
+    elif _SUBJECT_NAME.search(column.words) and (column.n_distinct > 50 or column.is_in_runs()):
         return not is_text or column.share_matching("[0-9@]") > 0.5
     elif column.rows_each > _FEW_ROWS_EACH:
         return False
