@@ -1,11 +1,37 @@
 """What `mlflow.pyfunc.load_model` imports. Stored models name this module, so it must stay."""
 
+import csv
+import sys
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import BAD_REQUEST
+from mlflow.types.schema import AnyType
 
+from pet.errors import PetError, RowError
 from pet.model import Model
 from pet.storage import load
+from pet.tables.frames import refuse_duplicates
+
+
+class PyfuncError(MlflowException, PetError):
+    """Bad input. MLflow's server passes on the message only of an exception of its own."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, BAD_REQUEST)
+
+
+def _refuse_rounded_codes(model: Model, frame: pd.DataFrame) -> None:
+    """MLflow turns a column of integers into floats if it has a gap."""
+    for name, kind in model.schema.kinds.items():
+        if kind == "categorical" and name in frame and frame[name].dtype.kind == "f":
+            for row in (frame[name].abs() >= 2**53).to_numpy().nonzero()[0][:1].tolist():
+                raise RowError(
+                    row, name, "this long code has lost its last digits; send it as text"
+                )
 
 
 class _Pyfunc:
@@ -16,10 +42,69 @@ class _Pyfunc:
         return self.model
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        index = model_input.index if isinstance(model_input, pd.DataFrame) else None
-        probabilities = self.model.score(model_input, **(params or {})).probabilities
-        return pd.DataFrame(probabilities, index, list(self.model.classes))
+        # The signature's default for `priors` has to be a dict, so an empty one means none.
+        options = {name: value for name, value in (params or {}).items() if value != {}}
+        index = None
+        try:
+            if isinstance(model_input, pd.DataFrame):
+                index = model_input.index
+                _refuse_rounded_codes(self.model, model_input)
+            results = self.model.score(model_input, **options)
+        except PetError as error:
+            raise PyfuncError(str(error)) from error
+        for finding in results.findings:
+            others = len(finding.rows) - 1
+            text = f"{next(finding.errors())}" + f" (and {others:,} more like it)" * (others > 0)
+            # `warn` would keep every text for ever, to show it only once.
+            warnings.warn_explicit(text, UserWarning, __name__, 0)
+        return pd.DataFrame(results.probabilities, index, list(self.model.classes))
+
+
+def _read_texts(body: Any) -> pd.DataFrame:
+    """A CSV body's cells as they were written; an empty one is missing."""
+    try:
+        header, *rows = list(csv.reader(body, strict=True)) or [[""]]
+        header = [name.removeprefix("\ufeff") for name in header]
+        refuse_duplicates([name for name in header if name])
+        # A blank line is a row only in a table of one column.
+        rows = [row or [""] for row in rows if row or len(header) == 1]
+        for place, row in enumerate(rows):
+            if len(row) != len(header):
+                raise RowError(place, "", f"it has {len(row)} cells, and the header {len(header)}")
+    except (csv.Error, PetError) as error:
+        raise PyfuncError(f"the CSV body cannot be read: {error}") from error
+    return pd.DataFrame([[cell or None for cell in row] for row in rows], None, header, object)
+
+
+class _CsvParser:
+    """Stands in for the CSV parser of MLflow's scoring server, for our models' signatures only.
+
+    That one lets pandas guess, so 01234 arrives as 1234 and NA as missing, and a model cannot
+    tell. No signature prevents it: `string` still loses NA, and refuses pandas categories."""
+
+    def __init__(self, original: Callable[..., pd.DataFrame]) -> None:
+        self.original = original
+        self.ours: list[list[tuple[str, AnyType]]] = []
+
+    def __call__(self, csv_input: Any, schema: Any = None) -> pd.DataFrame:
+        columns = [(column.name, column.type) for column in schema.inputs] if schema else []
+        if columns in self.ours and hasattr(csv_input, "read"):
+            return _read_texts(csv_input)
+        return self.original(csv_input, schema)
+
+
+def _keep_csv_as_text(model: Model) -> None:
+    server: Any = sys.modules.get("mlflow.pyfunc.scoring_server")
+    if server is None:
+        return
+    if not isinstance(server.parse_csv_input, _CsvParser):
+        server.parse_csv_input = _CsvParser(server.parse_csv_input)
+    columns = [(name, AnyType()) for name in model.schema.names]
+    if columns not in server.parse_csv_input.ours:
+        server.parse_csv_input.ours.append(columns)
 
 
 def _load_pyfunc(data_path: str) -> _Pyfunc:
-    return _Pyfunc(load(data_path))
+    model = load(data_path)
+    _keep_csv_as_text(model)
+    return _Pyfunc(model)

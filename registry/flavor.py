@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from mlflow.models import Model as MLmodel
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Schema
+from mlflow.types.schema import AnyType, ColSpec, Object, ParamSchema, ParamSpec, Property, Schema
 
 import pet
 from pet.storage import FORMAT_VERSION
@@ -17,10 +17,15 @@ from registry.loading import ABOUT_FILE, LOADER, MODEL_FOLDER, REPORT_FILE
 
 def _signature(model: pet.Model) -> ModelSignature:
     """MLflow's own types refuse integers for doubles, gaps in integers, and pandas categories,
-    so the inputs are AnyType and the model checks them."""
+    so the inputs are AnyType and the model checks them. MLflow drops undeclared parameters."""
+    # MLflow reads a property's name as a keyword, and 'cls' would clash with its own.
+    shares = [Property(name, AnyType(), required=False) for name in model.classes if name != "cls"]
     return ModelSignature(
         Schema([ColSpec(AnyType(), name) for name in model.schema.names]),
         Schema([ColSpec("double", name) for name in model.classes]),
+        ParamSchema(
+            [ParamSpec("priors", Object(shares), {}), ParamSpec("strict", "boolean", False)]
+        ),
     )
 
 
