@@ -1,9 +1,11 @@
 """What `mlflow.pyfunc.load_model` imports. Stored models name this module, so it must stay."""
 
 import csv
+import json
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -105,6 +107,8 @@ def _keep_csv_as_text(model: Model) -> None:
 
 
 def _load_pyfunc(data_path: str) -> _Pyfunc:
-    model = load(data_path)
+    about = Path(data_path).with_name("about.json")  # format 1 kept the missing markers here
+    missing = json.loads(about.read_bytes()).get("missing", ()) if about.exists() else ()
+    model = load(data_path, missing)
     _keep_csv_as_text(model)
     return _Pyfunc(model)

@@ -1,5 +1,8 @@
 """The stored model under MLflow's own loader and scoring server."""
 
+import shutil
+from pathlib import Path
+
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from fastapi.testclient import TestClient
 from mlflow.pyfunc import scoring_server
 
 import pet
+from pet.explanations.summary import example_row
 from registry.flavor import write_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:row \\d")
@@ -103,3 +107,17 @@ def test_a_long_code_that_mlflow_rounded_is_refused(server):
     rows = [{"zip": LONG + 1, "age": 30}, {"zip": None, "age": 30}]
     reply = server.post("/invocations", json={"dataframe_records": rows})
     assert "send it as text" in reply.json()["message"]
+
+
+def test_a_format_1_model_reads_its_missing_markers(tmp_path):
+    stored = Path(__file__).parent / "fixtures/auto"
+    old = pet.load(stored)
+    write_folder(tmp_path, old, {"missing": ["-999"]}, "", "run", "m-1")
+    shutil.rmtree(tmp_path / "pet")
+    shutil.copytree(stored, tmp_path / "pet")
+    row = example_row(old)
+    numbers = [name for name, kind in old.schema.kinds.items() if kind == "numeric"]
+    marked, empty = (row | dict.fromkeys(numbers, value) for value in (-999, None))
+    assert not np.allclose(*old.predict_proba([marked, empty]))
+    predicted = mlflow.pyfunc.load_model(str(tmp_path)).predict(pd.DataFrame([marked]))
+    assert np.allclose(predicted, old.predict_proba([empty]))
