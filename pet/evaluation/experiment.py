@@ -3,21 +3,27 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.holdout import drift, hold_out
+from pet.evaluation.holdout import drift, hold_out_cases, hold_out_originals
+from pet.evaluation.leaks import leak_remarks
 from pet.files.labelled import Labelled
-from pet.learners.fitting import fit
+from pet.learners.cases import check_weights, describe, examine, without_copies
+from pet.learners.counts import Counts
+from pet.learners.fitting import fit_examined
 from pet.learners.growing import Workers
 from pet.learners.settings import Settings
 from pet.model import Model
+from pet.tables.encoding import encode
+from pet.tables.rows import Rows
 from pet.tables.schema import Feature
-from pet.tables.training import TrainingSet, checked_codes, kind_of, number_groups
+from pet.tables.training import TrainingSet, checked_codes, encode_labels, encode_weights, kind_of
 
 Stage = Callable[[str], Workers]  # told what starts, it says where to run it
 
@@ -52,23 +58,60 @@ def _times(table: Labelled) -> np.ndarray | None:
     return times
 
 
+def _held_out_weights(
+    data: TrainingSet, originals: np.ndarray | None, times: np.ndarray | None, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weight in learning, and in measuring."""
+    if isinstance(data, Counts) and data.groups is None and times is None:
+        cases = hold_out_cases(data.labels, data.cases, settings.seed)
+        return data.row_weights - cases, cases.astype(float)
+    rows = np.arange(len(data))
+    sources = rows if originals is None else originals
+    learned, held = hold_out_originals(data.labels, sources, settings.seed, data.groups, times)
+    once = np.zeros(len(data))
+    once[sources == rows] = without_copies(data, originals).row_weights
+    weights = data.row_weights if settings.is_as_published else once
+    return weights * np.isin(rows, learned), once * np.isin(rows, held)
+
+
 def _on_hold_out(
-    table: Labelled, data: TrainingSet, settings: Settings, stage: Stage
+    table: Labelled,
+    rows: np.ndarray,
+    data: TrainingSet,
+    weights: tuple[np.ndarray, np.ndarray],
+    settings: Settings,
+    stage: Stage,
 ) -> Assessment:
-    groups, weights = table.extras.get("group"), table.extras.get("weight")
-    with table.locating():
-        times = _times(table)
-    rows = np.arange(len(table.labels)) if weights is None else np.flatnonzero(weights.cast(float))
-    numbers = None if groups is None else number_groups(groups[rows])
-    parts = hold_out(data.labels, settings.seed, numbers, None if times is None else times[rows])
-    learned, held = (rows[part] for part in parts)
-    model = fit(
-        table.for_training(learned, data.classes), settings, stage("Measuring on a hold-out")
-    )
-    held_weights = None if weights is None else weights[held]
+    """`rows` are the places of `data`'s rows in the table."""
+    learned, held = (np.flatnonzero(each) for each in weights)
+    part = table.for_training(rows[learned], data.classes)
+    if data.weights is not None:
+        part = replace(part, weights=weights[0][learned])
+    part = Counts.of(part) if isinstance(data, Counts) else part
+    model = fit_examined(part, settings, stage("Measuring on a hold-out"))
+    held_weights = None if data.weights is None else pl.Series("weight", weights[1][held])
     return assess(
-        model, "holdout", table.features[held], table.labels[held], held_weights
+        model, "holdout", table.features[rows[held]], table.labels[rows[held]], held_weights
     ).under_priors()
+
+
+def _refuse_training_rows(test: Labelled, data: TrainingSet, fingerprints: Fingerprints) -> None:
+    with test.locating():
+        encoded = encode(data.schema, Rows(test.features, data.schema.kinds))
+        encoded.raise_first_fault()
+        encode_labels(test.labels, data.classes)
+        counts = encode_weights(test.extras["weight"]) if "weight" in test.extras else np.empty(0)
+    # Fresh counts are for the same patterns; only the very same counts give the table away.
+    if isinstance(data, Counts) and not np.array_equal(
+        np.sort(counts[counts > 0]), np.sort(data.row_weights)
+    ):
+        return
+    if (overlap := fingerprints.overlap(encoded.matrix)).is_excessive:
+        raise PetError(
+            f"{overlap.share:.0%} of the test rows are training rows, against "
+            f"{overlap.repeat_rate:.0%} by chance, so their metrics would flatter; give rows "
+            "that are not in the training file, or leave out --test"
+        )
 
 
 def run_experiment(
@@ -79,21 +122,31 @@ def run_experiment(
     stage: Stage,
     say: Callable[[str], None],
 ) -> Trained:
-    fingerprints = Fingerprints.of(data.matrix)
+    weights = table.extras.get("weight")
+    rows = np.arange(len(table.labels)) if weights is None else np.flatnonzero(weights.cast(float))
+    with table.locating():
+        times = _times(table) if test is None else None
+    times = None if times is None else times[rows]
+    data, originals = examine(data, times)
+    distinct = without_copies(data, originals)
+    learned = data if settings.is_as_published else distinct
+    check_weights(learned, settings)
+    fingerprints = Fingerprints.of(distinct.matrix)
+    if test is not None:
+        _refuse_training_rows(test, data, fingerprints)
+    warnings = tuple(leak_remarks(distinct))
+    for remark in (*describe(data, originals, settings), *warnings):
+        say(remark)
     if test is None:
-        if "time" not in table.extras and (remark := drift(data.labels, data.classes)):
-            say(remark)
-        assessment = _on_hold_out(table, data, settings, stage)
-    model = fit(data, settings, stage("Fitting on all rows"))
+        is_in_order = times is None and not isinstance(data, Counts)
+        if is_in_order and (drifting := drift(distinct.labels, data.classes)):
+            say(drifting)
+        parts = _held_out_weights(data, originals, times, settings)
+        assessment = _on_hold_out(table, rows, data, parts, settings, stage)
+    model = fit_examined(learned, settings, stage("Fitting on all rows"))
     if test is not None:
         with test.locating():
             assessment = assess(
                 model, "test", test.features, test.labels, test.extras.get("weight")
             )
-        if (overlap := fingerprints.overlap(assessment.matrix)).is_excessive:
-            raise PetError(
-                f"{overlap.share:.0%} of the test rows are training rows, against "
-                f"{overlap.repeat_rate:.0%} by chance, so their metrics would flatter; give rows "
-                "that are not in the training file, or leave out --test"
-            )
-    return Trained(model, assessment, fingerprints, digest_of(data), len(data))
+    return Trained(model, assessment, fingerprints, digest_of(data), len(data), warnings)

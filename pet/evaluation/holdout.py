@@ -55,6 +55,33 @@ def hold_out(
     return np.flatnonzero(learned), np.flatnonzero(held)
 
 
+def hold_out_originals(
+    labels: np.ndarray,
+    originals: np.ndarray,
+    seed: int,
+    groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A hold-out with no copies in it. The copies of the other rows go with them, unless their
+    own group is held out."""
+    rows = np.unique(originals)
+    numbers = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+    parts = hold_out(labels[rows], seed, numbers, None if times is None else times[rows])
+    learned, held = np.isin(originals, rows[parts[0]]), rows[parts[1]]
+    if groups is not None:
+        learned &= ~np.isin(groups, groups[held])
+    return np.flatnonzero(learned), held
+
+
+def hold_out_cases(labels: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
+    """How many of each row's cases to measure on: some, but never all of a class."""
+    held = np.random.default_rng([seed, 0, 5]).binomial(cases, SHARE)
+    held[np.argmax(cases)] = max(1, held[np.argmax(cases)])
+    for label in np.flatnonzero(np.bincount(labels, cases - held) == 0):
+        held[np.flatnonzero(labels == label)[:1]] -= 1
+    return held
+
+
 def drift(labels: np.ndarray, classes: tuple[str, ...]) -> str | None:
     """A remark, if the class rate changes along the rows by more than chance would have it."""
     parts = np.array(

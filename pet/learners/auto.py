@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from pet.learners.counts import Counts
 from pet.learners.fitted import Fitted
 from pet.learners.forcing import Forcing
 from pet.learners.growing import Nursery, Order, Recipe, Workers
@@ -59,10 +60,11 @@ def best_strength(
     """The strength, and the log-loss in all that it gives out of bag after calibration."""
     rows = sample_rows(nursery, max(TUNING_CELLS // len(nursery.data.classes), 5000))
     out_of_bag = OutOfBag(nursery, orders, forest, rows)
+    n_cases = out_of_bag.data.cases.sum() if isinstance(out_of_bag.data, Counts) else len(rows)
 
     def loss(strength: float) -> float:
         sums = out_of_bag.sums(towards_ancestors(forest, trust(gains, strength)))
-        return len(rows) * fit_calibrator(*normalised(sums, out_of_bag.data))[1]
+        return float(n_cases * fit_calibrator(*normalised(sums, out_of_bag.data))[1])
 
     return descend(loss, STRENGTHS, 2)
 

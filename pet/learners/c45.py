@@ -11,6 +11,7 @@ from pet.learners.growing import Nursery, Recipe, Workers
 from pet.learners.settings import Settings
 from pet.learners.unseen import (
     OutOfBag,
+    deal,
     enough_for_out_of_bag,
     folds,
     normalised,
@@ -40,8 +41,9 @@ def recipe_for(settings: Settings, forcing: Forcing) -> Recipe:
 
 def _best_level(data: TrainingSet, recipe: Recipe, seed: int) -> float:
     """By cross-validated AUC, the paper's measure. A tie goes to the smaller tree."""
+    data, fold = deal(data, seed)
     predicted = np.empty((len(CHI_SQUARE_LEVELS), len(data), len(data.classes)))
-    for part, held in folds(data, seed):
+    for part, held in folds(data, fold):
         grown = Nursery(part, seed).grow((0, recipe))
         for place, level in enumerate(CHI_SQUARE_LEVELS):
             splits = significant_splits(grown, level) | recipe.forcing.fixed(grown)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pet.learners.unseen import folds, predict
+from pet.learners.counts import written_out
+from pet.learners.unseen import deal, folds, predict
 from pet.tables.training import TrainingSet
 from pet.trees.forest import Forest
 
@@ -21,8 +22,9 @@ class Fitted:
 
 
 def cross_validated(data: TrainingSet, seed: int, learn: Callable[[TrainingSet], Fitted]) -> Unseen:
+    data, fold = deal(data, seed)
     predicted = np.empty((len(data), len(data.classes)))
-    for part, held in folds(data, seed):
+    for part, held in folds(data, fold):
         fitted = learn(part)
         predicted[held] = predict(fitted.forest, fitted.probabilities, data.take(held))
-    return predicted, data.labels, data.row_weights
+    return written_out(data, predicted, data.labels, data.row_weights)

@@ -7,6 +7,8 @@ import numpy as np
 from pet.decisions.classes import checked_priors
 from pet.errors import PetError
 from pet.learners import auto, c45, multi_id3, readable
+from pet.learners.cases import check_weights, examine, without_copies
+from pet.learners.counts import Counts
 from pet.learners.fitted import Fitted, cross_validated
 from pet.learners.forcing import parse_forcing
 from pet.learners.growing import Workers
@@ -19,15 +21,24 @@ _LEARNERS = {"auto": auto.learn, "tree": readable.learn, "multi-id3": multi_id3.
 
 
 def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -> Model:
-    workers, ours = workers or Workers(), settings.method in ("auto", "tree")
+    if data.weights is not None or not settings.is_as_published:
+        data, originals = examine(data)
+        data = data if settings.is_as_published else without_copies(data, originals)
+    return fit_examined(data, settings, workers or Workers())
+
+
+def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Model:
+    """Fit to a table whose copies and counts have been seen to."""
+    check_weights(data, settings)
+    ours, is_weighted = settings.is_ours, data.weights is not None and not isinstance(data, Counts)
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
     forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, ours)
     if data.groups is not None and data.groups.max() == 0:
         raise PetError("all the rows are in one group, so none can be held out")
-    if ours and data.weights is not None:
+    if ours and is_weighted:
         # The papers' methods take a weight as a number of cases. Ours judge a split by the
         # evidence for it, which a weight's unit must not change.
-        data = replace(data, weights=data.weights / data.weights.mean())
+        data = replace(data, weights=data.row_weights / data.row_weights.mean())
 
     def learn(rows: TrainingSet, chosen: Settings) -> Fitted:
         return _LEARNERS.get(settings.method, c45.learn)(rows, chosen, forcing, workers)
@@ -37,8 +48,8 @@ def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -
         plain = settings.model_copy(update={"calibrate": False})
         unseen = fitted.unseen or cross_validated(data, settings.seed, lambda d: learn(d, plain))
         calibrator, _ = fit_calibrator(*unseen)
-    weights = data.class_weights
-    weights = np.where(weights > 0, weights, data.row_weights.mean() / len(weights))
+    weights, one_case = data.class_weights, data.row_weights.mean() if is_weighted else 1.0
+    weights = np.where(weights > 0, weights, one_case / len(weights))
     counted = "bootstrap draws" if fitted.bootstrapped else "training rows"
     return Model(
         method=settings.method,
@@ -46,7 +57,7 @@ def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -
         classes=data.classes,
         forest=fitted.forest,
         probabilities=fitted.probabilities,
-        counts_are=counted if data.weights is None else f"weighted {counted}",
+        counts_are=f"weighted {counted}" if is_weighted else counted,
         frequencies=tuple((weights / weights.sum()).tolist()),
         calibrator=calibrator,
         priors=priors,

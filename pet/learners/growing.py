@@ -12,6 +12,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from pet.errors import LimitError
+from pet.learners.counts import Counts
 from pet.learners.forcing import Forcing
 from pet.tables.training import TrainingSet
 from pet.trees.columns import build_columns
@@ -55,8 +56,7 @@ class Nursery:
             build_columns(data.matrix, data.schema.n_categories, data.labels, len(data.classes))
         )
 
-    def draws(self, number: int, sampling: Sampling) -> np.ndarray:
-        """How often tree `number` takes each row. A group's rows are drawn together."""
+    def _row_draws(self, number: int, sampling: Sampling) -> np.ndarray:
         groups = self.data.groups
         size = len(self.data) if groups is None else int(groups.max()) + 1
         if sampling == "all":
@@ -69,15 +69,39 @@ class Nursery:
         draws = np.bincount(drawn, minlength=size)
         return draws if groups is None else draws[groups]
 
+    def draws(self, number: int, sampling: Sampling) -> np.ndarray:
+        """How often tree `number` takes each row. A group's rows are drawn together, and a
+        count's cases one by one."""
+        data = self.data
+        if not isinstance(data, Counts):
+            return self._row_draws(number, sampling)
+        if sampling == "all" or data.groups is not None:
+            return self._row_draws(number, sampling) * data.cases
+        random, cases = np.random.default_rng([self.seed, number]), data.cases
+        if sampling == "bootstrap":
+            return random.multinomial(cases.sum(), cases / cases.sum())
+        draws = random.binomial(cases, SUBSAMPLE)
+        return draws if draws.any() else cases
+
+    def left_out(self, number: int, sampling: Sampling) -> np.ndarray:
+        """The rows that tree `number` did not see. One case speaks for all those of a count."""
+        data, draws = self.data, self.draws(number, sampling)
+        if not isinstance(data, Counts) or data.groups is not None:
+            return draws == 0
+        cases = data.cases
+        missed = (1 - 1 / cases) ** draws if sampling == "bootstrap" else 1 - draws / cases
+        return np.random.default_rng([self.seed, number, 2]).random(len(data)) < missed
+
     def grow(self, order: Order) -> Forest:
         number, recipe = order
         data, draws, forcing = self.data, self.draws(number, recipe.sampling), recipe.forcing
+        row_weights = None if isinstance(data, Counts) else data.weights
         seed = int(np.random.SeedSequence([self.seed, number, 1]).generate_state(1)[0])
         forced = forcing.by_rank(self.grower.columns)
-        tree = self.grower.grow(recipe.growth, draws, data.weights, seed, forced)
+        tree = self.grower.grow(recipe.growth, draws, row_weights, seed, forced)
         if recipe.prune_errors:
             tree, _ = keep_splits(tree, splits_that_cut_errors(tree) | forcing.fixed(tree))
-            weights = draws * data.row_weights
+            weights = draws * (1.0 if row_weights is None else row_weights)
             tree = prune_by_errors(tree, data.matrix, data.labels, weights, forcing.fixed(tree))
         if recipe.chi_square_level is not None:
             significant = significant_splits(tree, recipe.chi_square_level)

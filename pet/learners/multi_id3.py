@@ -12,7 +12,7 @@ from pet.learners.forcing import ForcedTest, Forcing
 from pet.learners.growing import Nursery, Recipe, Workers
 from pet.learners.ranked_tests import RatedTest, follow, rate_tests
 from pet.learners.settings import Settings
-from pet.learners.unseen import folds, predict
+from pet.learners.unseen import deal, folds, predict
 from pet.probabilities.smoothing import frequencies, votes
 from pet.tables.training import TrainingSet
 from pet.trees.forest import Forest, join
@@ -86,7 +86,8 @@ def _held_out_weights(
 ) -> np.ndarray:
     """The inverse of each top's cross-validated half-Brier score."""
     errors = np.zeros(len(recipes))
-    for part, held in folds(data, settings.seed):
+    data, fold = deal(data, settings.seed)
+    for part, held in folds(data, fold):
         rest = data.take(held)
         trees = workers.grow(Nursery(part, settings.seed), list(enumerate(recipes)))
         for place, tree in enumerate(trees):

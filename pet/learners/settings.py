@@ -54,6 +54,15 @@ class Settings(Checked):
     def _with_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
         return METHODS[given.get("method", "auto")] | given
 
+    @property
+    def is_ours(self) -> bool:
+        return self.method in ("auto", "tree")
+
+    @property
+    def is_as_published(self) -> bool:
+        """Whether the model must be the paper's own, which takes every row as it comes."""
+        return not (self.is_ours or self.calibrate)
+
     def applied(self) -> dict[str, Any]:
         """The options that the method uses; `settings_from` takes them back."""
         used = self.model_dump(mode="json", include=_COMMON | METHODS[self.method].keys())

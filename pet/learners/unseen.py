@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pet.learners.counts import Counts, written_out
 from pet.learners.growing import Nursery, Order
 from pet.tables.training import TrainingSet
 from pet.trees.forest import Forest
@@ -18,15 +19,19 @@ def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.
     return average(build_router(forest, data.schema.n_categories), probabilities, data.matrix)
 
 
-def folds(data: TrainingSet, seed: int) -> Iterator[tuple[TrainingSet, np.ndarray]]:
-    """The rows to learn from, and the places of those held out. Groups stay whole; otherwise
+def deal(data: TrainingSet, seed: int) -> tuple[TrainingSet, np.ndarray]:
+    """The rows, and the fold of each. Groups stay whole and counts are shared out; otherwise
     classes are spread evenly, since a fold's surplus of a class is its complement's lack."""
     random = np.random.default_rng([seed, 0, 2])
-    if data.groups is None:
-        order = np.lexsort((random.random(len(data)), data.labels))
-        fold = np.argsort(order) % N_FOLDS
-    else:
-        fold = random.permutation(data.groups.max() + 1)[data.groups] % N_FOLDS
+    if data.groups is not None:
+        return data, random.permutation(data.groups.max() + 1)[data.groups] % N_FOLDS
+    if isinstance(data, Counts):
+        return data.pieces(random.multinomial(data.cases, [1 / N_FOLDS] * N_FOLDS))
+    return data, np.argsort(np.lexsort((random.random(len(data)), data.labels))) % N_FOLDS
+
+
+def folds(data: TrainingSet, fold: np.ndarray) -> Iterator[tuple[TrainingSet, np.ndarray]]:
+    """The rows to learn from, and the places of those held out."""
     for number in np.unique(fold):
         yield data.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
 
@@ -50,7 +55,7 @@ class OutOfBag:
         self.data = nursery.data.take(rows)
         self.router = build_router(forest, self.data.schema.n_categories)
         self.left_out = np.array(
-            [nursery.draws(number, recipe.sampling)[rows] == 0 for number, recipe in orders]
+            [nursery.left_out(number, recipe.sampling)[rows] for number, recipe in orders]
         )
 
     def sums(self, probabilities: np.ndarray) -> np.ndarray:
@@ -62,4 +67,6 @@ def normalised(sums: np.ndarray, data: TrainingSet) -> tuple[np.ndarray, np.ndar
     """Probabilities, labels and weights of the rows that some tree left out."""
     totals = np.einsum("ij->i", sums)
     kept = totals > 0
-    return sums[kept] / totals[kept, None], data.labels[kept], data.row_weights[kept]
+    return written_out(
+        data, sums[kept] / totals[kept, None], data.labels[kept], data.row_weights[kept]
+    )
