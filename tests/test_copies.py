@@ -126,6 +126,15 @@ def test_counts_give_their_rates(tmp_path, method, each):
     assert f"{12 * each:,} cases" in said
 
 
+@pytest.mark.parametrize("method", ["auto", "tree"])
+def test_small_counts_learn_what_their_rows_would(method):
+    table, cells = counts(100)
+    rows = table[np.repeat(np.arange(len(table)), table["n"])]
+    counted = pet.learner(method).fit(table.drop("y", "n"), table["y"], sample_weight=table["n"])
+    written = pet.learner(method).fit(rows.drop("y", "n"), rows["y"])
+    assert counted.predict_proba(cells) == pytest.approx(written.predict_proba(cells), abs=0.03)
+
+
 def test_fresh_counts_are_a_test_and_the_same_counts_are_not(tmp_path):
     table = counts(5000)[0]
     trained, _ = experiment(tmp_path, table, "c4.4", counts(900)[0], weight="n")

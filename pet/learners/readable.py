@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from pet.learners import auto
+from pet.learners.counts import Counts
 from pet.learners.fitted import Fitted
 from pet.learners.forcing import Forcing
 from pet.learners.growing import Nursery, Recipe, Workers
@@ -46,13 +47,18 @@ def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
 def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
     most = max(2 * auto.TUNING_CELLS // len(data.classes), LEAST_ROWS)
     rows, random = sample_rows(Nursery(data, seed), most), np.random.default_rng([seed, 0, 4])
-    n_real, n_made = len(rows), max(0, LEAST_ROWS - len(rows))
-    lesson = data.take(np.append(rows, random.integers(len(data), size=n_made)))
-    for values, known in zip(lesson.matrix[:, n_real:], data.matrix, strict=True):
+    real, cases = data.row_weights[rows], data.cases if isinstance(data, Counts) else None
+    n_made = max(0, LEAST_ROWS - (len(rows) if cases is None else int(cases.sum())))
+    # Made-up rows are drawn from the cases, which a table of counts must write out for it.
+    pool = np.repeat(np.arange(len(data)), 1 if cases is None or not n_made else cases)
+    made = pool[random.integers(len(pool), size=n_made)]
+    lesson = data.take(np.append(rows, made))
+    for values, known in zip(lesson.matrix[:, len(rows) :], data.matrix, strict=True):
         swapped = random.random(n_made) < SWAPPED
-        values[swapped] = random.choice(known, np.count_nonzero(swapped))
-    weights = lesson.row_weights * (data.row_weights.sum() / lesson.row_weights.sum())
-    return replace(lesson, weights=weights, groups=None)
+        values[swapped] = known[random.choice(pool, np.count_nonzero(swapped))]
+    weights = np.append(real, data.row_weights[made] if cases is None else np.ones(n_made))
+    weights *= data.row_weights.sum() / weights.sum()
+    return TrainingSet(data.schema, data.classes, lesson.matrix, lesson.labels, weights)
 
 
 def _teach(data: TrainingSet, lesson: TrainingSet, seed: int, workers: Workers) -> np.ndarray:
