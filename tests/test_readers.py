@@ -221,3 +221,15 @@ def test_an_empty_row_of_a_body_is_scored_like_nulls(http, route, key):
     body = json.dumps({"rows" if route == "score" else "instances": records})
     assert reply[key] == http.post(url, content=body).json()[key]
     assert "1 empty row" in reply["warnings"][0]
+
+
+@pytest.mark.parametrize("command", ["score", "rank --class bad"])
+def test_a_sheet_of_mixed_cells_keeps_its_ids(run, in_store, command):
+    ids = [1, "007", 2.5, 10**14 + 1, "a", 6]
+    rows = [[name, *row] for name, row in zip(ids, ROWS.rows(), strict=True)]
+    rows[5][1] = "old"
+    Path("rows").write_bytes(workbook([["id", *ROWS.columns], *rows]))
+    name, *options = command.split()
+    run(name, "loans", "rows", *options, "--id", "id", "--rejects", "bad.csv", "-o", "out.parquet")
+    assert pl.read_parquet("out.parquet").sort("index")["id"].to_list() == list(map(str, ids[:5]))
+    assert pl.read_csv("bad.csv").select("index", "age").rows() == [(5, "old")]
