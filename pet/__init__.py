@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pet.model import Model
     from pet.storage import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "LimitError",
     "Model",
