@@ -8,6 +8,7 @@ import pet
 from pet.errors import PetError
 from pet.evaluation.experiment import run_experiment
 from pet.evaluation.holdout import hold_out_originals
+from pet.evaluation.protocol import splits
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.options import ReadOptions
 from pet.learners.cases import examine
@@ -104,6 +105,13 @@ def test_no_copy_or_group_is_on_both_sides():
         assert not set(originals[learned]) & set(originals[held])
         assert not set(groups[learned]) & set(groups[held])
     assert held.min() > 300
+
+
+def test_the_protocol_splits_a_copied_table_by_its_originals():
+    twice = pl.concat([continuous(300)] * 2)
+    train, test = next(splits(training_set(twice.drop("y"), twice["y"])))
+    assert (len(train), len(test)) == (200, 100)
+    assert not set(map(tuple, train.matrix.T)) & set(map(tuple, test.matrix.T))
 
 
 def test_training_rows_are_refused_as_test_rows_however_often_they_were_copied(tmp_path):

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from pet.errors import PetError
 from pet.evaluation.metrics import measure
+from pet.learners.cases import examine, without_copies
 from pet.learners.fitting import fit
 from pet.learners.growing import Workers
 from pet.learners.settings import Settings
@@ -18,10 +19,14 @@ from pet.tables.training import TrainingSet
 METRICS = ("auc", "log_loss", "half_brier")
 # A table ties when the two means agree to the precision of the paper's Table 1.
 DECIMALS = {"auc": 3, "log_loss": 4, "half_brier": 4}
+FEW_COPIES = 0.06  # the paper's own tables have up to this share, and it kept them
 
 
 def splits(data: TrainingSet, count: int = 20) -> Iterator[tuple[TrainingSet, TrainingSet]]:
     """As in the paper, every split knows the categories and classes of the whole table."""
+    distinct = without_copies(*examine(data))
+    if len(distinct) < (1 - FEW_COPIES) * len(data):
+        data = distinct
     for seed in range(count):
         order = np.random.RandomState(seed).permutation(len(data))
         cut = round(2 * len(data) / 3)
