@@ -110,7 +110,7 @@ def test_a_long_code_that_mlflow_rounded_is_refused(server):
 
 
 def test_a_format_1_model_reads_its_missing_markers(tmp_path):
-    stored = Path(__file__).parent / ""
+    stored = Path(__file__).parent / "fixtures/format-1/auto"
     old = pet.load(stored)
     write_folder(tmp_path, old, {"missing": ["-999"]}, "", "run", "m-1")
     shutil.rmtree(tmp_path / "pet")
