@@ -32,6 +32,7 @@ paths:
       - $ref: '#/components/parameters/skip_first'
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
+      - $ref: '#/components/parameters/multiline'
       requestBody:
         content:
           application/json:
@@ -148,6 +149,7 @@ paths:
       - $ref: '#/components/parameters/skip_first'
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
+      - $ref: '#/components/parameters/multiline'
       requestBody:
         content:
           application/json:
@@ -263,6 +265,7 @@ paths:
       - $ref: '#/components/parameters/skip_first'
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
+      - $ref: '#/components/parameters/multiline'
       requestBody:
         content:
           application/json:
@@ -377,6 +380,7 @@ paths:
       - $ref: '#/components/parameters/skip_first'
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
+      - $ref: '#/components/parameters/multiline'
       requestBody:
         content:
           application/json:
@@ -672,6 +676,7 @@ paths:
       - $ref: '#/components/parameters/skip_first'
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
+      - $ref: '#/components/parameters/multiline'
       requestBody:
         content:
           application/json:
@@ -750,6 +755,7 @@ paths:
       - $ref: '#/components/parameters/skip_first'
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
+      - $ref: '#/components/parameters/multiline'
       requestBody:
         content:
           application/json:
@@ -2542,6 +2548,12 @@ components:
       description: An option, for a body that is a table.
     missing:
       name: missing
+      in: query
+      schema:
+        type: string
+      description: An option, for a body that is a table.
+    multiline:
+      name: multiline
       in: query
       schema:
         type: string

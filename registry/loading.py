@@ -131,14 +131,14 @@ def fetch(store: Store, version: Version, folder: Path) -> None:
 
 
 def open_folder(version: Version, folder: Path) -> Loaded:
-    model = load(folder / MODEL_FOLDER)
-    if version.checksum not in (None, model.checksum):
-        raise ModelFileError("its files are not those that were registered: the checksum differs")
     try:
         about = json.loads((folder / ABOUT_FILE).read_bytes())
         about["metrics"] = {name: float(value) for name, value in about["metrics"].items()}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         raise ModelFileError(f"the model is damaged: {ABOUT_FILE} cannot be read") from None
+    model = load(folder / MODEL_FOLDER, about.get("missing", ()))  # format 1 has them only there
+    if version.checksum not in (None, model.checksum):
+        raise ModelFileError("its files are not those that were registered: the checksum differs")
     return Loaded(version, model, about)
 
 

@@ -73,8 +73,7 @@ class Columns:
         assert self.target is not None
         kinds: dict[str, Kind | None] = {self.group: "categorical"} if self.group else {}
         kinds.update(others or {})
-        missing = (*loaded.about.get("missing", ()), *reading.missing)
-        schema, reading = loaded.model.schema, replace(reading, missing=missing)
+        schema = loaded.model.schema
         with self.explaining():
             table = read_for_testing(
                 path, schema, classes, self.target, self.weight, reading, kinds

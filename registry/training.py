@@ -78,10 +78,12 @@ def like(job: Job, earlier: Loaded, say: Callable[[str], None]) -> Job:
     kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}
     parts = ["its features and their types", *(f"{r} {quoted(name)}" for r, name in roles.items())]
     parts += [f"{k} {json.dumps(v, ensure_ascii=False)}" for k, v in own.items() if k not in given]
-    if markers := earlier.about.get("missing"):
+    if markers := earlier.model.schema.conventions.missing:
         parts.append(f"missing markers {listed(markers)}")
     say(f"Inherited from {earlier.version}: {', '.join(parts)}.")
-    stored = {role: str(earlier.version) for role in ("weight", "group") if role in roles}
+    stored: dict[str, str] = {
+        role: str(earlier.version) for role in ("weight", "group") if role in roles
+    }
     return replace(
         job,
         roles=replace(
@@ -93,7 +95,6 @@ def like(job: Job, earlier: Loaded, say: Callable[[str], None]) -> Job:
         ),
         options=own | given,
         inherited=Columns(None, roles.get("weight"), roles.get("group"), stored),
-        reading=reading_for(earlier, job.reading),
     )
 
 
@@ -167,7 +168,7 @@ def train(job: Job, listener: Listener) -> Loaded:
     about = {
         "settings": settings.applied(),
         "columns": columns,
-        "missing": list(job.reading.missing),
+        "missing": list(data.schema.conventions.missing),
         "data": {"file": job.file.name, "rows": trained.n_rows, "digest": trained.digest},
     }
     return publish(store, name, trained, about, _basis(job, trained, columns))

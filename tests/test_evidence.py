@@ -187,3 +187,15 @@ def test_the_command_names_a_bias(home, run):
     loans(4000, 1).write_csv("fresh.csv")
     refused = run("promote", "m", 2, "--data", "fresh.csv", "--margin", "90%", ok=False)
     assert "is biased: its mean prediction of 'bad'" in refused.err
+
+
+def test_missing_markers_pass_to_a_like_version_and_to_its_evaluation(home, run):
+    for name, table in {"train": loans(600), "fresh": loans(300, 1)}.items():
+        table.with_columns(pl.col("income").fill_null(-999)).write_csv(f"{name}.csv")
+    loans(300, 1).write_csv("gaps.csv")
+    run(*TRAIN, "--missing=-999")
+    assert "markers '-999'" in run("train", "train.csv", "--name", "m", "--like", "m@v1").err
+    asked = ("m@v1", "gaps.csv"), ("m@v2", "fresh.csv")
+    first, second = (run("evaluate", *each, "--json").json["metrics"] for each in asked)
+    assert first == second
+    assert json.loads((files_of("m", 2) / "about.json").read_text())["missing"] == ["-999"]
