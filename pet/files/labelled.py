@@ -210,7 +210,7 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
             remarks += [f"In {name!r}, read {listed(markers)} as missing."] * bool(markers)
     frame = frame.with_columns(cleaned)
     frame, kept, left_out = _without_unlabelled(batch, frame, target, frame[target].is_null())
-    labels, merged = frame[target], []
+    labels, merged = frame[target], list[str]()
     if target not in given:
         witnesses = [frame[name] for name in free if frame[name].dtype in _PLAIN_TYPES]
         labels, merged = one_spelling(labels, witnesses, is_target=True)

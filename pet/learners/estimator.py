@@ -33,7 +33,7 @@ def _checked(table: Any) -> Any:
     if _has_names(table):
         return table
     if np.ma.isMaskedArray(table):
-        table = table.astype(float if table.dtype.kind in "biuf" else object).filled(np.nan)
+        table = np.ma.filled(table.astype(float if table.dtype.kind in "biuf" else object), np.nan)
     if not issparse(table):
         table = np.asarray(table, dtype=object if isinstance(table, list) else None)
     return check_array(table, dtype=None, ensure_all_finite=False)

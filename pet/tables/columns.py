@@ -128,7 +128,8 @@ class ColumnReader:
         return codes
 
     def _values(self, values: Sequence[Any]) -> np.ndarray:
-        types, encode = set(map(type, values)), self._one_or_infinity
+        types = set(map(type, values))
+        encode: Callable[[Any], float] = self._one_or_infinity
         if self.feature.kind != "numeric":
             # True == 1, so distinct values stand for their cells only where there is no boolean.
             if types <= {str, int, type(None)} or types <= {str, float, type(None)}:

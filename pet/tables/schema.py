@@ -100,7 +100,7 @@ class Feature:
     @cached_property
     def marker_codes(self) -> tuple[float, ...]:
         """The encoded values that the user's markers, such as -999, make missing."""
-        own, codes = self.conventions, []
+        own, codes = self.conventions, list[float]()
         for text in own.missing:
             if self.kind == "categorical":
                 codes += map(float, self.spellings.spelled_as(text))
