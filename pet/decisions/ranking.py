@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from pet.tables.encoding import Finding, required_faults
+from pet.tables.markers import NEVER_VALUES
 from pet.tables.rows import Cells
 from pet.tables.schema import Feature
-from pet.tables.values import BadValue, category_text, plain
+from pet.tables.values import BadValue, category_text, fold, plain
 
 
 def group_numbers(feature: Feature, cells: Cells, faults: list[Finding]) -> np.ndarray:
@@ -19,9 +20,11 @@ def group_numbers(feature: Feature, cells: Cells, faults: list[Finding]) -> np.n
             text = category_text(value)
         except BadValue:
             return np.inf
-        if text is None:
+        if text is None or feature.conventions.marks_missing(text):
             return np.nan
         known = feature.spellings.find(text)
+        if known is None and fold(text) in NEVER_VALUES:
+            return np.nan
         text = plain(text) if known is None else feature.categories[known]
         return numbers.setdefault(text, len(numbers))
 

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from pet.errors import LimitError, PetError, listed
 from pet.files.atomic import whole_file
 from pet.files.batch import widened
-from pet.tables.values import NUMBER
+from pet.tables.numbers import ANY_NUMBER
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -46,7 +46,7 @@ def format_of(path: Path) -> str:
 
 def defused(texts: pl.Series) -> pl.Series:
     """A spreadsheet runs a CSV cell that starts like a formula; a leading ' keeps it text."""
-    risky = texts.str.contains(r"^\s*[-=+@]|^[\t\r]") & ~texts.str.contains(f"^{NUMBER}$")
+    risky = texts.str.contains(r"^\s*[-=+@]|^[\t\r]") & ~texts.str.contains(f"^{ANY_NUMBER}$")
     return ("'" + texts).zip_with(risky, texts).alias(texts.name) if risky.any() else texts
 
 

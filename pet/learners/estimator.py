@@ -17,7 +17,15 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.learners.fitting import fit
 from pet.learners.growing import Workers
 from pet.learners.settings import Settings, settings_from
-from pet.tables.frames import as_text, is_pandas, is_records, positional_names, to_frame, to_series
+from pet.tables.frames import (
+    as_text,
+    is_pandas,
+    is_records,
+    is_structured,
+    positional_names,
+    to_frame,
+    to_series,
+)
 from pet.tables.training import encode_labels, training_set
 
 _NOT_SETTINGS = ("random_state", "n_jobs", "categorical", "scheduler")
@@ -25,7 +33,9 @@ _NOT_SETTINGS = ("random_state", "n_jobs", "categorical", "scheduler")
 
 def _has_names(table: Any) -> bool:
     named = isinstance(table, pl.DataFrame | pl.LazyFrame | Mapping) or is_pandas(table)
-    return named or is_records(table) or hasattr(table, "__arrow_c_stream__")
+    return (
+        named or is_records(table) or is_structured(table) or hasattr(table, "__arrow_c_stream__")
+    )
 
 
 def _checked(table: Any) -> Any:
@@ -175,7 +185,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         table = _checked(X)
-        if isinstance(table, np.ndarray):
+        if not _has_names(table):
             if table.shape[1] != self.n_features_in_:
                 raise PetError(
                     f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "

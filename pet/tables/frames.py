@@ -30,6 +30,10 @@ def is_records(data: Any) -> bool:
     return isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
 
 
+def is_structured(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.names is not None
+
+
 def _is_blank(value: Any) -> bool:
     return value is None or (not value.strip() if isinstance(value, str) else value != value)
 
@@ -143,6 +147,8 @@ def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
         if len({tuple(c.index[:1000]) for c in data.values() if is_pandas(c)}) > 1:
             raise PetError("the columns have different pandas indexes; join them in a DataFrame")
         names, columns = [str(name) for name in data], list(data.values())
+    elif is_structured(data):
+        names, columns = list(data.dtype.names), [data[name] for name in data.dtype.names]
     elif is_records(data):
         names = list(dict.fromkeys(name for row in data for name in row))
         columns = [[row.get(name) for row in data] for name in names]

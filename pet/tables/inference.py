@@ -19,12 +19,16 @@ _PADDED = (
 _WITH_UNIT = rf"^(-?[$€£¥] ?{ANY_NUMBER}|{ANY_NUMBER}\s?([%$€£¥]|[°\p{{L}}][\p{{L}}/²³]{{0,6}}))$"
 
 
+def _are_strays(cells: pl.Series, values: pl.Series) -> bool:
+    return len(cells) < max(2, 0.02 * len(values))
+
+
 def _mixed(texts: pl.Series, values: pl.Series, is_number: pl.Series) -> Kind:
     """Some cells are numbers and some are not."""
     numbers, others = values.filter(is_number), values.filter(~is_number)
     if len(others) > 1 and others.str.contains(_CODE).mean() > 0.9:  # type: ignore[operator]
         return "categorical"
-    is_stray = len(numbers) >= len(others) and len(others) < max(2, 0.02 * len(values))
+    is_stray = len(numbers) >= len(others) and _are_strays(others, values)
     if is_stray or numbers.n_unique() > max(FEW_VALUES, others.n_unique()):
         raise RowError(
             texts.index_of(others[0]) or 0,
@@ -34,6 +38,26 @@ def _mixed(texts: pl.Series, values: pl.Series, is_number: pl.Series) -> Kind:
             f"categories with --categorical {quoted(texts.name)}",
         )
     return "categorical"
+
+
+def _refuse_stray_codes(texts: pl.Series, numbers: pl.Series, codes: pl.Series) -> None:
+    """One 07 among ages must not turn them into categories. Postcodes are told by their common
+    width, however few start with a zero, and long identifiers by their length."""
+    widths = numbers.str.len_chars()
+    are_long = 2 * (widths >= 10).sum() > len(widths)
+    is_fixed = len(codes[0]) >= 4 and _are_strays(widths.filter(widths != len(codes[0])), widths)
+    if (
+        _are_strays(codes, numbers)
+        and numbers.n_unique() > FEW_VALUES
+        and not (are_long or is_fixed)
+    ):
+        name = quoted(texts.name)
+        raise RowError(
+            texts.index_of(codes[0]) or 0,
+            texts.name,
+            f"{quoted(codes[0])} looks like a code, but {len(numbers) - len(codes):,} other cells "
+            f"look like numbers; correct it, or give --numeric {name} or --categorical {name}",
+        )
 
 
 def _refuse_units(texts: pl.Series, values: pl.Series) -> None:
@@ -65,7 +89,10 @@ def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
         return "categorical"
     numbers = values.filter(is_number)
     has_fractions = numbers.str.contains("[.,]").any()
-    if numbers.str.contains(_PADDED).any() and not has_fractions:
+    codes = numbers.filter(numbers.str.contains(_PADDED))
+    if len(codes) and not has_fractions:
+        if is_number.all() and not is_typed:
+            _refuse_stray_codes(column, numbers, codes)
         return "categorical"
     if is_typed:
         is_spoiled = len(numbers) < (column != "").sum()

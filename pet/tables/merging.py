@@ -6,7 +6,7 @@ from scipy.special import chdtrc
 
 from pet.errors import listed, quoted
 from pet.tables.markers import NEVER_VALUES, na_is_a_code
-from pet.tables.schema import Spellings
+from pet.tables.schema import TWINS, Spellings
 from pet.tables.values import fold, loose
 
 SIGNIFICANT = 1e-4
@@ -48,8 +48,13 @@ def _variants(column: pl.Series) -> tuple[list[str], dict[str, str]]:
     counted = column.drop_nulls().alias("text").value_counts(name="n")
     texts = counted.sort("n", "text", descending=True)["text"].to_list()
     usual: dict[str, str] = {}
-    pairs = ((text, usual.setdefault(loose(text), text)) for text in texts)
-    return texts, {text: first for text, first in pairs if text != first}
+    firsts = {text: usual.setdefault(loose(text), text) for text in texts}
+    if usual and usual.keys() <= TWINS.keys():  # true and 1: the commonest's way of writing wins
+        in_digits = loose(texts[0]).isdigit()
+        for text in texts:
+            if (key := loose(text)).isdigit() != in_digits:
+                firsts[text] = usual.get(TWINS[key], firsts[text])
+    return texts, {text: first for text, first in firsts.items() if text != first}
 
 
 def one_spelling(

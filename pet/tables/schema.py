@@ -19,7 +19,7 @@ from pet.tables.values import BadValue, date_text, fold, is_number, loose, plain
 
 Kind = Literal["numeric", "categorical", "date"]
 LARGEST = sys.float_info.max
-_TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
+TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 class Spellings:
@@ -43,7 +43,7 @@ class Spellings:
     def _loose(self) -> dict[str, list[int]]:
         places = self._by(loose)
         if places.keys() <= {"true", "false"} or places.keys() <= {"0", "1"}:
-            places |= {_TWINS[text]: found for text, found in places.items()}
+            places |= {TWINS[text]: found for text, found in places.items()}
         return places
 
     def candidates(self, text: str) -> list[int]:
