@@ -116,7 +116,8 @@ def evaluate(
         interval = assessment.log_loss_interval(rows.extras.get("group"))
     say_warnings(count_warnings(assessment.warnings))
     fingerprints = load_fingerprints(store, loaded)
-    overlap = fingerprints.overlap(assessment.matrix) if fingerprints else None
+    cases = assessment.units.cases
+    overlap = fingerprints.overlap(assessment.matrix, cases) if fingerprints else None
     if overlap and overlap.is_excessive:
         say(f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter.")
     for warning in loaded.warnings:
@@ -135,5 +136,5 @@ def evaluate(
         return
     tell(metrics_table(assessment.metrics(), basis, model))
     if interval:
-        unit = "groups" if basis.group else "rows"
+        unit = "groups" if basis.group else "rows" if cases is None else "cases"
         tell(f"Log-loss is {interval[0]:.4f} to {interval[1]:.4f} (90%, resampling {unit}).")

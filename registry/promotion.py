@@ -61,7 +61,8 @@ def _refuse_training_rows(store: Store, side: Loaded, scored: Scored, is_candida
                 "shown to be new to it; register it with its training rows, or use --force"
             )
         return False
-    if (overlap := fingerprints.overlap(scored.matrix)).is_excessive:
+    cases = scored.units.cases if scored.units else None
+    if (overlap := fingerprints.overlap(scored.matrix, cases)).is_excessive:
         raise RefusedError(
             f"{side.version} was trained on this data: {overlap.share:.0%} of the rows match its "
             f"training rows, whose own repeat rate is {overlap.repeat_rate:.0%}. Give rows that "

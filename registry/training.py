@@ -131,7 +131,7 @@ def _basis(job: Job, trained: Trained, columns: dict[str, str]) -> Basis:
     assert found is not None
     assert trained.fingerprints is not None
     if job.test is not None:
-        trained_on = trained.fingerprints.overlap(found.matrix).trained_on
+        trained_on = trained.fingerprints.overlap(found.matrix, found.units.cases).trained_on
         return Basis(len(found.labels), job.test.name, weight=weight, trained_on=trained_on)
     kind, group = hold_out_kind(columns), columns.get("group")
     return Basis(len(found.labels), job.file.name, kind, weight, group, found.reweighted, False)

@@ -11,9 +11,11 @@ from sklearn.metrics import log_loss
 
 import pet
 import registry
+from pet.evaluation.assessment import assess
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.metrics import measure, row_log_loss
 from pet.evaluation.paired import Scored, Trial
+from pet.evaluation.resampling import CaseBootstrap
 from tests.stores import champion, files_of
 from tests.tables import loans
 
@@ -59,7 +61,8 @@ def test_the_stored_weight_judges_both_versions(home, run):
 def test_the_stored_group_is_resampled(home, run):
     customer = pl.format("c{}", pl.int_range(pl.len()) // 20).alias("customer")
     loans(600).with_columns(customer).write_csv("train.csv")
-    loans(40, 1)[np.repeat(np.arange(40), 20)].with_columns(customer).write_csv("fresh.csv")
+    nudged = pl.col(pl.Float64) + pl.int_range(pl.len()) * 1e-6  # copies would need no group
+    loans(40, 1)[np.repeat(np.arange(40), 20)].with_columns(customer, nudged).write_csv("fresh.csv")
     run(*TRAIN, "--group", "customer")
     run("promote", "m", 1)
     run("train", "train.csv", "--name", "m", "--like", "m", "--max-leaves", 2)
@@ -199,3 +202,51 @@ def test_missing_markers_pass_to_a_like_version_and_to_its_evaluation(home, run)
     first, second = (run("evaluate", *each, "--json").json["metrics"] for each in asked)
     assert first == second
     assert json.loads((files_of("m", 2) / "about.json").read_text())["missing"] == ["-999"]
+
+
+def tabulated(seed):
+    random = np.random.default_rng(seed)
+    a, b = random.integers(3, size=(2, 20_000))
+    is_bad = random.random(len(a)) < 0.1 + 0.2 * a + 0.05 * b
+    cases = pl.DataFrame({"a": a, "b": b, "outcome": np.where(is_bad, "bad", "good")})
+    return cases, cases.group_by(cases.columns, maintain_order=True).len("n")
+
+
+def test_fresh_counts_are_judged_as_the_cases_written_out(home, run):
+    tabulated(0)[1].write_csv("train.csv")
+    cases, counts = tabulated(1)
+    cases.write_csv("cases.csv")
+    counts.write_csv("fresh.csv")
+    run(*TRAIN, "--weight", "n")
+    run("promote", "m", 1)
+    tested = run(*TRAIN, "--weight", "n", "--seed", 1, "--test", "fresh.csv", "--json").json
+    assert tested["measured_on"]["trained_on"] is None
+    found = run("evaluate", "m", "fresh.csv", "--json").json["log_loss_interval"]
+    written = run("evaluate", "m", "cases.csv", "--no-weight", "--json").json["log_loss_interval"]
+    assert found == pytest.approx(written, abs=5e-4)
+    assert "was trained on" in run("promote", "m", 2, "--data", "train.csv", ok=False).err
+    passed = run("promote", "m", 2, "--data", "fresh.csv", "--json").json
+    assert passed["evidence"]["verdict"] == "pass"
+
+
+def test_cells_of_fixed_size_with_other_outcomes_are_fresh():
+    cells = np.array([[0.0, 0, 1, 1]])
+    fingerprints = Fingerprints.of(cells, np.array([30, 70, 60, 40]))
+    assert fingerprints.overlap(cells, np.array([70, 30, 40, 60])).trained_on is True
+    assert fingerprints.overlap(cells, np.array([33, 67, 55, 45])).trained_on is None
+
+
+@pytest.mark.parametrize("n_rows", [50, 6000])
+def test_counts_have_the_standard_error_of_their_cases(n_rows):
+    random = np.random.default_rng(0)
+    cases, values = random.integers(40, size=n_rows), random.normal(size=n_rows)
+    error = np.repeat(values, cases).std() / np.sqrt(cases.sum())
+    assert CaseBootstrap(cases).means(values).std() == pytest.approx(error, rel=0.07)
+
+
+def test_copies_of_test_rows_do_not_narrow_the_interval():
+    def interval(table):
+        return assess(champion().model_, "test", table, table["outcome"]).log_loss_interval()
+
+    fresh = loans(200, 5)
+    assert interval(pl.concat([fresh] * 9)) == pytest.approx(interval(fresh), abs=0.01)

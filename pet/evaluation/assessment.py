@@ -1,6 +1,7 @@
 """A model's predictions on labelled rows, and the metrics that follow."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import polars as pl
 
 from pet.errors import PetError
 from pet.evaluation.metrics import measure, row_log_loss
-from pet.evaluation.resampling import LEAST_UNITS, Bootstrap
+from pet.evaluation.resampling import LEAST_UNITS
+from pet.evaluation.units import Units
 from pet.model import Model
 from pet.tables.encoding import Finding, encode
 from pet.tables.rows import Rows
-from pet.tables.training import encode_labels, encode_weights, number_groups
+from pet.tables.training import TrainingSet, encode_labels, encode_weights, number_groups
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,15 @@ class Assessment:
             found[f"{self.split}_{name}_baseline"] = baseline[name]
         return found
 
+    @cached_property
+    def units(self) -> Units:
+        schema, classes = self.model.schema, self.model.classes
+        return Units.of(TrainingSet(schema, classes, self.matrix, self.labels, self.weights))
+
     def log_loss_interval(self, groups: pl.Series | None = None) -> tuple[float, float] | None:
         """At 90%; None if there are too few rows, or groups, to resample."""
-        bootstrap = Bootstrap(units_of(groups, len(self.labels)), self.weights)
+        numbers = None if groups is None else number_groups(groups)
+        bootstrap = self.units.bootstrap(self.weights, numbers)
         if bootstrap.n_units < LEAST_UNITS:
             return None
         return bootstrap.interval(row_log_loss(self.probabilities, self.labels))
@@ -57,11 +65,6 @@ def checked_weights(weights: pl.Series | None, n_rows: int) -> np.ndarray:
     if not found.any():
         raise PetError("all weights are zero")
     return found
-
-
-def units_of(groups: pl.Series | None, n_rows: int) -> np.ndarray:
-    """Rows that are resampled together share a number."""
-    return np.arange(n_rows) if groups is None else number_groups(groups)
 
 
 def assess(

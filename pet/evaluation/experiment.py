@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError
-from pet.evaluation.assessment import Assessment, assess
+from pet.evaluation.assessment import Assessment, assess, checked_weights
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.holdout import drift, hold_out_cases, hold_out_originals
 from pet.evaluation.leaks import leak_remarks
+from pet.evaluation.units import Units
 from pet.files.labelled import Labelled
 from pet.learners.cases import check_weights, describe, examine, without_copies
 from pet.learners.counts import Counts
@@ -23,7 +24,7 @@ from pet.model import Model
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature
-from pet.tables.training import TrainingSet, checked_codes, encode_labels, encode_weights, kind_of
+from pet.tables.training import TrainingSet, checked_codes, encode_labels, kind_of
 
 Stage = Callable[[str], Workers]  # told what starts, it says where to run it
 
@@ -99,14 +100,10 @@ def _refuse_training_rows(test: Labelled, data: TrainingSet, fingerprints: Finge
     with test.locating():
         encoded = encode(data.schema, Rows(test.features, data.schema.kinds))
         encoded.raise_first_fault()
-        encode_labels(test.labels, data.classes)
-        counts = encode_weights(test.extras["weight"]) if "weight" in test.extras else np.empty(0)
-    # Fresh counts are for the same patterns; only the very same counts give the table away.
-    if isinstance(data, Counts) and not np.array_equal(
-        np.sort(counts[counts > 0]), np.sort(data.row_weights)
-    ):
-        return
-    if (overlap := fingerprints.overlap(encoded.matrix)).is_excessive:
+        labels = encode_labels(test.labels, data.classes)
+        weights = checked_weights(test.extras.get("weight"), len(labels))
+    cases = Units.of(TrainingSet(data.schema, data.classes, encoded.matrix, labels, weights)).cases
+    if (overlap := fingerprints.overlap(encoded.matrix, cases)).is_excessive:
         raise PetError(
             f"{overlap.share:.0%} of the test rows are training rows, against "
             f"{overlap.repeat_rate:.0%} by chance, so their metrics would flatter; give rows "
@@ -131,7 +128,9 @@ def run_experiment(
     distinct = without_copies(data, originals)
     learned = data if settings.is_as_published else distinct
     check_weights(learned, settings)
-    fingerprints = Fingerprints.of(distinct.matrix)
+    fingerprints = Fingerprints.of(
+        distinct.matrix, data.cases if isinstance(data, Counts) else None
+    )
     if test is not None:
         _refuse_training_rows(test, data, fingerprints)
     warnings = tuple(leak_remarks(distinct))

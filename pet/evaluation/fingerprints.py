@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtrc
+from scipy.special import betainc
 
 MOST = 100_000
 LEVEL = 1e-3
@@ -39,39 +39,64 @@ class Overlap:
 @dataclass(frozen=True)
 class Fingerprints:
     """The lowest distinct hashes, and how many rows have each. Hashes are as good as random, so
-    this is a sample, and any row can be told to be in or out of its range."""
+    this is a sample, and any row can be told to be in or out of its range.
+
+    Where `cases` are given, the rows are a table of counts, and are taken as if written out."""
 
     hashes: np.ndarray
     counts: np.ndarray
+    tallies: np.ndarray | None = None  # of a table of counts: a hash of each pattern's counts
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> "Fingerprints":
-        hashes, counts = np.unique(row_hashes(matrix), return_counts=True)
-        return cls(hashes[:MOST].copy(), counts[:MOST].astype(np.uint64))
+    def of(cls, matrix: np.ndarray, cases: np.ndarray | None = None) -> "Fingerprints":
+        return cls._of_hashes(row_hashes(matrix), cases)
+
+    @classmethod
+    def _of_hashes(cls, given: np.ndarray, cases: np.ndarray | None) -> "Fingerprints":
+        if cases is None:
+            hashes, counts = np.unique(given, return_counts=True)
+            return cls(hashes[:MOST].copy(), counts[:MOST].astype(np.uint64))
+        given, cases = given[cases > 0], cases[cases > 0]
+        hashes, pattern = np.unique(given, return_inverse=True)
+        tallies = np.zeros_like(hashes)
+        np.add.at(tallies, pattern, row_hashes(cases[None].astype(float)))
+        totals = np.bincount(pattern, cases)[:MOST].astype(np.uint64)
+        return cls(hashes[:MOST].copy(), totals, tallies[:MOST].copy())
 
     def to_bytes(self) -> bytes:
-        np.save(buffer := io.BytesIO(), np.stack([self.hashes, self.counts]))
+        tallies = [] if self.tallies is None else [self.tallies]
+        np.save(buffer := io.BytesIO(), np.stack([self.hashes, self.counts, *tallies]))
         return buffer.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Fingerprints":
         return cls(*np.load(io.BytesIO(data), allow_pickle=False))
 
-    def overlap(self, matrix: np.ndarray) -> Overlap:
+    def _is_same_table(self, given: np.ndarray, cases: np.ndarray | None) -> bool:
+        found = self._of_hashes(given, cases)
+        if not np.array_equal(found.hashes, self.hashes):
+            return False
+        if self.tallies is not None and found.tallies is not None:
+            return np.array_equal(found.tallies, self.tallies)
+        listed = self._of_hashes(given, None)
+        return any(np.array_equal(each.counts, self.counts) for each in (found, listed))
+
+    def overlap(self, matrix: np.ndarray, cases: np.ndarray | None = None) -> Overlap:
         """Fresh rows match about as often as training rows match each other (Good and Turing)."""
         given = row_hashes(matrix)
+        sizes = np.ones(len(given), np.int64) if cases is None else cases
         if len(self.hashes) == MOST:
-            given = given[given <= self.hashes[-1]]
+            sizes = sizes * (given <= self.hashes[-1])
+        n_given = int(sizes.sum())
         trained = int(self.counts.sum())
         repeat_rate = 1 - np.count_nonzero(self.counts == 1) / trained
-        if not len(given):
+        if not n_given:
             return Overlap(0.0, repeat_rate, False, can_tell=False)
-        matches = int(np.isin(given, self.hashes).sum())
+        matches = int(sizes[np.isin(given, self.hashes)].sum())
         doubt = 2 * np.sqrt(2 * repeat_rate * (1 - repeat_rate) / trained)
         allowed = min(1.0, repeat_rate + doubt + min(0.02, (1 - repeat_rate) / 3))
-        too_many = matches > 0 and bdtrc(matches - 1, len(given), allowed) < LEVEL
-        can_tell = bool(matches == 0 or allowed ** len(given) < LEVEL)
+        too_many = matches > 0 and betainc(matches, n_given - matches + 1, allowed) < LEVEL
+        can_tell = bool(matches == 0 or allowed**n_given < LEVEL)
         # Where all rows repeat, matching says nothing, but the very same table still shows.
-        hashes, counts = np.unique(given, return_counts=True)
-        same = np.array_equal(hashes, self.hashes) and np.array_equal(counts, self.counts)
-        return Overlap(matches / len(given), float(repeat_rate), bool(too_many or same), can_tell)
+        same = self._is_same_table(given, cases)
+        return Overlap(matches / n_given, float(repeat_rate), bool(too_many or same), can_tell)

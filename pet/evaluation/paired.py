@@ -8,11 +8,12 @@ import polars as pl
 
 from pet.decisions.answers import Question
 from pet.decisions.options import parse_options
-from pet.evaluation.assessment import checked_weights, units_of
+from pet.evaluation.assessment import checked_weights
 from pet.evaluation.metrics import measure, row_half_brier, row_log_loss
-from pet.evaluation.resampling import LEAST_UNITS, Bootstrap
+from pet.evaluation.resampling import LEAST_UNITS, Resampling
+from pet.evaluation.units import Units
 from pet.model import Model
-from pet.tables.training import encode_labels
+from pet.tables.training import TrainingSet, encode_labels, number_groups
 
 DOUBT = 0.01  # the chance of a refusal by luck that the checks of bias and of cost each allow
 BIAS = 0.1  # of p(1 - p), for a class of rate p: about a tenth of its odds
@@ -57,6 +58,7 @@ class Scored:
     metrics: dict[str, float]
     losses: dict[str, np.ndarray]
     actions: np.ndarray | None
+    units: Units | None = None  # None if each row is one
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Trial:
     classes: tuple[str, ...]
     labels: np.ndarray
     weights: np.ndarray
-    units: np.ndarray  # rows that are resampled together share a number
+    groups: np.ndarray | None  # rows that are resampled together share a number
 
     @classmethod
     def of(
@@ -77,9 +79,9 @@ class Trial:
         first, second = models
         added = (name for name in second.classes if first.class_spellings.find(name) is None)
         classes = (*first.classes, *added)
-        units = units_of(groups, len(labels))
+        numbers = None if groups is None else number_groups(groups)
         return cls(
-            classes, encode_labels(labels, classes), checked_weights(weights, len(labels)), units
+            classes, encode_labels(labels, classes), checked_weights(weights, len(labels)), numbers
         )
 
     def score(self, model: Model, rows: Any, costs: Any = None) -> Scored:
@@ -100,10 +102,12 @@ class Trial:
             paid[:, places] = results.costs.of_chosen(results.chosen, read.amounts)
             losses["cost"] = paid[np.arange(len(paid)), self.labels]
             metrics["cost"] = float(np.average(losses["cost"], weights=self.weights))
-        return Scored(read.encoded.matrix, probabilities, metrics, losses, results.chosen)
+        matrix = read.encoded.matrix
+        units = Units.of(TrainingSet(model.schema, self.classes, matrix, self.labels, self.weights))
+        return Scored(matrix, probabilities, metrics, losses, results.chosen, units)
 
     def _bias(
-        self, champion: Scored, candidate: Scored, bootstrap: Bootstrap
+        self, champion: Scored, candidate: Scored, bootstrap: Resampling
     ) -> tuple[bool, Rates]:
         """Whether, for some class, the candidate's mean prediction is both much and surely further
         from the observed rate than the champion's."""
@@ -113,7 +117,7 @@ class Trial:
             for side in (champion, candidate)
         )
         # The bootstrap sees no noise in a class that these rows all but lack, so add a floor.
-        noise = 2 * np.sqrt(np.abs(after * (1 - after)) / len(self.labels))
+        noise = 2 * np.sqrt(np.abs(after * (1 - after)) / max(len(self.labels), bootstrap.n_units))
         allowed = np.maximum(BIAS * np.maximum(seen * (1 - seen), before * (1 - before)), noise)
         excess = (np.abs(after - seen) - np.abs(before - seen)) / (allowed + 1e-12)
         # Two classes mirror each other, so they are one test.
@@ -132,7 +136,10 @@ class Trial:
         return biased is not None, Rates(self.classes[shown][:100], *figures)
 
     def compare(self, champion: Scored, candidate: Scored, margin: float) -> Comparison:
-        bootstrap = Bootstrap(self.units, self.weights)
+        # The model with more features tells more rows apart.
+        units = max(champion, candidate, key=lambda side: len(side.matrix)).units
+        units = units or Units(np.arange(len(self.labels)))
+        bootstrap = units.bootstrap(self.weights, self.groups)
         rises = {name: candidate.losses[name] - losses for name, losses in champion.losses.items()}
         differences = {name: bootstrap.interval(rise) for name, rise in rises.items()}
         # The 1e-6 nats keep two all but perfect models from differing by a large ratio.

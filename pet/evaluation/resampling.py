@@ -1,4 +1,6 @@
-"""The bootstrap of weighted means, by row or by group."""
+"""The bootstrap of weighted means, by row, by group or by case."""
+
+from abc import ABC, abstractmethod
 
 import numpy as np
 
@@ -7,7 +9,20 @@ MOST_BLOCKS = 4000
 LEAST_UNITS = 30  # a bootstrap of fewer is far too sure of itself
 
 
-class Bootstrap:
+class Resampling(ABC):
+    n_units: int
+
+    @abstractmethod
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The mean of `values` in each resample."""
+
+    def interval(self, values: np.ndarray) -> tuple[float, float]:
+        """The 90% interval of their mean."""
+        low, high = np.quantile(self.means(values), [0.05, 0.95]).tolist()
+        return low, high
+
+
+class Bootstrap(Resampling):
     """Rows that share a number in `units` are drawn together. Every call uses the same draws,
     so that figures from two calls are paired."""
 
@@ -23,10 +38,23 @@ class Bootstrap:
         self.sizes = self.times_drawn @ np.bincount(self.blocks, weights) + 1e-300
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        """The mean of `values` in each resample."""
         return self.times_drawn @ np.bincount(self.blocks, self.weights * values) / self.sizes
 
-    def interval(self, values: np.ndarray) -> tuple[float, float]:
-        """The 90% interval of their mean."""
-        low, high = np.quantile(self.means(values), [0.05, 0.95]).tolist()
-        return low, high
+
+class CaseBootstrap(Resampling):
+    """Draws the cases of a table of counts one by one, as from the rows written out."""
+
+    def __init__(self, cases: np.ndarray) -> None:
+        random, self.n_units = np.random.default_rng(0), int(cases.sum())
+        self.shares, self.blocks = cases / self.n_units, np.arange(len(cases)) % MOST_BLOCKS
+        if len(cases) <= MOST_BLOCKS:
+            self.scales = np.ones(len(cases))
+            drawn = random.multinomial(self.n_units, self.shares, RESAMPLES)
+            self.shifts = drawn / self.n_units - self.shares
+        else:  # so many cases have a normal mean; random signs keep a block's rows independent
+            self.scales = random.choice([-1, 1], len(cases)) * np.sqrt(cases) / self.n_units
+            self.shifts = random.standard_normal((RESAMPLES, MOST_BLOCKS))
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        mean = self.shares @ values
+        return mean + self.shifts @ np.bincount(self.blocks, self.scales * (values - mean))

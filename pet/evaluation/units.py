@@ -1,0 +1,31 @@
+"""The independent units of evidence among rows to measure on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pet.evaluation.resampling import Bootstrap, CaseBootstrap, Resampling
+from pet.learners.cases import examine
+from pet.learners.counts import Counts
+from pet.tables.training import TrainingSet
+
+
+@dataclass(frozen=True)
+class Units:
+    numbers: np.ndarray  # rows that are resampled together share one
+    cases: np.ndarray | None = None  # of each row, in a table of counts
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "Units":
+        """Copies and counts are told as in training, where a row of weight 0 is not there."""
+        numbers, kept = np.arange(len(data)), np.flatnonzero(data.row_weights)
+        found, originals = examine(data if len(kept) == len(data) else data.take(kept))
+        if originals is not None:
+            numbers[kept] = kept[originals]
+        cases = data.row_weights.astype(np.int64) if isinstance(found, Counts) else None
+        return cls(np.unique(numbers, return_inverse=True)[1], cases)
+
+    def bootstrap(self, weights: np.ndarray, groups: np.ndarray | None = None) -> Resampling:
+        if groups is None and self.cases is not None:
+            return CaseBootstrap(self.cases)
+        return Bootstrap(self.numbers if groups is None else groups, weights)
