@@ -73,7 +73,7 @@ def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarra
     model = fit(train, settings_from({}), WORKERS)
     yield (
         "+ shares chosen by pilots, and pruning: `auto`",
-        model.calibrated(model.uncalibrated(test.matrix)),
+        model.estimate(test.matrix)[1],
     )
     yield "four kinds, smoothed, not calibrated", predict(forest, values, test)
     yield (
@@ -95,7 +95,7 @@ def single_trees(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, n
         ("`tree`: distilled", {"method": "tree"}),
     ):
         model = fit(train, settings_from({"calibrate": True, **options}), WORKERS)
-        yield name, model.calibrated(model.uncalibrated(test.matrix))
+        yield name, model.estimate(test.matrix)[1]
     tried = {
         strength: fit_calibrator(
             *cross_validated(train, 0, partial(_grown_directly, strength=strength))

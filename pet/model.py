@@ -1,21 +1,25 @@
 """The fitted model. Python, the command, HTTP and pyfunc all score through it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pet.probabilities.calibration import Calibrator, finish
+from pet.probabilities.calibration import Calibrator, apply, finish
+from pet.probabilities.mixtures import Ignorance, ignorance_of
 from pet.tables.columns import UNSEEN
 from pet.tables.encoding import encode
+from pet.tables.floats import as_written
 from pet.tables.rows import Rows
 from pet.tables.schema import Schema, Spellings
+from pet.trees.blanks import blank_rows, with_one_blank
 from pet.trees.forest import Forest
+from pet.trees.lifts import with_lifts
 from pet.trees.router import Router, build_router
-from pet.trees.scoring import Budget, average, average_batch
+from pet.trees.scoring import NOT_WANTED, Budget, average, average_batch
 from pet.trees.sieve import Sieve, build_sieve
 
 if TYPE_CHECKING:
@@ -59,7 +63,14 @@ class Model:
 
     @cached_property
     def router(self) -> Router:
-        return build_router(self.forest, self.schema.n_categories, self.complete)
+        # Format 1 kept float32's rounding in its thresholds, which rows no longer have.
+        forest = replace(self.forest, threshold=as_written(self.forest.threshold))
+        router = build_router(forest, self.schema.n_categories, self.complete)
+        return with_lifts(router, self.forest)
+
+    @cached_property
+    def _ignorance(self) -> Ignorance:
+        return ignorance_of(self.forest, self.probabilities)
 
     @cached_property
     def sieve(self) -> Sieve | None:
@@ -93,17 +104,46 @@ class Model:
     def _own_factors(self) -> np.ndarray:
         return self.class_factors(self.priors)
 
-    def uncalibrated(self, matrix: np.ndarray, budget: Budget | None = None) -> np.ndarray:
+    def uncalibrated(
+        self, matrix: np.ndarray, budget: Budget | None = None, hidden: np.ndarray = NOT_WANTED
+    ) -> np.ndarray:
         if matrix.shape[1] < FEW_ROWS:
-            return average(self.router, self.probabilities, matrix, budget)
-        return average_batch(self.sieve, self.router, self.probabilities, matrix, budget)
+            return average(self.router, self.probabilities, matrix, budget, hidden=hidden)
+        return average_batch(self.sieve, self.router, self.probabilities, matrix, budget, hidden)
 
     def calibrated(self, raw: np.ndarray, priors: Shares | None = None) -> np.ndarray:
-        """Final probabilities, under `priors` if given and else the model's own."""
+        """Final probabilities of whole rows, under `priors` if given and else the model's own."""
         factors = self._own_factors if priors is None else self.class_factors(priors)
         if self.calibrator is not None:
             return finish(raw, self.calibrator.slope, self.calibrator.offset, factors)
         return finish(raw, 0.0, 0.0, factors) if priors or self.priors else raw
+
+    def estimate(
+        self, matrix: np.ndarray, priors: Shares | None = None, budget: Budget | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The uncalibrated and the final probabilities of any encoded rows."""
+        blanks = blank_rows(matrix)
+        if len(blanks) > 1:
+            fewer, places = with_one_blank(matrix, blanks)
+            raw, final = self.estimate(fewer, priors, budget)
+            return raw[places], final[places]
+        hidden = NOT_WANTED if self.calibrator is None else np.zeros(matrix.shape[1])
+        raw = self.uncalibrated(matrix, budget, hidden)
+        final = self.calibrated(raw, priors)
+        if self.calibrator is not None and np.count_nonzero(hidden):
+            rows = np.flatnonzero((hidden > 0) & self.unknown(matrix).any(axis=0))
+            sharp = apply(self.calibrator, raw[rows])
+            mixed = self._ignorance.blend(raw[rows], hidden[rows], sharp, self.frequencies)
+            final[rows] = self._under_priors(mixed, priors)
+        # A form that nobody filled in says nothing, whatever single gaps meant in training.
+        if len(blanks) and self.complete.any():
+            final = final.copy()
+            final[blanks] = self._under_priors(np.array([self.frequencies]), priors)
+        return raw, final
+
+    def _under_priors(self, estimates: np.ndarray, priors: Shares | None) -> np.ndarray:
+        wanted = priors or self.priors or self.frequencies
+        return finish(estimates, 0.0, 0.0, np.array(wanted) / self.frequencies)
 
     def predict_proba(
         self, rows: Any, *, priors: Mapping[Any, float] | None = None, strict: bool = False
@@ -114,7 +154,7 @@ class Model:
             return self.score(rows, priors=priors, strict=strict).probabilities
         encoded = encode(self.schema, Rows(rows, self.schema.kinds), strict)
         encoded.raise_first_fault()
-        return self.calibrated(self.uncalibrated(encoded.matrix))
+        return self.estimate(encoded.matrix)[1]
 
     def score(self, rows: Any, **options: Any) -> "Results":
         return self._answer("score", rows, options)

@@ -176,7 +176,7 @@ def weight_with_a_category(model, node, place):
 
 
 def ends(model, node, row):
-    """The nodes where an encoded row ends, with its weight at each."""
+    """The nodes where an encoded row ends, with weights that have yet to add up to 1."""
     forest = model.forest
     if forest.kind[node] == LEAF:
         return {node: 1.0}
@@ -202,16 +202,16 @@ def ends(model, node, row):
     else:
         byte = forest.set_bits[forest.set_start[node] + int(value) // 8]
         taken = [children[byte >> int(value) % 8 & 1]]
-    return ends(model, taken[0], row) if taken else {node: 1.0}
+    if not taken:
+        return {node: 1.0}
+    lift = float(model.router.lift[taken[0]]) if len(model.router.lift) else 1.0
+    return {end: weight * lift for end, weight in ends(model, taken[0], row).items()}
 
 
 def uncalibrated(model, row):
-    trees = zip(model.forest.roots, model.forest.tree_weight, strict=True)
-    return sum(
-        share * weight * model.probabilities[end]
-        for root, share in trees
-        for end, weight in ends(model, int(root), row).items()
-    )
+    trees = [ends(model, int(root), row) for root in model.forest.roots]
+    answers = [np.average(model.probabilities[list(t)], 0, list(t.values())) for t in trees]
+    return model.forest.tree_weight @ answers
 
 
 def calibrated(model, raw):

@@ -1,6 +1,7 @@
 """A cell has one meaning: the one that training gave it."""
 
 import io
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -15,6 +16,8 @@ from pet.files.labelled import Roles, read_for_training
 from pet.files.options import ReadOptions
 from pet.files.reading import TableFile
 from pet.files.tidying import read_as
+from pet.learners.fitting import fit
+from pet.learners.settings import settings_from
 from pet.tables.columns import UNSEEN
 from pet.tables.encoding import encode
 from pet.tables.floats import as_written
@@ -312,3 +315,19 @@ def test_shuffled_indexes_get_a_warning():
     frame = TABLE.to_pandas()
     with pytest.warns(UserWarning, match="same index in different orders"):
         pet.learner("c4.4").fit(frame[["fee"]].sort_values("fee"), frame["y"])
+
+
+def test_markers_apply_to_amounts_too(labelled):
+    data = labelled(TABLE.write_csv(), missing=("-999",)).for_training()
+    model = fit(data, settings_from({"method": "c4.4"}))
+    row = {"ratio": 1, "fee": 2, "income": 30000, "amount": -999}
+    with pytest.raises(pet.RowError, match=r"'amount'.*missing"):
+        model.decide([row], {"lend": {"good": 0, "bad": {"column": "amount"}}})
+
+
+def test_thresholds_that_format_1_took_from_float32_still_part_the_same_rows():
+    rates = np.tile(np.arange(1, 30) / 10, 10)
+    model = pet.learner("id3").fit({"x": rates}, rates > 0.7).model_
+    narrow = replace(model.forest, threshold=model.forest.threshold.astype("f4").astype("f8"))
+    found = replace(model, forest=narrow).predict_proba({"x": rates.astype("f4")})
+    assert np.array_equal(found[:, 1], rates > 0.7)

@@ -63,14 +63,16 @@ class Question:
     def _group_feature(self, name: str) -> Feature:
         schema = self.model.schema
         place = Spellings(schema.names).find(name)
-        return Feature(
-            name, "categorical", () if place is None else schema.features[place].categories
-        )
+        categories = () if place is None else schema.features[place].categories
+        return Feature(name, "categorical", categories, conventions=schema.conventions)
 
     def read(self, data: Any) -> Read:
         rows = Rows(data, self.columns)
         encoded = encode(self.model.schema, rows, self.options.strict)
-        amounts = {name: encode_amounts(name, rows, encoded.faults) for name in self.amount_columns}
+        amounts = {
+            name: encode_amounts(name, rows, encoded.faults, self.model.schema)
+            for name in self.amount_columns
+        }
         groups = None
         if (name := self.group_column) is not None:
             groups = group_numbers(self._group_feature(name), rows.cells(name), encoded.faults)
@@ -85,8 +87,8 @@ class Question:
         encoded.raise_first_fault()
         ids = None if options.id is None else rows.cells(options.id)
         matrix = encoded.matrix
-        raw = model.uncalibrated(matrix, budget)
-        results = Results(model, model.calibrated(raw, self.priors), encoded.warnings, ids)
+        raw, final = model.estimate(matrix, self.priors, budget)
+        results = Results(model, final, encoded.warnings, ids)
         results.priors = self.priors or model.priors
 
         if self.ranking:

@@ -75,7 +75,7 @@ def assess(
     codes = encode_labels(labels, model.classes)
     if len(codes) != encoded.matrix.shape[1] or not len(codes) or codes.min() < 0:
         raise PetError("every row to measure on needs one label")
-    probabilities = model.calibrated(model.uncalibrated(encoded.matrix))
+    _, probabilities = model.estimate(encoded.matrix)
     row_weights = checked_weights(weights, len(codes))
     return Assessment(
         model, split, encoded.matrix, probabilities, codes, row_weights, encoded.warnings

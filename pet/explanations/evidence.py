@@ -14,6 +14,7 @@ import numpy as np
 
 from pet.compiled import allocating_kernel
 from pet.model import Model
+from pet.trees.blanks import blank_rows, with_one_blank
 from pet.trees.router import Router
 from pet.trees.scoring import Budget
 from pet.trees.walking import encode_rows, spread
@@ -78,14 +79,16 @@ def weigh_evidence(
     model: Model, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
 ) -> Evidence:
     forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
-    support, squares, tree_squares, left = _moments(
+    fewer, places = with_one_blank(matrix, blank_rows(matrix))
+    *moments, left = _moments(
         model.router,
         forest.weight,
         model.probabilities,
-        np.ascontiguousarray(matrix),
+        np.ascontiguousarray(fewer),
         budget.nodes_for(len(raw)),
     )
     budget.spend_down_to(left)
+    support, squares, tree_squares = (moment[places] for moment in moments)
 
     # The evidence is about the training population; priors then shift the range's odds.
     p = np.clip(model.calibrated(raw, model.frequencies), 1e-15, 1 - 1e-15)
@@ -93,7 +96,9 @@ def weigh_evidence(
     to_log_odds = slope * (1 + 2 * offset) / ((raw + offset) * (np.abs(1 - raw) + offset))
     variance = np.maximum(squares - raw**2 - 1e-14, 0)
     # More trees do not average away what unknown values hide, so that part counts in full.
-    hidden = np.maximum(squares - tree_squares, 0) * model.unknown(matrix).any(axis=0)[:, None]
+    hidden = np.maximum(squares - tree_squares, 0) * model.unknown(matrix).any(axis=0).reshape(
+        -1, 1
+    )
     variance += hidden * (1 / SPREAD_KEPT**2 - 1)
     disagreement = variance * to_log_odds**2 * p * (1 - p)
     alone = float(forest.tree_weight @ forest.tree_weight)  # 1 for a single tree

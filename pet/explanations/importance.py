@@ -30,6 +30,6 @@ def by_shuffling(assessment: Assessment) -> dict[str, float]:
     for name in list(by_gain(model))[:MOST_FEATURES]:
         matrix = assessment.matrix[:, rows]
         random.shuffle(matrix[model.schema.names.index(name)])
-        after = half_brier(model.calibrated(model.uncalibrated(matrix)), labels, weights)
+        after = half_brier(model.estimate(matrix)[1], labels, weights)
         rises[name] = after - before
     return dict(sorted(rises.items(), key=lambda entry: -entry[1]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from pet.compiled import allocating_kernel
 from pet.model import Model
+from pet.trees.blanks import blank_rows, with_one_blank
 from pet.trees.router import Router
 from pet.trees.scoring import Budget
 from pet.trees.walking import encode_rows, spread
@@ -87,11 +88,12 @@ def find_reasons(
     model: Model, matrix: np.ndarray, raw: np.ndarray, place: int, top: int, budget: Budget | None
 ) -> RowReasons:
     forest, budget = model.forest, budget or Budget()
-    matrix = np.ascontiguousarray(matrix)
+    fewer, places = with_one_blank(np.ascontiguousarray(matrix), blank_rows(matrix))
     changes, left = _contributions(
-        model.router, forest.parent, model.probabilities, matrix, place, budget.nodes_for(len(raw))
+        model.router, forest.parent, model.probabilities, fewer, place, budget.nodes_for(len(raw))
     )
     budget.spend_down_to(left)
+    changes = changes[places]
     # An unknown value is no reason. What little its splits change goes to the remainder.
     unknown = model.unknown(matrix).T
     unexplained = changes.sum(axis=1, where=unknown)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pet.model import Model
 from pet.tables.columns import UNSEEN
+from pet.tables.floats import as_written
 from pet.tables.schema import Feature
 from pet.tables.values import date_text, number_text
 from pet.trees.forest import CATEGORY, FRACTIONAL, THRESHOLD
@@ -83,7 +84,7 @@ def branch_condition(model: Model, node: int, row: np.ndarray | None = None) -> 
     unseen = feature.kind == "categorical" and value == UNSEEN
     condition = Condition(feature, or_missing=bool(passes), or_unseen=bool(unseen))
     if forest.kind[parent] == THRESHOLD:
-        threshold = float(forest.threshold[parent])
+        threshold = float(as_written(forest.threshold[parent]))
         return replace(condition, low=threshold) if side else replace(condition, high=threshold)
     if forest.kind[parent] == CATEGORY:
         return replace(condition, codes=frozenset([int(forest.category[node])]))

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pet.errors import PetError
 from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.units import Units
 from pet.learners.fitting import fit
 from pet.learners.growing import Workers
 from pet.learners.settings import Settings, settings_from
@@ -164,7 +165,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             with connect(self.scheduler) as cluster:
                 self.model_ = fit(data, settings, Workers(cluster=cluster))
         self.settings_, self.n_features_in_ = settings, frame.width
-        self.fingerprints_ = Fingerprints.of(data.matrix)  # for promotion, once registered
+        self.fingerprints_ = Fingerprints.of(data.matrix, Units.of(data).cases)  # for promotion
         self.target_name_ = str(getattr(y, "name", None) or "") or None
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_

@@ -113,11 +113,9 @@ def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
     return encoded
 
 
-def encode_amounts(
-    name: str, rows: Rows, faults: list[Finding], schema: Schema | None = None
-) -> np.ndarray:
+def encode_amounts(name: str, rows: Rows, faults: list[Finding], schema: Schema) -> np.ndarray:
     """A numeric column that costs or values depend on, so no cell may be missing."""
-    feature, cells = (schema or Schema(())).column(name, "numeric"), rows.cells(name)
+    feature, cells = schema.column(name, "numeric"), rows.cells(name)
     amounts = encode_cells(feature, cells)
     faults += required_faults(feature, cells, amounts)
     return amounts

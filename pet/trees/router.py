@@ -14,11 +14,11 @@ A value is unknown if training showed nothing like it: a gap in a feature that w
 unseen category, whose code follows that for missing. Every split shares an unknown value out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pet.compiled import kernel
+from pet.compiled import inlined, kernel
 from pet.errors import LimitError
 from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, SET, THRESHOLD, Forest
 from pet.trees.shares import branch_shares
@@ -35,10 +35,18 @@ class Router(NamedTuple):
     features: np.ndarray  # (features + 1, 3): first threshold, categorical, the code for missing
     n_children: np.ndarray
     share: np.ndarray  # a node's part of a row that its parent shares out
+    lift: np.ndarray  # see `pet.trees.lifts`; empty for none
     shares_gaps: np.ndarray  # for each feature, whether some split shares its gaps out
     roots: np.ndarray
     tree_weight: np.ndarray
     most_pending: int  # bounds the branches that one row can have waiting in one tree
+
+
+@inlined
+def threshold_rank(router: Router, node: Any) -> int:
+    """The place of a node's threshold among its feature's."""
+    ramp = router.features[router.routes[node, 0], 2] // 2
+    return int(ramp - 1 - (router.routes[node, 1] - 1) % (3 * ramp))
 
 
 @kernel
@@ -121,6 +129,7 @@ def build_router(
         features=features,
         n_children=forest.n_children,
         share=share,
+        lift=np.empty(0, np.float32),
         shares_gaps=shares_gaps,
         roots=forest.roots,
         tree_weight=forest.tree_weight,

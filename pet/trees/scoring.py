@@ -14,6 +14,7 @@ from pet.trees.walking import average_values, find_ends, shared_rows
 UNLIMITED = 2**62
 OPERATIONS_A_WALK = 14  # of a sieve, in the time that one row takes to walk one tree
 _ALL_TREES = np.empty((0, 0), np.bool_)
+NOT_WANTED = np.empty(0)
 
 
 @dataclass(slots=True)
@@ -52,12 +53,14 @@ def average(
     matrix: np.ndarray,
     budget: Budget | None = None,
     only: np.ndarray = _ALL_TREES,
+    hidden: np.ndarray = NOT_WANTED,
 ) -> np.ndarray:
     if values.flags.writeable:  # Numba would compile a second kernel for writable arrays
         values = values.view()
         values.flags.writeable = False
     allowed, per_row = (UNLIMITED, 0) if budget is None else (budget.nodes, budget.per_row)
-    out, left = average_values(router, values, np.ascontiguousarray(matrix), only, allowed, per_row)
+    matrix = np.ascontiguousarray(matrix)
+    out, left = average_values(router, values, matrix, hidden, only, allowed, per_row)
     if budget is not None:
         budget.spend_down_to(left)
     return out
@@ -85,22 +88,26 @@ def average_batch(
     values: np.ndarray,
     matrix: np.ndarray,
     budget: Budget | None = None,
+    hidden: np.ndarray = NOT_WANTED,
 ) -> np.ndarray:
     """What `average` gives, to the last bit. A sieve takes as long for one row as for a vector of
     them, so it gets the rows that no split shares out, if they are enough."""
     if sieve is None:
-        return average(router, values, matrix, budget)
+        return average(router, values, matrix, budget, hidden=hidden)
     matrix = np.ascontiguousarray(matrix)
     walks = shared_rows(router, matrix)
     n_sifted, n_trees = len(walks) - int(np.count_nonzero(walks)), len(router.roots)
     work = len(sieve.tests) + int(sieve.first_test[-1]) // 8
     if min(n_sifted, VECTOR_ROWS) * n_trees * OPERATIONS_A_WALK < work:
-        return average(router, values, matrix, budget)
+        return average(router, values, matrix, budget, hidden=hidden)
     if budget is not None:
         budget.spend_down_to(budget.nodes_for(n_sifted) - work * -(-n_sifted // VECTOR_ROWS))
     if n_sifted == len(walks):
         return sift_values(sieve, router, values, matrix)
     out = np.empty((len(walks), values.shape[1]))
-    out[walks] = average(router, values, matrix.compress(walks, axis=1), budget)
+    walked = np.zeros(len(walks) - n_sifted)
+    out[walks] = average(router, values, matrix.compress(walks, axis=1), budget, hidden=walked)
+    if len(hidden):
+        hidden[walks] = walked
     out[~walks] = sift_values(sieve, router, values, matrix.compress(~walks, axis=1))
     return out

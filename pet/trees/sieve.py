@@ -21,7 +21,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pet.compiled import allocating_kernel, inlined
 from pet.trees.forest import CATEGORY, LEAF, THRESHOLD, Forest
-from pet.trees.router import Router
+from pet.trees.router import Router, threshold_rank
 
 MOST_NODES = 65_000  # in a tree, so that ends and sets are numbered in 16 bits
 NO_TEST = 0
@@ -128,8 +128,7 @@ def _write_program(
             boundary = end + n_ends[first + side]
             bit = trailing_zeros(boundary)
             if kind[node] == THRESHOLD:
-                ramp = router.features[feature, 2] // 2
-                rank = ramp - 1 - (router.routes[node, 1] - 1) % (3 * ramp)
+                rank = threshold_rank(router, node)
                 gaps = sieve.first_test[feature + 1] - 1 if missing[node] == 0 else NO_TEST
                 at = _emit(sieve, at, sieve.first_test[feature] + rank, gaps, low, high, free, bit)
             else:

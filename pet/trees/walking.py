@@ -99,7 +99,7 @@ def spread(
     """Follow one row down from `start`, through every branch where it is shared out. Where it
     ends goes to row 1 of `nodes` and `weights`; row 0 is the stack. Return ends and visits."""
     nodes[0, 0], weights[0, 0] = start, 1.0
-    pending, n_ends, visited = 1, 0, 0
+    pending, n_ends, visited, lifted, total = 1, 0, 0, False, 0.0
     while pending:
         pending -= 1
         node, weight = U(nodes[0, U(pending)]), weights[0, U(pending)]
@@ -109,7 +109,10 @@ def spread(
             if following == node:
                 break
             node = following
+            if lifted:
+                weight *= router.lift[node]
         if _is_shared(router, codes, base, node):
+            lifted = len(router.lift) > 0
             first = np.int64(router.routes[node, 2])
             for child in range(first + router.n_children[node] - 1, first - 1, -1):
                 nodes[0, U(pending)] = child
@@ -117,8 +120,24 @@ def spread(
                 pending += router.share[U(child)] > 0
         else:
             nodes[1, U(n_ends)], weights[1, U(n_ends)] = node, weight
-            n_ends += 1
+            n_ends, total = n_ends + 1, total + weight
+    for end in range(n_ends if lifted else 0):
+        weights[1, U(end)] /= total
     return n_ends, visited
+
+
+@inlined
+def _variance(values: np.ndarray, nodes: np.ndarray, weights: np.ndarray, n_ends: int) -> float:
+    """Among the values at the ends that `spread` found, summed over classes."""
+    total = 0.0
+    for c in range(values.shape[1]):
+        mean = square = 0.0
+        for end in range(n_ends):
+            value = values[U(nodes[1, U(end)]), U(c)]
+            mean += weights[1, U(end)] * value
+            square += weights[1, U(end)] * value * value
+        total += max(square - mean * mean, 0.0)
+    return total
 
 
 @inlined
@@ -137,6 +156,7 @@ def _score_block(
     values: np.ndarray,
     codes: np.ndarray,
     out: np.ndarray,
+    hidden: np.ndarray,
     only: np.ndarray,
     start: int,
     budget: int,
@@ -168,6 +188,8 @@ def _score_block(
                 n_ends, visited = spread(router, codes, row * width, node, nodes, weights)
                 for end in range(n_ends):
                     add_values(out, row, values, nodes[1, U(end)], weight * weights[1, U(end)])
+                if len(hidden):
+                    hidden[start + row] += weight * _variance(values, nodes, weights, n_ends)
                 budget -= visited
                 if budget < 0:
                     break
@@ -195,13 +217,15 @@ def average_values(
     router: Router,
     values: np.ndarray,
     matrix: np.ndarray,
+    hidden: np.ndarray,
     only: np.ndarray,
     budget: int,
     per_row: int,
 ) -> tuple[np.ndarray, int]:
     """For each row, the weighted sum of `values` at the nodes where it ends, and the budget left.
 
-    `only`, unless empty, is (trees, rows) and says which trees score which rows.
+    `only`, unless empty, is (trees, rows) and says which trees score which rows. `hidden`,
+    unless empty, gains each row's variance within the trees that share it out.
     """
     n_rows = matrix.shape[1]
     out = np.zeros((n_rows, values.shape[1]))
@@ -214,7 +238,7 @@ def average_values(
         encode_rows(router, matrix, start, len(block), codes)
         budget += per_row * len(block)
         budget = _score_block(
-            router, values, codes, block, only, start, budget, lanes, nodes, weights
+            router, values, codes, block, hidden, only, start, budget, lanes, nodes, weights
         )
         if budget < 0:
             break
