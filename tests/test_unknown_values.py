@@ -75,7 +75,7 @@ def test_a_blank_row_has_a_wide_range_and_no_stable_decision(model):
     known, blank = model.decide([ROW, BLANK], COSTS, evidence=True).records()
     (low, high), (least, most) = (r["evidence"]["plausible_range"]["bad"] for r in (known, blank))
     assert most - least > max(0.4, high - low)
-    assert not blank["stable"]
+    assert not blank["evidence"]["action_is_stable"]
 
 
 def test_leaves_rules_and_reasons_follow_an_unknown_value(model):
