@@ -136,7 +136,7 @@ class Model:
             mixed = self._ignorance.blend(raw[rows], hidden[rows], sharp, self.frequencies)
             final[rows] = self._under_priors(mixed, priors)
         # A form that nobody filled in says nothing, whatever single gaps meant in training.
-        if len(blanks) and self.complete.any():
+        if len(blanks) and self.calibrator is not None and self.complete.any():
             final = final.copy()
             final[blanks] = self._under_priors(np.array([self.frequencies]), priors)
         return raw, final

@@ -69,9 +69,10 @@ def test_a_calibrator_keeps_the_order_even_when_the_scores_are_backwards():
 def test_groups_keep_repeated_customers_from_flattering_the_calibration():
     features, labels, _ = draw("weak", 3600, 0)
     copies = np.repeat(np.arange(600), 3)
+    visits = features[copies] + np.random.default_rng(0).normal(0, 1e-3, (1800, 1))
 
     def loss(**given):
-        fitted = pet.learner().fit(features[copies], labels[copies], **given)
+        fitted = pet.learner().fit(visits, labels[copies], **given)
         return log_loss(labels[600:], fitted.predict_proba(features[600:]))
 
     assert loss(groups=copies) < 0.61 < loss()

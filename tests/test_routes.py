@@ -187,7 +187,7 @@ def test_parsing_in_slices_equals_parsing_whole(text):
 @pytest.mark.parametrize("extra", [{}, {"evidence": True, "reasons": {"class": "0"}}])
 def test_work_on_rows_of_nothing_is_bounded(http, route, extra):
     def post(n_rows):
-        body = {"rows": [dict.fromkeys("abcde")] * n_rows, **ASKED[route], **extra}
+        body = {"rows": [dict.fromkeys("abcde") | {"e": 1}] * n_rows, **ASKED[route], **extra}
         return http.post(f"/v1/models/wide/{route}", json=body)
 
     assert 0 < chances(post(1), "0")[0] < 1
