@@ -9,20 +9,20 @@ import numpy as np
 from benchmarks.datasets import Dataset, arguments, load, print_table, small_names
 from benchmarks.peer_quality import scores
 from pet.learners import auto
-from pet.learners.fitted import Fitted, cross_validated
+from pet.learners.distillation import node_counts
+from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
+from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.fitting import fit
 from pet.learners.forcing import Forcing
-from pet.learners.growing import Nursery, Order, Recipe, Workers
-from pet.learners.readable import node_counts
-from pet.learners.settings import settings_from
-from pet.learners.unseen import OutOfBag, normalised, predict, sample_rows
+from pet.learners.hyperparameters import settings_from
+from pet.learners.out_of_sample import OutOfBag, normalised, predict, sample_rows
 from pet.probabilities.calibration import apply, fit_calibrator
 from pet.probabilities.smoothing import laplace, towards_ancestors, trust
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
-from pet.tables.training import TrainingSet, training_set
+from pet.tables.training_set import TrainingSet, training_set
 from pet.trees.forest import Forest, join
-from pet.trees.growth import Growth
+from pet.trees.grow.params import GrowerParams
 from pet.trees.pruning import best_splits, keep_splits, split_gains
 
 TABLES = ("german", "churn", "letter", "taiwan", "bank", "adult")
@@ -30,46 +30,50 @@ WORKERS, TREES = Workers(2), 200
 
 
 def _calibrated(
-    nursery: Nursery, orders: list[Order], forest: Forest, values: np.ndarray, test: TrainingSet
+    factory: TreeFactory,
+    orders: list[TreeTask],
+    forest: Forest,
+    values: np.ndarray,
+    test: TrainingSet,
 ) -> np.ndarray:
-    unseen = OutOfBag(nursery, orders, forest, sample_rows(nursery))
+    unseen = OutOfBag(factory, orders, forest, sample_rows(factory))
     calibrator, _ = fit_calibrator(*normalised(unseen.sums(values), unseen.data))
     return apply(calibrator, predict(forest, values, test))
 
 
 def _out_of_bag_leaves(
-    nursery: Nursery, orders: list[Order], trees: list[Forest], test: TrainingSet
+    factory: TreeFactory, orders: list[TreeTask], trees: list[Forest], test: TrainingSet
 ) -> np.ndarray:
     """Breiman's estimates: each node counts the rows that its tree left out, with one more row's
     worth of the smoothed estimate, for leaves that none of them reach."""
     total = np.zeros((len(test), len(test.classes)))
-    for (number, recipe), tree in zip(orders, trees, strict=True):
-        left_out = nursery.data.take(np.flatnonzero(nursery.draws(number, recipe.sampling) == 0))
+    for (number, spec), tree in zip(orders, trees, strict=True):
+        left_out = factory.data.take(np.flatnonzero(factory.draws(number, spec.sampling) == 0))
         counts = node_counts(tree, left_out) + towards_ancestors(tree, trust(split_gains(tree), 3))
         total += predict(tree, counts / counts.sum(axis=1, keepdims=True), test)
     return total / len(trees)
 
 
 def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarray]]:
-    nursery, kinds = Nursery(train, 0), auto.kinds_of_tree(len(train.matrix))
+    factory, kinds = TreeFactory(train, 0), auto.kinds_of_tree(len(train.matrix))
     steps = {
-        "+ smoothing towards ancestors": [Recipe(Growth(), "bootstrap")],
+        "+ smoothing towards ancestors": [TreeSpec(GrowerParams(), "bootstrap")],
         "+ two-way splits, learned directions, subsamples": [
-            Recipe(kinds[0]._replace(feature_share=1.0), "subsample")
+            TreeSpec(kinds[0]._replace(feature_share=1.0), "subsample")
         ],
-        "+ four kinds of tree, in equal shares": [Recipe(kind, "subsample") for kind in kinds],
+        "+ four kinds of tree, in equal shares": [TreeSpec(kind, "subsample") for kind in kinds],
     }
-    for place, (name, recipes) in enumerate(steps.items()):
-        orders = [(number, recipes[number % len(recipes)]) for number in range(TREES)]
-        forest = join(trees := WORKERS.grow(nursery, orders))
+    for place, (name, specs) in enumerate(steps.items()):
+        orders = [(number, specs[number % len(specs)]) for number in range(TREES)]
+        forest = join(trees := WORKERS.grow(factory, orders))
         if place == 0:
             yield "`c4.4-b`", predict(forest, laplace(forest), test)
-            yield "+ calibration", _calibrated(nursery, orders, forest, laplace(forest), test)
+            yield "+ calibration", _calibrated(factory, orders, forest, laplace(forest), test)
         gains = split_gains(forest)
         values = towards_ancestors(
-            forest, trust(gains, auto.best_strength(nursery, orders, forest, gains)[0])
+            forest, trust(gains, auto.best_strength(factory, orders, forest, gains)[0])
         )
-        yield name, _calibrated(nursery, orders, forest, values, test)
+        yield name, _calibrated(factory, orders, forest, values, test)
     model = fit(train, settings_from({}), WORKERS)
     yield (
         "+ shares chosen by pilots, and pruning: `auto`",
@@ -78,15 +82,15 @@ def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarra
     yield "four kinds, smoothed, not calibrated", predict(forest, values, test)
     yield (
         "four kinds, out-of-bag leaves, not calibrated",
-        _out_of_bag_leaves(nursery, orders, trees, test),
+        _out_of_bag_leaves(factory, orders, trees, test),
     )
 
 
-def _grown_directly(data: TrainingSet, strength: float) -> Fitted:
+def _grown_directly(data: TrainingSet, strength: float) -> FittedTrees:
     growth = auto.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.5, set_penalty=1.0)
-    tree = Nursery(data, 0).grow((0, Recipe(growth, forcing=Forcing())))
+    tree = TreeFactory(data, 0).grow((0, TreeSpec(growth, forcing=Forcing())))
     tree, _ = keep_splits(tree, best_splits(tree, 32, np.zeros(tree.n_nodes, np.bool_)))
-    return Fitted(tree, towards_ancestors(tree, trust(split_gains(tree), strength)))
+    return FittedTrees(tree, towards_ancestors(tree, trust(split_gains(tree), strength)))
 
 
 def single_trees(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarray]]:

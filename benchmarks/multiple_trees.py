@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from benchmarks.datasets import arguments, load, print_table
-from pet.evaluation.metrics import half_brier
-from pet.learners.c45 import recipe_for
+from pet.learners.c45 import spec_for
+from pet.learners.factory import TreeFactory
 from pet.learners.fitting import fit
 from pet.learners.forcing import ForcedTest, Forcing
-from pet.learners.growing import Nursery
+from pet.learners.hyperparameters import settings_from
 from pet.learners.multi_id3 import different_tops, good_tests
-from pet.learners.settings import settings_from
-from pet.learners.unseen import predict
+from pet.learners.out_of_sample import predict
+from pet.metrics import half_brier
 from pet.probabilities.smoothing import frequencies
-from pet.tables.training import TrainingSet, training_set
-from pet.trees.growth import ANY
+from pet.tables.training_set import TrainingSet, training_set
+from pet.trees.grow.params import ANY
 
 SIZES = {"weather": (3000, 2516, 8), "student": (250, 196, 7)}  # training, test, trees
 REPEATS = 30
@@ -24,17 +24,17 @@ REPEATS = 30
 
 def trials(train: TrainingSet, test: TrainingSet, n_trees: int) -> Iterator[tuple[str, np.ndarray]]:
     """Each experiment's predictions. Those that share a name are averaged as scores."""
-    nursery = Nursery(train, 0)
+    factory = TreeFactory(train, 0)
 
     def trees(tops: Sequence[Forcing], prune: bool = True) -> list[np.ndarray]:
         settings = settings_from({"method": "id3", "prune": prune})
-        grown = (nursery.grow((0, recipe_for(settings, top))) for top in tops)
+        grown = (factory.grow((0, spec_for(settings, top))) for top in tops)
         return [predict(tree, frequencies(tree), test) for tree in grown]
 
     def two_levels(root: int, second: int) -> Forcing:
         return Forcing((ForcedTest(0, ANY, root), ForcedTest(1, ANY, second)), protects=False)
 
-    tops = different_tops(nursery, n_trees)
+    tops = different_tops(factory, n_trees)
     pruned = trees(tops)
     for state, single in (("unpruned", trees(tops, prune=False)), ("pruned", pruned)):
         yield f"ID3's own tree, {state}", single[0]
@@ -44,7 +44,7 @@ def trials(train: TrainingSet, test: TrainingSet, n_trees: int) -> Iterator[tupl
             min(single, key=lambda p: error(p, test)),
         )
 
-    ranked = [each.feature for each in good_tests(nursery, train.row_weights)]
+    ranked = [each.feature for each in good_tests(factory, train.row_weights)]
     a, b, c, d, e, f = (ranked * 6)[:6]
     for name, pairs in (
         ("different roots and second levels", ((a, d), (b, e), (c, f))),

@@ -12,8 +12,8 @@ import polars as pl
 from benchmarks.datasets import arguments, load, print_table, small_names
 from pet.evaluation.protocol import contest, run_method, splits
 from pet.learners.fitting import fit
-from pet.learners.settings import settings_from
-from pet.tables.training import TrainingSet, training_set
+from pet.learners.hyperparameters import settings_from
+from pet.tables.training_set import TrainingSet, training_set
 from pet.trees.forest import CATEGORY
 
 METHODS: dict[str, dict[str, Any]] = {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pet.errors import LimitError, ModelFileError, PetError, RowError
 
 if TYPE_CHECKING:
-    from pet.learners.estimator import PETClassifier, learner
+    from pet.estimator import PETClassifier, learner
     from pet.learners.ranked_tests import ranked_tests
     from pet.model import Model
     from pet.storage import load
@@ -27,8 +27,8 @@ __all__ = [
 # Imported on first use: `pet --help` needs no Numba, and serving needs no scikit-learn.
 _HOMES = {
     "Model": "pet.model",
-    "PETClassifier": "pet.learners.estimator",
-    "learner": "pet.learners.estimator",
+    "PETClassifier": "pet.estimator",
+    "learner": "pet.estimator",
     "load": "pet.storage",
     "ranked_tests": "pet.learners.ranked_tests",
 }

@@ -11,11 +11,11 @@ from typing import Any
 
 import polars as pl
 
-from pet.decisions.answers import Question
-from pet.decisions.streaming import FileJob, Part, Tally
+from pet.decisions.query import Query
 from pet.errors import PetError
-from pet.files.options import ReadOptions
-from pet.learners.growing import Nursery, Order
+from pet.files.read_options import ReadOptions
+from pet.learners.factory import TreeFactory, TreeTask
+from pet.streaming import FileJob, Part, Tally
 from pet.trees.forest import Forest
 
 TREES_A_TASK = 4
@@ -28,19 +28,17 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _grow(nursery: Nursery, orders: Sequence[Order]) -> list[Forest]:
-    return [nursery.grow(order) for order in orders]
+def _grow(factory: TreeFactory, orders: Sequence[TreeTask]) -> list[Forest]:
+    return [factory.grow(order) for order in orders]
 
 
-def _answer_file(
-    question: Question, task: tuple[Path, ReadOptions, str | None, bool]
-) -> FileAnswer:
+def _answer_file(query: Query, task: tuple[Path, ReadOptions, str | None, bool]) -> FileAnswer:
     """One file's tables of results, or its shortlist for a ranking. Indexes count from its top."""
     path, options, name, keep_going = task
     rejects: list[pl.DataFrame] = []
-    job = FileJob(question, rejects.append if keep_going else None)
+    job = FileJob(query, rejects.append if keep_going else None)
     parts = job.parts_of_file(path, options, name)
-    if question.ranking:
+    if query.ranking:
         return [job.shortlist(parts)], rejects, job.tally
     return [results.to_frame() for results in job.results(parts)], rejects, job.tally
 
@@ -65,9 +63,9 @@ class DaskCluster:
         while running:
             yield running.popleft().result()
 
-    def grow(self, nursery: Nursery, orders: Sequence[Order]) -> Iterator[Forest]:
+    def grow(self, factory: TreeFactory, orders: Sequence[TreeTask]) -> Iterator[Forest]:
         tasks = (orders[at : at + TREES_A_TASK] for at in range(0, len(orders), TREES_A_TASK))
-        for trees in self._map(_grow, nursery, tasks):
+        for trees in self._map(_grow, factory, tasks):
             yield from trees
 
     def answers(
@@ -77,7 +75,7 @@ class DaskCluster:
         tasks = (
             (path.resolve(), options, name, job.reject is not None) for path, name in files.items()
         )
-        for found, rejects, tally in self._map(_answer_file, job.question, tasks):
+        for found, rejects, tally in self._map(_answer_file, job.query, tasks):
             first = job.tally.rows
             job.tally.add(tally)
             for frame in rejects if job.reject else ():

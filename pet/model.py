@@ -15,12 +15,12 @@ from pet.tables.encoding import encode
 from pet.tables.floats import as_written
 from pet.tables.rows import Rows
 from pet.tables.schema import Schema, Spellings
-from pet.trees.blanks import blank_rows, with_one_blank
 from pet.trees.forest import Forest
-from pet.trees.lifts import with_lifts
-from pet.trees.router import Router, build_router
-from pet.trees.scoring import NOT_WANTED, Budget, average, average_batch
-from pet.trees.sieve import Sieve, build_sieve
+from pet.trees.predict.averaging import NOT_WANTED, Budget, average, average_batch
+from pet.trees.predict.bitvector import BitProgram, compile_program
+from pet.trees.predict.blanks import blank_rows, with_one_blank
+from pet.trees.predict.compiled_forest import CompiledForest, compile_forest
+from pet.trees.predict.lifts import with_lifts
 
 if TYPE_CHECKING:
     from pet.decisions.results import Results
@@ -62,19 +62,19 @@ class Model:
         return unseen | np.isnan(matrix) & self.complete[:, None]
 
     @cached_property
-    def router(self) -> Router:
+    def compiled(self) -> CompiledForest:
         # Format 1 kept float32's rounding in its thresholds, which rows no longer have.
         forest = replace(self.forest, threshold=as_written(self.forest.threshold))
-        router = build_router(forest, self.schema.n_categories, self.complete)
-        return with_lifts(router, self.forest)
+        compiled = compile_forest(forest, self.schema.n_categories, self.complete)
+        return with_lifts(compiled, self.forest)
 
     @cached_property
     def _ignorance(self) -> Ignorance:
         return ignorance_of(self.forest, self.probabilities)
 
     @cached_property
-    def sieve(self) -> Sieve | None:
-        return build_sieve(self.forest, self.router)
+    def program(self) -> BitProgram | None:
+        return compile_program(self.forest, self.compiled)
 
     @cached_property
     def class_spellings(self) -> Spellings:
@@ -108,8 +108,10 @@ class Model:
         self, matrix: np.ndarray, budget: Budget | None = None, hidden: np.ndarray = NOT_WANTED
     ) -> np.ndarray:
         if matrix.shape[1] < FEW_ROWS:
-            return average(self.router, self.probabilities, matrix, budget, hidden=hidden)
-        return average_batch(self.sieve, self.router, self.probabilities, matrix, budget, hidden)
+            return average(self.compiled, self.probabilities, matrix, budget, hidden=hidden)
+        return average_batch(
+            self.program, self.compiled, self.probabilities, matrix, budget, hidden
+        )
 
     def calibrated(self, raw: np.ndarray, priors: Shares | None = None) -> np.ndarray:
         """Final probabilities of whole rows, under `priors` if given and else the model's own."""
@@ -168,8 +170,8 @@ class Model:
     def decide(self, rows: Any, costs: Mapping[str, Any], **options: Any) -> "Results":
         return self._answer("decide", rows, {"costs": costs, **options})
 
-    def _answer(self, question: str, rows: Any, options: dict[str, Any]) -> "Results":
-        from pet.decisions.answers import Question
+    def _answer(self, query: str, rows: Any, options: dict[str, Any]) -> "Results":
         from pet.decisions.options import parse_options
+        from pet.decisions.query import Query
 
-        return Question(self, parse_options(question, options)).answer(rows)
+        return Query(self, parse_options(query, options)).answer(rows)

@@ -12,15 +12,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from pet.atomic import whole_file
 from pet.errors import ModelFileError
-from pet.files.atomic import whole_file
+from pet.limits import MAX_CATEGORIES
 from pet.model import Model
 from pet.probabilities.calibration import SLOPE_RANGE, Calibrator
 from pet.tables.conventions import Conventions
 from pet.tables.schema import Feature, Schema
 from pet.trees.checks import check_forest, require
 from pet.trees.forest import ARRAY_TYPES, Forest
-from pet.trees.router import MAX_CATEGORIES
 
 FORMAT_VERSION = 2
 HEADER_FILE = "model.json"

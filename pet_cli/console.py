@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pet.evaluation.basis import Basis
     from pet.model import Model
-    from registry.loading import Loaded
+    from registry.artifact import LoadedVersion
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -50,7 +50,7 @@ def metrics_table(metrics: Mapping[str, float], basis: "Basis | None", model: "M
     return "\n".join(filter(None, [*lines, priors_in_words(model)]))
 
 
-def stored_metrics(loaded: "Loaded") -> str:
+def stored_metrics(loaded: "LoadedVersion") -> str:
     return metrics_table(loaded.about["metrics"], loaded.basis, loaded.model)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from pet import PetError, __version__
-from pet_cli import comparing, demo, inspecting, promoting, scoring, serving, training
+from pet_cli.commands import compare, demo, promote, score, serve, show, train
 from pet_cli.console import say
 
 app = typer.Typer(
@@ -20,19 +20,19 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    training.train,
-    promoting.promote,
-    promoting.rollback,
-    promoting.history,
-    inspecting.models,
-    inspecting.show,
-    inspecting.evaluate,
-    serving.serve,
-    scoring.score,
-    scoring.rank,
-    scoring.decide,
-    comparing.compare,
-    training.tests,
+    train.train,
+    promote.promote,
+    promote.rollback,
+    promote.history,
+    show.models,
+    show.show,
+    show.evaluate,
+    serve.serve,
+    score.score,
+    score.rank,
+    score.decide,
+    compare.compare,
+    train.tests,
 ):
     app.command()(command)
 

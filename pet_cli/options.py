@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from pet.errors import PetError
-from pet.files.options import ReadOptions
+from pet.files.read_options import ReadOptions
 
 Command = Callable[..., None]
 

@@ -12,7 +12,7 @@ from mlflow.types.schema import AnyType, ColSpec, Object, ParamSchema, ParamSpec
 
 import pet
 from pet.storage import FORMAT_VERSION
-from registry.loading import ABOUT_FILE, LOADER, MODEL_FOLDER, REPORT_FILE
+from registry.artifact import ABOUT_FILE, LOADER, MODEL_FOLDER, REPORT_FILE
 
 
 def _signature(model: pet.Model) -> ModelSignature:

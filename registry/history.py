@@ -22,14 +22,14 @@ from filelock import FileLock
 
 from pet.errors import PetError
 from registry.errors import RefusedError
+from registry.lookup import registered_model, set_alias
 from registry.refs import CHAMPION
 from registry.store import Store
-from registry.versions import registered_model, set_alias
 
 FORMAT_VERSION = 1
 PREFIX = "pet.history."
 LEASE_SECONDS = 20  # an intent from another machine is taken for dead after this long
-MOST_REASON = 500  # a tag holds 5,000 characters on PostgreSQL
+MAX_REASON = 500  # a tag holds 5,000 characters on PostgreSQL
 
 
 def current_user() -> str:

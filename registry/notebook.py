@@ -5,7 +5,7 @@ from typing import Any
 from pet.errors import PetError
 from pet.evaluation.assessment import assess
 from pet.evaluation.basis import Basis
-from pet.evaluation.experiment import Trained
+from pet.evaluation.experiment import TrainedModel
 from pet.evaluation.fingerprints import Fingerprints
 from pet.model import Model
 from pet.tables.encoding import encode
@@ -53,5 +53,5 @@ def log_model(
         "settings": settings.applied() if settings else {"method": fitted.method},
         "columns": {"target": target or getattr(model, "target_name_", None)},
     }
-    trained = Trained(fitted, assessment, fingerprints)
+    trained = TrainedModel(fitted, assessment, fingerprints)
     return publish(Store(create=True), checked_name(name), trained, about, basis).version.number

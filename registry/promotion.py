@@ -5,21 +5,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pet.decisions.answers import Question
 from pet.decisions.options import parse_options
+from pet.decisions.query import Query
 from pet.errors import ModelFileError, PetError, quoted
 from pet.evaluation.basis import Basis, priors_in_words
-from pet.evaluation.paired import Comparison, Scored, Trial
+from pet.evaluation.paired import Comparison, ScoredRows, Trial
 from pet.explanations.summary import example_row
-from pet.files.options import ReadOptions
+from pet.files.read_options import ReadOptions
+from registry.artifact import LoadedVersion
 from registry.errors import NotFoundError, RefusedError
-from registry.history import MOST_REASON, Ledger, Move, earlier_champions
-from registry.loading import Loaded, load_fingerprints, load_version
+from registry.history import MAX_REASON, Ledger, Move, earlier_champions
+from registry.loading import load_fingerprints, load_version
+from registry.lookup import resolve
 from registry.refs import Ref
 from registry.roles import Columns
 from registry.store import Store
-from registry.training import changes_from
-from registry.versions import resolve
+from registry.train import changes_from
 
 Show = Callable[[int, Comparison, Basis], None]  # told the champion's number too
 
@@ -38,19 +39,21 @@ class Request:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
 
-def _load(store: Store, name: str, number: int) -> Loaded:
+def _load(store: Store, name: str, number: int) -> LoadedVersion:
     loaded = load_version(store, resolve(store, Ref.of_version(name, number)))
     loaded.model.predict_proba([example_row(loaded.model)])
     return loaded
 
 
 def _checked_reason(reason: str | None) -> str | None:
-    if reason and len(reason) > MOST_REASON:
-        raise PetError(f"a reason may have up to {MOST_REASON} characters")
+    if reason and len(reason) > MAX_REASON:
+        raise PetError(f"a reason may have up to {MAX_REASON} characters")
     return (reason or "").strip() or None
 
 
-def _refuse_training_rows(store: Store, side: Loaded, scored: Scored, is_candidate: bool) -> bool:
+def _refuse_training_rows(
+    store: Store, side: LoadedVersion, scored: ScoredRows, is_candidate: bool
+) -> bool:
     """Return whether the rows are known to be new to this version."""
     fingerprints = load_fingerprints(store, side)
     if fingerprints is None:
@@ -72,7 +75,11 @@ def _refuse_training_rows(store: Store, side: Loaded, scored: Scored, is_candida
 
 
 def compare(
-    store: Store, champion: Loaded, candidate: Loaded, request: Request, say: Callable[[str], None]
+    store: Store,
+    champion: LoadedVersion,
+    candidate: LoadedVersion,
+    request: Request,
+    say: Callable[[str], None],
 ) -> tuple[Comparison, Basis]:
     assert request.data is not None
     columns = request.columns.completed((candidate, champion), say)
@@ -81,7 +88,7 @@ def compare(
     asked = ("score", {}) if request.costs is None else ("decide", {"costs": request.costs})
     tables = []
     for side in (champion, candidate):  # each reads the file under its own schema
-        kinds = Question(side.model, parse_options(*asked)).columns
+        kinds = Query(side.model, parse_options(*asked)).columns
         tables.append(columns.read(request.data, side, classes, request.reading, kinds))
     table = tables[0]
     if not table.labels.equals(tables[1].labels):
@@ -134,7 +141,7 @@ def evidence_of(found: Comparison, basis: Basis) -> dict[str, Any]:
     return {"data": measured_on["file"], "measured_on": measured_on} | found.to_dict()
 
 
-def _say_priors(side: Loaded, say: Callable[[str], None]) -> None:
+def _say_priors(side: LoadedVersion, say: Callable[[str], None]) -> None:
     if words := priors_in_words(side.model, str(side.version)):
         say(words)
 
@@ -142,7 +149,7 @@ def _say_priors(side: Loaded, say: Callable[[str], None]) -> None:
 def _evidence(
     store: Store,
     incumbent: int,
-    candidate: Loaded,
+    candidate: LoadedVersion,
     request: Request,
     say: Callable[[str], None],
     show: Show,

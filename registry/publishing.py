@@ -14,14 +14,21 @@ from mlflow.exceptions import MlflowException
 
 from pet.errors import PetError
 from pet.evaluation.basis import Basis
-from pet.evaluation.experiment import Trained
+from pet.evaluation.experiment import TrainedModel
 from pet.report.page import render
+from registry.artifact import (
+    CHECKSUM_TAG,
+    FINGERPRINTS_FILE,
+    METHOD_TAG,
+    REPORT_FILE,
+    LoadedVersion,
+    Version,
+)
 from registry.flavor import write_folder
 from registry.history import current_user
-from registry.loading import FINGERPRINTS_FILE, REPORT_FILE, Loaded
+from registry.lookup import set_alias
 from registry.refs import CHALLENGER
 from registry.store import Store
-from registry.versions import CHECKSUM_TAG, METHOD_TAG, Version, set_alias
 
 # Or MLflow's UI opens the experiment in its view for language models.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
@@ -43,7 +50,7 @@ def _experiment(store: Store, client: MlflowClient, name: str) -> str:
 
 
 def _log_run(
-    client: MlflowClient, run: Any, trained: Trained, about: dict[str, Any], model_id: str
+    client: MlflowClient, run: Any, trained: TrainedModel, about: dict[str, Any], model_id: str
 ) -> None:
     now, run_id = int(time.time() * 1000), run.info.run_id
     metrics = [
@@ -78,7 +85,7 @@ def _params(about: dict[str, Any]) -> dict[str, str]:
 
 
 def _log_model(
-    client: MlflowClient, run: Any, trained: Trained, about: dict[str, Any], report: str
+    client: MlflowClient, run: Any, trained: TrainedModel, about: dict[str, Any], report: str
 ) -> Any:
     run_id = run.info.run_id
     logged = client.create_logged_model(
@@ -109,8 +116,8 @@ def _withdraw(client: MlflowClient, name: str, run_id: str, challenger: Any) -> 
 
 
 def publish(
-    store: Store, name: str, trained: Trained, about: dict[str, Any], basis: Basis | None
-) -> Loaded:
+    store: Store, name: str, trained: TrainedModel, about: dict[str, Any], basis: Basis | None
+) -> LoadedVersion:
     """Register a new version under the alias `challenger`."""
     model, challenger = trained.model, None
     about = about | {
@@ -144,4 +151,4 @@ def publish(
                     run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
                 )
             raise
-    return Loaded(Version.of(made), model, about)
+    return LoadedVersion(Version.of(made), model, about)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.basis import Basis
-from pet.files.labelled import Labelled, read_for_testing
-from pet.files.options import ReadOptions
+from pet.files.labelled import LabelledTable, read_for_testing
+from pet.files.read_options import ReadOptions
 from pet.tables.schema import Kind
 from pet.tables.values import fold
-from registry.loading import Loaded
+from registry.artifact import LoadedVersion
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Columns:
     group: str | None = None
     stored: Mapping[str, str] = field(default_factory=dict)  # by role, the version that named it
 
-    def completed(self, versions: Sequence[Loaded], say: Callable[[str], None]) -> "Columns":
+    def completed(self, versions: Sequence[LoadedVersion], say: Callable[[str], None]) -> "Columns":
         """A weight or group that any version has applies to all: leaving it out of training must
         not change what a candidate is measured by."""
         targets = [self.target, *(each.about["columns"].get("target") for each in versions)]
@@ -65,11 +65,11 @@ class Columns:
     def read(
         self,
         path: Path,
-        loaded: Loaded,
+        loaded: LoadedVersion,
         classes: Sequence[str],
         reading: ReadOptions,
         others: Mapping[str, Kind | None] | None = None,
-    ) -> Labelled:
+    ) -> LabelledTable:
         assert self.target is not None
         kinds: dict[str, Kind | None] = {self.group: "categorical"} if self.group else {}
         kinds.update(others or {})

@@ -9,16 +9,16 @@ from starlette.exceptions import HTTPException
 
 import pet
 from registry.store import Store
-from service import routes
-from service.gate import HEALTH_PATHS, Gate
-from service.live import LiveModels
+from service.dispatch import Scorer
+from service.http.middleware import HEALTH_PATHS, RequestMiddleware
+from service.http.problems import HttpError, problem_response
+from service.http.shortcut import Shortcut
 from service.metrics import Metrics
+from service.models.cache import ModelCache
+from service.models.watcher import Watcher
 from service.openapi import document
-from service.problems import HttpError, problem_response
-from service.scoring import Scorer
+from service.routes import table as routes
 from service.settings import read_settings
-from service.shortcut import Shortcut
-from service.watcher import Watcher
 
 
 async def _no_route(request: Request, error: Exception) -> Response:
@@ -32,7 +32,7 @@ async def _no_route(request: Request, error: Exception) -> Response:
 def create_app() -> FastAPI:
     """Nothing is read or written until it starts."""
     settings, metrics = read_settings(), Metrics()
-    live = LiveModels(Store(), settings, metrics)
+    live = ModelCache(Store(), settings, metrics)
     watcher, scorer = Watcher(live), Scorer(live)
 
     @asynccontextmanager
@@ -59,6 +59,6 @@ def create_app() -> FastAPI:
     routes.add_mlflow(app, scorer, watcher)
     routes.add_inference_protocol(app, scorer)
     app.add_middleware(Shortcut, routes=app.routes)
-    app.add_middleware(Gate, settings=settings, metrics=metrics)
+    app.add_middleware(RequestMiddleware, settings=settings, metrics=metrics)
     app.openapi = cache(partial(document, app, HEALTH_PATHS))  # type: ignore[method-assign]
     return app

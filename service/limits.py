@@ -1,9 +1,9 @@
 """Bounds on a request's rows, work and reply. Each is checked before the work that it bounds."""
 
-from pet.decisions.answers import Question
 from pet.decisions.options import LeavesOptions
+from pet.decisions.query import Query
 from pet.errors import LimitError, WorkLimitError
-from pet.trees.scoring import Budget
+from pet.trees.predict.averaging import Budget
 from service.settings import Settings
 
 # What may run on the event loop: about a millisecond.
@@ -16,9 +16,9 @@ def check_rows(settings: Settings, n_rows: int) -> None:
         raise LimitError(f"the body has over {settings.max_rows:,} rows; send fewer")
 
 
-def check_size(settings: Settings, question: Question, n_rows: int, quick: bool) -> None:
+def check_size(settings: Settings, query: Query, n_rows: int, quick: bool) -> None:
     check_rows(settings, n_rows)
-    options, model, ranking = question.options, question.model, question.ranking
+    options, model, ranking = query.options, query.model, query.ranking
     n_classes, n_features = len(model.classes), len(model.schema.features)
     cells = n_rows * max(n_classes, n_features)
     if cells > settings.max_cells:
@@ -27,8 +27,8 @@ def check_size(settings: Settings, question: Question, n_rows: int, quick: bool)
             f"{settings.max_cells:,}; send fewer rows"
         )
     width = n_classes * (3 if options.evidence else 1)
-    if question.costs:
-        width += len(question.costs.actions)
+    if query.costs:
+        width += len(query.costs.actions)
     if options.reasons:
         width += 3 * min(options.reasons.top, n_features)
     if ranking and ranking.top and ranking.group is None:
@@ -41,8 +41,8 @@ def check_size(settings: Settings, question: Question, n_rows: int, quick: bool)
         raise WorkLimitError
 
 
-def budget_for(settings: Settings, question: Question, quick: bool) -> Budget:
-    model, options = question.model, question.options
+def budget_for(settings: Settings, query: Query, quick: bool) -> Budget:
+    model, options = query.model, query.options
     budget = Budget(settings.max_nodes, settings.max_nodes_per_row_and_tree * model.forest.n_trees)
     if quick:
         budget = Budget(min(QUICK_NODES, settings.max_nodes))

@@ -20,10 +20,10 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 
 from pet.tables.encoding import OUT_OF_RANGE, UNSEEN_CATEGORY, Encoded
-from service.served import Binding, Served
+from service.models.entry import CacheEntry, ServedModel
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-MOST_SERIES = 5000  # past this, a new model or feature is counted under "other"
+MAX_SERIES = 5000  # past this, a new model or feature is counted under "other"
 STALE_SECONDS = 5  # a worker that has not written for this long is gone
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 # The worst worker speaks for all.
@@ -68,7 +68,7 @@ class Metrics:
         """Faster than `labels`, which locks and converts on every call."""
         key = id(metric), *labels
         if (child := self._children.get(key)) is None:
-            if len(self._children) >= MOST_SERIES and metric not in (self._requests, self._seconds):
+            if len(self._children) >= MAX_SERIES and metric not in (self._requests, self._seconds):
                 return metric.labels(*["other"] * len(labels))
             child = self._children[key] = metric.labels(*labels)
         return child
@@ -77,7 +77,7 @@ class Metrics:
         self._child(self._requests, route, status).inc()
         self._child(self._seconds, route).observe(seconds)
 
-    def count_rows(self, served: Served, encoded: Encoded) -> None:
+    def count_rows(self, served: ServedModel, encoded: Encoded) -> None:
         name, features = served.version.name, served.model.schema.names
         self._child(self._rows, name).inc(encoded.matrix.shape[1])
         if not encoded.may_have_gaps:
@@ -93,11 +93,11 @@ class Metrics:
     def count_reload_failure(self, model: str) -> None:
         self._child(self._failures, model).inc()
 
-    def share_state(self, bindings: list[Binding], registry_up: bool) -> None:
+    def share_state(self, entries: list[CacheEntry], registry_up: bool) -> None:
         """Gauges go through files of our own: the library's cannot drop a label."""
         names = [
             [b.ref.name, b.ref.alias, b.served.version.number, b.confirmed, int(bool(b.failure))]
-            for b in bindings
+            for b in entries
             if b.ref.alias
         ]
         self._state = {"registry_up": registry_up, "names": names}

@@ -8,10 +8,10 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from service import shapes
-from service.inference_protocol import InferRequest
-from service.problems import MEDIA_TYPE
-from service.table_bodies import JSON, READ_OPTIONS, TABLE_TYPES
+from service.http.problems import MEDIA_TYPE
+from service.http.table_bodies import JSON, READ_OPTIONS, TABLE_TYPES
+from service.routes import schemas
+from service.routes.kserve import InferRequest
 
 _ROW = {"age": 41, "income": 52000, "region": "north"}
 _COSTS = {"approve": {"good": 0, "bad": 5}, "decline": {"good": 1, "bad": 0}}
@@ -20,11 +20,11 @@ _TENSORS = [
     for name, x in _ROW.items()
 ]
 EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
-    shapes.ScoreRequest: {"rows": [_ROW]},
-    shapes.RankRequest: {"rows": [_ROW], "class": "bad", "top": 10},
-    shapes.LeavesRequest: {"rows": [_ROW], "rules": True},
-    shapes.DecideRequest: {"rows": [_ROW], "costs": _COSTS, "evidence": True},
-    shapes.Invocation: {"dataframe_records": [_ROW]},
+    schemas.ScoreRequest: {"rows": [_ROW]},
+    schemas.RankRequest: {"rows": [_ROW], "class": "bad", "top": 10},
+    schemas.LeavesRequest: {"rows": [_ROW], "rules": True},
+    schemas.DecideRequest: {"rows": [_ROW], "costs": _COSTS, "evidence": True},
+    schemas.Invocation: {"dataframe_records": [_ROW]},
     InferRequest: {"inputs": _TENSORS},
 }
 _PATH_PARAMETERS = {
@@ -89,22 +89,22 @@ def document(app: FastAPI, open_paths: frozenset[str]) -> dict[str, Any]:
         for operation in operations.values():
             _complete(path, operation, path in open_paths)
             used |= {p["$ref"].rpartition("/")[2] for p in operation["parameters"] if "$ref" in p}
-    listed: list[type[BaseModel]] = [*EXAMPLES, shapes.Problem]
+    listed: list[type[BaseModel]] = [*EXAMPLES, schemas.Problem]
     _, requests = models_json_schema(
         [(shape, "validation") for shape in listed],
         ref_template="#/components/schemas/{model}",
     )
-    schemas = requests["$defs"] | found["components"]["schemas"]
+    defined = requests["$defs"] | found["components"]["schemas"]
     found["security"] = [{"key": []}, {}]
     found["components"] = {
-        "schemas": {k: v for k, v in sorted(schemas.items()) if "ValidationError" not in k},
+        "schemas": {k: v for k, v in sorted(defined.items()) if "ValidationError" not in k},
         "parameters": {
             name: {"name": name, "in": "query", "schema": {"type": "string"}}
             | {"description": "An option, for a body that is a table."}
             for name in sorted(used)
         },
         "responses": {
-            str(status): {"description": text, "content": {MEDIA_TYPE: _reference(shapes.Problem)}}
+            str(status): {"description": text, "content": {MEDIA_TYPE: _reference(schemas.Problem)}}
             for status, text in sorted((_FAILURES | _BODY_FAILURES).items())
         },
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 import uvicorn
 
 from pet.errors import PetError
+from registry.disk_cache import DiskCache
 from registry.errors import UnavailableError
 from registry.refs import Ref
 from registry.store import Store
-from service.disk import DiskCache
 from service.logs import capture_libraries, log
 from service.settings import Settings, is_loopback, read_settings
 
@@ -41,7 +41,7 @@ def free_port(host: str, port: int) -> int:
 def _check_store(settings: Settings) -> None:
     """A store that is not there is a mistyped path, unless models once came from it."""
     store = Store()
-    disk = DiskCache(store, settings)
+    disk = DiskCache(store, settings.cache_dir, settings.cache_models, settings.disk_bytes)
     if os.environ.get("PET_HOME") and store.is_embedded and not store.home.is_dir():
         raise PetError(f"PET_HOME is {store.home}, and there is no such folder")
     try:

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks.processes import OFFLINE, pet_service
+from tests.support.paths import ROOT
 
 os.environ.update(OFFLINE)
 for name in [name for name in os.environ if name.startswith("PET_") and name != "PET_DATA"]:
@@ -26,8 +27,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(scope="session")
@@ -95,7 +94,7 @@ def run(capfd, monkeypatch):
 
 @pytest.fixture(scope="session")
 def fitted():
-    from tests.stores import champion
+    from tests.support.stores import champion
 
     return champion()
 
@@ -104,7 +103,7 @@ def fitted():
 def store(new_home):
     """Read-only: `loans` version 1 is the champion and version 2 a single C4.4 tree; `wide` is a
     bag with missing values; `theirs` is somebody else's model."""
-    from tests.stores import stocked
+    from tests.support.stores import stocked
 
     return stocked(new_home())
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pet.decisions.classes import by_class
 from pet.decisions.options import Costs, RowCost
 from pet.errors import quoted
+from pet.validation import by_class
 
 Amounts = Mapping[str, np.ndarray]
 TIE = 1e-12  # relative: a tie must not hang on rounding

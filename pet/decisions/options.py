@@ -2,45 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-import numpy as np
 from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Discriminator,
     Field,
     StrictBool,
-    StrictInt,
     Tag,
-    ValidationError,
-    WithJsonSchema,
 )
 
 from pet.errors import PetError, quoted
-from pet.tables.values import NUMBER, category_text
+from pet.tables.values import NUMBER
+from pet.validation import Checked, ClassName, Count, Number, validated
 
 MAX_ACTIONS = 100
-LARGEST = 1e100  # so that a cost times an amount stays finite
-
-
-def _scalar(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
-
-
-ClassName = Annotated[str, BeforeValidator(category_text)]
-Number = Annotated[
-    float,
-    Field(strict=True, allow_inf_nan=False, ge=-LARGEST, le=LARGEST),
-    BeforeValidator(_scalar),
-    WithJsonSchema({"type": "number"}),
-]
-Count = Annotated[StrictInt, Field(ge=1, le=2**53), BeforeValidator(_scalar)]
-
-
-class Checked(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class RowCost(Checked):
@@ -100,32 +75,16 @@ class DecideOptions(ScoreOptions):
     )
 
 
-QUESTIONS: dict[str, type[ScoreOptions]] = {
+QUERIES: dict[str, type[ScoreOptions]] = {
     "score": ScoreOptions,
     "rank": RankOptions,
     "leaves": LeavesOptions,
     "decide": DecideOptions,
 }
 
-Shape = TypeVar("Shape", bound=BaseModel)
 
-
-def validated(shape: type[Shape], given: Any, noun: str = "option") -> Shape:
-    try:
-        return shape.model_validate(given)
-    except ValidationError as failure:
-        error = failure.errors()[0]
-    place = ".".join(str(part) for part in error["loc"] if part not in ("number", "by row"))
-    if error["type"] == "extra_forbidden":
-        raise PetError(f"unknown {noun} {quoted(place)}")
-    if error["type"] == "missing":
-        raise PetError(f"the {noun} {quoted(place)} is required")
-    problem = error["msg"].removeprefix("Value error, ")
-    raise PetError(f"{noun} {quoted(place)}: {problem[0].lower()}{problem[1:]}")
-
-
-def parse_options(question: str, given: Mapping[str, Any]) -> ScoreOptions:
-    return validated(QUESTIONS[question], given)
+def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
+    return validated(QUERIES[query], given)
 
 
 def parse_priors(text: str) -> dict[str, float]:

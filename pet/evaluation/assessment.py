@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError
-from pet.evaluation.metrics import measure, row_log_loss
-from pet.evaluation.resampling import LEAST_UNITS
+from pet.evaluation.resampling import MIN_UNITS
 from pet.evaluation.units import Units
+from pet.metrics import measure, row_log_loss
 from pet.model import Model
 from pet.tables.encoding import Finding, encode
 from pet.tables.rows import Rows
-from pet.tables.training import TrainingSet, encode_labels, encode_weights, number_groups
+from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Assessment:
         """At 90%; None if there are too few rows, or groups, to resample."""
         numbers = None if groups is None else number_groups(groups)
         bootstrap = self.units.bootstrap(self.weights, numbers)
-        if bootstrap.n_units < LEAST_UNITS:
+        if bootstrap.n_units < MIN_UNITS:
             return None
         return bootstrap.interval(row_log_loss(self.probabilities, self.labels))
 

@@ -7,7 +7,7 @@ from pet.errors import quoted
 from pet.model import Model
 
 HoldOut = Literal["random", "group", "time"]
-MOST_PRIORS = 10  # in a sentence
+MAX_PRIORS = 10  # in a sentence
 
 _HELD: dict[HoldOut, str] = {"random": "at random", "group": "by group", "time": "as the latest"}
 _SEEN = {
@@ -67,6 +67,6 @@ def priors_in_words(model: Model, subject: str = "The model") -> str | None:
     if (priors := priors_of(model)) is None:
         return None
     shares = [f"{name} {100 * share:.4g}%" for name, share in priors.items()]
-    more = f" and {len(shares) - MOST_PRIORS} more" * (len(shares) > MOST_PRIORS)
-    listing = ", ".join(shares[:MOST_PRIORS]) + more
+    more = f" and {len(shares) - MAX_PRIORS} more" * (len(shares) > MAX_PRIORS)
+    listing = ", ".join(shares[:MAX_PRIORS]) + more
     return f"{subject} adjusts its probabilities to the priors {listing}."

@@ -14,23 +14,23 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.holdout import drift, hold_out_cases, hold_out_originals
 from pet.evaluation.leaks import leak_remarks
 from pet.evaluation.units import Units
-from pet.files.labelled import Labelled
+from pet.files.labelled import LabelledTable
 from pet.learners.cases import check_weights, describe, examine, without_copies
 from pet.learners.counts import Counts
+from pet.learners.factory import Workers
 from pet.learners.fitting import fit_examined
-from pet.learners.growing import Workers
-from pet.learners.settings import Settings
+from pet.learners.hyperparameters import Settings
 from pet.model import Model
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature
-from pet.tables.training import TrainingSet, checked_codes, encode_labels, kind_of
+from pet.tables.training_set import TrainingSet, checked_codes, encode_labels, kind_of
 
 Stage = Callable[[str], Workers]  # told what starts, it says where to run it
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     model: Model
     assessment: Assessment | None = None
     fingerprints: Fingerprints | None = None
@@ -48,7 +48,7 @@ def digest_of(data: TrainingSet) -> str:
     return hashed.hexdigest()[:32]
 
 
-def _times(table: Labelled) -> np.ndarray | None:
+def _times(table: LabelledTable) -> np.ndarray | None:
     if (column := table.extras.get("time")) is None:
         return None
     if kind_of(column) == "categorical":
@@ -76,7 +76,7 @@ def _held_out_weights(
 
 
 def _on_hold_out(
-    table: Labelled,
+    table: LabelledTable,
     rows: np.ndarray,
     data: TrainingSet,
     weights: tuple[np.ndarray, np.ndarray],
@@ -96,7 +96,9 @@ def _on_hold_out(
     ).under_priors()
 
 
-def _refuse_training_rows(test: Labelled, data: TrainingSet, fingerprints: Fingerprints) -> None:
+def _refuse_training_rows(
+    test: LabelledTable, data: TrainingSet, fingerprints: Fingerprints
+) -> None:
     with test.locating():
         encoded = encode(data.schema, Rows(test.features, data.schema.kinds))
         encoded.raise_first_fault()
@@ -112,13 +114,13 @@ def _refuse_training_rows(test: Labelled, data: TrainingSet, fingerprints: Finge
 
 
 def run_experiment(
-    table: Labelled,
+    table: LabelledTable,
     data: TrainingSet,
     settings: Settings,
-    test: Labelled | None,
+    test: LabelledTable | None,
     stage: Stage,
     say: Callable[[str], None],
-) -> Trained:
+) -> TrainedModel:
     weights = table.extras.get("weight")
     rows = np.arange(len(table.labels)) if weights is None else np.flatnonzero(weights.cast(float))
     with table.locating():
@@ -148,4 +150,4 @@ def run_experiment(
             assessment = assess(
                 model, "test", test.features, test.labels, test.extras.get("weight")
             )
-    return Trained(model, assessment, fingerprints, digest_of(data), len(data), warnings)
+    return TrainedModel(model, assessment, fingerprints, digest_of(data), len(data), warnings)

@@ -4,13 +4,13 @@ import shlex
 
 import numpy as np
 
-from pet.tables.training import TrainingSet
+from pet.tables.training_set import TrainingSet
 
 _SAMPLE = 6_000
 _FOLDS = 5
 _FEWEST_NATS = 25  # labels that hold less than this, a column can match by chance
-_MOST_ERRORS = 0.025  # of all rows
-_MOST_ERRORS_LEFT = 0.1  # of those made by always naming the commonest class
+_MAX_ERRORS = 0.025  # of all rows
+_MAX_ERRORS_LEFT = 0.1  # of those made by always naming the commonest class
 
 
 def _sample(data: TrainingSet) -> tuple[TrainingSet, np.ndarray]:
@@ -55,7 +55,7 @@ def _cross_validated_errors(
         counts = counts.reshape(-1, width)
         guesses = np.where(counts.any(axis=1), counts.argmax(axis=1), counts.sum(axis=0).argmax())
         errors += weights[~known & (guesses[cells] != labels)].sum()
-        if errors > _MOST_ERRORS * weights.sum():
+        if errors > _MAX_ERRORS * weights.sum():
             return np.inf
     return errors
 
@@ -93,7 +93,7 @@ def leak_remarks(data: TrainingSet) -> list[str]:
         errors = _cross_validated_errors(values, ordered, labels, weights, folds)
         if (only := _only_class(~np.isnan(values), labels, weights)) is not None:
             how = f"it is filled in only, or almost only, for the class {data.classes[only]!r}"
-        elif errors <= _MOST_ERRORS_LEFT * base_errors:
+        elif errors <= _MAX_ERRORS_LEFT * base_errors:
             how = f"by itself it tells the class of {1 - errors / weights.sum():.1%} of rows"
         else:
             continue

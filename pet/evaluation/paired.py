@@ -6,14 +6,14 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from pet.decisions.answers import Question
 from pet.decisions.options import parse_options
+from pet.decisions.query import Query
 from pet.evaluation.assessment import checked_weights
-from pet.evaluation.metrics import measure, row_half_brier, row_log_loss
-from pet.evaluation.resampling import LEAST_UNITS, Resampling
+from pet.evaluation.resampling import MIN_UNITS, Resampling
 from pet.evaluation.units import Units
+from pet.metrics import measure, row_half_brier, row_log_loss
 from pet.model import Model
-from pet.tables.training import TrainingSet, encode_labels, number_groups
+from pet.tables.training_set import TrainingSet, encode_labels, number_groups
 
 DOUBT = 0.01  # the chance of a refusal by luck that the checks of bias and of cost each allow
 BIAS = 0.1  # of p(1 - p), for a class of rate p: about a tenth of its odds
@@ -50,7 +50,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredRows:
     """One model's side. Classes are those of both models together."""
 
     matrix: np.ndarray
@@ -84,11 +84,11 @@ class Trial:
             classes, encode_labels(labels, classes), checked_weights(weights, len(labels)), numbers
         )
 
-    def score(self, model: Model, rows: Any, costs: Any = None) -> Scored:
+    def score(self, model: Model, rows: Any, costs: Any = None) -> ScoredRows:
         asked = ("score", {}) if costs is None else ("decide", {"costs": costs})
-        question = Question(model, parse_options(*asked))
-        read = question.read(rows)
-        results = question.answer_read(read)
+        query = Query(model, parse_options(*asked))
+        read = query.read(rows)
+        results = query.answer_read(read)
         places = encode_labels(pl.Series(model.classes), self.classes)
         probabilities = np.zeros((len(results), len(self.classes)))
         probabilities[:, places] = results.probabilities
@@ -104,10 +104,10 @@ class Trial:
             metrics["cost"] = float(np.average(losses["cost"], weights=self.weights))
         matrix = read.encoded.matrix
         units = Units.of(TrainingSet(model.schema, self.classes, matrix, self.labels, self.weights))
-        return Scored(matrix, probabilities, metrics, losses, results.chosen, units)
+        return ScoredRows(matrix, probabilities, metrics, losses, results.chosen, units)
 
     def _bias(
-        self, champion: Scored, candidate: Scored, bootstrap: Resampling
+        self, champion: ScoredRows, candidate: ScoredRows, bootstrap: Resampling
     ) -> tuple[bool, Rates]:
         """Whether, for some class, the candidate's mean prediction is both much and surely further
         from the observed rate than the champion's."""
@@ -135,7 +135,7 @@ class Trial:
         figures = (float(rates[shown]) for rates in (seen, before, after))
         return biased is not None, Rates(self.classes[shown][:100], *figures)
 
-    def compare(self, champion: Scored, candidate: Scored, margin: float) -> Comparison:
+    def compare(self, champion: ScoredRows, candidate: ScoredRows, margin: float) -> Comparison:
         # The model with more features tells more rows apart.
         units = max(champion, candidate, key=lambda side: len(side.matrix)).units
         units = units or Units(np.arange(len(self.labels)))
@@ -153,7 +153,7 @@ class Trial:
 
         is_biased, rates = self._bias(champion, candidate, bootstrap)
         verdict: Verdict = "too few rows"
-        if bootstrap.n_units >= LEAST_UNITS and "auc" in champion.metrics:
+        if bootstrap.n_units >= MIN_UNITS and "auc" in champion.metrics:
             if lower > 0 and increase >= margin:
                 verdict = "worse"
             elif is_biased:

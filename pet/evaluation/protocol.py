@@ -9,12 +9,12 @@ from scipy.special import ndtr
 from scipy.stats import rankdata
 
 from pet.errors import PetError
-from pet.evaluation.metrics import measure
 from pet.learners.cases import examine, without_copies
+from pet.learners.factory import Workers
 from pet.learners.fitting import fit
-from pet.learners.growing import Workers
-from pet.learners.settings import Settings
-from pet.tables.training import TrainingSet
+from pet.learners.hyperparameters import Settings
+from pet.metrics import measure
+from pet.tables.training_set import TrainingSet
 
 METRICS = ("auc", "log_loss", "half_brier")
 # A table ties when the two means agree to the precision of the paper's Table 1.

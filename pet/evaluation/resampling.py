@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 RESAMPLES = 2000
-MOST_BLOCKS = 4000
-LEAST_UNITS = 30  # a bootstrap of fewer is far too sure of itself
+MAX_BLOCKS = 4000
+MIN_UNITS = 30  # a bootstrap of fewer is far too sure of itself
 
 
 class Resampling(ABC):
@@ -29,7 +29,7 @@ class Bootstrap(Resampling):
     def __init__(self, units: np.ndarray, weights: np.ndarray) -> None:
         # Resampling random blocks of rows gives the same spread, at a cost that does not grow.
         random, n_units = np.random.default_rng(0), int(units.max()) + 1
-        n_blocks = min(n_units, MOST_BLOCKS)
+        n_blocks = min(n_units, MAX_BLOCKS)
         self.blocks, self.weights = random.permutation(n_units)[units] % n_blocks, weights
         self.n_units = int(np.count_nonzero(np.bincount(units, weights)))
         self.times_drawn = np.empty((RESAMPLES, n_blocks))
@@ -46,14 +46,14 @@ class CaseBootstrap(Resampling):
 
     def __init__(self, cases: np.ndarray) -> None:
         random, self.n_units = np.random.default_rng(0), int(cases.sum())
-        self.shares, self.blocks = cases / self.n_units, np.arange(len(cases)) % MOST_BLOCKS
-        if len(cases) <= MOST_BLOCKS:
+        self.shares, self.blocks = cases / self.n_units, np.arange(len(cases)) % MAX_BLOCKS
+        if len(cases) <= MAX_BLOCKS:
             self.scales = np.ones(len(cases))
             drawn = random.multinomial(self.n_units, self.shares, RESAMPLES)
             self.shifts = drawn / self.n_units - self.shares
         else:  # so many cases have a normal mean; random signs keep a block's rows independent
             self.scales = random.choice([-1, 1], len(cases)) * np.sqrt(cases) / self.n_units
-            self.shifts = random.standard_normal((RESAMPLES, MOST_BLOCKS))
+            self.shifts = random.standard_normal((RESAMPLES, MAX_BLOCKS))
 
     def means(self, values: np.ndarray) -> np.ndarray:
         mean = self.shares @ values

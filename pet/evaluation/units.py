@@ -7,7 +7,7 @@ import numpy as np
 from pet.evaluation.resampling import Bootstrap, CaseBootstrap, Resampling
 from pet.learners.cases import examine
 from pet.learners.counts import Counts
-from pet.tables.training import TrainingSet
+from pet.tables.training_set import TrainingSet
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ import numpy as np
 
 from pet.compiled import allocating_kernel
 from pet.model import Model
-from pet.trees.blanks import blank_rows, with_one_blank
-from pet.trees.router import Router
-from pet.trees.scoring import Budget
-from pet.trees.walking import encode_rows, spread
+from pet.trees.predict.averaging import Budget
+from pet.trees.predict.blanks import blank_rows, with_one_blank
+from pet.trees.predict.compiled_forest import CompiledForest
+from pet.trees.predict.traversal import encode_rows, spread
 
 Z = 1.6448536269514722
 SPREAD_KEPT = 0.42  # the part of the trees' standard deviation that averaging does not remove
@@ -26,28 +26,28 @@ LEAF_NOISE_KEPT = 0.55  # the same for the variance of a leaf's rate
 
 @allocating_kernel
 def _moments(
-    router: Router, size: np.ndarray, values: np.ndarray, matrix: np.ndarray, left: int
+    compiled: CompiledForest, size: np.ndarray, values: np.ndarray, matrix: np.ndarray, left: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Over the leaves that each row reaches: the mean size, the mean squared probabilities, and
     the mean over trees of each tree's squared answer."""
     sizes, squares = np.zeros(matrix.shape[1]), np.zeros((matrix.shape[1], values.shape[1]))
     tree_squares, answer = np.zeros(squares.shape), np.empty(values.shape[1])
-    codes = np.empty(len(router.features), np.uint32)
-    nodes = np.empty((2, router.most_pending), np.uint32)
-    weights = np.empty((2, router.most_pending))
+    codes = np.empty(len(compiled.features), np.uint32)
+    nodes = np.empty((2, compiled.most_pending), np.uint32)
+    weights = np.empty((2, compiled.most_pending))
     for row in range(len(sizes)):
-        encode_rows(router, matrix, row, 1, codes)
-        for tree in range(len(router.roots)):
-            n_ends, visited = spread(router, codes, 0, router.roots[tree], nodes, weights)
+        encode_rows(compiled, matrix, row, 1, codes)
+        for tree in range(len(compiled.roots)):
+            n_ends, visited = spread(compiled, codes, 0, compiled.roots[tree], nodes, weights)
             answer[:] = 0
             for end in range(n_ends):
-                node, weight = nodes[1, end], weights[1, end] * router.tree_weight[tree]
+                node, weight = nodes[1, end], weights[1, end] * compiled.tree_weight[tree]
                 sizes[row] += weight * size[node]
                 for c in range(values.shape[1]):
                     squares[row, c] += weight * values[node, c] ** 2
                     answer[c] += weights[1, end] * values[node, c]
             for c in range(values.shape[1]):
-                tree_squares[row, c] += router.tree_weight[tree] * answer[c] ** 2
+                tree_squares[row, c] += compiled.tree_weight[tree] * answer[c] ** 2
             left -= visited
             if left < 0:
                 return sizes, squares, tree_squares, left
@@ -81,7 +81,7 @@ def weigh_evidence(
     forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
     fewer, places = with_one_blank(matrix, blank_rows(matrix))
     *moments, left = _moments(
-        model.router,
+        model.compiled,
         forest.weight,
         model.probabilities,
         np.ascontiguousarray(fewer),

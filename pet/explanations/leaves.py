@@ -6,13 +6,13 @@ import numpy as np
 
 from pet.explanations.rules import rule
 from pet.model import Model
-from pet.trees.scoring import Budget, ends
+from pet.trees.predict.averaging import Budget, ends
 
 
 class LeafLists:
     def __init__(self, model: Model, matrix: np.ndarray, rules: bool, budget: Budget | None):
         self.model, self.matrix, self.rules = model, matrix, rules
-        self.ends = ends(model.router, matrix, budget)
+        self.ends = ends(model.compiled, matrix, budget)
 
     def of_row(self, row: int) -> list[dict[str, Any]]:
         model, forest = self.model, self.model.forest

@@ -7,15 +7,15 @@ import numpy as np
 
 from pet.compiled import allocating_kernel
 from pet.model import Model
-from pet.trees.blanks import blank_rows, with_one_blank
-from pet.trees.router import Router
-from pet.trees.scoring import Budget
-from pet.trees.walking import encode_rows, spread
+from pet.trees.predict.averaging import Budget
+from pet.trees.predict.blanks import blank_rows, with_one_blank
+from pet.trees.predict.compiled_forest import CompiledForest
+from pet.trees.predict.traversal import encode_rows, spread
 
 
 @allocating_kernel
 def _contributions(
-    router: Router,
+    compiled: CompiledForest,
     parent: np.ndarray,
     values: np.ndarray,
     matrix: np.ndarray,
@@ -23,17 +23,17 @@ def _contributions(
     left: int,
 ) -> tuple[np.ndarray, int]:
     out = np.zeros((matrix.shape[1], matrix.shape[0]))
-    codes = np.empty(len(router.features), np.uint32)
-    nodes = np.empty((2, router.most_pending), np.uint32)
-    weights = np.empty((2, router.most_pending))
-    waiting = np.zeros(router.most_pending)  # at a node: the weight of the ends below it so far
+    codes = np.empty(len(compiled.features), np.uint32)
+    nodes = np.empty((2, compiled.most_pending), np.uint32)
+    weights = np.empty((2, compiled.most_pending))
+    waiting = np.zeros(compiled.most_pending)  # at a node: the weight of the ends below it so far
     for row in range(len(out)):
-        encode_rows(router, matrix, row, 1, codes)
-        for tree in range(len(router.roots)):
-            root = router.roots[tree]
-            n_ends, visited = spread(router, codes, 0, root, nodes, weights)
+        encode_rows(compiled, matrix, row, 1, codes)
+        for tree in range(len(compiled.roots)):
+            root = compiled.roots[tree]
+            n_ends, visited = spread(compiled, codes, 0, root, nodes, weights)
             for end in range(n_ends):
-                node, weight = np.int64(nodes[1, end]), weights[1, end] * router.tree_weight[tree]
+                node, weight = np.int64(nodes[1, end]), weights[1, end] * compiled.tree_weight[tree]
                 following = np.int64(nodes[1, end + 1] if end + 1 < n_ends else root)
                 # Climb until the next end's path joins, so that each branch is credited once.
                 while node != root:
@@ -45,7 +45,7 @@ def _contributions(
                         break
                     above = np.int64(parent[node])
                     change = values[node, place] - values[above, place]
-                    out[row, router.routes[above, 0]] += weight * change
+                    out[row, compiled.routes[above, 0]] += weight * change
                     node = above
             left -= 2 * visited
             if left < 0:
@@ -90,7 +90,7 @@ def find_reasons(
     forest, budget = model.forest, budget or Budget()
     fewer, places = with_one_blank(np.ascontiguousarray(matrix), blank_rows(matrix))
     changes, left = _contributions(
-        model.router, forest.parent, model.probabilities, fewer, place, budget.nodes_for(len(raw))
+        model.compiled, forest.parent, model.probabilities, fewer, place, budget.nodes_for(len(raw))
     )
     budget.spend_down_to(left)
     changes = changes[places]

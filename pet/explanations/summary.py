@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pet.errors import listed
-from pet.evaluation.metrics import NAMES
+from pet.metrics import NAMES
 from pet.model import Model
 from pet.tables.schema import Schema
 

@@ -12,9 +12,9 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
-from pet.files.bombs import Guard
 from pet.files.grid import SAMPLE_LINES, Choose, Line, Typed, find_header
-from pet.files.options import ReadOptions
+from pet.files.read_options import ReadOptions
+from pet.files.size_limits import SizeGuard
 from pet.tables.frames import refuse_duplicates
 
 BATCH_ROWS = 131_072
@@ -28,7 +28,7 @@ _DAMAGE = (
 )
 
 
-def _frame(part: Any, guard: Guard | None) -> pl.DataFrame:
+def _frame(part: Any, guard: SizeGuard | None) -> pl.DataFrame:
     part.validate(full=True)  # polars trusts offsets, and the file may be anybody's
     frame = pl.DataFrame(
         pa.Table.from_batches([part]) if part.num_columns else None, height=part.num_rows
@@ -38,7 +38,7 @@ def _frame(part: Any, guard: Guard | None) -> pl.DataFrame:
     return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
 
 
-def _parquet_parts(file: IO[bytes], schema: Any, kept: list[str], guard: Guard | None) -> Any:
+def _parquet_parts(file: IO[bytes], schema: Any, kept: list[str], guard: SizeGuard | None) -> Any:
     about = pq.read_metadata(file)
     groups = map(about.row_group, range(about.num_row_groups))
     chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
@@ -51,7 +51,7 @@ def _parquet_parts(file: IO[bytes], schema: Any, kept: list[str], guard: Guard |
     return reader.iter_batches(size, columns=kept, use_threads=False)
 
 
-def _arrow_parts(file: IO[bytes], guard: Guard | None) -> tuple[Any, Iterable[Any]]:
+def _arrow_parts(file: IO[bytes], guard: SizeGuard | None) -> tuple[Any, Iterable[Any]]:
     if guard:
         guard.check_arrow(file.read())
         file.seek(0)
@@ -66,7 +66,7 @@ def _arrow_parts(file: IO[bytes], guard: Guard | None) -> tuple[Any, Iterable[An
 def columnar_batches(
     file: IO[bytes], is_parquet: bool, choose: Choose, most_bytes: int | None
 ) -> Iterator[Batch]:
-    guard, start = None if most_bytes is None else Guard(most_bytes), 0
+    guard, start = None if most_bytes is None else SizeGuard(most_bytes), 0
     try:
         schema, parts = (pq.read_schema(file), ()) if is_parquet else _arrow_parts(file, guard)
         refuse_duplicates(schema.names)

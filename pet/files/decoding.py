@@ -10,7 +10,7 @@ from typing import IO
 from bs4.dammit import EncodingDetector
 
 from pet.errors import PetError, quoted
-from pet.files.options import ReadOptions
+from pet.files.read_options import ReadOptions
 
 GUESS = "windows-1252"  # for bytes that are not UTF-8
 BLOCK_CHARACTERS = 2**16

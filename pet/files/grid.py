@@ -13,7 +13,7 @@ import polars as pl
 
 from pet.errors import LimitError, PetError, RowError, quoted
 from pet.files.batch import BATCH_CELLS, Batch
-from pet.files.options import ReadOptions
+from pet.files.read_options import ReadOptions
 from pet.tables.frames import refuse_duplicates, series_of_values
 from pet.tables.markers import MARKERS
 from pet.tables.values import fold
@@ -22,7 +22,7 @@ Line = tuple[int, list[str]]  # its number in the file, and its cells
 Choose = Callable[[list[str]], list[str]]  # picks the columns to keep
 
 SAMPLE_LINES = 100
-MOST_HELD = 100_000  # rows kept back while the last ones are sought
+MAX_HELD = 100_000  # rows kept back while the last ones are sought
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|totaal|totale|sum|summe|gesamt)\b.{0,20}", re.I)
 FIGURE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
@@ -140,7 +140,7 @@ def _without_last(rows: Iterator[Line], count: int, notes: Notes) -> Iterator[Li
         while held and (filled > count or _is_blank(held[0][1])):
             filled -= not _is_blank(held[0][1])
             yield held.popleft()
-        if len(held) > MOST_HELD:
+        if len(held) > MAX_HELD:
             raise LimitError(f"too many blank rows follow line {held[0][0]}; remove them")
     for line in held:
         notes.add("Left out {n} row{s} at the end", line)

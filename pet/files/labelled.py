@@ -12,9 +12,9 @@ import polars as pl
 
 from pet.errors import PetError, RowError, listed
 from pet.files.batch import Batch, joined
-from pet.files.options import ReadOptions
+from pet.files.matching import read_as, tidier_for
+from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
-from pet.files.tidying import read_as, tidier_for
 from pet.tables.columns import encode_cells
 from pet.tables.frames import refuse_duplicates
 from pet.tables.identifiers import screen_columns
@@ -22,7 +22,7 @@ from pet.tables.inference import infer_kind
 from pet.tables.merging import one_spelling, without_marker_texts
 from pet.tables.schema import Feature, Kind, Schema, Spellings, find_column
 from pet.tables.tidying import Kinds, Tidier, without_own_markers
-from pet.tables.training import TrainingSet, checked_codes, distinct_texts, training_set
+from pet.tables.training_set import TrainingSet, checked_codes, distinct_texts, training_set
 from pet.tables.values import EXACT_INTEGERS
 
 _PLAIN_TYPES = (pl.String, pl.Float64, pl.Datetime)
@@ -48,7 +48,7 @@ class Roles:
 
 
 @dataclass
-class Labelled:
+class LabelledTable:
     """The labelled rows of a file."""
 
     features: pl.DataFrame
@@ -176,7 +176,7 @@ def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
     ]
 
 
-def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelled:
+def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> LabelledTable:
     """Here the cells decide the kinds, the categories and the conventions."""
     if not roles.target:
         raise PetError("name the column to predict with --target")
@@ -227,7 +227,7 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     extras = {role: frame[name] for role, name in played.items() if role != "target"}
     batch.frame = pl.DataFrame()
     written = _written(tidier, kinds, names)
-    return Labelled(pl.DataFrame(features), labels, extras, batch, kept, remarks, written)
+    return LabelledTable(pl.DataFrame(features), labels, extras, batch, kept, remarks, written)
 
 
 def read_for_testing(
@@ -238,7 +238,7 @@ def read_for_testing(
     weight: str | None,
     options: ReadOptions,
     others: Kinds | None = None,
-) -> Labelled:
+) -> LabelledTable:
     """Here the model's schema decides the types. `others` are further columns to keep."""
     wanted: dict[str, Kind | None] = {**(others or {}), **schema.kinds, target: "categorical"}
     if weight:
@@ -252,4 +252,4 @@ def read_for_testing(
     absent = pl.Series(np.isnan(encode_cells(known, batch.frame[target])))
     frame, kept, remarks = _without_unlabelled(batch, batch.frame, target, absent)
     extras = {"weight": frame[weight]} if weight else {}
-    return Labelled(frame, frame[target], extras, batch, kept, table.remarks + remarks)
+    return LabelledTable(frame, frame[target], extras, batch, kept, table.remarks + remarks)

@@ -18,7 +18,7 @@ from pet.files.binary import columnar_batches, excel_lines
 from pet.files.decoding import open_text
 from pet.files.grid import SAMPLE_LINES, Choose, grid_batches
 from pet.files.json_lines import json_batches
-from pet.files.options import Format, ReadOptions
+from pet.files.read_options import Format, ReadOptions
 from pet.files.text import find_separator, split_lines
 
 _SIGNATURES: dict[bytes, Format] = {

@@ -10,7 +10,7 @@ import jiter
 
 from pet.errors import PetError
 from pet.files.grid import FIGURE, SAMPLE_LINES, Line, find_header, usual_width
-from pet.files.options import ReadOptions
+from pet.files.read_options import ReadOptions
 from pet.tables.markers import MARKERS
 
 SEPARATORS = ",;\t|"

@@ -13,8 +13,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pet.atomic import whole_file
 from pet.errors import LimitError, PetError, listed
-from pet.files.atomic import whole_file
 from pet.files.batch import widened
 from pet.tables.numbers import ANY_NUMBER
 

@@ -8,19 +8,19 @@ from functools import cache
 import numpy as np
 
 from pet.learners.counts import Counts
-from pet.learners.fitted import Fitted
+from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
+from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.growing import Nursery, Order, Recipe, Workers
-from pet.learners.settings import Settings
-from pet.learners.unseen import OutOfBag, enough_for_out_of_bag, normalised, sample_rows
+from pet.learners.hyperparameters import Settings
+from pet.learners.out_of_sample import OutOfBag, enough_for_out_of_bag, normalised, sample_rows
 from pet.probabilities.calibration import fit_calibrator
 from pet.probabilities.smoothing import towards_ancestors, trust
-from pet.tables.training import TrainingSet
+from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest, join
-from pet.trees.growth import Growth
+from pet.trees.grow.params import GrowerParams
 from pet.trees.pruning import keep_splits, split_gains, subtree_sums
 
-TWO_WAY = Growth(min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False)
+TWO_WAY = GrowerParams(min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False)
 PILOT_TREES = 24
 # The pilots' shares of the four kinds: each alone, and the blend that suits most tables.
 PILOTS = np.vstack([np.eye(4), [0.1, 0.3, 0.3, 0.3]])
@@ -30,7 +30,7 @@ STRENGTHS = (0.5, 1.5, 3.0, 5.0, 8.0, 14.0, 30.0, 100.0)
 NEGLIGIBLE_TRUST = 0.25
 
 
-def kinds_of_tree(n_features: int) -> list[Growth]:
+def kinds_of_tree(n_features: int) -> list[GrowerParams]:
     """From greedy to random."""
     root = float(n_features**-0.5)
     careful = TWO_WAY._replace(cut_penalty=0.5, set_penalty=1.0)
@@ -55,11 +55,11 @@ def descend(
 
 
 def best_strength(
-    nursery: Nursery, orders: Sequence[Order], forest: Forest, gains: np.ndarray
+    factory: TreeFactory, tasks: Sequence[TreeTask], forest: Forest, gains: np.ndarray
 ) -> tuple[float, float]:
     """The strength, and the log-loss in all that it gives out of bag after calibration."""
-    rows = sample_rows(nursery, max(TUNING_CELLS // len(nursery.data.classes), 5000))
-    out_of_bag = OutOfBag(nursery, orders, forest, rows)
+    rows = sample_rows(factory, max(TUNING_CELLS // len(factory.data.classes), 5000))
+    out_of_bag = OutOfBag(factory, tasks, forest, rows)
     n_cases = out_of_bag.data.cases.sum() if isinstance(out_of_bag.data, Counts) else len(rows)
 
     def loss(strength: float) -> float:
@@ -77,50 +77,50 @@ def _mixture(losses: np.ndarray) -> np.ndarray:
 
 
 def grow_bag(
-    nursery: Nursery, settings: Settings, forcing: Forcing, workers: Workers
-) -> tuple[list[Order], Forest]:
-    recipes = [
-        Recipe(growth._replace(min_cases=settings.min_cases), "subsample", forcing=forcing)
-        for growth in kinds_of_tree(len(nursery.data.matrix))
+    factory: TreeFactory, settings: Settings, forcing: Forcing, workers: Workers
+) -> tuple[list[TreeTask], Forest]:
+    specs = [
+        TreeSpec(growth._replace(min_cases=settings.min_cases), "subsample", forcing=forcing)
+        for growth in kinds_of_tree(len(factory.data.matrix))
     ]
     grown: dict[int, Forest] = {}
-    expected = settings.n_estimators + PILOT_TREES * len(recipes)
+    expected = settings.n_estimators + PILOT_TREES * len(specs)
 
-    def orders_for(shares: np.ndarray, n_trees: int) -> list[Order]:
+    def tasks_for(shares: np.ndarray, n_trees: int) -> list[TreeTask]:
         counts = np.diff(np.round(np.cumsum([0, *shares]) * n_trees)).astype(int).tolist()
         return [
-            (place * len(recipes) + kind, recipes[kind])
+            (place * len(specs) + kind, specs[kind])
             for kind, count in enumerate(counts)
             for place in range(count)
         ]
 
-    def grow(orders: list[Order]) -> Forest:
-        new, before = [order for order in orders if order[0] not in grown], len(grown)
+    def grow(tasks: list[TreeTask]) -> Forest:
+        new, before = [order for order in tasks if order[0] not in grown], len(grown)
         counted = replace(workers, progress=lambda n, _: workers.progress(before + n, expected))
-        grown.update(zip(dict(new), counted.grow(nursery, new), strict=True))
-        return join([grown[number] for number, _ in orders])
+        grown.update(zip(dict(new), counted.grow(factory, new), strict=True))
+        return join([grown[number] for number, _ in tasks])
 
     losses = np.empty(len(PILOTS))
     for place, shares in enumerate(PILOTS):
-        pilot = grow(orders := orders_for(shares, PILOT_TREES))
-        _, losses[place] = best_strength(nursery, orders, pilot, split_gains(pilot))
-    orders = orders_for(_mixture(losses), settings.n_estimators)
-    expected = len(grown.keys() | dict(orders).keys())
-    return orders, grow(orders)
+        pilot = grow(tasks := tasks_for(shares, PILOT_TREES))
+        _, losses[place] = best_strength(factory, tasks, pilot, split_gains(pilot))
+    tasks = tasks_for(_mixture(losses), settings.n_estimators)
+    expected = len(grown.keys() | dict(tasks).keys())
+    return tasks, grow(tasks)
 
 
-def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> Fitted:
-    nursery = Nursery(data, settings.seed)
-    orders, forest = grow_bag(nursery, settings, forcing, workers)
+def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+    factory = TreeFactory(data, settings.seed)
+    tasks, forest = grow_bag(factory, settings, forcing, workers)
     gains = split_gains(forest)
-    strength, _ = best_strength(nursery, orders, forest, gains)
+    strength, _ = best_strength(factory, tasks, forest, gains)
     trusted = trust(gains, strength)
     # Subtrees that would barely move the estimate go: most of the nodes, as a rule.
     matters = subtree_sums(forest, trusted > NEGLIGIBLE_TRUST) > 0
     forest, kept = keep_splits(forest, matters | forcing.fixed(forest))
     probabilities = towards_ancestors(forest, trusted[kept])
     unseen = None
-    if settings.calibrate and enough_for_out_of_bag(len(orders)):
-        out_of_bag = OutOfBag(nursery, orders, forest, sample_rows(nursery))
+    if settings.calibrate and enough_for_out_of_bag(len(tasks)):
+        out_of_bag = OutOfBag(factory, tasks, forest, sample_rows(factory))
         unseen = normalised(out_of_bag.sums(probabilities), out_of_bag.data)
-    return Fitted(forest, probabilities, unseen=unseen)
+    return FittedTrees(forest, probabilities, unseen=unseen)

@@ -7,9 +7,9 @@ import numpy as np
 from pet.errors import PetError
 from pet.learners.copies import find_originals
 from pet.learners.counts import Counts, are_counts
+from pet.learners.hyperparameters import Settings
 from pet.learners.repeats import Repeats
-from pet.learners.settings import Settings
-from pet.tables.training import TrainingSet
+from pet.tables.training_set import TrainingSet
 
 
 def effective_rows(weights: np.ndarray) -> float:

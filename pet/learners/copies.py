@@ -10,9 +10,9 @@ import numpy as np
 from pet.learners.repeats import Repeats, exact_hashes
 
 FEWEST_PATTERNS = 40  # with fewer, or with more rows to each than below, repeats are the data
-MOST_ROWS_EACH = 25
+MAX_ROWS_EACH = 25
 FEWEST_COPIED = 5
-LEAST_SHARE = 0.01  # of the rows; fewer copies move no figure
+MIN_SHARE = 0.01  # of the rows; fewer copies move no figure
 RARE = 0.1  # repeats that the columns' frequencies predict for a pattern
 N_BLOCKS = 6
 
@@ -97,9 +97,9 @@ def find_originals(repeats: Repeats, times: np.ndarray | None = None) -> np.ndar
     """For each row, the earliest row of which it is a copy, or else itself; None if there are no
     more copies than chance explains."""
     n_rows, n_patterns = len(repeats.pattern), len(repeats.first)
-    if not FEWEST_PATTERNS <= n_patterns <= (1 - LEAST_SHARE) * n_rows:
+    if not FEWEST_PATTERNS <= n_patterns <= (1 - MIN_SHARE) * n_rows:
         return None
-    if n_rows > MOST_ROWS_EACH * n_patterns:
+    if n_rows > MAX_ROWS_EACH * n_patterns:
         return None
     run = np.full(n_rows, _times_over(repeats))  # how many of a cell's rows make one
     if run[0] == 1:
@@ -109,4 +109,4 @@ def find_originals(repeats: Repeats, times: np.ndarray | None = None) -> np.ndar
     starts = np.cumsum(repeats.cell_size) - repeats.cell_size
     places, originals = np.arange(n_rows), np.empty(n_rows, np.int64)
     originals[order] = order[places - (places - starts[repeats.cell[order]]) % run[order]]
-    return originals if np.mean(originals != places) >= LEAST_SHARE else None
+    return originals if np.mean(originals != places) >= MIN_SHARE else None

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from pet.learners.repeats import Repeats
-from pet.tables.training import TrainingSet
+from pet.tables.training_set import TrainingSet
 
-MOST_CASES = 2**53  # beyond it every float is a whole number
-MOST_PIECES = 10_000
+MAX_CASES = 2**53  # beyond it every float is a whole number
+MAX_PIECES = 10_000
 
 
 class Counts(TrainingSet):
@@ -33,7 +33,7 @@ def are_counts(repeats: Repeats) -> bool:
     for each class; sampled rows with weights are all distinct, or repeat within a class too."""
     data = repeats.data
     weights = data.row_weights
-    if np.any(weights != np.rint(weights)) or not len(data) < weights.sum() < MOST_CASES:
+    if np.any(weights != np.rint(weights)) or not len(data) < weights.sum() < MAX_CASES:
         return False
     n_patterns = len(repeats.first)
     if n_patterns == len(data):
@@ -55,6 +55,6 @@ def written_out(
     unequal weights for less evidence, sees about as much as there is."""
     if not isinstance(data, Counts):
         return probabilities, labels, weights
-    n_pieces = np.ceil(weights / max(1, weights.sum() / MOST_PIECES)).astype(np.int64)
+    n_pieces = np.ceil(weights / max(1, weights.sum() / MAX_PIECES)).astype(np.int64)
     rows = np.repeat(np.arange(len(labels)), n_pieces)
     return probabilities[rows], labels[rows], (weights / n_pieces)[rows]

@@ -6,22 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from pet.learners.counts import written_out
-from pet.learners.unseen import deal, folds, predict
-from pet.tables.training import TrainingSet
+from pet.learners.out_of_sample import deal, folds, predict
+from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 
 Unseen = tuple[np.ndarray, np.ndarray, np.ndarray]  # probabilities, labels, weights
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedTrees:
     forest: Forest
     probabilities: np.ndarray
     bootstrapped: bool = False
     unseen: Unseen | None = None  # predictions for calibration, if the learner has them to hand
 
 
-def cross_validated(data: TrainingSet, seed: int, learn: Callable[[TrainingSet], Fitted]) -> Unseen:
+def cross_validated(
+    data: TrainingSet, seed: int, learn: Callable[[TrainingSet], FittedTrees]
+) -> Unseen:
     data, fold = deal(data, seed)
     predicted = np.empty((len(data), len(data.classes)))
     for part, held in folds(data, fold):

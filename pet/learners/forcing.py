@@ -11,9 +11,9 @@ from pet.errors import PetError, listed
 from pet.tables.columns import UNSEEN, encode_value
 from pet.tables.schema import Feature, Schema, Spellings, find_column
 from pet.tables.values import BadValue
-from pet.trees.columns import Columns
 from pet.trees.forest import THRESHOLD, Forest
-from pet.trees.growth import ANY, BEST
+from pet.trees.grow.params import ANY, BEST
+from pet.trees.grow.ranked_columns import Columns
 
 _CONDITION = re.compile(r"(.+?)\s*(<=|>|=)\s*(.+)", re.DOTALL)
 SIDES = ("<=", ">")

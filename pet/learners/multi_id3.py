@@ -5,25 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from pet.evaluation.metrics import half_brier
-from pet.learners.c45 import recipe_for
-from pet.learners.fitted import Fitted
+from pet.learners.c45 import spec_for
+from pet.learners.factory import TreeFactory, TreeSpec, Workers
+from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import ForcedTest, Forcing
-from pet.learners.growing import Nursery, Recipe, Workers
+from pet.learners.hyperparameters import Settings
+from pet.learners.out_of_sample import deal, folds, predict
 from pet.learners.ranked_tests import RatedTest, follow, rate_tests
-from pet.learners.settings import Settings
-from pet.learners.unseen import deal, folds, predict
+from pet.metrics import half_brier
 from pet.probabilities.smoothing import frequencies, votes
-from pet.tables.training import TrainingSet
+from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest, join
-from pet.trees.growth import ANY
+from pet.trees.grow.params import ANY
 
 GOOD = 0.1  # a test worth forcing has at least this share of the best gain at its node
-MOST_BRANCHES = 16  # the heaviest branches of a root get a forced test; the rest choose freely
+MAX_BRANCHES = 16  # the heaviest branches of a root get a forced test; the rest choose freely
 
 
-def good_tests(nursery: Nursery, weights: np.ndarray) -> list[RatedTest]:
-    rated = rate_tests(nursery, weights)
+def good_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
+    rated = rate_tests(factory, weights)
     return [test for test in rated if test.gain >= GOOD * rated[0].gain]
 
 
@@ -33,23 +33,23 @@ def branches(data: TrainingSet, root: RatedTest) -> dict[int, np.ndarray]:
     if root.threshold is not None:
         values = np.where(np.isnan(values), np.nan, values > root.threshold)
     keys, sizes = np.unique(values[~np.isnan(values)], return_counts=True)
-    heaviest = keys[np.argsort(-sizes, kind="stable")[:MOST_BRANCHES]]
+    heaviest = keys[np.argsort(-sizes, kind="stable")[:MAX_BRANCHES]]
     return {int(k): follow(data, data.row_weights, root.feature, values == k) for k in heaviest}
 
 
-def different_tops(nursery: Nursery, n_trees: int) -> list[Forcing]:
+def different_tops(factory: TreeFactory, n_trees: int) -> list[Forcing]:
     """Roots go down the ranking of good tests, a feature each. Below a root, each branch takes
     the good test whose feature earlier trees used least: first together with this root, then on
     the second level at all. Ties go by gain, so the first tree is ID3's own."""
-    roots = good_tests(nursery, nursery.data.row_weights)
+    roots = good_tests(factory, factory.data.row_weights)
     pairs: Counter[frozenset[int]] = Counter()
     seconds: Counter[int] = Counter()
     tops = []
     for number in range(n_trees if roots else 0):
         root = roots[number % len(roots)]
         tests = [ForcedTest(0, ANY, root.feature)]
-        for branch, weights in branches(nursery.data, root).items():
-            features = [test.feature for test in good_tests(nursery, weights)]
+        for branch, weights in branches(factory.data, root).items():
+            features = [test.feature for test in good_tests(factory, weights)]
             if features:
                 least_used = min(
                     features, key=lambda f: (pairs[frozenset((root.feature, f))], seconds[f])
@@ -62,19 +62,21 @@ def different_tops(nursery: Nursery, n_trees: int) -> list[Forcing]:
     return tops or [Forcing()]
 
 
-def _recipes(nursery: Nursery, settings: Settings, forcing: Forcing) -> list[Recipe]:
+def _specs(factory: TreeFactory, settings: Settings, forcing: Forcing) -> list[TreeSpec]:
     if forcing.tests:
-        return _below_forced_root(nursery, settings, forcing)
-    return [recipe_for(settings, top) for top in different_tops(nursery, settings.n_estimators)]
+        return _below_forced_root(factory, settings, forcing)
+    return [spec_for(settings, top) for top in different_tops(factory, settings.n_estimators)]
 
 
-def _below_forced_root(nursery: Nursery, settings: Settings, forcing: Forcing) -> list[Recipe]:
+def _below_forced_root(
+    factory: TreeFactory, settings: Settings, forcing: Forcing
+) -> list[TreeSpec]:
     """The user's levels are common to all the trees, which differ on the next."""
     depth, taken = forcing.tests[-1].depth + 1, {test.feature for test in forcing.tests}
-    rated = rate_tests(nursery, nursery.data.row_weights)
+    rated = rate_tests(factory, factory.data.row_weights)
     free = [test.feature for test in rated if test.feature not in taken][: settings.n_estimators]
     tops = [replace(forcing, tests=(*forcing.tests, ForcedTest(depth, ANY, f))) for f in free]
-    return [recipe_for(settings, top) for top in tops or [forcing]]
+    return [spec_for(settings, top) for top in tops or [forcing]]
 
 
 def _estimates(forest: Forest, settings: Settings) -> np.ndarray:
@@ -82,14 +84,14 @@ def _estimates(forest: Forest, settings: Settings) -> np.ndarray:
 
 
 def _held_out_weights(
-    data: TrainingSet, settings: Settings, recipes: list[Recipe], workers: Workers
+    data: TrainingSet, settings: Settings, specs: list[TreeSpec], workers: Workers
 ) -> np.ndarray:
     """The inverse of each top's cross-validated half-Brier score."""
-    errors = np.zeros(len(recipes))
+    errors = np.zeros(len(specs))
     data, fold = deal(data, settings.seed)
     for part, held in folds(data, fold):
         rest = data.take(held)
-        trees = workers.grow(Nursery(part, settings.seed), list(enumerate(recipes)))
+        trees = workers.grow(TreeFactory(part, settings.seed), list(enumerate(specs)))
         for place, tree in enumerate(trees):
             predicted = predict(tree, _estimates(tree, settings), rest)
             errors[place] += (
@@ -98,10 +100,10 @@ def _held_out_weights(
     return 1 / (errors / data.row_weights.sum() + 1e-6)
 
 
-def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> Fitted:
-    nursery = Nursery(data, settings.seed)
-    recipes = _recipes(nursery, settings, forcing)
-    forest = join(workers.grow(nursery, list(enumerate(recipes))))
+def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+    factory = TreeFactory(data, settings.seed)
+    specs = _specs(factory, settings, forcing)
+    forest = join(workers.grow(factory, list(enumerate(specs))))
     if settings.tree_weights == "held-out":
-        forest = forest.weighted(_held_out_weights(data, settings, recipes, workers))
-    return Fitted(forest, _estimates(forest, settings))
+        forest = forest.weighted(_held_out_weights(data, settings, specs, workers))
+    return FittedTrees(forest, _estimates(forest, settings))

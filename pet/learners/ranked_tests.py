@@ -8,10 +8,10 @@ import polars as pl
 
 from pet.errors import PetError
 from pet.learners.c45 import ID3
+from pet.learners.factory import TreeFactory
 from pet.learners.forcing import parse_condition
-from pet.learners.growing import Nursery
 from pet.tables.frames import to_frame
-from pet.tables.training import TrainingSet, training_set
+from pet.tables.training_set import TrainingSet, training_set
 from pet.tables.values import date_text, number_text
 
 
@@ -29,9 +29,9 @@ def follow(data: TrainingSet, weights: np.ndarray, feature: int, taken: np.ndarr
     return np.where(missing, share, taken) * weights
 
 
-def rate_tests(nursery: Nursery, weights: np.ndarray) -> list[RatedTest]:
+def rate_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
     """Each feature's best test on the rows with these weights, by ID3's rules."""
-    grower, draws = nursery.grower, np.ones(len(weights), np.int64)
+    grower, draws = factory.grower, np.ones(len(weights), np.int64)
     columns, scratch = grower.columns, grower.workspace.scratch
     scratch.gain.fill(-np.inf)
     grower.grow(ID3._replace(min_cases=1.0, max_depth=1), draws, weights)
@@ -56,7 +56,7 @@ def tests_at(data: TrainingSet, path: Sequence[str]) -> pl.DataFrame:
         if not weights.any():
             raise PetError(f"no row is left after {text!r}")
     rows = []
-    for test in rate_tests(Nursery(data, 0), weights):
+    for test in rate_tests(TreeFactory(data, 0), weights):
         chosen = data.schema.features[test.feature]
         show = date_text if chosen.kind == "date" else number_text
         text = chosen.name if test.threshold is None else f"{chosen.name}<={show(test.threshold)}"

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pet.tables.training import TrainingSet
+from pet.tables.training_set import TrainingSet
 
 _MIX = np.uint64(0xBF58476D1CE4E5B9)
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from pet.evaluation.assessment import Assessment
-from pet.evaluation.metrics import auc, reliability, steps
+from pet.metrics import auc, reliability, steps
 
 COLOURS = ("#1f6fb2", "#d1622b", "#2f9163", "#8a5cb8")
 GREY = "#8b949e"
@@ -27,8 +27,8 @@ STYLE = {
     "legend.frameon": False,
     "legend.fontsize": 9,
 }
-MOST_CURVES = 40
-MOST_POINTS = 300
+MAX_CURVES = 40
+MAX_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def curves_of(assessment: Assessment) -> list[Curve]:
     sizes = np.bincount(assessment.labels, weights, len(classes))
     present = [c for c in np.argsort(-sizes, kind="stable") if 0 < sizes[c] < sizes.sum()]
     curves = []
-    for c in present[1:] if len(classes) == 2 else present[:MOST_CURVES]:
+    for c in present[1:] if len(classes) == 2 else present[:MAX_CURVES]:
         scores, hits = assessment.probabilities[:, c], assessment.labels == c
         curves.append(Curve(short(classes[c]), scores, hits, weights, auc(scores, hits, weights)))
     return sorted(curves, key=lambda curve: curve.area)
@@ -86,7 +86,7 @@ def _lines(
     for place, curve in enumerate(curves):
         x, y = points(curve)
         along = np.append(0, np.cumsum(np.abs(np.diff(x)) + np.abs(np.diff(y)) / max(y.max(), 1)))
-        shown = np.unique(np.searchsorted(along, np.linspace(0, along[-1], MOST_POINTS)))
+        shown = np.unique(np.searchsorted(along, np.linspace(0, along[-1], MAX_POINTS)))
         named = place < len(COLOURS)
         colour, width = (COLOURS[place], 1.8) if named else ("#c9d1d9", 0.8)
         lines = axes.plot(x[shown], y[shown], color=colour, linewidth=width, zorder=2 + named)

@@ -7,16 +7,16 @@ from typing import Any
 
 import jinja2
 
+from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.basis import Basis, priors_in_words
-from pet.explanations import importance
 from pet.explanations.rules import outline
 from pet.explanations.summary import metric_rows, node_summary, schema_rows, shown_class
 from pet.model import Model
 from pet.report import charts
 
 TREE_DEPTH = {True: 8, False: 3}  # by whether the model is one small tree
-MOST_BRANCHES = 6
+MAX_BRANCHES = 6
 
 _CHARTS = (
     (
@@ -67,7 +67,7 @@ def render(
     depth = TREE_DEPTH[forest.n_trees == 1 and forest.n_leaves <= 64]
     lines = [
         {"line": line, **node_summary(model, line.node, shown_class(model))}
-        for line in outline(model, 0, depth, MOST_BRANCHES)
+        for line in outline(model, 0, depth, MAX_BRANCHES)
     ]
     loader = jinja2.PackageLoader("pet.report", ".")
     environment = jinja2.Environment(

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pet.errors import quoted
 from pet.tables.conventions import DateOrder, Spell
 from pet.tables.markers import MARKERS
-from pet.tables.numbers import LEAST_VOTES
+from pet.tables.numbers import MIN_VOTES
 from pet.tables.values import SPACES, BadValue, milliseconds
 
 _MONTHS = (
@@ -88,7 +88,7 @@ def elect_order(stored: DateOrder | None, votes: Counter[str]) -> DateOrder | No
         return usual
     leader: DateOrder = "dmy" if votes["dmy"] > votes["mdy"] else "mdy"
     others = votes["dmy"] + votes["mdy"] - votes[leader]
-    is_whole = votes[leader] >= max(LEAST_VOTES, 3 * others, votes["?"] / 3)
+    is_whole = votes[leader] >= max(MIN_VOTES, 3 * others, votes["?"] / 3)
     return leader if is_whole or usual is None else usual
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pet.errors import listed
-from pet.trees.router import MAX_CATEGORIES
+from pet.limits import MAX_CATEGORIES
 
 _FEW = 20  # so few values show no pattern
 _FEW_ROWS_EACH = 12  # with more rows to a code, a tree can learn from it

@@ -8,7 +8,7 @@ from pet.tables.frames import as_text
 from pet.tables.markers import without_markers
 from pet.tables.numbers import ANY_NUMBER
 from pet.tables.schema import Kind
-from pet.tables.training import kind_of
+from pet.tables.training_set import kind_of
 from pet.tables.values import SPACES
 
 FEW_VALUES = 12  # so few numbers may well be grades, as in 1, 2, 3+

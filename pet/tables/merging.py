@@ -10,7 +10,7 @@ from pet.tables.schema import TWINS, Spellings
 from pet.tables.values import fold, loose
 
 SIGNIFICANT = 1e-4
-LEAST_ROWS = 10  # a rarer spelling is a slip of the hand
+MIN_ROWS = 10  # a rarer spelling is a slip of the hand
 MAX_TESTS = 1000
 
 
@@ -29,8 +29,8 @@ def without_marker_texts(
 def _chance_of_same(codes: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
     """Pearson's test of whether two sets of rows have the same mix of codes."""
     table = np.array([np.bincount(codes[rows], minlength=codes.max() + 1) for rows in (one, other)])
-    table = table[:, table.sum(axis=0) >= LEAST_ROWS]
-    if table.shape[1] < 2 or table.sum(axis=1).min() < LEAST_ROWS:
+    table = table[:, table.sum(axis=0) >= MIN_ROWS]
+    if table.shape[1] < 2 or table.sum(axis=1).min() < MIN_ROWS:
         return 1.0
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     return float(chdtrc(table.shape[1] - 1, np.sum((table - expected) ** 2 / expected)))

@@ -19,7 +19,7 @@ from pet.tables.values import SPACES, TWO_READINGS
 
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"
 OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
-LEAST_VOTES = 3  # fewer cells than this are strays, not a file's convention
+MIN_VOTES = 3  # fewer cells than this are strays, not a file's convention
 
 # What a cell shows of the decimal mark: nothing, which it is, or a mark that could be either.
 PLAIN, SHOWS_POINT, SHOWS_COMMA, LONE_POINT, LONE_COMMA = range(5)
@@ -168,7 +168,7 @@ def elect_mark(
         if has_semicolons and usual == ".":
             return usual, Certainty.DOUBTFUL
         return usual, NumberReader.usual(conventions, None).certainty
-    least = 1 if has_semicolons and mark == "," else max(LEAST_VOTES, file["?"] / 10)
+    least = 1 if has_semicolons and mark == "," else max(MIN_VOTES, file["?"] / 10)
     if file[mark] >= max(least, 3 * file[OTHER[mark]]):
         return mark, Certainty.SHOWN
     if mark != usual:

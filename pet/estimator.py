@@ -1,0 +1,210 @@
+"""The scikit-learn face of every method."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from pet.errors import PetError
+from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.units import Units
+from pet.learners.factory import Workers
+from pet.learners.fitting import fit
+from pet.learners.hyperparameters import Settings, settings_from
+from pet.tables.frames import (
+    as_text,
+    is_pandas,
+    is_records,
+    is_structured,
+    positional_names,
+    to_frame,
+    to_series,
+)
+from pet.tables.training_set import encode_labels, training_set
+
+_NOT_SETTINGS = ("random_state", "n_jobs", "categorical", "scheduler")
+
+
+def _has_names(table: Any) -> bool:
+    named = isinstance(table, pl.DataFrame | pl.LazyFrame | Mapping) or is_pandas(table)
+    return (
+        named or is_records(table) or is_structured(table) or hasattr(table, "__arrow_c_stream__")
+    )
+
+
+def _checked(table: Any) -> Any:
+    """Arrays get scikit-learn's own checks and messages."""
+    if _has_names(table):
+        return table
+    if np.ma.isMaskedArray(table):
+        table = np.ma.filled(table.astype(float if table.dtype.kind in "biuf" else object), np.nan)
+    if not issparse(table):
+        table = np.asarray(table, dtype=object if isinstance(table, list) else None)
+    return check_array(table, dtype=None, ensure_all_finite=False)
+
+
+def _label_column(y: Any) -> pl.Series:
+    if y is None:
+        raise PetError("fitting requires y to be passed, but the target y is None")
+    if np.ma.is_masked(y):
+        raise PetError("some labels are masked; leave their rows out")
+    if not (isinstance(y, pl.Series) or (is_pandas(y) and y.ndim == 1)):
+        y = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
+    labels = as_text(to_series("y", y))
+    if labels.dtype.is_float() and (labels.drop_nans() % 1 != 0).any():
+        raise PetError("Unknown label type: continuous. The labels must be classes")
+    return labels
+
+
+def _warn_of_shuffled_indexes(table: Any, **columns: Any) -> None:
+    """Rows pair up by position, as in scikit-learn, though pandas itself would use the index."""
+    for name, column in columns.items():
+        if not (is_pandas(table) and is_pandas(column)) or table.index.equals(column.index):
+            continue
+        if len(table) == len(column) and table.index.isin(column.index).all():
+            warnings.warn(
+                f"X and {name} have the same index in different orders. Rows are paired by "
+                f"position; if they belong together by index, pass {name}.loc[X.index]",
+                stacklevel=3,
+            )
+
+
+def _categorical_names(given: Any, columns: list[str]) -> list[str]:
+    """From names, positions, or a mask with a boolean for each column."""
+    entries = [given] if isinstance(given, str) else [] if given is None else list(given)
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        if len(entries) != len(columns):
+            raise PetError(
+                f"the mask `categorical` has {len(entries)} entries for {len(columns)} columns"
+            )
+        return list(compress(columns, entries))
+    for entry in entries:
+        is_position = isinstance(entry, int | np.integer) and abs(entry + 0.5) < len(columns)
+        if not (isinstance(entry, str) or is_position):
+            raise PetError(f"`categorical` holds {entry!r}, which is no column's name or position")
+    return [entry if isinstance(entry, str) else columns[entry] for entry in entries]
+
+
+class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Probability estimation trees. An option left at None takes the method's default;
+    docs/methods.md lists them. After `fit`, `model_` is the `pet.Model`."""
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        n_estimators: int | None = None,
+        min_cases: float | None = None,
+        max_leaves: int | None = None,
+        level: float | str | None = None,
+        prune: bool | None = None,
+        combine: str | None = None,
+        tree_weights: str | None = None,
+        forced_tests: Sequence[str | Mapping[str, str]] | None = None,
+        calibrate: bool | None = None,
+        priors: Mapping[Any, float] | None = None,
+        categorical: Sequence[str | int] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = 1,
+        scheduler: str | None = None,
+    ) -> None:
+        self.method = method
+        self.n_estimators = n_estimators
+        self.min_cases = min_cases
+        self.max_leaves = max_leaves
+        self.level = level
+        self.prune = prune
+        self.combine = combine
+        self.tree_weights = tree_weights
+        self.forced_tests = forced_tests
+        self.calibrate = calibrate
+        self.priors = priors
+        self.categorical = categorical
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.scheduler = scheduler
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _settings(self) -> Settings:
+        given = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in self.get_params().items()
+            if name not in _NOT_SETTINGS
+        }
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        return settings_from(given | {"seed": int(seed)})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows of one group are drawn, and held out for calibration, together."""
+        settings, frame, labels = self._settings(), to_frame(_checked(X)), _label_column(y)
+        _warn_of_shuffled_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
+        if sample_weight is not None:
+            sample_weight = np.asarray(sample_weight, dtype=np.float64)
+            if sample_weight.ndim != 1:
+                raise PetError(f"expected one weight for each row, got {sample_weight.shape}")
+        names = _categorical_names(self.categorical, frame.columns)
+        data = training_set(frame, labels, sample_weight, groups, names)
+        if self.scheduler is None:
+            self.model_ = fit(data, settings, Workers(self.n_jobs or 1))
+        else:
+            from pet.cluster import connect
+
+            with connect(self.scheduler) as cluster:
+                self.model_ = fit(data, settings, Workers(cluster=cluster))
+        self.settings_, self.n_features_in_ = settings, frame.width
+        self.fingerprints_ = Fingerprints.of(data.matrix, Units.of(data).cases)  # for promotion
+        self.target_name_ = str(getattr(y, "name", None) or "") or None
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        if frame.columns != positional_names(frame.width):
+            self.feature_names_in_: np.ndarray = np.array(frame.columns, dtype=object)
+        self._name_classes(labels)
+        return self
+
+    def _name_classes(self, labels: pl.Series) -> None:
+        """scikit-learn's metrics expect the caller's own labels, in NumPy's order."""
+        distinct = labels.unique().sort()
+        places = encode_labels(distinct, self.model_.classes)
+        _, first = np.unique(places, return_index=True)
+        own = distinct.to_numpy()[first]
+        self._columns = np.argsort(own, kind="stable")
+        self.classes_ = own[self._columns]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        table = _checked(X)
+        if not _has_names(table):
+            if table.shape[1] != self.n_features_in_:
+                raise PetError(
+                    f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input"
+                )
+            if hasattr(self, "feature_names_in_"):
+                raise PetError("columns match by name, so give a data frame as in fitting")
+        return self.model_.predict_proba(table)[:, self._columns]
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+def learner(method: str = "auto", **options: Any) -> PETClassifier:
+    """An unfitted classifier. Unlike the class, this checks the options at once."""
+    if unknown := options.keys() - PETClassifier().get_params().keys():
+        raise PetError(f"unknown option {min(unknown)!r}")
+    classifier = PETClassifier(method, **options)
+    classifier._settings()
+    return classifier

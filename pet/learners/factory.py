@@ -1,0 +1,160 @@
+"""Growing numbered trees. Tree i depends only on the seed and i, so any thread or machine can
+grow it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, Protocol
+
+import numpy as np
+
+from pet.errors import LimitError
+from pet.learners.counts import Counts
+from pet.learners.forcing import Forcing
+from pet.tables.training_set import TrainingSet
+from pet.trees.forest import Forest
+from pet.trees.grow.error_pruning import prune_by_errors
+from pet.trees.grow.grower import Grower
+from pet.trees.grow.params import GrowerParams
+from pet.trees.grow.ranked_columns import build_columns
+from pet.trees.pruning import keep_splits, significant_splits, splits_that_cut_errors
+
+Sampling = Literal["all", "bootstrap", "subsample"]
+
+SUBSAMPLE = 0.632  # as many distinct rows as a bootstrap sample has
+MAX_MODEL_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class TreeSpec:
+    growth: GrowerParams
+    sampling: Sampling = "all"
+    prune_errors: bool = False
+    chi_square_level: float | None = None
+    forcing: Forcing = field(default_factory=Forcing)
+
+
+TreeTask = tuple[int, TreeSpec]  # a tree's number, and how to grow it
+
+
+class TreeFactory:
+    """One table and seed, from which trees are grown."""
+
+    def __init__(self, data: TrainingSet, seed: int) -> None:
+        self.data, self.seed = data, seed
+
+    def __reduce__(self) -> tuple[type, tuple[TrainingSet, int]]:
+        return TreeFactory, (self.data, self.seed)
+
+    @cached_property
+    def grower(self) -> Grower:
+        data = self.data
+        return Grower(
+            build_columns(data.matrix, data.schema.n_categories, data.labels, len(data.classes))
+        )
+
+    def _row_draws(self, number: int, sampling: Sampling) -> np.ndarray:
+        groups = self.data.groups
+        size = len(self.data) if groups is None else int(groups.max()) + 1
+        if sampling == "all":
+            return np.ones(len(self.data), np.int64)
+        random = np.random.default_rng([self.seed, number])
+        if sampling == "bootstrap":
+            drawn = random.integers(size, size=size)
+        else:
+            drawn = random.choice(size, max(1, round(SUBSAMPLE * size)), False, shuffle=False)
+        draws = np.bincount(drawn, minlength=size)
+        return draws if groups is None else draws[groups]
+
+    def draws(self, number: int, sampling: Sampling) -> np.ndarray:
+        """How often tree `number` takes each row. A group's rows are drawn together, and a
+        count's cases one by one."""
+        data = self.data
+        if not isinstance(data, Counts):
+            return self._row_draws(number, sampling)
+        if sampling == "all" or data.groups is not None:
+            return self._row_draws(number, sampling) * data.cases
+        random, cases = np.random.default_rng([self.seed, number]), data.cases
+        if sampling == "bootstrap":
+            return random.multinomial(cases.sum(), cases / cases.sum())
+        draws = random.binomial(cases, SUBSAMPLE)
+        return draws if draws.any() else cases
+
+    def left_out(self, number: int, sampling: Sampling) -> np.ndarray:
+        """The rows that tree `number` did not see. One case speaks for all those of a count."""
+        data, draws = self.data, self.draws(number, sampling)
+        if not isinstance(data, Counts) or data.groups is not None:
+            return draws == 0
+        cases = data.cases
+        missed = (1 - 1 / cases) ** draws if sampling == "bootstrap" else 1 - draws / cases
+        return np.random.default_rng([self.seed, number, 2]).random(len(data)) < missed
+
+    def grow(self, order: TreeTask) -> Forest:
+        number, spec = order
+        data, draws, forcing = self.data, self.draws(number, spec.sampling), spec.forcing
+        row_weights = None if isinstance(data, Counts) else data.weights
+        seed = int(np.random.SeedSequence([self.seed, number, 1]).generate_state(1)[0])
+        forced = forcing.by_rank(self.grower.columns)
+        tree = self.grower.grow(spec.growth, draws, row_weights, seed, forced)
+        if spec.prune_errors:
+            tree, _ = keep_splits(tree, splits_that_cut_errors(tree) | forcing.fixed(tree))
+            weights = draws * (1.0 if row_weights is None else row_weights)
+            tree = prune_by_errors(tree, data.matrix, data.labels, weights, forcing.fixed(tree))
+        if spec.chi_square_level is not None:
+            significant = significant_splits(tree, spec.chi_square_level)
+            tree, _ = keep_splits(tree, significant | forcing.fixed(tree))
+        if forcing.tests:
+            tree = replace(tree, threshold=forcing.exact_thresholds(tree, self.grower.columns))
+        return tree
+
+
+class Cluster(Protocol):
+    def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]: ...
+
+
+def _ignore(done: int, total: int) -> None:
+    """Progress that nobody watches."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where trees grow, and who hears of the progress. None of this changes the model."""
+
+    n_jobs: int = 1  # -1 for every core
+    progress: Callable[[int, int], None] = _ignore
+    cluster: Cluster | None = None
+
+    @property
+    def n_threads(self) -> int:
+        return self.n_jobs if self.n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + self.n_jobs)
+
+    def _trees(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
+        if self.cluster is not None and len(tasks) > 1:
+            yield from self.cluster.grow(factory, tasks)
+        elif self.n_threads == 1 or len(tasks) == 1:
+            yield from map(factory.grow, tasks)
+        else:
+            _ = factory.grower  # sort the columns once, before the threads ask for them
+            pool = ThreadPoolExecutor(self.n_threads)
+            try:
+                yield from pool.map(factory.grow, tasks)
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> list[Forest]:
+        trees: list[Forest] = []
+        held = 0
+        with closing(self._trees(factory, tasks)) as grown:  # type: ignore[type-var]
+            for tree in grown:
+                trees.append(tree)
+                held += 2 * tree.counts.nbytes + 50 * tree.n_nodes
+                if (needed := held / len(trees) * len(tasks)) > MAX_MODEL_BYTES:
+                    raise LimitError(
+                        f"{len(tasks)} trees would take about {needed / 2**30:.0f} GB, and the "
+                        "limit is 8 GB; ask for fewer trees, or a larger minimum of cases"
+                    )
+                self.progress(len(trees), len(tasks))
+        return trees

@@ -1,0 +1,72 @@
+"""Predictions for training rows from trees that did not see them: out of bag, or by folds."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pet.learners.counts import Counts, written_out
+from pet.learners.factory import TreeFactory, TreeTask
+from pet.tables.training_set import TrainingSet
+from pet.trees.forest import Forest
+from pet.trees.predict.averaging import average
+from pet.trees.predict.compiled_forest import compile_forest
+
+N_FOLDS = 5
+MAX_ROWS = 200_000  # enough for a calibrator's few numbers
+
+
+def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.ndarray:
+    return average(compile_forest(forest, data.schema.n_categories), probabilities, data.matrix)
+
+
+def deal(data: TrainingSet, seed: int) -> tuple[TrainingSet, np.ndarray]:
+    """The rows, and the fold of each. Groups stay whole and counts are shared out; otherwise
+    classes are spread evenly, since a fold's surplus of a class is its complement's lack."""
+    random = np.random.default_rng([seed, 0, 2])
+    if data.groups is not None:
+        return data, random.permutation(data.groups.max() + 1)[data.groups] % N_FOLDS
+    if isinstance(data, Counts):
+        return data.pieces(random.multinomial(data.cases, [1 / N_FOLDS] * N_FOLDS))
+    return data, np.argsort(np.lexsort((random.random(len(data)), data.labels))) % N_FOLDS
+
+
+def folds(data: TrainingSet, fold: np.ndarray) -> Iterator[tuple[TrainingSet, np.ndarray]]:
+    """The rows to learn from, and the places of those held out."""
+    for number in np.unique(fold):
+        yield data.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
+
+
+def enough_for_out_of_bag(n_trees: int) -> bool:
+    """With fewer, the trees that leave a row out are too few to stand for the whole bag."""
+    return n_trees >= 20
+
+
+def sample_rows(factory: TreeFactory, most: int = MAX_ROWS) -> np.ndarray:
+    random = np.random.default_rng([factory.seed, 0, 3])
+    return np.sort(random.permutation(len(factory.data))[:most])
+
+
+class OutOfBag:
+    """Some trees, and which of the given rows each of them left out."""
+
+    def __init__(
+        self, factory: TreeFactory, tasks: Sequence[TreeTask], forest: Forest, rows: np.ndarray
+    ) -> None:
+        self.data = factory.data.take(rows)
+        self.compiled = compile_forest(forest, self.data.schema.n_categories)
+        self.left_out = np.array(
+            [factory.left_out(number, spec.sampling)[rows] for number, spec in tasks]
+        )
+
+    def sums(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row adds up to the weight of the trees that left it out, which may be 0."""
+        return average(self.compiled, probabilities, self.data.matrix, only=self.left_out)
+
+
+def normalised(sums: np.ndarray, data: TrainingSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Probabilities, labels and weights of the rows that some tree left out."""
+    totals = np.einsum("ij->i", sums)
+    kept = totals > 0
+    return written_out(
+        data, sums[kept] / totals[kept, None], data.labels[kept], data.row_weights[kept]
+    )

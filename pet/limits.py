@@ -1,0 +1,3 @@
+"""Limits that several layers must agree on."""
+
+MAX_CATEGORIES = 65_534  # a step of a compiled forest has 16 bits, and one value means "stop"

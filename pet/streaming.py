@@ -1,0 +1,167 @@
+"""Answering a question about a file, a batch at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from pet.decisions.query import EncodedRows, Query
+from pet.decisions.results import Results
+from pet.errors import PetError, RowError
+from pet.files.batch import Batch, stacked, stacked_column
+from pet.files.matching import read_as
+from pet.files.read_options import ReadOptions
+from pet.files.reading import TableFile
+from pet.tables.encoding import count_warnings
+from pet.tables.rows import match_column
+from pet.trees.predict.averaging import Budget
+
+RESULT_CELLS = 2_000_000  # bounds a batch's probabilities
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    rejected: int = 0
+    warnings: Counter[tuple[str, str]] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.rejected += other.rejected
+        self.warnings += other.warnings
+        self.remarks += other.remarks
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows ready to score, with their places in the input and their untouched ids."""
+
+    frame: pl.DataFrame
+    positions: np.ndarray
+    ids: pl.Series | None
+    read: EncodedRows | None = None  # kept from checking the rows, to spare a second encoding
+
+    def take(self, rows: np.ndarray) -> "Part":
+        ids = None if self.ids is None else self.ids.gather(rows)
+        return Part(self.frame[rows], self.positions[rows], ids)
+
+
+def join_parts(parts: list[Part]) -> Part:
+    if len(parts) == 1:
+        return parts[0]
+    pieces = [part.ids for part in parts if part.ids is not None]
+    ids = stacked_column(pieces) if pieces else None
+    if ids is not None and ids.dtype == pl.Object:  # a column of results has one type
+        ids = pl.concat([piece.cast(pl.String) for piece in pieces])
+    positions = np.concatenate([part.positions for part in parts])
+    return Part(stacked([part.frame for part in parts]), positions, ids)
+
+
+class FileJob:
+    """Bad rows go to `reject` with their reasons; without it, the first one raises."""
+
+    def __init__(
+        self,
+        query: Query,
+        reject: Callable[[pl.DataFrame], None] | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        self.query, self.reject, self.budget, self.tally = query, reject, budget, Tally()
+
+    def parts(self, table: TableFile) -> Iterator[Part]:
+        query, first = self.query, self.tally.rows
+        for batch, tidied in read_as(table, query.columns, query.model.schema):
+            name = query.options.id
+            ids = (
+                None
+                if name is None
+                else batch.frame[match_column(name, tidied.columns, ()) or name]
+            )
+            part = Part(tidied, first + batch.start + np.arange(tidied.height), ids)
+            self.tally.rows += tidied.height
+            read = query.read(tidied)
+            if self.reject is None:
+                batch.faults += [next(finding.errors()) for finding in read.encoded.faults]
+                batch.raise_first_fault()
+            else:
+                faults = batch.faults + [
+                    e for finding in read.encoded.faults for e in finding.errors()
+                ]
+                self.reject(self._rejects(batch, faults, first))
+                if faults:
+                    good = np.setdiff1d(np.arange(tidied.height), [fault.row for fault in faults])
+                    self.tally.rejected += tidied.height - len(good)
+                    part = part.take(good)
+                    read = query.read(part.frame)
+            self.tally.warnings += count_warnings(read.encoded.warnings)
+            yield replace(part, read=read)
+        self.tally.remarks += table.remarks
+
+    def parts_of_file(self, path: Path, options: ReadOptions, name: str | None) -> Iterator[Part]:
+        """`name` tells this file from the others of its folder, in errors and remarks."""
+        prefix, said = f"{name}: " if name else "", len(self.tally.remarks)
+        try:
+            yield from self.parts(TableFile(path, options))
+        except PetError as error:
+            raise PetError(f"{prefix}{error}") from None
+        self.tally.remarks[said:] = [prefix + remark for remark in self.tally.remarks[said:]]
+
+    @staticmethod
+    def _rejects(batch: Batch, faults: list[RowError], first: int) -> pl.DataFrame:
+        reasons: dict[int, dict[str, str]] = {}
+        for fault in faults:
+            reasons.setdefault(fault.row, {}).setdefault(fault.column, fault.problem)
+        rows = np.array(sorted(reasons), np.int64)
+        texts = [
+            found.get("") or "; ".join(f"{column}: {problem}" for column, problem in found.items())
+            for found in map(reasons.__getitem__, rows.tolist())
+        ]
+        own = [
+            pl.Series("index", first + batch.start + rows),
+            pl.Series("reason", texts, pl.String),
+        ]
+        taken = {column.name for column in own}
+        cells = (c.alias(f"input_{c.name}") if c.name in taken else c for c in batch.frame[rows])
+        return pl.DataFrame([*own, *cells])
+
+    def answer(self, part: Part, query: Query | None = None) -> Results:
+        query = query or self.query
+        results = query.answer_read(part.read or query.read(part.frame), self.budget)
+        results.positions, results.ids = part.positions, part.ids
+        return results
+
+    def shortlist(self, parts: Iterable[Part]) -> Part:
+        """The rows that can still make the ranking, in input order. A row's score does not depend
+        on its batch, so ranking these again gives the ranking of the whole."""
+        ranking = self.query.ranking
+        if ranking is None or ranking.top is None:
+            return join_parts([replace(part, read=None) for part in parts])
+        bare = ranking.model_copy(update={"evidence": False, "reasons": None})
+        query = Query(self.query.model, bare)
+
+        def best(part: Part) -> Part:
+            return part.take(np.sort(self.answer(part, query).rows))
+
+        pool: list[Part] = []
+        for part in parts:
+            pool.append(best(part))
+            # Thinning only when the pool has doubled keeps the work linear, with groups too.
+            if sum(each.frame.height for each in pool[1:]) > max(pool[0].frame.height, 10_000):
+                pool = [best(join_parts(pool))]
+        return join_parts(pool)
+
+    def results(self, parts: Iterable[Part]) -> Iterator[Results]:
+        if self.query.ranking:
+            yield self.answer(self.shortlist(parts))
+            return
+        size = max(1, RESULT_CELLS // len(self.query.model.classes))
+        for part in parts:
+            if part.frame.height <= size:
+                yield self.answer(part)
+                continue
+            for start in range(0, part.frame.height, size):
+                yield self.answer(part.take(np.arange(start, min(start + size, part.frame.height))))

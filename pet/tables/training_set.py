@@ -1,0 +1,220 @@
+"""A labelled table, encoded for learning. Here a frame's column types decide the schema."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pet.errors import LimitError, PetError, RowError, listed, quoted
+from pet.limits import MAX_CATEGORIES
+from pet.tables.columns import UNSEEN, encode_cells, problem_with
+from pet.tables.conventions import Conventions
+from pet.tables.distribution import summarise
+from pet.tables.frames import to_series
+from pet.tables.markers import MARKERS
+from pet.tables.schema import Feature, Kind, Schema, find_column
+from pet.tables.values import (
+    EXACT_INTEGERS,
+    BadValue,
+    built_in,
+    category_text,
+    fold,
+    is_number,
+    plain,
+)
+
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    schema: Schema
+    classes: tuple[str, ...]
+    matrix: np.ndarray  # (features, rows)
+    labels: np.ndarray  # places in `classes`
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None  # numbered from 0
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def class_weights(self) -> np.ndarray:
+        return np.bincount(self.labels, self.row_weights, len(self.classes))
+
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        """Some of the rows, under the same schema and classes."""
+        groups = self.groups
+        return replace(
+            self,
+            matrix=np.ascontiguousarray(self.matrix[:, rows]),
+            labels=self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
+        )
+
+
+def distinct_texts(series: pl.Series) -> tuple[str, ...]:
+    """A column's categories, in an order that neither letter case nor file format changes."""
+    texts = set()
+    for value in (series if series.dtype == pl.Object else series.unique()).to_list():
+        try:
+            text = category_text(value)
+        except BadValue as error:
+            raise RowError(series.to_list().index(value), series.name, str(error)) from None
+        if text is not None:
+            texts.add(plain(text))
+    if all(map(is_number, texts)):
+        return tuple(sorted(texts, key=lambda text: (float(text), text)))
+    return tuple(sorted(texts, key=lambda text: (fold(text), text)))
+
+
+def _are_long_codes(series: pl.Series) -> bool:
+    """Whole numbers too long for float64, which would merge them, or that repeat as codes do."""
+    if not (series.dtype.is_integer() or series.dtype == pl.Decimal):
+        return False
+    rounded = series.cast(pl.Float64).drop_nulls()
+    if not (rounded.abs() >= EXACT_INTEGERS).any():
+        return False
+    distinct = series.drop_nulls().n_unique()
+    return rounded.n_unique() < distinct or 2 * distinct <= len(rounded)
+
+
+def _kind_of_objects(values: list[Any]) -> Kind:
+    """Numbers or dates, if any text among them only marks a missing value."""
+    typed = [v for v in values if not (v is None or (isinstance(v, str) and fold(v) in MARKERS))]
+    if typed and all(isinstance(value, date) for value in typed):
+        return "date"
+    exact = (
+        type(v) is float or (type(v) in (int, Decimal) and abs(v) < EXACT_INTEGERS) for v in typed
+    )
+    return "numeric" if typed and all(exact) else "categorical"
+
+
+def kind_of(series: pl.Series) -> Kind:
+    """The kind that a typed column's type stands for."""
+    if series.dtype == pl.Object:
+        return _kind_of_objects([built_in(value) for value in series.to_list()])
+    if series.dtype.is_numeric():
+        return "categorical" if _are_long_codes(series) else "numeric"
+    return "date" if series.dtype in (pl.Date, pl.Datetime) else "categorical"
+
+
+def checked_codes(feature: Feature, series: pl.Series) -> np.ndarray:
+    codes = encode_cells(feature, series)
+    for row in np.flatnonzero(np.isinf(codes))[:1].tolist():
+        raise RowError(row, feature.name, problem_with(feature, series[row]))
+    return codes
+
+
+def _learn_feature(
+    series: pl.Series, kind: Kind, conventions: Conventions, weights: np.ndarray | None
+) -> tuple[Feature, np.ndarray]:
+    categories = distinct_texts(series) if kind == "categorical" else ()
+    if len(categories) > MAX_CATEGORIES:
+        raise LimitError(
+            f"column {series.name!r} has {len(categories):,} categories, and the limit is "
+            f"{MAX_CATEGORIES:,}; drop it if it is an identifier"
+        )
+    feature = Feature(series.name, kind, categories)
+    codes = checked_codes(feature, series)
+    seen = summarise(codes, weights, len(categories) if kind == "categorical" else None)
+    has_missing = bool(np.isnan(codes).any())
+    return Feature(series.name, kind, categories, has_missing, conventions, seen), codes
+
+
+def encode_labels(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
+    """Places in `classes`; -1 for an unlabelled row. An unknown class is an error."""
+    codes = checked_codes(Feature(labels.name, "categorical", classes), labels)
+    for row in np.flatnonzero(codes == UNSEEN)[:1].tolist():
+        problem = f"the class {quoted(labels[row])} is not one of {listed(classes)}"
+        raise RowError(row, labels.name, problem)
+    return np.nan_to_num(codes, nan=-1).astype(np.int64)
+
+
+def encode_weights(weights: pl.Series) -> np.ndarray:
+    codes = checked_codes(Feature(weights.name, "numeric"), weights)
+    for row in np.flatnonzero(~((codes >= 0) & (codes < 1e100)))[:1].tolist():
+        problem = f"a weight must be a number from 0 to 1e100, not {quoted(weights[row])}"
+        raise RowError(row, weights.name, problem)
+    return np.array(codes)
+
+
+def number_groups(groups: pl.Series) -> np.ndarray:
+    """A row with no group is a group of its own."""
+    codes = encode_cells(Feature(groups.name, "categorical", distinct_texts(groups)), groups)
+    codes = np.where(np.isnan(codes), -1 - np.arange(len(codes)), codes)
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def training_set(
+    frame: pl.DataFrame,
+    labels: Any,
+    weights: Any = None,
+    groups: Any = None,
+    categorical: Collection[str] = (),
+    classes: tuple[str, ...] | None = None,
+    written: Schema | None = None,
+) -> TrainingSet:
+    """`written` has the conventions of the file that the frame was read from."""
+    written = written or Schema(())
+    if not frame.height or not frame.width:
+        raise PetError(f"nothing to learn from: {frame.height} rows of {frame.width} features")
+    given = {"label": labels, "weight": weights, "group": groups}
+    extra = {
+        role: column if isinstance(column, pl.Series) else to_series(role, column)
+        for role, column in given.items()
+        if column is not None
+    }
+    for role, series in extra.items():
+        if len(series) != frame.height:
+            raise PetError(f"there are {frame.height} rows but {len(series)} {role}s")
+
+    classes = classes or distinct_texts(extra["label"])
+    if len(classes) > MAX_CLASSES:
+        raise LimitError(
+            f"the target has {len(classes):,} distinct values, and the limit is {MAX_CLASSES:,} "
+            "classes; is it a quantity or an identifier?"
+        )
+    codes = encode_labels(extra["label"], classes)
+    for row in np.flatnonzero(codes < 0)[:1].tolist():
+        raise RowError(row, extra["label"].name, "the label is missing")
+    row_weights = encode_weights(extra["weight"]) if "weight" in extra else None
+    if row_weights is not None and not row_weights.any():
+        raise PetError("all weights are zero")
+    present = np.flatnonzero(np.bincount(codes, row_weights))
+    if len(present) < 2:
+        raise PetError(f"there is only one class, {classes[present[0]]!r}; two are needed")
+
+    as_categories = {find_column(name, frame.columns) for name in categorical}
+    features, matrix = [], np.empty((frame.width, frame.height))
+    for place, series in enumerate(frame.iter_columns()):
+        kind = "categorical" if series.name in as_categories else kind_of(series)
+        conventions = written.column(series.name, kind).conventions
+        feature, matrix[place] = _learn_feature(series, kind, conventions, row_weights)
+        features.append(feature)
+    row_groups = number_groups(extra["group"]) if "group" in extra else None
+    data = TrainingSet(
+        Schema(tuple(features), written.conventions),
+        classes,
+        matrix,
+        codes,
+        row_weights,
+        row_groups,
+    )
+    if row_weights is not None and not row_weights.all():
+        # A row of weight 0 is not there at all: it gives the schema no category either.
+        kept = row_weights > 0
+        labels, weights, groups = (extra[r].filter(kept) if r in extra else None for r in given)
+        return training_set(
+            frame.filter(kept), labels, weights, groups, categorical, classes, written
+        )
+    return data

@@ -1,0 +1,113 @@
+"""The scorer's Python face, and the bound on its work."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pet.errors import WorkLimitError
+from pet.trees.predict.bitvector import BitProgram
+from pet.trees.predict.bitvector_kernels import VECTOR_ROWS, run_program
+from pet.trees.predict.compiled_forest import CompiledForest
+from pet.trees.predict.traversal import average_values, find_ends, shared_rows
+
+UNLIMITED = 2**62
+OPERATIONS_A_WALK = 14  # of a sieve, in the time that one row takes to walk one tree
+_ALL_TREES = np.empty((0, 0), np.bool_)
+NOT_WANTED = np.empty(0)
+
+
+@dataclass(slots=True)
+class Budget:
+    """What a request may still spend. Rows alone do not bound it: a row with missing values can
+    reach every leaf of a tree."""
+
+    nodes: int = UNLIMITED
+    per_row: int = 0  # earned as rows are reached, so that hopeless work stops early
+    leaves: int = UNLIMITED  # entries in a reply that lists leaves
+    leaves_listed: int = 0
+
+    def nodes_for(self, n_rows: int) -> int:
+        return self.nodes + self.per_row * n_rows
+
+    def spend_down_to(self, left: int) -> None:
+        if left < 0:
+            raise WorkLimitError(
+                "scoring these rows visits more tree nodes than one request may; send fewer rows, "
+                "above all fewer with many missing values"
+            )
+        self.nodes = left
+
+
+class Ends(NamedTuple):
+    """Row i ends at `nodes[offsets[i]:offsets[i + 1]]`; weights add up to 1 in each tree."""
+
+    offsets: np.ndarray
+    nodes: np.ndarray
+    weights: np.ndarray
+
+
+def average(
+    compiled: CompiledForest,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    budget: Budget | None = None,
+    only: np.ndarray = _ALL_TREES,
+    hidden: np.ndarray = NOT_WANTED,
+) -> np.ndarray:
+    if values.flags.writeable:  # Numba would compile a second kernel for writable arrays
+        values = values.view()
+        values.flags.writeable = False
+    allowed, per_row = (UNLIMITED, 0) if budget is None else (budget.nodes, budget.per_row)
+    matrix = np.ascontiguousarray(matrix)
+    out, left = average_values(compiled, values, matrix, hidden, only, allowed, per_row)
+    if budget is not None:
+        budget.spend_down_to(left)
+    return out
+
+
+def ends(compiled: CompiledForest, matrix: np.ndarray, budget: Budget | None = None) -> Ends:
+    budget = budget or Budget()
+    matrix = np.ascontiguousarray(matrix)
+    offsets, nodes, weights, left = find_ends(
+        compiled, matrix, budget.nodes_for(matrix.shape[1]), budget.leaves - budget.leaves_listed
+    )
+    budget.spend_down_to(left)
+    if len(offsets) <= matrix.shape[1]:
+        raise WorkLimitError(
+            f"the reply would list more than {budget.leaves:,} leaves; send fewer rows, "
+            "above all fewer with many missing values"
+        )
+    budget.leaves_listed += len(nodes)
+    return Ends(offsets, nodes, weights)
+
+
+def average_batch(
+    program: BitProgram | None,
+    compiled: CompiledForest,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    budget: Budget | None = None,
+    hidden: np.ndarray = NOT_WANTED,
+) -> np.ndarray:
+    """What `average` gives, to the last bit. A sieve takes as long for one row as for a vector of
+    them, so it gets the rows that no split shares out, if they are enough."""
+    if program is None:
+        return average(compiled, values, matrix, budget, hidden=hidden)
+    matrix = np.ascontiguousarray(matrix)
+    walks = shared_rows(compiled, matrix)
+    n_sifted, n_trees = len(walks) - int(np.count_nonzero(walks)), len(compiled.roots)
+    work = len(program.tests) + int(program.first_test[-1]) // 8
+    if min(n_sifted, VECTOR_ROWS) * n_trees * OPERATIONS_A_WALK < work:
+        return average(compiled, values, matrix, budget, hidden=hidden)
+    if budget is not None:
+        budget.spend_down_to(budget.nodes_for(n_sifted) - work * -(-n_sifted // VECTOR_ROWS))
+    if n_sifted == len(walks):
+        return run_program(program, compiled, values, matrix)
+    out = np.empty((len(walks), values.shape[1]))
+    walked = np.zeros(len(walks) - n_sifted)
+    out[walks] = average(compiled, values, matrix.compress(walks, axis=1), budget, hidden=walked)
+    if len(hidden):
+        hidden[walks] = walked
+    out[~walks] = run_program(program, compiled, values, matrix.compress(~walks, axis=1))
+    return out

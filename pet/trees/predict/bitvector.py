@@ -1,0 +1,167 @@
+"""A forest as a program on sets of rows, for scoring batches. Derived, like the router.
+
+Number a tree's ends (where a row can stop) from left to right. Each split lies on a boundary
+between two of them, and the rows that end before that boundary are
+
+    before = low | (high & passes)
+
+where `low` and `high` are the same sets for the boundaries on either side of the split's subtree,
+and `passes` holds the rows that take its first branch. With a bit for each row, that one
+operation takes a thousand rows through a split. Boundary k then flips its rows' bit number
+`trailing_zeros(k)`, which spells out a Gray code for each row's end.
+
+`passes` is the union of two tests. A test is "at most this threshold", "this category" or
+"missing"; a larger set of categories takes several operations.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from pet.compiled import allocating_kernel, inlined
+from pet.trees.forest import CATEGORY, LEAF, THRESHOLD, Forest
+from pet.trees.predict.compiled_forest import CompiledForest, threshold_rank
+
+MAX_NODES = 65_000  # in a tree, so that ends and sets are numbered in 16 bits
+NO_TEST = 0
+# The sets that a program works in: bits of the code, a spare, no rows, all rows, boundaries.
+N_BITS = SPARE = 16
+NO_ROWS, ALL_ROWS, FIRST_BOUNDARY = 17, 18, 19
+
+
+class BitProgram(NamedTuple):
+    tests: np.ndarray  # (operations, 2)
+    sets: np.ndarray  # (operations, 4): low, high, before, the bit to flip
+    ends: np.ndarray  # each tree's nodes by code, end to end
+    starts: np.ndarray  # (trees + 1, 2): the first operation, and the first entry in `ends`
+    first_test: np.ndarray  # a feature's tests go by code, and its last one is "missing"
+    n_sets: int
+
+
+@inlined
+def _lesser_side(compiled: CompiledForest, node: Any) -> tuple[int, int]:
+    """The branch of a SET node that fewer codes take, and how many they are."""
+    feature, offset = compiled.routes[node, 0], compiled.routes[node, 1]
+    first = second = 0
+    for step in compiled.steps[offset:][: compiled.features[feature, 2] + 1]:
+        first += step == 0
+        second += step == 1
+    return (0, first) if first <= second else (1, second)
+
+
+@allocating_kernel
+def _sizes(compiled: CompiledForest, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends and the operations in each node's subtree."""
+    n_ends, n_operations = np.zeros(len(kind), np.int64), np.zeros(len(kind), np.int64)
+    for node in range(len(kind) - 1, -1, -1):
+        n_ends[node] = kind[node] == LEAF or kind[node] == CATEGORY
+        if kind[node] == CATEGORY:
+            n_operations[node] = compiled.n_children[node]
+        elif kind[node] == THRESHOLD:
+            n_operations[node] = 1
+        elif kind[node] != LEAF:
+            n_operations[node] = max(1, (_lesser_side(compiled, node)[1] + 1) // 2)
+        for child in range(compiled.n_children[node]):
+            n_ends[node] += n_ends[compiled.routes[node, 2] + child]
+            n_operations[node] += n_operations[compiled.routes[node, 2] + child]
+    return n_ends, n_operations
+
+
+@inlined
+def _emit(
+    program: BitProgram, at: int, test: int, other: int, low: int, high: int, before: int, bit: int
+) -> int:
+    program.tests[at, 0], program.tests[at, 1] = test, other
+    program.sets[at, 0], program.sets[at, 1] = low, high
+    program.sets[at, 2], program.sets[at, 3] = before, bit
+    return at + 1
+
+
+@inlined
+def _emit_set(
+    program: BitProgram,
+    compiled: CompiledForest,
+    node: Any,
+    at: int,
+    low: int,
+    high: int,
+    before: int,
+    bit: int,
+) -> int:
+    feature, offset = compiled.routes[node, 0], compiled.routes[node, 1]
+    (side, left), held = _lesser_side(compiled, node), NO_TEST
+    if left == 0:
+        return _emit(program, at, NO_TEST, NO_TEST, low, high, before, bit)
+    for code in range(compiled.features[feature, 2] + 1):
+        if compiled.steps[offset + code] == side:
+            test, left = program.first_test[feature] + code, left - 1
+            if held == NO_TEST and left:
+                held = test
+            else:
+                at = _emit(program, at, test, held, low, high, before, SPARE if left else bit)
+                held, low = NO_TEST, before
+    return at
+
+
+@allocating_kernel
+def _write_program(
+    program: BitProgram,
+    compiled: CompiledForest,
+    kind: np.ndarray,
+    missing: np.ndarray,
+    category: np.ndarray,
+    n_ends: np.ndarray,
+) -> None:
+    """Depth first, so that a boundary's set is still at hand for the splits beside it."""
+    for tree, root in enumerate(compiled.roots):
+        at, ends = program.starts[tree, 0], program.ends[program.starts[tree, 1] :]
+        last = n_ends[root] - 1
+        stack = [(np.int64(root), NO_ROWS, ALL_ROWS, FIRST_BOUNDARY, np.int64(0))]
+        while stack:
+            node, low, high, free, end = stack.pop()
+            feature, first = compiled.routes[node, 0], np.int64(compiled.routes[node, 2])
+            if kind[node] == LEAF or kind[node] == CATEGORY:
+                count = compiled.n_children[node]
+                for place in range(count):
+                    child, before = first + place, free + place
+                    stack.append((child, low, before, free + count, end))
+                    test, end = program.first_test[feature] + category[child], end + n_ends[child]
+                    at = _emit(program, at, test, NO_TEST, low, high, before, trailing_zeros(end))
+                    low = before
+                ends[end ^ end >> 1 ^ last ^ last >> 1] = node  # a leaf, or any empty branch
+                continue
+            side = 0 if kind[node] == THRESHOLD else _lesser_side(compiled, node)[0]
+            boundary = end + n_ends[first + side]
+            bit = trailing_zeros(boundary)
+            if kind[node] == THRESHOLD:
+                rank = threshold_rank(compiled, node)
+                gaps = program.first_test[feature + 1] - 1 if missing[node] == 0 else NO_TEST
+                at = _emit(
+                    program, at, program.first_test[feature] + rank, gaps, low, high, free, bit
+                )
+            else:
+                at = _emit_set(program, compiled, node, at, low, high, free, bit)
+            stack.append((first + 1 - side, free, high, free + 1, boundary))
+            stack.append((first + side, low, free, free + 1, end))
+
+
+def compile_program(forest: Forest, compiled: CompiledForest) -> BitProgram | None:
+    """None if the trees are so large that walking is faster whatever the batch."""
+    if np.diff(forest.tree_start).max() > MAX_NODES:
+        return None
+    n_ends, n_operations = _sizes(compiled, forest.kind)
+    codes = 2 ** np.ceil(np.log2(n_ends[forest.roots])).astype(np.int64)
+    starts = np.cumsum([(0, 0), *zip(n_operations[forest.roots], codes, strict=True)], axis=0)
+    first, categorical, missing_code = compiled.features.T
+    n_tests = np.where(categorical[:-1], missing_code[:-1] + 1, np.diff(first) + 2)
+    program = BitProgram(
+        tests=np.empty((starts[-1, 0], 2), np.uint32),
+        sets=np.empty((starts[-1, 0], 4), np.uint16),
+        ends=np.zeros(starts[-1, 1], np.uint32),
+        starts=starts,
+        first_test=np.cumsum([NO_TEST + 1, *n_tests]),
+        n_sets=0,
+    )
+    _write_program(program, compiled, forest.kind, forest.missing, forest.category, n_ends)
+    return program._replace(n_sets=int(program.sets.max(initial=ALL_ROWS)) + 1)

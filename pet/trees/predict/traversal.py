@@ -1,0 +1,283 @@
+"""The one scorer: kernels that take rows down a `CompiledForest`.
+
+`matrix` is (features, rows), with NaN for missing and a negative code for an unseen category.
+`budget` bounds the nodes visited; a kernel that exceeds it stops and returns a negative number.
+"""
+
+import numpy as np
+
+from pet.compiled import U, allocating_kernel, inlined
+from pet.trees.predict.compiled_forest import STOP, CompiledForest
+
+BLOCK_ROWS = 4096  # rows that pass through a tree while it is in cache
+LANES = 512  # pairs of row and tree that walk together
+STRIDE = 4  # steps between two sweeps for finished lanes
+
+
+@inlined
+def encode_rows(
+    compiled: CompiledForest, matrix: np.ndarray, start: int, n_rows: int, codes: np.ndarray
+) -> None:
+    width = len(compiled.features)
+    for feature in range(width - 1):
+        first, if_missing = compiled.features[feature, 0], compiled.features[feature, 2]
+        count, values = compiled.features[feature + 1, 0] - first, matrix[feature]
+        categorical, thresholds = compiled.features[feature, 1], compiled.thresholds[first:]
+        own = codes[feature:]
+        for i in range(n_rows):
+            own[U(i * width)] = 0
+        # Every row's search takes the same steps, with no branch, so they can go side by side.
+        span = count + 1
+        while span > 1:
+            half = span >> 1
+            for i in range(n_rows):
+                code = own[U(i * width)]
+                below = thresholds[U(code) + U(half - 1)] < values[U(start + i)]
+                own[U(i * width)] = code + half * below
+            span -= half
+        for i in range(n_rows):
+            value = values[U(start + i)]
+            category = if_missing + 1 if value < 0 else np.int64(value)
+            known = category if categorical else own[U(i * width)]
+            own[U(i * width)] = if_missing if value != value else known
+    for i in range(n_rows):
+        codes[U(i * width + width - 1)] = 0
+
+
+@inlined
+def _step(compiled: CompiledForest, codes: np.ndarray, base: int, node: int) -> int:
+    routes, at = compiled.routes, U(node)
+    step = compiled.steps[U(routes[at, 1]) + U(codes[U(base) + U(routes[at, 0])])]
+    child = U(routes[at, 2]) + U(step)
+    return at if step == STOP else child
+
+
+@inlined
+def _walk_lanes(
+    compiled: CompiledForest, codes: np.ndarray, lanes: np.ndarray, n_lanes: int
+) -> int:
+    """Take each lane to where it stops. One lane's steps wait on each other and on memory, so
+    four advance at once, and finished lanes are swept out so that none waits for the deepest."""
+    nodes, bases, owners, moved, reached = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
+    visited = 0
+    while n_lanes:
+        for spare in range(n_lanes, n_lanes + 3):
+            nodes[U(spare)], bases[U(spare)] = nodes[0], bases[0]
+        for i in range(0, n_lanes, 4):
+            a, b, c, d = U(i), U(i + 1), U(i + 2), U(i + 3)
+            na, nb, nc, nd = U(nodes[a]), U(nodes[b]), U(nodes[c]), U(nodes[d])
+            ba, bb, bc, bd = bases[a], bases[b], bases[c], bases[d]
+            pa, pb, pc, pd = na, nb, nc, nd
+            for _ in range(STRIDE):
+                pa, pb, pc, pd = na, nb, nc, nd
+                na, nb = _step(compiled, codes, ba, na), _step(compiled, codes, bb, nb)
+                nc, nd = _step(compiled, codes, bc, nc), _step(compiled, codes, bd, nd)
+            nodes[a], nodes[b], nodes[c], nodes[d] = na, nb, nc, nd
+            moved[a], moved[b], moved[c], moved[d] = na != pa, nb != pb, nc != pc, nd != pd
+        visited += STRIDE * n_lanes
+        kept = U(0)
+        for i in range(n_lanes):
+            node, base, owner = nodes[U(i)], bases[U(i)], owners[U(i)]
+            reached[owner] = node
+            nodes[kept], bases[kept], owners[kept] = node, base, owner
+            kept += U(moved[U(i)])
+        n_lanes = np.int64(kept)  # type: ignore[assignment]
+    return visited
+
+
+@inlined
+def _is_shared(compiled: CompiledForest, codes: np.ndarray, base: int, node: int) -> bool:
+    """Whether a row that stopped at `node` did so for lack of a value."""
+    feature = compiled.routes[U(node), 0]
+    if feature == len(compiled.features) - 1:
+        return False
+    return bool(codes[U(base) + U(feature)] >= compiled.features[feature, 2])
+
+
+@inlined
+def spread(
+    compiled: CompiledForest,
+    codes: np.ndarray,
+    base: int,
+    start: int,
+    nodes: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[int, int]:
+    """Follow one row down from `start`, through every branch where it is shared out. Where it
+    ends goes to row 1 of `nodes` and `weights`; row 0 is the stack. Return ends and visits."""
+    nodes[0, 0], weights[0, 0] = start, 1.0
+    pending, n_ends, visited, lifted, total = 1, 0, 0, False, 0.0
+    while pending:
+        pending -= 1
+        node, weight = U(nodes[0, U(pending)]), weights[0, U(pending)]
+        while True:
+            visited += 1
+            following = _step(compiled, codes, base, node)
+            if following == node:
+                break
+            node = following
+            if lifted:
+                weight *= compiled.lift[node]
+        if _is_shared(compiled, codes, base, node):
+            lifted = len(compiled.lift) > 0
+            first = np.int64(compiled.routes[node, 2])
+            for child in range(first + compiled.n_children[node] - 1, first - 1, -1):
+                nodes[0, U(pending)] = child
+                weights[0, U(pending)] = weight * compiled.share[U(child)]
+                pending += compiled.share[U(child)] > 0
+        else:
+            nodes[1, U(n_ends)], weights[1, U(n_ends)] = node, weight
+            n_ends, total = n_ends + 1, total + weight
+    for end in range(n_ends if lifted else 0):
+        weights[1, U(end)] /= total
+    return n_ends, visited
+
+
+@inlined
+def _variance(values: np.ndarray, nodes: np.ndarray, weights: np.ndarray, n_ends: int) -> float:
+    """Among the values at the ends that `spread` found, summed over classes."""
+    total = 0.0
+    for c in range(values.shape[1]):
+        mean = square = 0.0
+        for end in range(n_ends):
+            value = values[U(nodes[1, U(end)]), U(c)]
+            mean += weights[1, U(end)] * value
+            square += weights[1, U(end)] * value * value
+        total += max(square - mean * mean, 0.0)
+    return total
+
+
+@inlined
+def add_values(out: np.ndarray, row: int, values: np.ndarray, node: int, weight: float) -> None:
+    if out.shape[1] == 2:  # the usual case, spared a vector loop's set-up
+        out[U(row), 0] += weight * values[U(node), 0]
+        out[U(row), 1] += weight * values[U(node), 1]
+    else:
+        for c in range(out.shape[1]):
+            out[U(row), U(c)] += weight * values[U(node), U(c)]
+
+
+@inlined
+def _score_block(
+    compiled: CompiledForest,
+    values: np.ndarray,
+    codes: np.ndarray,
+    out: np.ndarray,
+    hidden: np.ndarray,
+    only: np.ndarray,
+    start: int,
+    budget: int,
+    lanes: np.ndarray,
+    nodes: np.ndarray,
+    weights: np.ndarray,
+) -> int:
+    """A few rows walk many trees at once; many rows walk one. Either way a row's terms are added
+    in the order of the trees, so its result does not depend on its batch."""
+    n_rows, n_trees, width = len(out), len(compiled.roots), len(compiled.features)
+    trees_at_once, masked = max(1, LANES // n_rows), len(only) > 0
+    rows, trees = lanes[5], lanes[6]
+    for first_tree in range(0, n_trees, trees_at_once):
+        for first_row in range(0, n_rows, LANES):
+            n = U(0)
+            for tree in range(first_tree, min(first_tree + trees_at_once, n_trees)):
+                root = compiled.roots[U(tree)]
+                for row in range(first_row, min(first_row + LANES, n_rows)):
+                    lanes[0, n], lanes[1, n], lanes[2, n] = root, row * width, n
+                    rows[n], trees[n] = row, tree
+                    n += U(only[U(tree), U(start + row)]) if masked else U(1)
+            budget -= _walk_lanes(compiled, codes, lanes, np.int64(n))  # type: ignore[arg-type]
+            for lane in range(n):
+                node, row = lanes[4, U(lane)], rows[U(lane)]
+                weight = compiled.tree_weight[trees[U(lane)]]
+                if not _is_shared(compiled, codes, row * width, node):
+                    add_values(out, row, values, node, weight)
+                    continue
+                n_ends, visited = spread(compiled, codes, row * width, node, nodes, weights)
+                for end in range(n_ends):
+                    add_values(out, row, values, nodes[1, U(end)], weight * weights[1, U(end)])
+                if len(hidden):
+                    hidden[start + row] += weight * _variance(values, nodes, weights, n_ends)
+                budget -= visited
+                if budget < 0:
+                    break
+            if budget < 0:
+                return budget
+    return budget
+
+
+@allocating_kernel
+def shared_rows(compiled: CompiledForest, matrix: np.ndarray) -> np.ndarray:
+    """For each row, whether it holds a value that a split may share out."""
+    shared = np.zeros(matrix.shape[1], np.bool_)
+    for feature, values in enumerate(matrix):
+        if compiled.shares_gaps[feature]:
+            for row in range(len(shared)):
+                shared[U(row)] |= values[U(row)] != values[U(row)]
+        if compiled.features[feature, 1]:
+            for row in range(len(shared)):
+                shared[U(row)] |= values[U(row)] < 0
+    return shared
+
+
+@allocating_kernel
+def average_values(
+    compiled: CompiledForest,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    hidden: np.ndarray,
+    only: np.ndarray,
+    budget: int,
+    per_row: int,
+) -> tuple[np.ndarray, int]:
+    """For each row, the weighted sum of `values` at the nodes where it ends, and the budget left.
+
+    `only`, unless empty, is (trees, rows) and says which trees score which rows. `hidden`,
+    unless empty, gains each row's variance within the trees that share it out.
+    """
+    n_rows = matrix.shape[1]
+    out = np.zeros((n_rows, values.shape[1]))
+    codes = np.empty(min(n_rows, BLOCK_ROWS) * len(compiled.features), np.uint32)
+    lanes = np.empty((7, LANES + 20), np.uint32)
+    nodes = np.empty((2, compiled.most_pending), np.uint32)
+    weights = np.empty((2, compiled.most_pending))
+    for start in range(0, n_rows, BLOCK_ROWS):
+        block = out[start : start + BLOCK_ROWS]
+        encode_rows(compiled, matrix, start, len(block), codes)
+        budget += per_row * len(block)
+        budget = _score_block(
+            compiled, values, codes, block, hidden, only, start, budget, lanes, nodes, weights
+        )
+        if budget < 0:
+            break
+    return out, budget
+
+
+@allocating_kernel
+def find_ends(
+    compiled: CompiledForest, matrix: np.ndarray, budget: int, most_ends: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Every node where each row ends, tree by tree: row offsets, nodes, weights within the tree,
+    and the budget left. It stops early, with short offsets, past `most_ends`."""
+    n_rows = matrix.shape[1]
+    offsets = np.zeros(n_rows + 1, np.int64)
+    found = np.empty(min(n_rows * len(compiled.roots), most_ends), np.int32)
+    shares = np.empty(len(found))
+    codes = np.empty(len(compiled.features), np.uint32)
+    nodes = np.empty((2, compiled.most_pending), np.uint32)
+    weights = np.empty((2, compiled.most_pending))
+    size = 0
+    for row in range(n_rows):
+        encode_rows(compiled, matrix, row, 1, codes)
+        for root in compiled.roots:
+            n_ends, visited = spread(compiled, codes, 0, root, nodes, weights)
+            budget -= visited
+            if budget < 0 or size + n_ends > most_ends:
+                return offsets[: row + 1], found[:size], shares[:size], budget
+            if size + n_ends > len(found):
+                found = np.concatenate((found, np.empty(size + n_ends, np.int32)))
+                shares = np.concatenate((shares, np.empty(size + n_ends)))
+            for end in range(n_ends):
+                found[size + end], shares[size + end] = nodes[1, end], weights[1, end]
+            size += n_ends
+        offsets[row + 1] = size
+    return offsets, found[:size], shares[:size], budget

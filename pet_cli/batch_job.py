@@ -1,0 +1,137 @@
+"""Running a scoring command: from files to results that appear whole or not at all."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from pet.cluster import connect
+from pet.decisions.encoded_json import line_pieces, reply_pieces
+from pet.decisions.options import parse_options
+from pet.decisions.query import Query
+from pet.decisions.results import Results, stamped
+from pet.errors import PetError
+from pet.files.folders import table_files
+from pet.files.read_options import ReadOptions
+from pet.files.writing import format_of, open_writer, output_file
+from pet.streaming import FileJob, Part
+from pet_cli.console import Advance, progress, say, say_warnings
+from pet_cli.options import refuse_overwriting
+from registry.artifact import LoadedVersion
+from registry.loading import load_ref
+from registry.store import Store
+from registry.train import reading_for
+
+MAX_REMARKS = 20  # a folder can have thousands of files
+
+
+def _parts(
+    job: FileJob, files: Mapping[Path, str | None], reading: ReadOptions, bar: Advance
+) -> Iterator[Part]:
+    for path, name in files.items():
+        for part in job.parts_of_file(path, reading, name):
+            yield part
+            bar(job.tally.rows, None)
+
+
+def _with_totals_said(batches: Iterable[Results]) -> Iterator[Results]:
+    for results in batches:
+        if "expected_hits" in (summary := results.summary()):
+            value = summary.get("expected_value")
+            worth = "" if value is None else f", with an expected value of {value:,.2f}"
+            hits = f"{summary['expected_hits']:,.1f} of the {len(results):,} rows listed"
+            say(f"Expect {hits} to be {summary['class']!r}{worth}.")
+        yield results
+
+
+@contextmanager
+def _standard_output() -> Iterator[IO[bytes]]:
+    """Held back, so that a bad row late in the file leaves no half table in a redirect."""
+    with tempfile.TemporaryFile() as held:
+        yield held
+        held.seek(0)
+        shutil.copyfileobj(held, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+def _write(
+    out: IO[bytes], form: str, loaded: LoadedVersion, batches: Iterable[Any], remarks: list[str]
+) -> None:
+    """A batch is `Results`, or a table that a cluster has made of them."""
+    if form == "json":
+        out.writelines(chain(reply_pieces(loaded.head, batches), [b"\n"]))
+    elif form == "records":
+        out.writelines(line_pieces(loaded.stamp, batches))
+    else:
+        with open_writer(form, out, remarks) as write:
+            for batch in batches:
+                frame = batch.to_frame() if isinstance(batch, Results) else batch
+                write(stamped(frame, loaded.stamp))
+
+
+@dataclass(frozen=True)
+class Destination:
+    output: Path | None
+    as_json: bool
+    rejects: Path | None
+    scheduler: str | None
+
+    def _form(self, is_nested: bool) -> str:
+        if self.output is None or str(self.output) == "-":
+            return "json" if self.as_json or is_nested else "csv"
+        form = format_of(self.output)
+        if (self.as_json or is_nested) and form not in ("json", "jsonl"):
+            raise PetError("--json, --evidence and --reasons need a .json or .jsonl file")
+        return "records" if is_nested and form == "jsonl" else form
+
+    def fill(
+        self, ref: str, source: Path, kind: str, asked: dict[str, Any], reading: ReadOptions
+    ) -> None:
+        options, remarks = parse_options(kind, asked), list[str]()
+        files = {
+            path: None if path == source else str(path.relative_to(source))
+            for path in table_files(source, remarks)
+        }
+        form = self._form(bool(options.evidence or options.reasons))
+        refuse_overwriting([self.output, self.rejects], files)
+        if self.scheduler and kind != "rank" and form in ("json", "records"):
+            raise PetError("a cluster gives tables: leave out --json, --evidence and --reasons")
+        if self.rejects and format_of(self.rejects) == "json":
+            raise PetError("rejects are a table: write .csv, .parquet or .jsonl")
+        loaded = load_ref(Store(), ref)
+        job, reading = FileJob(Query(loaded.model, options)), reading_for(loaded, reading)
+
+        of_rejects: list[str] = []
+        with ExitStack() as stack:
+            to_file = self.output is not None and str(self.output) != "-"
+            out = stack.enter_context(
+                output_file(self.output) if self.output and to_file else _standard_output()
+            )
+            if self.rejects:
+                aside = stack.enter_context(output_file(self.rejects))
+                job.reject = stack.enter_context(
+                    open_writer(format_of(self.rejects), aside, of_rejects)
+                )
+            bar = stack.enter_context(progress())("Rows scored")
+            batches: Iterable[Any]
+            if self.scheduler is None:
+                batches = _with_totals_said(job.results(_parts(job, files, reading, bar)))
+            else:
+                batches = stack.enter_context(connect(self.scheduler)).answers(job, files, reading)
+                if job.query.ranking:
+                    batches = _with_totals_said(job.results(batches))
+            _write(out, form, loaded, batches, remarks)
+
+        of_files = job.tally.remarks
+        if (more := len(of_files) - MAX_REMARKS) > 0:
+            of_files = [*of_files[:MAX_REMARKS], f"There are {more:,} more remarks on files."]
+        for remark in (*of_files, *remarks, *(f"{self.rejects}: {each}" for each in of_rejects)):
+            say(remark)
+        say_warnings(job.tally.warnings)
+        if self.rejects:
+            say(f"Set {job.tally.rejected:,} of {job.tally.rows:,} rows aside in {self.rejects}.")

@@ -1,0 +1,140 @@
+"""`pet models`, `pet show` and `pet evaluate`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from pet.errors import PetError
+from pet.files.read_options import ReadOptions
+from pet_cli import options as shared
+from pet_cli.columns import with_columns
+from pet_cli.console import metrics_table, say, say_warnings, stored_metrics, table, tell, tell_json
+
+if TYPE_CHECKING:
+    from registry.roles import Columns
+
+
+def models(as_json: shared.AsJson = False) -> None:
+    """List the registered models, with their aliases."""
+    from registry.loading import is_pet
+    from registry.lookup import list_models
+    from registry.store import Store
+
+    store = Store()
+    found = list_models(store, partial(is_pet, store))
+    if as_json:
+        tell_json({"models": found})
+    elif not found:
+        say("There are no models yet. Train one with `pet train`.")
+    else:
+        rows = [
+            (
+                model["name"],
+                len(model["versions"]),
+                model["versions"][-1],
+                ", ".join(f"{alias}: {number}" for alias, number in model["aliases"].items()),
+            )
+            for model in found
+        ]
+        tell(table(("name", "versions", "newest", "aliases"), rows))
+
+
+def show(
+    ref: shared.Ref,
+    depth: Annotated[
+        int | None, Option(min=0, help="Levels to print. Default: all of a small tree, else 3.")
+    ] = None,
+    tree: Annotated[int, Option(min=0, help="Which tree of a bag, from 0.")] = 0,
+    rules: Annotated[bool, Option("--rules", help="Print a rule for each leaf.")] = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Print a model's schema, metrics, and tree or rules."""
+    from pet.explanations.rules import outline, rule
+    from pet.explanations.summary import node_summary, schema_rows, shown_class
+    from registry.loading import load_ref
+    from registry.store import Store
+
+    loaded = load_ref(Store(), ref)
+    model, forest = loaded.model, loaded.model.forest
+    if tree >= forest.n_trees:
+        raise PetError(f"the trees are numbered from 0 to {forest.n_trees - 1}")
+    if depth is None:
+        depth = 64 if forest.n_trees == 1 and forest.n_leaves <= 64 else 3
+    nodes: list[dict[str, Any]] = [
+        {"depth": line.depth, "condition": rule(model, line.node) if rules else line.condition}
+        | node_summary(model, line.node, shown_class(model))
+        for line in outline(model, tree, depth, forest.n_nodes)
+        if line.is_last or not rules
+    ]
+    if as_json:
+        tell_json(loaded.describe() | {"rules" if rules else "tree": nodes})
+        return
+    calibrated = "calibrated" if model.calibrator else "not calibrated"
+    size = f"{forest.n_trees} tree{'s' * (forest.n_trees > 1)}, {forest.n_leaves:,} leaves"
+    tell(f"{loaded.version}: {model.method}, {size}, {calibrated}")
+    tell(f"classes: {', '.join(model.classes)}\nchecksum: {model.checksum}\n")
+    tell(table(("feature", "type", "values"), schema_rows(model.schema)) + "\n")
+    warnings = (f"Warning: {warning}" for warning in loaded.warnings)
+    tell("\n".join([stored_metrics(loaded), *warnings]) + "\n")
+    if forest.n_trees > 1:
+        tell(f"Tree {tree} of {forest.n_trees}, with its own estimates before calibration.")
+    tell(f"Counts are {model.counts_are}.")
+    for node in nodes:
+        indent = "" if rules else "|  " * node["depth"]
+        estimate = f"P({node['class_name']}) = {node['probability']:.3f}"
+        tell(f"{indent}{node['condition']}: {estimate}  [{node['counts']}]")
+
+
+@shared.with_reading
+@with_columns
+def evaluate(
+    ref: shared.Ref,
+    file: shared.Table,
+    reading: ReadOptions,
+    columns: "Columns",
+    report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Measure a model on labelled rows."""
+    from pet.atomic import whole_file
+    from pet.evaluation.assessment import assess
+    from pet.evaluation.basis import priors_of
+    from pet.tables.encoding import count_warnings
+    from registry.loading import load_fingerprints, load_ref
+    from registry.store import Store
+
+    shared.refuse_overwriting([report], [file])
+    loaded = load_ref(store := Store(), ref)
+    model, version, columns = loaded.model, loaded.version, columns.completed([loaded], say)
+    rows = columns.read(file, loaded, model.classes, reading)
+    for remark in rows.remarks:
+        say(remark)
+    with rows.locating():
+        assessment = assess(model, "test", rows.features, rows.labels, rows.extras.get("weight"))
+        interval = assessment.log_loss_interval(rows.extras.get("group"))
+    say_warnings(count_warnings(assessment.warnings))
+    fingerprints = load_fingerprints(store, loaded)
+    cases = assessment.units.cases
+    overlap = fingerprints.overlap(assessment.matrix, cases) if fingerprints else None
+    if overlap and overlap.is_excessive:
+        say(f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter.")
+    for warning in loaded.warnings:
+        say(f"Warning from its training: {warning}")
+    basis = columns.basis(file, len(rows.labels), overlap.trained_on if overlap else None)
+    if report is not None:
+        from pet.report.page import render
+
+        with whole_file(report) as page:
+            page.write(render(str(version), model, assessment, basis, loaded.warnings).encode())
+    if as_json:
+        head = {"name": version.name, "version": version.number, "checksum": model.checksum}
+        found = {"metrics": assessment.metrics(), "log_loss_interval": interval}
+        context = {"priors": priors_of(model), "warnings": loaded.warnings}
+        tell_json(head | found | {"measured_on": basis.to_dict()} | context)
+        return
+    tell(metrics_table(assessment.metrics(), basis, model))
+    if interval:
+        unit = "groups" if basis.group else "rows" if cases is None else "cases"
+        tell(f"Log-loss is {interval[0]:.4f} to {interval[1]:.4f} (90%, resampling {unit}).")

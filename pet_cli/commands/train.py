@@ -1,0 +1,189 @@
+"""`pet train`, and `pet tests` for choosing the splits to force."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from pet.errors import PetError, listed
+from pet.files.read_options import ReadOptions
+from pet_cli import options as shared
+from pet_cli.columns import NoGroup, NoWeight, chosen
+from pet_cli.console import progress, say, stored_metrics, table, tell, tell_json
+
+if TYPE_CHECKING:
+    from pet.files.labelled import Roles
+    from pet.learners.factory import Workers
+    from pet.tables.training_set import TrainingSet
+    from registry.artifact import LoadedVersion
+    from registry.train import Job
+
+METHODS = "auto (default), tree, c4.5, c4.5-l, c4.4, c4.4-x, c4.5-b, c4.4-b, id3 or multi-id3."
+
+
+def _roles(
+    target: shared.Target = None,
+    categorical: Annotated[shared.Columns, Option(metavar="A,B", help="Categories.")] = None,
+    numeric: Annotated[shared.Columns, Option(metavar="A,B", help="Numbers.")] = None,
+    date: Annotated[shared.Columns, Option(metavar="A,B", help="Dates.")] = None,
+    drop: Annotated[shared.Columns, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    weight: shared.Weight = None,
+) -> "Roles":
+    from pet.files.labelled import Roles
+
+    given = {"categorical": categorical, "numeric": numeric, "date": date}
+    pairs = {(name, kind) for kind, columns in given.items() for name in shared.names(columns)}
+    kinds: dict[str, Any] = dict(sorted(pairs))
+    if twice := {name for name, kind in pairs if kinds[name] != kind}:
+        raise PetError(f"{listed(twice)} cannot be of two kinds")
+    return Roles(target or "", weight, drop=shared.names(drop), kinds=kinds)
+
+
+with_roles = shared.with_group("roles", _roles)
+
+
+def _level(text: str) -> Any:
+    """'age<=30' forces one test on a level; a JSON object, one for each branch above."""
+    from pet.files.text import parse_json
+
+    return parse_json(text.encode()) if text.lstrip().startswith("{") else text
+
+
+def _settings(
+    method: Annotated[str | None, Option(help=METHODS)] = None,
+    seed: Annotated[int | None, Option(help="One seed gives one model. Default 0.")] = None,
+    trees: Annotated[int | None, Option("--trees", "--n-estimators", help="In a bag.")] = None,
+    calibrate: Annotated[bool | None, Option(help="On by default.", show_default=False)] = None,
+    priors: shared.Priors = None,
+    min_cases: Annotated[float | None, Option(help="The least weight in two branches.")] = None,
+    max_leaves: Annotated[int | None, Option(help="For tree. Default 32.")] = None,
+    level: Annotated[str | None, Option(help="For c4.4-x: a chi-square level, or cv.")] = None,
+    prune: Annotated[bool | None, Option(help="For id3 and multi-id3.", show_default=False)] = None,
+    combine: Annotated[str | None, Option(help="For multi-id3: average or vote.")] = None,
+    tree_weights: Annotated[str | None, Option(help="For multi-id3: equal or held-out.")] = None,
+    force_test: Annotated[
+        list[str] | None,
+        Option(metavar="TEST", help="Split on this first, as in region or 'age<=30'; repeatable."),
+    ] = None,
+) -> dict[str, Any]:
+    from pet.decisions.options import parse_priors
+
+    return {
+        "method": method and method.strip().lower(),
+        "seed": seed,
+        "n_estimators": trees,
+        "calibrate": calibrate,
+        "priors": None if priors is None else parse_priors(priors),
+        "min_cases": min_cases,
+        "max_leaves": max_leaves,
+        "level": level,
+        "prune": prune,
+        "combine": combine,
+        "tree_weights": tree_weights,
+        "forced_tests": [_level(text) for text in force_test or ()] or None,
+    }
+
+
+def _say_schema(data: "TrainingSet") -> None:
+    from pet.explanations.summary import schema_rows
+
+    say(table(("feature", "type", "values"), schema_rows(data.schema)))
+    shares = zip(data.classes, data.class_weights / data.class_weights.sum(), strict=True)
+    classes = [f"{name} {share:.1%}" for name, share in shares]
+    more = f" and {len(classes) - 10} more" * (len(classes) > 10)
+    say(f"{len(data):,} rows. Classes: {', '.join(classes[:10])}{more}.")
+
+
+def run_job(job: "Job", jobs: int = -1, scheduler: str | None = None) -> "LoadedVersion":
+    from pet.cluster import connect
+    from pet.learners.factory import Workers
+    from registry import train as training
+
+    with ExitStack() as stack:
+        cluster = stack.enter_context(connect(scheduler)) if scheduler else None
+        start = stack.enter_context(progress())
+
+        def stage(title: str) -> "Workers":
+            if not sys.stderr.isatty():
+                say(f"{title}...")
+            return Workers(jobs, start(title), cluster)
+
+        return training.train(job, training.Listener(say, _say_schema, stage))
+
+
+@shared.with_reading
+@shared.with_group("settings", _settings)
+@with_roles
+def train(
+    file: shared.Table,
+    name: Annotated[str, Option(help="The name to register it under.")],
+    roles: "Roles",
+    settings: dict[str, Any],
+    reading: ReadOptions,
+    test: Annotated[Path | None, Option(help="Measure on this file, not a hold-out.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="Hold out the latest rows.")] = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Keep these rows together.")] = None,
+    like: Annotated[
+        str | None, Option(metavar="REF", help="Reuse a version's features, method and options.")
+    ] = None,
+    no_weight: NoWeight = False,
+    no_group: NoGroup = False,
+    jobs: shared.Jobs = -1,
+    scheduler: shared.Scheduler = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Train a model and register it as the challenger."""
+    from registry import train as training
+    from registry.loading import load_ref
+    from registry.store import Store
+
+    weight, group = chosen("weight", roles.weight, no_weight), chosen("group", group, no_group)
+    roles = replace(roles, weight=weight, group=group, time=time)
+    job = training.Job(file, name, roles, settings, reading, test)
+    if like is not None:
+        job = training.like(job, load_ref(Store(), like), say)
+    if job.options.get("calibrate") is None:
+        job = replace(job, options=job.options | {"calibrate": True})
+    made = run_job(job, jobs, scheduler)
+    version = made.version
+    if as_json:
+        about = {"method": version.method, "checksum": version.checksum, "run_id": version.run_id}
+        tell_json({"name": name, "version": version.number, **about, **made.findings()})
+    else:
+        tell(stored_metrics(made))
+        tell(f"Registered {version} as the challenger.")
+        for warning in made.warnings:
+            say(f"Warning: {warning}")
+        if not made.warnings:
+            say(f"To serve it: pet promote {name} {version.number}")
+
+
+@shared.with_reading
+@with_roles
+def tests(
+    file: shared.Table,
+    roles: "Roles",
+    reading: ReadOptions,
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="CONDITION", help="Go down a branch, as in region=north; repeatable."),
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Rank the tests at a node by gain, for --force-test."""
+    from pet.files.labelled import read_for_training
+    from pet.files.writing import WRITERS
+    from pet.learners.ranked_tests import tests_at
+
+    labelled = read_for_training(file, roles, reading)
+    for remark in labelled.remarks:
+        say(remark)
+    ranked = tests_at(labelled.for_training(), at or ())
+    if as_json:
+        tell_json(ranked.to_dicts())
+    else:
+        with WRITERS["csv"](sys.stdout.buffer) as write:
+            write(ranked)

@@ -1,0 +1,125 @@
+"""The last good copy of each served model, for starting while the registry is down."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+from pet.atomic import whole_file
+from pet.errors import ModelFileError, PetError
+from registry.artifact import LoadedVersion, Version, open_folder
+from registry.loading import fetch
+from registry.refs import Ref
+from registry.store import Store
+
+SPARE_COPIES = 4  # that no name points to: a rollback finds its version at hand
+DRAFT_SECONDS = 3600  # an older download was left by a process that died
+
+
+class Note(NamedTuple):
+    ref: Ref
+    version: Version
+    confirmed: float
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _age(path: Path) -> float:
+    try:
+        return time.time() - path.stat().st_mtime
+    except OSError:  # another worker has just removed it
+        return 0.0
+
+
+class DiskCache:
+    """Workers share it. Each store has its own folder, since names mean nothing across stores."""
+
+    def __init__(self, store: Store, folder: Path | None, max_names: int, max_bytes: int) -> None:
+        self.store, self.max_names, self.max_bytes = store, max_names, max_bytes
+        root = (folder or store.home / "cache") / _digest(store.public_uri)
+        self.copies, self.notes_folder = root / "models", root / "refs"
+
+    def create(self) -> None:
+        try:
+            for folder in (self.copies, self.notes_folder):
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise PetError(
+                f"cannot keep copies of models in {error.filename}: {error.strerror}; "
+                "set PET_CACHE_DIR to a folder that can be written"
+            ) from None
+
+    def folder(self, version: Version) -> Path:
+        return self.copies / version.identity
+
+    def open(self, version: Version, may_fetch: bool) -> LoadedVersion:
+        folder = self.folder(version)
+        try:
+            return open_folder(version, folder)
+        except ModelFileError:
+            if not may_fetch:
+                raise
+        if _age(folder) > 1:  # damaged; a newer one is another worker's fresh download
+            shutil.rmtree(folder, ignore_errors=True)
+        self.create()
+        fetch(self.store, version, folder)
+        try:
+            return open_folder(version, folder)
+        except ModelFileError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+    def _note_file(self, ref: Ref) -> Path:
+        return self.notes_folder / f"{_digest(str(ref))}.json"
+
+    def _read_note(self, path: Path) -> Note | None:
+        try:
+            note = json.loads(path.read_bytes())
+            return Note(Ref.parse(note["ref"]), Version(**note["version"]), path.stat().st_mtime)
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+    def note(self, ref: Ref) -> Note | None:
+        return self._read_note(self._note_file(ref))
+
+    def notes(self) -> list[Note]:
+        """Most lately confirmed first."""
+        notes = filter(None, map(self._read_note, self.notes_folder.glob("*.json")))
+        return sorted(notes, key=lambda note: -note.confirmed)
+
+    def remember(self, ref: Ref, version: Version) -> None:
+        with whole_file(self._note_file(ref)) as file:
+            file.write(json.dumps({"ref": str(ref), "version": asdict(version)}).encode())
+        self._trim()
+
+    def confirm(self, ref: Ref) -> None:
+        with suppress(OSError):
+            os.utime(self._note_file(ref))
+
+    def forget(self, ref: Ref) -> None:
+        self._note_file(ref).unlink(missing_ok=True)
+
+    def _trim(self) -> None:
+        """Champions' copies go last, and those of mere version numbers first."""
+        notes = sorted(self.notes(), key=lambda note: note.ref.precedence)
+        for note in notes[self.max_names :]:
+            self.forget(note.ref)
+        named = {self.folder(note.version): None for note in notes[: self.max_names]}
+        others = sorted((f for f in self.copies.iterdir() if f not in named), key=_age)
+        spare = [folder for folder in others if not folder.name.startswith(".")]
+        unwanted = [f for f in others if f not in spare and _age(f) > DRAFT_SECONDS]
+        held = 0
+        for place, folder in enumerate([*named, *spare[:SPARE_COPIES]]):
+            with suppress(OSError):
+                held += sum(path.stat().st_size for path in folder.rglob("*"))
+            if place and held > self.max_bytes:
+                unwanted.append(folder)
+        for folder in unwanted + spare[SPARE_COPIES:]:
+            shutil.rmtree(folder, ignore_errors=True)

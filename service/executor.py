@@ -1,0 +1,29 @@
+"""Threads for work that would stall the event loop, behind bounded queues."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from service.http.problems import overloaded
+
+Outcome = TypeVar("Outcome")
+
+
+class BoundedExecutor:
+    """Used from the event loop alone, so the count needs no lock."""
+
+    def __init__(self, threads: int, most_waiting: int) -> None:
+        self.pool, self.room = ThreadPoolExecutor(threads), threads + most_waiting
+
+    def refuse_if_full(self) -> None:
+        if self.room <= 0:
+            raise overloaded()
+
+    async def run(self, work: Callable[[], Outcome]) -> Outcome:
+        self.refuse_if_full()
+        self.room -= 1
+        try:
+            return await asyncio.wrap_future(self.pool.submit(work))
+        finally:
+            self.room += 1

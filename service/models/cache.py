@@ -1,0 +1,217 @@
+"""The models in memory. A request for a loaded one reads a dictionary, and nothing else."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from pet.errors import ModelFileError, PetError
+from registry.artifact import Version
+from registry.disk_cache import DiskCache
+from registry.errors import NotFoundError, UnavailableError, redacted
+from registry.lookup import resolve
+from registry.refs import Ref
+from registry.store import Store
+from service.http.problems import HttpError, overloaded
+from service.logs import log, trace
+from service.metrics import Metrics
+from service.models import memory
+from service.models.entry import CacheEntry, Failure, ServedModel
+from service.settings import Settings
+
+MAX_PENDING = 64
+ANSWER_SECONDS = 2.0  # a registry that takes longer counts as down
+LOAD_SECONDS = 60.0
+RETRY_SECONDS = 5.0
+
+
+def _unreachable() -> UnavailableError:
+    return UnavailableError("the registry does not answer, and this model is not loaded")
+
+
+async def _finishes(future: Future[Any], seconds: float) -> bool:
+    """Unlike `wait_for`, this cancels nothing: other requests may wait for the same load."""
+    done, _ = await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
+    return bool(done)
+
+
+@dataclass
+class _Load:
+    resolved: Future[None] = field(default_factory=Future)
+    done: Future[CacheEntry | PetError] = field(default_factory=Future)
+
+
+class ModelCache:
+    def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
+        self.store, self.settings, self.metrics = store, settings, metrics
+        self.disk = DiskCache(store, settings.cache_dir, settings.cache_models, settings.disk_bytes)
+        self.entries: dict[Ref, CacheEntry] = {}
+        self.registry_is_down = False
+        self.started = False
+        self._loads: dict[Ref, _Load] = {}
+        self._failures: dict[str, Failure] = {}
+        self._lock, self._loading = threading.Lock(), threading.Semaphore(2)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.started and bool(self.entries)
+
+    def loaded_models(self) -> list[dict[str, Any]]:
+        """In the form of the registry's list, for when it has never given one."""
+        models: dict[str, dict[str, Any]] = {}
+        for ref, entry in sorted(self.entries.copy().items(), key=lambda entry: str(entry[0])):
+            number = entry.served.version.number
+            model = models.setdefault(ref.name, {"name": ref.name, "aliases": {}, "versions": []})
+            model["versions"] = sorted({*model["versions"], number})
+            model["aliases"] |= {ref.alias: number} if ref.alias else {}
+        return list(models.values())
+
+    async def get(self, ref: Ref) -> CacheEntry:
+        entry = self.entries.get(ref) or self._by_number(ref) or await self._wait_for(ref)
+        entry.used = time.monotonic()
+        return entry
+
+    def _by_number(self, ref: Ref) -> CacheEntry | None:
+        for entry in () if ref.alias else list(self.entries.values()):
+            if (entry.ref.name, entry.served.version.number) == (ref.name, ref.version):
+                return entry
+        return None
+
+    async def _wait_for(self, ref: Ref) -> CacheEntry:
+        deadline = time.monotonic() + LOAD_SECONDS
+        while not self.started:  # the watcher is finding out whether the registry is there
+            if time.monotonic() > deadline:
+                raise HttpError(503, "models are loading")
+            await asyncio.sleep(0.01)
+            if entry := self.entries.get(ref):
+                return entry
+        if self.registry_is_down and self.disk.note(ref) is None:
+            raise _unreachable()
+        if (load := self.refresh(ref)) is None:
+            raise overloaded()
+        if not await _finishes(load.resolved, ANSWER_SECONDS):
+            raise _unreachable()
+        if not await _finishes(load.done, LOAD_SECONDS):
+            raise HttpError(503, f"{ref} is still loading")
+        if isinstance(outcome := load.done.result(), PetError):
+            raise outcome.with_traceback(None)
+        return outcome
+
+    def refresh(self, ref: Ref, from_disk: bool = False) -> _Load | None:
+        """Start to point `ref` at what the registry says, unless that is under way."""
+        with self._lock:
+            if ref not in self._loads and len(self._loads) < MAX_PENDING:
+                self._loads[ref] = load = _Load()
+                # A daemon, so that a registry that hangs cannot hold up a shutdown.
+                threading.Thread(target=self._run, args=(ref, load, from_disk), daemon=True).start()
+            return self._loads.get(ref)
+
+    def _run(self, ref: Ref, load: _Load, from_disk: bool) -> None:
+        outcome: CacheEntry | PetError
+        try:
+            outcome = self._bind(ref, load, from_disk or self.registry_is_down)
+        except PetError as error:
+            outcome = error
+        except Exception as error:
+            log("load_crashed", "error", ref=str(ref), trace=trace(error))
+            outcome = HttpError(503, f"{ref} could not be loaded")
+        with self._lock:
+            del self._loads[ref]
+        if not load.resolved.done():
+            load.resolved.set_result(None)
+        load.done.set_result(outcome)
+
+    def _bind(self, ref: Ref, load: _Load, from_disk: bool) -> CacheEntry:
+        try:
+            version = None if from_disk else resolve(self.store, ref)
+        except NotFoundError:
+            self.drop(ref)
+            raise
+        except UnavailableError:
+            version = None
+        load.resolved.set_result(None)
+        if version is None:
+            return self._last_good(ref, _unreachable())
+        try:
+            served = self._serve(version, may_fetch=True)
+        except PetError as error:
+            entry = self._last_good(ref, error)
+            entry.failure, entry.confirmed = self._failures.get(version.identity), time.time()
+            return entry
+        try:
+            self.disk.remember(ref, version)
+        except OSError as error:
+            self.disk.forget(ref)  # or a restart in an outage would bring back an older version
+            log("copy_not_kept", "warning", ref=str(ref), message=error.strerror)
+        return self._publish(CacheEntry(ref, served, time.time()))
+
+    def _last_good(self, ref: Ref, otherwise: PetError) -> CacheEntry:
+        if entry := self.entries.get(ref):
+            return entry
+        if (note := self.disk.note(ref)) is None:
+            raise otherwise
+        try:
+            served = self._serve(note.version, may_fetch=False)
+        except PetError:
+            raise otherwise from None
+        return self._publish(CacheEntry(ref, served, note.confirmed))
+
+    def _serve(self, version: Version, may_fetch: bool) -> ServedModel:
+        failure = self._failures.get(version.identity)
+        if failure and time.monotonic() - failure.at < RETRY_SECONDS:
+            raise ModelFileError(failure.message)
+        with self._loading, memory.outside_the_heap():
+            for entry in list(self.entries.values()):
+                if entry.served.identity == version.identity:
+                    return entry.served
+            try:
+                return ServedModel(self.disk.open(version, may_fetch), self.disk.folder(version))
+            except (PetError, OSError, MemoryError) as error:
+                message = f"{version} does not load: {redacted(error)}"
+                if may_fetch:
+                    self._note_failure(Failure(version, message))
+                kind = NotFoundError if isinstance(error, NotFoundError) else ModelFileError
+                raise kind(message) from None
+
+    def _note_failure(self, failure: Failure) -> None:
+        version = failure.version
+        with self._lock:
+            earlier = self._failures.pop(version.identity, None)
+            self._failures[version.identity] = failure
+            if len(self._failures) > MAX_PENDING:
+                del self._failures[next(iter(self._failures))]
+        self.metrics.count_reload_failure(version.name)
+        if earlier is None or earlier.message != failure.message:
+            fields = {"model": version.name, "version": version.number, "error": failure.message}
+            log("reload_failed", "error", **fields)
+
+    def _publish(self, entry: CacheEntry) -> CacheEntry:
+        with self._lock:
+            before = self.entries.get(entry.ref)
+            entry.used = before.used if before else time.monotonic()
+            self.entries[entry.ref] = entry
+            self._evict(keep=entry)
+        served = entry.served
+        log("serving", ref=str(entry.ref), **served.head, checksum=served.model.checksum)
+        return entry
+
+    def is_full(self) -> bool:
+        entries = list(self.entries.values())
+        held = sum({b.served.identity: b.served.size for b in entries}.values())
+        return len(entries) > self.settings.cache_models or held > self.settings.cache_bytes
+
+    def _evict(self, keep: CacheEntry) -> None:
+        """Browsing old versions must not push out a champion."""
+        order = sorted(self.entries.values(), key=lambda b: (-b.ref.precedence, b.used))
+        for entry in order:
+            if entry is not keep and self.is_full():
+                del self.entries[entry.ref]
+
+    def drop(self, ref: Ref) -> None:
+        self.disk.forget(ref)
+        with self._lock:
+            was_served = self.entries.pop(ref, None) is not None
+        if was_served:
+            log("withdrawn", ref=str(ref))

@@ -1,0 +1,79 @@
+"""A version that is loaded, checked and warm, and a name that points to one."""
+
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pet.decisions.options import parse_options
+from pet.decisions.query import Query
+from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
+from registry.artifact import REPORT_FILE, LoadedVersion, Version
+from registry.refs import Ref
+from service.models import memory
+
+
+class ServedModel:
+    def __init__(self, loaded: LoadedVersion, folder: Path) -> None:
+        self.model, self.version, self.head = loaded.model, loaded.version, loaded.head
+        self.identity, self.description = loaded.version.identity, loaded.describe()
+        report = folder / REPORT_FILE
+        self.report = report.read_bytes() if report.is_file() else None
+        self.stamp = loaded.stamp
+        self.missing: list[str] = loaded.about.get("missing", [])
+        self.plain = Query(self.model, parse_options("score", {}))
+        self.headers = [
+            (b"pet-model", self.version.name.encode()),
+            (b"pet-version", str(self.version.number).encode()),
+            (b"pet-checksum", self.model.checksum.encode()),
+        ]
+        self._warm()
+        memory.watch(self.model)
+
+    def _warm(self) -> None:
+        """Run every kernel that a request can reach."""
+        rows, reasons = self.description["example"]["rows"], {"class": self.model.classes[0]}
+        self.model.leaves(rows, evidence=True, reasons=reasons).records()
+        self.model.predict_proba(rows * VECTOR_ROWS)
+
+    @cached_property
+    def size(self) -> int:
+        forest, compiled = self.model.forest, self.model.compiled
+        arrays = (
+            *forest.arrays().values(),
+            self.model.probabilities,
+            compiled.routes,
+            compiled.steps,
+        )
+        return sum(array.nbytes for array in arrays) + 40 * forest.n_nodes  # what is derived
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A version that the registry names, but that would not load."""
+
+    version: Version
+    message: str
+    at: float = field(default_factory=time.monotonic)
+
+
+@dataclass
+class CacheEntry:
+    """Never pointed elsewhere: a new one takes its place, so a request sees one version."""
+
+    ref: Ref
+    served: ServedModel
+    confirmed: float  # when the registry last said where the name points
+    failure: Failure | None = None
+    used: float = 0.0
+    polled: float = 0.0
+
+    def status(self) -> dict[str, Any]:
+        failure = self.failure
+        return {
+            "ref": str(self.ref),
+            "seconds_since_confirmed": round(max(0.0, time.time() - self.confirmed), 3),
+            "failed_reload": failure
+            and {"version": failure.version.number, "error": failure.message},
+        }

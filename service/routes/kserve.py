@@ -1,0 +1,182 @@
+"""The Open Inference Protocol (v2, REST), with Triton's binary tensors."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import orjson
+import polars as pl
+from pydantic import BaseModel, Field, NonNegativeInt
+from starlette.responses import Response
+
+from pet.decisions.encoded_json import dumps
+from pet.decisions.results import Results
+from pet.errors import PetError, quoted
+from pet.files.text import parse_json
+from pet.tables.frames import positional_names, refuse_duplicates, series_of_values
+from pet.validation import validated
+from service.dispatch import Call
+from service.limits import check_rows
+from service.models.entry import ServedModel
+
+HEADER_LENGTH = b"inference-header-content-length"
+_DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
+    f"{name}{8 * size}": f"<{code}{size}"
+    for name, code in (("INT", "i"), ("UINT", "u"))
+    for size in (1, 2, 4, 8)
+}
+# Parameters of the protocol and its clients, as against options for the model.
+_TRANSPORT = ("binary_data_output", "content_type", "headers", "priority", "timeout", "sequence_")
+
+Parameters = dict[str, Any] | None
+
+
+class InputTensor(BaseModel):
+    name: str
+    shape: Annotated[list[NonNegativeInt], Field(min_length=1, max_length=2)]
+    datatype: str
+    parameters: Parameters = None
+    data: Any = None
+
+
+class RequestedOutput(BaseModel):
+    name: Literal["probabilities", "warnings"]
+    parameters: Parameters = None
+
+
+class InferRequest(BaseModel):
+    id: str | None = None
+    parameters: Parameters = None
+    inputs: Annotated[list[InputTensor], Field(min_length=1)]
+    outputs: Annotated[list[RequestedOutput], Field(max_length=2)] | None = None
+
+
+def metadata(served: ServedModel) -> dict[str, Any]:
+    model = served.model
+    inputs = [
+        {"name": f.name, "datatype": "FP64" if f.kind == "numeric" else "BYTES", "shape": [-1]}
+        for f in model.schema.features
+    ]
+    outputs = [
+        {"name": "probabilities", "datatype": "FP64", "shape": [-1, len(model.classes)]},
+        {"name": "warnings", "datatype": "BYTES", "shape": [-1]},
+    ]
+    versions = [str(served.version.number)]
+    head = {"name": served.version.name, "versions": versions, "platform": "petserve"}
+    return head | {"inputs": inputs, "outputs": outputs, "parameters": _parameters(served)}
+
+
+def _parameters(served: ServedModel) -> dict[str, str]:
+    """The protocol allows only scalars here, so the classes are JSON text."""
+    return {"classes": dumps(served.model.classes).decode(), "checksum": served.model.checksum}
+
+
+def _texts(raw: bytes, most: int) -> list[str]:
+    texts: list[str] = []
+    at = 0
+    while at < len(raw) and len(texts) <= most:
+        end = at + 4 + int.from_bytes(raw[at : at + 4], "little")
+        if end > len(raw):
+            raise ValueError
+        texts.append(raw[at + 4 : end].decode())
+        at = end
+    return texts
+
+
+def _values(tensor: InputTensor, raw: bytes | None) -> pl.Series:
+    size, name = math.prod(tensor.shape), tensor.name
+    if tensor.datatype not in (*_DTYPES, "BYTES"):
+        raise PetError(f"input {quoted(name)}: unknown datatype {quoted(tensor.datatype)}")
+    if raw is None:
+        if not isinstance(data := tensor.data, list):
+            raise PetError(f"input {quoted(name)} has no list of data")
+        if data and all(isinstance(row, list) for row in data):
+            data = [cell for row in data for cell in row]
+        values = series_of_values(name, data)
+    else:
+        try:
+            if tensor.datatype == "BYTES":
+                values = pl.Series(name, _texts(raw, size), pl.String)
+            else:
+                array = np.frombuffer(raw, _DTYPES[tensor.datatype])
+                values = pl.Series(name, array != 0 if array.dtype == bool else array.copy())
+        except ValueError:
+            raise PetError(f"input {quoted(name)}: its bytes are not {tensor.datatype}") from None
+    if len(values) != size:
+        raise PetError(f"input {quoted(name)} has {len(values)} values for shape {tensor.shape}")
+    return values
+
+
+def _frame(call: Call, tensors: list[InputTensor], at: int) -> pl.DataFrame:
+    refuse_duplicates([tensor.name for tensor in tensors])
+    if len({tensor.shape[0] for tensor in tensors}) > 1:
+        raise PetError("the inputs have different numbers of rows")
+    check_rows(call.settings, tensors[0].shape[0])
+    columns, names = [], call.served.model.schema.names
+    for tensor in tensors:
+        size, raw = (tensor.parameters or {}).get("binary_data_size"), None
+        if size is not None:
+            if type(size) is not int or not 0 <= size <= len(call.body) - at:
+                raise PetError(f"input {quoted(tensor.name)}: binary_data_size is past the body")
+            raw, at = call.body[at : at + size], at + size
+        width = math.prod(tensor.shape[1:])
+        if width == 1:
+            columns.append(_values(tensor, raw))
+        elif len(tensors) == 1 and width == len(names) and names == positional_names(width):
+            values = _values(tensor, raw)  # the model was fitted on an array, so has no names
+            columns = [values.gather_every(width, i).alias(name) for i, name in enumerate(names)]
+        else:
+            raise PetError(f"input {quoted(tensor.name)}: send one tensor for each column, by name")
+    if at != len(call.body):
+        raise PetError("the body has bytes that no input accounts for")
+    return pl.DataFrame(columns)
+
+
+def _output(name: str, results: Results, binary: bool) -> tuple[dict[str, Any], bytes]:
+    if name == "probabilities":
+        values = results.probabilities
+        tensor = {"name": name, "datatype": "FP64", "shape": list(values.shape)}
+        raw = values.astype("<f8").tobytes() if binary else b""
+        data: Any = orjson.Fragment(
+            b"" if binary else orjson.dumps(values.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+        )
+    else:
+        data = ["; ".join(results.warnings.get(row, ())) for row in range(len(results))]
+        tensor = {"name": name, "datatype": "BYTES", "shape": [len(data)]}
+        texts = map(str.encode, data if binary else ())
+        raw = b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+    form = {"parameters": {"binary_data_size": len(raw)}} if binary else {"data": data}
+    return tensor | form, raw
+
+
+def answer(call: Call) -> Response:
+    given = call.headers.get(HEADER_LENGTH, b"%d" % len(call.body))
+    if not (given.isdigit() and len(given) < 16 and int(given) <= len(call.body)):
+        raise PetError("Inference-Header-Content-Length must be a length within the body")
+    request = validated(InferRequest, call.json(int(given)), "field")
+    parameters = request.parameters or {}
+    options = {name: value for name, value in parameters.items() if not name.startswith(_TRANSPORT)}
+    if isinstance(options.get("priors"), str):
+        options["priors"] = parse_json(options["priors"].encode())
+    query = call.probabilities_only(options)
+    frame = _frame(call, request.inputs, int(given))
+    results = call.answer(query, frame, frame.height)
+
+    outputs = []
+    everything = [RequestedOutput(name="probabilities"), RequestedOutput(name="warnings")]
+    for output in request.outputs or everything:
+        binary = (output.parameters or {}).get("binary_data", parameters.get("binary_data_output"))
+        outputs.append(_output(output.name, results, bool(binary)))
+    version = call.served.version
+    reply = {
+        "model_name": version.name,
+        "model_version": str(version.number),
+        **({} if request.id is None else {"id": request.id}),
+        "parameters": _parameters(call.served) | {"rows_with_warnings": len(results.warnings)},
+        "outputs": [tensor for tensor, _ in outputs],
+    }
+    head = dumps(reply)
+    if all("data" in tensor for tensor, _ in outputs):
+        return Response(head, media_type="application/json")
+    body, length = b"".join([head, *(raw for _, raw in outputs)]), str(len(head))
+    return Response(body, 200, {HEADER_LENGTH.decode(): length}, "application/octet-stream")

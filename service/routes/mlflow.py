@@ -1,0 +1,84 @@
+"""The formats of MLflow's scoring server, so that its callers change only the URL."""
+
+from collections import Counter
+from typing import Any
+
+from starlette.responses import Response
+
+from pet.decisions.encoded_json import dump_items, dumps, with_commas
+from pet.errors import PetError, RowError, listed
+from pet.tables.encoding import count_warnings
+from pet.tables.frames import positional_names, refuse_duplicates
+from service.dispatch import Call
+from service.http.table_bodies import JSON
+from service.limits import check_rows
+from service.routes.native import checked_rows
+
+DATA_KEYS = ("dataframe_split", "dataframe_records", "instances", "inputs")
+ROWS_A_PIECE = 2000
+
+
+def _named(columns: Any, rows: Any) -> list[dict[str, Any]]:
+    if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
+        raise PetError("the data must be a list of rows, each a list of values")
+    if columns is None or columns == list(range(len(rows[0]) if rows else 0)):
+        columns = positional_names(len(rows[0]) if rows else 0)
+    if not isinstance(columns, list):
+        raise PetError("'columns' must be a list of names")
+    refuse_duplicates(names := list(map(str, columns)))
+    for place, row in enumerate(rows):
+        if len(row) != len(names):
+            raise RowError(place, "", f"it has {len(row)} values for {len(names)} columns")
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _by_columns(call: Call, columns: dict[str, Any]) -> list[dict[str, Any]]:
+    lists = [cells if isinstance(cells, list) else [cells] for cells in columns.values()]
+    if len(set(map(len, lists))) > 1:
+        raise PetError("the columns have different lengths")
+    check_rows(call.settings, len(lists[0]) if lists else 0)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+def _rows(call: Call, key: str, data: Any) -> list[dict[str, Any]]:
+    if key == "dataframe_split":
+        if not isinstance(data, dict):
+            raise PetError("'dataframe_split' must be an object with 'columns' and 'data'")
+        return _named(data.get("columns"), data.get("data"))
+    if key != "dataframe_records" and isinstance(data, dict):
+        return _by_columns(call, data)
+    if isinstance(data, list) and data and isinstance(data[0], list):
+        return _named(None, data)
+    return checked_rows(data, key)
+
+
+def answer(call: Call) -> Response:
+    if call.media_type == JSON:
+        given = call.json()
+        options = given.pop("params", None) or {}
+        if len(given) != 1 or not given.keys() <= set(DATA_KEYS) or not isinstance(options, dict):
+            raise PetError(f"give just one of {listed(DATA_KEYS)}, and perhaps an object 'params'")
+        rows = _rows(call, *given.popitem())
+    else:
+        options = {}
+    query = call.probabilities_only(options)
+    is_json = call.media_type == JSON
+    batches = [call.answer(query, rows, len(rows))] if is_json else call.answer_table(query)
+
+    model, predictions, warnings = call.served.model, [], Counter[tuple[str, str]]()
+    for results in batches:
+        warnings += count_warnings(results.findings)
+        predictions += [
+            results.probabilities[at : at + ROWS_A_PIECE]
+            for at in range(0, len(results), ROWS_A_PIECE)
+        ]
+    head = call.served.head | {"checksum": model.checksum}
+    if warnings or call.remarks:
+        counted = (f"{column}: {kind} in {n} rows" for (column, kind), n in warnings.items())
+        head["warnings"] = [*call.remarks, *counted]
+    lists = (
+        [dict(zip(model.classes, row, strict=True)) for row in part.tolist()]
+        for part in predictions
+    )
+    pieces = b'{"predictions":[', *with_commas(map(dump_items, lists)), b"],", dumps(head)[1:]
+    return Response(b"".join(pieces), media_type=JSON)

@@ -1,0 +1,73 @@
+"""A real Dask scheduler and worker processes, on loopback."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from distributed import Client
+
+import pet
+from benchmarks.processes import BIN, HOST, eventually, free_port, running
+from tests.support.tables import loans, mixed
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("dask"), free_port()
+    address, local = f"tcp://{HOST}:{port}", ["--host", HOST, "--no-dashboard"]
+    local += ["--dashboard-address", f"{HOST}:0"]
+    with ExitStack() as stack:
+        stack.enter_context(
+            running([BIN / "dask", "scheduler", "--port", port, *local], port, folder)
+        )
+        client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
+        workers = []
+
+        def two_workers():
+            command = [BIN / "dask", "worker", address, "--nthreads", 1, "--no-nanny", *local]
+            workers[:] = [worker for worker in workers if worker.process.poll() is None]
+            while len(workers) < 2:
+                workers.append(stack.enter_context(running(command, 0, folder)))
+            client.wait_for_workers(2, timeout=60)
+            return address, client, workers
+
+        yield two_workers
+
+
+def with_a_worker_killed(cluster, job):
+    address, client, workers = cluster()
+    with ThreadPoolExecutor(1) as pool:
+
+        def kill():
+            eventually(lambda: all(client.processing().values()), pause=0.002)
+            workers[0].signal(signal.SIGKILL)
+            workers[0].process.wait()
+
+        killer = pool.submit(kill)
+        outcome = job(address)
+        killer.result()
+    return outcome
+
+
+@pytest.mark.parametrize("method", ["auto", "c4.4-b"])
+def test_a_bag_grown_on_workers_equals_the_local_one(cluster, method):
+    def checksum(scheduler=None):
+        return pet.learner(method, scheduler=scheduler).fit(*mixed(0, 6000)).model_.checksum
+
+    assert with_a_worker_killed(cluster, checksum) == checksum()
+
+
+@pytest.mark.parametrize("command", ["score", "rank --class bad --top 20 --group region"])
+def test_a_folder_scored_on_workers_equals_the_local_result(cluster, run, in_store, command):
+    Path("parts").mkdir()
+    for number in range(12):
+        loans(20_000, number % 6).write_parquet(f"parts/{number:02}.parquet")
+    Path("parts/last").write_text(loans(5).write_csv() * 2)
+    name, *options = command.split()
+    arguments = name, "loans", "parts", "--id", "amount", *options
+    remote = with_a_worker_killed(cluster, lambda address: run(*arguments, "--scheduler", address))
+    local = run(*arguments)
+    assert remote.out == local.out
+    assert all("last: Left out 1 repeat" in each.err for each in (local, remote))

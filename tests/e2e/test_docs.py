@@ -1,0 +1,49 @@
+"""The docs' commands and the demo's, run as printed."""
+
+import json
+import re
+import subprocess
+import sys
+
+from benchmarks.processes import PET, eventually, free_port, running
+from service.settings import Settings
+from tests.support.paths import ROOT
+
+
+def blocks(language, *pages):
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
+
+
+def test_the_tutorial_and_the_commands_that_use_its_files(home, tmp_path):
+    script = blocks("sh", "tutorial.md", "methods.md").replace("8000", str(free_port()))
+    with running(["bash", "-ec", script], 0, tmp_path) as shell:
+        status = shell.process.wait(600)
+    printed = shell.log.read_text()
+    assert status == 0, printed
+    assert "Left out 'loan_id'" in printed
+    assert '"action":"decline"' in printed
+    assert "version 1 is now the champion, in place of version 2" in printed
+    assert (tmp_path / "decisions.csv").read_text().count("\n") == 11
+
+
+def test_the_python_page(home, run):
+    subprocess.run([sys.executable, "-c", blocks("python", "python.md")], check=True)
+    assert run("show", "tumours@v1", "--json").json["metrics"]["test_auc"] > 0.95
+
+
+def test_the_demos_requests_work_as_printed_twice(home, tmp_path):
+    for _ in range(2):
+        port = free_port()
+        with running([*PET, "demo", "--port", port], port, tmp_path) as demo:
+            eventually(lambda log=demo.log: "/report" in log.read_text(), 180)
+            lines = re.findall(r"^curl .*", demo.log.read_text(), re.MULTILINE)
+            replies = [json.loads(subprocess.check_output(["bash", "-c", line])) for line in lines]
+        assert [reply["version"] for reply in replies] == [1] * 5
+        assert replies[-1]["results"][0]["evidence"]["action_is_stable"]
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/service.md").read_text()
+    undocumented = {name for name in Settings.model_fields if f"PET_{name.upper()}" not in page}
+    assert undocumented == {"no_auth"}  # documented as the option

@@ -1,0 +1,68 @@
+"""The team set-up of docs/service.md: MLflow on PostgreSQL serving the artifacts, two replicas."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from benchmarks.processes import HOST, PET, environment, free_port, mlflow_server, pet_service
+from tests.e2e.test_serving import follows, under_load
+from tests.support.tables import loans
+
+
+@pytest.fixture
+def postgres():
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+    if programs is None:
+        assert not os.environ.get("CI"), "CI must install PostgreSQL"
+        pytest.skip("PostgreSQL is not installed")
+    folder, port = Path(tempfile.mkdtemp()), free_port()
+    user = "postgres" if os.getuid() == 0 else None  # it refuses to run as root
+    if user:
+        shutil.chown(folder, user)
+
+    def call(program, *arguments):
+        command = [programs / program, "-D", folder / "data", *arguments]
+        subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+    call("initdb", "-U", "mlflow", "-A", "trust", "-E", "UTF8", "--no-sync")
+    call("pg_ctl", "-l", folder / "log", "-o", f"-h {HOST} -p {port} -k {folder} -F", "start")
+    yield f"postgresql+psycopg2://mlflow@{HOST}:{port}/postgres"
+    call("pg_ctl", "-m", "immediate", "stop")
+    shutil.rmtree(folder)
+
+
+def test_two_replicas_follow_one_promotion(postgres, run, home, tmp_path, monkeypatch):
+    loans(5000, 9).write_csv("fresh.csv")
+    with mlflow_server(tmp_path, postgres) as mlflow:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.url)
+        for n_rows in (100, 4000, 200):
+            loans(n_rows, n_rows).write_csv("loans.csv")
+            run("train", "loans.csv", "--target", "outcome", "--name", "loans", "--trees", 20)
+        run("promote", "loans", 1)
+        assert list((tmp_path / "served-artifacts").rglob("model.json"))
+        with (
+            pet_service(tmp_path, env={"PET_HOME": str(tmp_path / "one")}) as one,
+            pet_service(tmp_path, env={"PET_HOME": str(tmp_path / "two")}) as two,
+            under_load(one, two) as seen,
+        ):
+            run("promote", "loans", 2, "--data", "fresh.csv")
+            follows(one, 2)
+            follows(two, 2)
+        assert sorted(version for version, _ in seen) == [1, 2]
+
+        # Separate homes share no lock, like separate machines.
+        racers = [
+            subprocess.Popen(
+                [*PET, "promote", "loans", number, "--force", "--reason", "a race"],
+                env=environment({"PET_HOME": str(tmp_path / number)}),
+            )
+            for number in "13"
+        ]
+        winners = {number for number, job in zip((1, 3), racers, strict=True) if job.wait() == 0}
+        moves = run("history", "loans", "--json").json
+        assert {move["version"] for move in moves[2:]} == winners != set()
+        assert {move["action"] for move in moves} == {"promote"}

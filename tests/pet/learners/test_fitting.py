@@ -1,0 +1,169 @@
+"""The training job, against real MLflow."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import registry
+from benchmarks.processes import PET, environment
+from pet.evaluation.holdout import hold_out
+from pet.learners.hyperparameters import METHODS
+from tests.support.stores import files_of, mlflow_client
+from tests.support.tables import ROW, loans
+
+TRAIN = ("train", "loans.csv", "--target", "outcome", "--name", "loans")
+QUICK = (*TRAIN, "--method", "c4.4")
+
+
+@pytest.fixture(autouse=True)
+def table(home):
+    loans(600).write_csv("loans.csv")
+
+
+def test_a_run_has_parameters_metrics_and_the_data(run):
+    reply = run(*TRAIN, "--trees", 30, "--json").json
+    assert (reply["name"], reply["version"]) == ("loans", 1)
+    client = mlflow_client()
+    logged = client.get_run(reply["run_id"])
+    assert logged.info.status == "FINISHED"
+    assert logged.data.params.items() >= {"method": "auto", "n_estimators": "30"}.items()
+    assert logged.data.metrics == pytest.approx(reply["metrics"])
+    for name in ("log_loss", "half_brier", "auc", "calibration_error"):
+        assert {f"holdout_{name}", f"holdout_{name}_baseline"} <= logged.data.metrics.keys()
+    assert logged.inputs.dataset_inputs[0].dataset.digest == logged.data.params["data_digest"]
+    assert {f.path for f in client.list_artifacts(reply["run_id"])} >= {
+        "fingerprints.npy",
+        "report.html",
+    }
+    assert not [f for f in files_of("loans", 1).rglob("*") if f.suffix in (".pkl", ".npy")]
+    assert client.get_registered_model("loans").aliases == {"challenger": 1}
+    assert registry.load_model("loans@v1").forest.weight[0] == round(0.632 * 600)  # refitted
+    assert os.listdir() == ["loans.csv"]
+
+
+def test_every_method_trains_calibrated_and_loads(run):
+    for method in METHODS:
+        run(*TRAIN, "--method", method)
+        model = registry.load_model("loans@challenger")
+        assert (model.method, bool(model.calibrator)) == (method, True)
+        assert 0 < model.predict_proba([ROW])[0, 0] < 1
+
+
+def test_test_rows_are_never_fitted_and_must_be_new(run):
+    loans(300, 1).write_parquet("test.parquet")
+    metrics = run(*QUICK, "--test", "test.parquet", "--no-calibrate", "--json").json["metrics"]
+    assert metrics["test_rows"] == 300
+    model = registry.load_model("loans@v1")
+    assert (model.forest.weight[0], model.calibrator) == (600, None)
+    assert "are training rows" in run(*QUICK, "--test", "loans.csv", ok=False).err
+
+
+def test_like_repeats_a_version_and_differences_are_printed(run):
+    options = [
+        "--drop",
+        "amount",
+        "--min-cases",
+        "9",
+        "--priors",
+        "bad=.1,good=.9",
+        "--force-test",
+        "region",
+    ]
+    first = run(*QUICK, *options, "--json").json
+    run("promote", "loans", 1)
+    loans(600).with_columns(new=pl.col("age") % 7).write_csv("next.csv")
+    again = run("train", "next.csv", "--name", "loans", "--like", "loans", "--json")
+    assert again.json["checksum"] == first["checksum"]
+    assert "is the same as the champion's" in again.err
+    said = run(*QUICK, "--categorical", "age").err
+    assert "new required feature 'amount' (breaks callers)" in said
+    assert "'age' changed from numeric to categorical" in said
+
+
+def test_drift_is_pointed_out_and_time_holds_out_the_latest(run):
+    table = loans(1000).with_columns(day=pl.int_range(1000) // 10)
+    flipped = pl.col("outcome").replace({"bad": "good", "good": "bad"})
+    late = table.with_columns(
+        outcome=pl.when(pl.col("day") >= 80).then(flipped).otherwise("outcome")
+    )
+    late.write_csv("loans.csv")
+    assert "give --time" in run(*QUICK, "--drop", "day").err
+    timed = run(*QUICK, "--time", "day", "--json")
+    assert "give --time" not in timed.err
+    assert timed.json["metrics"]["holdout_auc"] < 0.5
+
+
+def test_a_hold_out_keeps_groups_whole():
+    groups, times = np.arange(900) % 300, np.arange(900) // 7
+    for given in (None, times):
+        learned, held = hold_out(np.arange(900) % 2, 0, groups, given)
+        assert not set(groups[learned]) & set(groups[held])
+    assert times[learned].max() < times[held].min()
+
+
+# Stops the real command just after one of its real calls to MLflow.
+STOP_AFTER = """
+import os, sys, registry, mlflow
+name, number = sys.argv.pop(1), int(sys.argv.pop(1))
+real = getattr(mlflow.MlflowClient, name)
+def stopping(*given, **named):
+    setattr(mlflow.MlflowClient, name, real)
+    real(*given, **named)
+    os.kill(os.getpid(), number)
+setattr(mlflow.MlflowClient, name, stopping)
+from pet_cli.main import main
+main()
+"""
+
+
+def stopped_after(call, number, *arguments):
+    command = [sys.executable, "-c", STOP_AFTER, call, int(number), *arguments]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode in (-signal.SIGKILL, 130, 1), done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "number"),
+    [
+        ("log_artifacts", signal.SIGKILL),
+        ("finalize_logged_model", signal.SIGKILL),
+        ("create_model_version", signal.SIGTERM),
+        ("set_registered_model_alias", signal.SIGINT),
+    ],
+)
+def test_an_interrupted_job_leaves_no_version_and_moves_no_alias(run, call, number):
+    run(*QUICK)
+    stopped_after(call, number, *QUICK)
+    [model] = run("models", "--json").json["models"]
+    assert (model["versions"], model["aliases"]) == ([1], {"challenger": 1})
+
+
+def test_a_job_killed_after_registering_leaves_a_whole_version():
+    stopped_after("create_model_version", signal.SIGKILL, *QUICK)
+    assert registry.load_model("loans@v1").method == "c4.4"
+
+
+def test_several_first_starts_share_one_new_store(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("PET_HOME", str(tmp_path / "new"))
+    jobs = [subprocess.Popen([*PET, *QUICK], env=environment()) for _ in range(3)]
+    assert [job.wait() for job in jobs] == [0, 0, 0]
+    assert run("models", "--json").json["models"][0]["versions"] == [1, 2, 3]
+
+
+def test_a_mistyped_store_is_an_error_and_is_not_created(run, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///typo.db")
+    assert "no MLflow store" in run("models", ok=False).err
+    assert not Path("typo.db").exists()
+
+
+def test_telemetry_is_off_unless_the_user_turns_it_on():
+    code = "import registry.store, os; print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
+    env = {k: v for k, v in os.environ.items() if k != "MLFLOW_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env).split() == [b"true"]

@@ -1,0 +1,63 @@
+"""Filling and spoiling stores, through MLflow itself."""
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import pet
+import registry
+from registry.promotion import Request, promote
+from registry.store import Store
+from tests.support.tables import loans, mixed
+
+
+def fit_loans(method="auto", n_rows=1500, seed=0, drop=(), **options):
+    table = loans(n_rows, seed)
+    return pet.learner(method, **options).fit(table.drop("outcome", *drop), table["outcome"])
+
+
+@cache
+def champion():
+    return fit_loans(n_estimators=40)
+
+
+def force(name, version):
+    promote(Store(), Request(name, version, force=True, reason="a test"), print, print)
+
+
+def mlflow_client():
+    with Store().client() as client:
+        return client
+
+
+def register_foreign(name, folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "MLmodel").write_text("flavors:\n  python_function:\n    loader_module: os\n")
+    client = mlflow_client()
+    client.create_registered_model(name)
+    client.create_model_version(name, folder.as_uri())
+    client.set_registered_model_alias(name, "champion", "1")
+
+
+def files_of(name, version):
+    source = mlflow_client().get_model_version(name, str(version)).source
+    return Path(source.removeprefix("file://"))
+
+
+def truncate(name, version):
+    [arrays] = files_of(name, version).rglob("*.bin")
+    arrays.write_bytes(arrays.read_bytes()[:100])
+
+
+def stocked(home):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PET_HOME", str(home))
+        test = loans(500, 7)
+        registry.log_model(champion(), "loans", test=(test, test["outcome"]))
+        registry.log_model(fit_loans("c4.4"), "loans")
+        registry.log_model(pet.learner("c4.4-b").fit(*mixed(0, 6000, 3)), "wide")
+        force("loans", 1)
+        force("wide", 1)
+        register_foreign("theirs", home / "foreign")
+    return home
