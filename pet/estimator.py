@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from pet.cluster import connect
 from pet.errors import PetError
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.units import Units
@@ -93,8 +94,29 @@ def _categorical_names(given: Any, columns: list[str]) -> list[str]:
 
 
 class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Probability estimation trees. An option left at None takes the method's default;
-    docs/methods.md lists them. After `fit`, `model_` is the `pet.Model`."""
+    """A scikit-learn classifier for every method. After `fit`, `model_` is the `pet.Model`.
+
+    An option left at None takes the method's default; docs/methods.md lists those.
+
+    Args:
+        method: "auto", "tree", or one of the papers' methods, such as "c4.4-b".
+        n_estimators: The number of trees in a bag.
+        min_cases: The least weight that two branches of a split must have.
+        max_leaves: The size of a "tree".
+        level: The chi-square level of "c4.4-x", or "cv" to choose it by cross-validation.
+        prune, combine, tree_weights: The options of "id3" and "multi-id3".
+        forced_tests: Tests to put at the top of every tree, such as ["region", "age<=30"].
+        calibrate: Whether to calibrate the probabilities.
+        priors: The class frequencies where the model will be used.
+        categorical: Further columns to take as categories, by name, position or mask.
+        random_state: The seed. One seed gives one model.
+        n_jobs: The number of threads; -1 for every core.
+        scheduler: The address of a Dask scheduler to grow the trees on.
+
+    >>> ages, outcomes = {"age": [20, 25, 30, 50, 55, 60]}, ["bad"] * 3 + ["good"] * 3
+    >>> PETClassifier("c4.4").fit(ages, outcomes).predict([{"age": 22}]).tolist()
+    ['bad']
+    """
 
     def __init__(
         self,
@@ -148,7 +170,8 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return settings_from(given | {"seed": int(seed)})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Rows of one group are drawn, and held out for calibration, together."""
+        """Learn from the table `X` and its labels `y`. Rows that share a value in `groups`, such
+        as one customer's, are sampled and held out together."""
         settings, frame, labels = self._settings(), to_frame(_checked(X)), _label_column(y)
         _warn_of_shuffled_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
         if sample_weight is not None:
@@ -160,8 +183,6 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.scheduler is None:
             self.model_ = fit(data, settings, Workers(self.n_jobs or 1))
         else:
-            from pet.cluster import connect
-
             with connect(self.scheduler) as cluster:
                 self.model_ = fit(data, settings, Workers(cluster=cluster))
         self.settings_, self.n_features_in_ = settings, frame.width
@@ -184,6 +205,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = own[self._columns]
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities, (rows, classes), in the order of `classes_`."""
         check_is_fitted(self)
         table = _checked(X)
         if not _has_names(table):
@@ -197,12 +219,36 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.model_.predict_proba(table)[:, self._columns]
 
     def predict(self, X: Any) -> np.ndarray:
+        """Each row's likeliest class. To weigh costs, use `model_.decide`."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
 
-def learner(method: str = "auto", **options: Any) -> PETClassifier:
-    """An unfitted classifier. Unlike the class, this checks the options at once."""
+class LearnerOptions(TypedDict, total=False):
+    """The keyword options of `PETClassifier`."""
+
+    n_estimators: int | None
+    min_cases: float | None
+    max_leaves: int | None
+    level: float | str | None
+    prune: bool | None
+    combine: str | None
+    tree_weights: str | None
+    forced_tests: Sequence[str | Mapping[str, str]] | None
+    calibrate: bool | None
+    priors: Mapping[Any, float] | None
+    categorical: Sequence[str | int] | None
+    random_state: Any
+    n_jobs: int | None
+    scheduler: str | None
+
+
+def learner(method: str = "auto", **options: Unpack[LearnerOptions]) -> PETClassifier:
+    """An unfitted `PETClassifier`, which explains the options. This checks them at once.
+
+    >>> learner("c4.4-b", n_estimators=10)
+    PETClassifier(method='c4.4-b', n_estimators=10)
+    """
     if unknown := options.keys() - PETClassifier().get_params().keys():
         raise PetError(f"unknown option {min(unknown)!r}")
     classifier = PETClassifier(method, **options)

@@ -14,8 +14,7 @@ from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.types.schema import AnyType
 
 from pet.errors import PetError, RowError
-from pet.model import Model
-from pet.storage import load
+from pet.model import Model, load
 from pet.tables.frames import refuse_duplicates
 
 

@@ -5,9 +5,10 @@ import json
 import math
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -15,7 +16,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pet.atomic import whole_file
 from pet.errors import ModelFileError
 from pet.limits import MAX_CATEGORIES
-from pet.model import Model
 from pet.probabilities.calibration import SLOPE_RANGE, Calibrator
 from pet.tables.conventions import Conventions
 from pet.tables.schema import Feature, Schema
@@ -51,6 +51,38 @@ class _Header(BaseModel):
     shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
 
 
+Shares = tuple[float, ...]  # one for each class
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredModel:
+    """All that is stored of a model. Everything else is derived from it."""
+
+    method: str
+    schema: Schema
+    classes: tuple[str, ...]
+    forest: Forest
+    probabilities: np.ndarray  # (nodes, classes)
+    counts_are: str  # "training rows" or "bootstrap draws", perhaps "weighted ..."
+    frequencies: Shares  # in training
+    calibrator: Calibrator | None = None
+    priors: Shares | None = None
+
+    def __post_init__(self) -> None:
+        self.probabilities.flags.writeable = False
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def checksum(self) -> str:
+        """The SHA-256 of the stored files, which names this model in every reply."""
+        return checksum_of(self)
+
+
+Stored = TypeVar("Stored", bound=StoredModel)
+
+
 def _from_format_1(header: _Header, missing: Sequence[str]) -> Schema:
     """Format 1 has no conventions and no distributions. Its markers were kept beside it."""
     conventions = Conventions(cuts_zeros=True)
@@ -60,14 +92,14 @@ def _from_format_1(header: _Header, missing: Sequence[str]) -> Schema:
 
 def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
     """A model that came from format 1 is saved in it again, and so keeps its checksum."""
-    fields = "name", "kind", "categories", "has_missing"
-    features = [{name: feature[name] for name in fields} for feature in header["features"]]
+    kept = "name", "kind", "categories", "has_missing"
+    features = [{name: feature[name] for name in kept} for feature in header["features"]]
     older = header | {"format_version": 1, "features": features}
     del older["conventions"]
     return older
 
 
-def _contents(model: Model) -> tuple[dict[str, Any], list[np.ndarray]]:
+def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
     arrays = model.forest.arrays() | {"probabilities": model.probabilities}
     header = {
         "format": "pet",
@@ -94,7 +126,7 @@ def digest(header: dict[str, Any], chunks: Iterable[Any]) -> str:
     return hashed.hexdigest()
 
 
-def checksum_of(model: Model) -> str:
+def checksum_of(model: StoredModel) -> str:
     return digest(*_contents(model))
 
 
@@ -103,7 +135,7 @@ def arrays_file(checksum: str) -> str:
     return f"arrays-{checksum[:16]}.bin"
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: StoredModel, path: str | os.PathLike[str]) -> None:
     folder = Path(path)
     folder.mkdir(parents=True, exist_ok=True)
     header, arrays = _contents(model)
@@ -118,7 +150,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
             older.unlink()
 
 
-def _read(folder: Path) -> tuple[_Header, bytes, str]:
+def _verified(folder: Path) -> tuple[_Header, bytes, str]:
     try:
         header = json.loads((folder / HEADER_FILE).read_bytes())
     except (ValueError, RecursionError):
@@ -170,13 +202,10 @@ def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
         require([-700 < bias <= 0 for bias in calibrator.bias], "the calibrator")
 
 
-def load(path: str | os.PathLike[str], missing: Sequence[str] = ()) -> Model:
-    """Open a saved model. Nothing in its files is run, and every index is checked.
-
-    `missing` are the texts that meant a missing value in training, which format 1 did not store.
-    """
+def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str]) -> Stored:
+    """The model in a folder. Nothing in its files is run, and every index is checked."""
     try:
-        header, data, checksum = _read(Path(path))
+        header, data, checksum = _verified(Path(path))
     except OSError as error:
         name = Path(error.filename or path).name
         raise ModelFileError(f"cannot read the model's {name}: {error.strerror}") from None
@@ -185,7 +214,7 @@ def load(path: str | os.PathLike[str], missing: Sequence[str] = ()) -> Model:
     forest = Forest(**arrays)
     _check(header, probabilities, forest)
     schema = Schema(header.features, header.conventions)
-    model = Model(
+    model = kind(
         method=header.method,
         schema=_from_format_1(header, missing) if header.format_version == 1 else schema,
         classes=header.classes,
@@ -198,3 +227,9 @@ def load(path: str | os.PathLike[str], missing: Sequence[str] = ()) -> Model:
     )
     vars(model)["checksum"] = checksum  # just verified, so spare the second hashing
     return model
+
+
+def load(path: Any, missing: Any = ()) -> Any:
+    from pet import model
+
+    return model.load(path, missing)

@@ -1,5 +1,6 @@
 """The one road from rows to results."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from pet.decisions.results import Results
 from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import find_reasons
-from pet.model import Model
+from pet.predictor import Predictor
 from pet.tables.encoding import Encoded, encode, encode_amounts
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature, Spellings
@@ -30,7 +31,7 @@ class EncodedRows(NamedTuple):
 class Query:
     """Options checked against one model, ready for any number of batches."""
 
-    def __init__(self, model: Model, options: ScoreOptions) -> None:
+    def __init__(self, model: Predictor, options: ScoreOptions) -> None:
         self.model, self.options, classes = model, options, model.classes
         self.priors = None if options.priors is None else checked_priors(classes, options.priors)
         self.ranking = options if isinstance(options, RankOptions) else None
@@ -104,7 +105,8 @@ class Query:
             results.evidence = weigh_evidence(model, matrix, raw, results.probabilities, budget)
             if self.costs and results.chosen is not None:
                 low, high = results.evidence.low, results.evidence.high
-                results.stable = self.costs.holds_across(results.chosen, low, high, amounts)
+                stable = self.costs.holds_across(results.chosen, low, high, amounts)
+                results.evidence = replace(results.evidence, stable=stable)
         if options.reasons:
             place, top = self.explained_class, options.reasons.top
             results.reasons = find_reasons(model, matrix, raw, place, top, budget)

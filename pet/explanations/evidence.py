@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from pet.compiled import allocating_kernel
-from pet.model import Model
+from pet.predictor import Predictor
 from pet.trees.predict.averaging import Budget
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
@@ -56,16 +57,28 @@ def _moments(
 
 @dataclass(frozen=True)
 class Evidence:
+    """Each row's support, and the ends of its plausible range for each class."""
+
     support: np.ndarray  # the mean count in the leaves reached
     low: np.ndarray
     high: np.ndarray
+    stable: np.ndarray | None = None  # whether the action is the cheapest across the ranges
 
     def records(self, classes: Sequence[str], part: slice) -> list[dict[str, Any]]:
         ranges = np.stack([self.low[part], self.high[part]], axis=2).tolist()
-        return [
+        records = [
             {"support": support, "plausible_range": dict(zip(classes, pairs, strict=True))}
             for support, pairs in zip(self.support[part].tolist(), ranges, strict=True)
         ]
+        for place, stable in enumerate(() if self.stable is None else self.stable[part].tolist()):
+            records[place]["action_is_stable"] = stable
+        return records
+
+    def columns(self, classes: Sequence[str]) -> list[pl.Series]:
+        columns = {"support": self.support, "action_is_stable": self.stable}
+        for name, low, high in zip(classes, self.low.T, self.high.T, strict=True):
+            columns |= {f"low_{name}": low, f"high_{name}": high}
+        return [pl.Series(name, values) for name, values in columns.items() if values is not None]
 
 
 def _wilson(p: np.ndarray, per_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +89,7 @@ def _wilson(p: np.ndarray, per_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def weigh_evidence(
-    model: Model, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
+    model: Predictor, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
 ) -> Evidence:
     forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
     fewer, places = with_one_blank(matrix, blank_rows(matrix))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from pet.explanations.rules import rule
-from pet.model import Model
+from pet.predictor import Predictor
 from pet.trees.predict.averaging import Budget, ends
 
 
 class LeafLists:
-    def __init__(self, model: Model, matrix: np.ndarray, rules: bool, budget: Budget | None):
+    def __init__(self, model: Predictor, matrix: np.ndarray, rules: bool, budget: Budget | None):
         self.model, self.matrix, self.rules = model, matrix, rules
         self.ends = ends(model.compiled, matrix, budget)
 

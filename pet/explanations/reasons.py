@@ -1,12 +1,14 @@
 """Which features moved a row's probability: each split is credited with the change that it made."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from pet.compiled import allocating_kernel
-from pet.model import Model
+from pet.predictor import Predictor
 from pet.trees.predict.averaging import Budget
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
@@ -55,7 +57,7 @@ def _contributions(
 
 @dataclass(frozen=True)
 class RowReasons:
-    """base_rate + the listed contributions + remainder = the uncalibrated probability."""
+    """The reasons for some rows: base_rate + contributions + remainder = uncalibrated."""
 
     place: int
     base_rate: float
@@ -65,7 +67,7 @@ class RowReasons:
     contributions: np.ndarray
     remainder: np.ndarray
 
-    def records(self, model: Model, part: slice) -> list[dict[str, Any]]:
+    def records(self, model: Predictor, part: slice) -> list[dict[str, Any]]:
         known = model.schema.features
         fields = self.uncalibrated, self.remainder, self.features, self.values, self.contributions
         return [
@@ -83,9 +85,28 @@ class RowReasons:
             for raw, remainder, *listed in zip(*(f[part].tolist() for f in fields), strict=True)
         ]
 
+    def columns(self, model: Predictor) -> Iterator[pl.Series]:
+        """For each place, the feature, its value as text, and its contribution; null past a row's
+        last reason. Then the terms that complete the sum."""
+        known, names = model.schema.features, pl.Series(model.schema.names)
+        places = zip(self.features.T, self.values.T, self.contributions.T, strict=True)
+        for place, (features, values, changes) in enumerate(places, 1):
+            texts = [known[f].text(x) for f, x in zip(features, values.tolist(), strict=True)]
+            columns = names.gather(features), pl.Series(texts, dtype=pl.String), pl.Series(changes)
+            for name, column in zip(("reason", "value", "contribution"), columns, strict=True):
+                yield column.alias(f"{name}_{place}").scatter(np.flatnonzero(changes == 0), None)
+        yield pl.Series("base_rate", np.full(len(self.remainder), self.base_rate))
+        yield pl.Series("remainder", self.remainder)
+        yield pl.Series("uncalibrated", self.uncalibrated)
+
 
 def find_reasons(
-    model: Model, matrix: np.ndarray, raw: np.ndarray, place: int, top: int, budget: Budget | None
+    model: Predictor,
+    matrix: np.ndarray,
+    raw: np.ndarray,
+    place: int,
+    top: int,
+    budget: Budget | None,
 ) -> RowReasons:
     forest, budget = model.forest, budget or Budget()
     fewer, places = with_one_blank(np.ascontiguousarray(matrix), blank_rows(matrix))

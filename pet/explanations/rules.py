@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pet.model import Model
+from pet.predictor import Predictor
 from pet.tables.columns import UNSEEN
 from pet.tables.floats import as_written
 from pet.tables.schema import Feature
@@ -69,7 +69,7 @@ class Condition:
         return f"({known} or {other})" if self.or_missing or self.or_unseen else known
 
 
-def branch_condition(model: Model, node: int, row: np.ndarray | None = None) -> Condition:
+def branch_condition(model: Predictor, node: int, row: np.ndarray | None = None) -> Condition:
     """What leads from the parent to `node`. It also admits the encoded `row`, if the split shares
     that out."""
     forest = model.forest
@@ -92,7 +92,7 @@ def branch_condition(model: Model, node: int, row: np.ndarray | None = None) -> 
     return replace(condition, codes=frozenset(np.flatnonzero(on_side).tolist()))
 
 
-def conditions(model: Model, node: int, row: np.ndarray | None = None) -> dict[str, Condition]:
+def conditions(model: Predictor, node: int, row: np.ndarray | None = None) -> dict[str, Condition]:
     """The whole path's conditions, one for each feature, from the root down."""
     path = []
     while model.forest.parent[node] >= 0:
@@ -105,7 +105,7 @@ def conditions(model: Model, node: int, row: np.ndarray | None = None) -> dict[s
     return merged
 
 
-def rule(model: Model, node: int, row: np.ndarray | None = None) -> str:
+def rule(model: Predictor, node: int, row: np.ndarray | None = None) -> str:
     return " and ".join(map(str, conditions(model, node, row).values())) or "every row"
 
 
@@ -117,7 +117,7 @@ class Line:
     is_last: bool  # a leaf, or as deep as was asked for
 
 
-def outline(model: Model, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
+def outline(model: Predictor, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
     """A tree's nodes in reading order. Of a wide split, the heaviest branches are shown."""
     forest = model.forest
     stack = [(int(forest.roots[tree]), 0)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from pet.errors import listed
 from pet.metrics import NAMES
-from pet.model import Model
+from pet.predictor import Predictor
 from pet.tables.schema import Schema
 
 
@@ -36,12 +36,12 @@ def _count(number: float) -> str:
     return f"{number:,.1f}".removesuffix(".0")
 
 
-def shown_class(model: Model) -> int | None:
+def shown_class(model: Predictor) -> int | None:
     """Of two classes, the rarer is the one that people ask about."""
     return int(np.argmin(model.frequencies)) if len(model.classes) == 2 else None
 
 
-def node_summary(model: Model, node: int, shown: int | None = None) -> dict[str, Any]:
+def node_summary(model: Predictor, node: int, shown: int | None = None) -> dict[str, Any]:
     """A node's main counts, and its probability of one class: `shown`, or else the likeliest.
     For a single tree that is the model's answer; in a bag, this tree's uncalibrated vote."""
     counts, estimate = model.forest.counts[node], model.probabilities[node : node + 1].copy()
@@ -61,7 +61,7 @@ def node_summary(model: Model, node: int, shown: int | None = None) -> dict[str,
     }
 
 
-def example_row(model: Model) -> dict[str, Any]:
+def example_row(model: Predictor) -> dict[str, Any]:
     """A valid row made from the trees alone, so that it shows no training row."""
     forest, row = model.forest, {}
     for place, feature in enumerate(model.schema.features):

@@ -15,7 +15,7 @@ from pet.tables.conventions import Conventions
 from pet.tables.dates import DateReader
 from pet.tables.distribution import Distribution
 from pet.tables.markers import na_is_a_code
-from pet.tables.values import BadValue, date_text, fold, is_number, loose, plain
+from pet.tables.values import BadValue, date_text, fold, is_number, loose, number_text, plain
 
 Kind = Literal["numeric", "categorical", "date"]
 LARGEST = sys.float_info.max
@@ -129,6 +129,10 @@ class Feature:
         if self.kind == "categorical":
             return self.categories[int(code)]
         return date_text(code) if self.kind == "date" else float(code)
+
+    def text(self, code: float) -> str | None:
+        value = self.decode(code)
+        return number_text(value) if isinstance(value, float) else value
 
 
 @dataclass(frozen=True)

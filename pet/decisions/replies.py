@@ -1,0 +1,57 @@
+"""The schemas of replies, for the OpenAPI document. Replies are not written through them, since an
+object for each row would cost more than scoring it."""
+
+from typing import Any, get_args
+
+from pydantic import BaseModel, Field, create_model
+
+from pet.decisions.fields import (
+    FIELDS,
+    ByClass,
+    Closed,
+)
+from pet.decisions.options import RowCost
+
+__all__ = ["REPLIES", "ByClass", "Closed", "Versioned"]
+
+
+class Versioned(Closed):
+    """How a reply names the version that gave it."""
+
+    model: str
+    version: int
+    checksum: str
+
+
+class _Summary(Versioned):
+    classes: list[str]
+    priors: ByClass | None = None
+    counts_are: str | None = Field(None, description="Training rows, or bootstrap draws.")
+    warnings: list[str] | None = Field(None, description="Remarks on how a table was read.")
+
+
+class _RankSummary(_Summary):
+    class_: str = Field(alias="class")
+    expected_hits: float
+    expected_value: float | None = None
+
+
+class _DecideSummary(_Summary):
+    costs: dict[str, dict[str, float | RowCost]]
+
+
+def _reply(kind: str, summary: type[BaseModel]) -> type[BaseModel]:
+    own: dict[str, Any] = {
+        f.name: (
+            f.type,
+            Field(None if type(None) in get_args(f.type) else ..., description=f.description),
+        )
+        for f in FIELDS
+        if f.query in (None, kind)
+    }
+    result: Any = create_model(f"{kind.title()}Result", __base__=Closed, **own)
+    return create_model(f"{kind.title()}Reply", __base__=summary, results=(list[result], ...))
+
+
+_SUMMARIES = {"score": _Summary, "rank": _RankSummary, "leaves": _Summary, "decide": _DecideSummary}
+REPLIES = {kind: _reply(kind, summary) for kind, summary in _SUMMARIES.items()}

@@ -1,0 +1,110 @@
+"""From encoded rows to probabilities: the trees, the calibrator and the priors."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pet.probabilities.calibration import apply, finish
+from pet.probabilities.mixtures import Ignorance, ignorance_of
+from pet.storage import Shares, StoredModel
+from pet.tables.columns import UNSEEN
+from pet.tables.floats import as_written
+from pet.tables.schema import Spellings
+from pet.trees.predict.averaging import NOT_WANTED, Budget, average, average_batch
+from pet.trees.predict.bitvector import BitProgram, compile_program
+from pet.trees.predict.blanks import blank_rows, with_one_blank
+from pet.trees.predict.compiled_forest import CompiledForest, compile_forest
+from pet.trees.predict.lifts import with_lifts
+
+FEW_ROWS = 32  # never worth a bit-vector program
+
+
+class Predictor(StoredModel):
+    """A stored model that can predict. A `matrix` is (features, rows), as `encode` gives it."""
+
+    @cached_property
+    def complete(self) -> np.ndarray:
+        """For each feature, whether training showed no gap in it."""
+        return np.array([not feature.has_missing for feature in self.schema.features])
+
+    def unknown(self, matrix: np.ndarray) -> np.ndarray:
+        """The cells that training showed nothing like: unexpected gaps and unseen categories."""
+        unseen = (matrix == UNSEEN) & (self.schema.n_categories >= 0)[:, None]
+        return unseen | np.isnan(matrix) & self.complete[:, None]
+
+    @cached_property
+    def compiled(self) -> CompiledForest:
+        # Format 1 kept float32's rounding in its thresholds, which rows no longer have.
+        forest = replace(self.forest, threshold=as_written(self.forest.threshold))
+        compiled = compile_forest(forest, self.schema.n_categories, self.complete)
+        return with_lifts(compiled, self.forest)
+
+    @cached_property
+    def _ignorance(self) -> Ignorance:
+        return ignorance_of(self.forest, self.probabilities)
+
+    @cached_property
+    def program(self) -> BitProgram | None:
+        return compile_program(self.forest, self.compiled)
+
+    @cached_property
+    def class_spellings(self) -> Spellings:
+        return Spellings(self.classes)
+
+    def class_factors(self, priors: Shares | None) -> np.ndarray:
+        """What each class's probability is multiplied by, for the calibrator's bias and `priors`."""
+        factors = np.ones(len(self.classes))
+        if self.calibrator is not None:
+            factors = np.exp(self.calibrator.bias)
+        if priors is not None:
+            factors *= np.array(priors) / self.frequencies
+        return factors
+
+    @cached_property
+    def _own_factors(self) -> np.ndarray:
+        return self.class_factors(self.priors)
+
+    def uncalibrated(
+        self, matrix: np.ndarray, budget: Budget | None = None, hidden: np.ndarray = NOT_WANTED
+    ) -> np.ndarray:
+        """The mean of the trees' probabilities, (rows, classes)."""
+        if matrix.shape[1] < FEW_ROWS:
+            return average(self.compiled, self.probabilities, matrix, budget, hidden=hidden)
+        return average_batch(
+            self.program, self.compiled, self.probabilities, matrix, budget, hidden
+        )
+
+    def calibrated(self, raw: np.ndarray, priors: Shares | None = None) -> np.ndarray:
+        """Final probabilities of whole rows, under `priors` if given and else the model's own."""
+        factors = self._own_factors if priors is None else self.class_factors(priors)
+        if self.calibrator is not None:
+            return finish(raw, self.calibrator.slope, self.calibrator.offset, factors)
+        return finish(raw, 0.0, 0.0, factors) if priors or self.priors else raw
+
+    def estimate(
+        self, matrix: np.ndarray, priors: Shares | None = None, budget: Budget | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The uncalibrated and the final probabilities of any encoded rows."""
+        blanks = blank_rows(matrix)
+        if len(blanks) > 1:
+            fewer, places = with_one_blank(matrix, blanks)
+            raw, final = self.estimate(fewer, priors, budget)
+            return raw[places], final[places]
+        hidden = NOT_WANTED if self.calibrator is None else np.zeros(matrix.shape[1])
+        raw = self.uncalibrated(matrix, budget, hidden)
+        final = self.calibrated(raw, priors)
+        if self.calibrator is not None and np.count_nonzero(hidden):
+            rows = np.flatnonzero((hidden > 0) & self.unknown(matrix).any(axis=0))
+            sharp = apply(self.calibrator, raw[rows])
+            mixed = self._ignorance.blend(raw[rows], hidden[rows], sharp, self.frequencies)
+            final[rows] = self._under_priors(mixed, priors)
+        # A form that nobody filled in says nothing, whatever single gaps meant in training.
+        if len(blanks) and self.calibrator is not None and self.complete.any():
+            final = final.copy()
+            final[blanks] = self._under_priors(np.array([self.frequencies]), priors)
+        return raw, final
+
+    def _under_priors(self, estimates: np.ndarray, priors: Shares | None) -> np.ndarray:
+        wanted = priors or self.priors or self.frequencies
+        return finish(estimates, 0.0, 0.0, np.array(wanted) / self.frequencies)
