@@ -14,7 +14,7 @@ from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
 from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.fitting import fit
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import settings_from
+from pet.learners.methods import settings_from
 from pet.learners.out_of_sample import OutOfBag, normalised, predict, sample_rows
 from pet.probabilities.calibration import apply, fit_calibrator
 from pet.probabilities.smoothing import laplace, towards_ancestors, trust

@@ -10,7 +10,7 @@ from pet.learners.c45 import spec_for
 from pet.learners.factory import TreeFactory
 from pet.learners.fitting import fit
 from pet.learners.forcing import ForcedTest, Forcing
-from pet.learners.hyperparameters import settings_from
+from pet.learners.methods import settings_from
 from pet.learners.multi_id3 import different_tops, good_tests
 from pet.learners.out_of_sample import predict
 from pet.metrics import half_brier

@@ -15,7 +15,7 @@ from pet.evaluation.protocol import run_method, splits
 from pet.learners.c45 import CHI_SQUARE_LEVELS
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import settings_from
+from pet.learners.methods import settings_from
 from pet.metrics import expected_auc, measure
 from pet.tables.training_set import TrainingSet, training_set
 

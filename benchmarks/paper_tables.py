@@ -12,7 +12,7 @@ import polars as pl
 from benchmarks.datasets import arguments, load, print_table, small_names
 from pet.evaluation.protocol import contest, run_method, splits
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import settings_from
+from pet.learners.methods import settings_from
 from pet.tables.training_set import TrainingSet, training_set
 from pet.trees.forest import CATEGORY
 

@@ -18,7 +18,8 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.units import Units
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import Settings, settings_from
+from pet.learners.hyperparameters import Settings
+from pet.learners.methods import settings_from
 from pet.tables.frames import (
     as_text,
     is_pandas,

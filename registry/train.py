@@ -11,7 +11,7 @@ from pet.evaluation.basis import Basis, hold_out_kind
 from pet.evaluation.experiment import Stage, TrainedModel, run_experiment
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.read_options import ReadOptions
-from pet.learners.hyperparameters import applies, settings_from
+from pet.learners.methods import applies, settings_from
 from pet.tables.schema import Schema, Spellings, schema_changes
 from pet.tables.training_set import TrainingSet
 from registry.artifact import LoadedVersion

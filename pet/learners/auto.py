@@ -12,7 +12,7 @@ from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
-from pet.learners.out_of_sample import OutOfBag, enough_for_out_of_bag, normalised, sample_rows
+from pet.learners.out_of_sample import OutOfBag, normalised, out_of_bag, sample_rows
 from pet.probabilities.calibration import fit_calibrator
 from pet.probabilities.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
@@ -59,12 +59,12 @@ def best_strength(
 ) -> tuple[float, float]:
     """The strength, and the log-loss in all that it gives out of bag after calibration."""
     rows = sample_rows(factory, max(TUNING_CELLS // len(factory.data.classes), 5000))
-    out_of_bag = OutOfBag(factory, tasks, forest, rows)
-    n_cases = out_of_bag.data.cases.sum() if isinstance(out_of_bag.data, Counts) else len(rows)
+    held = OutOfBag(factory, tasks, forest, rows)
+    n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)
 
     def loss(strength: float) -> float:
-        sums = out_of_bag.sums(towards_ancestors(forest, trust(gains, strength)))
-        return float(n_cases * fit_calibrator(*normalised(sums, out_of_bag.data))[1])
+        sums = held.sums(towards_ancestors(forest, trust(gains, strength)))
+        return float(n_cases * fit_calibrator(*normalised(sums, held.data))[1])
 
     return descend(loss, STRENGTHS, 2)
 
@@ -119,8 +119,5 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     matters = subtree_sums(forest, trusted > NEGLIGIBLE_TRUST) > 0
     forest, kept = keep_splits(forest, matters | forcing.fixed(forest))
     probabilities = towards_ancestors(forest, trusted[kept])
-    unseen = None
-    if settings.calibrate and enough_for_out_of_bag(len(tasks)):
-        out_of_bag = OutOfBag(factory, tasks, forest, sample_rows(factory))
-        unseen = normalised(out_of_bag.sums(probabilities), out_of_bag.data)
+    unseen = out_of_bag(factory, tasks, forest, probabilities) if settings.calibrate else None
     return FittedTrees(forest, probabilities, unseen=unseen)

@@ -1,5 +1,6 @@
 """Provost and Domingos' six methods, and ID3."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,34 +9,31 @@ from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
-from pet.learners.out_of_sample import (
-    OutOfBag,
-    deal,
-    enough_for_out_of_bag,
-    folds,
-    normalised,
-    predict,
-    sample_rows,
-)
+from pet.learners.out_of_sample import deal, folds, out_of_bag, predict
 from pet.metrics import expected_auc
-from pet.probabilities.smoothing import frequencies, laplace
+from pet.probabilities.smoothing import laplace
 from pet.tables.training_set import TrainingSet
-from pet.trees.forest import join
+from pet.trees.forest import Forest, join
 from pet.trees.grow.params import GrowerParams
 from pet.trees.pruning import keep_splits, significant_splits
 
 CHI_SQUARE_LEVELS = (0.001, 0.01, 0.05, 0.1, 0.2)  # those of the paper
-ID3 = GrowerParams(gain_ratio=False, cut_penalty=0.0, needs_gain=False, c45_sizes=False)
+PRUNED = TreeSpec(GrowerParams(), prune_errors=True)
+UNPRUNED = TreeSpec(GrowerParams())
+ID3 = TreeSpec(GrowerParams(gain_ratio=False, cut_penalty=0.0, needs_gain=False, c45_sizes=False))
 
 
-def spec_for(settings: Settings, forcing: Forcing) -> TreeSpec:
-    method = settings.method
-    return TreeSpec(
-        growth=(ID3 if method.endswith("id3") else GrowerParams())._replace(
-            min_cases=settings.min_cases
-        ),
-        sampling="bootstrap" if method.endswith("-b") else "all",
-        prune_errors=method.startswith("c4.5") or settings.prune,
+def bagged(base: TreeSpec) -> TreeSpec:
+    """The same kind of tree, grown on a bootstrap sample."""
+    return replace(base, sampling="bootstrap")
+
+
+def spec_for(settings: Settings, forcing: Forcing, base: TreeSpec = ID3) -> TreeSpec:
+    """A kind of tree with the user's options applied."""
+    return replace(
+        base,
+        growth=base.growth._replace(min_cases=settings.min_cases),
+        prune_errors=base.prune_errors or settings.prune,
         chi_square_level=None if settings.level == "cv" else settings.level,
         forcing=forcing,
     )
@@ -55,17 +53,21 @@ def _best_level(data: TrainingSet, spec: TreeSpec, seed: int) -> float:
     return CHI_SQUARE_LEVELS[int(np.argmax(scores))]
 
 
-def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
-    spec = spec_for(settings, forcing)
+def learn(
+    base: TreeSpec,
+    estimate: Callable[[Forest], np.ndarray],
+    data: TrainingSet,
+    settings: Settings,
+    forcing: Forcing,
+    workers: Workers,
+) -> FittedTrees:
+    """Grow one tree or a bag of the kind `base`, and `estimate` probabilities from the counts."""
+    spec = spec_for(settings, forcing, base)
     if settings.level == "cv":
         spec = replace(spec, chi_square_level=_best_level(data, spec, settings.seed))
     factory = TreeFactory(data, settings.seed)
     tasks = [(number, spec) for number in range(settings.n_estimators)]
     forest = join(workers.grow(factory, tasks))
-    smoothed = settings.method.startswith(("c4.4", "c4.5-l"))
-    probabilities = laplace(forest) if smoothed else frequencies(forest)
-    unseen = None
-    if settings.calibrate and enough_for_out_of_bag(len(tasks)):
-        out_of_bag = OutOfBag(factory, tasks, forest, sample_rows(factory))
-        unseen = normalised(out_of_bag.sums(probabilities), out_of_bag.data)
+    probabilities = estimate(forest)
+    unseen = out_of_bag(factory, tasks, forest, probabilities) if settings.calibrate else None
     return FittedTrees(forest, probabilities, spec.sampling == "bootstrap", unseen)

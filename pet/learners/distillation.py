@@ -13,8 +13,9 @@ from pet.learners.counts import Counts
 from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Settings, settings_from
+from pet.learners.hyperparameters import Settings
 from pet.learners.out_of_sample import predict, sample_rows
+from pet.learners.seeds import Stream
 from pet.probabilities.calibration import apply, fit_calibrator
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
@@ -46,7 +47,7 @@ def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
 
 def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
     most = max(2 * auto.TUNING_CELLS // len(data.classes), MIN_ROWS)
-    rows, random = sample_rows(TreeFactory(data, seed), most), np.random.default_rng([seed, 0, 4])
+    rows, random = sample_rows(TreeFactory(data, seed), most), Stream.MADE_UP_ROWS.random(seed)
     real, cases = data.row_weights[rows], data.cases if isinstance(data, Counts) else None
     n_made = max(0, MIN_ROWS - (len(rows) if cases is None else int(cases.sum())))
     # Made-up rows are drawn from the cases, which a table of counts must write out for it.
@@ -62,7 +63,7 @@ def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
 
 
 def _teach(data: TrainingSet, lesson: TrainingSet, seed: int, workers: Workers) -> np.ndarray:
-    settings = settings_from({"seed": seed, "n_estimators": TEACHER_TREES})
+    settings = Settings(seed=seed, n_estimators=TEACHER_TREES, min_cases=1.0, calibrate=True)
     bag = auto.learn(data, settings, Forcing(), workers)
     assert bag.unseen is not None
     return apply(fit_calibrator(*bag.unseen)[0], predict(bag.forest, bag.probabilities, lesson))

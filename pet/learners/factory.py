@@ -14,6 +14,7 @@ import numpy as np
 from pet.errors import LimitError
 from pet.learners.counts import Counts
 from pet.learners.forcing import Forcing
+from pet.learners.seeds import Stream
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.grow.error_pruning import prune_by_errors
@@ -61,7 +62,7 @@ class TreeFactory:
         size = len(self.data) if groups is None else int(groups.max()) + 1
         if sampling == "all":
             return np.ones(len(self.data), np.int64)
-        random = np.random.default_rng([self.seed, number])
+        random = Stream.SAMPLE.random(self.seed, number)
         if sampling == "bootstrap":
             drawn = random.integers(size, size=size)
         else:
@@ -77,7 +78,7 @@ class TreeFactory:
             return self._row_draws(number, sampling)
         if sampling == "all" or data.groups is not None:
             return self._row_draws(number, sampling) * data.cases
-        random, cases = np.random.default_rng([self.seed, number]), data.cases
+        random, cases = Stream.SAMPLE.random(self.seed, number), data.cases
         if sampling == "bootstrap":
             return random.multinomial(cases.sum(), cases / cases.sum())
         draws = random.binomial(cases, SUBSAMPLE)
@@ -90,13 +91,13 @@ class TreeFactory:
             return draws == 0
         cases = data.cases
         missed = (1 - 1 / cases) ** draws if sampling == "bootstrap" else 1 - draws / cases
-        return np.random.default_rng([self.seed, number, 2]).random(len(data)) < missed
+        return Stream.LEFT_OUT.random(self.seed, number).random(len(data)) < missed
 
     def grow(self, order: TreeTask) -> Forest:
         number, spec = order
         data, draws, forcing = self.data, self.draws(number, spec.sampling), spec.forcing
         row_weights = None if isinstance(data, Counts) else data.weights
-        seed = int(np.random.SeedSequence([self.seed, number, 1]).generate_state(1)[0])
+        seed = int(Stream.SPLITS.sequence(self.seed, number).generate_state(1)[0])
         forced = forcing.by_rank(self.grower.columns)
         tree = self.grower.grow(spec.growth, draws, row_weights, seed, forced)
         if spec.prune_errors:

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pet.learners.counts import written_out
-from pet.learners.out_of_sample import deal, folds, predict
+from pet.learners.out_of_sample import Unseen, deal, folds, predict
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
-
-Unseen = tuple[np.ndarray, np.ndarray, np.ndarray]  # probabilities, labels, weights
 
 
 @dataclass(frozen=True)

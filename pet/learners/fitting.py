@@ -5,19 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from pet.errors import PetError
-from pet.learners import auto, c45, distillation, multi_id3
 from pet.learners.cases import check_weights, examine, without_copies
 from pet.learners.counts import Counts
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import parse_forcing
 from pet.learners.hyperparameters import Settings
+from pet.learners.methods import METHODS
 from pet.model import Model
 from pet.probabilities.calibration import fit_calibrator
 from pet.tables.training_set import TrainingSet
 from pet.validation import checked_priors
-
-_LEARNERS = {"auto": auto.learn, "tree": distillation.learn, "multi-id3": multi_id3.learn}
 
 
 def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -> Model:
@@ -41,7 +39,7 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
         data = replace(data, weights=data.row_weights / data.row_weights.mean())
 
     def learn(rows: TrainingSet, chosen: Settings) -> FittedTrees:
-        return _LEARNERS.get(settings.method, c45.learn)(rows, chosen, forcing, workers)
+        return METHODS[settings.method].learn(rows, chosen, forcing, workers)
 
     fitted, calibrator = learn(data, settings), None
     if settings.calibrate:

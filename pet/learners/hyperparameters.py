@@ -1,40 +1,16 @@
-"""The methods, and the options that each one takes."""
+"""The settings that a learner reads. Each method's defaults are in `pet.learners.methods`."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from pet.errors import PetError, listed
-from pet.validation import Checked, ClassName, Number, validated
+from pet.validation import Checked, ClassName, Number
 
-_BAG = {"n_estimators": 100, "min_cases": 2.0}
-_SINGLE = {"min_cases": 2.0}
-
-# Each method's own options, with their defaults.
-METHODS: dict[str, dict[str, Any]] = {
-    "auto": {"n_estimators": 200, "min_cases": 1.0, "calibrate": True},
-    "tree": {"max_leaves": 32, "calibrate": True},
-    "c4.5": _SINGLE,
-    "c4.5-l": _SINGLE,
-    "c4.4": _SINGLE,
-    "c4.4-x": _SINGLE | {"level": 0.05},
-    "c4.5-b": _BAG,
-    "c4.4-b": _BAG,
-    "id3": {"min_cases": 1.0, "prune": False},
-    "multi-id3": {
-        "n_estimators": 7,
-        "min_cases": 1.0,
-        "prune": False,
-        "combine": "average",
-        "tree_weights": "equal",
-    },
-}
-_COMMON = {"method", "seed", "calibrate", "priors", "forced_tests"}
+COMMON_OPTIONS = {"method", "seed", "calibrate", "priors", "forced_tests"}
 
 
 class Settings(Checked):
-    """Everything that decides a model, apart from the data."""
+    """Everything that decides a model, apart from the data. `settings_from` makes them."""
 
     method: str = "auto"
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -48,15 +24,9 @@ class Settings(Checked):
     prune: bool = False
     combine: Literal["average", "vote"] = "average"
     tree_weights: Literal["equal", "held-out"] = "equal"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return METHODS[given.get("method", "auto")] | given
-
-    @property
-    def is_ours(self) -> bool:
-        return self.method in ("auto", "tree")
+    # A trait of the method, not an option. Ours part categories into two sets, and judge a split by
+    # its evidence whatever the weights' unit; the papers' take a weight as a number of cases.
+    is_ours: bool = Field(default=False, exclude=True)
 
     @property
     def is_as_published(self) -> bool:
@@ -65,22 +35,5 @@ class Settings(Checked):
 
     def applied(self) -> dict[str, Any]:
         """The options that the method uses; `settings_from` takes them back."""
-        used = self.model_dump(mode="json", include=_COMMON | METHODS[self.method].keys())
+        used = self.model_dump(mode="json", include=COMMON_OPTIONS | self.model_fields_set)
         return {name: value for name, value in used.items() if value not in (None, [])}
-
-
-def applies(option: str, method: str) -> bool:
-    return option in _COMMON or option in METHODS.get(method, {})
-
-
-def settings_from(given: Mapping[str, Any]) -> Settings:
-    """An option that is None takes the method's default."""
-    options = {name: value for name, value in given.items() if value is not None}
-    method = options["method"] = str(options.get("method", "auto")).strip().lower()
-    if method not in METHODS:
-        raise PetError(f"unknown method {method!r}; the methods are {listed(METHODS, 20)}")
-    for name in options:
-        if name in Settings.model_fields and not applies(name, method):
-            takers = [other for other in METHODS if name in METHODS[other]]
-            raise PetError(f"{method!r} has no option {name!r}, which is for {listed(takers, 20)}")
-    return validated(Settings, options)

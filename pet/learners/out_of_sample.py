@@ -6,13 +6,17 @@ import numpy as np
 
 from pet.learners.counts import Counts, written_out
 from pet.learners.factory import TreeFactory, TreeTask
+from pet.learners.seeds import Stream
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.predict.averaging import average
 from pet.trees.predict.compiled_forest import compile_forest
 
 N_FOLDS = 5
+MIN_TREES = 20  # with fewer, those that leave a row out are too few to stand for the whole bag
 MAX_ROWS = 200_000  # enough for a calibrator's few numbers
+
+Unseen = tuple[np.ndarray, np.ndarray, np.ndarray]  # probabilities, labels, weights
 
 
 def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.ndarray:
@@ -22,7 +26,7 @@ def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.
 def deal(data: TrainingSet, seed: int) -> tuple[TrainingSet, np.ndarray]:
     """The rows, and the fold of each. Groups stay whole and counts are shared out; otherwise
     classes are spread evenly, since a fold's surplus of a class is its complement's lack."""
-    random = np.random.default_rng([seed, 0, 2])
+    random = Stream.FOLDS.random(seed)
     if data.groups is not None:
         return data, random.permutation(data.groups.max() + 1)[data.groups] % N_FOLDS
     if isinstance(data, Counts):
@@ -36,13 +40,8 @@ def folds(data: TrainingSet, fold: np.ndarray) -> Iterator[tuple[TrainingSet, np
         yield data.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
 
 
-def enough_for_out_of_bag(n_trees: int) -> bool:
-    """With fewer, the trees that leave a row out are too few to stand for the whole bag."""
-    return n_trees >= 20
-
-
 def sample_rows(factory: TreeFactory, most: int = MAX_ROWS) -> np.ndarray:
-    random = np.random.default_rng([factory.seed, 0, 3])
+    random = Stream.TUNING_ROWS.random(factory.seed)
     return np.sort(random.permutation(len(factory.data))[:most])
 
 
@@ -63,10 +62,20 @@ class OutOfBag:
         return average(self.compiled, probabilities, self.data.matrix, only=self.left_out)
 
 
-def normalised(sums: np.ndarray, data: TrainingSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def normalised(sums: np.ndarray, data: TrainingSet) -> Unseen:
     """Probabilities, labels and weights of the rows that some tree left out."""
     totals = np.einsum("ij->i", sums)
     kept = totals > 0
     return written_out(
         data, sums[kept] / totals[kept, None], data.labels[kept], data.row_weights[kept]
     )
+
+
+def out_of_bag(
+    factory: TreeFactory, tasks: Sequence[TreeTask], forest: Forest, probabilities: np.ndarray
+) -> Unseen | None:
+    """A bag's predictions for the rows that its trees left out; None if the bag is too small."""
+    if len(tasks) < MIN_TREES:
+        return None
+    held = OutOfBag(factory, tasks, forest, sample_rows(factory))
+    return normalised(held.sums(probabilities), held.data)

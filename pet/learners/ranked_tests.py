@@ -34,7 +34,7 @@ def rate_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
     grower, draws = factory.grower, np.ones(len(weights), np.int64)
     columns, scratch = grower.columns, grower.workspace.scratch
     scratch.gain.fill(-np.inf)
-    grower.grow(ID3._replace(min_cases=1.0, max_depth=1), draws, weights)
+    grower.grow(ID3.growth._replace(min_cases=1.0, max_depth=1), draws, weights)
     scratch, rated = grower.workspace.scratch, []
     for feature in np.flatnonzero(scratch.gain > -np.inf).tolist():
         threshold = None

@@ -81,7 +81,7 @@ def compare(
     """Compare methods on your tables, by the paper's protocol."""
     from pet.evaluation.protocol import contests, run_method
     from pet.learners.factory import Workers
-    from pet.learners.hyperparameters import applies, settings_from
+    from pet.learners.methods import applies, settings_from
 
     chosen = {}
     for method in map(str.lower, shared.names(methods) or shared.names([PAPER_METHODS])):

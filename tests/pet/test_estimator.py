@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 import pet
-from pet.learners.hyperparameters import METHODS
+from pet.learners.methods import METHODS
 from tests.support.tables import ROW, loans
 
 ROADS = {

@@ -14,7 +14,7 @@ from pet.files.read_options import ReadOptions
 from pet.learners.cases import examine
 from pet.learners.counts import Counts
 from pet.learners.factory import Workers
-from pet.learners.hyperparameters import settings_from
+from pet.learners.methods import settings_from
 from pet.tables.training_set import training_set
 
 RATES = np.array([0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.15, 0.3, 0.45, 0.3, 0.6, 0.9])

@@ -13,7 +13,7 @@ import pytest
 import registry
 from benchmarks.processes import PET, environment
 from pet.evaluation.holdout import hold_out
-from pet.learners.hyperparameters import METHODS
+from pet.learners.methods import METHODS
 from tests.support.stores import files_of, mlflow_client
 from tests.support.tables import ROW, loans
 

@@ -9,7 +9,7 @@ from sklearn import metrics as theirs
 import pet
 from benchmarks.datasets import load
 from pet import metrics, protocol
-from pet.learners.hyperparameters import settings_from
+from pet.learners.methods import settings_from
 from pet.tables.training_set import training_set
 from tests.support.tables import loans, mixed
 

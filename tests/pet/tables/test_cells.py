@@ -17,7 +17,7 @@ from pet.files.matching import read_as
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import settings_from
+from pet.learners.methods import settings_from
 from pet.tables.columns import UNSEEN
 from pet.tables.encoding import encode
 from pet.tables.floats import as_written

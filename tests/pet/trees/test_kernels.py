@@ -10,7 +10,7 @@ import pet
 from pet.learners.auto import TWO_WAY
 from pet.learners.factory import TreeFactory, TreeSpec
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import METHODS, settings_from
+from pet.learners.methods import METHODS, settings_from
 from pet.tables.columns import UNSEEN
 from pet.tables.training_set import training_set
 from pet.trees.predict.averaging import average
@@ -76,7 +76,7 @@ def test_a_set_of_categories_is_close_to_the_best(seed):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("n_classes", "gap"), [(2, 0.1), (5, 0.1), (2, 0)])
 def test_scoring_agrees_with_the_reference(method, n_classes, gap):
-    size = {"n_estimators": 21} if "n_estimators" in METHODS[method] else {}
+    size = {"n_estimators": 21} if "n_estimators" in METHODS[method].defaults else {}
     data = training_set(*mixed(3, 500, n_classes, gap))
     model = fit(data, settings_from({"method": method, "calibrate": True, **size}))
     matrix = training_set(*mixed(4, 100, n_classes, gaps=0.25)).matrix
