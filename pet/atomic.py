@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which takes the name `path` only once it is complete."""
     if path.exists() and not path.is_file():  # a pipe or device must not be replaced
         with path.open("wb") as file:
             yield file

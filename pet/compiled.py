@@ -22,6 +22,7 @@ def kernel(function: Function) -> Function:
 
 
 def allocating_kernel(function: Function) -> Function:
+    """An entry point that may create arrays."""
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 

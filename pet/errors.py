@@ -37,6 +37,7 @@ def quoted(value: object) -> str:
 
 
 def listed(values: object, most: int = 8) -> str:
+    """The first few values, quoted for a message."""
     items = list(values)  # type: ignore[call-overload]
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(quoted(item) for item in items[:most]) + more

@@ -53,7 +53,7 @@ class Predictor(StoredModel):
         return Spellings(self.classes)
 
     def class_factors(self, priors: Shares | None) -> np.ndarray:
-        """What each class's probability is multiplied by, for the calibrator's bias and `priors`."""
+        """Each class's multiplier, for the calibrator's bias and `priors`."""
         factors = np.ones(len(self.classes))
         if self.calibrator is not None:
             factors = np.exp(self.calibrator.bias)

@@ -25,16 +25,6 @@ class PyfuncError(MlflowException, PetError):
         super().__init__(message, BAD_REQUEST)
 
 
-def _refuse_rounded_codes(model: Model, frame: pd.DataFrame) -> None:
-    """MLflow turns a column of integers into floats if it has a gap."""
-    for name, kind in model.schema.kinds.items():
-        if kind == "categorical" and name in frame and frame[name].dtype.kind == "f":
-            for row in (frame[name].abs() >= 2**53).to_numpy().nonzero()[0][:1].tolist():
-                raise RowError(
-                    row, name, "this long code has lost its last digits; send it as text"
-                )
-
-
 class _Pyfunc:
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -45,11 +35,8 @@ class _Pyfunc:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         # The signature's default for `priors` has to be a dict, so an empty one means none.
         options = {name: value for name, value in (params or {}).items() if value != {}}
-        index = None
+        index = model_input.index if isinstance(model_input, pd.DataFrame) else None
         try:
-            if isinstance(model_input, pd.DataFrame):
-                index = model_input.index
-                _refuse_rounded_codes(self.model, model_input)
             results = self.model.score(model_input, **options)
         except PetError as error:
             raise PyfuncError(str(error)) from error

@@ -127,15 +127,20 @@ def digest(header: dict[str, Any], chunks: Iterable[Any]) -> str:
 
 
 def checksum_of(model: StoredModel) -> str:
+    """The checksum that the model's files would have."""
     return digest(*_contents(model))
 
 
 def arrays_file(checksum: str) -> str:
-    """Named by content, so that saving over a model never spoils the one that is there."""
+    """The name of a model's file of arrays.
+
+    Named by content, so that saving over a model never spoils the one that is there.
+    """
     return f"arrays-{checksum[:16]}.bin"
 
 
 def save(model: StoredModel, path: str | os.PathLike[str]) -> None:
+    """Write a model into a folder, in place of any that is there."""
     folder = Path(path)
     folder.mkdir(parents=True, exist_ok=True)
     header, arrays = _contents(model)

@@ -24,6 +24,8 @@ RESULT_CELLS = 2_000_000  # bounds a batch's probabilities
 
 @dataclass
 class Tally:
+    """The counts of a job's rows, rejects and warnings, and its remarks."""
+
     rows: int = 0
     rejected: int = 0
     warnings: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -62,7 +64,10 @@ def join_parts(parts: list[Part]) -> Part:
 
 
 class FileJob:
-    """Bad rows go to `reject` with their reasons; without it, the first one raises."""
+    """One query, answered for the rows of one file or several.
+
+    Bad rows go to `reject` with their reasons; without it, the first one raises.
+    """
 
     def __init__(
         self,

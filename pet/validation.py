@@ -36,6 +36,8 @@ Count = Annotated[StrictInt, Field(ge=1, le=2**53), BeforeValidator(_scalar)]
 
 
 class Checked(BaseModel):
+    """Options that never change, and refuse a name that they do not know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
@@ -43,6 +45,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def validated(shape: type[Shape], given: Any, noun: str = "option") -> Shape:
+    """The checked options, or an error that names the first wrong one."""
     try:
         return shape.model_validate(given)
     except ValidationError as failure:
@@ -60,6 +63,7 @@ Entry = TypeVar("Entry")
 
 
 def class_place(classes: Sequence[str], name: str) -> int:
+    """The place in `classes` of the one that the caller means."""
     if name in classes:
         return classes.index(name)
     place = Spellings(classes).find(name)
@@ -79,6 +83,7 @@ def by_class(classes: Sequence[str], given: Mapping[str, Entry], what: str) -> l
 
 
 def checked_priors(classes: Sequence[str], given: Mapping[str, float]) -> tuple[float, ...]:
+    """The priors in the order of `classes`, adding up to 1."""
     priors = by_class(classes, given, "the priors")
     if min(priors) < 1e-12:
         raise PetError("every prior must be above 0 (at least 1e-12)")

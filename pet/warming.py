@@ -8,6 +8,7 @@ import pet
 
 
 def compile_kernels() -> None:
+    """Fit and score small models, so that every kernel is compiled."""
     numbers = np.random.default_rng(0).normal(size=60)
     frame = {"number": numbers, "category": ["a", "b", "c", "a", None] * 12}
     for method in ("auto", "tree", "c4.5", "c4.4-x"):

@@ -1,0 +1,1 @@
+"""From probabilities to answers: rankings, cheapest actions, and their results."""

@@ -17,7 +17,8 @@ from pet.tables.rows import Cells
 
 @dataclass
 class ResultArrays:
-    """An answer. Arrays have one entry for each result; `findings`, `ids` and `groups` go by input row."""
+    """An answer. Its arrays have an entry for each result, but `findings`, `ids` and `groups` go
+    by input row."""
 
     model: Predictor
     probabilities: np.ndarray

@@ -14,6 +14,8 @@ TIE = 1e-12  # relative: a tie must not hang on rounding
 
 
 class CostTable:
+    """Each action's cost for each class, checked against a model's classes."""
+
     def __init__(self, classes: Sequence[str], costs: Costs) -> None:
         self.classes, self.actions = classes, list(costs)
         self.entries = [

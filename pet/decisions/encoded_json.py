@@ -13,6 +13,7 @@ RECORDS_A_PIECE = 1000
 
 
 def dumps(value: Any) -> bytes:
+    """A value as JSON text."""
     try:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:  # an id that is a decimal, or an integer past 64 bits
@@ -46,7 +47,7 @@ def _records(results: Results, part: slice) -> bytes:
 
 
 def dump_items(items: list[Any]) -> bytes:
-    """Without the brackets around them."""
+    """The items of a JSON list, without the brackets around them."""
     return dumps(items)[1:-1]
 
 
@@ -55,6 +56,7 @@ def with_commas(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def reply_pieces(head: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
+    """One JSON reply that holds all the batches' results."""
     batches = iter(batches)
     first = next(batches)
     yield dumps(head | first.summary())[:-1] + b',"results":['
@@ -63,6 +65,7 @@ def reply_pieces(head: dict[str, Any], batches: Iterable[Results]) -> Iterator[b
 
 
 def line_pieces(stamp: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
+    """JSON Lines, with `stamp` added to each result."""
     for results, part in _parts(batches):
         records = results.records(part.start, part.stop)
         yield b"".join(dumps(record | stamp) + b"\n" for record in records)

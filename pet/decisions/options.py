@@ -19,7 +19,7 @@ MAX_ACTIONS = 100
 
 
 class RowCost(Checked):
-    """`times` the row's value in `column`, `plus` a constant."""
+    """A cost that depends on the row: `times` its value in `column`, `plus` a constant."""
 
     column: str
     times: Number = 1.0
@@ -84,11 +84,13 @@ QUERIES: dict[str, type[ScoreOptions]] = {
 
 
 def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
+    """The checked options of a kind of query."""
     return validated(QUERIES[query], given)
 
 
 def parse_priors(text: str) -> dict[str, float]:
-    """CLASS=P,CLASS=P. A class's name may itself hold commas and equals signs, as '<=50K' does."""
+    """Priors from CLASS=P,CLASS=P. A class may itself hold commas and equals signs, as '<=50K'
+    does."""
     entry, at = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)"), 0
     priors: dict[str, float] = {}
     while at < len(text) or not priors:

@@ -22,6 +22,8 @@ from pet.validation import checked_priors, class_place
 
 
 class EncodedRows(NamedTuple):
+    """A caller's rows, with all that a query needs of them as numbers."""
+
     rows: Rows
     encoded: Encoded  # with every fault found, in features, amounts and groups
     amounts: dict[str, np.ndarray]

@@ -11,8 +11,11 @@ from pet.tables.values import BadValue, category_text, fold, plain
 
 
 def group_numbers(feature: Feature, cells: Cells, faults: list[Finding]) -> np.ndarray:
-    """Groups match by value, like categories. Letter case counts, as it can in identifiers,
-    unless the column is one of the model's categorical features."""
+    """A number for each row's group.
+
+    Groups match by value, like categories. Letter case counts, as it can in identifiers, unless
+    the column is one of the model's categorical features.
+    """
     numbers: dict[str, int] = {}
 
     def number(value: object) -> float:

@@ -1,0 +1,1 @@
+"""Why a model answered as it did: leaves, rules, reasons and evidence."""

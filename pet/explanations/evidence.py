@@ -91,6 +91,7 @@ def _wilson(p: np.ndarray, per_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def weigh_evidence(
     model: Predictor, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
 ) -> Evidence:
+    """The evidence for encoded rows, given their uncalibrated and final probabilities."""
     forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
     fewer, places = with_one_blank(matrix, blank_rows(matrix))
     *moments, left = _moments(

@@ -10,6 +10,8 @@ from pet.trees.predict.averaging import Budget, ends
 
 
 class LeafLists:
+    """The leaves that some rows reach. A row's list is made when it is asked for."""
+
     def __init__(self, model: Predictor, matrix: np.ndarray, rules: bool, budget: Budget | None):
         self.model, self.matrix, self.rules = model, matrix, rules
         self.ends = ends(model.compiled, matrix, budget)

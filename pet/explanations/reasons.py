@@ -108,6 +108,7 @@ def find_reasons(
     top: int,
     budget: Budget | None,
 ) -> RowReasons:
+    """The `top` features that moved each row's probability of the class at `place`."""
     forest, budget = model.forest, budget or Budget()
     fewer, places = with_one_blank(np.ascontiguousarray(matrix), blank_rows(matrix))
     changes, left = _contributions(

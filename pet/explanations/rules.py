@@ -106,11 +106,14 @@ def conditions(model: Predictor, node: int, row: np.ndarray | None = None) -> di
 
 
 def rule(model: Predictor, node: int, row: np.ndarray | None = None) -> str:
+    """The conditions that lead to a node, in words."""
     return " and ".join(map(str, conditions(model, node, row).values())) or "every row"
 
 
 @dataclass(frozen=True)
 class Line:
+    """One node in the outline of a tree."""
+
     node: int
     depth: int
     condition: str

@@ -12,6 +12,7 @@ from pet.tables.schema import Schema
 
 
 def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
+    """Each feature's name, kind and a note on its values."""
     rows: list[tuple[str, str, str]] = []
     for feature in schema.features:
         notes = [f"{len(feature.categories):,}: {listed(feature.categories, 4)}"] * bool(
@@ -23,7 +24,7 @@ def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
 
 
 def metric_rows(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
-    """Name, value and baseline."""
+    """Each metric's name, value and baseline."""
     return [
         (label, f"{value:.4f}", f"{metrics[f'{key}_baseline']:.4f}")
         for name, label in NAMES.items()
@@ -37,7 +38,7 @@ def _count(number: float) -> str:
 
 
 def shown_class(model: Predictor) -> int | None:
-    """Of two classes, the rarer is the one that people ask about."""
+    """The class to show: the rarer of two, which is the one that people ask about."""
     return int(np.argmin(model.frequencies)) if len(model.classes) == 2 else None
 
 

@@ -14,6 +14,8 @@ BATCH_CELLS = 600_000  # text cells held as Python objects at one time
 
 @dataclass
 class Batch:
+    """Some consecutive rows of a file, with their lines and their faults."""
+
     frame: pl.DataFrame
     start: int = 0  # the first row's index in the file
     lines: np.ndarray | None = None
@@ -53,11 +55,13 @@ def widened(column: pl.Series) -> pl.Series:
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Frames end to end, even where a column's type differs between them."""
     columns = [stacked_column([frame[name] for frame in frames]) for name in frames[0].columns]
     return pl.DataFrame(columns or None, height=sum(frame.height for frame in frames))
 
 
 def joined(batches: list[Batch]) -> Batch:
+    """A file's batches as one."""
     if len(batches) == 1:
         return batches[0]
     lines = [batch.lines for batch in batches if batch.lines is not None]

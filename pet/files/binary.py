@@ -66,6 +66,7 @@ def _arrow_parts(file: IO[bytes], guard: SizeGuard | None) -> tuple[Any, Iterabl
 def columnar_batches(
     file: IO[bytes], is_parquet: bool, choose: Choose, most_bytes: int | None
 ) -> Iterator[Batch]:
+    """The batches of a Parquet or Arrow file."""
     guard, start = None if most_bytes is None else SizeGuard(most_bytes), 0
     try:
         schema, parts = (pq.read_schema(file), ()) if is_parquet else _arrow_parts(file, guard)

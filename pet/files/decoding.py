@@ -57,6 +57,7 @@ class Text:
 
 @contextmanager
 def open_text(file: IO[bytes], options: ReadOptions, remarks: list[str]) -> Iterator[Text]:
+    """The file as text."""
     try:
         yield (text := Text(file, options.encoding))
     except (UnicodeError, LookupError) as error:

@@ -8,8 +8,11 @@ _BOOKKEEPING = ("*.crc", ".DS_Store", "_metadata", "_common_metadata")  # never 
 
 
 def table_files(source: Path, remarks: list[str]) -> list[Path]:
-    """Whatever their names, except that Spark and Hadoop keep markers and unfinished files under
-    names that start with _ or a dot."""
+    """The file itself, or the files in a folder.
+
+    Whatever their names, except that Spark and Hadoop keep markers and unfinished files under
+    names that start with _ or a dot.
+    """
     if not source.is_dir():
         return [source]
     files = []

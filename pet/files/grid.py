@@ -34,7 +34,7 @@ class Typed(str):
 
 
 class Notes:
-    """Counts the lines that were not plain rows, for remarks."""
+    """The counts of lines that were not plain rows, for remarks."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -205,7 +205,10 @@ def grid_batches(
     remarks: list[str],
     is_sheet: bool = False,
 ) -> Iterator[Batch]:
-    """At least one batch. Only a sheet's columns can be other than text."""
+    """The batches of the table in a grid of cells.
+
+    At least one batch. Only a sheet's columns can be other than text.
+    """
     lines = (line for line in lines if line[0] >= (options.header_line or 1))
     sample = list(islice(lines, SAMPLE_LINES))
     if not any(_filled(cells) for _, cells in sample):

@@ -75,7 +75,10 @@ def _batch(part: list[Numbered], kept: list[str], start: int, sparse: bool) -> B
 def json_batches(
     lines: Iterable[str], expected: Collection[str], choose: Choose, sparse: bool
 ) -> Iterator[Batch]:
-    """`lines` is read twice if a key that matters could first appear late."""
+    """The batches of a JSON Lines file.
+
+    `lines` is read twice if a key that matters could first appear late.
+    """
     rows, start = _rows(lines), 0
     part = list(islice(rows, JSON_BATCH))
     if not part:

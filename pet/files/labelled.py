@@ -177,7 +177,7 @@ def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
 
 
 def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> LabelledTable:
-    """Here the cells decide the kinds, the categories and the conventions."""
+    """A file to learn from. Its cells decide the kinds, the categories and the conventions."""
     if not roles.target:
         raise PetError("name the column to predict with --target")
     table = TableFile(path, options, sparse=True)
@@ -239,7 +239,7 @@ def read_for_testing(
     options: ReadOptions,
     others: Kinds | None = None,
 ) -> LabelledTable:
-    """Here the model's schema decides the types. `others` are further columns to keep."""
+    """A file to measure on, read under a model's schema. `others` are further columns to keep."""
     wanted: dict[str, Kind | None] = {**(others or {}), **schema.kinds, target: "categorical"}
     if weight:
         wanted[weight] = "numeric"

@@ -10,6 +10,8 @@ Format = Literal["csv", "parquet", "arrow", "jsonl", "excel"]
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What the user says of a file's layout and notation."""
+
     separator: str | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None

@@ -45,9 +45,12 @@ def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 
 class TableFile:
-    """`format` and `separator` are known once the first batch is read, and `remarks` after the
+    """A file that holds a table, in any format that we read.
+
+    `format` and `separator` are known once the first batch is read, and `remarks` after the
     last. `most_bytes` bounds what Parquet or Arrow from a stranger may unpack to. If `sparse`, a
-    key that a JSON line lacks is a missing value, not a fault."""
+    key that a JSON line lacks is a missing value, not a fault.
+    """
 
     def __init__(
         self,

@@ -22,6 +22,8 @@ _PLAIN_TYPES = (
 
 
 class SizeGuard:
+    """The limit on what a Parquet or Arrow file may unpack to."""
+
     def __init__(self, most_bytes: int) -> None:
         self.most, self.text_bytes = most_bytes, 0
 

@@ -48,6 +48,7 @@ def _are_rows(lines: list[str], separator: str, widths: Collection[int], is_padd
 
 
 def split_lines(lines: Iterable[str], separator: str, options: ReadOptions) -> Iterator[Line]:
+    """The cells of each row of delimited text, with the number of its first line."""
     if options.multiline == "no":
         yield from enumerate((_cells_of_line(line, separator) for line in lines), 1)
         return
@@ -101,7 +102,10 @@ def find_separator(top: list[str], expected: Collection[str]) -> str:
 
 
 def parse_json(text: bytes) -> Any:
-    """NaN is allowed, as a missing value; a repeated key is not."""
+    """The value of a JSON text.
+
+    NaN is allowed, as a missing value; a repeated key is not.
+    """
     try:
         return jiter.from_json(text, catch_duplicate_keys=True)
     except ValueError as error:

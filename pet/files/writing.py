@@ -38,6 +38,7 @@ EXCEL_CHARACTERS = 32_767
 
 
 def format_of(path: Path) -> str:
+    """The format that a file's suffix names."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in SUFFIXES:
         raise PetError(f"cannot write {suffix!r} files, only {listed(filter(None, SUFFIXES), 20)}")
@@ -196,6 +197,7 @@ def open_writer(form: str, file: IO[bytes], remarks: list[str]) -> Any:
 
 @contextmanager
 def output_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears whole or not at all, gzipped if its name says so."""
     with whole_file(path) as file:
         if path.suffix.lower() != ".gz":
             yield file

@@ -184,10 +184,12 @@ def _by_distinct_value(series: pl.Series, encode: Callable[[Any], float]) -> np.
 
 
 def encode_cells(feature: Feature, cells: pl.Series | Sequence[Any]) -> np.ndarray:
+    """A column's cells as numbers, under the model's own conventions."""
     return ColumnReader(feature).read(cells)
 
 
 def problem_with(feature: Feature, value: Any) -> str:
+    """Why a feature refuses this cell."""
     return ColumnReader(feature).problem(value)
 
 

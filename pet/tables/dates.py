@@ -72,7 +72,8 @@ def _order_shown(parts: re.Match[str]) -> DateOrder | None:
 
 
 def order_votes(texts: Iterable[str]) -> Counter[str]:
-    """Of dates such as 01/02/2024: how many show each order, leave it open ('?') or have dots."""
+    """Votes on the order of dates such as 01/02/2024: for each order, for neither ('?'), and how
+    many have dots."""
     votes: Counter[str] = Counter()
     for text in texts:
         if parts := _PARSERS[0].fullmatch(text.strip(SPACES)):

@@ -10,10 +10,11 @@ N_BINS = 20
 
 @dataclass(frozen=True)
 class Distribution:
-    """Shares are of the training weight, and add up to 1 with `missing`.
+    """A feature's training values, in brief.
 
-    A categorical feature has a share for each category. Another has one for each bin: up to and
-    including each of `edges`, and then above the last.
+    Shares are of the training weight, and add up to 1 with `missing`. A categorical feature has
+    a share for each category. Another has one for each bin: up to and including each of `edges`,
+    and then above the last.
     """
 
     rows: int

@@ -51,6 +51,8 @@ class Finding:
 
 @dataclass(slots=True)
 class Encoded:
+    """Rows as the scorer takes them, with what was odd or wrong in them."""
+
     matrix: np.ndarray  # (features, rows)
     warnings: list[Finding]
     faults: list[Finding]
@@ -62,6 +64,7 @@ class Encoded:
 
 
 def count_warnings(warnings: Sequence[Finding]) -> Counter[tuple[str, str]]:
+    """The number of rows for each column and kind of warning."""
     return Counter({(found.feature.name, found.kind): len(found.rows) for found in warnings})
 
 
@@ -89,6 +92,7 @@ def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encod
 
 
 def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
+    """Rows as a matrix. Under `strict`, each warning is a fault."""
     if (few := rows.few()) and (plain := _encode_plain(schema, few)) is not None:
         return plain
     encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [])
@@ -122,6 +126,9 @@ def encode_amounts(name: str, rows: Rows, faults: list[Finding], schema: Schema)
 
 
 def required_faults(feature: Feature, cells: Cells, codes: np.ndarray) -> list[Finding]:
-    """Numbers past 1e100 are refused too: their products with costs could overflow."""
+    """The faults in a column where every cell needs a value.
+
+    Numbers past 1e100 are refused too: their products with costs could overflow.
+    """
     checks = (BAD_VALUE, np.abs(codes) > 1e100), (REQUIRED, np.isnan(codes))
     return [Finding(kind, feature, np.flatnonzero(at), cells) for kind, at in checks if at.any()]

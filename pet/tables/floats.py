@@ -14,7 +14,7 @@ _POWERS = 10.0 ** np.arange(23)  # those that float64 holds exactly
 
 @kernel
 def restore_decimals(values: np.ndarray) -> None:
-    """In place, on a flat array."""
+    """`as_written`, in place, on a flat array."""
     for i in range(len(values)):
         value = values[i]
         narrow = np.float32(value)

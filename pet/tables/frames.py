@@ -103,6 +103,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 
 def to_series(name: str, column: Any) -> pl.Series:
+    """Any column of values as a polars one."""
     if isinstance(column, pl.Series):
         return column.alias(name)
     if is_pandas(column):
@@ -129,11 +130,15 @@ def _kept_categorical(name: str, column: Any) -> pl.Series:
 
 
 def positional_names(count: int) -> list[str]:
+    """The names of an array's columns."""
     return [f"x{place}" for place in range(count)]
 
 
 def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
-    """`only` spares the conversion of columns that no spelling of these names could match."""
+    """Any table as a polars one.
+
+    `only` spares the conversion of columns that no spelling of these names could match.
+    """
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, pl.LazyFrame):

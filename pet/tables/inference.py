@@ -74,7 +74,10 @@ def _refuse_units(texts: pl.Series, values: pl.Series) -> None:
 
 
 def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
-    """In a typed format, text was meant as text, unless it is plainly a spoiled numeric column."""
+    """The kind of a training file's column.
+
+    In a typed format, text was meant as text, unless it is plainly a spoiled numeric column.
+    """
     if column.dtype == pl.Object:
         column, is_typed = as_text(column), False
     if column.dtype != pl.String:

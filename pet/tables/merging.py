@@ -60,8 +60,11 @@ def _variants(column: pl.Series) -> tuple[list[str], dict[str, str]]:
 def one_spelling(
     column: pl.Series, witnesses: list[pl.Series], is_target: bool = False
 ) -> tuple[pl.Series, list[str]]:
-    """'north', 'North' and 'north.' become the commonest of them, with a remark. They stay apart
-    if the `witnesses` (other columns) show them to be different things, as 'AA' and 'Aa' can be."""
+    """The column with one spelling for each category, and remarks on that.
+
+    'north', 'North' and 'north.' become the commonest of them, with a remark. They stay apart if
+    the `witnesses` (other columns) show them to be different things, as 'AA' and 'Aa' can be.
+    """
     if column.dtype != pl.String:
         return column, []
     texts, variants = _variants(column)

@@ -29,7 +29,10 @@ def match_column(name: str, columns: Sequence[str], others: Collection[str]) -> 
 
 
 class Rows:
-    """`wanted` names every column that will be asked for."""
+    """A caller's rows, whose columns are found by name.
+
+    `wanted` names every column that will be asked for.
+    """
 
     def __init__(self, data: Any, wanted: Collection[str]) -> None:
         self.wanted = wanted

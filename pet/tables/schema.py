@@ -62,6 +62,7 @@ class Spellings:
 
 
 def find_column(wanted: str, columns: Sequence[str], role: str = "column") -> str:
+    """The one of `columns` that the user means by `wanted`."""
     place = Spellings(columns).find(wanted)
     if place is None:
         raise PetError(f"there is no {role} {wanted!r}; the columns are {listed(columns, 40)}")
@@ -192,11 +193,14 @@ class Schema:
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between two schemas."""
+
     text: str
     breaking: bool  # a caller of the old model could fail, or be misread, on the new one
 
 
 def schema_changes(old: Schema, new: Schema) -> list[Change]:
+    """The differences that a caller of the old schema would meet in the new."""
     changes, places, matched = [], Spellings(old.names), set()
     for feature in new.features:
         place = places.find(feature.name)

@@ -29,7 +29,7 @@ def _texts(column: pl.Series) -> pl.Series | None:
 
 
 def without_own_markers(column: pl.Series, conventions: Conventions) -> pl.Series:
-    """With null for the texts and values that the user named as missing."""
+    """The column with null for each text or value that the user named as missing."""
     if not conventions.missing or column.dtype.is_nested():
         return column
     if column.dtype == pl.Object:

@@ -32,6 +32,8 @@ MAX_CLASSES = 1000
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """Labelled rows as numbers, with their schema."""
+
     schema: Schema
     classes: tuple[str, ...]
     matrix: np.ndarray  # (features, rows)
@@ -109,6 +111,7 @@ def kind_of(series: pl.Series) -> Kind:
 
 
 def checked_codes(feature: Feature, series: pl.Series) -> np.ndarray:
+    """A column's cells as numbers. The first that is refused raises."""
     codes = encode_cells(feature, series)
     for row in np.flatnonzero(np.isinf(codes))[:1].tolist():
         raise RowError(row, feature.name, problem_with(feature, series[row]))
@@ -132,7 +135,7 @@ def _learn_feature(
 
 
 def encode_labels(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
-    """Places in `classes`; -1 for an unlabelled row. An unknown class is an error."""
+    """Each label's place in `classes`, or -1 for none. An unknown class is an error."""
     codes = checked_codes(Feature(labels.name, "categorical", classes), labels)
     for row in np.flatnonzero(codes == UNSEEN)[:1].tolist():
         problem = f"the class {quoted(labels[row])} is not one of {listed(classes)}"
@@ -164,7 +167,10 @@ def training_set(
     classes: tuple[str, ...] | None = None,
     written: Schema | None = None,
 ) -> TrainingSet:
-    """`written` has the conventions of the file that the frame was read from."""
+    """The training set of a frame and its labels.
+
+    `written` has the conventions of the file that the frame was read from.
+    """
     written = written or Schema(())
     if not frame.height or not frame.width:
         raise PetError(f"nothing to learn from: {frame.height} rows of {frame.width} features")

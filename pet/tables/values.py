@@ -55,8 +55,8 @@ def _fraction_text(value: Any) -> str | None:
         if value == int(value):
             return str(int(value))
         return repr(number) if Decimal(repr(number)) == value else f"{value:f}".rstrip("0")
-    if abs(number) > EXACT_INTEGERS:
-        raise BadValue(f"{number!r} has lost digits as a float; give it as an integer or as text")
+    if abs(number) >= EXACT_INTEGERS:
+        raise BadValue(f"{number!r} has lost digits as a float; send it as text, or as an integer")
     if number.is_integer():
         return str(int(number))
     is_narrow = float(np.float32(number)) == number and not (8 * number).is_integer()
@@ -110,7 +110,7 @@ def is_number(text: str) -> bool:
 
 
 def milliseconds(moment: date) -> float:
-    """Since 1970. A time with no zone is taken as UTC."""
+    """A moment in milliseconds since 1970. A time with no zone is taken as UTC."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
     return float(
@@ -119,6 +119,7 @@ def milliseconds(moment: date) -> float:
 
 
 def date_text(milliseconds: float) -> str:
+    """Milliseconds since 1970 as ISO 8601 text."""
     text = str(np.datetime64(int(milliseconds), "ms"))
     if not text.endswith(".000"):
         return f"{text}000"

@@ -139,6 +139,20 @@ def test_reasons_add_up_to_the_uncalibrated_probability(method):
         assert len(moves) <= 2
 
 
+def test_reasons_credit_each_split_to_its_own_feature():
+    cells = {
+        ("x", 0): [1] * 8 + [0] * 2,
+        ("x", 1): [1] * 4 + [0] * 6,
+        ("y", 0): [0] * 10,
+        ("y", 1): [0] * 10,
+    }
+    rows = [{"idle": 7, "b": b, "a": a} for (a, b), labels in cells.items() for _ in labels]
+    model = pet.learner("id3").fit(rows, [y for labels in cells.values() for y in labels]).model_
+    [result] = model.score(rows[:1], reasons={"class": 1}).records()
+    credit = {each["feature"]: each["contribution"] for each in result["reasons"]["features"]}
+    assert credit == pytest.approx({"a": 12 / 20 - 12 / 40, "b": 8 / 10 - 12 / 20})
+
+
 def test_the_range_narrows_with_data_and_widens_where_it_is_thin():
     fresh, _, truth = draw("linear", 1500, 9)
     widths = []
