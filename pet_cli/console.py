@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pet.evaluation.basis import Basis
+    from pet.basis import Basis
     from pet.model import Model
     from registry.artifact import LoadedVersion
 
@@ -40,7 +40,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 def metrics_table(metrics: Mapping[str, float], basis: "Basis | None", model: "Model") -> str:
     """With what they were measured on, and the priors under which they were."""
-    from pet.evaluation.basis import priors_in_words
+    from pet.basis import priors_in_words
     from pet.explanations.summary import metric_rows
 
     lines = ["No metrics: it was registered without test rows."]
@@ -51,7 +51,7 @@ def metrics_table(metrics: Mapping[str, float], basis: "Basis | None", model: "M
 
 
 def stored_metrics(loaded: "LoadedVersion") -> str:
-    return metrics_table(loaded.about["metrics"], loaded.basis, loaded.model)
+    return metrics_table(loaded.about.metrics, loaded.basis, loaded.model)
 
 
 def say_warnings(counts: Mapping[tuple[str, str], int]) -> None:

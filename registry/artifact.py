@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, Field
+
+from pet.basis import Basis, HoldOut, priors_of
 from pet.errors import ModelFileError
-from pet.evaluation.basis import Basis, hold_out_kind, priors_of
 from pet.explanations.summary import example_row
 from pet.model import Model
 from pet.storage import load
+from pet.tables.schema import Kind
 
 CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"
 
@@ -46,14 +49,78 @@ class Version:
 LOADER = "pet.pyfunc"
 MODEL_FOLDER, ABOUT_FILE, REPORT_FILE = "pet", "about.json", "report.html"
 FINGERPRINTS_FILE = "fingerprints.npy"  # among the run's artifacts, not the model's
-DESCRIBED = ("name", "kind", "categories", "has_missing")  # what is published of a feature
+
+
+class StoredColumns(BaseModel, frozen=True):
+    """The column that played each role in training."""
+
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+    @property
+    def hold_out(self) -> HoldOut:
+        return "time" if self.time else "group" if self.group else "random"
+
+
+class TrainingFile(BaseModel, frozen=True):
+    """The file that a version was trained on."""
+
+    file: str
+    rows: int
+    digest: str
+
+
+class About(BaseModel, frozen=True):
+    """A version's about.json: how it was trained, and what was measured."""
+
+    settings: dict[str, Any] = {}
+    columns: StoredColumns = StoredColumns()
+    missing: list[str] = []  # texts that meant a missing value
+    data: TrainingFile | None = None
+    metrics: dict[str, float]
+    measured_on: Basis | None = None
+    warnings: list[str] = []
+    fingerprints: str | None = None  # where they are stored
+
+
+class FeatureDescription(BaseModel, from_attributes=True):
+    """What is published of a feature."""
+
+    name: str
+    kind: Kind
+    categories: list[str]
+    has_missing: bool = Field(description="Whether it was ever missing in training.")
+
+
+class VersionDescription(BaseModel, serialize_by_alias=True, validate_by_name=True):
+    """A version as `pet show --json` and the service describe it."""
+
+    model: str
+    version: int
+    checksum: str
+    method: str
+    classes: list[str]
+    features: list[FeatureDescription] = Field(alias="schema")
+    trees: int
+    leaves: int
+    calibrated: bool
+    counts_are: str = Field(description="What the counts in the leaves are counts of.")
+    priors: dict[str, float] | None = Field(description="The class frequencies that it assumes.")
+    metrics: dict[str, float]
+    measured_on: Basis | None = Field(description="The rows behind the metrics, if any.")
+    warnings: list[str] = Field(description="What training found suspect.")
+    example: dict[str, Any] = Field(description="A valid request to score.")
 
 
 @dataclass(frozen=True)
 class LoadedVersion:
+    """A version with its files opened."""
+
     version: Version
     model: Model
-    about: dict[str, Any]  # how it was trained, and its metrics
+    about: About
 
     @property
     def head(self) -> dict[str, Any]:
@@ -68,55 +135,45 @@ class LoadedVersion:
     @property
     def basis(self) -> Basis | None:
         """What its stored metrics were measured on."""
-        if stored := self.about.get("measured_on"):
-            return Basis.from_dict(stored)
+        about, columns = self.about, self.about.columns
+        if about.measured_on:
+            return about.measured_on
         # Versions from before this was stored tell most of it by how they were trained.
-        metrics, columns = self.about["metrics"], self.about.get("columns", {})
-        file, weight = self.about.get("data", {}).get("file"), columns.get("weight")
-        if rows := metrics.get("holdout_rows"):
-            kind, reweighted = hold_out_kind(columns), self.model.priors is not None
-            return Basis(int(rows), file, kind, weight, columns.get("group"), reweighted, False)
-        if rows := metrics.get("test_rows"):
-            return Basis(int(rows), weight=weight, trained_on=False if file else None)
+        file, weight = about.data.file if about.data else None, columns.weight
+        if rows := int(about.metrics.get("holdout_rows", 0)):
+            reweighted = self.model.priors is not None
+            return Basis(rows, file, columns.hold_out, weight, columns.group, reweighted, False)
+        if rows := int(about.metrics.get("test_rows", 0)):
+            return Basis(rows, weight=weight, trained_on=False if file else None)
         return None
 
-    @property
-    def warnings(self) -> list[str]:
-        """What training found suspect."""
-        return list(self.about.get("warnings", ()))
-
-    def findings(self) -> dict[str, Any]:
-        """Its stored metrics, with all that is needed to read them rightly."""
-        return {
-            "priors": priors_of(self.model),
-            "metrics": self.about["metrics"],
-            "measured_on": self.basis and self.basis.to_dict(),
-            "warnings": self.warnings,
-        }
-
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> VersionDescription:
         model = self.model
-        return self.head | {
-            "checksum": model.checksum,
-            "method": model.method,
-            "classes": list(model.classes),
-            "schema": [{key: getattr(f, key) for key in DESCRIBED} for f in model.schema.features],
-            "trees": model.forest.n_trees,
-            "leaves": model.forest.n_leaves,
-            "calibrated": model.calibrator is not None,
-            "counts_are": model.counts_are,
-            **self.findings(),
-            "example": {"rows": [example_row(model)]},
-        }
+        return VersionDescription(
+            **self.head,
+            checksum=model.checksum,
+            method=model.method,
+            classes=list(model.classes),
+            schema=list(map(FeatureDescription.model_validate, model.schema.features)),
+            trees=model.forest.n_trees,
+            leaves=model.forest.n_leaves,
+            calibrated=model.calibrator is not None,
+            counts_are=model.counts_are,
+            priors=priors_of(model),
+            metrics=self.about.metrics,
+            measured_on=self.basis,
+            warnings=self.about.warnings,
+            example={"rows": [example_row(model)]},
+        )
 
 
 def open_folder(version: Version, folder: Path) -> LoadedVersion:
+    """Load a version from a copy of its files, which must match the registered checksum."""
     try:
-        about = json.loads((folder / ABOUT_FILE).read_bytes())
-        about["metrics"] = {name: float(value) for name, value in about["metrics"].items()}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        about = About.model_validate(json.loads((folder / ABOUT_FILE).read_bytes()))
+    except (OSError, ValueError):
         raise ModelFileError(f"the model is damaged: {ABOUT_FILE} cannot be read") from None
-    model = load(folder / MODEL_FOLDER, about.get("missing", ()))  # format 1 has them only there
+    model = load(folder / MODEL_FOLDER, about.missing)  # format 1 has them only there
     if version.checksum not in (None, model.checksum):
         raise ModelFileError("its files are not those that were registered: the checksum differs")
     return LoadedVersion(version, model, about)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pet.atomic import whole_file
 from pet.errors import ModelFileError, PetError
 from registry.artifact import LoadedVersion, Version, open_folder
-from registry.loading import fetch
+from registry.fetching import fetch
 from registry.refs import Ref
 from registry.store import Store
 

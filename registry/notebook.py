@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from pet.basis import Basis
 from pet.errors import PetError
 from pet.evaluation.assessment import assess
-from pet.evaluation.basis import Basis
 from pet.evaluation.experiment import TrainedModel
 from pet.evaluation.fingerprints import Fingerprints
 from pet.model import Model

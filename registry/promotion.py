@@ -1,21 +1,24 @@
 """Promotion on evidence, and rollback."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pet.basis import Basis, priors_in_words
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
 from pet.errors import ModelFileError, PetError, quoted
-from pet.evaluation.basis import Basis, priors_in_words
+from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.paired import Comparison, ScoredRows, Trial
 from pet.explanations.summary import example_row
 from pet.files.read_options import ReadOptions
 from registry.artifact import LoadedVersion
 from registry.errors import NotFoundError, RefusedError
-from registry.history import MAX_REASON, Ledger, Move, earlier_champions
-from registry.loading import load_fingerprints, load_version
+from registry.fetching import download
+from registry.ledger import MAX_REASON, Ledger, Move, earlier_champions
+from registry.loading import load_version
 from registry.lookup import resolve
 from registry.refs import Ref
 from registry.roles import Columns
@@ -199,7 +202,7 @@ def promote(
         if incumbent == request.version:
             return None
         _say_priors(candidate, say)
-        for warning in candidate.warnings:
+        for warning in candidate.about.warnings:
             say(f"Warning from its training: {warning}")
         if request.data is not None and (incumbent is None or request.force):
             why = "--force skips the comparison" if request.force else "there is no champion yet"
@@ -237,3 +240,14 @@ def rollback(store: Store, name: str, reason: str | None = None) -> Move:
         return ledger.move(
             Move("rollback", moves[-1].version, earlier[-1], reason=reason, evidence=evidence)
         )
+
+
+def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | None:
+    """None if the version was registered without them, or its run's artifacts are gone."""
+    if not (uri := loaded.about.fingerprints):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return Fingerprints.from_bytes(download(store, uri, folder).read_bytes())
+        except (ValueError, EOFError):
+            return None

@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param
 from mlflow.exceptions import MlflowException
 
+from pet.basis import Basis
 from pet.errors import PetError
-from pet.evaluation.basis import Basis
 from pet.evaluation.experiment import TrainedModel
 from pet.report.page import render
 from registry.artifact import (
@@ -21,11 +21,12 @@ from registry.artifact import (
     FINGERPRINTS_FILE,
     METHOD_TAG,
     REPORT_FILE,
+    About,
     LoadedVersion,
     Version,
 )
 from registry.flavor import write_folder
-from registry.history import current_user
+from registry.ledger import current_user
 from registry.lookup import set_alias
 from registry.refs import CHALLENGER
 from registry.store import Store
@@ -151,4 +152,4 @@ def publish(
                     run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
                 )
             raise
-    return LoadedVersion(Version.of(made), model, about)
+    return LoadedVersion(Version.of(made), model, About(**about))

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pet.basis import Basis
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.basis import Basis
 from pet.files.labelled import LabelledTable, read_for_testing
 from pet.files.read_options import ReadOptions
 from pet.tables.schema import Kind
@@ -26,12 +26,12 @@ class Columns:
     def completed(self, versions: Sequence[LoadedVersion], say: Callable[[str], None]) -> "Columns":
         """A weight or group that any version has applies to all: leaving it out of training must
         not change what a candidate is measured by."""
-        targets = [self.target, *(each.about["columns"].get("target") for each in versions)]
+        targets = [self.target, *(each.about.columns.target for each in versions)]
         if not (target := next(filter(None, targets), None)):
             raise PetError("name the label column with --target")
         names, stored = {"weight": self.weight, "group": self.group}, {}
         for role in [role for role, name in names.items() if name is None]:
-            known = {str(v.version): n for v in versions if (n := v.about["columns"].get(role))}
+            known = {str(v.version): n for v in versions if (n := getattr(v.about.columns, role))}
             if len(set(map(fold, known.values()))) > 1:
                 raise PetError(
                     f"the versions have different {role} columns, {listed(known.values())}; "

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pet.basis import Basis
 from pet.errors import ModelFileError, PetError, listed, quoted
-from pet.evaluation.basis import Basis, hold_out_kind
 from pet.evaluation.experiment import Stage, TrainedModel, run_experiment
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.learners.methods import applies, settings_from
 from pet.tables.schema import Schema, Spellings, schema_changes
 from pet.tables.training_set import TrainingSet
-from registry.artifact import LoadedVersion
+from registry.artifact import LoadedVersion, StoredColumns
 from registry.errors import NotFoundError
 from registry.loading import load_ref
 from registry.publishing import publish
@@ -45,9 +45,7 @@ class Listener:
 
 def reading_for(loaded: LoadedVersion, given: ReadOptions) -> ReadOptions:
     """A text that meant "missing" in training means that in this version's other files too."""
-    return replace(
-        given, missing=tuple(dict.fromkeys([*loaded.about.get("missing", ()), *given.missing]))
-    )
+    return replace(given, missing=tuple(dict.fromkeys([*loaded.about.missing, *given.missing])))
 
 
 def _inherited_roles(
@@ -58,7 +56,7 @@ def _inherited_roles(
     for role in _ROLES:
         given = getattr(roles, role)  # "" is "none", but there is always a target
         is_open = given is None or (role == "target" and not given)
-        if is_open and (name := earlier.about["columns"].get(role)):
+        if is_open and (name := getattr(earlier.about.columns, role)):
             if role == "target" or dropped.find(name) is None or name in earlier.model.schema.names:
                 found[role] = name
             else:
@@ -69,7 +67,7 @@ def _inherited_roles(
 def like(job: Job, earlier: LoadedVersion, say: Callable[[str], None]) -> Job:
     """The earlier version's features, types, method and options, but for those given anew."""
     given = {name: value for name, value in job.options.items() if value is not None}
-    before = earlier.about["settings"]
+    before = earlier.about.settings
     method = given.get("method", before["method"])
     own = (
         before
@@ -136,7 +134,7 @@ def _basis(job: Job, trained: TrainedModel, columns: dict[str, str]) -> Basis:
     if job.test is not None:
         trained_on = trained.fingerprints.overlap(found.matrix, found.units.cases).trained_on
         return Basis(len(found.labels), job.test.name, weight=weight, trained_on=trained_on)
-    kind, group = hold_out_kind(columns), columns.get("group")
+    kind, group = StoredColumns(**columns).hold_out, columns.get("group")
     return Basis(len(found.labels), job.file.name, kind, weight, group, found.reweighted, False)
 
 

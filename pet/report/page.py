@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
+from pet.basis import Basis, priors_in_words
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
-from pet.evaluation.basis import Basis, priors_in_words
 from pet.explanations.rules import outline
 from pet.explanations.summary import metric_rows, node_summary, schema_rows, shown_class
 from pet.model import Model

@@ -12,9 +12,9 @@ from pet_cli.columns import with_columns
 from pet_cli.console import say, table, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.evaluation.basis import Basis
+    from pet.basis import Basis
     from pet.evaluation.paired import Comparison
-    from registry.history import Move
+    from registry.ledger import Move
     from registry.roles import Columns
 
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Why, for the history.")]
@@ -121,7 +121,7 @@ def rollback(name: shared.Name, reason: Reason = None, as_json: shared.AsJson = 
 
 
 def _grounds(move: "Move") -> str:
-    from pet.evaluation.basis import Basis
+    from pet.basis import Basis
 
     found: dict[str, Any] = move.evidence
     parts = ["moved in MLflow"] * (move.action == "outside") + ["forced"] * move.forced
@@ -131,7 +131,7 @@ def _grounds(move: "Move") -> str:
             f"on {found['rows']:,} rows of {found['data']}"
         )
         if "measured_on" in found:
-            basis = Basis.from_dict(found["measured_on"])
+            basis = Basis(**found["measured_on"])
             seen = "not trained on" if basis.trained_on is False else "perhaps trained on"
             parts[-1] += f", {basis.treatment}, {seen}"
     elif move.previous is None and move.action == "promote":
@@ -142,7 +142,7 @@ def _grounds(move: "Move") -> str:
 
 def history(name: shared.Name, as_json: shared.AsJson = False) -> None:
     """Show who moved the champion, when, and on what evidence."""
-    from registry.history import Ledger
+    from registry.ledger import Ledger
     from registry.store import Store
 
     moves = Ledger(Store(), name).moves()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def models(as_json: shared.AsJson = False) -> None:
     """List the registered models, with their aliases."""
-    from registry.loading import is_pet
+    from registry.fetching import is_pet
     from registry.lookup import list_models
     from registry.store import Store
 
@@ -69,14 +69,14 @@ def show(
         if line.is_last or not rules
     ]
     if as_json:
-        tell_json(loaded.describe() | {"rules" if rules else "tree": nodes})
+        tell_json(loaded.describe().model_dump() | {"rules" if rules else "tree": nodes})
         return
     calibrated = "calibrated" if model.calibrator else "not calibrated"
     size = f"{forest.n_trees} tree{'s' * (forest.n_trees > 1)}, {forest.n_leaves:,} leaves"
     tell(f"{loaded.version}: {model.method}, {size}, {calibrated}")
     tell(f"classes: {', '.join(model.classes)}\nchecksum: {model.checksum}\n")
     tell(table(("feature", "type", "values"), schema_rows(model.schema)) + "\n")
-    warnings = (f"Warning: {warning}" for warning in loaded.warnings)
+    warnings = (f"Warning: {warning}" for warning in loaded.about.warnings)
     tell("\n".join([stored_metrics(loaded), *warnings]) + "\n")
     if forest.n_trees > 1:
         tell(f"Tree {tree} of {forest.n_trees}, with its own estimates before calibration.")
@@ -99,10 +99,11 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     from pet.atomic import whole_file
+    from pet.basis import priors_of
     from pet.evaluation.assessment import assess
-    from pet.evaluation.basis import priors_of
     from pet.tables.encoding import count_warnings
-    from registry.loading import load_fingerprints, load_ref
+    from registry.loading import load_ref
+    from registry.promotion import load_fingerprints
     from registry.store import Store
 
     shared.refuse_overwriting([report], [file])
@@ -120,18 +121,20 @@ def evaluate(
     overlap = fingerprints.overlap(assessment.matrix, cases) if fingerprints else None
     if overlap and overlap.is_excessive:
         say(f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter.")
-    for warning in loaded.warnings:
+    for warning in loaded.about.warnings:
         say(f"Warning from its training: {warning}")
     basis = columns.basis(file, len(rows.labels), overlap.trained_on if overlap else None)
     if report is not None:
         from pet.report.page import render
 
         with whole_file(report) as page:
-            page.write(render(str(version), model, assessment, basis, loaded.warnings).encode())
+            page.write(
+                render(str(version), model, assessment, basis, loaded.about.warnings).encode()
+            )
     if as_json:
         head = {"name": version.name, "version": version.number, "checksum": model.checksum}
         found = {"metrics": assessment.metrics(), "log_loss_interval": interval}
-        context = {"priors": priors_of(model), "warnings": loaded.warnings}
+        context = {"priors": priors_of(model), "warnings": loaded.about.warnings}
         tell_json(head | found | {"measured_on": basis.to_dict()} | context)
         return
     tell(metrics_table(assessment.metrics(), basis, model))

@@ -151,13 +151,22 @@ def train(
     version = made.version
     if as_json:
         about = {"method": version.method, "checksum": version.checksum, "run_id": version.run_id}
-        tell_json({"name": name, "version": version.number, **about, **made.findings()})
+        tell_json(
+            {
+                "name": name,
+                "version": version.number,
+                **about,
+                **made.describe().model_dump(
+                    include={"priors", "metrics", "measured_on", "warnings"}
+                ),
+            }
+        )
     else:
         tell(stored_metrics(made))
         tell(f"Registered {version} as the challenger.")
-        for warning in made.warnings:
+        for warning in made.about.warnings:
             say(f"Warning: {warning}")
-        if not made.warnings:
+        if not made.about.warnings:
             say(f"To serve it: pet promote {name} {version.number}")
 
 

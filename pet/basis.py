@@ -1,7 +1,9 @@
 """What a set of figures rests on: which rows, how they count, and whether the model saw them."""
 
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from pet.errors import quoted
 from pet.model import Model
@@ -19,20 +21,23 @@ _SEEN = {
 
 @dataclass(frozen=True)
 class Basis:
+    """The rows that some metrics were measured on. As text, it is a sentence that says so."""
+
     rows: int
     file: str | None = None
-    hold_out: HoldOut | None = None  # None if they are all the labelled rows given
-    weight: str | None = None
-    group: str | None = None
+    hold_out: Annotated[
+        HoldOut | None,
+        Field(description="How they were held out of training; null if given apart."),
+    ] = None
+    weight: Annotated[str | None, Field(description="The column of row weights.")] = None
+    group: Annotated[str | None, Field(description="The column that keeps rows together.")] = None
     reweighted_to_priors: bool = False
-    trained_on: bool | None = None  # None if it cannot be told
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Basis":
-        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+    trained_on: Annotated[
+        bool | None, Field(description="Whether the model saw them; null if unknown.")
+    ] = None
 
     def to_dict(self) -> dict[str, Any]:
-        """Names are cut, so that a record of the history fits in its tag."""
+        """Its fields, with names cut so that a record of the history fits in its tag."""
         return {k: v[:150] if isinstance(v, str) else v for k, v in asdict(self).items()}
 
     @property
@@ -52,11 +57,6 @@ class Basis:
         if self.hold_out:
             source += f" (chosen {_HELD[self.hold_out]}, before refitting on all rows)"
         return f"Measured on {self.counted}{source}, {self.treatment}. {_SEEN[self.trained_on]}"
-
-
-def hold_out_kind(columns: dict[str, Any]) -> HoldOut:
-    """`columns` names the column of each role."""
-    return "time" if columns.get("time") else "group" if columns.get("group") else "random"
 
 
 def priors_of(model: Model) -> dict[str, float] | None:
