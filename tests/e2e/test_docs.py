@@ -15,6 +15,11 @@ def blocks(language, *pages):
     return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_the_tutorial_and_the_commands_that_use_its_files(home, tmp_path):
     script = blocks("sh", "tutorial.md", "methods.md").replace("8000", str(free_port()))
     with running(["bash", "-ec", script], 0, tmp_path) as shell:
@@ -32,15 +37,30 @@ def test_the_python_page(home, run):
     assert run("show", "tumours@v1", "--json").json["metrics"]["test_auc"] > 0.95
 
 
-def test_the_demos_requests_work_as_printed_twice(home, tmp_path):
-    for _ in range(2):
-        port = free_port()
-        with running([*PET, "demo", "--port", port], port, tmp_path) as demo:
-            eventually(lambda log=demo.log: "/report" in log.read_text(), 180)
-            lines = re.findall(r"^curl .*", demo.log.read_text(), re.MULTILINE)
-            replies = [json.loads(subprocess.check_output(["bash", "-c", line])) for line in lines]
-        assert [reply["version"] for reply in replies] == [1] * 5
-        assert replies[-1]["results"][0]["evidence"]["action_is_stable"]
+def test_the_demos_requests_work_as_printed(home, tmp_path, run, monkeypatch):
+    port = free_port()
+    with running([*PET, "demo", "--port", port], port, tmp_path) as demo:
+        eventually(lambda: "/report" in demo.log.read_text(), 180)
+        lines = re.findall(r"^curl .*", demo.log.read_text(), re.MULTILINE)
+        replies = [json.loads(subprocess.check_output(["bash", "-c", line])) for line in lines]
+    assert [reply["version"] for reply in replies] == [1] * 5
+    assert replies[-1]["results"][0]["evidence"]["action_is_stable"]
+
+    # A second run differs only in reusing the model, so it need not serve again.
+    monkeypatch.setattr("service.server.run", lambda *_, **__: None)
+    again = run("demo")
+    assert "is the champion from an earlier run" in again.out + again.err
+    assert "Registered" not in again.out + again.err
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
 
 
 def test_every_setting_is_documented():
