@@ -1109,7 +1109,54 @@ paths:
           $ref: '#/components/responses/503'
 components:
   schemas:
-    Contribution:
+    Basis:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        file:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: File
+        hold_out:
+          anyOf:
+          - type: string
+            enum:
+            - random
+            - group
+            - time
+          - type: 'null'
+          title: Hold Out
+          description: How they were held out of training; null if given apart.
+        weight:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Weight
+          description: The column of row weights.
+        group:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Group
+          description: The column that keeps rows together.
+        reweighted_to_priors:
+          type: boolean
+          title: Reweighted To Priors
+          default: false
+        trained_on:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Trained On
+          description: Whether the model saw them; null if unknown.
+      type: object
+      required:
+      - rows
+      title: Basis
+      description: The rows that some metrics were measured on. As text, it is a sentence that says so.
+    ContributionRecord:
       properties:
         feature:
           type: string
@@ -1129,7 +1176,7 @@ components:
       - feature
       - value
       - contribution
-      title: Contribution
+      title: ContributionRecord
     DecideReply:
       properties:
         model:
@@ -1159,6 +1206,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        warnings:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Warnings
+          description: Remarks on how a table was read.
         costs:
           additionalProperties:
             additionalProperties:
@@ -1256,13 +1311,38 @@ components:
           type: integer
           title: Index
           description: The row's place in the request.
+        id:
+          anyOf:
+          - {}
+          - type: 'null'
+          title: Id
+          description: The row's value in the column `id`.
         probabilities:
           additionalProperties:
             type: number
           type: object
           title: Probabilities
-        id:
-          title: Id
+          description: One for each class.
+        action:
+          type: string
+          title: Action
+          description: The one with the lowest expected cost.
+        expected_costs:
+          additionalProperties:
+            type: number
+          type: object
+          title: Expected Costs
+          description: One for each action.
+        evidence:
+          anyOf:
+          - $ref: '#/components/schemas/EvidenceRecord'
+          - type: 'null'
+          description: The training data behind the answer.
+        reasons:
+          anyOf:
+          - $ref: '#/components/schemas/ReasonsRecord'
+          - type: 'null'
+          description: What moved the probability most.
         warnings:
           anyOf:
           - items:
@@ -1270,22 +1350,7 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-        evidence:
-          anyOf:
-          - $ref: '#/components/schemas/Evidence'
-          - type: 'null'
-        reasons:
-          anyOf:
-          - $ref: '#/components/schemas/RowReasons'
-          - type: 'null'
-        action:
-          type: string
-          title: Action
-        expected_costs:
-          additionalProperties:
-            type: number
-          type: object
-          title: Expected Costs
+          description: The values that training did not prepare it for.
       additionalProperties: false
       type: object
       required:
@@ -1294,7 +1359,7 @@ components:
       - action
       - expected_costs
       title: DecideResult
-    Evidence:
+    EvidenceRecord:
       properties:
         support:
           type: number
@@ -1320,7 +1385,7 @@ components:
       required:
       - support
       - plausible_range
-      title: Evidence
+      title: EvidenceRecord
     FailedReload:
       properties:
         version:
@@ -1335,7 +1400,7 @@ components:
       - version
       - error
       title: FailedReload
-    Feature:
+    FeatureDescription:
       properties:
         name:
           type: string
@@ -1356,14 +1421,14 @@ components:
           type: boolean
           title: Has Missing
           description: Whether it was ever missing in training.
-      additionalProperties: false
       type: object
       required:
       - name
       - kind
       - categories
       - has_missing
-      title: Feature
+      title: FeatureDescription
+      description: What is published of a feature.
     Health:
       properties:
         live:
@@ -1547,7 +1612,7 @@ components:
           title: Params
       title: Invocation
       type: object
-    Leaf:
+    LeafRecord:
       properties:
         tree:
           type: integer
@@ -1576,7 +1641,7 @@ components:
       - leaf
       - weight
       - counts
-      title: Leaf
+      title: LeafRecord
     LeavesReply:
       properties:
         model:
@@ -1606,6 +1671,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        warnings:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Warnings
+          description: Remarks on how a table was read.
         results:
           items:
             $ref: '#/components/schemas/LeavesResult'
@@ -1682,13 +1755,34 @@ components:
           type: integer
           title: Index
           description: The row's place in the request.
+        id:
+          anyOf:
+          - {}
+          - type: 'null'
+          title: Id
+          description: The row's value in the column `id`.
         probabilities:
           additionalProperties:
             type: number
           type: object
           title: Probabilities
-        id:
-          title: Id
+          description: One for each class.
+        evidence:
+          anyOf:
+          - $ref: '#/components/schemas/EvidenceRecord'
+          - type: 'null'
+          description: The training data behind the answer.
+        reasons:
+          anyOf:
+          - $ref: '#/components/schemas/ReasonsRecord'
+          - type: 'null'
+          description: What moved the probability most.
+        leaves:
+          items:
+            $ref: '#/components/schemas/LeafRecord'
+          type: array
+          title: Leaves
+          description: The leaves that the row reaches.
         warnings:
           anyOf:
           - items:
@@ -1696,19 +1790,7 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-        evidence:
-          anyOf:
-          - $ref: '#/components/schemas/Evidence'
-          - type: 'null'
-        reasons:
-          anyOf:
-          - $ref: '#/components/schemas/RowReasons'
-          - type: 'null'
-        leaves:
-          items:
-            $ref: '#/components/schemas/Leaf'
-          type: array
-          title: Leaves
+          description: The values that training did not prepare it for.
       additionalProperties: false
       type: object
       required:
@@ -1738,58 +1820,6 @@ components:
       - aliases
       - versions
       title: ListedModel
-    MeasuredOn:
-      properties:
-        rows:
-          type: integer
-          title: Rows
-        file:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: File
-        hold_out:
-          anyOf:
-          - type: string
-            enum:
-            - random
-            - group
-            - time
-          - type: 'null'
-          title: Hold Out
-          description: How they were held out of the training file; null if given apart.
-        weight:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Weight
-          description: The column of row weights.
-        group:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Group
-          description: The column whose rows were kept together.
-        reweighted_to_priors:
-          type: boolean
-          title: Reweighted To Priors
-        trained_on:
-          anyOf:
-          - type: boolean
-          - type: 'null'
-          title: Trained On
-          description: Whether the model saw them; null if unknown.
-      additionalProperties: false
-      type: object
-      required:
-      - rows
-      - file
-      - hold_out
-      - weight
-      - group
-      - reweighted_to_priors
-      - trained_on
-      title: MeasuredOn
     ModelDescription:
       properties:
         model:
@@ -1801,33 +1831,17 @@ components:
         checksum:
           type: string
           title: Checksum
+        method:
+          type: string
+          title: Method
         classes:
           items:
             type: string
           type: array
           title: Classes
-        priors:
-          anyOf:
-          - additionalProperties:
-              type: number
-            type: object
-          - type: 'null'
-          title: Priors
-        counts_are:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Counts Are
-          description: Training rows, or bootstrap draws.
-        ref:
-          type: string
-          title: Ref
-        method:
-          type: string
-          title: Method
         schema:
           items:
-            $ref: '#/components/schemas/Feature'
+            $ref: '#/components/schemas/FeatureDescription'
           type: array
           title: Schema
         trees:
@@ -1839,6 +1853,18 @@ components:
         calibrated:
           type: boolean
           title: Calibrated
+        counts_are:
+          type: string
+          title: Counts Are
+          description: What the counts in the leaves are counts of.
+        priors:
+          anyOf:
+          - additionalProperties:
+              type: number
+            type: object
+          - type: 'null'
+          title: Priors
+          description: The class frequencies that it assumes.
         metrics:
           additionalProperties:
             type: number
@@ -1846,7 +1872,7 @@ components:
           title: Metrics
         measured_on:
           anyOf:
-          - $ref: '#/components/schemas/MeasuredOn'
+          - $ref: '#/components/schemas/Basis'
           - type: 'null'
           description: The rows behind the metrics, if any.
         warnings:
@@ -1856,7 +1882,13 @@ components:
           title: Warnings
           description: What training found suspect.
         example:
-          $ref: '#/components/schemas/ScoreRequest'
+          additionalProperties: true
+          type: object
+          title: Example
+          description: A valid request to score.
+        ref:
+          type: string
+          title: Ref
         seconds_since_confirmed:
           type: number
           title: Seconds Since Confirmed
@@ -1864,26 +1896,28 @@ components:
           anyOf:
           - $ref: '#/components/schemas/FailedReload'
           - type: 'null'
-      additionalProperties: false
       type: object
       required:
       - model
       - version
       - checksum
-      - classes
-      - ref
       - method
+      - classes
       - schema
       - trees
       - leaves
       - calibrated
+      - counts_are
+      - priors
       - metrics
       - measured_on
       - warnings
       - example
+      - ref
       - seconds_since_confirmed
       - failed_reload
       title: ModelDescription
+      description: A version, and the state of the name that points to it.
     ModelList:
       properties:
         models:
@@ -2011,6 +2045,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        warnings:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Warnings
+          description: Remarks on how a table was read.
         class:
           type: string
           title: Class
@@ -2123,13 +2165,44 @@ components:
           type: integer
           title: Index
           description: The row's place in the request.
+        id:
+          anyOf:
+          - {}
+          - type: 'null'
+          title: Id
+          description: The row's value in the column `id`.
+        rank:
+          type: integer
+          title: Rank
+          description: From 1, within the row's group.
+        group:
+          anyOf:
+          - {}
+          - type: 'null'
+          title: Group
+          description: The row's value in the column `group`.
+        expected_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Value
+          description: The probability times `value`.
         probabilities:
           additionalProperties:
             type: number
           type: object
           title: Probabilities
-        id:
-          title: Id
+          description: One for each class.
+        evidence:
+          anyOf:
+          - $ref: '#/components/schemas/EvidenceRecord'
+          - type: 'null'
+          description: The training data behind the answer.
+        reasons:
+          anyOf:
+          - $ref: '#/components/schemas/ReasonsRecord'
+          - type: 'null'
+          description: What moved the probability most.
         warnings:
           anyOf:
           - items:
@@ -2137,49 +2210,61 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-        evidence:
-          anyOf:
-          - $ref: '#/components/schemas/Evidence'
-          - type: 'null'
-        reasons:
-          anyOf:
-          - $ref: '#/components/schemas/RowReasons'
-          - type: 'null'
-        rank:
-          type: integer
-          title: Rank
-        group:
-          title: Group
-        expected_value:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: Expected Value
+          description: The values that training did not prepare it for.
       additionalProperties: false
       type: object
       required:
       - index
-      - probabilities
       - rank
+      - probabilities
       title: RankResult
     Reasons:
+      additionalProperties: false
+      properties:
+        class:
+          description: The class whose probability to explain.
+          title: Class
+          type: string
+        top:
+          default: 3
+          description: How many features to list.
+          maximum: 9007199254740992
+          minimum: 1
+          title: Top
+          type: integer
+      required:
+      - class
+      title: Reasons
+      type: object
+    ReasonsRecord:
       properties:
         class:
           type: string
           title: Class
-          description: The class whose probability to explain.
-        top:
-          type: integer
-          maximum: 9007199254740992.0
-          minimum: 1.0
-          title: Top
-          description: How many features to list.
-          default: 3
+        base_rate:
+          type: number
+          title: Base Rate
+        features:
+          items:
+            $ref: '#/components/schemas/ContributionRecord'
+          type: array
+          title: Features
+        remainder:
+          type: number
+          title: Remainder
+        uncalibrated:
+          type: number
+          title: Uncalibrated
+          description: The base rate, contributions and remainder added up.
       additionalProperties: false
       type: object
       required:
       - class
-      title: Reasons
+      - base_rate
+      - features
+      - remainder
+      - uncalibrated
+      title: ReasonsRecord
     RequestedOutput:
       properties:
         name:
@@ -2217,36 +2302,7 @@ components:
       required:
       - column
       title: RowCost
-      description: '`times` the row''s value in `column`, `plus` a constant.'
-    RowReasons:
-      properties:
-        class:
-          type: string
-          title: Class
-        base_rate:
-          type: number
-          title: Base Rate
-        features:
-          items:
-            $ref: '#/components/schemas/Contribution'
-          type: array
-          title: Features
-        remainder:
-          type: number
-          title: Remainder
-        uncalibrated:
-          type: number
-          title: Uncalibrated
-          description: The base rate, contributions and remainder added up.
-      additionalProperties: false
-      type: object
-      required:
-      - class
-      - base_rate
-      - features
-      - remainder
-      - uncalibrated
-      title: RowReasons
+      description: 'A cost that depends on the row: `times` its value in `column`, `plus` a constant.'
     ScoreReply:
       properties:
         model:
@@ -2276,6 +2332,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        warnings:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Warnings
+          description: Remarks on how a table was read.
         results:
           items:
             $ref: '#/components/schemas/ScoreResult'
@@ -2291,8 +2355,10 @@ components:
       - results
       title: ScoreReply
     ScoreRequest:
+      additionalProperties: false
       properties:
         rows:
+          description: Each has every feature, by name; null is missing.
           items:
             additionalProperties:
               anyOf:
@@ -2301,56 +2367,72 @@ components:
               - type: boolean
               - type: 'null'
             type: object
-          type: array
           title: Rows
-          description: Each has every feature, by name; null is missing.
+          type: array
         id:
           anyOf:
           - type: string
           - type: 'null'
-          title: Id
+          default: null
           description: A column to copy into each result.
+          title: Id
         strict:
-          type: boolean
-          title: Strict
-          description: Turn warnings into errors.
           default: false
+          description: Turn warnings into errors.
+          title: Strict
+          type: boolean
         priors:
           anyOf:
           - additionalProperties:
               type: number
             type: object
           - type: 'null'
-          title: Priors
+          default: null
           description: The class frequencies where the model is used.
+          title: Priors
         evidence:
-          type: boolean
-          title: Evidence
-          description: Add the training data behind each answer, and an interval.
           default: false
+          description: Add the training data behind each answer, and an interval.
+          title: Evidence
+          type: boolean
         reasons:
           anyOf:
           - $ref: '#/components/schemas/Reasons'
           - type: 'null'
+          default: null
           description: Add the features that moved each probability most.
-      additionalProperties: false
-      type: object
       required:
       - rows
       title: ScoreRequest
+      type: object
     ScoreResult:
       properties:
         index:
           type: integer
           title: Index
           description: The row's place in the request.
+        id:
+          anyOf:
+          - {}
+          - type: 'null'
+          title: Id
+          description: The row's value in the column `id`.
         probabilities:
           additionalProperties:
             type: number
           type: object
           title: Probabilities
-        id:
-          title: Id
+          description: One for each class.
+        evidence:
+          anyOf:
+          - $ref: '#/components/schemas/EvidenceRecord'
+          - type: 'null'
+          description: The training data behind the answer.
+        reasons:
+          anyOf:
+          - $ref: '#/components/schemas/ReasonsRecord'
+          - type: 'null'
+          description: What moved the probability most.
         warnings:
           anyOf:
           - items:
@@ -2358,14 +2440,7 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-        evidence:
-          anyOf:
-          - $ref: '#/components/schemas/Evidence'
-          - type: 'null'
-        reasons:
-          anyOf:
-          - $ref: '#/components/schemas/RowReasons'
-          - type: 'null'
+          description: The values that training did not prepare it for.
       additionalProperties: false
       type: object
       required:

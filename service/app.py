@@ -2,23 +2,24 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache, partial
+from functools import lru_cache, partial
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 import pet
 from registry.store import Store
-from service.dispatch import Scorer
+from service.dispatch import Dispatcher
+from service.errors import HttpError
 from service.http.middleware import HEALTH_PATHS, RequestMiddleware
-from service.http.problems import HttpError, problem_response
+from service.http.problems import problem_response
 from service.http.shortcut import Shortcut
 from service.metrics import Metrics
 from service.models.cache import ModelCache
 from service.models.watcher import Watcher
-from service.openapi import document
-from service.routes import table as routes
-from service.settings import read_settings
+from service.routes import health, kserve, mlflow, models, native
+from service.routes.documentation import document
+from service.settings import Settings
 
 
 async def _no_route(request: Request, error: Exception) -> Response:
@@ -29,11 +30,13 @@ async def _no_route(request: Request, error: Exception) -> Response:
     return response
 
 
-def create_app() -> FastAPI:
-    """Nothing is read or written until it starts."""
-    settings, metrics = read_settings(), Metrics()
-    live = ModelCache(Store(), settings, metrics)
-    watcher, scorer = Watcher(live), Scorer(live)
+def create_app(settings: Settings, store: Store) -> FastAPI:
+    """The service for one store. Nothing is read or written until it starts.
+
+    `app.state` holds its `dispatcher` and its `watcher`.
+    """
+    cache = ModelCache(store, settings, Metrics())
+    watcher, dispatcher = Watcher(cache), Dispatcher(cache)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -53,12 +56,13 @@ def create_app() -> FastAPI:
         # Its records of failures would quote rows.
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
-    routes.add_scoring(app, scorer)
-    routes.add_health(app, live)
-    routes.add_models(app, live, watcher)
-    routes.add_mlflow(app, scorer, watcher)
-    routes.add_inference_protocol(app, scorer)
+    app.state.dispatcher, app.state.watcher = dispatcher, watcher
+    native.add_routes(app, dispatcher)
+    health.add_routes(app, cache)
+    models.add_routes(app, dispatcher, watcher)
+    mlflow.add_routes(app, dispatcher, watcher)
+    kserve.add_routes(app, dispatcher)
     app.add_middleware(Shortcut, routes=app.routes)
-    app.add_middleware(RequestMiddleware, settings=settings, metrics=metrics)
-    app.openapi = cache(partial(document, app, HEALTH_PATHS))  # type: ignore[method-assign]
+    app.add_middleware(RequestMiddleware, settings=settings, metrics=cache.metrics)
+    app.openapi = lru_cache(partial(document, app, HEALTH_PATHS))  # type: ignore[method-assign]
     return app

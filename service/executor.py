@@ -5,16 +5,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from service.http.problems import overloaded
+from service.errors import overloaded
 
 Outcome = TypeVar("Outcome")
 
 
 class BoundedExecutor:
-    """Used from the event loop alone, so the count needs no lock."""
+    """A thread pool that refuses work past a queue's length. Only the event loop may call it."""
 
-    def __init__(self, threads: int, most_waiting: int) -> None:
-        self.pool, self.room = ThreadPoolExecutor(threads), threads + most_waiting
+    def __init__(self, threads: int, max_waiting: int) -> None:
+        self.pool, self.room = ThreadPoolExecutor(threads), threads + max_waiting
 
     def refuse_if_full(self) -> None:
         if self.room <= 0:

@@ -2,7 +2,7 @@
 
 from pet.decisions.options import LeavesOptions
 from pet.decisions.query import Query
-from pet.errors import LimitError, WorkLimitError
+from pet.errors import LimitError
 from pet.trees.predict.averaging import Budget
 from service.settings import Settings
 
@@ -16,7 +16,8 @@ def check_rows(settings: Settings, n_rows: int) -> None:
         raise LimitError(f"the body has over {settings.max_rows:,} rows; send fewer")
 
 
-def check_size(settings: Settings, query: Query, n_rows: int, quick: bool) -> None:
+def check_size(settings: Settings, query: Query, n_rows: int) -> int:
+    """Refuse too many rows, cells or values. Returns the number of values in the reply."""
     check_rows(settings, n_rows)
     options, model, ranking = query.options, query.model, query.ranking
     n_classes, n_features = len(model.classes), len(model.schema.features)
@@ -37,11 +38,11 @@ def check_size(settings: Settings, query: Query, n_rows: int, quick: bool) -> No
         raise LimitError(
             f"the reply would hold over {settings.max_reply_values:,} values; send fewer rows"
         )
-    if quick and n_rows * width > QUICK_VALUES:
-        raise WorkLimitError
+    return n_rows * width
 
 
 def budget_for(settings: Settings, query: Query, quick: bool) -> Budget:
+    """The nodes and leaves that a request may use; if `quick`, those that the event loop may."""
     model, options = query.model, query.options
     budget = Budget(settings.max_nodes, settings.max_nodes_per_row_and_tree * model.forest.n_trees)
     if quick:

@@ -1,9 +1,7 @@
-"""One JSON object a line, on standard error. No line holds a key, a password or a row's value."""
+"""The log: one JSON object a line, on standard error. It holds no key, password or row's value."""
 
 import logging
-import os
 import traceback
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,28 +9,46 @@ import orjson
 
 from registry.errors import redacted
 
+logger = logging.getLogger("service")
 
-def log(event: str, level: str = "info", **fields: Any) -> None:
-    entry = {"time": datetime.now(UTC), "level": level, "event": event, **fields}
-    with suppress(OSError):  # a full disk or closed pipe must not fail requests
-        os.write(2, orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE))
+
+def log(event: str, level: int = logging.INFO, **fields: Any) -> None:
+    """Log an event. `logger.log` would also search the stack for the caller, on every request."""
+    if logger.isEnabledFor(level):
+        record = logging.LogRecord(logger.name, level, "", 0, event, None, None)
+        record.fields = fields
+        logger.handle(record)
 
 
 def trace(error: BaseException) -> list[str]:
-    """Where it happened, without its message, which may quote a row."""
+    """Where an error happened, without its message, which may quote a row."""
     frames = traceback.extract_tb(error.__traceback__)
     return [*(f"{f.filename}:{f.lineno} in {f.name}" for f in frames), type(error).__name__]
 
 
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        error = record.exc_info and record.exc_info[1]
-        extra = {"trace": trace(error)} if error else {}
-        message = redacted(record.getMessage()).encode(errors="replace").decode()
-        log(record.name, record.levelname.lower(), message=message, **extra)
+class JsonFormatter(logging.Formatter):
+    """A record as one line. A library's record has its logger's name as the event."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        event, fields = record.msg, getattr(record, "fields", None)
+        if record.name != logger.name or fields is None:
+            message = redacted(record.getMessage()).encode(errors="replace").decode()
+            event, fields = record.name, {"message": message}
+            if error := record.exc_info and record.exc_info[1]:
+                fields["trace"] = trace(error)
+        line = {"time": datetime.now(UTC), "level": record.levelname.lower(), "event": event}
+        return orjson.dumps(line | fields).decode()
 
 
-def capture_libraries() -> None:
-    logging.basicConfig(handlers=[_Handler()], level=logging.WARNING, force=True)
+def configure_logging(level: str) -> None:
+    """Send every logger to standard error. Libraries stay at `warning` or above, since their
+    lower levels may quote rows and credentials."""
+    handler = logging.StreamHandler(open(2, "w", encoding="utf-8", closefd=False))  # noqa: SIM115
+    handler.setFormatter(JsonFormatter())
+    handler.setLevel(level.upper())
+    logger.setLevel(level.upper())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    logging.getLogger("mlflow").handlers = [_Handler()]
+    logging.getLogger("mlflow").handlers = [handler]
+    logging.raiseExceptions = False  # its report of a failed write would quote the record
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False

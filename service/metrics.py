@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,6 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 
 from pet.tables.encoding import OUT_OF_RANGE, UNSEEN_CATEGORY, Encoded
-from service.models.entry import CacheEntry, ServedModel
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MAX_SERIES = 5000  # past this, a new model or feature is counted under "other"
@@ -35,6 +34,8 @@ _GAUGES = {
 
 
 class Metrics:
+    """One worker's counters and gauges."""
+
     def __init__(self) -> None:
         self.folder = Path(path) if (path := os.environ.get(SHARED_FOLDER)) else None
         self.registry = CollectorRegistry()
@@ -65,7 +66,7 @@ class Metrics:
         self.registry.register(self)
 
     def _child(self, metric: Any, *labels: Any) -> Any:
-        """Faster than `labels`, which locks and converts on every call."""
+        """A metric's series, cached: `labels` locks and converts on every call."""
         key = id(metric), *labels
         if (child := self._children.get(key)) is None:
             if len(self._children) >= MAX_SERIES and metric not in (self._requests, self._seconds):
@@ -77,8 +78,7 @@ class Metrics:
         self._child(self._requests, route, status).inc()
         self._child(self._seconds, route).observe(seconds)
 
-    def count_rows(self, served: ServedModel, encoded: Encoded) -> None:
-        name, features = served.version.name, served.model.schema.names
+    def count_rows(self, name: str, features: Sequence[str], encoded: Encoded) -> None:
         self._child(self._rows, name).inc(encoded.matrix.shape[1])
         if not encoded.may_have_gaps:
             return
@@ -93,13 +93,11 @@ class Metrics:
     def count_reload_failure(self, model: str) -> None:
         self._child(self._failures, model).inc()
 
-    def share_state(self, entries: list[CacheEntry], registry_up: bool) -> None:
-        """Gauges go through files of our own: the library's cannot drop a label."""
-        names = [
-            [b.ref.name, b.ref.alias, b.served.version.number, b.confirmed, int(bool(b.failure))]
-            for b in entries
-            if b.ref.alias
-        ]
+    def share_state(self, names: list[tuple[str, str, int, float, int]], registry_up: bool) -> None:
+        """Publish the gauges: each alias's model, name, version, time confirmed and failure flag.
+
+        They go through files of our own, since the library's cannot drop a label.
+        """
         self._state = {"registry_up": registry_up, "names": names}
         if self.folder:
             with suppress(OSError):

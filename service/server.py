@@ -9,20 +9,17 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from pet.errors import PetError
 from registry.disk_cache import DiskCache
 from registry.errors import UnavailableError
 from registry.refs import Ref
 from registry.store import Store
-from service.logs import capture_libraries, log
+from service.logs import configure_logging, log
 from service.settings import Settings, is_loopback, read_settings
-
-if TYPE_CHECKING:
-    from fastapi import FastAPI
 
 GRACE_SECONDS = 60
 
@@ -39,7 +36,7 @@ def free_port(host: str, port: int) -> int:
 
 
 def _check_store(settings: Settings) -> None:
-    """A store that is not there is a mistyped path, unless models once came from it."""
+    """Refuse a store that is not there, as a mistyped path, unless models once came from it."""
     store = Store()
     disk = DiskCache(store, settings.cache_dir, settings.cache_models, settings.disk_bytes)
     if os.environ.get("PET_HOME") and store.is_embedded and not store.home.is_dir():
@@ -52,13 +49,14 @@ def _check_store(settings: Settings) -> None:
     disk.create()
 
 
-def worker_app() -> "FastAPI":
+def worker_app() -> ASGIApp:
     # Late, since the metrics library looks for its shared folder when it is imported.
     from service.app import create_app
 
-    capture_libraries()
+    settings = read_settings()
+    configure_logging(settings.log_level)
     sys.setswitchinterval(0.0005)  # or each step of a small request waits 5 ms for a large one
-    app = create_app()
+    app = create_app(settings, Store())
     gc.freeze()  # a full collection over the imported libraries would pause for 0.1 s
     return app
 
@@ -85,7 +83,7 @@ def run(
     port = free_port(host, port)
     _check_store(settings)
 
-    capture_libraries()
+    configure_logging(settings.log_level)
     log("starting", url=f"http://{f'[{host}]' if ':' in host else host}:{port}", workers=workers)
     with tempfile.TemporaryDirectory(prefix="pet-metrics-") as shared:
         if workers > 1:

@@ -1,9 +1,8 @@
-"""The service's settings. Each is read from the environment as PET_<NAME>; docs/service.md lists
-them."""
+"""The service's settings, each read from the environment as PET_<NAME>. See docs/service.md."""
 
 import ipaddress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -15,6 +14,7 @@ def _split(given: object) -> object:
     return [*filter(None, map(str.strip, given.split(",")))] if isinstance(given, str) else given
 
 
+LogLevel = Literal["debug", "info", "warning", "error", "critical"]
 Texts = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     allowed_hosts: Texts = []
     default_model: str | None = None
     access_log: bool = True
+    log_level: Annotated[LogLevel, BeforeValidator(str.lower)] = "info"
 
     max_body_bytes: PositiveInt = 128 * 2**20
     max_rows: PositiveInt = 1_000_000

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from starlette.types import Message, Receive
 
 from pet.errors import LimitError, PetError
-from service.http.problems import HttpError, overloaded
+from service.errors import HttpError, overloaded
 from service.settings import Settings
 
 PIECE = 2**18
@@ -20,7 +20,7 @@ class _Inflater:
         self.window, self.stream = window, zlib.decompressobj(window)
 
     def pieces(self, data: bytes) -> Iterator[bytes]:
-        """In small pieces, so that a bomb is found out before it has grown."""
+        """The decompressed data, in small pieces, so that a bomb is found before it grows."""
         try:
             while data:
                 if self.stream.eof:  # gzip files may be joined end to end
@@ -34,16 +34,18 @@ class _Inflater:
 
 
 class Bodies:
+    """The reader of all bodies, which counts the bytes that they hold."""
+
     def __init__(self, settings: Settings) -> None:
-        self.most, self.seconds = settings.max_body_bytes, settings.body_seconds
+        self.limit, self.seconds = settings.max_body_bytes, settings.body_seconds
         self.held = 0
 
     def _check(self, size: int) -> None:
-        if size > self.most:
-            raise LimitError(f"the body is over the limit of {self.most:,} bytes; send fewer rows")
+        if size > self.limit:
+            raise LimitError(f"the body is over the limit of {self.limit:,} bytes; send fewer rows")
 
     async def read(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        """The caller must `release` what this returns."""
+        """The whole body, decompressed. The caller must `release` it."""
         self._check(int(headers.get(b"content-length", 0)))
         coding = headers.get(b"content-encoding", b"identity").strip().lower()
         if coding != b"identity" and coding not in _WINDOWS:
@@ -72,7 +74,7 @@ class Bodies:
                         pieces.append(piece)
                         size, self.held = size + len(piece), self.held + len(piece)
                         self._check(max(size, received))
-                        if size > PIECE and self.held > BODIES_HELD * self.most:
+                        if size > PIECE and self.held > BODIES_HELD * self.limit:
                             raise overloaded()
                         if inflater:
                             await asyncio.sleep(0)

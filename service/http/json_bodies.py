@@ -1,12 +1,19 @@
-"""Parsing a JSON body within limits. The parser holds the GIL, so a long list of rows is parsed
-in slices, between which other requests get their turn."""
+"""JSON bodies, parsed within limits.
+
+The parser holds the GIL, so a long list of rows is parsed in slices, between which other requests
+get their turn.
+"""
 
 import re
 from itertools import islice
 from typing import Any
 
-from pet.errors import LimitError, PetError
+from starlette.responses import Response
+
+from pet.decisions.encoded_json import dumps
+from pet.errors import LimitError, PetError, RowError
 from pet.files.text import parse_json
+from service.http.media_types import JSON
 from service.limits import check_rows
 from service.settings import Settings
 
@@ -28,8 +35,10 @@ def _parsed(text: bytes) -> Any:
 
 
 def _in_slices(body: bytes, settings: Settings) -> Any:
-    """None if the body has no such list. A cut that fell inside a text or a row leaves a slice
-    that is not JSON, so a slice that parses holds whole rows."""
+    """The document, with its list of rows parsed a slice at a time; None if it has no such list.
+
+    A cut inside a text or a row leaves a slice that is not JSON, so one that parses has whole rows.
+    """
     if not (found := _LIST.search(body, 0, SLICE)):
         return None
     key, at = found[1].decode(), found.end()
@@ -83,3 +92,16 @@ def parse_object(body: bytes, settings: Settings) -> dict[str, Any]:
         if containers - side_by_side >= settings.max_depth:
             _check_depth(document, settings.max_depth)
     return document
+
+
+def checked_rows(rows: object, name: str = "rows") -> list[dict[str, object]]:
+    if not isinstance(rows, list):
+        raise PetError(f'the body needs {name!r}, a list such as [{{"column": 1}}]')
+    if rows and set(map(type, rows)) != {dict}:
+        place = next(place for place, row in enumerate(rows) if not isinstance(row, dict))
+        raise RowError(place, "", "a row must be an object of column names and values")
+    return rows
+
+
+def json_response(value: Any) -> Response:
+    return Response(dumps(value), media_type=JSON)

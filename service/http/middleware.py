@@ -5,11 +5,13 @@ import random
 import re
 import time
 from functools import lru_cache
+from logging import ERROR
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pet.errors import PetError
-from service.http.problems import HttpError, problem_response
+from service.errors import HttpError
+from service.http.problems import problem_response
 from service.logs import log, trace
 from service.metrics import Metrics
 from service.settings import Settings, is_loopback
@@ -22,7 +24,7 @@ _HOST = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d*)?")
 
 
 class RequestMiddleware:
-    """Plain ASGI: Starlette's own middleware base class costs more than scoring a row."""
+    """The outermost layer, in plain ASGI: Starlette's base class costs more than scoring a row."""
 
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self.app, self.settings, self.metrics = app, settings, metrics
@@ -30,7 +32,7 @@ class RequestMiddleware:
         self._is_open_to = lru_cache(64)(self._check_host)
 
     def _check_host(self, header: bytes, address: str) -> bool:
-        """A web page can reach loopback through a name that its owner points there."""
+        """Whether a host is served without keys. A web page can point its own name at loopback."""
         found = _HOST.fullmatch(header.lower())
         host = (found[1] or found[2]).decode() if found else ""
         allowed = is_loopback(host) or host in map(str.lower, self.settings.allowed_hosts)
@@ -56,6 +58,7 @@ class RequestMiddleware:
         request_id = headers.get(b"x-request-id", b"")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
             request_id = b"%016x" % random.getrandbits(64)
+        scope["pet.id"] = request_id.decode()
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -69,7 +72,7 @@ class RequestMiddleware:
             await self.app(scope, receive, send_with_id)
         except Exception as error:
             if not isinstance(error, PetError):
-                log("crashed", "error", request_id=request_id.decode(), trace=trace(error))
+                log("crashed", ERROR, request_id=scope["pet.id"], trace=trace(error))
                 error = HttpError(500, "a fault in the service; its log has this request's id")
             if not status:
                 await problem_response(error, scope["path"])(scope, receive, send_with_id)
@@ -79,7 +82,7 @@ class RequestMiddleware:
         if self.settings.access_log and not (status == 200 and route in HEALTH_PATHS):
             log(
                 "request",
-                request_id=request_id.decode(),
+                request_id=scope["pet.id"],
                 method=scope["method"],
                 route=route,
                 status=status,

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from pet.decisions.encoded_json import dumps
 from pet.errors import LimitError, ModelFileError, PetError, RowError
 from registry.errors import NotFoundError, UnavailableError
+from service.errors import HttpError
 
 MEDIA_TYPE = "application/problem+json"
 _STATUSES = (
@@ -23,16 +24,6 @@ _MLFLOW_CODES = {
     500: "INTERNAL_ERROR",
     503: "TEMPORARILY_UNAVAILABLE",
 }
-
-
-class HttpError(PetError):
-    def __init__(self, status: int, detail: str) -> None:
-        super().__init__(detail)
-        self.status = status
-
-
-def overloaded() -> HttpError:
-    return HttpError(503, "the service is overloaded; try again shortly")
 
 
 def status_of(error: PetError) -> int:

@@ -1,5 +1,8 @@
-"""A short way to the scoring routes. They read their own bodies, and FastAPI's routing and
-dependency solving would cost as much again as scoring a row."""
+"""A short way to the scoring routes.
+
+They read their own bodies, and FastAPI's routing and dependency solving would cost as much again
+as scoring a row.
+"""
 
 from collections.abc import Sequence
 

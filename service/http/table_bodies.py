@@ -1,85 +1,46 @@
 """CSV, Parquet, Arrow and JSON Lines bodies, and the options that come in the query string."""
 
 import io
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
-from urllib.parse import parse_qsl
 
 from pydantic import TypeAdapter, ValidationError
+from starlette.datastructures import QueryParams
 
 from pet.decisions.options import parse_priors
 from pet.errors import PetError, quoted
-from pet.files.read_options import Format, ReadOptions
+from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
 from pet.files.text import parse_json
-from service.http.problems import HttpError
+from service.http.media_types import TABLE_TYPES
 
-JSON = "application/json"
-# For each media type, the format that is read and the one that is written.
-TABLE_TYPES: dict[str, tuple[Format, str]] = {
-    "text/csv": ("csv", "csv"),
-    "text/tab-separated-values": ("csv", "tsv"),
-    "application/vnd.apache.parquet": ("parquet", "parquet"),
-    "application/x-parquet": ("parquet", "parquet"),
-    "application/vnd.apache.arrow.stream": ("arrow", "arrow-stream"),
-    "application/vnd.apache.arrow.file": ("arrow", "arrow"),
-    "application/x-ndjson": ("jsonl", "jsonl"),
-    "application/jsonl": ("jsonl", "jsonl"),
-}
 READ_OPTIONS = [each.name for each in fields(ReadOptions) if each.init and each.repr]
 _READING = TypeAdapter(ReadOptions)
-_FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
-
-
-def _parts(header: str) -> tuple[str, dict[str, str]]:
-    name, *rest = header.lower().split(";")
-    pairs = (each.partition("=") for each in rest)
-    return name.strip(), {key.strip(): value.strip(' "') for key, _, value in pairs}
-
-
-def body_type(header: bytes) -> tuple[str, str | None]:
-    """The media type, and its charset if it names one."""
-    name, parameters = _parts(header.decode("latin-1"))
-    if name in ("", JSON) or name.endswith("+json"):
-        return JSON, None
-    if name not in TABLE_TYPES:
-        raise HttpError(
-            415, f"cannot read {quoted(name)}; set Content-Type to {JSON}, {', '.join(TABLE_TYPES)}"
-        )
-    return name, parameters.get("charset")
-
-
-def reply_type(header: bytes) -> str:
-    """JSON, unless the caller prefers a table format."""
-    best, best_quality = JSON, 0.0
-    for name, parameters in map(_parts, header.decode("latin-1").split(",")):
-        try:
-            quality = float(parameters.get("q", 1)) - 1e-6 * ("*" in name)
-        except ValueError:
-            continue
-        if quality > best_quality and (name in TABLE_TYPES or name in (JSON, "*/*")):
-            best, best_quality = name if name in TABLE_TYPES else JSON, quality
-    return best
+_FLAG, _COUNT = TypeAdapter(bool), TypeAdapter(int)
 
 
 def _option(name: str, text: str) -> Any:
-    """Text that does not fit is passed on as it is, for the options' own checks to name."""
+    """An option's value. Text that does not fit is passed on, for the options' checks to name."""
     if name in ("priors", "costs", "reasons") and text.lstrip().startswith("{"):
         return parse_json(text.encode())
     if name == "priors":
         return parse_priors(text)
     if name == "reasons":
         return {"class": text}
-    if name in ("strict", "evidence", "rules"):
-        return _FLAGS.get(text.lower(), text)
-    return int(text) if name == "top" and text.isdecimal() and len(text) < 16 else text
+    with suppress(ValidationError):
+        if name in ("strict", "evidence", "rules"):
+            return _FLAG.validate_strings(text or "true")
+        if name == "top":
+            return _COUNT.validate_strings(text)
+    return text
 
 
 def query_options(query: bytes, is_table: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The question's options, and those for reading a table."""
+    """The query's options, and those for reading a table."""
     asked: dict[str, Any] = {}
     reading: dict[str, Any] = {}
-    for name, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+    for name, text in QueryParams(query.decode(errors="replace")).multi_items():
         if is_table and name == "missing":
             reading.setdefault(name, []).append(text)
         elif name in asked or name in reading:
@@ -91,10 +52,10 @@ def query_options(query: bytes, is_table: bool) -> tuple[dict[str, Any], dict[st
     return asked, reading
 
 
-def open_table(body: bytes, media_type: str, reading: dict[str, Any], most_bytes: int) -> TableFile:
+def open_table(body: bytes, media_type: str, reading: dict[str, Any], max_bytes: int) -> TableFile:
     try:
         options = _READING.validate_python(reading | {"in_query": True})
     except ValidationError as failure:
         error = failure.errors()[0]
         raise PetError(f"option {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
-    return TableFile(io.BytesIO(body), options, TABLE_TYPES[media_type][0], most_bytes)
+    return TableFile(io.BytesIO(body), options, TABLE_TYPES[media_type][0], max_bytes)

@@ -1,0 +1,1 @@
+"""The models in memory, and the watcher that keeps them in step with the registry."""

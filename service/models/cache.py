@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from logging import ERROR, WARNING
 from typing import Any
 
 from pet.errors import ModelFileError, PetError
@@ -14,7 +15,7 @@ from registry.errors import NotFoundError, UnavailableError, redacted
 from registry.lookup import resolve
 from registry.refs import Ref
 from registry.store import Store
-from service.http.problems import HttpError, overloaded
+from service.errors import HttpError, overloaded
 from service.logs import log, trace
 from service.metrics import Metrics
 from service.models import memory
@@ -32,25 +33,29 @@ def _unreachable() -> UnavailableError:
 
 
 async def _finishes(future: Future[Any], seconds: float) -> bool:
-    """Unlike `wait_for`, this cancels nothing: other requests may wait for the same load."""
+    """Whether it finishes in time. It is not cancelled, since other requests may wait for it."""
     done, _ = await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
     return bool(done)
 
 
 @dataclass
-class _Load:
+class Load:
+    """A load under way: first the name is resolved, then its version is opened."""
+
     resolved: Future[None] = field(default_factory=Future)
     done: Future[CacheEntry | PetError] = field(default_factory=Future)
 
 
 class ModelCache:
+    """The loaded version for each name, within the limits on their number and size."""
+
     def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
         self.store, self.settings, self.metrics = store, settings, metrics
         self.disk = DiskCache(store, settings.cache_dir, settings.cache_models, settings.disk_bytes)
         self.entries: dict[Ref, CacheEntry] = {}
         self.registry_is_down = False
         self.started = False
-        self._loads: dict[Ref, _Load] = {}
+        self.loads: dict[Ref, Load] = {}
         self._failures: dict[str, Failure] = {}
         self._lock, self._loading = threading.Lock(), threading.Semaphore(2)
 
@@ -59,7 +64,7 @@ class ModelCache:
         return self.started and bool(self.entries)
 
     def loaded_models(self) -> list[dict[str, Any]]:
-        """In the form of the registry's list, for when it has never given one."""
+        """The loaded models in the form of the registry's list, for when it has given none."""
         models: dict[str, dict[str, Any]] = {}
         for ref, entry in sorted(self.entries.copy().items(), key=lambda entry: str(entry[0])):
             number = entry.served.version.number
@@ -99,31 +104,31 @@ class ModelCache:
             raise outcome.with_traceback(None)
         return outcome
 
-    def refresh(self, ref: Ref, from_disk: bool = False) -> _Load | None:
+    def refresh(self, ref: Ref, from_disk: bool = False) -> Load | None:
         """Start to point `ref` at what the registry says, unless that is under way."""
         with self._lock:
-            if ref not in self._loads and len(self._loads) < MAX_PENDING:
-                self._loads[ref] = load = _Load()
+            if ref not in self.loads and len(self.loads) < MAX_PENDING:
+                self.loads[ref] = load = Load()
                 # A daemon, so that a registry that hangs cannot hold up a shutdown.
                 threading.Thread(target=self._run, args=(ref, load, from_disk), daemon=True).start()
-            return self._loads.get(ref)
+            return self.loads.get(ref)
 
-    def _run(self, ref: Ref, load: _Load, from_disk: bool) -> None:
+    def _run(self, ref: Ref, load: Load, from_disk: bool) -> None:
         outcome: CacheEntry | PetError
         try:
             outcome = self._bind(ref, load, from_disk or self.registry_is_down)
         except PetError as error:
             outcome = error
         except Exception as error:
-            log("load_crashed", "error", ref=str(ref), trace=trace(error))
+            log("load_crashed", ERROR, ref=str(ref), trace=trace(error))
             outcome = HttpError(503, f"{ref} could not be loaded")
         with self._lock:
-            del self._loads[ref]
+            del self.loads[ref]
         if not load.resolved.done():
             load.resolved.set_result(None)
         load.done.set_result(outcome)
 
-    def _bind(self, ref: Ref, load: _Load, from_disk: bool) -> CacheEntry:
+    def _bind(self, ref: Ref, load: Load, from_disk: bool) -> CacheEntry:
         try:
             version = None if from_disk else resolve(self.store, ref)
         except NotFoundError:
@@ -144,7 +149,7 @@ class ModelCache:
             self.disk.remember(ref, version)
         except OSError as error:
             self.disk.forget(ref)  # or a restart in an outage would bring back an older version
-            log("copy_not_kept", "warning", ref=str(ref), message=error.strerror)
+            log("copy_not_kept", WARNING, ref=str(ref), message=error.strerror)
         return self._publish(CacheEntry(ref, served, time.time()))
 
     def _last_good(self, ref: Ref, otherwise: PetError) -> CacheEntry:
@@ -185,7 +190,7 @@ class ModelCache:
         self.metrics.count_reload_failure(version.name)
         if earlier is None or earlier.message != failure.message:
             fields = {"model": version.name, "version": version.number, "error": failure.message}
-            log("reload_failed", "error", **fields)
+            log("reload_failed", ERROR, **fields)
 
     def _publish(self, entry: CacheEntry) -> CacheEntry:
         with self._lock:
@@ -199,12 +204,12 @@ class ModelCache:
 
     def is_full(self) -> bool:
         entries = list(self.entries.values())
-        held = sum({b.served.identity: b.served.size for b in entries}.values())
+        held = sum({e.served.identity: e.served.size for e in entries}.values())
         return len(entries) > self.settings.cache_models or held > self.settings.cache_bytes
 
     def _evict(self, keep: CacheEntry) -> None:
-        """Browsing old versions must not push out a champion."""
-        order = sorted(self.entries.values(), key=lambda b: (-b.ref.precedence, b.used))
+        """Make room. Champions go last, so that browsing old versions cannot push one out."""
+        order = sorted(self.entries.values(), key=lambda e: (-e.ref.precedence, e.used))
         for entry in order:
             if entry is not keep and self.is_full():
                 del self.entries[entry.ref]

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
@@ -15,14 +14,15 @@ from service.models import memory
 
 
 class ServedModel:
+    """A loaded version, with the parts of its replies that never change."""
+
     def __init__(self, loaded: LoadedVersion, folder: Path) -> None:
         self.model, self.version, self.head = loaded.model, loaded.version, loaded.head
         self.identity, self.description = loaded.version.identity, loaded.describe()
         report = folder / REPORT_FILE
         self.report = report.read_bytes() if report.is_file() else None
         self.stamp = loaded.stamp
-        self.missing: list[str] = loaded.about.get("missing", [])
-        self.plain = Query(self.model, parse_options("score", {}))
+        self.plain_query = Query(self.model, parse_options("score", {}))
         self.headers = [
             (b"pet-model", self.version.name.encode()),
             (b"pet-version", str(self.version.number).encode()),
@@ -33,7 +33,7 @@ class ServedModel:
 
     def _warm(self) -> None:
         """Run every kernel that a request can reach."""
-        rows, reasons = self.description["example"]["rows"], {"class": self.model.classes[0]}
+        rows, reasons = self.description.example["rows"], {"class": self.model.classes[0]}
         self.model.leaves(rows, evidence=True, reasons=reasons).records()
         self.model.predict_proba(rows * VECTOR_ROWS)
 
@@ -60,7 +60,7 @@ class Failure:
 
 @dataclass
 class CacheEntry:
-    """Never pointed elsewhere: a new one takes its place, so a request sees one version."""
+    """A name and its version. It is replaced, never repointed, so a request sees one version."""
 
     ref: Ref
     served: ServedModel
@@ -68,12 +68,3 @@ class CacheEntry:
     failure: Failure | None = None
     used: float = 0.0
     polled: float = 0.0
-
-    def status(self) -> dict[str, Any]:
-        failure = self.failure
-        return {
-            "ref": str(self.ref),
-            "seconds_since_confirmed": round(max(0.0, time.time() - self.confirmed), 3),
-            "failed_reload": failure
-            and {"version": failure.version.number, "error": failure.message},
-        }

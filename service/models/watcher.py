@@ -5,13 +5,15 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
+from logging import ERROR, WARNING
 from typing import Any
 
 from registry.artifact import Version
 from registry.errors import NotFoundError, UnavailableError
-from registry.loading import is_pet
+from registry.fetching import is_pet
 from registry.lookup import list_models, resolve
 from registry.refs import CHAMPION, Ref
+from service.errors import HttpError
 from service.logs import log, trace
 from service.models import memory
 from service.models.cache import ANSWER_SECONDS, ModelCache
@@ -25,8 +27,10 @@ FIRST_CONTACT_SECONDS = 5.0
 
 
 class Watcher:
-    def __init__(self, live: ModelCache) -> None:
-        self.live, self.store, self.period = live, live.store, live.settings.poll_seconds
+    """The registry's follower. `start` repeats its steps: `poll`, `preload` and `supervise`."""
+
+    def __init__(self, cache: ModelCache) -> None:
+        self.cache, self.store, self.period = cache, cache.store, cache.settings.poll_seconds
         self.catalogue: list[dict[str, Any]] | None = None
         self._list_due = 0.0
         self._is_pet: dict[str, bool] = {}
@@ -35,8 +39,8 @@ class Watcher:
         self._answered, self._stopped = threading.Event(), threading.Event()
 
     def start(self) -> None:
-        frequent = self._list, self._supervise, memory.release_freed
-        for step, period in [(self._poll, self.period), *((step, 0.25) for step in frequent)]:
+        frequent = self._preload_if_due, self.supervise, memory.release_freed
+        for step, period in [(self.poll, self.period), *((step, 0.25) for step in frequent)]:
             threading.Thread(target=self._repeat, args=(step, period), daemon=True).start()
 
     def stop(self) -> None:
@@ -47,13 +51,13 @@ class Watcher:
             try:
                 step()
             except Exception as error:
-                log("watcher_crashed", "error", trace=trace(error))
+                log("watcher_crashed", ERROR, trace=trace(error))
             self._stopped.wait(period)
 
     def _set_down(self, cause: str | None) -> None:
-        if self.live.registry_is_down != bool(cause):
-            self.live.registry_is_down = bool(cause)
-            log("registry_down", "error", error=cause) if cause else log("registry_back")
+        if self.cache.registry_is_down != bool(cause):
+            self.cache.registry_is_down = bool(cause)
+            log("registry_down", ERROR, error=cause) if cause else log("registry_back")
 
     @contextmanager
     def _asking(self) -> Iterator[None]:
@@ -63,22 +67,28 @@ class Watcher:
         finally:
             self._asking_since = None
 
-    def _supervise(self) -> None:
-        """A database driver can wait for ever, so silence is noticed from another thread."""
-        live, since = self.live, self._asking_since
-        patience = ANSWER_SECONDS if live.started else FIRST_CONTACT_SECONDS
+    def supervise(self) -> None:
+        """Notice a silent registry, as its driver can wait for ever, and publish the gauges."""
+        cache, since = self.cache, self._asking_since
+        patience = ANSWER_SECONDS if cache.started else FIRST_CONTACT_SECONDS
         if since is not None and time.monotonic() - since > patience:
             self._set_down("the registry does not answer")
-        if live.registry_is_down and not live.started:
-            self._load_all([note.ref for note in live.disk.notes()], from_disk=True)
-            live.started = True
-        live.metrics.share_state(list(live.entries.values()), not live.registry_is_down)
+        if cache.registry_is_down and not cache.started:
+            self._load_all([note.ref for note in cache.disk.notes()], from_disk=True)
+            cache.started = True
+        names = [
+            (ref.name, ref.alias, e.served.version.number, e.confirmed, int(bool(e.failure)))
+            for ref, e in cache.entries.copy().items()
+            if ref.alias
+        ]
+        cache.metrics.share_state(names, not cache.registry_is_down)
 
-    def _poll(self) -> None:
+    def poll(self) -> None:
+        """Ask where each loaded name points, and start loading those that have moved."""
         try:
-            for entry in list(self.live.entries.values()):
+            for entry in list(self.cache.entries.values()):
                 self._check(entry)
-            if not self.live.entries:
+            if not self.cache.entries:
                 with self._asking(), self.store.client() as client:
                     client.search_registered_models(max_results=1)
                 self._set_down(None)
@@ -97,15 +107,15 @@ class Watcher:
                 version = resolve(self.store, ref)
         except NotFoundError:
             self._set_down(None)
-            self.live.drop(ref)
+            self.cache.drop(ref)
             return
         self._set_down(None)
         entry.confirmed = time.time()
-        self.live.disk.confirm(ref)
+        self.cache.disk.confirm(ref)
         if version.identity == entry.served.identity:
             entry.failure = None
         else:
-            self.live.refresh(ref)
+            self.cache.refresh(ref)
 
     def _is_ours(self, version: Version) -> bool:
         if version.identity not in self._is_pet:
@@ -119,47 +129,58 @@ class Watcher:
     def champions(self) -> set[str]:
         """The models that have one. A loaded champion may be newer than the last list."""
         listed = {model["name"] for model in self.catalogue or () if CHAMPION in model["aliases"]}
-        return listed | {ref.name for ref in list(self.live.entries) if ref.alias == CHAMPION}
+        return listed | {ref.name for ref in list(self.cache.entries) if ref.alias == CHAMPION}
 
-    def _list(self) -> None:
-        """Each model's champion, or else its newest version, is loaded before it is asked for."""
-        self._answered.wait(5)
-        is_due = self._answered.is_set() and time.monotonic() >= self._list_due
-        if not is_due or self.live.registry_is_down:
-            return
+    def default_ref(self) -> Ref:
+        """The model of plain `/invocations`: the one in the settings, or the only champion."""
+        if given := self.cache.settings.default_model:
+            return Ref.parse(given)
+        if not self.cache.started:
+            raise HttpError(503, "models are loading")
+        if len(names := self.champions()) != 1:
+            raise NotFoundError("use /v1/models/NAME/invocations, or set PET_DEFAULT_MODEL")
+        return Ref(names.pop())
+
+    def _preload_if_due(self) -> None:
+        is_due = self._answered.wait(5) and time.monotonic() >= self._list_due
+        if is_due and not self.cache.registry_is_down:
+            self.preload()
+
+    def preload(self) -> None:
+        """Load each model's champion, or else its newest version, before it is asked for."""
         started = time.monotonic()
         self._list_due = started + self.period
         try:
             models = self.read_catalogue()
         except UnavailableError as error:
-            log("listing_failed", "warning", error=str(error))
-            self.live.started = True
+            log("listing_failed", WARNING, error=str(error))
+            self.cache.started = True
             return
         share = LIST_SHARE if self.champions() else FIRST_CHAMPION_LIST_SHARE
         pause = max(LIST_SECONDS, (time.monotonic() - started) / share)
         known = {model["name"]: model for model in models}
-        for note in self.live.disk.notes():
+        for note in self.cache.disk.notes():
             model = known.get(note.ref.name)
             is_gone = model is None or note.ref.alias not in (None, *model["aliases"])
             is_gone = is_gone or note.ref.version not in (None, *known[note.ref.name]["versions"])
-            if is_gone and note.ref not in self.live.entries:
-                self.live.disk.forget(note.ref)
+            if is_gone and note.ref not in self.cache.entries:
+                self.cache.disk.forget(note.ref)
         wanted = set()
         for name, model in known.items():
             if number := model["aliases"].get(CHAMPION):
                 wanted.add((Ref(name), number))
-            elif not self.live.entries:
+            elif not self.cache.entries:
                 wanted.add((Ref.of_version(name, model["versions"][-1]), 0))
-        fresh = wanted - self._preloaded if self.live.entries else wanted
+        fresh = wanted - self._preloaded if self.cache.entries else wanted
         self._load_all(sorted((ref for ref, _ in fresh), key=str))
-        self._preloaded, self.live.started = wanted, True
-        if self.live.entries:
+        self._preloaded, self.cache.started = wanted, True
+        if self.cache.entries:
             self._list_due = time.monotonic() + pause
 
     def _load_all(self, refs: list[Ref], from_disk: bool = False) -> None:
-        live = self.live
-        room = live.settings.cache_models - len(live.entries)
-        new = [ref for ref in refs if ref not in live.entries]
+        cache = self.live
+        room = cache.settings.cache_models - len(cache.entries)
+        new = [ref for ref in refs if ref not in cache.entries]
         for ref in sorted(new, key=lambda ref: ref.precedence)[:room]:
-            if load := live.refresh(ref, from_disk):
+            if load := cache.refresh(ref, from_disk):
                 wait([load.done], timeout=120)

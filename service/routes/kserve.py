@@ -1,25 +1,32 @@
 """The Open Inference Protocol (v2, REST), with Triton's binary tensors."""
 
 import math
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Any
 
 import numpy as np
 import orjson
 import polars as pl
-from pydantic import BaseModel, Field, NonNegativeInt
-from starlette.responses import Response
+from fastapi import FastAPI, Request, Response
 
+import pet
 from pet.decisions.encoded_json import dumps
 from pet.decisions.results import Results
 from pet.errors import PetError, quoted
 from pet.files.text import parse_json
 from pet.tables.frames import positional_names, refuse_duplicates, series_of_values
 from pet.validation import validated
-from service.dispatch import Call
+from service.dispatch import Call, Decoded, Dispatcher, Scored
+from service.http.json_bodies import json_response, parse_object
+from service.http.media_types import JSON
 from service.limits import check_rows
 from service.models.entry import ServedModel
+from service.routes import schemas
+from service.routes.documentation import takes
+from service.routes.schemas import InferRequest, InputTensor, RequestedOutput
 
 HEADER_LENGTH = b"inference-header-content-length"
+MODEL_PATHS = {"v2": "/v2/models/{ref}", "v2_version": "/v2/models/{ref}/versions/{version}"}
 _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{name}{8 * size}": f"<{code}{size}"
     for name, code in (("INT", "i"), ("UINT", "u"))
@@ -28,30 +35,8 @@ _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
 # Parameters of the protocol and its clients, as against options for the model.
 _TRANSPORT = ("binary_data_output", "content_type", "headers", "priority", "timeout", "sequence_")
 
-Parameters = dict[str, Any] | None
 
-
-class InputTensor(BaseModel):
-    name: str
-    shape: Annotated[list[NonNegativeInt], Field(min_length=1, max_length=2)]
-    datatype: str
-    parameters: Parameters = None
-    data: Any = None
-
-
-class RequestedOutput(BaseModel):
-    name: Literal["probabilities", "warnings"]
-    parameters: Parameters = None
-
-
-class InferRequest(BaseModel):
-    id: str | None = None
-    parameters: Parameters = None
-    inputs: Annotated[list[InputTensor], Field(min_length=1)]
-    outputs: Annotated[list[RequestedOutput], Field(max_length=2)] | None = None
-
-
-def metadata(served: ServedModel) -> dict[str, Any]:
+def _metadata(served: ServedModel) -> dict[str, Any]:
     model = served.model
     inputs = [
         {"name": f.name, "datatype": "FP64" if f.kind == "numeric" else "BYTES", "shape": [-1]}
@@ -67,7 +52,7 @@ def metadata(served: ServedModel) -> dict[str, Any]:
 
 
 def _parameters(served: ServedModel) -> dict[str, str]:
-    """The protocol allows only scalars here, so the classes are JSON text."""
+    """A reply's parameters. The protocol allows only scalars, so the classes are JSON text."""
     return {"classes": dumps(served.model.classes).decode(), "checksum": served.model.checksum}
 
 
@@ -149,20 +134,21 @@ def _output(name: str, results: Results, binary: bool) -> tuple[dict[str, Any], 
     return tensor | form, raw
 
 
-def answer(call: Call) -> Response:
+def decode(call: Call) -> Decoded:
     given = call.headers.get(HEADER_LENGTH, b"%d" % len(call.body))
     if not (given.isdigit() and len(given) < 16 and int(given) <= len(call.body)):
         raise PetError("Inference-Header-Content-Length must be a length within the body")
-    request = validated(InferRequest, call.json(int(given)), "field")
+    request = validated(InferRequest, parse_object(call.body[: int(given)], call.settings), "field")
     parameters = request.parameters or {}
     options = {name: value for name, value in parameters.items() if not name.startswith(_TRANSPORT)}
     if isinstance(options.get("priors"), str):
         options["priors"] = parse_json(options["priors"].encode())
-    query = call.probabilities_only(options)
-    frame = _frame(call, request.inputs, int(given))
-    results = call.answer(query, frame, frame.height)
+    query = call.probabilities_query(options)
+    return Decoded(query, _frame(call, request.inputs, int(given)), partial(encode, request))
 
-    outputs = []
+
+def encode(request: InferRequest, call: Call, scored: Scored) -> Response:
+    [results], parameters, outputs = scored.results, request.parameters or {}, []
     everything = [RequestedOutput(name="probabilities"), RequestedOutput(name="warnings")]
     for output in request.outputs or everything:
         binary = (output.parameters or {}).get("binary_data", parameters.get("binary_data_output"))
@@ -177,6 +163,37 @@ def answer(call: Call) -> Response:
     }
     head = dumps(reply)
     if all("data" in tensor for tensor, _ in outputs):
-        return Response(head, media_type="application/json")
+        return Response(head, media_type=JSON)
     body, length = b"".join([head, *(raw for _, raw in outputs)]), str(len(head))
     return Response(body, 200, {HEADER_LENGTH.decode(): length}, "application/octet-stream")
+
+
+def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
+    get = partial(app.get, tags=["v2"])
+
+    @get("/v2/", include_in_schema=False)
+    @get("/v2", response_model=schemas.ServerMetadata)
+    async def v2_server() -> Response:
+        about = {"name": "petserve", "version": pet.__version__}
+        return json_response(about | {"extensions": ["binary_tensor_data"]})
+
+    async def metadata(request: Request) -> Response:
+        return json_response(_metadata((await dispatcher.choose(request)).served))
+
+    async def ready(request: Request) -> Response:
+        return json_response({"name": (await dispatcher.choose(request)).ref.name, "ready": True})
+
+    async def infer(request: Request) -> Response:
+        return await dispatcher.handle(request, decode, typed=False)
+
+    for name, path in MODEL_PATHS.items():
+        get(path, name=f"{name}_metadata", response_model=schemas.TensorMetadata)(metadata)
+        get(f"{path}/ready", name=f"{name}_model_ready", response_model=schemas.ModelReady)(ready)
+        app.post(
+            f"{path}/infer",
+            name=f"{name}_infer",
+            tags=["v2"],
+            response_model=schemas.InferReply,
+            responses={200: {"content": {"application/octet-stream": {}}}},
+            openapi_extra=takes(InferRequest, tables=False),
+        )(infer)

@@ -1,18 +1,22 @@
-"""The formats of MLflow's scoring server, so that its callers change only the URL."""
+"""The routes and formats of MLflow's scoring server, so that its callers change only the URL."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
-from starlette.responses import Response
+from fastapi import FastAPI, Request, Response
 
 from pet.decisions.encoded_json import dump_items, dumps, with_commas
 from pet.errors import PetError, RowError, listed
 from pet.tables.encoding import count_warnings
 from pet.tables.frames import positional_names, refuse_duplicates
-from service.dispatch import Call
-from service.http.table_bodies import JSON
+from service.dispatch import Call, Decoded, Dispatcher, Scored
+from service.http.json_bodies import checked_rows, parse_object
+from service.http.media_types import JSON
 from service.limits import check_rows
-from service.routes.native import checked_rows
+from service.models.watcher import Watcher
+from service.routes import schemas
+from service.routes.documentation import takes
 
 DATA_KEYS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 ROWS_A_PIECE = 2000
@@ -52,33 +56,45 @@ def _rows(call: Call, key: str, data: Any) -> list[dict[str, Any]]:
     return checked_rows(data, key)
 
 
-def answer(call: Call) -> Response:
-    if call.media_type == JSON:
-        given = call.json()
-        options = given.pop("params", None) or {}
-        if len(given) != 1 or not given.keys() <= set(DATA_KEYS) or not isinstance(options, dict):
-            raise PetError(f"give just one of {listed(DATA_KEYS)}, and perhaps an object 'params'")
-        rows = _rows(call, *given.popitem())
-    else:
-        options = {}
-    query = call.probabilities_only(options)
-    is_json = call.media_type == JSON
-    batches = [call.answer(query, rows, len(rows))] if is_json else call.answer_table(query)
+def decode(call: Call) -> Decoded:
+    if call.media_type != JSON:
+        return Decoded(call.probabilities_query({}), call.table(), encode)
+    given = parse_object(call.body, call.settings)
+    options = given.pop("params", None) or {}
+    if len(given) != 1 or not given.keys() <= set(DATA_KEYS) or not isinstance(options, dict):
+        raise PetError(f"give just one of {listed(DATA_KEYS)}, and perhaps an object 'params'")
+    rows = _rows(call, *given.popitem())
+    return Decoded(call.probabilities_query(options), rows, encode)
 
+
+def encode(call: Call, scored: Scored) -> Response:
     model, predictions, warnings = call.served.model, [], Counter[tuple[str, str]]()
-    for results in batches:
+    for results in scored.results:
         warnings += count_warnings(results.findings)
         predictions += [
             results.probabilities[at : at + ROWS_A_PIECE]
             for at in range(0, len(results), ROWS_A_PIECE)
         ]
     head = call.served.head | {"checksum": model.checksum}
-    if warnings or call.remarks:
+    if warnings or scored.remarks:
         counted = (f"{column}: {kind} in {n} rows" for (column, kind), n in warnings.items())
-        head["warnings"] = [*call.remarks, *counted]
+        head["warnings"] = [*scored.remarks, *counted]
     lists = (
         [dict(zip(model.classes, row, strict=True)) for row in part.tolist()]
         for part in predictions
     )
     pieces = b'{"predictions":[', *with_commas(map(dump_items, lists)), b"],", dumps(head)[1:]
     return Response(b"".join(pieces), media_type=JSON)
+
+
+def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
+    body, reply = takes(schemas.Invocation, gives_tables=False), schemas.Predictions
+    post = partial(app.post, tags=["mlflow"], response_model=reply, openapi_extra=body)
+
+    @post("/v1/models/{ref}/invocations")
+    async def invoke(request: Request) -> Response:
+        return await dispatcher.handle(request, decode)
+
+    @post("/invocations")
+    async def invoke_default_model(request: Request) -> Response:
+        return await dispatcher.handle(request, decode, watcher.default_ref())

@@ -1,61 +1,74 @@
-"""Score, rank, leaves and decide."""
+"""The service's own scoring routes: score, rank, leaves and decide."""
 
 import io
-from collections.abc import Iterable
+from functools import partial
 
-from starlette.responses import Response
+from fastapi import FastAPI, Request, Response
+from pydantic import BaseModel
 
 from pet.decisions.encoded_json import dumps, line_pieces, reply_pieces
 from pet.decisions.options import LeavesOptions
-from pet.decisions.query import Query
-from pet.decisions.results import Results, stamped
-from pet.errors import PetError, RowError
+from pet.decisions.replies import REPLIES
+from pet.decisions.results import stamped
 from pet.files.writing import WRITERS
-from service.dispatch import Call
-from service.http.problems import HttpError
-from service.http.table_bodies import JSON, TABLE_TYPES, reply_type
+from service.dispatch import Call, Decoded, Dispatcher, Scored
+from service.errors import HttpError
+from service.http.json_bodies import checked_rows, json_response, parse_object
+from service.http.media_types import JSON, TABLE_TYPES, reply_type
+from service.routes import schemas
+from service.routes.documentation import takes
+
+FEW_ROWS = 8  # up to here, writing a reply in pieces costs more than it saves
+ROUTES = {
+    "score": ("Class probabilities", schemas.ScoreRequest),
+    "rank": ("Rows by one class's probability, best first", schemas.RankRequest),
+    "leaves": ("The leaves reached, with their counts", schemas.LeavesRequest),
+    "decide": ("The cheapest action under your costs", schemas.DecideRequest),
+}
 
 
-def checked_rows(rows: object, name: str = "rows") -> list[dict[str, object]]:
-    if not isinstance(rows, list):
-        raise PetError(f'the body needs {name!r}, a list such as [{{"column": 1}}]')
-    if rows and set(map(type, rows)) != {dict}:
-        place = next(place for place, row in enumerate(rows) if not isinstance(row, dict))
-        raise RowError(place, "", "a row must be an object of column names and values")
-    return rows
+def decode(kind: str, call: Call) -> Decoded:
+    given = parse_object(call.body, call.settings) if call.media_type == JSON else {}
+    rows = checked_rows(given.pop("rows", None)) if call.media_type == JSON else call.table()
+    query, media = call.query(kind, given), reply_type(call.headers.get(b"accept", b""))
+    if media == JSON:
+        return Decoded(query, rows, encode_json)
+    options = query.options
+    is_nested = options.evidence or options.reasons or isinstance(options, LeavesOptions)
+    if is_nested and TABLE_TYPES[media][1] != "jsonl":
+        raise HttpError(406, "leaves, evidence and reasons come as JSON or JSON Lines only")
+    return Decoded(query, rows, partial(encode_lines if is_nested else encode_table, media))
 
 
-def _as_table(call: Call, query: Query, batches: Iterable[Results], media: str) -> Response:
-    options, form = query.options, TABLE_TYPES[media][1]
-    stamp = call.served.stamp
-    if options.evidence or options.reasons or isinstance(options, LeavesOptions):
-        if form != "jsonl":
-            raise HttpError(406, "leaves, evidence and reasons come as JSON or JSON Lines only")
-        return Response(b"".join(line_pieces(stamp, batches)), media_type=media)
-    with WRITERS[form](out := io.BytesIO()) as write:
-        for results in batches:
-            write(stamped(results.to_frame(), stamp))
+def encode_json(call: Call, scored: Scored) -> Response:
+    head, remarks = call.served.head, scored.remarks
+    if scored.n_rows <= FEW_ROWS and len(scored.results) == 1 and not remarks:
+        return json_response(head | scored.results[0].to_dict())
+    body = b"".join(reply_pieces(head, scored.results))
+    if remarks:
+        body = body[:-1] + b"," + dumps({"warnings": remarks})[1:]
+    return Response(body, media_type=JSON)
+
+
+def encode_lines(media: str, call: Call, scored: Scored) -> Response:
+    return Response(b"".join(line_pieces(call.served.stamp, scored.results)), media_type=media)
+
+
+def encode_table(media: str, call: Call, scored: Scored) -> Response:
+    with WRITERS[TABLE_TYPES[media][1]](out := io.BytesIO()) as write:
+        for results in scored.results:
+            write(stamped(results.to_frame(), call.served.stamp))
     return Response(out.getvalue(), media_type=media)
 
 
-def answer(kind: str, call: Call) -> Response:
-    accept = call.headers.get(b"accept", b"*/*")
-    media = JSON if accept in (b"*/*", b"application/json") else reply_type(accept)
-    batches: Iterable[Results]
-    if call.media_type == JSON:
-        given = call.json()
-        rows = checked_rows(given.pop("rows", None))
-        query = call.query(kind, given)
-        results = call.answer(query, rows, len(rows))
-        if call.quick and media == JSON:
-            return Response(dumps(call.served.head | results.to_dict()), media_type=JSON)
-        batches = [results]
-    else:
-        query = call.query(kind, {})
-        batches = call.answer_table(query)
-    if media != JSON:
-        return _as_table(call, query, batches, media)
-    body = b"".join(reply_pieces(call.served.head, batches))
-    if call.remarks:  # known only after the last row
-        body = body[:-1] + b"," + dumps({"warnings": call.remarks})[1:]
-    return Response(body, media_type=JSON)
+def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
+    def add(kind: str, summary: str, body: type[BaseModel]) -> None:
+        decoder = partial(decode, kind)
+        post = partial(app.post, name=kind, summary=summary, tags=["scoring"])
+
+        @post(f"/v1/models/{{ref}}/{kind}", response_model=REPLIES[kind], openapi_extra=takes(body))
+        async def endpoint(request: Request) -> Response:
+            return await dispatcher.handle(request, decoder)
+
+    for kind, (summary, body) in ROUTES.items():
+        add(kind, summary, body)

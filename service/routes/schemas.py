@@ -1,24 +1,18 @@
-"""The shapes of requests and replies, for the OpenAPI document. Bodies are not parsed through
-them: an object for each row would cost more than scoring it."""
+"""The schemas of requests and replies, for the OpenAPI document.
 
-from typing import Any, Literal
+Rows are not parsed through them: an object for each row would cost more than scoring it.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated, Any, Literal
 
-from pet.decisions.options import (
-    DecideOptions,
-    LeavesOptions,
-    RankOptions,
-    RowCost,
-    ScoreOptions,
-)
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from pet.decisions.fields import ByClass, Closed
+from pet.decisions.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
+from pet.decisions.replies import Versioned
+from registry.artifact import VersionDescription
 
 Row = dict[str, str | float | bool | None]
-ByClass = dict[str, float]
-
-
-class _Closed(BaseModel):
-    model_config = ConfigDict(extra="forbid")
 
 
 class _WithRows(BaseModel):
@@ -41,141 +35,31 @@ class DecideRequest(DecideOptions, _WithRows):
     pass
 
 
-class Evidence(_Closed):
-    support: float = Field(description="The mean training count in the leaves reached.")
-    plausible_range: dict[str, tuple[float, float]]
-    action_is_stable: bool | None = None
-
-
-class Contribution(_Closed):
-    feature: str
-    value: str | float | None
-    contribution: float
-
-
-class RowReasons(_Closed):
-    class_: str = Field(alias="class")
-    base_rate: float
-    features: list[Contribution]
-    remainder: float
-    uncalibrated: float = Field(description="The base rate, contributions and remainder added up.")
-
-
-class Leaf(_Closed):
-    tree: int
-    leaf: int
-    weight: float = Field(description="The row's share; a tree's weights add up to 1.")
-    counts: ByClass
-    rule: str | None = None
-
-
-class ScoreResult(_Closed):
-    index: int = Field(description="The row's place in the request.")
-    probabilities: ByClass
-    id: Any = None
-    warnings: list[str] | None = None
-    evidence: Evidence | None = None
-    reasons: RowReasons | None = None
-
-
-class RankResult(ScoreResult):
-    rank: int
-    group: Any = None
-    expected_value: float | None = None
-
-
-class LeavesResult(ScoreResult):
-    leaves: list[Leaf]
-
-
-class DecideResult(ScoreResult):
-    action: str
-    expected_costs: dict[str, float]
-
-
-class _Versioned(_Closed):
-    model: str
-    version: int
-    checksum: str
-
-
-class _Reply(_Versioned):
-    classes: list[str]
-    priors: ByClass | None = None
-    counts_are: str | None = Field(None, description="Training rows, or bootstrap draws.")
-
-
-class ScoreReply(_Reply):
-    results: list[ScoreResult]
-
-
-class RankReply(_Reply):
-    class_: str = Field(alias="class")
-    expected_hits: float
-    expected_value: float | None = None
-    results: list[RankResult]
-
-
-class LeavesReply(_Reply):
-    results: list[LeavesResult]
-
-
-class DecideReply(_Reply):
-    costs: dict[str, dict[str, float | RowCost]]
-    results: list[DecideResult]
-
-
-class ListedModel(_Closed):
+class ListedModel(Closed):
     name: str
     aliases: dict[str, int]
     versions: list[int]
 
 
-class ModelList(_Closed):
+class ModelList(Closed):
     models: list[ListedModel]
     registry_up: bool = Field(description="If not, this is the last list that it gave.")
 
 
-class Feature(_Closed):
-    name: str
-    kind: Literal["numeric", "categorical", "date"]
-    categories: list[str]
-    has_missing: bool = Field(description="Whether it was ever missing in training.")
-
-
-class FailedReload(_Closed):
+class FailedReload(Closed):
     version: int
     error: str
 
 
-class MeasuredOn(_Closed):
-    rows: int
-    file: str | None
-    hold_out: Literal["random", "group", "time"] | None = Field(
-        description="How they were held out of the training file; null if given apart."
-    )
-    weight: str | None = Field(description="The column of row weights.")
-    group: str | None = Field(description="The column whose rows were kept together.")
-    reweighted_to_priors: bool
-    trained_on: bool | None = Field(description="Whether the model saw them; null if unknown.")
+class ModelDescription(VersionDescription):
+    """A version, and the state of the name that points to it."""
 
-
-class ModelDescription(_Reply):
     ref: str
-    method: str
-    schema_: list[Feature] = Field(alias="schema")
-    trees: int
-    leaves: int
-    calibrated: bool
-    metrics: dict[str, float]
-    measured_on: MeasuredOn | None = Field(description="The rows behind the metrics, if any.")
-    warnings: list[str] = Field(description="What training found suspect.")
-    example: ScoreRequest
     seconds_since_confirmed: float
     failed_reload: FailedReload | None
 
 
-class Health(_Closed):
+class Health(Closed):
     live: bool
     ready: bool
 
@@ -196,7 +80,7 @@ class SplitFrame(BaseModel):
     data: list[list[str | float | bool | None]]
 
 
-class Invocation(_Closed):
+class Invocation(Closed):
     """Just one of the four kinds of data."""
 
     dataframe_split: SplitFrame | None = None
@@ -206,12 +90,12 @@ class Invocation(_Closed):
     params: dict[str, Any] | None = Field(None, description="`priors` and `strict`.")
 
 
-class Predictions(_Versioned):
+class Predictions(Versioned):
     predictions: list[ByClass]
     warnings: list[str] | None = None
 
 
-class Tensor(_Closed):
+class Tensor(Closed):
     name: str
     datatype: str
     shape: list[int]
@@ -219,7 +103,7 @@ class Tensor(_Closed):
     parameters: dict[str, int] | None = None
 
 
-class InferReply(_Closed):
+class InferReply(Closed):
     model_name: str
     model_version: str
     id: str | None = None
@@ -227,7 +111,7 @@ class InferReply(_Closed):
     outputs: list[Tensor]
 
 
-class TensorMetadata(_Closed):
+class TensorMetadata(Closed):
     name: str
     versions: list[str]
     platform: str
@@ -236,12 +120,35 @@ class TensorMetadata(_Closed):
     parameters: dict[str, str]
 
 
-class ServerMetadata(_Closed):
+class ServerMetadata(Closed):
     name: str
     version: str
     extensions: list[str]
 
 
-class ModelReady(_Closed):
+class ModelReady(Closed):
     name: str
     ready: bool
+
+
+Parameters = dict[str, Any] | None
+
+
+class InputTensor(BaseModel):
+    name: str
+    shape: Annotated[list[NonNegativeInt], Field(min_length=1, max_length=2)]
+    datatype: str
+    parameters: Parameters = None
+    data: Any = None
+
+
+class RequestedOutput(BaseModel):
+    name: Literal["probabilities", "warnings"]
+    parameters: Parameters = None
+
+
+class InferRequest(BaseModel):
+    id: str | None = None
+    parameters: Parameters = None
+    inputs: Annotated[list[InputTensor], Field(min_length=1)]
+    outputs: Annotated[list[RequestedOutput], Field(max_length=2)] | None = None
