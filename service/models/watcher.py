@@ -178,7 +178,7 @@ class Watcher:
             self._list_due = time.monotonic() + pause
 
     def _load_all(self, refs: list[Ref], from_disk: bool = False) -> None:
-        cache = self.live
+        cache = self.cache
         room = cache.settings.cache_models - len(cache.entries)
         new = [ref for ref in refs if ref not in cache.entries]
         for ref in sorted(new, key=lambda ref: ref.precedence)[:room]:
