@@ -68,9 +68,10 @@ class Server:
         def answers() -> bool:
             if self.process.poll() is not None:
                 raise RuntimeError(f"the server stopped:\n{self.log.read_text()[-3000:]}")
-            return httpx.get(self.url + path).status_code == 200
+            return client.get(path).status_code == 200
 
-        eventually(answers, seconds)
+        with httpx.Client(base_url=self.url) as client:  # a new one takes 50 ms, for certificates
+            eventually(answers, seconds)
 
 
 @contextmanager
