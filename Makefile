@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header pyproject.toml
 
 export MLFLOW_DISABLE_TELEMETRY ?= true
 
-.PHONY: run test check install openapi pins
+.PHONY: run test bounds check install openapi pins
 
 run: .venv/kernels
 	$(BIN)/pet demo
 
 test: .venv/dev .venv/kernels
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --cov
+
+# Kernels check no index, so their tests run once more with checks compiled in.
+bounds: .venv/dev
+	rm -rf .venv/checked-kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/checked-kernels $(BIN)/pytest -q tests/pet/trees
 
 check: .venv/dev
 	$(BIN)/ruff check .
