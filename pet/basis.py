@@ -27,7 +27,7 @@ class Basis:
     file: str | None = None
     hold_out: Annotated[
         HoldOut | None,
-        Field(description="How they were held out of training; null if given apart."),
+        Field(description="How they were held out; null if given apart."),
     ] = None
     weight: Annotated[str | None, Field(description="The column of row weights.")] = None
     group: Annotated[str | None, Field(description="The column that keeps rows together.")] = None

@@ -1,6 +1,7 @@
 """Results go to standard output; remarks and progress to standard error."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,15 +17,17 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: object) -> str:
-    """A file's text must not be able to steer the terminal."""
+    """Text with its control characters escaped, so that it cannot steer the terminal."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
 def say(text: object) -> None:
+    """Print a remark on standard error."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
 def tell(text: object) -> None:
+    """Print a result on standard output."""
     print(printable(text), flush=True)
 
 
@@ -32,14 +35,32 @@ def tell_json(value: Any) -> None:
     print(json.dumps(value, indent=2), flush=True)
 
 
+class _Remarks(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def say_remarks_of(logger: logging.Logger) -> None:
+    """Send what a package logs, from INFO up, to standard error."""
+    logger.handlers, logger.propagate = [_Remarks()], False
+    logger.setLevel(logging.INFO)
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    lines = [[printable(cell).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    """Aligned columns of plain text. No cell is cut, wrapped or read as markup."""
+    from rich.console import Console
+    from rich.table import Table
+
+    grid = Table.grid(padding=(0, 2))
+    for row in (header, *rows):
+        grid.add_row(*(printable(cell).replace("\n", "\\n") for cell in row))
+    console = Console(width=sys.maxsize, height=1, markup=False, emoji=False, highlight=False)
+    lines = console.render_lines(grid, pad=False)
+    return "\n".join("".join(part.text for part in line).rstrip() for line in lines)
 
 
 def metrics_table(metrics: Mapping[str, float], basis: "Basis | None", model: "Model") -> str:
-    """With what they were measured on, and the priors under which they were."""
+    """Metrics as a table, with the rows and the priors that they were measured under."""
     from pet.basis import priors_in_words
     from pet.explanations.summary import metric_rows
 

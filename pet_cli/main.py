@@ -1,5 +1,6 @@
 """The commands by name, and how a failure is reported."""
 
+import logging
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ import typer
 
 from pet import PetError, __version__
 from pet_cli.commands import compare, demo, promote, score, serve, show, train
-from pet_cli.console import say
+from pet_cli.console import say, say_remarks_of
 
 app = typer.Typer(
     help="Train probability estimation trees, promote them in MLflow, and serve them.",
@@ -50,6 +51,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
+    say_remarks_of(logging.getLogger("registry"))
     # MLflow's own defaults wait four minutes for a closed port. The service is stricter still.
     if context.invoked_subcommand != "serve":
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")

@@ -6,12 +6,15 @@ import io
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from pet.errors import PetError
 from pet.files.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from registry.roles import Columns
 
 Command = Callable[..., None]
 
@@ -30,7 +33,7 @@ Jobs = Annotated[int, Option(help="Threads to grow trees on; -1 for every core."
 Priors = Annotated[
     str | None, Option(metavar="CLASS=P,...", help="The class frequencies where the model is used.")
 ]
-Columns = list[str] | None
+Names = list[str] | None
 
 
 def with_group(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
@@ -68,26 +71,15 @@ def _reading(
         Literal["yes", "no"] | None, Option(help="Whether a quoted cell may span lines.")
     ] = None,
 ) -> ReadOptions:
-    markers = tuple(missing or ())
-    return ReadOptions(
-        separator,
-        encoding,
-        decimal,
-        date_order,
-        markers,
-        header_line,
-        skip_first,
-        skip_last,
-        sheet,
-        multiline,
-    )
+    cells = separator, encoding, decimal, date_order, tuple(missing or ())
+    return ReadOptions(*cells, header_line, skip_first, skip_last, sheet, multiline)
 
 
 with_reading = with_group("reading", _reading)
 
 
-def names(given: Columns) -> list[str]:
-    """From A,B and from a repeated option. A name with a comma in it goes in double quotes."""
+def names(given: Names) -> list[str]:
+    """Column names from A,B or a repeated option. One with a comma goes in double quotes."""
     rows = csv.reader((text.replace("\n", " ") for text in given or ()), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
 
@@ -109,3 +101,33 @@ def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | N
         if path.resolve() in taken and (path.is_file() or not path.exists()):
             raise PetError(f"{path} is given twice; writing to it would lose data")
         taken.add(path.resolve())
+
+
+NoWeight = Annotated[bool, Option("--no-weight", help="Do without the stored weight column.")]
+NoGroup = Annotated[bool, Option("--no-group", help="Do without the stored group column.")]
+
+
+def chosen(role: str, name: str | None, without: bool) -> str | None:
+    """The column for a role: None leaves it to the stored version, and "" is no column."""
+    if name and without:
+        raise PetError(f"give --{role} or --no-{role}, not both")
+    return "" if without else name or None
+
+
+def _columns(
+    target: Target = None,
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="Row weights. Default: as in training.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Resample by group. Default: as in training.")
+    ] = None,
+    no_weight: NoWeight = False,
+    no_group: NoGroup = False,
+) -> "Columns":
+    from registry.roles import Columns
+
+    return Columns(target, chosen("weight", weight, no_weight), chosen("group", group, no_group))
+
+
+with_columns = with_group("columns", _columns)

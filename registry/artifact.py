@@ -20,6 +20,8 @@ CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"
 
 @dataclass(frozen=True)
 class Version:
+    """A registered version, as MLflow lists it."""
+
     name: str
     number: int
     source: str
@@ -38,7 +40,7 @@ class Version:
 
     @property
     def identity(self) -> str:
-        """Name and number are not enough: a model that is deleted and made again restarts at 1."""
+        """A key for this very version. A model that is deleted and made again restarts at 1."""
         text = f"{self.name}\n{self.number}\n{self.source}\n{self.created}"
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 

@@ -22,6 +22,8 @@ DRAFT_SECONDS = 3600  # an older download was left by a process that died
 
 
 class Note(NamedTuple):
+    """The version that a reference stood for, and when the registry last confirmed it."""
+
     ref: Ref
     version: Version
     confirmed: float
@@ -39,7 +41,10 @@ def _age(path: Path) -> float:
 
 
 class DiskCache:
-    """Workers share it. Each store has its own folder, since names mean nothing across stores."""
+    """Copies of versions on disk, and notes of which version each reference stands for.
+
+    Workers share it. Each store has its own folder, since names mean nothing across stores.
+    """
 
     def __init__(self, store: Store, folder: Path | None, max_names: int, max_bytes: int) -> None:
         self.store, self.max_names, self.max_bytes = store, max_names, max_bytes
@@ -90,7 +95,7 @@ class DiskCache:
         return self._read_note(self._note_file(ref))
 
     def notes(self) -> list[Note]:
-        """Most lately confirmed first."""
+        """Every note, the most lately confirmed first."""
         notes = filter(None, map(self._read_note, self.notes_folder.glob("*.json")))
         return sorted(notes, key=lambda note: -note.confirmed)
 
@@ -107,7 +112,7 @@ class DiskCache:
         self._note_file(ref).unlink(missing_ok=True)
 
     def _trim(self) -> None:
-        """Champions' copies go last, and those of mere version numbers first."""
+        """Keep within the limits. Copies named by number go first, and champions' last."""
         notes = sorted(self.notes(), key=lambda note: note.ref.precedence)
         for note in notes[self.max_names :]:
             self.forget(note.ref)

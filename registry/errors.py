@@ -17,10 +17,6 @@ class UnavailableError(PetError):
     """The store did not answer, or refused."""
 
 
-class RefusedError(PetError):
-    """A promotion or rollback that would not be safe."""
-
-
 def redacted(text: object) -> str:
     text = str(text)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):

@@ -21,6 +21,7 @@ def _location(store: Store, version: Version) -> str:
 
 
 def download(store: Store, uri: str, folder: Path | str) -> Path:
+    """Fetch an artifact into `folder`, and return its path."""
     try:
         return Path(download_artifacts(uri, dst_path=str(folder), tracking_uri=store.tracking_uri))
     except (MlflowException, OSError, ImportError) as error:
@@ -29,7 +30,7 @@ def download(store: Store, uri: str, folder: Path | str) -> Path:
 
 
 def is_pet(store: Store, version: Version) -> bool:
-    """Someone else's model can be huge, so only its description is fetched."""
+    """Whether a version is a PET model. Another's can be huge, so only its MLmodel is fetched."""
     if version.checksum:
         return True
     with tempfile.TemporaryDirectory() as folder:

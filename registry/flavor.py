@@ -10,14 +10,18 @@ from mlflow.models import Model as MLmodel
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Object, ParamSchema, ParamSpec, Property, Schema
 
-import pet
+from pet import __version__
+from pet.model import Model
 from pet.storage import FORMAT_VERSION
 from registry.artifact import ABOUT_FILE, LOADER, MODEL_FOLDER, REPORT_FILE
 
 
-def _signature(model: pet.Model) -> ModelSignature:
-    """MLflow's own types refuse integers for doubles, gaps in integers, and pandas categories,
-    so the inputs are AnyType and the model checks them. MLflow drops undeclared parameters."""
+def _signature(model: Model) -> ModelSignature:
+    """The model's inputs, outputs and parameters, as MLflow declares them.
+
+    MLflow's own types refuse integers for doubles, gaps in integers, and pandas categories,
+    so the inputs are AnyType and the model checks them. MLflow drops undeclared parameters.
+    """
     # MLflow reads a property's name as a keyword, and 'cls' would clash with its own.
     shares = [Property(name, AnyType(), required=False) for name in model.classes if name != "cls"]
     return ModelSignature(
@@ -30,10 +34,11 @@ def _signature(model: pet.Model) -> ModelSignature:
 
 
 def write_folder(
-    folder: Path, model: pet.Model, about: dict[str, Any], report: str, run_id: str, model_id: str
+    folder: Path, model: Model, about: dict[str, Any], report: str, run_id: str, model_id: str
 ) -> None:
+    """Write a version's files: the model, about.json, the report and MLflow's own."""
     model.save(folder / MODEL_FOLDER)
-    python, needs = platform.python_version(), f"petserve=={pet.__version__}"
+    python, needs = platform.python_version(), f"petserve=={__version__}"
     environments = {
         "python_env.yaml": {
             "python": python,

@@ -16,20 +16,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock
 
 from pet.errors import PetError
-from registry.errors import RefusedError
 from registry.lookup import registered_model, set_alias
 from registry.refs import CHAMPION
 from registry.store import Store
+
+if TYPE_CHECKING:
+    from pet.evaluation.paired import Comparison
 
 FORMAT_VERSION = 1
 PREFIX = "pet.history."
 LEASE_SECONDS = 20  # an intent from another machine is taken for dead after this long
 MAX_REASON = 500  # a tag holds 5,000 characters on PostgreSQL
+
+
+class RefusedError(PetError):
+    """A promotion or rollback that would not be safe.
+
+    `comparison` has the figures if the candidate lost to the champion, and is None if the
+    refusal came before any comparison.
+    """
+
+    comparison: "Comparison | None" = None
 
 
 def current_user() -> str:
@@ -41,6 +53,12 @@ def current_user() -> str:
 
 @dataclass(frozen=True)
 class Move:
+    """One change of champion, from version `previous` to `version`.
+
+    The action "outside" is a change made in MLflow itself, of which nothing more is known.
+    `evidence` holds the comparison, if there was one, and the new champion's checksum.
+    """
+
     action: Literal["promote", "rollback", "outside"]
     previous: int | None
     version: int | None
@@ -59,6 +77,8 @@ class Move:
 
 
 class Ledger:
+    """One model's history, and the only way to move its champion."""
+
     def __init__(self, store: Store, name: str) -> None:
         self.store, self.name = store, name
         self.lock_path = store.lock_folder / f"{name}.lock"
@@ -66,7 +86,7 @@ class Ledger:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Movers on one machine take turns. The system frees the lock of one that is killed."""
+        """Hold this machine's lock on the model. The system frees that of a killed process."""
         registered_model(self.store, self.name)
         self.lock_path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.lock_path):
@@ -139,7 +159,11 @@ class Ledger:
         """Move the champion from `move.previous`, or refuse if it is elsewhere. Needs the lock."""
         while True:
             recorded, champion = self.settle()
-            self._expect(move, champion)
+            if champion != move.previous:
+                raise RefusedError(
+                    f"someone else has just moved the champion to version {champion}; "
+                    "run this again"
+                )
             started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
             signed = replace(move, user=current_user()[:100], host=socket.gethostname(), time=now)
             intent = self._write(
@@ -159,13 +183,6 @@ class Ledger:
             set_alias(client, self.name, CHAMPION, move.version or 0)
         return self._write(replace(intent, pending=None))
 
-    @staticmethod
-    def _expect(move: Move, champion: int | None) -> None:
-        if champion != move.previous:
-            raise RefusedError(
-                f"someone else has just moved the champion to version {champion}; run this again"
-            )
-
 
 def _last_done(recorded: list[Move]) -> int:
     return max((move.sequence for move in recorded if not move.pending), default=0)
@@ -183,3 +200,14 @@ def earlier_champions(moves: list[Move]) -> list[int]:
     while stack and stack[-1] == moves[-1].version:
         stack.pop()
     return stack
+
+
+def history(name: str) -> list[Move]:
+    """The moves of a model's champion, oldest first, with any made in MLflow itself.
+
+    >>> import registry
+    >>> _ = registry.promote("loans", registry.log_model(classifier, "loans"))
+    >>> [(move.action, move.previous, move.version) for move in registry.history("loans")]
+    [('promote', None, 1)]
+    """
+    return Ledger(Store(), name).moves()

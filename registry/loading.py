@@ -1,6 +1,5 @@
 """Opening a registered version. The code that an artifact names is never run."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -8,21 +7,18 @@ from pet.errors import ModelFileError
 from pet.model import Model
 from registry.artifact import LoadedVersion, Version, open_folder
 from registry.fetching import fetch
-from registry.fetching import is_pet as is_pet
 from registry.lookup import resolve
 from registry.refs import Ref
 from registry.store import Store
 
 
 def load_version(store: Store, version: Version) -> LoadedVersion:
-    folder = Path(tempfile.mkdtemp(prefix="pet-"))
-    try:
-        fetch(store, version, folder / "model")
-        return open_folder(version, folder / "model")
-    except ModelFileError as error:
-        raise ModelFileError(f"{version} does not load: {error}") from None
-    finally:
-        shutil.rmtree(folder)
+    with tempfile.TemporaryDirectory(prefix="pet-") as scratch:
+        try:
+            fetch(store, version, folder := Path(scratch) / "model")
+            return open_folder(version, folder)
+        except ModelFileError as error:
+            raise ModelFileError(f"{version} does not load: {error}") from None
 
 
 def load_ref(store: Store, ref: str) -> LoadedVersion:
@@ -30,5 +26,13 @@ def load_ref(store: Store, ref: str) -> LoadedVersion:
 
 
 def load_model(ref: str) -> Model:
-    """The model that NAME, NAME@ALIAS or NAME@v3 stands for."""
+    """Load the model that NAME (its champion), NAME@ALIAS or NAME@v3 stands for.
+
+    Raises `NotFoundError` if there is none, and `UnavailableError` if the store does not answer.
+
+    >>> import registry
+    >>> version = registry.log_model(classifier, "loans")
+    >>> registry.load_model(f"loans@v{version}").classes
+    ('bad', 'good')
+    """
     return load_ref(Store(), ref).model

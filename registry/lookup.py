@@ -13,6 +13,7 @@ from registry.store import Store, is_absence
 
 
 def resolve(store: Store, ref: Ref) -> Version:
+    """The version that a reference stands for now."""
     with store.client() as client:
         try:
             if ref.alias is None:
@@ -55,8 +56,11 @@ def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
 
 
 def list_models(store: Store, is_pet: Callable[[Version], bool]) -> list[dict[str, Any]]:
-    """`is_pet` is asked about a version that lacks our tags, as one registered in MLflow's UI
-    does, but only if it has an alias or is the newest: the answer costs a download."""
+    """Each PET model's name, aliases and version numbers.
+
+    `is_pet` is asked about a version that lacks our tags, as one registered in MLflow's UI
+    does, but only if it has an alias or is the newest: the answer costs a download.
+    """
     with store.client() as client:
         by_name: dict[str, list[Version]] = {}
         for found in _all_pages(client.search_model_versions):

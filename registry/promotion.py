@@ -1,49 +1,53 @@
 """Promotion on evidence, and rollback."""
 
-import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pet.basis import Basis, priors_in_words
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
+from pet.basis import priors_in_words
 from pet.errors import ModelFileError, PetError, quoted
-from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.paired import Comparison, ScoredRows, Trial
+from pet.evaluation.paired import Comparison
 from pet.explanations.summary import example_row
 from pet.files.read_options import ReadOptions
 from registry.artifact import LoadedVersion
-from registry.errors import NotFoundError, RefusedError
-from registry.fetching import download
-from registry.ledger import MAX_REASON, Ledger, Move, earlier_champions
+from registry.compatibility import changes_from
+from registry.errors import NotFoundError
+from registry.evidence import Gate, compare
+from registry.ledger import MAX_REASON, Ledger, Move, RefusedError, earlier_champions
 from registry.loading import load_version
 from registry.lookup import resolve
 from registry.refs import Ref
 from registry.roles import Columns
 from registry.store import Store
-from registry.train import changes_from
 
-Show = Callable[[int, Comparison, Basis], None]  # told the champion's number too
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Request:
+class Promotion:
+    """What `promote` did.
+
+    `move` is the record in the history, or None if the version was the champion already.
+    `comparison` is None if nothing was measured: for a first champion, or under `force`.
+    """
+
     name: str
     version: int
-    data: Path | None = None
-    columns: Columns = field(default_factory=Columns)
-    costs: Any = None
-    margin: float = 0.02
-    allow_breaking: bool = False
-    force: bool = False
-    reason: str | None = None
-    reading: ReadOptions = field(default_factory=ReadOptions)
+    move: Move | None = None
+    comparison: Comparison | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The outcome as `pet promote --json` prints it."""
+        head = {"name": self.name, "version": self.version, "promoted": self.move is not None}
+        return head | (self.move.to_dict() if self.move else {})
 
 
-def _load(store: Store, name: str, number: int) -> LoadedVersion:
-    loaded = load_version(store, resolve(store, Ref.of_version(name, number)))
+def _load(store: Store, name: str, version: int | str) -> LoadedVersion:
+    """A version, by number or alias, that has shown that it can score a row."""
+    loaded = load_version(store, resolve(store, Ref.within(name, version)))
     loaded.model.predict_proba([example_row(loaded.model)])
     return loaded
 
@@ -54,68 +58,18 @@ def _checked_reason(reason: str | None) -> str | None:
     return (reason or "").strip() or None
 
 
-def _refuse_training_rows(
-    store: Store, side: LoadedVersion, scored: ScoredRows, is_candidate: bool
-) -> bool:
-    """Return whether the rows are known to be new to this version."""
-    fingerprints = load_fingerprints(store, side)
-    if fingerprints is None:
-        # Rows that only the champion saw can only count against the candidate.
-        if is_candidate:
-            raise RefusedError(
-                f"{side.version} has no fingerprints of its training rows, so no data can be "
-                "shown to be new to it; register it with its training rows, or use --force"
-            )
-        return False
-    cases = scored.units.cases if scored.units else None
-    if (overlap := fingerprints.overlap(scored.matrix, cases)).is_excessive:
-        raise RefusedError(
-            f"{side.version} was trained on this data: {overlap.share:.0%} of the rows match its "
-            f"training rows, whose own repeat rate is {overlap.repeat_rate:.0%}. Give rows that "
-            "neither model has seen"
-        )
-    return overlap.can_tell
+def _share(text: str) -> float:
+    """A margin as a share. A bare 2 could mean 2% or 200%, so it is refused."""
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1.0
+    if not 0 <= share < (100 if text.endswith("%") else 1):
+        raise PetError(f"give --margin as in 2% or 0.02, not {quoted(text)}")
+    return share
 
 
-def compare(
-    store: Store,
-    champion: LoadedVersion,
-    candidate: LoadedVersion,
-    request: Request,
-    say: Callable[[str], None],
-) -> tuple[Comparison, Basis]:
-    assert request.data is not None
-    columns = request.columns.completed((candidate, champion), say)
-    models = champion.model, candidate.model
-    classes = *models[0].classes, *models[1].classes
-    asked = ("score", {}) if request.costs is None else ("decide", {"costs": request.costs})
-    tables = []
-    for side in (champion, candidate):  # each reads the file under its own schema
-        kinds = Query(side.model, parse_options(*asked)).columns
-        tables.append(columns.read(request.data, side, classes, request.reading, kinds))
-    table = tables[0]
-    if not table.labels.equals(tables[1].labels):
-        raise PetError(
-            "the two versions differ on which labels are missing; clean the label column"
-        )
-    for remark in table.remarks:
-        say(remark)
-    with table.locating():
-        trial = Trial.of(
-            models, table.labels, table.extras.get("weight"), table.extras.get("group")
-        )
-        before, after = (
-            trial.score(m, t.features, request.costs) for m, t in zip(models, tables, strict=True)
-        )
-    are_new = (
-        _refuse_training_rows(store, candidate, after, is_candidate=True),
-        _refuse_training_rows(store, champion, before, is_candidate=False),
-    )
-    found = trial.compare(before, after, request.margin)
-    return found, columns.basis(request.data, found.rows, False if all(are_new) else None)
-
-
-def _verdict_in_words(found: Comparison, basis: Basis) -> str:
+def _verdict_in_words(found: Comparison) -> str:
     if found.verdict == "biased":
         rates = found.rates
         return (
@@ -135,100 +89,127 @@ def _verdict_in_words(found: Comparison, basis: Basis) -> str:
     )
     if found.verdict == "worse":
         return f"the candidate is worse: {figures}"
-    more = f"rows from more groups of {quoted(basis.group)}" if basis.group else "more rows"
+    group = found.measured_on.group
+    more = f"rows from more groups of {quoted(group)}" if group else "more rows"
     return f"too few rows to tell: on {found.rows:,} rows {figures}. Give {more}, of every class"
 
 
-def evidence_of(found: Comparison, basis: Basis) -> dict[str, Any]:
-    measured_on = basis.to_dict()
-    return {"data": measured_on["file"], "measured_on": measured_on} | found.to_dict()
-
-
-def _say_priors(side: LoadedVersion, say: Callable[[str], None]) -> None:
+def _log_priors(side: LoadedVersion) -> None:
     if words := priors_in_words(side.model, str(side.version)):
-        say(words)
+        log.info(words)
 
 
-def _evidence(
-    store: Store,
-    incumbent: int,
-    candidate: LoadedVersion,
-    request: Request,
-    say: Callable[[str], None],
-    show: Show,
-) -> dict[str, Any]:
-    if request.data is None and not request.force:
-        raise RefusedError(
-            f"version {incumbent} is the champion; to replace it, give labelled rows with --data "
-            "FILE, or --force --reason TEXT"
-        )
+def _challenge(
+    store: Store, incumbent: int, candidate: LoadedVersion, gate: Gate | None, allow_breaking: bool
+) -> tuple[dict[str, Any], Comparison | None]:
+    """The grounds for replacing the champion, or a refusal. With no `gate`, it is forced."""
     try:
-        champion = _load(store, request.name, incumbent)
+        champion = _load(store, candidate.version.name, incumbent)
     except (ModelFileError, NotFoundError) as error:
-        if not request.force:
+        if gate:
             raise RefusedError(f"{error}. With no champion to compare, use --force") from None
-        return {"champion_loads": False}
-    _say_priors(champion, say)
-    changes = changes_from(champion, candidate.model.schema, candidate.model.classes)
+        return {"champion_loads": False}, None
+    _log_priors(champion)
+    changes = changes_from(champion.model, candidate.model)
     breaking = [text[:150] for text, breaks in changes if breaks][:8]
-    if breaking and not request.allow_breaking:
+    if breaking and not allow_breaking:
         raise RefusedError(
             f"the candidate would break callers: {'; '.join(breaking)}. Once they are ready for "
             "that, give --allow-breaking"
         )
-    evidence: dict[str, Any] = {"breaking": breaking} if breaking else {}
-    if request.force or request.data is None:
-        return evidence
-    found, basis = compare(store, champion, candidate, request, say)
-    show(incumbent, found, basis)
-    if found.verdict != "pass":
-        raise RefusedError(_verdict_in_words(found, basis))
-    return evidence | evidence_of(found, basis)
+    found = compare(store, champion, candidate, gate) if gate else None
+    if found and found.verdict != "pass":
+        refusal = RefusedError(_verdict_in_words(found))
+        refusal.comparison = found
+        raise refusal
+    return ({"breaking": breaking} if breaking else {}) | (found.to_dict() if found else {}), found
 
 
 def promote(
-    store: Store,
-    request: Request,
-    say: Callable[[str], None],
-    show: Show,
-) -> Move | None:
-    """None if the version is the champion already."""
-    reason = _checked_reason(request.reason)
-    if request.force and not reason:
+    name: str,
+    version: int | str,
+    *,
+    data: str | PathLike[str] | Any = None,
+    target: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    costs: Mapping[str, Any] | None = None,
+    margin: float | str = 0.02,
+    allow_breaking: bool = False,
+    force: bool = False,
+    reason: str | None = None,
+    reading: ReadOptions | None = None,
+) -> Promotion:
+    """Make a version, given by number or alias, the champion if the evidence allows.
+
+    A first champion needs no evidence. To replace one, give `data`: the path of a table, or a data
+    frame, of labelled rows that neither model saw. The rows must rule out a rise in log-loss of
+    `margin` (0.02 or "2%"), and show the candidate to be neither biased nor, under `costs`, dearer.
+    `target`, `weight` and `group` name columns of `data`; None takes those stored with the
+    versions, and "" does without a weight or group. `reading` says how to read a file.
+
+    `force` skips the comparison and needs a `reason`. A schema that would break the champion's
+    callers needs `allow_breaking`, even then. A refusal raises `RefusedError` and moves nothing.
+
+    >>> import registry
+    >>> registry.promote("loans", registry.log_model(classifier, "loans")).version
+    1
+    >>> try:
+    ...     registry.promote("loans", registry.log_model(classifier, "loans"), data=fresh[:20])
+    ... except registry.RefusedError as refusal:
+    ...     print(refusal.comparison.verdict)
+    too few rows
+    >>> registry.promote("loans", "challenger", data=fresh).comparison.verdict
+    'pass'
+    """
+    reason, margin = _checked_reason(reason), _share(str(margin).strip())
+    if force and not reason:
         raise PetError("--force needs --reason TEXT, for the history")
-    candidate, ledger = _load(store, request.name, request.version), Ledger(store, request.name)
+    data = Path(data) if isinstance(data, str | PathLike) else data
+    gate = Gate(data, Columns(target, weight, group), reading or ReadOptions(), costs, margin)
+    candidate, ledger = _load(store := Store(), name, version), Ledger(store, name)
+    number, evidence, found = candidate.version.number, dict[str, Any](), None
     with ledger.locked():
-        _, incumbent = ledger.settle()
-        if incumbent == request.version:
-            return None
-        _say_priors(candidate, say)
+        if (incumbent := ledger.settle()[1]) == number:
+            return Promotion(name, number)
+        _log_priors(candidate)
         for warning in candidate.about.warnings:
-            say(f"Warning from its training: {warning}")
-        if request.data is not None and (incumbent is None or request.force):
-            why = "--force skips the comparison" if request.force else "there is no champion yet"
-            say(f"Nothing is measured on {request.data.name}: {why}.")
-        evidence = (
-            {} if incumbent is None else _evidence(store, incumbent, candidate, request, say, show)
-        )
+            log.warning(f"Warning from its training: {warning}")
+        if data is not None and (incumbent is None or force):
+            why = "--force skips the comparison" if force else "there is no champion yet"
+            source = data.name if isinstance(data, Path) else "the data"
+            log.warning(f"Nothing is measured on {source}: {why}.")
+        if incumbent is not None:
+            if data is None and not force:
+                raise RefusedError(
+                    f"version {incumbent} is the champion; to replace it, give labelled rows with "
+                    "--data FILE, or --force --reason TEXT"
+                )
+            asked = None if force else gate
+            evidence, found = _challenge(store, incumbent, candidate, asked, allow_breaking)
         evidence["checksum"] = candidate.model.checksum
-        return ledger.move(
-            Move(
-                "promote",
-                incumbent,
-                request.version,
-                forced=request.force,
-                reason=reason,
-                evidence=evidence,
-            )
-        )
+        move = Move("promote", incumbent, number, forced=force, reason=reason, evidence=evidence)
+        return Promotion(name, number, ledger.move(move), found)
 
 
-def rollback(store: Store, name: str, reason: str | None = None) -> Move:
-    ledger, reason = Ledger(store, name), _checked_reason(reason)
+def rollback(name: str, *, reason: str | None = None) -> Move:
+    """Return to the previous champion, and give the record of that move.
+
+    Each call goes back one more step. It raises `RefusedError` if there is no earlier champion,
+    or if that version no longer loads.
+
+    >>> import registry
+    >>> for _ in range(2):
+    ...     version = registry.log_model(classifier, "loans")
+    ...     done = registry.promote("loans", version, force=True, reason="a drill")
+    >>> move = registry.rollback("loans", reason="the drill is over")
+    >>> move.previous, move.version
+    (2, 1)
+    """
+    ledger, reason = Ledger(store := Store(), name), _checked_reason(reason)
     with ledger.locked():
         ledger.settle()
-        moves = ledger.moves()
-        if not (earlier := earlier_champions(moves)):
+        if not (earlier := earlier_champions(moves := ledger.moves())):
             raise RefusedError(f"{name!r} has no earlier champion to return to")
         try:
             evidence = {"checksum": _load(store, name, earlier[-1]).model.checksum}
@@ -237,17 +218,5 @@ def rollback(store: Store, name: str, reason: str | None = None) -> Move:
                 f"cannot return to the previous champion: {error}. Choose another with "
                 f"`pet promote {name} VERSION --force --reason TEXT`"
             ) from None
-        return ledger.move(
-            Move("rollback", moves[-1].version, earlier[-1], reason=reason, evidence=evidence)
-        )
-
-
-def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | None:
-    """None if the version was registered without them, or its run's artifacts are gone."""
-    if not (uri := loaded.about.fingerprints):
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            return Fingerprints.from_bytes(download(store, uri, folder).read_bytes())
-        except (ValueError, EOFError):
-            return None
+        move = Move("rollback", moves[-1].version, earlier[-1], reason=reason, evidence=evidence)
+        return ledger.move(move)

@@ -12,7 +12,6 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param
 from mlflow.exceptions import MlflowException
 
-from pet.basis import Basis
 from pet.errors import PetError
 from pet.evaluation.experiment import TrainedModel
 from pet.report.page import render
@@ -50,34 +49,21 @@ def _experiment(store: Store, client: MlflowClient, name: str) -> str:
     return str(experiment.experiment_id)
 
 
-def _log_run(
-    client: MlflowClient, run: Any, trained: TrainedModel, about: dict[str, Any], model_id: str
-) -> None:
-    now, run_id = int(time.time() * 1000), run.info.run_id
-    metrics = [
-        Metric(name, value, now, 0, model_id=model_id) for name, value in about["metrics"].items()
-    ]
-    params = [Param(name, text) for name, text in _params(about).items()]
-    client.log_batch(run_id, metrics, params)
+def _log_run(client: MlflowClient, run_id: str, about: About, model_id: str) -> None:
+    now = int(time.time() * 1000)
+    metrics = [Metric(*pair, now, 0, model_id=model_id) for pair in about.metrics.items()]
+    client.log_batch(run_id, metrics, [Param(*pair) for pair in _params(about).items()])
     client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
-    if trained.digest:
-        source, profile = {"uri": about["data"]["file"]}, {"num_rows": trained.n_rows}
-        dataset = Dataset(
-            source["uri"][:200],
-            trained.digest,
-            "local",
-            json.dumps(source),
-            None,
-            json.dumps(profile),
-        )
-        client.log_inputs(
-            run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
-        )
+    if data := about.data:
+        source, profile = json.dumps({"uri": data.file}), json.dumps({"num_rows": data.rows})
+        dataset = Dataset(data.file[:200], data.digest, "local", source, None, profile)
+        context = InputTag("mlflow.data.context", "training")
+        client.log_inputs(run_id, [DatasetInput(dataset, [context])])
 
 
-def _params(about: dict[str, Any]) -> dict[str, str]:
-    data = {f"data_{name}": value for name, value in about.get("data", {}).items()}
-    given = about.get("settings", {}) | about.get("columns", {}) | data
+def _params(about: About) -> dict[str, str]:
+    data = {f"data_{name}": value for name, value in about.data or ()}
+    given = about.settings | dict(about.columns) | data
     return {
         name: (value if isinstance(value, str) else json.dumps(value))[:5000]
         for name, value in given.items()
@@ -86,7 +72,7 @@ def _params(about: dict[str, Any]) -> dict[str, str]:
 
 
 def _log_model(
-    client: MlflowClient, run: Any, trained: TrainedModel, about: dict[str, Any], report: str
+    client: MlflowClient, run: Any, trained: TrainedModel, about: About, report: str
 ) -> Any:
     run_id = run.info.run_id
     logged = client.create_logged_model(
@@ -96,19 +82,23 @@ def _log_model(
         own, served = Path(scratch) / "run", Path(scratch) / "model"
         own.mkdir()
         (own / REPORT_FILE).write_text(report, encoding="utf-8")
+        stored = about.model_dump(exclude_unset=True)
         if trained.fingerprints is not None:
             (own / FINGERPRINTS_FILE).write_bytes(trained.fingerprints.to_bytes())
-            about = about | {"fingerprints": f"{run.info.artifact_uri}/{FINGERPRINTS_FILE}"}
-        write_folder(served, trained.model, about, report, run_id=run_id, model_id=logged.model_id)
+            stored["fingerprints"] = f"{run.info.artifact_uri}/{FINGERPRINTS_FILE}"
+        write_folder(served, trained.model, stored, report, run_id, logged.model_id)
         client.log_artifacts(run_id, str(own))
         client.log_model_artifacts(logged.model_id, str(served))
-    _log_run(client, run, trained, about, logged.model_id)
+    _log_run(client, run_id, about, logged.model_id)
     client.finalize_logged_model(logged.model_id, "READY")
     return logged
 
 
 def _withdraw(client: MlflowClient, name: str, run_id: str, challenger: Any) -> None:
-    """By run, since the interruption may have come between making the version and hearing so."""
+    """Delete a run's version and restore the challenger.
+
+    By run, since the interruption may have come between making the version and hearing so.
+    """
     for version in client.search_model_versions(f"run_id = '{run_id}'"):
         aliases = client.get_registered_model(name).aliases
         if challenger and str(aliases.get(CHALLENGER)) == str(version.version):
@@ -116,17 +106,10 @@ def _withdraw(client: MlflowClient, name: str, run_id: str, challenger: Any) -> 
         client.delete_model_version(name, version.version)
 
 
-def publish(
-    store: Store, name: str, trained: TrainedModel, about: dict[str, Any], basis: Basis | None
-) -> LoadedVersion:
+def publish(store: Store, name: str, trained: TrainedModel, about: About) -> LoadedVersion:
     """Register a new version under the alias `challenger`."""
     model, challenger = trained.model, None
-    about = about | {
-        "metrics": trained.assessment.metrics() if trained.assessment else {},
-        "measured_on": basis and basis.to_dict(),
-        "warnings": list(trained.warnings),
-    }
-    report = render(name, model, trained.assessment, basis, trained.warnings)
+    report = render(name, model, trained.assessment, about.measured_on, about.warnings)
     tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}
     with store.client() as client:
         source = {"mlflow.user": current_user(), "mlflow.source.name": "petserve"}
@@ -152,4 +135,4 @@ def publish(
                     run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
                 )
             raise
-    return LoadedVersion(Version.of(made), model, About(**about))
+    return LoadedVersion(Version.of(made), model, about)

@@ -28,6 +28,8 @@ def checked_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Ref:
+    """A model's name with an alias or a version number."""
+
     name: str
     alias: str | None = CHAMPION
     version: int | None = None
@@ -37,19 +39,21 @@ class Ref:
         found = _REF.fullmatch(text)
         if not found:
             raise NotFoundError(f"{quoted(text)} names no model; use NAME, NAME@ALIAS or NAME@v3")
-        return (
-            cls.of_version(found[1], int(found[2]))
-            if found[2]
-            else cls(found[1], found[3] or CHAMPION)
-        )
+        name, number, alias = found.groups()
+        return cls(name, None, int(number)) if number else cls(name, alias or CHAMPION)
 
     @classmethod
     def of_version(cls, name: str, version: int) -> "Ref":
         return cls(name, None, version)
 
+    @classmethod
+    def within(cls, name: str, version: int | str) -> "Ref":
+        """A model's version, by its number or by an alias."""
+        return cls.parse(f"{name}@{'v' * str(version).isdigit()}{version}")
+
     @property
     def precedence(self) -> int:
-        """Champions come first, then other aliases, then version numbers."""
+        """Its rank in a cache: 0 for a champion, 1 for another alias, 2 for a number."""
         return 0 if self.alias == CHAMPION else 1 if self.alias else 2
 
     def __str__(self) -> str:

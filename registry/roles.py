@@ -1,31 +1,38 @@
 """The label, weight and group columns that versions remember, and reading a file by them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from pet.basis import Basis
 from pet.errors import PetError, listed, quoted
+from pet.evaluation.frames import labelled_frame
 from pet.files.labelled import LabelledTable, read_for_testing
 from pet.files.read_options import ReadOptions
 from pet.tables.schema import Kind
 from pet.tables.values import fold
 from registry.artifact import LoadedVersion
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Columns:
-    """None is "as the versions were trained", and "" is "none"."""
+    """The label, weight and group columns. None is "as in training", and "" is "none"."""
 
     target: str | None = None
     weight: str | None = None
     group: str | None = None
     stored: Mapping[str, str] = field(default_factory=dict)  # by role, the version that named it
 
-    def completed(self, versions: Sequence[LoadedVersion], say: Callable[[str], None]) -> "Columns":
-        """A weight or group that any version has applies to all: leaving it out of training must
-        not change what a candidate is measured by."""
+    def completed(self, versions: Sequence[LoadedVersion]) -> "Columns":
+        """These columns, with the open ones filled in from the versions.
+
+        A weight or group that any version has applies to all: leaving it out of training must
+        not change what a candidate is measured by.
+        """
         targets = [self.target, *(each.about.columns.target for each in versions)]
         if not (target := next(filter(None, targets), None)):
             raise PetError("name the label column with --target")
@@ -39,15 +46,19 @@ class Columns:
                 )
             if known:
                 stored[role], names[role] = next(iter(known.items()))
-                say(f"Using the {role} column {quoted(names[role])}, stored with {stored[role]}.")
+                log.info(
+                    f"Using the {role} column {quoted(names[role])}, stored with {stored[role]}."
+                )
         for each in versions:
             if names["weight"] is None and each.model.counts_are.startswith("weighted"):
-                say(f"Warning: {each.version} was fitted with weights; name theirs with --weight.")
+                log.warning(
+                    f"Warning: {each.version} was fitted with weights; name theirs with --weight."
+                )
         return Columns(target, names["weight"] or None, names["group"] or None, stored)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """The user did not ask for a stored column, so an error about one says where it is from."""
+        """Add to an error about a stored column where that column is from."""
         try:
             yield
         except PetError as error:
@@ -64,23 +75,24 @@ class Columns:
 
     def read(
         self,
-        path: Path,
+        data: Any,
         loaded: LoadedVersion,
         classes: Sequence[str],
         reading: ReadOptions,
         others: Mapping[str, Kind | None] | None = None,
     ) -> LabelledTable:
+        """The labelled rows of a file or a data frame, under the version's schema."""
         assert self.target is not None
         kinds: dict[str, Kind | None] = {self.group: "categorical"} if self.group else {}
         kinds.update(others or {})
         schema = loaded.model.schema
         with self.explaining():
-            table = read_for_testing(
-                path, schema, classes, self.target, self.weight, reading, kinds
-            )
+            if isinstance(data, Path):
+                table = read_for_testing(
+                    data, schema, classes, self.target, self.weight, reading, kinds
+                )
+            else:
+                table = labelled_frame(data, schema, classes, self.target, self.weight, kinds)
         if not self.group:
             return table
         return replace(table, extras=table.extras | {"group": table.features[self.group]})
-
-    def basis(self, path: Path, rows: int, trained_on: bool | None) -> Basis:
-        return Basis(rows, path.name, weight=self.weight, group=self.group, trained_on=trained_on)

@@ -27,8 +27,11 @@ def sqlite_path(uri: str) -> Path | None:
 
 
 def _create_database(path: Path) -> None:
-    """MLflow's first open is a long migration, which neither a rival nor a kill may interrupt:
-    so it runs under a lock, on a draft that takes the real name when it is complete."""
+    """Make a new SQLite store.
+
+    MLflow's first open is a long migration, which neither a rival nor a kill may interrupt:
+    so it runs under a lock, on a draft that takes the real name when it is complete.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         if path.exists():
@@ -55,7 +58,10 @@ def _holds_a_store(uri: str) -> bool:
 
 
 class Store:
-    """Only training passes `create`: to a reader, a store that is not there is a mistake."""
+    """The MLflow tracking store and registry that the environment names, or the embedded one.
+
+    Only training passes `create`: to a reader, a store that is not there is a mistake.
+    """
 
     def __init__(self, create: bool = False) -> None:
         self.create = create
@@ -81,7 +87,7 @@ class Store:
 
     @property
     def artifact_root(self) -> Path | None:
-        """A server picks its own place. A bare database would pick the working directory."""
+        """Where a bare database's files go; None for a server, which picks its own place."""
         if not self.tracking_uri.startswith(_DATABASES):
             return None
         database = sqlite_path(self.tracking_uri)
@@ -97,7 +103,7 @@ class Store:
         return self.embedded_uri in self.uris
 
     def check_exists(self, thoroughly: bool = False) -> None:
-        """`thoroughly` also looks inside a SQLite file. Neither way uses the network."""
+        """Refuse a missing SQLite store, or make it. `thoroughly` also looks inside the file."""
         for uri in self.uris:
             path = sqlite_path(uri)
             if path is not None and not path.is_file():
@@ -127,5 +133,5 @@ class Store:
 
 
 def is_absence(error: MlflowException) -> bool:
-    """MLflow reports an unknown alias as a bad parameter."""
+    """Whether an error means that there is no such thing. An unknown alias is a bad parameter."""
     return error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")

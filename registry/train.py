@@ -1,32 +1,35 @@
-"""The training job: from a file to a registered challenger."""
+"""Registering a challenger: trained here from a file, or fitted in Python."""
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pet.basis import Basis
-from pet.errors import ModelFileError, PetError, listed, quoted
-from pet.evaluation.experiment import Stage, TrainedModel, run_experiment
+from pet.errors import PetError, listed, quoted
+from pet.evaluation.evaluate import fitted_model
+from pet.evaluation.experiment import Stage, TrainedModel, check_fitted, digest_of, run_experiment
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.learners.methods import applies, settings_from
-from pet.tables.schema import Schema, Spellings, schema_changes
+from pet.tables.schema import Spellings
 from pet.tables.training_set import TrainingSet
-from registry.artifact import LoadedVersion, StoredColumns
-from registry.errors import NotFoundError
-from registry.loading import load_ref
+from registry.artifact import About, LoadedVersion, StoredColumns
+from registry.compatibility import compare_with_champion
 from registry.publishing import publish
 from registry.refs import checked_name
 from registry.roles import Columns
 from registry.store import Store
 
-_ROLES = ("target", "weight", "group", "time")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Job:
+    """What to train, and on which file."""
+
     file: Path
     name: str
     roles: Roles
@@ -36,140 +39,120 @@ class Job:
     inherited: Columns = field(default_factory=Columns)
 
 
-@dataclass(frozen=True)
-class Listener:
-    say: Callable[[str], None]
-    show_schema: Callable[[TrainingSet], None]
-    stage: Stage
+def _inherited_roles(roles: Roles, earlier: LoadedVersion) -> dict[str, str]:
+    """The earlier version's column for each role that is left open.
 
-
-def reading_for(loaded: LoadedVersion, given: ReadOptions) -> ReadOptions:
-    """A text that meant "missing" in training means that in this version's other files too."""
-    return replace(given, missing=tuple(dict.fromkeys([*loaded.about.missing, *given.missing])))
-
-
-def _inherited_roles(
-    roles: Roles, earlier: LoadedVersion, say: Callable[[str], None]
-) -> dict[str, str]:
-    """Dropping a weight, group or time column ends its role, unless it was a feature too."""
+    Dropping a weight, group or time column ends its role, unless it was a feature too.
+    """
     found, dropped = {}, Spellings(roles.drop)
-    for role in _ROLES:
+    for role in StoredColumns.model_fields:
         given = getattr(roles, role)  # "" is "none", but there is always a target
         is_open = given is None or (role == "target" and not given)
         if is_open and (name := getattr(earlier.about.columns, role)):
             if role == "target" or dropped.find(name) is None or name in earlier.model.schema.names:
                 found[role] = name
             else:
-                say(f"{quoted(name)} is dropped, so it is no longer the {role} column.")
+                log.info(f"{quoted(name)} is dropped, so it is no longer the {role} column.")
     return found
 
 
-def like(job: Job, earlier: LoadedVersion, say: Callable[[str], None]) -> Job:
+def like(job: Job, earlier: LoadedVersion) -> Job:
     """The earlier version's features, types, method and options, but for those given anew."""
     given = {name: value for name, value in job.options.items() if value is not None}
     before = earlier.about.settings
     method = given.get("method", before["method"])
-    own = (
-        before
-        if method == before["method"]
-        else {k: v for k, v in before.items() if applies(k, "")}
-    )
-    roles: dict[str, Any] = _inherited_roles(job.roles, earlier, say)
+    own = {k: v for k, v in before.items() if method == before["method"] or applies(k, "")}
+    roles: dict[str, Any] = _inherited_roles(job.roles, earlier)
     renamed = Spellings(job.roles.kinds)
     kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}
     parts = ["its features and their types", *(f"{r} {quoted(name)}" for r, name in roles.items())]
     parts += [f"{k} {json.dumps(v, ensure_ascii=False)}" for k, v in own.items() if k not in given]
     if markers := earlier.model.schema.conventions.missing:
         parts.append(f"missing markers {listed(markers)}")
-    say(f"Inherited from {earlier.version}: {', '.join(parts)}.")
-    stored: dict[str, str] = {
-        role: str(earlier.version) for role in ("weight", "group") if role in roles
-    }
-    return replace(
-        job,
-        roles=replace(
-            job.roles,
-            **roles,
-            kinds=kinds | dict(job.roles.kinds),
-            only_named=True,
-            like=earlier.model.schema,
-        ),
-        options=own | given,
-        inherited=Columns(None, roles.get("weight"), roles.get("group"), stored),
-    )
+    log.info(f"Inherited from {earlier.version}: {', '.join(parts)}.")
+    stored = {role: str(earlier.version) for role in ("weight", "group") if role in roles}
+    schema, kinds = earlier.model.schema, kinds | dict(job.roles.kinds)
+    merged = replace(job.roles, **roles, kinds=kinds, only_named=True, like=schema)
+    inherited = Columns(None, roles.get("weight"), roles.get("group"), stored)
+    return replace(job, roles=merged, options=own | given, inherited=inherited)
 
 
-def changes_from(
-    champion: LoadedVersion, schema: Schema, classes: tuple[str, ...]
-) -> list[tuple[str, bool]]:
-    """Each difference in words, and whether it would break the champion's callers."""
-    before = champion.model
-    changes = [(change.text, change.breaking) for change in schema_changes(before.schema, schema)]
-    if set(classes) != set(before.classes):
-        changes.append(
-            (f"the classes changed from {list(before.classes)} to {list(classes)}", True)
-        )
-    return changes
+def _register(
+    store: Store, name: str, trained: TrainedModel, test: Path | None = None, **known: Any
+) -> LoadedVersion:
+    """Describe and publish a model. `known` are the fields of `About` that tell how it was made."""
+    about, found, basis = About(metrics={}, **known), trained.assessment, None
+    columns = about.columns
+    if found and found.split == "holdout" and about.data:
+        held = about.data.file, columns.hold_out, columns.weight, columns.group, found.reweighted
+        basis = Basis(len(found.labels), *held, trained_on=False)
+    elif found:
+        file = test.name if test else None
+        basis = Basis(len(found.labels), file, weight=columns.weight, trained_on=trained.trained_on)
+    metrics, warnings = found.metrics() if found else {}, list(trained.warnings)
+    about = About(metrics=metrics, measured_on=basis, warnings=warnings, **known)
+    made = publish(store, name, trained, about)
+    for warning in warnings:
+        log.warning(f"Warning: {warning}")
+    return made
 
 
-def _compare_with_champion(store: Store, name: str, data: TrainingSet) -> str:
-    try:
-        champion = load_ref(store, name)
-    except NotFoundError:
-        return "There is no champion to compare the schema with."
-    except ModelFileError as error:
-        return f"The schema cannot be compared with the champion's: {error}."
-    changes = changes_from(champion, data.schema, data.classes)
-    lines = [f"\n  {text}{' (breaks callers)' * breaking}" for text, breaking in changes]
-    theirs = f"the champion's (version {champion.version.number})"
-    if not changes:
-        return f"The schema is the same as {theirs}."
-    return f"The schema differs from {theirs}:" + "".join(lines)
-
-
-def _basis(job: Job, trained: TrainedModel, columns: dict[str, str]) -> Basis:
-    found, weight = trained.assessment, columns.get("weight")
-    assert found is not None
-    assert trained.fingerprints is not None
-    if job.test is not None:
-        trained_on = trained.fingerprints.overlap(found.matrix, found.units.cases).trained_on
-        return Basis(len(found.labels), job.test.name, weight=weight, trained_on=trained_on)
-    kind, group = StoredColumns(**columns).hold_out, columns.get("group")
-    return Basis(len(found.labels), job.file.name, kind, weight, group, found.reweighted, False)
-
-
-def train(job: Job, listener: Listener) -> LoadedVersion:
+def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) -> LoadedVersion:
+    """Read the job's file, fit and measure a model, and register it as the challenger."""
     name, settings = checked_name(job.name), settings_from(job.options)
     with job.inherited.explaining():
         table = read_for_training(job.file, job.roles, job.reading)
     for remark in table.remarks:
-        listener.say(remark)
-    data = table.for_training()
-    listener.show_schema(data)
-    test = None
+        log.info(remark)
+    show_schema(data := table.for_training())
+    target, test = table.labels.name, None
     if job.test is not None:
         try:
             test = read_for_testing(
-                job.test,
-                data.schema,
-                data.classes,
-                table.labels.name,
-                job.roles.weight or None,
-                job.reading,
+                job.test, data.schema, data.classes, target, job.roles.weight or None, job.reading
             )
         except PetError as error:
             raise PetError(f"{job.test.name}: {error}") from None
         for remark in test.remarks:
-            listener.say(f"{job.test.name}: {remark}")
-    store = Store(create=True)
-    listener.say(_compare_with_champion(store, name, data))
-
-    trained = run_experiment(table, data, settings, test, listener.stage, listener.say)
-    columns = {"target": table.labels.name} | {r: c.name for r, c in table.extras.items()}
-    about = {
+            log.info(f"{job.test.name}: {remark}")
+    compare_with_champion(store := Store(create=True), name, data)
+    trained = run_experiment(table, data, settings, test, stage, log.info)
+    known = {
         "settings": settings.applied(),
-        "columns": columns,
-        "missing": list(data.schema.conventions.missing),
-        "data": {"file": job.file.name, "rows": trained.n_rows, "digest": trained.digest},
+        "columns": {"target": target} | {role: c.name for role, c in table.extras.items()},
+        "missing": data.schema.conventions.missing,
+        "data": {"file": job.file.name, "rows": len(data), "digest": digest_of(data)},
     }
-    return publish(store, name, trained, about, _basis(job, trained, columns))
+    return _register(store, name, trained, job.test, **known)
+
+
+def log_model(
+    model: Any,
+    name: str,
+    *,
+    test: tuple[Any, Any] | None = None,
+    target: str | None = None,
+    training_rows: Any = None,
+) -> int:
+    """Register a fitted estimator or a `pet.Model` as the challenger of `name`; return the version.
+
+    `test` is (rows, labels) that it never saw, for metrics and the report. `target` names the
+    label column for `pet evaluate` and `pet promote`. A bare `pet.Model` needs its
+    `training_rows` too if it is to be promoted on evidence; an estimator remembers them.
+
+    The checks are those of `pet train`. Test rows that were trained on are refused. A schema that
+    would break the champion's callers, and a column that gives the label away in `test`, are
+    warnings on the logger `registry`.
+
+    >>> import registry
+    >>> registry.log_model(classifier, "loans", test=(fresh, fresh["outcome"]))
+    1
+    """
+    name, (fitted, fingerprints) = checked_name(name), fitted_model(model, training_rows)
+    trained = check_fitted(fitted, fingerprints, test)
+    compare_with_champion(store := Store(create=True), name, fitted)
+    given = getattr(model, "settings_", None)
+    settings = given.applied() if given else {"method": fitted.method}
+    target = target or getattr(model, "target_name_", None)
+    columns = {"target": None if target is None else str(target)}
+    return _register(store, name, trained, settings=settings, columns=columns).version.number

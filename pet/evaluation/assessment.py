@@ -19,6 +19,8 @@ from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, 
 
 @dataclass(frozen=True)
 class Assessment:
+    """A model's probabilities for labelled rows, beside the labels and weights."""
+
     model: Model
     split: str  # the name that its metrics carry
     matrix: np.ndarray
@@ -29,7 +31,7 @@ class Assessment:
     reweighted: bool = False  # to the model's priors
 
     def metrics(self) -> dict[str, float]:
-        """Each beside its baseline: the figure for always predicting the class frequencies."""
+        """Each metric beside its baseline: the figure for predicting the class frequencies."""
         constant = np.tile(self.model.priors or self.model.frequencies, (len(self.labels), 1))
         found = {f"{self.split}_rows": float(len(self.labels))}
         baseline = measure(constant, self.labels, self.weights)
@@ -44,7 +46,7 @@ class Assessment:
         return Units.of(TrainingSet(schema, classes, self.matrix, self.labels, self.weights))
 
     def log_loss_interval(self, groups: pl.Series | None = None) -> tuple[float, float] | None:
-        """At 90%; None if there are too few rows, or groups, to resample."""
+        """The 90% interval of log-loss; None if there are too few rows, or groups, to resample."""
         numbers = None if groups is None else number_groups(groups)
         bootstrap = self.units.bootstrap(self.weights, numbers)
         if bootstrap.n_units < MIN_UNITS:
@@ -52,7 +54,7 @@ class Assessment:
         return bootstrap.interval(row_log_loss(self.probabilities, self.labels))
 
     def under_priors(self) -> "Assessment":
-        """Rows held out of training stand for another population once there are priors."""
+        """The same rows, reweighted to the model's priors if it has any."""
         if self.model.priors is None:
             return self
         seen = np.bincount(self.labels, self.weights)[self.labels]
@@ -67,16 +69,26 @@ def checked_weights(weights: pl.Series | None, n_rows: int) -> np.ndarray:
     return found
 
 
+def labelled_rows(
+    like: Model | TrainingSet, rows: Any, labels: pl.Series, weights: pl.Series | None = None
+) -> tuple[TrainingSet, list[Finding]]:
+    """Rows encoded under the schema and classes of `like`, and the warnings that they gave."""
+    encoded = encode(like.schema, Rows(rows, like.schema.kinds))
+    encoded.raise_first_fault()
+    codes = encode_labels(labels, like.classes)
+    if len(codes) != encoded.matrix.shape[1] or not len(codes) or codes.min() < 0:
+        raise PetError("every row to measure on needs one label")
+    row_weights = checked_weights(weights, len(codes))
+    data = TrainingSet(like.schema, like.classes, encoded.matrix, codes, row_weights)
+    return data, encoded.warnings
+
+
 def assess(
     model: Model, split: str, rows: Any, labels: pl.Series, weights: pl.Series | None = None
 ) -> Assessment:
-    encoded = encode(model.schema, Rows(rows, model.schema.kinds))
-    encoded.raise_first_fault()
-    codes = encode_labels(labels, model.classes)
-    if len(codes) != encoded.matrix.shape[1] or not len(codes) or codes.min() < 0:
-        raise PetError("every row to measure on needs one label")
-    _, probabilities = model.estimate(encoded.matrix)
-    row_weights = checked_weights(weights, len(codes))
+    """Score labelled rows. `split` is the prefix of the metrics' names."""
+    data, warnings = labelled_rows(model, rows, labels, weights)
+    probabilities = model.estimate(data.matrix)[1]
     return Assessment(
-        model, split, encoded.matrix, probabilities, codes, row_weights, encoded.warnings
+        model, split, data.matrix, probabilities, data.labels, data.row_weights, warnings
     )

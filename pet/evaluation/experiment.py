@@ -4,12 +4,13 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError
-from pet.evaluation.assessment import Assessment, assess, checked_weights
+from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.holdout import drift, hold_out_cases, hold_out_originals
 from pet.evaluation.leaks import leak_remarks
@@ -21,26 +22,26 @@ from pet.learners.factory import Workers
 from pet.learners.fitting import fit_examined
 from pet.learners.hyperparameters import Settings
 from pet.model import Model
-from pet.tables.encoding import encode
-from pet.tables.rows import Rows
+from pet.tables.frames import to_series
 from pet.tables.schema import Feature
-from pet.tables.training_set import TrainingSet, checked_codes, encode_labels, kind_of
+from pet.tables.training_set import TrainingSet, checked_codes, kind_of
 
 Stage = Callable[[str], Workers]  # told what starts, it says where to run it
 
 
 @dataclass(frozen=True)
 class TrainedModel:
+    """A model with what is registered beside it."""
+
     model: Model
     assessment: Assessment | None = None
     fingerprints: Fingerprints | None = None
-    digest: str | None = None
-    n_rows: int | None = None
     warnings: tuple[str, ...] = ()
+    trained_on: bool | None = None  # whether it saw the rows of `assessment`; None if unknown
 
 
 def digest_of(data: TrainingSet) -> str:
-    """Of the table as it was learned, so the same in every file format."""
+    """A hash of the table as it was learned, so the same in every file format."""
     names = [[f.name, f.kind, f.categories] for f in data.schema.features], data.classes
     hashed = hashlib.sha256(json.dumps(names).encode())
     for values in (*data.matrix, data.labels, data.row_weights):
@@ -83,7 +84,7 @@ def _on_hold_out(
     settings: Settings,
     stage: Stage,
 ) -> Assessment:
-    """`rows` are the places of `data`'s rows in the table."""
+    """Fit on one part and measure on the other. `rows` are `data`'s places in the table."""
     learned, held = (np.flatnonzero(each) for each in weights)
     part = table.for_training(rows[learned], data.classes)
     if data.weights is not None:
@@ -96,21 +97,15 @@ def _on_hold_out(
     ).under_priors()
 
 
-def _refuse_training_rows(
-    test: LabelledTable, data: TrainingSet, fingerprints: Fingerprints
-) -> None:
-    with test.locating():
-        encoded = encode(data.schema, Rows(test.features, data.schema.kinds))
-        encoded.raise_first_fault()
-        labels = encode_labels(test.labels, data.classes)
-        weights = checked_weights(test.extras.get("weight"), len(labels))
-    cases = Units.of(TrainingSet(data.schema, data.classes, encoded.matrix, labels, weights)).cases
-    if (overlap := fingerprints.overlap(encoded.matrix, cases)).is_excessive:
+def refuse_training_rows(test: TrainingSet, fingerprints: Fingerprints) -> bool | None:
+    """Refuse test rows that were trained on. Return False, or None if that cannot be told."""
+    if (overlap := fingerprints.overlap(test.matrix, Units.of(test).cases)).is_excessive:
         raise PetError(
             f"{overlap.share:.0%} of the test rows are training rows, against "
             f"{overlap.repeat_rate:.0%} by chance, so their metrics would flatter; give rows "
-            "that are not in the training file, or leave out --test"
+            "that were not trained on, or no test rows"
         )
+    return overlap.trained_on
 
 
 def run_experiment(
@@ -121,6 +116,7 @@ def run_experiment(
     stage: Stage,
     say: Callable[[str], None],
 ) -> TrainedModel:
+    """Check the table, fit on all of it, and measure on `test` or else on a hold-out."""
     weights = table.extras.get("weight")
     rows = np.arange(len(table.labels)) if weights is None else np.flatnonzero(weights.cast(float))
     with table.locating():
@@ -133,8 +129,11 @@ def run_experiment(
     fingerprints = Fingerprints.of(
         distinct.matrix, data.cases if isinstance(data, Counts) else None
     )
+    trained_on: bool | None = False
     if test is not None:
-        _refuse_training_rows(test, data, fingerprints)
+        given = test.features, test.labels, test.extras.get("weight")
+        with test.locating():
+            trained_on = refuse_training_rows(labelled_rows(data, *given)[0], fingerprints)
     warnings = tuple(leak_remarks(distinct))
     for remark in (*describe(data, originals, settings), *warnings):
         say(remark)
@@ -146,8 +145,19 @@ def run_experiment(
         assessment = _on_hold_out(table, rows, data, parts, settings, stage)
     model = fit_examined(learned, settings, stage("Fitting on all rows"))
     if test is not None:
-        with test.locating():
-            assessment = assess(
-                model, "test", test.features, test.labels, test.extras.get("weight")
-            )
-    return TrainedModel(model, assessment, fingerprints, digest_of(data), len(data), warnings)
+        assessment = assess(model, "test", *given)
+    return TrainedModel(model, assessment, fingerprints, warnings, trained_on)
+
+
+def check_fitted(
+    model: Model, fingerprints: Fingerprints | None, test: tuple[Any, Any] | None
+) -> TrainedModel:
+    """An experiment's checks and metrics, for a model fitted elsewhere. Only its test rows are at
+    hand with their labels, so leaks are sought in those."""
+    if test is None:
+        return TrainedModel(model, None, fingerprints)
+    found = assess(model, "test", test[0], to_series("label", test[1]))
+    data = TrainingSet(model.schema, model.classes, found.matrix, found.labels)
+    trained_on = refuse_training_rows(data, fingerprints) if fingerprints else None
+    warnings = tuple(leak_remarks(without_copies(*examine(data))))
+    return TrainedModel(model, found, fingerprints, warnings, trained_on)

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
-MOST = 100_000
+MAX_HASHES = 100_000
 LEVEL = 1e-3
 _MIX = np.uint64(0xBF58476D1CE4E5B9)
 
 
 def row_hashes(matrix: np.ndarray) -> np.ndarray:
-    """Of the encoded values, so that no file format, column order or spelling changes them.
-    Fractions count to float32's precision, which a trip through CSV or Excel keeps."""
+    """A 64-bit hash of each row.
+
+    Of the encoded values, so that no file format, column order or spelling changes them.
+    Fractions count to float32's precision, which a trip through CSV or Excel keeps.
+    """
     hashes = np.zeros(matrix.shape[1], np.uint64)
     for values in matrix:
         with np.errstate(over="ignore"):
@@ -26,6 +29,8 @@ def row_hashes(matrix: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Overlap:
+    """How far some rows coincide with a model's training rows."""
+
     share: float  # of the given rows that match a training row
     repeat_rate: float  # of the training rows that match another
     is_excessive: bool
@@ -55,13 +60,13 @@ class Fingerprints:
     def _of_hashes(cls, given: np.ndarray, cases: np.ndarray | None) -> "Fingerprints":
         if cases is None:
             hashes, counts = np.unique(given, return_counts=True)
-            return cls(hashes[:MOST].copy(), counts[:MOST].astype(np.uint64))
+            return cls(hashes[:MAX_HASHES].copy(), counts[:MAX_HASHES].astype(np.uint64))
         given, cases = given[cases > 0], cases[cases > 0]
         hashes, pattern = np.unique(given, return_inverse=True)
         tallies = np.zeros_like(hashes)
         np.add.at(tallies, pattern, row_hashes(cases[None].astype(float)))
-        totals = np.bincount(pattern, cases)[:MOST].astype(np.uint64)
-        return cls(hashes[:MOST].copy(), totals, tallies[:MOST].copy())
+        totals = np.bincount(pattern, cases)[:MAX_HASHES].astype(np.uint64)
+        return cls(hashes[:MAX_HASHES].copy(), totals, tallies[:MAX_HASHES].copy())
 
     def to_bytes(self) -> bytes:
         tallies = [] if self.tallies is None else [self.tallies]
@@ -82,10 +87,13 @@ class Fingerprints:
         return any(np.array_equal(each.counts, self.counts) for each in (found, listed))
 
     def overlap(self, matrix: np.ndarray, cases: np.ndarray | None = None) -> Overlap:
-        """Fresh rows match about as often as training rows match each other (Good and Turing)."""
+        """Whether these rows match the training rows more often than chance explains.
+
+        Fresh rows match about as often as training rows match each other (Good and Turing).
+        """
         given = row_hashes(matrix)
         sizes = np.ones(len(given), np.int64) if cases is None else cases
-        if len(self.hashes) == MOST:
+        if len(self.hashes) == MAX_HASHES:
             sizes = sizes * (given <= self.hashes[-1])
         n_given = int(sizes.sum())
         trained = int(self.counts.sum())

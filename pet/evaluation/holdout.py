@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from pet.errors import PetError
+from pet.learners.seeds import Stream
 
 SHARE = 0.2
 
@@ -35,7 +36,7 @@ def hold_out(
     labels: np.ndarray, seed: int, groups: np.ndarray | None = None, times: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows to learn from, and those to measure on."""
-    random = np.random.default_rng([seed, 0, 5])
+    random = Stream.HOLD_OUT.random(seed)
     if times is None:
         held = _by_class(labels, random) if groups is None else _by_group(groups, random)
     else:
@@ -75,7 +76,7 @@ def hold_out_originals(
 
 def hold_out_cases(labels: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
     """How many of each row's cases to measure on: some, but never all of a class."""
-    held = np.random.default_rng([seed, 0, 5]).binomial(cases, SHARE)
+    held = Stream.HOLD_OUT.random(seed).binomial(cases, SHARE)
     held[np.argmax(cases)] = max(1, held[np.argmax(cases)])
     for label in np.flatnonzero(np.bincount(labels, cases - held) == 0):
         held[np.flatnonzero(labels == label)[:1]] -= 1

@@ -8,7 +8,7 @@ from pet.tables.training_set import TrainingSet
 
 _SAMPLE = 6_000
 _FOLDS = 5
-_FEWEST_NATS = 25  # labels that hold less than this, a column can match by chance
+_MIN_NATS = 25  # labels that hold less than this, a column can match by chance
 _MAX_ERRORS = 0.025  # of all rows
 _MAX_ERRORS_LEFT = 0.1  # of those made by always naming the commonest class
 
@@ -74,13 +74,13 @@ def _only_class(filled: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> 
         -filled.sum() * np.log(totals[best] / totals.sum()),
         -np.sum(labels != best) * np.log(max(1 - within.sum() / totals.sum(), 1e-12)),
     )
-    return best if nats >= _FEWEST_NATS else None
+    return best if nats >= _MIN_NATS else None
 
 
 def leak_remarks(data: TrainingSet) -> list[str]:
     """A sentence for each column that all but determines the class."""
     sizes = np.bincount(data.labels)
-    if -np.log(sizes[data.labels] / len(data)).sum() < _FEWEST_NATS:
+    if -np.log(sizes[data.labels] / len(data)).sum() < _MIN_NATS:
         return []
     sample, weights = _sample(data)
     labels = sample.labels

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from pet.basis import Basis
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
 from pet.evaluation.assessment import checked_weights
@@ -33,6 +34,8 @@ class Rates:
 
 @dataclass(frozen=True)
 class Comparison:
+    """A candidate beside the champion on the same rows, and the verdict."""
+
     verdict: Verdict
     rows: int
     margin: float
@@ -44,9 +47,14 @@ class Comparison:
     differences: dict[str, tuple[float, float]]  # 90% intervals of candidate - champion
     decisions_changed: float | None
     rates: Rates  # of the class on which the candidate compares worst
+    measured_on: Basis
+    versions: tuple[int, ...] = ()  # the champion's number and the candidate's, if registered
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        """The evidence as the history keeps it."""
+        basis = self.measured_on.to_dict()
+        found = {k: v for k, v in asdict(self).items() if v is not None and k != "versions"}
+        return {"data": basis["file"]} | found | {"measured_on": basis}
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,8 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class Trial:
+    """The labelled rows on which two models are compared."""
+
     classes: tuple[str, ...]
     labels: np.ndarray
     weights: np.ndarray
@@ -168,4 +178,5 @@ class Trial:
         return Comparison(
             verdict, len(self.labels), margin, increase, lower, upper,
             champion.metrics, candidate.metrics, differences, changed, rates,
+            Basis(len(self.labels)),
         )  # fmt: skip

@@ -23,7 +23,7 @@ FEW_COPIES = 0.06  # the paper's own tables have up to this share, and it kept t
 
 
 def splits(data: TrainingSet, count: int = 20) -> Iterator[tuple[TrainingSet, TrainingSet]]:
-    """As in the paper, every split knows the categories and classes of the whole table."""
+    """Random training and test parts, each with the whole table's categories and classes."""
     distinct = without_copies(*examine(data))
     if len(distinct) < (1 - FEW_COPIES) * len(data):
         data = distinct
@@ -62,7 +62,7 @@ def run_method(
 
 
 def sign_test(wins: int, ties: int, losses: int) -> float:
-    """One-sided, by the normal approximation, with a tie as half a win: the paper's way."""
+    """The paper's sign test: one-sided, normal approximation, and a tie as half a win."""
     return float(ndtr(-abs(wins - losses) / np.sqrt(wins + ties + losses)))
 
 

@@ -10,6 +10,8 @@ MIN_UNITS = 30  # a bootstrap of fewer is far too sure of itself
 
 
 class Resampling(ABC):
+    """A way to draw resamples of the rows."""
+
     n_units: int
 
     @abstractmethod
@@ -23,8 +25,11 @@ class Resampling(ABC):
 
 
 class Bootstrap(Resampling):
-    """Rows that share a number in `units` are drawn together. Every call uses the same draws,
-    so that figures from two calls are paired."""
+    """The bootstrap by row or by group.
+
+    Rows that share a number in `units` are drawn together. Every call uses the same draws,
+    so that figures from two calls are paired.
+    """
 
     def __init__(self, units: np.ndarray, weights: np.ndarray) -> None:
         # Resampling random blocks of rows gives the same spread, at a cost that does not grow.

@@ -12,12 +12,14 @@ from pet.tables.training_set import TrainingSet
 
 @dataclass(frozen=True)
 class Units:
+    """Which rows count as one piece of evidence, or as many."""
+
     numbers: np.ndarray  # rows that are resampled together share one
     cases: np.ndarray | None = None  # of each row, in a table of counts
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Units":
-        """Copies and counts are told as in training, where a row of weight 0 is not there."""
+        """The units of some rows. Copies and counts are told as in training."""
         numbers, kept = np.arange(len(data)), np.flatnonzero(data.row_weights)
         found, originals = examine(data if len(kept) == len(data) else data.take(kept))
         if originals is not None:

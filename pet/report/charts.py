@@ -42,13 +42,13 @@ class Curve:
     area: float
 
 
-def short(text: str, most: int = 28) -> str:
+def short(text: str, max_length: int = 28) -> str:
     text = "".join(each if each.isprintable() else " " for each in text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"
 
 
 def curves_of(assessment: Assessment) -> list[Curve]:
-    """The rarer of two classes; of more, each one, hardest to rank first."""
+    """The curves to draw: the rarer of two classes, or each of more, hardest to rank first."""
     classes, weights = assessment.model.classes, assessment.weights
     sizes = np.bincount(assessment.labels, weights, len(classes))
     present = [c for c in np.argsort(-sizes, kind="stable") if 0 < sizes[c] < sizes.sum()]

@@ -61,6 +61,7 @@ def render(
     basis: Basis | None = None,
     warnings: Sequence[str] = (),
 ) -> str:
+    """The report as HTML. Without an assessment it has no metrics and no curves."""
     if assessment and not basis:
         basis = Basis(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
     forest = model.forest

@@ -69,7 +69,7 @@ def compare(
     roles: "Roles",
     reading: ReadOptions,
     methods: Annotated[
-        shared.Columns,
+        shared.Names,
         Option("--methods", "--method", metavar="A,B", help="Default: the paper's six."),
     ] = None,
     splits: Annotated[int, Option(min=1, max=1000, help="Random 2/3 to 1/3 splits.")] = 20,

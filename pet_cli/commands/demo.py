@@ -35,7 +35,7 @@ def _champion(table: Any) -> "LoadedVersion":
     from pet.files.labelled import Roles
     from registry.errors import NotFoundError
     from registry.loading import load_ref
-    from registry.promotion import Request, promote
+    from registry.promotion import promote
     from registry.store import Store
     from registry.train import Job
 
@@ -48,7 +48,7 @@ def _champion(table: Any) -> "LoadedVersion":
             file = Path(folder) / "breast-cancer.csv"
             table.drop(EXAMPLE_ROWS).sample(frac=1, random_state=0).to_csv(file, index=False)
             version = run_job(Job(file, NAME, Roles("diagnosis"))).version
-        promote(store, Request(NAME, version.number), say, lambda *_: None)
+        promote(NAME, version.number)
         say(f"Registered {version}, and made it the champion.")
         loaded = load_ref(store, NAME)
     return loaded

@@ -5,33 +5,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from pet.errors import PetError, quoted
+import registry
+from pet.errors import quoted
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.columns import with_columns
 from pet_cli.console import say, table, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.basis import Basis
     from pet.evaluation.paired import Comparison
-    from registry.ledger import Move
     from registry.roles import Columns
 
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Why, for the history.")]
 
 
-def _share(text: str) -> float:
-    """A bare 2 could mean 2% or 200%, so it is refused."""
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = -1.0
-    if not 0 <= share < (100 if text.endswith("%") else 1):
-        raise PetError(f"give --margin as in 2% or 0.02, not {quoted(text)}")
-    return share
-
-
-def _side_by_side(incumbent: int, candidate: int, found: "Comparison", basis: "Basis") -> str:
+def _side_by_side(found: "Comparison") -> str:
     from pet.metrics import NAMES
 
     rows, rates = [], found.rates
@@ -40,10 +27,11 @@ def _side_by_side(incumbent: int, candidate: int, found: "Comparison", basis: "B
             before, after = found.champion[name], found.candidate[name]
             span = " to ".join(f"{end:+.4f}" for end in found.differences.get(name, ()))
             rows.append((label, f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}", span))
+    incumbent, candidate = found.versions
     sides = f"champion (v{incumbent})", f"candidate (v{candidate})"
     lines = [
         table((f"on {found.rows:,} rows", *sides, "difference", "90% interval"), rows),
-        str(basis),
+        str(found.measured_on),
         f"The mean prediction of {quoted(rates.name)} goes from {rates.champion:.2%} to "
         f"{rates.candidate:.2%}; {rates.observed:.2%} is observed.",
         f"Log-loss changes by {found.increase:+.1%}, with an upper bound of {found.upper:+.1%}; "
@@ -54,16 +42,20 @@ def _side_by_side(incumbent: int, candidate: int, found: "Comparison", basis: "B
     return "\n".join(lines)
 
 
-def _tell_move(name: str, move: "Move", as_json: bool) -> None:
+def _tell_outcome(done: "registry.Promotion", as_json: bool) -> None:
+    if done.comparison:
+        (say if as_json else tell)(_side_by_side(done.comparison))
     if as_json:
-        tell_json({"name": name, "promoted": True} | move.to_dict())
+        tell_json(done.to_dict())
+    elif done.move is None:
+        tell(f"{done.name} version {done.version} is the champion already.")
     else:
-        before = "" if move.previous is None else f", in place of version {move.previous}"
-        tell(f"{name} version {move.version} is now the champion{before}.")
+        before = f", in place of version {done.move.previous}" if done.move.previous else ""
+        tell(f"{done.name} version {done.version} is now the champion{before}.")
 
 
 @shared.with_reading
-@with_columns
+@shared.with_columns
 def promote(
     name: shared.Name,
     version: Annotated[str, Argument(help="The version's number, or an alias of it.")],
@@ -80,47 +72,34 @@ def promote(
     as_json: shared.AsJson = False,
 ) -> None:
     """Make a version the champion, if the evidence allows."""
-    from registry import promotion
-    from registry.errors import RefusedError
     from registry.lookup import resolve
     from registry.refs import Ref
     from registry.store import Store
 
-    store, compared = Store(), {}
-    number = resolve(store, Ref.parse(f"{name}@{'v' * version.isdigit()}{version}")).number
-    request = promotion.Request(
-        name, number, data, columns, costs and shared.read_costs(costs),
-        _share(margin.strip()), allow_breaking, force, reason, reading,
-    )  # fmt: skip
-
-    def show(incumbent: int, found: "Comparison", basis: "Basis") -> None:
-        compared.update(promotion.evidence_of(found, basis))
-        (say if as_json else tell)(_side_by_side(incumbent, number, found, basis))
-
-    unmoved = {"name": name, "version": number, "promoted": False}
+    number = resolve(Store(), Ref.within(name, version)).number
     try:
-        move = promotion.promote(store, request, say, show)
-    except RefusedError as error:
+        done = registry.promote(
+            name, number, data=data, target=columns.target, weight=columns.weight,
+            group=columns.group, costs=costs and shared.read_costs(costs), margin=margin,
+            allow_breaking=allow_breaking, force=force, reason=reason, reading=reading,
+        )  # fmt: skip
+    except registry.RefusedError as error:
+        if found := error.comparison:
+            (say if as_json else tell)(_side_by_side(found))
         if as_json:
-            tell_json(unmoved | {"refusal": str(error), "evidence": compared})
+            refusal = {"refusal": str(error), "evidence": found.to_dict() if found else {}}
+            tell_json(registry.Promotion(name, number).to_dict() | refusal)
         raise
-    if move is not None:
-        _tell_move(name, move, as_json)
-    elif as_json:
-        tell_json(unmoved)
-    else:
-        tell(f"{name} version {number} is the champion already.")
+    _tell_outcome(done, as_json)
 
 
 def rollback(name: shared.Name, reason: Reason = None, as_json: shared.AsJson = False) -> None:
     """Return to the previous champion."""
-    from registry import promotion
-    from registry.store import Store
-
-    _tell_move(name, promotion.rollback(Store(), name, reason), as_json)
+    move = registry.rollback(name, reason=reason)
+    _tell_outcome(registry.Promotion(name, move.version or 0, move), as_json)
 
 
-def _grounds(move: "Move") -> str:
+def _grounds(move: "registry.Move") -> str:
     from pet.basis import Basis
 
     found: dict[str, Any] = move.evidence
@@ -128,7 +107,7 @@ def _grounds(move: "Move") -> str:
     if "increase" in found:
         parts.append(
             f"log-loss {found['increase']:+.1%} (at most {found['upper']:+.1%}) "
-            f"on {found['rows']:,} rows of {found['data']}"
+            f"on {found['rows']:,} rows of {found['data'] or 'a data frame'}"
         )
         if "measured_on" in found:
             basis = Basis(**found["measured_on"])
@@ -142,10 +121,7 @@ def _grounds(move: "Move") -> str:
 
 def history(name: shared.Name, as_json: shared.AsJson = False) -> None:
     """Show who moved the champion, when, and on what evidence."""
-    from registry.ledger import Ledger
-    from registry.store import Store
-
-    moves = Ledger(Store(), name).moves()
+    moves = registry.history(name)
     if as_json:
         tell_json([move.to_dict() for move in moves])
         return

@@ -9,7 +9,7 @@ from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
 
 if TYPE_CHECKING:
-    from pet_cli.batch_job import Destination
+    from pet_cli.commands.batch import Destination
 
 Source = Annotated[Path, Argument(help="A table, a folder of tables, or - for standard input.")]
 
@@ -49,7 +49,7 @@ def _destination(
     ] = None,
     scheduler: shared.Scheduler = None,
 ) -> "Destination":
-    from pet_cli.batch_job import Destination
+    from pet_cli.commands.batch import Destination
 
     return Destination(output, as_json, rejects, scheduler)
 

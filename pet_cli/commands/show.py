@@ -9,7 +9,6 @@ from typer import Option
 from pet.errors import PetError
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.columns import with_columns
 from pet_cli.console import metrics_table, say, say_warnings, stored_metrics, table, tell, tell_json
 
 if TYPE_CHECKING:
@@ -88,7 +87,7 @@ def show(
 
 
 @shared.with_reading
-@with_columns
+@shared.with_columns
 def evaluate(
     ref: shared.Ref,
     file: shared.Table,
@@ -99,45 +98,27 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     from pet.atomic import whole_file
-    from pet.basis import priors_of
-    from pet.evaluation.assessment import assess
     from pet.tables.encoding import count_warnings
+    from registry.evidence import evaluate_version
     from registry.loading import load_ref
-    from registry.promotion import load_fingerprints
     from registry.store import Store
 
     shared.refuse_overwriting([report], [file])
     loaded = load_ref(store := Store(), ref)
-    model, version, columns = loaded.model, loaded.version, columns.completed([loaded], say)
-    rows = columns.read(file, loaded, model.classes, reading)
-    for remark in rows.remarks:
-        say(remark)
-    with rows.locating():
-        assessment = assess(model, "test", rows.features, rows.labels, rows.extras.get("weight"))
-        interval = assessment.log_loss_interval(rows.extras.get("group"))
-    say_warnings(count_warnings(assessment.warnings))
-    fingerprints = load_fingerprints(store, loaded)
-    cases = assessment.units.cases
-    overlap = fingerprints.overlap(assessment.matrix, cases) if fingerprints else None
-    if overlap and overlap.is_excessive:
+    found = evaluate_version(store, loaded, file, columns, reading)
+    say_warnings(count_warnings(found.assessment.warnings))
+    if (overlap := found.overlap) and overlap.is_excessive:
         say(f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter.")
-    for warning in loaded.about.warnings:
+    for warning in found.warnings:
         say(f"Warning from its training: {warning}")
-    basis = columns.basis(file, len(rows.labels), overlap.trained_on if overlap else None)
     if report is not None:
-        from pet.report.page import render
-
         with whole_file(report) as page:
-            page.write(
-                render(str(version), model, assessment, basis, loaded.about.warnings).encode()
-            )
+            page.write(found.report(str(loaded.version)).encode())
     if as_json:
-        head = {"name": version.name, "version": version.number, "checksum": model.checksum}
-        found = {"metrics": assessment.metrics(), "log_loss_interval": interval}
-        context = {"priors": priors_of(model), "warnings": loaded.about.warnings}
-        tell_json(head | found | {"measured_on": basis.to_dict()} | context)
+        tell_json({"name": loaded.version.name} | loaded.stamp | found.to_dict())
         return
-    tell(metrics_table(assessment.metrics(), basis, model))
-    if interval:
-        unit = "groups" if basis.group else "rows" if cases is None else "cases"
+    tell(metrics_table(found.metrics, found.measured_on, loaded.model))
+    if interval := found.log_loss_interval:
+        counted = found.assessment.units.cases is not None
+        unit = "groups" if found.measured_on.group else "cases" if counted else "rows"
         tell(f"Log-loss is {interval[0]:.4f} to {interval[1]:.4f} (90%, resampling {unit}).")

@@ -11,7 +11,6 @@ from typer import Option
 from pet.errors import PetError, listed
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.columns import NoGroup, NoWeight, chosen
 from pet_cli.console import progress, say, stored_metrics, table, tell, tell_json
 
 if TYPE_CHECKING:
@@ -26,10 +25,10 @@ METHODS = "auto (default), tree, c4.5, c4.5-l, c4.4, c4.4-x, c4.5-b, c4.4-b, id3
 
 def _roles(
     target: shared.Target = None,
-    categorical: Annotated[shared.Columns, Option(metavar="A,B", help="Categories.")] = None,
-    numeric: Annotated[shared.Columns, Option(metavar="A,B", help="Numbers.")] = None,
-    date: Annotated[shared.Columns, Option(metavar="A,B", help="Dates.")] = None,
-    drop: Annotated[shared.Columns, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    categorical: Annotated[shared.Names, Option(metavar="A,B", help="Categories.")] = None,
+    numeric: Annotated[shared.Names, Option(metavar="A,B", help="Numbers.")] = None,
+    date: Annotated[shared.Names, Option(metavar="A,B", help="Dates.")] = None,
+    drop: Annotated[shared.Names, Option(metavar="A,B", help="Columns to leave out.")] = None,
     weight: shared.Weight = None,
 ) -> "Roles":
     from pet.files.labelled import Roles
@@ -111,7 +110,7 @@ def run_job(job: "Job", jobs: int = -1, scheduler: str | None = None) -> "Loaded
                 say(f"{title}...")
             return Workers(jobs, start(title), cluster)
 
-        return training.train(job, training.Listener(say, _say_schema, stage))
+        return training.train(job, _say_schema, stage)
 
 
 @shared.with_reading
@@ -129,8 +128,8 @@ def train(
     like: Annotated[
         str | None, Option(metavar="REF", help="Reuse a version's features, method and options.")
     ] = None,
-    no_weight: NoWeight = False,
-    no_group: NoGroup = False,
+    no_weight: shared.NoWeight = False,
+    no_group: shared.NoGroup = False,
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
     as_json: shared.AsJson = False,
@@ -140,32 +139,25 @@ def train(
     from registry.loading import load_ref
     from registry.store import Store
 
-    weight, group = chosen("weight", roles.weight, no_weight), chosen("group", group, no_group)
+    weight, group = (
+        shared.chosen("weight", roles.weight, no_weight),
+        shared.chosen("group", group, no_group),
+    )
     roles = replace(roles, weight=weight, group=group, time=time)
     job = training.Job(file, name, roles, settings, reading, test)
     if like is not None:
-        job = training.like(job, load_ref(Store(), like), say)
+        job = training.like(job, load_ref(Store(), like))
     if job.options.get("calibrate") is None:
         job = replace(job, options=job.options | {"calibrate": True})
     made = run_job(job, jobs, scheduler)
     version = made.version
     if as_json:
         about = {"method": version.method, "checksum": version.checksum, "run_id": version.run_id}
-        tell_json(
-            {
-                "name": name,
-                "version": version.number,
-                **about,
-                **made.describe().model_dump(
-                    include={"priors", "metrics", "measured_on", "warnings"}
-                ),
-            }
-        )
+        found = made.describe().model_dump(include={"priors", "metrics", "measured_on", "warnings"})
+        tell_json({"name": name, "version": version.number} | about | found)
     else:
         tell(stored_metrics(made))
         tell(f"Registered {version} as the challenger.")
-        for warning in made.about.warnings:
-            say(f"Warning: {warning}")
         if not made.about.warnings:
             say(f"To serve it: pet promote {name} {version.number}")
 

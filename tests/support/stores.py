@@ -7,7 +7,6 @@ import pytest
 
 import pet
 import registry
-from registry.promotion import Request, promote
 from registry.store import Store
 from tests.support.tables import loans, mixed
 
@@ -23,7 +22,7 @@ def champion():
 
 
 def force(name, version):
-    promote(Store(), Request(name, version, force=True, reason="a test"), print, print)
+    registry.promote(name, version, force=True, reason="a test")
 
 
 def mlflow_client():

@@ -25,7 +25,6 @@ from pet_cli.options import refuse_overwriting
 from registry.artifact import LoadedVersion
 from registry.loading import load_ref
 from registry.store import Store
-from registry.train import reading_for
 
 MAX_REMARKS = 20  # a folder can have thousands of files
 
@@ -51,7 +50,7 @@ def _with_totals_said(batches: Iterable[Results]) -> Iterator[Results]:
 
 @contextmanager
 def _standard_output() -> Iterator[IO[bytes]]:
-    """Held back, so that a bad row late in the file leaves no half table in a redirect."""
+    """Standard output, held back so that a late bad row leaves no half table in a redirect."""
     with tempfile.TemporaryFile() as held:
         yield held
         held.seek(0)
@@ -62,7 +61,7 @@ def _standard_output() -> Iterator[IO[bytes]]:
 def _write(
     out: IO[bytes], form: str, loaded: LoadedVersion, batches: Iterable[Any], remarks: list[str]
 ) -> None:
-    """A batch is `Results`, or a table that a cluster has made of them."""
+    """Write batches, each `Results` or the table that a cluster has made of them."""
     if form == "json":
         out.writelines(chain(reply_pieces(loaded.head, batches), [b"\n"]))
     elif form == "records":
@@ -76,6 +75,8 @@ def _write(
 
 @dataclass(frozen=True)
 class Destination:
+    """Where a scoring command's results and rejects go, and where it runs."""
+
     output: Path | None
     as_json: bool
     rejects: Path | None
@@ -92,6 +93,7 @@ class Destination:
     def fill(
         self, ref: str, source: Path, kind: str, asked: dict[str, Any], reading: ReadOptions
     ) -> None:
+        """Score the files of `source` with a version, and write the results."""
         options, remarks = parse_options(kind, asked), list[str]()
         files = {
             path: None if path == source else str(path.relative_to(source))
@@ -104,7 +106,7 @@ class Destination:
         if self.rejects and format_of(self.rejects) == "json":
             raise PetError("rejects are a table: write .csv, .parquet or .jsonl")
         loaded = load_ref(Store(), ref)
-        job, reading = FileJob(Query(loaded.model, options)), reading_for(loaded, reading)
+        job = FileJob(Query(loaded.model, options))
 
         of_rejects: list[str] = []
         with ExitStack() as stack:

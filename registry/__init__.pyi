@@ -1,0 +1,10 @@
+from .errors import NotFoundError as NotFoundError
+from .errors import UnavailableError as UnavailableError
+from .ledger import Move as Move
+from .ledger import RefusedError as RefusedError
+from .ledger import history as history
+from .loading import load_model as load_model
+from .promotion import Promotion as Promotion
+from .promotion import promote as promote
+from .promotion import rollback as rollback
+from .train import log_model as log_model

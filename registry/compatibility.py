@@ -1,0 +1,37 @@
+"""How a new model's schema and classes differ from the champion's."""
+
+import logging
+
+from pet.errors import ModelFileError
+from pet.model import Model
+from pet.tables.schema import schema_changes
+from pet.tables.training_set import TrainingSet
+from registry.errors import NotFoundError
+from registry.loading import load_ref
+from registry.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def changes_from(old: Model, new: Model | TrainingSet) -> list[tuple[str, bool]]:
+    """Each difference in words, and whether it would break the old model's callers."""
+    changes = [(change.text, change.breaking) for change in schema_changes(old.schema, new.schema)]
+    if set(new.classes) != set(old.classes):
+        changes += [(f"the classes changed from {list(old.classes)} to {list(new.classes)}", True)]
+    return changes
+
+
+def compare_with_champion(store: Store, name: str, new: Model | TrainingSet) -> None:
+    """Log the differences, as a warning if they would break callers."""
+    try:
+        champion = load_ref(store, name)
+    except NotFoundError:
+        return log.info("There is no champion to compare the schema with.")
+    except ModelFileError as error:
+        return log.warning(f"The schema cannot be compared with the champion's: {error}.")
+    theirs = f"the champion's (version {champion.version.number})"
+    if not (changes := changes_from(champion.model, new)):
+        return log.info(f"The schema is the same as {theirs}.")
+    lines = "".join(f"\n  {text}{' (breaks callers)' * breaks}" for text, breaks in changes)
+    say = log.warning if any(breaks for _, breaks in changes) else log.info
+    return say(f"The schema differs from {theirs}:{lines}")

@@ -1,0 +1,120 @@
+"""Measuring registered versions on labelled rows: one alone, or a candidate beside the champion."""
+
+import logging
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pet.basis import Basis
+from pet.decisions.options import parse_options
+from pet.decisions.query import Query
+from pet.errors import PetError
+from pet.evaluation.evaluate import Evaluation, evaluate
+from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.paired import Comparison, ScoredRows, Trial
+from pet.files.read_options import ReadOptions
+from registry.artifact import LoadedVersion
+from registry.fetching import download
+from registry.ledger import RefusedError
+from registry.roles import Columns
+from registry.store import Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The rows on which a candidate is judged, and how strictly."""
+
+    data: Any  # a Path or a data frame
+    columns: Columns
+    reading: ReadOptions
+    costs: Any
+    margin: float
+
+
+def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | None:
+    """A version's fingerprints, or None if it has none or its run's artifacts are gone."""
+    if not (uri := loaded.about.fingerprints):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return Fingerprints.from_bytes(download(store, uri, folder).read_bytes())
+        except (ValueError, EOFError):
+            return None
+
+
+def evaluate_version(
+    store: Store, loaded: LoadedVersion, file: Path, columns: Columns, reading: ReadOptions
+) -> Evaluation:
+    """`pet.evaluate` on a file, with the columns and training rows that the version remembers."""
+    table = columns.completed([loaded]).read(file, loaded, loaded.model.classes, reading)
+    for remark in table.remarks:
+        log.info(remark)
+    with table.locating():
+        found = evaluate(
+            loaded.model,
+            table.features,
+            table.labels,
+            sample_weight=table.extras.get("weight"),
+            groups=table.extras.get("group"),
+            training_rows=load_fingerprints(store, loaded),
+        )
+    basis = replace(found.measured_on, file=file.name)
+    return replace(found, measured_on=basis, warnings=tuple(loaded.about.warnings))
+
+
+def _refuse_training_rows(
+    store: Store, side: LoadedVersion, scored: ScoredRows, is_candidate: bool
+) -> bool:
+    """Refuse rows that a version was trained on, and return whether they are known to be new."""
+    fingerprints = load_fingerprints(store, side)
+    if fingerprints is None:
+        # Rows that only the champion saw can only count against the candidate.
+        if is_candidate:
+            raise RefusedError(
+                f"{side.version} has no fingerprints of its training rows, so no data can be "
+                "shown to be new to it; register it with its training rows, or use --force"
+            )
+        return False
+    cases = scored.units.cases if scored.units else None
+    if (overlap := fingerprints.overlap(scored.matrix, cases)).is_excessive:
+        raise RefusedError(
+            f"{side.version} was trained on this data: {overlap.share:.0%} of the rows match its "
+            f"training rows, whose own repeat rate is {overlap.repeat_rate:.0%}. Give rows that "
+            "neither model has seen"
+        )
+    return overlap.can_tell
+
+
+def compare(
+    store: Store, champion: LoadedVersion, candidate: LoadedVersion, gate: Gate
+) -> Comparison:
+    """Score both versions on the gate's rows, which neither may have been trained on."""
+    columns, models = (
+        gate.columns.completed((candidate, champion)),
+        (champion.model, candidate.model),
+    )
+    classes = *models[0].classes, *models[1].classes
+    asked = ("score", {}) if gate.costs is None else ("decide", {"costs": gate.costs})
+    tables = []
+    for side in (champion, candidate):  # each reads the rows under its own schema
+        kinds = Query(side.model, parse_options(*asked)).columns
+        tables.append(columns.read(gate.data, side, classes, gate.reading, kinds))
+    table, extras = tables[0], tables[0].extras
+    if not table.labels.equals(tables[1].labels):
+        raise PetError("the versions differ on which labels are missing; clean the label column")
+    for remark in table.remarks:
+        log.info(remark)
+    with table.locating():
+        trial = Trial.of(models, table.labels, extras.get("weight"), extras.get("group"))
+        before = trial.score(champion.model, table.features, gate.costs)
+        after = trial.score(candidate.model, tables[1].features, gate.costs)
+    is_new = _refuse_training_rows(store, candidate, after, is_candidate=True)
+    is_new &= _refuse_training_rows(store, champion, before, is_candidate=False)
+    found, seen = trial.compare(before, after, gate.margin), False if is_new else None
+    file = gate.data.name if isinstance(gate.data, Path) else None
+    basis = Basis(found.rows, file, weight=columns.weight, group=columns.group, trained_on=seen)
+    versions = champion.version.number, candidate.version.number
+    return replace(found, measured_on=basis, versions=versions)
