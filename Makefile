@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header pyproject.toml
 
 export MLFLOW_DISABLE_TELEMETRY ?= true
