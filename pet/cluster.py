@@ -28,8 +28,8 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _grow(factory: TreeFactory, orders: Sequence[TreeTask]) -> list[Forest]:
-    return [factory.grow(order) for order in orders]
+def _grow(factory: TreeFactory, tasks: Sequence[TreeTask]) -> list[Forest]:
+    return [factory.grow(task) for task in tasks]
 
 
 def _answer_file(query: Query, task: tuple[Path, ReadOptions, str | None, bool]) -> FileAnswer:
@@ -44,6 +44,8 @@ def _answer_file(query: Query, task: tuple[Path, ReadOptions, str | None, bool])
 
 
 class DaskCluster:
+    """A connection to Dask that grows trees and answers queries on files."""
+
     def __init__(self, client: Any) -> None:
         self.client = client
         self._sent: tuple[Any, Any] = None, None
@@ -63,9 +65,9 @@ class DaskCluster:
         while running:
             yield running.popleft().result()
 
-    def grow(self, factory: TreeFactory, orders: Sequence[TreeTask]) -> Iterator[Forest]:
-        tasks = (orders[at : at + TREES_A_TASK] for at in range(0, len(orders), TREES_A_TASK))
-        for trees in self._map(_grow, factory, tasks):
+    def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
+        batches = (tasks[at : at + TREES_A_TASK] for at in range(0, len(tasks), TREES_A_TASK))
+        for trees in self._map(_grow, factory, batches):
             yield from trees
 
     def answers(
@@ -89,6 +91,7 @@ class DaskCluster:
 
 @contextmanager
 def connect(address: str) -> Iterator[DaskCluster]:
+    """Connect to the Dask scheduler at `address`, and wait for it to have a worker."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:

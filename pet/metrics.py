@@ -16,19 +16,23 @@ NAMES = {
 
 
 def row_log_loss(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's negative log-probability of its true class, in nats."""
     return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], CLIP))
 
 
 def log_loss(probabilities: np.ndarray, labels: np.ndarray, weights: Weights = None) -> float:
+    """The mean of `row_log_loss`."""
     return float(np.average(row_log_loss(probabilities, labels), weights=weights))
 
 
 def row_half_brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Half of each row's squared error, summed over the classes: from 0 to 1."""
     squares = np.einsum("ij,ij->i", probabilities, probabilities)
     return (squares + 1) / 2 - probabilities[np.arange(len(labels)), labels]
 
 
 def half_brier(probabilities: np.ndarray, labels: np.ndarray, weights: Weights = None) -> float:
+    """The mean of `row_half_brier`."""
     return float(np.average(row_half_brier(probabilities, labels), weights=weights))
 
 
@@ -41,12 +45,13 @@ def steps(scores: np.ndarray, hits: np.ndarray, weights: Weights) -> tuple[np.nd
 
 
 def auc(scores: np.ndarray, hits: np.ndarray, weights: Weights = None) -> float:
+    """The area under the ROC curve: the chance that a hit outscores a miss, ties counting half."""
     good, bad = steps(scores, hits, weights)
     return float(np.sum(bad * (np.cumsum(good) - good / 2)) / (good.sum() * bad.sum()))
 
 
 def expected_auc(probabilities: np.ndarray, labels: np.ndarray, weights: Weights = None) -> float:
-    """Each class against the rest, weighted by its frequency. NaN if only one class is present."""
+    """The mean AUC of each class against the rest, by frequency. NaN with only one class."""
     sizes = np.bincount(labels, weights)
     present = np.flatnonzero(sizes)
     if len(present) < 2:

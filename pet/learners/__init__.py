@@ -1,0 +1,1 @@
+"""The learning methods, from a training set to a model. `methods` lists them."""

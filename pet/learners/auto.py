@@ -31,7 +31,7 @@ NEGLIGIBLE_TRUST = 0.25
 
 
 def kinds_of_tree(n_features: int) -> list[GrowerParams]:
-    """From greedy to random."""
+    """The four kinds of tree that a bag blends, from greedy to random."""
     root = float(n_features**-0.5)
     careful = TWO_WAY._replace(cut_penalty=0.5, set_penalty=1.0)
     loose = TWO_WAY._replace(cut_penalty=0.25, set_penalty=0.5, needs_gain=False, gain_ratio=False)
@@ -57,7 +57,7 @@ def descend(
 def best_strength(
     factory: TreeFactory, tasks: Sequence[TreeTask], forest: Forest, gains: np.ndarray
 ) -> tuple[float, float]:
-    """The strength, and the log-loss in all that it gives out of bag after calibration."""
+    """The best smoothing strength, and the total log-loss that it gives out of bag, calibrated."""
     rows = sample_rows(factory, max(TUNING_CELLS // len(factory.data.classes), 5000))
     held = OutOfBag(factory, tasks, forest, rows)
     n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)
@@ -79,6 +79,7 @@ def _mixture(losses: np.ndarray) -> np.ndarray:
 def grow_bag(
     factory: TreeFactory, settings: Settings, forcing: Forcing, workers: Workers
 ) -> tuple[list[TreeTask], Forest]:
+    """Grow the pilots, then the bag that they favour; return its tasks and its unpruned trees."""
     specs = [
         TreeSpec(growth._replace(min_cases=settings.min_cases), "subsample", forcing=forcing)
         for growth in kinds_of_tree(len(factory.data.matrix))
@@ -95,7 +96,7 @@ def grow_bag(
         ]
 
     def grow(tasks: list[TreeTask]) -> Forest:
-        new, before = [order for order in tasks if order[0] not in grown], len(grown)
+        new, before = [task for task in tasks if task[0] not in grown], len(grown)
         counted = replace(workers, progress=lambda n, _: workers.progress(before + n, expected))
         grown.update(zip(dict(new), counted.grow(factory, new), strict=True))
         return join([grown[number] for number, _ in tasks])
@@ -110,6 +111,7 @@ def grow_bag(
 
 
 def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+    """Grow a bag, smooth it, and drop the subtrees that barely matter."""
     factory = TreeFactory(data, settings.seed)
     tasks, forest = grow_bag(factory, settings, forcing, workers)
     gains = split_gains(forest)

@@ -40,7 +40,7 @@ def spec_for(settings: Settings, forcing: Forcing, base: TreeSpec = ID3) -> Tree
 
 
 def _best_level(data: TrainingSet, spec: TreeSpec, seed: int) -> float:
-    """By cross-validated AUC, the paper's measure. A tie goes to the smaller tree."""
+    """The chi-square level with the best cross-validated AUC. A tie goes to the smaller tree."""
     data, fold = deal(data, seed)
     predicted = np.empty((len(CHI_SQUARE_LEVELS), len(data), len(data.classes)))
     for part, held in folds(data, fold):

@@ -13,7 +13,7 @@ from pet.tables.training_set import TrainingSet
 
 
 def effective_rows(weights: np.ndarray) -> float:
-    """Kish's: the number of equal rows that would carry as much evidence."""
+    """Kish's effective sample size: the number of equal rows that carry as much evidence."""
     scaled = weights / weights.max()
     return float(scaled.sum() ** 2 / (scaled @ scaled))
 
@@ -59,7 +59,7 @@ def without_copies(data: TrainingSet, originals: np.ndarray | None) -> TrainingS
 
 
 def describe(data: TrainingSet, originals: np.ndarray | None, settings: Settings) -> list[str]:
-    """What was made of the copies and the weights."""
+    """Sentences that tell the user what was made of the copies and the weights."""
     remarks = []
     if originals is not None:
         n_copies = np.count_nonzero(originals != np.arange(len(data)))

@@ -12,7 +12,10 @@ MAX_PIECES = 10_000
 
 
 class Counts(TrainingSet):
-    """Samples, folds and hold-outs take its cases, not its rows."""
+    """A training set whose weights count cases.
+
+    Samples, folds and hold-outs take its cases, not its rows.
+    """
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Counts":
@@ -20,6 +23,7 @@ class Counts(TrainingSet):
 
     @property
     def cases(self) -> np.ndarray:
+        """The number of cases that each row stands for."""
         return self.row_weights.astype(np.int64)
 
     def pieces(self, parts: np.ndarray) -> tuple[TrainingSet, np.ndarray]:

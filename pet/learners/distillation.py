@@ -31,23 +31,28 @@ MIN_GAIN = 0.1  # nats; below it a split only makes the tree longer
 GROWTH = auto.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.0, min_cases=2.0)
 
 
+def _leaves_of(tree: Forest, data: TrainingSet) -> np.ndarray:
+    return ends(compile_forest(tree, data.schema.n_categories), data.matrix).nodes
+
+
 def node_totals(tree: Forest, data: TrainingSet, amounts: np.ndarray) -> np.ndarray:
     """The sum of the rows' `amounts` (rows, classes) at each node that they pass."""
-    reached = ends(compile_forest(tree, data.schema.n_categories), data.matrix).nodes
+    reached = _leaves_of(tree, data)
     totals = np.column_stack([np.bincount(reached, each, tree.n_nodes) for each in amounts.T])
     return subtree_sums(tree, totals)
 
 
 def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
-    reached = ends(compile_forest(tree, data.schema.n_categories), data.matrix).nodes
+    """The rows' class counts (nodes, classes) at each node that they pass."""
     counts = np.zeros(tree.counts.shape)
-    np.add.at(counts, (reached, data.labels), data.row_weights)
+    np.add.at(counts, (_leaves_of(tree, data), data.labels), data.row_weights)
     return subtree_sums(tree, counts)
 
 
 def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
-    most = max(2 * auto.TUNING_CELLS // len(data.classes), MIN_ROWS)
-    rows, random = sample_rows(TreeFactory(data, seed), most), Stream.MADE_UP_ROWS.random(seed)
+    """The rows for the bag to label: real ones, filled up with made-up ones if they are few."""
+    limit = max(2 * auto.TUNING_CELLS // len(data.classes), MIN_ROWS)
+    rows, random = sample_rows(TreeFactory(data, seed), limit), Stream.MADE_UP_ROWS.random(seed)
     real, cases = data.row_weights[rows], data.cases if isinstance(data, Counts) else None
     n_made = max(0, MIN_ROWS - (len(rows) if cases is None else int(cases.sum())))
     # Made-up rows are drawn from the cases, which a table of counts must write out for it.
@@ -63,6 +68,7 @@ def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
 
 
 def _teach(data: TrainingSet, lesson: TrainingSet, seed: int, workers: Workers) -> np.ndarray:
+    """The calibrated probabilities that a bag grown on `data` gives the lesson's rows."""
     settings = Settings(seed=seed, n_estimators=TEACHER_TREES, min_cases=1.0, calibrate=True)
     bag = auto.learn(data, settings, Forcing(), workers)
     assert bag.unseen is not None
@@ -80,6 +86,7 @@ def _soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:
 
 
 def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+    """Grow one tree on a bag's probabilities, and cut it back to `max_leaves`."""
     lesson = _lesson_rows(data, settings.seed)
     taught = _teach(data, lesson, settings.seed, workers)
     spec = TreeSpec(GROWTH, forcing=forcing)

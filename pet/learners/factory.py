@@ -31,6 +31,8 @@ MAX_MODEL_BYTES = 8 * 2**30
 
 @dataclass(frozen=True)
 class TreeSpec:
+    """How to grow and prune one tree."""
+
     growth: GrowerParams
     sampling: Sampling = "all"
     prune_errors: bool = False
@@ -93,8 +95,9 @@ class TreeFactory:
         missed = (1 - 1 / cases) ** draws if sampling == "bootstrap" else 1 - draws / cases
         return Stream.LEFT_OUT.random(self.seed, number).random(len(data)) < missed
 
-    def grow(self, order: TreeTask) -> Forest:
-        number, spec = order
+    def grow(self, task: TreeTask) -> Forest:
+        """Grow and prune one tree."""
+        number, spec = task
         data, draws, forcing = self.data, self.draws(number, spec.sampling), spec.forcing
         row_weights = None if isinstance(data, Counts) else data.weights
         seed = int(Stream.SPLITS.sequence(self.seed, number).generate_state(1)[0])
@@ -113,6 +116,8 @@ class TreeFactory:
 
 
 class Cluster(Protocol):
+    """Other machines that grow trees, and hand them back in order."""
+
     def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]: ...
 
 
@@ -146,6 +151,7 @@ class Workers:
                 pool.shutdown(cancel_futures=True)
 
     def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> list[Forest]:
+        """Grow the tasks' trees, in order. Stop early if they would pass the limit on size."""
         trees: list[Forest] = []
         held = 0
         with closing(self._trees(factory, tasks)) as grown:  # type: ignore[type-var]

@@ -13,6 +13,8 @@ from pet.trees.forest import Forest
 
 @dataclass(frozen=True)
 class FittedTrees:
+    """A forest and each node's probabilities (nodes, classes), before calibration."""
+
     forest: Forest
     probabilities: np.ndarray
     bootstrapped: bool = False
@@ -22,6 +24,7 @@ class FittedTrees:
 def cross_validated(
     data: TrainingSet, seed: int, learn: Callable[[TrainingSet], FittedTrees]
 ) -> Unseen:
+    """Predictions for every row, each from trees that `learn` grew on the other folds."""
     data, fold = deal(data, seed)
     predicted = np.empty((len(data), len(data.classes)))
     for part, held in folds(data, fold):

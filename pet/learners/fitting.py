@@ -19,6 +19,7 @@ from pet.validation import checked_priors
 
 
 def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -> Model:
+    """Learn a model, after seeing to the table's copies and counts."""
     if data.weights is not None or not settings.is_as_published:
         data, originals = examine(data)
         data = data if settings.is_as_published else without_copies(data, originals)

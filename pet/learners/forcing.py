@@ -22,6 +22,8 @@ Level = str | Mapping[str, str]
 
 
 class ForcedTest(NamedTuple):
+    """A test that must be made at one depth. With no threshold, the grower picks the best."""
+
     depth: int
     branch: int  # the one just taken, or ANY
     feature: int
@@ -30,6 +32,8 @@ class ForcedTest(NamedTuple):
 
 @dataclass(frozen=True)
 class Forcing:
+    """The tests that are forced on one tree."""
+
     tests: tuple[ForcedTest, ...] = ()
     protects: bool = True  # whether pruning must leave these tests alone
 
@@ -39,30 +43,30 @@ class Forcing:
         return np.array(rows, np.int64).reshape(-1, 4)
 
     def fixed(self, tree: Forest) -> np.ndarray:
+        """For each node, whether it holds a forced test that pruning must keep."""
         fixed = np.zeros(tree.n_nodes, np.bool_)
         for test in self.tests if self.protects else ():
             fixed |= tree.top_levels(test.depth + 1) & (tree.feature == test.feature)
         return fixed
 
     def exact_thresholds(self, tree: Forest, columns: Columns) -> np.ndarray:
-        """The grower cuts at a training value; the user's own number parts the same rows."""
+        """The tree's thresholds, with the user's own numbers put back.
+
+        The grower cuts at a training value; the user's own number parts the same rows.
+        """
         thresholds = tree.threshold.copy()
         for test in self.tests:
             if (rank := _rank(columns, test)) >= 0:
-                grown = columns.values[columns.first_value[test.feature] + rank]
+                grown = columns.values_of(test.feature)[rank]
                 same = (tree.kind == THRESHOLD) & (tree.feature == test.feature)
                 thresholds[same & (tree.threshold == grown)] = test.threshold
         return thresholds
 
 
-def _values(columns: Columns, feature: int) -> np.ndarray:
-    return columns.values[columns.first_value[feature] : columns.first_value[feature + 1]]
-
-
 def _rank(columns: Columns, test: ForcedTest) -> int:
     if test.threshold is None:
         return BEST
-    rank = int(np.searchsorted(_values(columns, test.feature), test.threshold, "right")) - 1
+    rank = int(np.searchsorted(columns.values_of(test.feature), test.threshold, "right")) - 1
     return rank if rank >= 0 else BEST
 
 
@@ -112,7 +116,10 @@ def _branch(above: Feature, key: str) -> int:
 def parse_forcing(
     schema: Schema, matrix: np.ndarray, levels: Sequence[Level], category_sets: bool
 ) -> Forcing:
-    """Each level is one test, or a test for each named branch of the level above."""
+    """Read the option `forced_tests`.
+
+    Each level is one test, or a test for each named branch of the level above.
+    """
     tests: list[ForcedTest] = []
     for depth, level in enumerate(levels):
         if isinstance(level, str):

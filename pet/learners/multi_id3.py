@@ -23,6 +23,7 @@ MAX_BRANCHES = 16  # the heaviest branches of a root get a forced test; the rest
 
 
 def good_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
+    """The tests worth forcing at the node with these row weights, best first."""
     rated = rate_tests(factory, weights)
     return [test for test in rated if test.gain >= GOOD * rated[0].gain]
 
@@ -38,9 +39,12 @@ def branches(data: TrainingSet, root: RatedTest) -> dict[int, np.ndarray]:
 
 
 def different_tops(factory: TreeFactory, n_trees: int) -> list[Forcing]:
-    """Roots go down the ranking of good tests, a feature each. Below a root, each branch takes
-    the good test whose feature earlier trees used least: first together with this root, then on
-    the second level at all. Ties go by gain, so the first tree is ID3's own."""
+    """The forced top two levels of each of `n_trees` trees.
+
+    Roots go down the ranking of good tests, a feature each. Below a root, each branch takes the
+    good test whose feature earlier trees used least: first together with this root, then on the
+    second level at all. Ties go by gain, so the first tree is ID3's own.
+    """
     roots = good_tests(factory, factory.data.row_weights)
     pairs: Counter[frozenset[int]] = Counter()
     seconds: Counter[int] = Counter()
@@ -62,21 +66,15 @@ def different_tops(factory: TreeFactory, n_trees: int) -> list[Forcing]:
     return tops or [Forcing()]
 
 
-def _specs(factory: TreeFactory, settings: Settings, forcing: Forcing) -> list[TreeSpec]:
-    if forcing.tests:
-        return _below_forced_root(factory, settings, forcing)
-    return [spec_for(settings, top) for top in different_tops(factory, settings.n_estimators)]
-
-
-def _below_forced_root(
-    factory: TreeFactory, settings: Settings, forcing: Forcing
-) -> list[TreeSpec]:
-    """The user's levels are common to all the trees, which differ on the next."""
+def _tops(factory: TreeFactory, n_trees: int, forcing: Forcing) -> list[Forcing]:
+    """Each tree's top. The user's levels are common to all the trees, which differ on the next."""
+    if not forcing.tests:
+        return different_tops(factory, n_trees)
     depth, taken = forcing.tests[-1].depth + 1, {test.feature for test in forcing.tests}
     rated = rate_tests(factory, factory.data.row_weights)
-    free = [test.feature for test in rated if test.feature not in taken][: settings.n_estimators]
+    free = [test.feature for test in rated if test.feature not in taken][:n_trees]
     tops = [replace(forcing, tests=(*forcing.tests, ForcedTest(depth, ANY, f))) for f in free]
-    return [spec_for(settings, top) for top in tops or [forcing]]
+    return tops or [forcing]
 
 
 def _estimates(forest: Forest, settings: Settings) -> np.ndarray:
@@ -94,15 +92,15 @@ def _held_out_weights(
         trees = workers.grow(TreeFactory(part, settings.seed), list(enumerate(specs)))
         for place, tree in enumerate(trees):
             predicted = predict(tree, _estimates(tree, settings), rest)
-            errors[place] += (
-                half_brier(predicted, rest.labels, rest.weights) * rest.row_weights.sum()
-            )
+            error = half_brier(predicted, rest.labels, rest.weights)
+            errors[place] += error * rest.row_weights.sum()
     return 1 / (errors / data.row_weights.sum() + 1e-6)
 
 
 def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+    """Grow ID3 trees with different tops, and combine them."""
     factory = TreeFactory(data, settings.seed)
-    specs = _specs(factory, settings, forcing)
+    specs = [spec_for(settings, top) for top in _tops(factory, settings.n_estimators, forcing)]
     forest = join(workers.grow(factory, list(enumerate(specs))))
     if settings.tree_weights == "held-out":
         forest = forest.weighted(_held_out_weights(data, settings, specs, workers))

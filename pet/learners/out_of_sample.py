@@ -20,6 +20,7 @@ Unseen = tuple[np.ndarray, np.ndarray, np.ndarray]  # probabilities, labels, wei
 
 
 def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.ndarray:
+    """A forest's uncalibrated probabilities (rows, classes) for rows of the training table."""
     return average(compile_forest(forest, data.schema.n_categories), probabilities, data.matrix)
 
 
@@ -40,9 +41,10 @@ def folds(data: TrainingSet, fold: np.ndarray) -> Iterator[tuple[TrainingSet, np
         yield data.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
 
 
-def sample_rows(factory: TreeFactory, most: int = MAX_ROWS) -> np.ndarray:
+def sample_rows(factory: TreeFactory, limit: int = MAX_ROWS) -> np.ndarray:
+    """The places of at most `limit` random rows, in rising order."""
     random = Stream.TUNING_ROWS.random(factory.seed)
-    return np.sort(random.permutation(len(factory.data))[:most])
+    return np.sort(random.permutation(len(factory.data))[:limit])
 
 
 class OutOfBag:
@@ -58,7 +60,7 @@ class OutOfBag:
         )
 
     def sums(self, probabilities: np.ndarray) -> np.ndarray:
-        """Each row adds up to the weight of the trees that left it out, which may be 0."""
+        """Each row's weighted sum of probabilities over the trees that left it out, if any."""
         return average(self.compiled, probabilities, self.data.matrix, only=self.left_out)
 
 

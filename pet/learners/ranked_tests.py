@@ -13,9 +13,12 @@ from pet.learners.forcing import parse_condition
 from pet.tables.frames import to_frame
 from pet.tables.training_set import TrainingSet, training_set
 from pet.tables.values import date_text, number_text
+from pet.trees.grow.workspace import LOW_RANK
 
 
 class RatedTest(NamedTuple):
+    """A feature's best test at a node. A categorical feature has no threshold."""
+
     feature: int
     threshold: float | None
     gain: float  # bits for each case
@@ -39,15 +42,14 @@ def rate_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
     for feature in np.flatnonzero(scratch.gain > -np.inf).tolist():
         threshold = None
         if not columns.categorical[feature]:
-            threshold = float(
-                columns.values[columns.first_value[feature] + scratch.test[feature, 0]]
-            )
+            threshold = float(columns.values_of(feature)[scratch.test[feature, LOW_RANK]])
         gain = max(float(scratch.gain[feature]), 0.0)
         rated.append(RatedTest(feature, threshold, gain, gain / scratch.split_info[feature]))
     return sorted(rated, key=lambda test: -round(test.gain, 12))
 
 
 def tests_at(data: TrainingSet, path: Sequence[str]) -> pl.DataFrame:
+    """The table of ranked tests at the node that the conditions in `path` lead to."""
     weights = data.row_weights
     for text in path:
         feature, sign, code = parse_condition(data.schema, text)

@@ -11,7 +11,7 @@ _MIX = np.uint64(0xBF58476D1CE4E5B9)
 
 
 def exact_hashes(matrix: np.ndarray) -> np.ndarray:
-    """One for each row. Unlike a fingerprint, it tells apart values however close."""
+    """A hash of each row. Unlike a fingerprint, it tells apart values however close."""
     hashes = np.zeros(matrix.shape[1], np.uint64)
     for values in matrix:
         hashes ^= np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
@@ -22,7 +22,10 @@ def exact_hashes(matrix: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Repeats:
-    """A pattern is a distinct row of features, and a cell is a pattern with one label."""
+    """A table's rows, grouped by their features and labels.
+
+    A pattern is a distinct row of features, and a cell is a pattern with one label.
+    """
 
     data: TrainingSet
     pattern: np.ndarray  # of each row
@@ -36,11 +39,13 @@ class Repeats:
 
     @cached_property
     def cell(self) -> np.ndarray:
+        """The number of each row's cell."""
         keys = self.pattern * len(self.data.classes) + self.data.labels
         return np.unique(keys, return_inverse=True)[1]
 
     @cached_property
     def cell_size(self) -> np.ndarray:
+        """Each cell's number of rows."""
         return np.bincount(self.cell)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""From class counts to probabilities: smoothing and calibration."""

@@ -18,6 +18,8 @@ SLOPE_RANGE = (1e-3, 20.0)
 
 @dataclass(frozen=True)
 class Calibrator:
+    """The numbers in softmax(slope * log(p + offset) + bias), with a bias for each class."""
+
     slope: float
     offset: float
     bias: tuple[float, ...]
@@ -46,11 +48,12 @@ def finish(raw: np.ndarray, slope: float, offset: float, factors: np.ndarray) ->
 
 
 def apply(calibrator: Calibrator, raw: np.ndarray) -> np.ndarray:
+    """The calibrated probabilities for `raw` (rows, classes)."""
     return finish(raw, calibrator.slope, calibrator.offset, np.exp(calibrator.bias))
 
 
 def fit_calibrator(
-    raw: np.ndarray, labels: np.ndarray, weights: np.ndarray, biases: bool = True
+    raw: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[Calibrator, float]:
     """Fit to predictions for rows that the trees did not see; also return the penalised loss.
 
@@ -86,7 +89,7 @@ def fit_calibrator(
         return (loss + np.sum(pull * away**2)) / total, (gradient + 2 * pull * away) / total
 
     start = np.array([1.0, usual, *np.zeros(n_classes)])
-    bounds = [SLOPE_RANGE, (-25, 0), *[(-20, 20) if biases else (0, 0)] * n_classes]
+    bounds = [SLOPE_RANGE, (-25, 0), *[(-20, 20)] * n_classes]
     found = minimize(
         objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-8}
     )

@@ -31,7 +31,7 @@ class Ignorance:
         calibrated: np.ndarray,
         base_rate: Sequence[float],
     ) -> np.ndarray:
-        """From `calibrated` where nothing is hidden, to the base rate where everything is."""
+        """A mix of `calibrated` and the base rate, by how much of each row's answer is hidden."""
         most = max(self.hidden, 1e-12) / _impurity(self.raw)
         doubt = np.minimum(hidden / _impurity(raw) / most, 1)[:, None]
         plain = (raw + 1e-9) * np.array(base_rate) / (self.raw + 1e-9)
@@ -39,6 +39,7 @@ class Ignorance:
 
 
 def ignorance_of(forest: Forest, probabilities: np.ndarray) -> Ignorance:
+    """The forest's answer for a row with no known value, and the variance behind it."""
     at_leaves = forest.weight * (forest.kind == LEAF)
     raw, hidden = np.zeros(probabilities.shape[1]), 0.0
     for tree, tree_weight in enumerate(forest.tree_weight):

@@ -7,17 +7,19 @@ from pet.trees.forest import Forest
 
 
 def frequencies(forest: Forest) -> np.ndarray:
+    """Each class's share of each node's counts."""
     return forest.counts / forest.weight[:, None]
 
 
 def laplace(forest: Forest) -> np.ndarray:
+    """The Laplace correction: frequencies after adding one case of each class."""
     estimates = forest.counts + 1
     estimates /= forest.weight[:, None] + forest.counts.shape[1]
     return estimates
 
 
 def votes(forest: Forest) -> np.ndarray:
-    """All for the commonest class; classes that tie share the vote."""
+    """One vote for each node's commonest class; classes that tie share it."""
     top = forest.counts >= forest.counts.max(axis=1, keepdims=True) * (1 - 1e-12)
     return top / top.sum(axis=1, keepdims=True)
 
@@ -49,6 +51,9 @@ def _shrink(
 
 
 def towards_ancestors(forest: Forest, trusted: np.ndarray) -> np.ndarray:
-    """A node moves from its parent's estimate towards its own frequencies, by the trust in the
-    parent's split. This folds into the nodes, so scoring pays nothing for it."""
+    """Probabilities that are smoothed towards each node's ancestors.
+
+    A node moves from its parent's estimate towards its own frequencies, by the trust in the
+    parent's split. This folds into the nodes, so scoring pays nothing for it.
+    """
     return _shrink(forest.parent, forest.counts, forest.weight, trusted)

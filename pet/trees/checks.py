@@ -7,6 +7,7 @@ from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, NODE_TYPES, SET, THRESH
 
 
 def require(holds: object, what: str) -> None:
+    """Raise ModelFileError, naming `what`, unless `holds` is true throughout."""
     if not np.all(holds):  # type: ignore[call-overload]
         raise ModelFileError(f"the model is damaged: {what}")
 
@@ -44,6 +45,7 @@ def _check_splits(forest: Forest, n_categories: np.ndarray) -> None:
 
 
 def check_forest(forest: Forest, n_categories: np.ndarray, n_classes: int) -> None:
+    """Raise ModelFileError unless the forest keeps every invariant and suits these features."""
     flat = (forest.kind, forest.set_bits, forest.tree_start, forest.tree_weight)
     require([array.ndim == 1 for array in flat], "array shapes")
     require([getattr(forest, name).shape == (forest.n_nodes,) for name in NODE_TYPES], "lengths")

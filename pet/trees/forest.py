@@ -40,6 +40,8 @@ ARRAY_TYPES: dict[str, type] = NODE_TYPES | {
 
 @dataclass(frozen=True, eq=False)
 class Forest:
+    """One or more trees, read-only. The arrays down to `counts` have an entry for each node."""
+
     kind: np.ndarray
     feature: np.ndarray
     threshold: np.ndarray
@@ -79,6 +81,7 @@ class Forest:
 
     @cached_property
     def weight(self) -> np.ndarray:
+        """Each node's class counts, summed."""
         return np.einsum("ij->i", self.counts)
 
     @cached_property
@@ -92,9 +95,11 @@ class Forest:
 
     @cached_property
     def tree_of(self) -> np.ndarray:
+        """The number of each node's tree."""
         return np.repeat(np.arange(self.n_trees, dtype=np.int32), np.diff(self.tree_start))
 
     def sum_over_children(self, values: np.ndarray) -> np.ndarray:
+        """For each node, the sum of its children's `values`."""
         return np.bincount(self.parent + 1, values, self.n_nodes + 1)[1:]
 
     def top_levels(self, n_levels: int) -> np.ndarray:
@@ -114,9 +119,11 @@ class Forest:
         return np.unpackbits(bits, count=n_categories, bitorder="little").astype(bool)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """The arrays that are stored, by name."""
         return {name: getattr(self, name) for name in ARRAY_TYPES}
 
     def weighted(self, weights: np.ndarray) -> "Forest":
+        """The same trees, with these weights scaled to add up to 1."""
         return replace(self, tree_weight=weights / weights.sum())
 
 

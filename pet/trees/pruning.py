@@ -10,7 +10,7 @@ from pet.trees.forest import LEAF, NODE_TYPES, SET, Forest
 
 
 @kernel
-def add_upwards(parent: np.ndarray, values: np.ndarray) -> None:
+def _add_upwards(parent: np.ndarray, values: np.ndarray) -> None:
     """Add each node's values to all its ancestors'. Children come after parents."""
     for node in range(len(parent) - 1, -1, -1):
         if parent[node] >= 0:
@@ -25,8 +25,9 @@ def _mark_kept(parent: np.ndarray, splits: np.ndarray, kept: np.ndarray) -> None
 
 
 def subtree_sums(forest: Forest, values: np.ndarray) -> np.ndarray:
+    """For each node, the sum of `values` over itself and all its descendants."""
     sums = values.astype(np.float64).reshape(forest.n_nodes, -1)
-    add_upwards(forest.parent, sums)
+    _add_upwards(forest.parent, sums)
     return sums.reshape(values.shape)
 
 
@@ -57,8 +58,11 @@ def splits_that_cut_errors(forest: Forest) -> np.ndarray:
 
 
 def significant_splits(forest: Forest, level: float) -> np.ndarray:
-    """Leaves merge into their parent, from the bottom up, until a split is significant by
-    Pearson's test on its branch-by-class table. Classes absent from the node do not count."""
+    """The splits that chi-square pruning keeps.
+
+    Leaves merge into their parent, from the bottom up, until a split is significant by Pearson's
+    test on its branch-by-class table. Classes absent from the node do not count.
+    """
     rates = forest.counts / forest.weight[:, None]
     expected = rates[forest.parent] * forest.weight[:, None]
     terms = np.divide(
@@ -90,7 +94,7 @@ def split_gains(forest: Forest) -> np.ndarray:
     return np.maximum(entropy - forest.sum_over_children(entropy), 0) * (forest.kind != LEAF)
 
 
-def best_splits(tree: Forest, most_leaves: int, fixed: np.ndarray) -> np.ndarray:
+def best_splits(tree: Forest, max_leaves: int, fixed: np.ndarray) -> np.ndarray:
     """The `fixed` splits, then those that gain most, best first. A weak split is valued with its
     best child's, so that it does not hide a strong one."""
     gain = split_gains(tree)
@@ -101,7 +105,7 @@ def best_splits(tree: Forest, most_leaves: int, fixed: np.ndarray) -> np.ndarray
     leaves, waiting = 1, [(0.0, 0)]
     while waiting:
         _, node = heapq.heappop(waiting)
-        if tree.kind[node] != LEAF and leaves + tree.n_children[node] - 1 <= most_leaves:
+        if tree.kind[node] != LEAF and leaves + tree.n_children[node] - 1 <= max_leaves:
             splits[node] = True
             leaves += tree.n_children[node] - 1
             for child in tree.children(node):

@@ -1,6 +1,6 @@
 """The best place to cut an ordered list of cases in two.
 
-A list holds words of rank << 32 | i, in rising order, where i indexes `weights` and `classes`.
+A list holds words of rank << 32 | i, in rising order, where i indexes the search's two arrays.
 It is a node's sorted column, or the non-empty cells of a histogram. `scratch.total` has each
 class's weight on both sides, and `scratch.left` what starts on the left. Impurity is entropy
 times weight, in bits. A search returns the impurity after the cut (inf if there is none), the
@@ -16,22 +16,29 @@ from pet.trees.grow.workspace import Scratch
 
 TOLERANCE = 1e-6  # J48's, for comparing weights and gains
 LOW_HALF = np.uint64(0xFFFFFFFF)
+HIGH_HALF = ~LOW_HALF
 HALF = np.uint64(32)
 
 Cut = tuple[float, float, int, int, float]
 
 
 class Search(NamedTuple):
+    """What stays the same while the cuts of one feature at one node are tried."""
+
     n_classes: int
     whole: bool  # all weights are whole numbers, so logarithms can be looked up
     min_side: float
     tie: float  # a later cut must be better by this much
     penalty: float  # times log2(candidates)
     ceiling: float  # a cut matters only if its impurity plus penalty is below this
+    weights: np.ndarray
+    classes: np.ndarray
+    table: np.ndarray  # see `Columns.xlogx`
 
 
 @inlined
 def xlogx(x: float, whole: bool, table: np.ndarray) -> float:
+    """x * log2(x), from the table if x is known to be whole."""
     if whole:
         return float(table[U(np.int64(x))])
     return float(x * np.log2(x)) if x > 1e-12 else 0.0
@@ -39,6 +46,7 @@ def xlogx(x: float, whole: bool, table: np.ndarray) -> float:
 
 @inlined
 def impurity(counts: np.ndarray, n_classes: int, whole: bool, table: np.ndarray) -> float:
+    """The entropy of the class counts times their sum, in bits."""
     weight = terms = 0.0
     for c in range(n_classes):
         weight += counts[U(c)]
@@ -57,17 +65,15 @@ def _two_sides(a: float, b: float, all_a: float, all_b: float, whole: bool, t: n
 
 
 @inlined
-def _accumulate(
-    scratch: Scratch, words: np.ndarray, weights: np.ndarray, classes: np.ndarray
-) -> int:
+def _accumulate(scratch: Scratch, search: Search, words: np.ndarray) -> int:
     """Two classes' running weights at the end of each rank; no branch on a change of rank."""
-    below, ranks = scratch.below, scratch.cut_ranks
+    below, ranks, weights = scratch.below, scratch.cut_ranks, search.weights
     a, b = scratch.left[0], scratch.left[1]
     last, previous = U(0), words[0] >> HALF
     for word in words:
         rank, case = word >> HALF, word & LOW_HALF
         last += U(rank != previous)
-        second = weights[case] * classes[case]
+        second = weights[case] * search.classes[case]
         a += weights[case] - second
         b += second
         below[0, last], below[1, last], ranks[last] = a, b, rank
@@ -76,18 +82,14 @@ def _accumulate(
 
 
 @inlined
-def best_two_class_cut(
-    scratch: Scratch,
-    search: Search,
-    table: np.ndarray,
-    words: np.ndarray,
-    weights: np.ndarray,
-    classes: np.ndarray,
-) -> Cut:
-    """Impurity is concave in the two left weights, so within a run of cuts it is at least its
-    lowest value on the corners of their bounding box. Most runs are ruled out that way."""
-    stop = _accumulate(scratch, words, weights, classes)
-    a, b, whole = scratch.below[0], scratch.below[1], search.whole
+def best_two_class_cut(scratch: Scratch, search: Search, words: np.ndarray) -> Cut:
+    """The best cut where two classes are present.
+
+    Impurity is concave in the two left weights, so within a run of cuts it is at least its lowest
+    value on the corners of their bounding box. Most runs are ruled out that way.
+    """
+    stop = _accumulate(scratch, search, words)
+    a, b, whole, table = scratch.below[0], scratch.below[1], search.whole, search.table
     all_a, all_b = scratch.total[0], scratch.total[1]
     start, least = 0, search.min_side - TOLERANCE
     while start < stop and a[U(start)] + b[U(start)] < least:
@@ -126,16 +128,13 @@ def best_two_class_cut(
 
 
 @inlined
-def best_cut(
-    scratch: Scratch,
-    search: Search,
-    table: np.ndarray,
-    words: np.ndarray,
-    weights: np.ndarray,
-    classes: np.ndarray,
-) -> Cut:
-    """Any number of classes. A case changes one class's term, so the sum is kept up to date."""
+def best_cut(scratch: Scratch, search: Search, words: np.ndarray) -> Cut:
+    """The best cut for any number of classes.
+
+    A case changes one class's term, so the sum is kept up to date.
+    """
     left, total, terms, whole = scratch.left, scratch.total, scratch.terms, search.whole
+    weights, classes, table = search.weights, search.classes, search.table
     on_left = on_both = term_sum = 0.0
     for c in range(search.n_classes):
         k = U(c)
@@ -165,21 +164,13 @@ def best_cut(
 
 
 @inlined
-def cut_at(
-    scratch: Scratch,
-    search: Search,
-    table: np.ndarray,
-    words: np.ndarray,
-    weights: np.ndarray,
-    classes: np.ndarray,
-    rank: int,
-) -> Cut:
+def cut_at(scratch: Scratch, search: Search, words: np.ndarray, rank: int) -> Cut:
     """The one cut just above `rank`, drawn at random or forced by the user."""
-    left, total, whole = scratch.left, scratch.total, search.whole
+    left, total, whole, table = scratch.left, scratch.total, search.whole, search.table
     for word in words:
         if word >> HALF > U(rank):
             break
-        left[classes[word & LOW_HALF]] += weights[word & LOW_HALF]
+        left[search.classes[word & LOW_HALF]] += search.weights[word & LOW_HALF]
     on_left = on_right = terms = 0.0
     for c in range(search.n_classes):
         right = total[U(c)] - left[U(c)]

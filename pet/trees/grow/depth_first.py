@@ -4,31 +4,24 @@ import numpy as np
 
 from pet.compiled import U, inlined, kernel
 from pet.trees.forest import CATEGORY, LEAF, SET, THRESHOLD
-from pet.trees.grow.cuts import LOW_HALF, TOLERANCE, impurity
+from pet.trees.grow import workspace
+from pet.trees.grow.cuts import HIGH_HALF, LOW_HALF, TOLERANCE, impurity
 from pet.trees.grow.gains import Node
 from pet.trees.grow.params import ANY, GrowerParams
-from pet.trees.grow.partition import (
-    HIGH_HALF,
-    assign_branches,
-    move_cases,
-    move_list,
-    place_branches,
-)
+from pet.trees.grow.partition import assign_branches, move_cases, move_list, place_branches
 from pet.trees.grow.ranked_columns import Columns
 from pet.trees.grow.selection import NO_TEST, choose_feature
-from pet.trees.grow.workspace import (
-    NEEDS_CASES,
-    NEEDS_FRAMES,
-    NEEDS_NODES,
-    NEEDS_SET_BITS,
-    Cases,
-    Nodes,
-    Scratch,
-)
+from pet.trees.grow.workspace import AT_NODE, GAP_SIDE, HIGH_RANK, LOW_RANK, PLACE, Scratch
+
+# Columns of a forced test and of a frame. Both start with the place in the tree.
+DEPTH, BRANCH, FEATURE, RANK = range(4)
+NUMBER, BUFFER, START, SIZE = range(2, 6)
 
 
 @inlined
-def _load_root(columns: Columns, cases: Cases, scratch: Scratch, weights: np.ndarray) -> int:
+def _load_root(
+    columns: Columns, cases: workspace.Cases, scratch: Scratch, weights: np.ndarray
+) -> int:
     """Filter the bag's sorted columns down to the rows that this tree drew."""
     size = U(0)
     for row in range(len(weights)):
@@ -103,14 +96,14 @@ def _write_set(
 ) -> int:
     """Fill `branch_of` and the set's bits; return the side for missing values. A category that
     the node never saw goes with the heavier side."""
-    cut, heavier = scratch.test[U(feature), 0], scratch.test[U(feature), 2]
+    cut, heavier = scratch.test[U(feature), LOW_RANK], scratch.test[U(feature), GAP_SIDE]
     n_values = columns.n_values[U(feature)]
     for i in range(len(bits)):
         bits[U(i)] = 0
     for code in range(n_values + 1):
         slot = U(columns.first_slot[U(feature)] + code)
-        seen = scratch.position[slot, 1] == number
-        side = np.int64(scratch.position[slot, 0] > cut) if seen else heavier
+        seen = scratch.position[slot, AT_NODE] == number
+        side = np.int64(scratch.position[slot, PLACE] > cut) if seen else heavier
         scratch.branch_of[U(code)] = side
         if code < n_values:
             bits[U(code >> 3)] |= side << (code & 7)
@@ -121,8 +114,8 @@ def _write_set(
 def _forced_test(forced: np.ndarray, depth: int, branch: int) -> tuple[int, int]:
     feature = rank = ANY
     for i in range(len(forced)):
-        if forced[i, 0] == depth and (forced[i, 1] == ANY or forced[i, 1] == branch):
-            feature, rank = forced[i, 2], forced[i, 3]
+        if forced[i, DEPTH] == depth and (forced[i, BRANCH] == ANY or forced[i, BRANCH] == branch):
+            feature, rank = forced[i, FEATURE], forced[i, RANK]
     return feature, rank
 
 
@@ -130,8 +123,8 @@ def _forced_test(forced: np.ndarray, depth: int, branch: int) -> tuple[int, int]
 def _push(
     frame: np.ndarray, number: int, buffer: int, start: int, size: int, depth: int, branch: int
 ) -> None:
-    frame[0], frame[1], frame[2] = number, buffer, start
-    frame[3], frame[4], frame[5] = size, depth, branch
+    frame[NUMBER], frame[BUFFER], frame[START] = number, buffer, start
+    frame[SIZE], frame[DEPTH], frame[BRANCH] = size, depth, branch
 
 
 @kernel
@@ -142,13 +135,16 @@ def grow(
     averaged: np.ndarray,
     row_weights: np.ndarray,
     draws: np.ndarray,
-    nodes: Nodes,
-    cases: Cases,
+    nodes: workspace.Nodes,
+    cases: workspace.Cases,
     scratch: Scratch,
 ) -> tuple[int, int]:
-    """Return the number of nodes (or what there is too little room for), and of set bytes."""
+    """Grow one tree into `nodes`.
+
+    Return the number of nodes (or what there is too little room for), and of set bytes.
+    """
     for slot in range(len(scratch.position)):
-        scratch.position[slot, 1] = -1
+        scratch.position[slot, AT_NODE] = -1
     for feature in range(len(averaged)):
         cases.alive[0, feature] = True
     _push(cases.frames[0], 0, 0, 0, _load_root(columns, cases, scratch, row_weights), 0, ANY)
@@ -157,8 +153,8 @@ def grow(
     while n_frames:
         n_frames -= 1
         frame, alive = cases.frames[U(n_frames)], cases.alive[U(n_frames)]
-        number, buffer, start = frame[0], frame[1], frame[2]
-        end, depth, n = start + frame[3], frame[4], U(number)
+        number, buffer, start = frame[NUMBER], frame[BUFFER], frame[START]
+        end, depth, n = start + frame[SIZE], frame[DEPTH], U(number)
         rows, weights = cases.rows[U(buffer)][start:end], cases.weights[U(buffer)][start:end]
         node = _count_classes(columns, scratch, nodes.counts[n], number, rows, weights)
         nodes.kind[n], nodes.feature[n], nodes.threshold[n], nodes.missing[n] = LEAF, 0, 0.0, 0
@@ -167,7 +163,7 @@ def grow(
             continue
 
         lists = cases.lists[U(buffer)]
-        only, rank = _forced_test(forced, depth, frame[5])
+        only, rank = _forced_test(forced, depth, frame[BRANCH])
         while True:
             feature = choose_feature(
                 columns, growth, scratch, node, draws, averaged, lists, start, alive, only, rank
@@ -179,17 +175,16 @@ def grow(
             continue
 
         f, n_branches = U(feature), 2
-        missing, n_values = scratch.test[f, 2], columns.n_values[f]
+        missing, n_values = scratch.test[f, GAP_SIDE], columns.n_values[f]
         if not columns.categorical[f]:
             kind = THRESHOLD
-            rank, nodes.threshold[n] = _threshold(
-                columns, feature, scratch.test[f, 0], scratch.test[f, 1]
-            )
+            low, high = scratch.test[f, LOW_RANK], scratch.test[f, HIGH_RANK]
+            rank, nodes.threshold[n] = _threshold(columns, feature, low, high)
         elif growth.category_sets:
             kind, nodes.set_start[n] = SET, n_bytes
             n_bytes += (n_values + 7) >> 3
             if n_bytes > len(nodes.set_bits):
-                return NEEDS_SET_BITS, 0
+                return workspace.NEEDS_SET_BITS, 0
             bits = nodes.set_bits[nodes.set_start[n] : n_bytes]
             missing = _write_set(columns, scratch, bits, number, feature)
         else:
@@ -200,11 +195,11 @@ def grow(
         assign_branches(columns, scratch, node, kind, feature, rank, missing, n_branches)
         n_children = place_branches(scratch, start, n_branches)
         if scratch.branch_start[U(n_branches)] > cases.rows.shape[1]:
-            return NEEDS_CASES, 0
+            return workspace.NEEDS_CASES, 0
         if n_nodes + n_children > len(nodes.kind):
-            return NEEDS_NODES, 0
+            return workspace.NEEDS_NODES, 0
         if n_frames + n_children > len(cases.frames):
-            return NEEDS_FRAMES, 0
+            return workspace.NEEDS_FRAMES, 0
         move_cases(cases, scratch, node, 1 - buffer, n_branches, n_children)
         for other in range(len(alive)):
             if alive[U(other)] and columns.is_sorted[U(other)]:

@@ -5,6 +5,8 @@ branches that were empty. So this works on linked nodes with the training cases 
 flattens the result. It handles C4.5's trees: thresholds and category branches, fractional.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pet.compiled import allocating_kernel, kernel
@@ -18,7 +20,16 @@ SLACK = 0.1 + 1e-6  # the smaller tree wins unless it is charged this much more
 TEST, KEY, CHILD, SIBLING = range(4)
 NONE = -1
 
-Tests = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # matrix, kind, feature, threshold
+
+class Grown(NamedTuple):
+    """The tests of the unpruned tree, by node, and the table that it was grown on."""
+
+    kind: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    matrix: np.ndarray
+    labels: np.ndarray
+    n_classes: int
 
 
 @kernel
@@ -38,10 +49,10 @@ def leaf_charge(weight: float, errors: float) -> float:
 
 
 @allocating_kernel
-def _count(labels: np.ndarray, n_classes: int, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    counts = np.zeros(n_classes)
+def _count(grown: Grown, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    counts = np.zeros(grown.n_classes)
     for i in range(len(rows)):
-        counts[labels[rows[i]]] += weights[i]
+        counts[grown.labels[rows[i]]] += weights[i]
     return counts
 
 
@@ -55,14 +66,13 @@ def _charge(counts: np.ndarray) -> float:
 
 @allocating_kernel
 def _distribute(
-    tests: Tests, test: int, rows: np.ndarray, weights: np.ndarray
+    grown: Grown, test: int, rows: np.ndarray, weights: np.ndarray
 ) -> list[tuple[int, np.ndarray, np.ndarray]]:
     """The key, rows and weights of each non-empty branch, in rising order of key."""
-    matrix, kind, feature, threshold = tests
     keys = np.empty(len(rows), np.int64)  # 0 for missing, else the key + 1
     for i in range(len(rows)):
-        value = matrix[feature[test], rows[i]]
-        key = value if kind[test] == CATEGORY else 1.0 * (value > threshold[test])
+        value = grown.matrix[grown.feature[test], rows[i]]
+        key = value if grown.kind[test] == CATEGORY else 1.0 * (value > grown.threshold[test])
         keys[i] = 0 if np.isnan(value) else int(key) + 1
     n_keys = keys.max() + 1
     sizes, known = np.zeros(n_keys + 1, np.int64), np.zeros(n_keys)
@@ -96,33 +106,22 @@ def _child_with_key(links: np.ndarray, first: int, key: int) -> int:
 
 @allocating_kernel
 def _charge_if_raised(
-    tests: Tests,
-    links: np.ndarray,
-    labels: np.ndarray,
-    n_classes: int,
-    top: int,
-    rows: np.ndarray,
-    weights: np.ndarray,
+    grown: Grown, links: np.ndarray, top: int, rows: np.ndarray, weights: np.ndarray
 ) -> float:
     charge, stack = 0.0, [(top, rows, weights)]
     while stack:
         node, rows, weights = stack.pop()
         if node == NONE or links[node, CHILD] == NONE:
-            charge += _charge(_count(labels, n_classes, rows, weights))
+            charge += _charge(_count(grown, rows, weights))
             continue
-        for key, part, shares in _distribute(tests, links[node, TEST], rows, weights):
+        for key, part, shares in _distribute(grown, links[node, TEST], rows, weights):
             stack.append((_child_with_key(links, links[node, CHILD], key), part, shares))
     return charge
 
 
 @allocating_kernel
 def _prune(
-    tests: Tests,
-    links: np.ndarray,
-    labels: np.ndarray,
-    n_classes: int,
-    weights: np.ndarray,
-    fixed: np.ndarray,
+    grown: Grown, links: np.ndarray, weights: np.ndarray, fixed: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     counts = [np.zeros(0)] * len(links)
     charges = [0.0] * len(links)
@@ -131,13 +130,13 @@ def _prune(
     while stack:
         node, rows, weights, children_done = stack.pop()
         if not children_done:
-            counts[node] = _count(labels, n_classes, rows, weights)
+            counts[node] = _count(grown, rows, weights)
             charges[node] = _charge(counts[node])
             if links[node, CHILD] == NONE:
                 continue
             stack.append((node, rows, weights, True))
             following, previous = links[node, CHILD], NONE
-            for key, part, shares in _distribute(tests, links[node, TEST], rows, weights):
+            for key, part, shares in _distribute(grown, links[node, TEST], rows, weights):
                 child = following
                 if child != NONE and links[child, KEY] == key:
                     following = links[child, SIBLING]
@@ -166,7 +165,7 @@ def _prune(
         if node < len(fixed) and fixed[node]:
             charges[node] = as_subtree
             continue
-        if_raised = _charge_if_raised(tests, links, labels, n_classes, heaviest, rows, weights)
+        if_raised = _charge_if_raised(grown, links, heaviest, rows, weights)
         if charges[node] < min(as_subtree, if_raised) + SLACK:
             links[node, CHILD] = NONE
         elif if_raised < as_subtree + SLACK:
@@ -179,22 +178,17 @@ def _prune(
 
 @allocating_kernel
 def _prune_and_flatten(
-    tests: Tests,
-    links: np.ndarray,
-    labels: np.ndarray,
-    n_classes: int,
-    weights: np.ndarray,
-    fixed: np.ndarray,
+    grown: Grown, links: np.ndarray, weights: np.ndarray, fixed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The surviving nodes, breadth first: their links, numbers of children, and counts."""
-    links, counts = _prune(tests, links, labels, n_classes, weights, fixed)
-    flat, flat_counts = np.empty_like(links), np.empty((len(links), n_classes))
+    links, counts = _prune(grown, links, weights, fixed)
+    flat, flat_counts = np.empty_like(links), np.empty((len(links), grown.n_classes))
     order, n_children = np.zeros(len(links), np.int64), np.zeros(len(links), np.int64)
     done, size = 0, 1
     while done < size:
         for column in range(4):
             flat[done, column] = links[order[done], column]
-        for c in range(n_classes):
+        for c in range(grown.n_classes):
             flat_counts[done, c] = counts[order[done]][c]
         child = flat[done, CHILD]
         while child != NONE:
@@ -208,8 +202,11 @@ def _prune_and_flatten(
 def prune_by_errors(
     tree: Forest, matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray, fixed: np.ndarray
 ) -> Forest:
-    """`weights` are those that the tree was grown with, 0 for rows that it did not draw. The
-    splits marked in `fixed` stay."""
+    """The tree after C4.5's error-based pruning.
+
+    `weights` are those that the tree was grown with, 0 for rows that it did not draw. The splits
+    marked in `fixed` stay.
+    """
     number = np.arange(tree.n_nodes)
     place = number - tree.first_child[tree.parent]
     has_sibling = (tree.parent >= 0) & (place + 1 < tree.n_children[tree.parent])
@@ -221,9 +218,8 @@ def prune_by_errors(
             np.where(has_sibling, number + 1, NONE),
         ]
     )
-    tests = matrix, tree.kind, tree.feature, tree.threshold
-    n_classes = tree.counts.shape[1]
-    links, n_children, counts = _prune_and_flatten(tests, links, labels, n_classes, weights, fixed)
+    grown = Grown(tree.kind, tree.feature, tree.threshold, matrix, labels, tree.counts.shape[1])
+    links, n_children, counts = _prune_and_flatten(grown, links, weights, fixed)
 
     split = n_children > 0
     test = links[:, TEST] * split

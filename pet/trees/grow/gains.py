@@ -20,10 +20,12 @@ from pet.trees.grow.cuts import (
 from pet.trees.grow.histograms import list_used_slots, order_categories, take_cells
 from pet.trees.grow.params import ANY, GrowerParams
 from pet.trees.grow.ranked_columns import Columns
-from pet.trees.grow.workspace import Scratch
+from pet.trees.grow.workspace import GAP_SIDE, HIGH_RANK, LOW_RANK, Scratch
 
 
 class Node(NamedTuple):
+    """The node that is being split, and its cases."""
+
     number: int
     weight: float
     impurity: float
@@ -35,7 +37,10 @@ class Node(NamedTuple):
 
 @inlined
 def random_fraction(scratch: Scratch) -> float:
-    """SplitMix64: the state is one word that the caller seeds, so threads cannot interfere."""
+    """A random number in [0, 1).
+
+    SplitMix64: the state is one word that the caller seeds, so threads cannot interfere.
+    """
     scratch.random[0] += U(0x9E3779B97F4A7C15)
     z = scratch.random[0]
     z = (z ^ (z >> U(30))) * U(0xBF58476D1CE4E5B9)
@@ -59,7 +64,10 @@ def _random_class(scratch: Scratch, node: Node) -> int:
 def _has_known_rows(
     columns: Columns, node: Node, draws: np.ndarray, feature: int, needed: float
 ) -> bool:
-    """J48 counts rows as well as weight. The two differ only when the user weights rows."""
+    """Whether `needed` rows have the feature.
+
+    J48 counts rows as well as weight. The two differ only when the user weights rows.
+    """
     known = 0
     for row in node.rows:
         known += draws[row] * (columns.ranks[U(feature), row] != columns.n_values[U(feature)])
@@ -72,7 +80,7 @@ def _has_known_rows(
 def _rate_branches(
     columns: Columns, growth: GrowerParams, scratch: Scratch, node: Node, feature: int, n_used: int
 ) -> None:
-    """A branch for each category."""
+    """Rate the test with a branch for each category."""
     table, whole, n_classes = columns.xlogx, node.whole, node.n_classes
     missing_slot = columns.first_slot[U(feature)] + columns.n_values[U(feature)]
     before, after, sizes, large = node.impurity, 0.0, 0.0, 0
@@ -95,7 +103,7 @@ def _rate_branches(
         gain = before - after
         scratch.gain[U(feature)] = gain / node.weight if gain > TOLERANCE else 0.0
         scratch.split_info[U(feature)] = (xlogx(node.weight, whole, table) - sizes) / node.weight
-        scratch.test[U(feature), 2] = FRACTIONAL
+        scratch.test[U(feature), GAP_SIDE] = FRACTIONAL
 
 
 @inlined
@@ -112,7 +120,7 @@ def _rate_cuts(
     classes: np.ndarray,
     extra_penalty: float,
 ) -> None:
-    """Two branches, from a list in which missing values come last."""
+    """Rate the best test with two branches, from a list in which missing values come last."""
     table, whole, n_classes, f = columns.xlogx, node.whole, node.n_classes, U(feature)
     for c in range(n_classes):
         scratch.absent[U(c)] = 0.0
@@ -140,7 +148,9 @@ def _rate_cuts(
             return
     tie = TOLERANCE * node.weight
     ceiling = before - extra_penalty - tie if growth.needs_gain and forced_rank == ANY else np.inf
-    search = Search(n_classes, whole, min_side, tie, growth.cut_penalty, ceiling)
+    search = Search(
+        n_classes, whole, min_side, tie, growth.cut_penalty, ceiling, weights, classes, table
+    )
 
     rank = forced_rank
     if growth.random_cuts and rank == ANY:
@@ -154,11 +164,11 @@ def _rate_cuts(
             scratch.left[U(c)] = missing_left * scratch.absent[U(c)]
         part = words[: n_known if missing_left or growth.fractional else len(words)]
         if rank >= 0:
-            cut = cut_at(scratch, search, table, part, weights, classes, rank)
+            cut = cut_at(scratch, search, part, rank)
         elif n_classes == 2:
-            cut = best_two_class_cut(scratch, search, table, part, weights, classes)
+            cut = best_two_class_cut(scratch, search, part)
         else:
-            cut = best_cut(scratch, search, table, part, weights, classes)
+            cut = best_cut(scratch, search, part)
         after, penalty, low, high, left = cut
         if after + penalty >= min(best - tie, ceiling):
             continue
@@ -167,11 +177,11 @@ def _rate_cuts(
         sizes += xlogx(node.weight - shared, whole, table)
         scratch.gain[f] = (before - best - extra_penalty) / node.weight
         scratch.split_info[f] = (xlogx(node.weight, whole, table) - sizes) / node.weight
-        scratch.test[f, 0], scratch.test[f, 1] = low, high
+        scratch.test[f, LOW_RANK], scratch.test[f, HIGH_RANK] = low, high
         if growth.fractional:
-            scratch.test[f, 2] = FRACTIONAL
+            scratch.test[f, GAP_SIDE] = FRACTIONAL
         else:
-            scratch.test[f, 2] = 1 - missing_left if absent > 0 else 2 * left < shared
+            scratch.test[f, GAP_SIDE] = 1 - missing_left if absent > 0 else 2 * left < shared
 
 
 @inlined
@@ -185,7 +195,7 @@ def rate_feature(
     forced_rank: int,
     sorted_words: np.ndarray,
 ) -> bool:
-    """Return whether the feature still varies among the node's cases."""
+    """Rate a feature's best test; return whether the feature still varies among the cases."""
     f, extra_penalty = U(feature), 0.0
     words, weights, classes = sorted_words, node.weights, scratch.classes
     if not columns.is_sorted[f]:
@@ -200,11 +210,8 @@ def rate_feature(
             order_categories(scratch, n_used, n_classes, by_class, rate, node.number)
             extra_penalty = growth.set_penalty * max(n_used - 2, 0)
         n_cells = take_cells(scratch, n_used, n_classes, columns.first_slot[f], categorical)
-        words, weights, classes = (
-            scratch.cells[:n_cells],
-            scratch.cell_weights,
-            scratch.cell_classes,
-        )
+        words = scratch.cells[:n_cells]
+        weights, classes = scratch.cell_weights, scratch.cell_classes
     if words[0] >> HALF == words[-1] >> HALF:
         return False
     _rate_cuts(

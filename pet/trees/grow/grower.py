@@ -24,6 +24,7 @@ class Grower:
 
     @property
     def workspace(self) -> Workspace:
+        """The calling thread's workspace."""
         if not hasattr(self._local, "workspace"):
             self._local.workspace = Workspace(self.columns)
         return self._local.workspace

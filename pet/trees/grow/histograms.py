@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from pet.compiled import U, inlined
 from pet.trees.grow.cuts import HALF
 from pet.trees.grow.ranked_columns import Columns
-from pet.trees.grow.workspace import Scratch
+from pet.trees.grow.workspace import AT_NODE, PLACE, Scratch
 
 # A category's class rate is drawn towards the node's by this many cases before ordering.
 ORDERING_PRIOR = 4.0
@@ -25,7 +25,10 @@ def count_cases(
     n_counted: int,
     n_classes: int,
 ) -> None:
-    """Row by row: one column at a time would wait on its commonest value's cell at every case."""
+    """Add the cases to the histograms of the features in `scratch.counted`.
+
+    Row by row: one column at a time would wait on its commonest value's cell at every case.
+    """
     histogram, marks, stride = scratch.histogram, scratch.marks, U(n_classes)
     counted = scratch.counted[:n_counted]
     for i in range(len(rows)):
@@ -93,5 +96,5 @@ def order_categories(
             keys[U(j)], used[U(j)] = key, slot
         gap //= 3
     for i in range(n_used):
-        scratch.position[U(used[U(i)]), 0] = i
-        scratch.position[U(used[U(i)]), 1] = node
+        scratch.position[U(used[U(i)]), PLACE] = i
+        scratch.position[U(used[U(i)]), AT_NODE] = node

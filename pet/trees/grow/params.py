@@ -9,6 +9,8 @@ BEST = -2  # a forced feature, with its threshold left to the grower
 
 
 class GrowerParams(NamedTuple):
+    """The rules by which a tree chooses its splits and stops."""
+
     min_cases: float = 2.0  # C4.5's m: the weight that two branches must have
     gain_ratio: bool = True  # or else plain information gain
     cut_penalty: float = 1.0  # times log2(candidate thresholds) bits

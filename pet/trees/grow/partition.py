@@ -4,12 +4,10 @@ import numpy as np
 
 from pet.compiled import U, inlined
 from pet.trees.forest import FRACTIONAL, THRESHOLD
-from pet.trees.grow.cuts import HALF, LOW_HALF
+from pet.trees.grow.cuts import HALF, HIGH_HALF, LOW_HALF
 from pet.trees.grow.gains import Node
 from pet.trees.grow.ranked_columns import Columns
 from pet.trees.grow.workspace import Cases, Scratch
-
-HIGH_HALF = ~LOW_HALF
 
 
 @inlined
@@ -57,6 +55,7 @@ def place_branches(scratch: Scratch, start: int, n_branches: int) -> int:
 def move_cases(
     cases: Cases, scratch: Scratch, node: Node, target: int, n_branches: int, n_children: int
 ) -> None:
+    """Copy the node's rows and weights to its children's places in the buffer `target`."""
     rows, weights = cases.rows[U(target)], cases.weights[U(target)]
     known_weight = 0.0
     for branch in scratch.used[:n_children]:

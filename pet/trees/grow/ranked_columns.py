@@ -10,7 +10,10 @@ HISTOGRAM_VALUES = 256
 
 
 class Columns(NamedTuple):
-    """A value's rank is its place among the column's distinct values; missing is the top rank."""
+    """The training table, by rank.
+
+    A value's rank is its place among the column's distinct values; missing is the top rank.
+    """
 
     ranks: np.ndarray  # (features, rows)
     n_values: np.ndarray
@@ -26,11 +29,18 @@ class Columns(NamedTuple):
     n_classes: int
     xlogx: np.ndarray  # n * log2(n) for whole n
 
+    def values_of(self, feature: int) -> np.ndarray:
+        """A numeric feature's distinct values, by rank."""
+        return self.values[self.first_value[feature] : self.first_value[feature + 1]]
+
 
 def build_columns(
     matrix: np.ndarray, n_categories: np.ndarray, labels: np.ndarray, n_classes: int
 ) -> Columns:
-    """`matrix` is (features, rows), NaN for missing; `n_categories` is -1 for a numeric feature."""
+    """Rank and sort a table's columns.
+
+    `matrix` is (features, rows), NaN for missing; `n_categories` is -1 for a numeric feature.
+    """
     n_features, n_rows = matrix.shape
     categorical = n_categories >= 0
     ranks = np.empty((n_features, n_rows), np.uint32)

@@ -9,6 +9,8 @@ from pet.trees.grow.ranked_columns import Columns
 
 # What the grower returns in place of a node count when it runs out of room.
 NEEDS_CASES, NEEDS_NODES, NEEDS_FRAMES, NEEDS_SET_BITS = -1, -2, -3, -4
+LOW_RANK, HIGH_RANK, GAP_SIDE = range(3)  # columns of `Scratch.test`
+PLACE, AT_NODE = range(2)  # columns of `Scratch.position`
 
 
 class Nodes(NamedTuple):
@@ -37,11 +39,13 @@ class Cases(NamedTuple):
     rows: np.ndarray  # (2, room)
     weights: np.ndarray  # (2, room)
     lists: np.ndarray  # (2, sorted features, room) of rank << 32 | place among the node's cases
-    frames: np.ndarray  # (room, 6): node, buffer, start, size, depth, branch taken
+    frames: np.ndarray  # (room, 6): depth, branch taken, node, buffer, start, size
     alive: np.ndarray  # (room, features): whether the feature may still vary in the frame's node
 
 
 class Scratch(NamedTuple):
+    """Working arrays for the node that is being split."""
+
     # For each case of the current node.
     classes: np.ndarray  # numbered among the classes present
     moves: np.ndarray  # branch << 32 | place in it
@@ -80,6 +84,8 @@ class Scratch(NamedTuple):
 
 
 class Workspace:
+    """One thread's `nodes`, `cases` and `scratch`."""
+
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
         n_rows = len(columns.labels)
@@ -92,6 +98,7 @@ class Workspace:
         self._allocate()
 
     def enlarge(self, shortage: int) -> None:
+        """Triple the room that ran out. The tree must then be grown again."""
         self.room[shortage] *= 3
         self._allocate()
 

@@ -1,4 +1,4 @@
-"""The scorer's Python face, and the bound on its work."""
+"""Averaging the nodes' values over a forest for each row, within a bound on the work."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from pet.trees.predict.compiled_forest import CompiledForest
 from pet.trees.predict.traversal import average_values, find_ends, shared_rows
 
 UNLIMITED = 2**62
-OPERATIONS_A_WALK = 14  # of a sieve, in the time that one row takes to walk one tree
+OPERATIONS_A_WALK = 14  # of a BitProgram, in the time that one row takes to walk one tree
 _ALL_TREES = np.empty((0, 0), np.bool_)
 NOT_WANTED = np.empty(0)
 
@@ -28,9 +28,11 @@ class Budget:
     leaves_listed: int = 0
 
     def nodes_for(self, n_rows: int) -> int:
+        """The visits allowed once `n_rows` more rows have been reached."""
         return self.nodes + self.per_row * n_rows
 
     def spend_down_to(self, left: int) -> None:
+        """Record the visits that a kernel left over; a negative number means that it gave up."""
         if left < 0:
             raise WorkLimitError(
                 "scoring these rows visits more tree nodes than one request may; send fewer rows, "
@@ -40,7 +42,10 @@ class Budget:
 
 
 class Ends(NamedTuple):
-    """Row i ends at `nodes[offsets[i]:offsets[i + 1]]`; weights add up to 1 in each tree."""
+    """The nodes at which rows end.
+
+    Row i ends at `nodes[offsets[i]:offsets[i + 1]]`; weights add up to 1 in each tree.
+    """
 
     offsets: np.ndarray
     nodes: np.ndarray
@@ -55,6 +60,10 @@ def average(
     only: np.ndarray = _ALL_TREES,
     hidden: np.ndarray = NOT_WANTED,
 ) -> np.ndarray:
+    """The weighted mean (rows, classes) of `values` (nodes, classes) where each row ends.
+
+    `matrix` is (features, rows). See `average_values` for `only` and `hidden`.
+    """
     if values.flags.writeable:  # Numba would compile a second kernel for writable arrays
         values = values.view()
         values.flags.writeable = False
@@ -67,6 +76,7 @@ def average(
 
 
 def ends(compiled: CompiledForest, matrix: np.ndarray, budget: Budget | None = None) -> Ends:
+    """Every node at which each row of `matrix` (features, rows) ends, tree by tree."""
     budget = budget or Budget()
     matrix = np.ascontiguousarray(matrix)
     offsets, nodes, weights, left = find_ends(
@@ -90,22 +100,25 @@ def average_batch(
     budget: Budget | None = None,
     hidden: np.ndarray = NOT_WANTED,
 ) -> np.ndarray:
-    """What `average` gives, to the last bit. A sieve takes as long for one row as for a vector of
-    them, so it gets the rows that no split shares out, if they are enough."""
+    """What `average` gives, to the last bit, by the faster of the two scorers.
+
+    A program takes as long for one row as for a vector of them, so it gets the rows that no split
+    shares out, if they are enough.
+    """
     if program is None:
         return average(compiled, values, matrix, budget, hidden=hidden)
     matrix = np.ascontiguousarray(matrix)
     walks = shared_rows(compiled, matrix)
-    n_sifted, n_trees = len(walks) - int(np.count_nonzero(walks)), len(compiled.roots)
+    n_batched, n_trees = len(walks) - int(np.count_nonzero(walks)), len(compiled.roots)
     work = len(program.tests) + int(program.first_test[-1]) // 8
-    if min(n_sifted, VECTOR_ROWS) * n_trees * OPERATIONS_A_WALK < work:
+    if min(n_batched, VECTOR_ROWS) * n_trees * OPERATIONS_A_WALK < work:
         return average(compiled, values, matrix, budget, hidden=hidden)
     if budget is not None:
-        budget.spend_down_to(budget.nodes_for(n_sifted) - work * -(-n_sifted // VECTOR_ROWS))
-    if n_sifted == len(walks):
+        budget.spend_down_to(budget.nodes_for(n_batched) - work * -(-n_batched // VECTOR_ROWS))
+    if n_batched == len(walks):
         return run_program(program, compiled, values, matrix)
     out = np.empty((len(walks), values.shape[1]))
-    walked = np.zeros(len(walks) - n_sifted)
+    walked = np.zeros(len(walks) - n_batched)
     out[walks] = average(compiled, values, matrix.compress(walks, axis=1), budget, hidden=walked)
     if len(hidden):
         hidden[walks] = walked

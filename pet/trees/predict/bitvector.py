@@ -1,4 +1,4 @@
-"""A forest as a program on sets of rows, for scoring batches. Derived, like the router.
+"""The bit-vector scorer's program: a forest as operations on sets of rows. It is never stored.
 
 Number a tree's ends (where a row can stop) from left to right. Each split lies on a boundary
 between two of them, and the rows that end before that boundary are
@@ -12,6 +12,23 @@ operation takes a thousand rows through a split. Boundary k then flips its rows'
 
 `passes` is the union of two tests. A test is "at most this threshold", "this category" or
 "missing"; a larger set of categories takes several operations.
+
+For example, take this tree, and four rows (x, y): (9, 0), (3, 1), (7, 4) and (4, 6).
+
+    A: x <= 5   yes: B: y <= 2   yes: end 0
+                                 no:  end 1
+                no:  C: x <= 8   yes: end 2
+                                 no:  end 3
+
+A set has a digit for each row, in that order, so 0101 holds the second and the fourth.
+
+    split  boundary  low       high      passes  before  flips
+    A      2         none      all       0101    0101    bit 1
+    B      1         none      A = 0101  1100    0100    bit 0
+    C      3         A = 0101  all       0111    0111    bit 0
+
+Bit 1 is now 0101, and bit 0 is 0100 ^ 0111 = 0011. Read row by row, the codes are 0, 2, 1 and 3.
+`BitProgram.ends` turns them into the nodes of ends 3, 0, 2 and 1.
 """
 
 from typing import Any, NamedTuple
@@ -21,17 +38,22 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pet.compiled import allocating_kernel, inlined
 from pet.trees.forest import CATEGORY, LEAF, THRESHOLD, Forest
-from pet.trees.predict.compiled_forest import CompiledForest, threshold_rank
+from pet.trees.predict.compiled_forest import CompiledForest, n_codes, threshold_rank
+from pet.trees.predict.layout import CHILD, FEATURE, GAP_CODE, OFFSET
 
 MAX_NODES = 65_000  # in a tree, so that ends and sets are numbered in 16 bits
 NO_TEST = 0
 # The sets that a program works in: bits of the code, a spare, no rows, all rows, boundaries.
 N_BITS = SPARE = 16
 NO_ROWS, ALL_ROWS, FIRST_BOUNDARY = 17, 18, 19
+LOW, HIGH, BEFORE, FLIP = range(4)  # columns of `sets`
+OPERATION, END = range(2)  # columns of `starts`
 
 
 class BitProgram(NamedTuple):
-    tests: np.ndarray  # (operations, 2)
+    """Every tree's operations, end to end, and the tables for reading their results."""
+
+    tests: np.ndarray  # (operations, 2): the two tests whose union is `passes`
     sets: np.ndarray  # (operations, 4): low, high, before, the bit to flip
     ends: np.ndarray  # each tree's nodes by code, end to end
     starts: np.ndarray  # (trees + 1, 2): the first operation, and the first entry in `ends`
@@ -42,9 +64,9 @@ class BitProgram(NamedTuple):
 @inlined
 def _lesser_side(compiled: CompiledForest, node: Any) -> tuple[int, int]:
     """The branch of a SET node that fewer codes take, and how many they are."""
-    feature, offset = compiled.routes[node, 0], compiled.routes[node, 1]
+    feature, offset = compiled.routes[node, FEATURE], compiled.routes[node, OFFSET]
     first = second = 0
-    for step in compiled.steps[offset:][: compiled.features[feature, 2] + 1]:
+    for step in compiled.steps[offset:][: compiled.features[feature, GAP_CODE] + 1]:
         first += step == 0
         second += step == 1
     return (0, first) if first <= second else (1, second)
@@ -63,8 +85,8 @@ def _sizes(compiled: CompiledForest, kind: np.ndarray) -> tuple[np.ndarray, np.n
         elif kind[node] != LEAF:
             n_operations[node] = max(1, (_lesser_side(compiled, node)[1] + 1) // 2)
         for child in range(compiled.n_children[node]):
-            n_ends[node] += n_ends[compiled.routes[node, 2] + child]
-            n_operations[node] += n_operations[compiled.routes[node, 2] + child]
+            n_ends[node] += n_ends[compiled.routes[node, CHILD] + child]
+            n_operations[node] += n_operations[compiled.routes[node, CHILD] + child]
     return n_ends, n_operations
 
 
@@ -72,9 +94,10 @@ def _sizes(compiled: CompiledForest, kind: np.ndarray) -> tuple[np.ndarray, np.n
 def _emit(
     program: BitProgram, at: int, test: int, other: int, low: int, high: int, before: int, bit: int
 ) -> int:
+    """Write one operation at `at`; return the next place."""
     program.tests[at, 0], program.tests[at, 1] = test, other
-    program.sets[at, 0], program.sets[at, 1] = low, high
-    program.sets[at, 2], program.sets[at, 3] = before, bit
+    program.sets[at, LOW], program.sets[at, HIGH] = low, high
+    program.sets[at, BEFORE], program.sets[at, FLIP] = before, bit
     return at + 1
 
 
@@ -89,11 +112,12 @@ def _emit_set(
     before: int,
     bit: int,
 ) -> int:
-    feature, offset = compiled.routes[node, 0], compiled.routes[node, 1]
+    """Write a SET node's operations, two categories to each; return the next place."""
+    feature, offset = compiled.routes[node, FEATURE], compiled.routes[node, OFFSET]
     (side, left), held = _lesser_side(compiled, node), NO_TEST
     if left == 0:
         return _emit(program, at, NO_TEST, NO_TEST, low, high, before, bit)
-    for code in range(compiled.features[feature, 2] + 1):
+    for code in range(compiled.features[feature, GAP_CODE] + 1):
         if compiled.steps[offset + code] == side:
             test, left = program.first_test[feature] + code, left - 1
             if held == NO_TEST and left:
@@ -113,14 +137,15 @@ def _write_program(
     category: np.ndarray,
     n_ends: np.ndarray,
 ) -> None:
-    """Depth first, so that a boundary's set is still at hand for the splits beside it."""
+    """Fill in the program, depth first, so that a boundary's set is at hand for the splits beside
+    it."""
     for tree, root in enumerate(compiled.roots):
-        at, ends = program.starts[tree, 0], program.ends[program.starts[tree, 1] :]
+        at, ends = program.starts[tree, OPERATION], program.ends[program.starts[tree, END] :]
         last = n_ends[root] - 1
         stack = [(np.int64(root), NO_ROWS, ALL_ROWS, FIRST_BOUNDARY, np.int64(0))]
         while stack:
             node, low, high, free, end = stack.pop()
-            feature, first = compiled.routes[node, 0], np.int64(compiled.routes[node, 2])
+            feature, first = compiled.routes[node, FEATURE], np.int64(compiled.routes[node, CHILD])
             if kind[node] == LEAF or kind[node] == CATEGORY:
                 count = compiled.n_children[node]
                 for place in range(count):
@@ -147,20 +172,18 @@ def _write_program(
 
 
 def compile_program(forest: Forest, compiled: CompiledForest) -> BitProgram | None:
-    """None if the trees are so large that walking is faster whatever the batch."""
+    """The forest's program; None if the trees are so large that walking is always faster."""
     if np.diff(forest.tree_start).max() > MAX_NODES:
         return None
     n_ends, n_operations = _sizes(compiled, forest.kind)
     codes = 2 ** np.ceil(np.log2(n_ends[forest.roots])).astype(np.int64)
     starts = np.cumsum([(0, 0), *zip(n_operations[forest.roots], codes, strict=True)], axis=0)
-    first, categorical, missing_code = compiled.features.T
-    n_tests = np.where(categorical[:-1], missing_code[:-1] + 1, np.diff(first) + 2)
     program = BitProgram(
-        tests=np.empty((starts[-1, 0], 2), np.uint32),
-        sets=np.empty((starts[-1, 0], 4), np.uint16),
-        ends=np.zeros(starts[-1, 1], np.uint32),
+        tests=np.empty((starts[-1, OPERATION], 2), np.uint32),
+        sets=np.empty((starts[-1, OPERATION], 4), np.uint16),
+        ends=np.zeros(starts[-1, END], np.uint32),
         starts=starts,
-        first_test=np.cumsum([NO_TEST + 1, *n_tests]),
+        first_test=np.cumsum([NO_TEST + 1, *n_codes(compiled)]),
         n_sets=0,
     )
     _write_program(program, compiled, forest.kind, forest.missing, forest.category, n_ends)

@@ -9,8 +9,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pet.compiled import U, allocating_kernel, inlined
+from pet.trees.predict import bitvector
 from pet.trees.predict.bitvector import ALL_ROWS, N_BITS, NO_ROWS, BitProgram
 from pet.trees.predict.compiled_forest import CompiledForest
+from pet.trees.predict.layout import IS_CATEGORICAL
 from pet.trees.predict.traversal import add_values, encode_rows
 
 WORDS = 16  # in a vector
@@ -42,6 +44,7 @@ def _operate(
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         vector = ir.VectorType(ir.IntType(64), WORDS).as_pointer()
 
+        # Both numbers are places among the arguments: 0 is `sets`, 1 `passing`, 2 `test`....
         def address(array: int, index: int) -> Any:
             data = context.make_array(signature.args[array])(context, builder, given[array]).data
             return builder.gep(builder.bitcast(data, vector), [given[index]])
@@ -59,7 +62,7 @@ def _operate(
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _prefetch(typing: Any, array: Any, at: Any) -> Any:
-    """With many classes, a leaf's values span several cache lines, mostly still in memory."""
+    """Ask for a cache line early. With many classes, a leaf's values span several."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, given[0]).data
@@ -99,7 +102,7 @@ def _run_tests(
     width, n_words, used = len(compiled.features), passing.shape[1], 0
     for feature in range(width - 1):
         own = where[program.first_test[feature] : program.first_test[feature + 1]]
-        missing, numeric = U(len(own) - 1), not compiled.features[feature, 1]
+        missing, numeric = U(len(own) - 1), not compiled.features[feature, IS_CATEGORICAL]
         for code in range(len(own)):
             own[U(code)] = 0
         for row in range(n_rows):
@@ -131,7 +134,7 @@ def _spell(bits: np.ndarray, first: int, n_rows: int, out: np.ndarray) -> None:
 
 
 @inlined
-def _most_entries(program: BitProgram, n_rows: int) -> int:
+def _max_entries(program: BitProgram, n_rows: int) -> int:
     n_entries = 1
     for feature in range(len(program.first_test) - 1):
         n_entries += min(program.first_test[feature + 1] - program.first_test[feature], n_rows)
@@ -142,7 +145,7 @@ def _most_entries(program: BitProgram, n_rows: int) -> int:
 def _vectors_a_set(program: BitProgram, n_rows: int) -> int:
     """Wider sets spread an operation's fixed cost over more rows, while the tests stay in cache."""
     for count in range(min(MAX_VECTORS, -(-n_rows // VECTOR_ROWS)), 1, -1):
-        if _most_entries(program, count * VECTOR_ROWS) * count * WORDS * 8 <= MAX_TEST_BYTES:
+        if _max_entries(program, count * VECTOR_ROWS) * count * WORDS * 8 <= MAX_TEST_BYTES:
             return count
     return 1
 
@@ -156,7 +159,7 @@ def _row_sets(count: int, n_words: int) -> np.ndarray:
 
 
 @inlined
-def _run_program(
+def _run_tree(
     program: BitProgram,
     tree: int,
     where: np.ndarray,
@@ -168,15 +171,13 @@ def _run_program(
         for word in range(sets.shape[1]):
             sets[U(bit), U(word)] = 0
     stride, in_use = U(sets.shape[1] // WORDS), U(-(-n_rows // VECTOR_ROWS))
-    for at in range(program.starts[tree, 0], program.starts[tree + 1, 0]):
+    for at in range(
+        program.starts[tree, bitvector.OPERATION], program.starts[tree + 1, bitvector.OPERATION]
+    ):
         tests, used = program.tests[U(at)], program.sets[U(at)]
         test, other = where[tests[0]] * stride, where[tests[1]] * stride
-        low, high, out, flip = (
-            used[0] * stride,
-            used[1] * stride,
-            used[2] * stride,
-            used[3] * stride,
-        )
+        low, high = used[bitvector.LOW] * stride, used[bitvector.HIGH] * stride
+        out, flip = used[bitvector.BEFORE] * stride, used[bitvector.FLIP] * stride
         for v in range(in_use):
             _operate(sets, passing, test + v, other + v, low + v, high + v, out + v, flip + v)
 
@@ -190,7 +191,7 @@ def run_program(
     block_rows = VECTOR_ROWS * _vectors_a_set(program, len(out))
     codes = np.empty(block_rows * len(compiled.features), np.uint32)
     where = np.zeros(program.first_test[-1], np.uint32)
-    passing = _row_sets(_most_entries(program, block_rows), block_rows // 64)
+    passing = _row_sets(_max_entries(program, block_rows), block_rows // 64)
     sets = _row_sets(program.n_sets, block_rows // 64)
     for word in range(block_rows // 64):
         passing[0, word], sets[NO_ROWS, word], sets[ALL_ROWS, word] = 0, 0, ~U(0)
@@ -202,10 +203,13 @@ def run_program(
         encode_rows(compiled, matrix, start, len(block), codes)
         _run_tests(program, compiled, codes, len(block), passing, where)
         for tree in range(len(compiled.roots)):
-            _run_program(program, tree, where, passing, sets, len(block))
+            _run_tree(program, tree, where, passing, sets, len(block))
             _spell(bits, 0, len(block), spelled[0])
             _spell(bits, 8, len(block), spelled[1])
-            ends, weight = program.ends[program.starts[tree, 1] :], compiled.tree_weight[tree]
+            ends, weight = (
+                program.ends[program.starts[tree, bitvector.END] :],
+                compiled.tree_weight[tree],
+            )
             for row in range(len(block)):
                 reached[U(row)] = ends[U(halves[0, U(row)]) | U(halves[1, U(row)]) << U(8)]
             _add_all(block, values, reached, weight)

@@ -6,6 +6,7 @@ ALL = slice(None)
 
 
 def blank_rows(matrix: np.ndarray) -> np.ndarray:
+    """The places of the rows in `matrix` (features, rows) that are all missing."""
     rows = np.isnan(matrix[0]).nonzero()[0]
     return rows[np.isnan(matrix[:, rows]).all(axis=0)] if len(rows) else rows
 

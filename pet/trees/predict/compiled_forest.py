@@ -21,6 +21,7 @@ import numpy as np
 from pet.compiled import inlined, kernel
 from pet.errors import LimitError
 from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, SET, THRESHOLD, Forest
+from pet.trees.predict.layout import CHILD, FEATURE, FIRST_CUT, GAP_CODE, IS_CATEGORICAL, OFFSET
 from pet.trees.predict.shares import branch_shares
 
 STOP = 0xFFFF
@@ -28,6 +29,8 @@ MAX_STEPS = 2**30
 
 
 class CompiledForest(NamedTuple):
+    """The arrays that the scoring kernels read."""
+
     routes: np.ndarray  # (nodes, 3): feature, offset, first child. Leaves read a spare feature.
     steps: np.ndarray
     thresholds: np.ndarray  # each numeric feature's, sorted, end to end
@@ -41,11 +44,17 @@ class CompiledForest(NamedTuple):
     most_pending: int  # bounds the branches that one row can have waiting in one tree
 
 
+def n_codes(compiled: CompiledForest) -> np.ndarray:
+    """How many outcomes each feature has: its categories or intervals, and one for missing."""
+    first, categorical, gap_code = compiled.features.T
+    return np.where(categorical[:-1], gap_code[:-1] + 1, np.diff(first) + 2)
+
+
 @inlined
 def threshold_rank(compiled: CompiledForest, node: Any) -> int:
     """The place of a node's threshold among its feature's."""
-    ramp = compiled.features[compiled.routes[node, 0], 2] // 2
-    return int(ramp - 1 - (compiled.routes[node, 1] - 1) % (3 * ramp))
+    ramp = compiled.features[compiled.routes[node, FEATURE], GAP_CODE] // 2
+    return int(ramp - 1 - (compiled.routes[node, OFFSET] - 1) % (3 * ramp))
 
 
 @kernel
@@ -62,7 +71,8 @@ def _fill_category_steps(
     set_bits: np.ndarray,
 ) -> None:
     for node in nodes:
-        size, offset, first = n_categories[routes[node, 0]], routes[node, 1], routes[node, 2]
+        feature, offset, first = routes[node]
+        size = n_categories[feature]
         if kind[node] == CATEGORY:
             for child in range(n_children[node]):
                 steps[offset + category[first + child]] = child
@@ -76,8 +86,11 @@ def _fill_category_steps(
 def compile_forest(
     forest: Forest, n_categories: np.ndarray, complete: np.ndarray | None = None
 ) -> CompiledForest:
-    """`complete` marks the features that had no gaps in training. Without it, the router is for
-    training rows only, which hold no unknown value."""
+    """Lay a forest out for scoring. `n_categories` is -1 for a numeric feature.
+
+    `complete` marks the features that had no gaps in training. Without it, the result is for
+    training rows only, which hold no unknown value.
+    """
     n_features, missing = len(n_categories), forest.missing
     if complete is not None:
         missing = np.where(complete[forest.feature], np.int8(FRACTIONAL), missing)
@@ -88,8 +101,8 @@ def compile_forest(
     else:
         share = np.empty(0)
     routes = np.zeros((forest.n_nodes, 3), np.uint32)
-    routes[:, 0] = np.where(forest.kind == LEAF, n_features, forest.feature)
-    routes[:, 2] = forest.first_child
+    routes[:, FEATURE] = np.where(forest.kind == LEAF, n_features, forest.feature)
+    routes[:, CHILD] = forest.first_child
 
     numeric = np.flatnonzero(forest.kind == THRESHOLD)
     numeric = numeric[np.argsort(forest.feature[numeric], kind="stable")]
@@ -98,7 +111,7 @@ def compile_forest(
     ramp = max(len(thresholds) for thresholds, _ in found) + 1
     # steps[0] is the leaves' STOP; the ramps for missing = FRACTIONAL, 0 and 1 follow.
     ramp_start = 1 + 3 * ramp * (missing[numeric].astype(np.int64) + 1)
-    routes[numeric, 1] = ramp_start + ramp - 1 - np.concatenate([ranks for _, ranks in found])
+    routes[numeric, OFFSET] = ramp_start + ramp - 1 - np.concatenate([ranks for _, ranks in found])
 
     by_category = np.flatnonzero((forest.kind == CATEGORY) | (forest.kind == SET))
     offsets = np.cumsum(np.append(1 + 9 * ramp, n_categories[forest.feature[by_category]] + 2))
@@ -107,7 +120,7 @@ def compile_forest(
             "the trees have too many branches on wide categories to score; "
             "use the method 'auto', fewer trees, or drop the widest column"
         )
-    routes[by_category, 1] = offsets[:-1]
+    routes[by_category, OFFSET] = offsets[:-1]
     steps = np.full(offsets[-1], STOP, np.uint16)
     steps[1 : offsets[0]] = np.repeat([0, 1, STOP, 0, 1, 0, 0, 1, 1], ramp)
     splits = forest.kind, missing, forest.n_children, forest.category
@@ -116,9 +129,9 @@ def compile_forest(
     )
 
     features = np.zeros((n_features + 1, 3), np.int64)
-    features[1:, 0] = np.cumsum([len(thresholds) for thresholds, _ in found])
-    features[:-1, 1] = n_categories >= 0
-    features[:-1, 2] = np.where(n_categories >= 0, n_categories, 2 * ramp)
+    features[1:, FIRST_CUT] = np.cumsum([len(thresholds) for thresholds, _ in found])
+    features[:-1, IS_CATEGORICAL] = n_categories >= 0
+    features[:-1, GAP_CODE] = np.where(n_categories >= 0, n_categories, 2 * ramp)
     shares_gaps = np.zeros(n_features, np.bool_)
     shares_gaps[forest.feature[(missing == FRACTIONAL) & (forest.kind != LEAF)]] = True
     return CompiledForest(

@@ -1,4 +1,4 @@
-"""What a row's known values say about the branch that its unknown value would have taken.
+"""Lifts: what a row's known values say about the branch that an unknown one would have taken.
 
 Shares alone would count a student as married as often as anyone else. But if the married branch
 goes on to split on age, its counts show how few of its rows are young. A node's lift is its share
@@ -14,7 +14,8 @@ import numpy as np
 
 from pet.compiled import U, allocating_kernel, inlined
 from pet.trees.forest import FRACTIONAL, Forest
-from pet.trees.predict.compiled_forest import CompiledForest, threshold_rank
+from pet.trees.predict.compiled_forest import CompiledForest, n_codes, threshold_rank
+from pet.trees.predict.layout import CHILD, FEATURE, IS_CATEGORICAL, OFFSET
 
 LIGHTEST_SPLIT = 0.003  # of a tree's weight; below it, lifts are mostly noise
 DAMPING = 1e-4  # of a tree's weight, added to both sides of a lift
@@ -34,7 +35,7 @@ def _regions(
     """For each branch, its region of the split's feature, and the split's own."""
     regions = np.empty((len(branches), 2, 4), np.int64)
     for place, branch in enumerate(branches):
-        feature = compiled.routes[parent[branch], 0]
+        feature = compiled.routes[parent[branch], FEATURE]
         _, categorical, gap = compiled.features[feature]
         first, n_bits = first_mass[feature], gap + 1 if categorical else 1
         first_bit = first_mass[feature + 1] - n_bits
@@ -45,10 +46,9 @@ def _regions(
         node = np.int64(branch)
         while parent[node] >= 0:
             above = np.int64(parent[node])
-            side, offset = node - compiled.routes[above, 2], compiled.routes[above, 1]
-            for which in range(
-                (1 if node == branch else 2) * (compiled.routes[above, 0] == feature)
-            ):
+            side, offset = node - compiled.routes[above, CHILD], compiled.routes[above, OFFSET]
+            same_feature = compiled.routes[above, FEATURE] == feature
+            for which in range((1 if node == branch else 2) * same_feature):
                 region = regions[place, which]
                 for bit in range(n_bits):
                     if compiled.steps[offset + gap + 1 - n_bits + bit] != side:
@@ -104,10 +104,12 @@ def _usual_shares(regions: np.ndarray, weights: np.ndarray, n_masses: int) -> np
 
 
 def with_lifts(compiled: CompiledForest, forest: Forest) -> CompiledForest:
-    """Trees that were grown by C4.5's rule for gaps keep to that rule, and get no lifts."""
-    first, categorical, gap = compiled.features.T
-    n_masses = np.where(categorical[:-1], gap[:-1] + 1, np.diff(first) + 2)
-    narrow = (categorical[:-1] == 0) | (n_masses <= N_BITS)
+    """The compiled forest with its lifts filled in.
+
+    Trees that were grown by C4.5's rule for gaps keep to that rule, and get no lifts.
+    """
+    n_masses = n_codes(compiled)
+    narrow = (compiled.features[:-1, IS_CATEGORICAL] == 0) | (n_masses <= N_BITS)
     weight = forest.weight / np.repeat(forest.weight[forest.roots], np.diff(forest.tree_start))
     telling = (weight >= LIGHTEST_SPLIT) & (forest.missing != FRACTIONAL) & narrow[forest.feature]
     branches = np.flatnonzero(telling[forest.parent] & (forest.parent >= 0))

@@ -1,4 +1,4 @@
-"""The one scorer: kernels that take rows down a `CompiledForest`.
+"""The walking scorer: kernels that take rows node by node down a `CompiledForest`.
 
 `matrix` is (features, rows), with NaN for missing and a negative code for an unseen category.
 `budget` bounds the nodes visited; a kernel that exceeds it stops and returns a negative number.
@@ -8,22 +8,28 @@ import numpy as np
 
 from pet.compiled import U, allocating_kernel, inlined
 from pet.trees.predict.compiled_forest import STOP, CompiledForest
+from pet.trees.predict.layout import CHILD, FEATURE, FIRST_CUT, GAP_CODE, IS_CATEGORICAL, OFFSET
 
 BLOCK_ROWS = 4096  # rows that pass through a tree while it is in cache
 LANES = 512  # pairs of row and tree that walk together
 STRIDE = 4  # steps between two sweeps for finished lanes
+# Rows of `lanes`: a walking lane's node, its row's first code, the number that it started with,
+# and whether it just moved; then, by that number, where it stopped, its row and its tree.
+NODE, BASE, OWNER, MOVED, REACHED, ROW, TREE = range(7)
+PENDING, ENDED = range(2)  # rows of `spread`'s `nodes` and `weights`
 
 
 @inlined
 def encode_rows(
     compiled: CompiledForest, matrix: np.ndarray, start: int, n_rows: int, codes: np.ndarray
 ) -> None:
+    """Fill `codes` (rows x (features + 1), flat) for `n_rows` rows from `start`."""
     width = len(compiled.features)
     for feature in range(width - 1):
-        first, if_missing = compiled.features[feature, 0], compiled.features[feature, 2]
-        count, values = compiled.features[feature + 1, 0] - first, matrix[feature]
-        categorical, thresholds = compiled.features[feature, 1], compiled.thresholds[first:]
-        own = codes[feature:]
+        about = compiled.features[feature]
+        first, categorical, if_missing = about[FIRST_CUT], about[IS_CATEGORICAL], about[GAP_CODE]
+        count, values = compiled.features[feature + 1, FIRST_CUT] - first, matrix[feature]
+        thresholds, own = compiled.thresholds[first:], codes[feature:]
         for i in range(n_rows):
             own[U(i * width)] = 0
         # Every row's search takes the same steps, with no branch, so they can go side by side.
@@ -47,8 +53,8 @@ def encode_rows(
 @inlined
 def _step(compiled: CompiledForest, codes: np.ndarray, base: int, node: int) -> int:
     routes, at = compiled.routes, U(node)
-    step = compiled.steps[U(routes[at, 1]) + U(codes[U(base) + U(routes[at, 0])])]
-    child = U(routes[at, 2]) + U(step)
+    step = compiled.steps[U(routes[at, OFFSET]) + U(codes[U(base) + U(routes[at, FEATURE])])]
+    child = U(routes[at, CHILD]) + U(step)
     return at if step == STOP else child
 
 
@@ -58,8 +64,8 @@ def _walk_lanes(
 ) -> int:
     """Take each lane to where it stops. One lane's steps wait on each other and on memory, so
     four advance at once, and finished lanes are swept out so that none waits for the deepest."""
-    nodes, bases, owners, moved, reached = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
-    visited = 0
+    nodes, bases, owners = lanes[NODE], lanes[BASE], lanes[OWNER]
+    moved, reached, visited = lanes[MOVED], lanes[REACHED], 0
     while n_lanes:
         for spare in range(n_lanes, n_lanes + 3):
             nodes[U(spare)], bases[U(spare)] = nodes[0], bases[0]
@@ -88,10 +94,10 @@ def _walk_lanes(
 @inlined
 def _is_shared(compiled: CompiledForest, codes: np.ndarray, base: int, node: int) -> bool:
     """Whether a row that stopped at `node` did so for lack of a value."""
-    feature = compiled.routes[U(node), 0]
+    feature = compiled.routes[U(node), FEATURE]
     if feature == len(compiled.features) - 1:
         return False
-    return bool(codes[U(base) + U(feature)] >= compiled.features[feature, 2])
+    return bool(codes[U(base) + U(feature)] >= compiled.features[feature, GAP_CODE])
 
 
 @inlined
@@ -104,12 +110,12 @@ def spread(
     weights: np.ndarray,
 ) -> tuple[int, int]:
     """Follow one row down from `start`, through every branch where it is shared out. Where it
-    ends goes to row 1 of `nodes` and `weights`; row 0 is the stack. Return ends and visits."""
-    nodes[0, 0], weights[0, 0] = start, 1.0
+    ends goes to row ENDED of `nodes` and `weights`. Return ends and visits."""
+    nodes[PENDING, 0], weights[PENDING, 0] = start, 1.0
     pending, n_ends, visited, lifted, total = 1, 0, 0, False, 0.0
     while pending:
         pending -= 1
-        node, weight = U(nodes[0, U(pending)]), weights[0, U(pending)]
+        node, weight = U(nodes[PENDING, U(pending)]), weights[PENDING, U(pending)]
         while True:
             visited += 1
             following = _step(compiled, codes, base, node)
@@ -120,16 +126,16 @@ def spread(
                 weight *= compiled.lift[node]
         if _is_shared(compiled, codes, base, node):
             lifted = len(compiled.lift) > 0
-            first = np.int64(compiled.routes[node, 2])
+            first = np.int64(compiled.routes[node, CHILD])
             for child in range(first + compiled.n_children[node] - 1, first - 1, -1):
-                nodes[0, U(pending)] = child
-                weights[0, U(pending)] = weight * compiled.share[U(child)]
+                nodes[PENDING, U(pending)] = child
+                weights[PENDING, U(pending)] = weight * compiled.share[U(child)]
                 pending += compiled.share[U(child)] > 0
         else:
-            nodes[1, U(n_ends)], weights[1, U(n_ends)] = node, weight
+            nodes[ENDED, U(n_ends)], weights[ENDED, U(n_ends)] = node, weight
             n_ends, total = n_ends + 1, total + weight
     for end in range(n_ends if lifted else 0):
-        weights[1, U(end)] /= total
+        weights[ENDED, U(end)] /= total
     return n_ends, visited
 
 
@@ -140,15 +146,16 @@ def _variance(values: np.ndarray, nodes: np.ndarray, weights: np.ndarray, n_ends
     for c in range(values.shape[1]):
         mean = square = 0.0
         for end in range(n_ends):
-            value = values[U(nodes[1, U(end)]), U(c)]
-            mean += weights[1, U(end)] * value
-            square += weights[1, U(end)] * value * value
+            value = values[U(nodes[ENDED, U(end)]), U(c)]
+            mean += weights[ENDED, U(end)] * value
+            square += weights[ENDED, U(end)] * value * value
         total += max(square - mean * mean, 0.0)
     return total
 
 
 @inlined
 def add_values(out: np.ndarray, row: int, values: np.ndarray, node: int, weight: float) -> None:
+    """Add a node's `values`, times `weight`, to one row of `out`."""
     if out.shape[1] == 2:  # the usual case, spared a vector loop's set-up
         out[U(row), 0] += weight * values[U(node), 0]
         out[U(row), 1] += weight * values[U(node), 1]
@@ -171,30 +178,34 @@ def _score_block(
     nodes: np.ndarray,
     weights: np.ndarray,
 ) -> int:
-    """A few rows walk many trees at once; many rows walk one. Either way a row's terms are added
-    in the order of the trees, so its result does not depend on its batch."""
+    """Add a block of rows' sums to `out`; return the budget left.
+
+    A few rows walk many trees at once; many rows walk one. Either way a row's terms are added in
+    the order of the trees, so its result does not depend on its batch.
+    """
     n_rows, n_trees, width = len(out), len(compiled.roots), len(compiled.features)
     trees_at_once, masked = max(1, LANES // n_rows), len(only) > 0
-    rows, trees = lanes[5], lanes[6]
+    rows, trees = lanes[ROW], lanes[TREE]
     for first_tree in range(0, n_trees, trees_at_once):
         for first_row in range(0, n_rows, LANES):
             n = U(0)
             for tree in range(first_tree, min(first_tree + trees_at_once, n_trees)):
                 root = compiled.roots[U(tree)]
                 for row in range(first_row, min(first_row + LANES, n_rows)):
-                    lanes[0, n], lanes[1, n], lanes[2, n] = root, row * width, n
+                    lanes[NODE, n], lanes[BASE, n], lanes[OWNER, n] = root, row * width, n
                     rows[n], trees[n] = row, tree
                     n += U(only[U(tree), U(start + row)]) if masked else U(1)
             budget -= _walk_lanes(compiled, codes, lanes, np.int64(n))  # type: ignore[arg-type]
             for lane in range(n):
-                node, row = lanes[4, U(lane)], rows[U(lane)]
+                node, row = lanes[REACHED, U(lane)], rows[U(lane)]
                 weight = compiled.tree_weight[trees[U(lane)]]
                 if not _is_shared(compiled, codes, row * width, node):
                     add_values(out, row, values, node, weight)
                     continue
                 n_ends, visited = spread(compiled, codes, row * width, node, nodes, weights)
                 for end in range(n_ends):
-                    add_values(out, row, values, nodes[1, U(end)], weight * weights[1, U(end)])
+                    part = weight * weights[ENDED, U(end)]
+                    add_values(out, row, values, nodes[ENDED, U(end)], part)
                 if len(hidden):
                     hidden[start + row] += weight * _variance(values, nodes, weights, n_ends)
                 budget -= visited
@@ -213,7 +224,7 @@ def shared_rows(compiled: CompiledForest, matrix: np.ndarray) -> np.ndarray:
         if compiled.shares_gaps[feature]:
             for row in range(len(shared)):
                 shared[U(row)] |= values[U(row)] != values[U(row)]
-        if compiled.features[feature, 1]:
+        if compiled.features[feature, IS_CATEGORICAL]:
             for row in range(len(shared)):
                 shared[U(row)] |= values[U(row)] < 0
     return shared
@@ -237,7 +248,7 @@ def average_values(
     n_rows = matrix.shape[1]
     out = np.zeros((n_rows, values.shape[1]))
     codes = np.empty(min(n_rows, BLOCK_ROWS) * len(compiled.features), np.uint32)
-    lanes = np.empty((7, LANES + 20), np.uint32)
+    lanes = np.empty((TREE + 1, LANES + 20), np.uint32)
     nodes = np.empty((2, compiled.most_pending), np.uint32)
     weights = np.empty((2, compiled.most_pending))
     for start in range(0, n_rows, BLOCK_ROWS):
@@ -254,13 +265,13 @@ def average_values(
 
 @allocating_kernel
 def find_ends(
-    compiled: CompiledForest, matrix: np.ndarray, budget: int, most_ends: int
+    compiled: CompiledForest, matrix: np.ndarray, budget: int, max_ends: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Every node where each row ends, tree by tree: row offsets, nodes, weights within the tree,
-    and the budget left. It stops early, with short offsets, past `most_ends`."""
+    and the budget left. It stops early, with short offsets, past `max_ends`."""
     n_rows = matrix.shape[1]
     offsets = np.zeros(n_rows + 1, np.int64)
-    found = np.empty(min(n_rows * len(compiled.roots), most_ends), np.int32)
+    found = np.empty(min(n_rows * len(compiled.roots), max_ends), np.int32)
     shares = np.empty(len(found))
     codes = np.empty(len(compiled.features), np.uint32)
     nodes = np.empty((2, compiled.most_pending), np.uint32)
@@ -271,13 +282,13 @@ def find_ends(
         for root in compiled.roots:
             n_ends, visited = spread(compiled, codes, 0, root, nodes, weights)
             budget -= visited
-            if budget < 0 or size + n_ends > most_ends:
+            if budget < 0 or size + n_ends > max_ends:
                 return offsets[: row + 1], found[:size], shares[:size], budget
             if size + n_ends > len(found):
                 found = np.concatenate((found, np.empty(size + n_ends, np.int32)))
                 shares = np.concatenate((shares, np.empty(size + n_ends)))
             for end in range(n_ends):
-                found[size + end], shares[size + end] = nodes[1, end], weights[1, end]
+                found[size + end], shares[size + end] = nodes[ENDED, end], weights[ENDED, end]
             size += n_ends
         offsets[row + 1] = size
     return offsets, found[:size], shares[:size], budget
