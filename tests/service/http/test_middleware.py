@@ -1,0 +1,35 @@
+"""Access, request ids and failures."""
+
+import pytest
+
+from tests.support.service import problem
+from tests.support.tables import ROW
+
+
+def test_other_failures_are_problems_too(local):
+    assert "Content-Type" in problem(local.post("/v1/models/loans/score", data={"a": 1}), 415)
+    assert problem(local.get("/v1/models/loans/score"), 405)
+    assert problem(local.get("/nothing"), 404)
+    assert problem(local.get("/v1/models", headers={"host": "rebound.example"}), 403)
+
+
+def test_allowed_hosts_are_served_without_keys(limited, monkeypatch):
+    monkeypatch.setenv("PET_ALLOWED_HOSTS", "Pets.example, other.example")
+    service = limited()
+    for host, status in {
+        "pets.example:8000": 200,
+        "OTHER.example": 200,
+        "localhost": 200,
+        "[::1]:80": 200,
+        "pets.example.org": 403,
+        "my.pets.example": 403,
+    }.items():
+        assert service.get("/health/live", headers={"host": host}).status_code == status, host
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_the_access_log(limited, events, is_on):
+    reply = limited(access_log=is_on).score(rows=[ROW] * 3)
+    expected = {"request_id": reply.headers["x-request-id"], "method": "POST", "status": 200}
+    expected |= {"route": "/v1/models/{ref}/score", "model": "loans", "version": 1, "rows": 3}
+    assert [line | {"ms": 0} for line in events("request")] == [expected | {"ms": 0}] * is_on

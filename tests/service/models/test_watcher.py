@@ -1,0 +1,59 @@
+"""Following the registry, one step of the watcher at a time."""
+
+import json
+
+import registry
+from tests.support.service import chances, problem
+from tests.support.stores import champion, files_of, fit_loans, mlflow_client, truncate
+from tests.support.tables import ROW
+
+
+def point_champion_at(version):
+    mlflow_client().set_registered_model_alias("loans", "champion", str(version))
+
+
+def test_from_an_empty_store_through_promotion_damage_and_deletion(home, serve, events):
+    service, first, second = serve().step(), champion(), fit_loans("c4.4")
+    assert problem(service.get("/health/ready"), 503) == "no model is loaded"
+    for each in (first, second, second, second):
+        registry.log_model(each, "loans")
+    for version, model in enumerate((first, second), 1):
+        point_champion_at(version)
+        assert service.step().get("/health/ready").status_code == 200
+        reply, expected = service.score(), [model.predict_proba([ROW])[0, 0]]
+        assert (reply.json()["version"], chances(reply)) == (version, expected)
+
+    truncate("loans", 3)
+    header = files_of("loans", 4) / "pet/model.json"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"format_version": 9}))
+    for version, cause in ((3, "checksum"), (4, "newer format")):
+        point_champion_at(version)
+        failure = service.step().step().get("/v1/models/loans").json()["failed_reload"]
+        assert failure["version"] == version and cause in failure["error"]
+        assert chances(service.score()) == expected
+    assert [line["version"] for line in events("reload_failed")] == [3, 4]
+    assert service.metrics()["pet_reload_failing", "champion", "loans"] == 1
+    assert service.metrics()["pet_reload_failures_total", "loans"] >= 2
+    assert service.get("/v1/models/loans@v2").json()["failed_reload"] is None
+    assert problem(service.score("loans@v3"), 503)
+    assert service.post("/invocations", json={"inputs": [ROW]}).json()["version"] == 2
+
+    mlflow_client().delete_registered_model_alias("loans", "champion")
+    assert problem(service.step().score(), 404)
+    assert service.score("loans@v1").json()["checksum"] == first.model_.checksum
+    mlflow_client().delete_registered_model("loans")
+    registry.log_model(second, "loans")  # numbered 1 again
+    assert service.step().score("loans@v1").json()["checksum"] == second.model_.checksum
+
+
+def test_loaded_models_outlive_the_store(home, serve, events):
+    registry.log_model(champion(), "loans")
+    point_champion_at(1)
+    service, expected = serve().step(), [champion().predict_proba([ROW])[0, 0]]
+    away = (home / "mlflow.db").rename(home / "away.db")
+    assert chances(service.step().score()) == expected
+    assert "does not answer" in problem(service.score("other"), 503)
+    assert service.metrics()["pet_registry_up",] == 0
+    away.rename(home / "mlflow.db")
+    assert service.step().metrics()["pet_registry_up",] == 1
+    assert len(events("registry_down")) == len(events("registry_back")) == 1

@@ -1,0 +1,63 @@
+"""The road of a request: where it runs, and that it is decoded and recorded once."""
+
+import asyncio
+import json
+import threading
+
+import pytest
+
+from service.routes import native
+from tests.support.service import SCORE, chances, problem
+from tests.support.tables import ROW
+
+
+@pytest.mark.parametrize(
+    ("route", "n_rows", "on_the_loop"),
+    [("score", 1, True), ("leaves", 1, True), ("leaves", 20, False), ("score", 1000, False)],
+)
+def test_a_request_is_decoded_and_recorded_once(
+    limited, fitted, monkeypatch, route, n_rows, on_the_loop
+):
+    service, parsed, seen = limited(), [], []
+    parse, record = native.parse_object, service.dispatcher.record
+
+    def watch(call, query, scored):
+        seen.append((threading.current_thread(), call, scored))
+        record(call, query, scored)
+
+    monkeypatch.setattr(native, "parse_object", lambda *given: parsed.append(1) or parse(*given))
+    monkeypatch.setattr(service.dispatcher, "record", watch)
+    body, headers = {"rows": [ROW] * n_rows}, {"x-request-id": "r1"}
+    reply = service.post(f"/v1/models/loans/{route}", json=body, headers=headers)
+    [(thread, call, scored)] = seen
+    assert (len(parsed), thread is threading.current_thread()) == (1, on_the_loop)
+    assert (call.request_id, call.served.version.number, scored.n_rows) == ("r1", 1, n_rows)
+    assert scored.rows[0].encoded.matrix[0].tolist() == [ROW["age"]] * n_rows
+    expected = [fitted.predict_proba([ROW])[0, 0]] * n_rows
+    assert scored.results[0].probabilities[:, 0].tolist() == chances(reply) == expected
+    assert service.metrics()["pet_rows_total", "loans"] == n_rows
+
+
+@pytest.mark.parametrize(
+    ("setting", "queue", "threads", "size"),
+    [("max_queue", "usual", 2, 2**15), ("max_large_queue", "large", 1, 2**21)],
+)
+def test_a_full_queue_refuses_while_single_rows_pass(limited, setting, queue, threads, size):
+    service, gate = limited(**{setting: 3}), threading.Event()
+    executor, body = getattr(service.dispatcher, queue), json.dumps({"rows": [ROW]}).ljust(size)
+
+    async def fill():
+        tasks = [asyncio.create_task(executor.run(gate.wait)) for _ in range(threads + 3)]
+        await asyncio.sleep(0)
+        return tasks
+
+    tasks = service.runner.run(fill())
+    try:
+        refused = service.post(SCORE, content=body)
+        assert "overloaded" in problem(refused, 503) and refused.headers["retry-after"] == "1"
+        assert chances(service.score())
+    finally:
+        gate.set()
+        service.runner.run(asyncio.wait(tasks))
+    assert all(task.result() for task in tasks)
+    assert chances(service.post(SCORE, content=body))
