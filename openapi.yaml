@@ -1128,7 +1128,7 @@ components:
             - time
           - type: 'null'
           title: Hold Out
-          description: How they were held out of training; null if given apart.
+          description: How they were held out; null if given apart.
         weight:
           anyOf:
           - type: string

@@ -1,10 +1,9 @@
 """The one road of a scoring request: choose a version, decode, score, record, encode."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 from starlette.requests import Request
@@ -77,7 +76,8 @@ class Call:
         return open_table(self.body, self.media_type, reading, max_bytes)
 
 
-class Scored(NamedTuple):
+@dataclass(slots=True)
+class Scored:
     """A request's rows and results. A table comes in several batches, and JSON in one."""
 
     n_rows: int
@@ -86,7 +86,8 @@ class Scored(NamedTuple):
     remarks: Sequence[str] = ()  # on how a table was read
 
 
-class Decoded(NamedTuple):
+@dataclass(slots=True)
+class Decoded:
     """What a protocol makes of a call: the query, the rows, and how to write the reply."""
 
     query: Query
@@ -141,18 +142,19 @@ class Dispatcher:
             executor = self.large if len(call.body) > LARGE_BYTES else self.usual
             return await executor.run(lambda: self._answer(call, decode(call)))
         decoded = decode(call)
-        with suppress(WorkLimitError):
+        try:
             return self._answer(call, decoded, quick=True)
-        return await self.usual.run(lambda: self._answer(call, decoded))
+        except WorkLimitError:
+            return await self.usual.run(lambda: self._answer(call, decoded))
 
     def _answer(self, call: Call, decoded: Decoded, quick: bool = False) -> tuple[Response, int]:
-        query, rows, encode = decoded
+        query, rows = decoded.query, decoded.rows
         if isinstance(rows, TableFile):
             scored = _score_table(self.settings, query, rows)
         else:
             scored = _score_rows(self.settings, query, rows, quick)
         self.record(call, query, scored)
-        return encode(call, scored), scored.n_rows
+        return decoded.encode(call, scored), scored.n_rows
 
     def record(self, call: Call, query: Query, scored: Scored) -> None:
         """Account for a scored request, exactly once, before its reply is written.

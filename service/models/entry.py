@@ -33,8 +33,8 @@ class ServedModel:
 
     def _warm(self) -> None:
         """Run every kernel that a request can reach."""
-        rows, reasons = self.description.example["rows"], {"class": self.model.classes[0]}
-        self.model.leaves(rows, evidence=True, reasons=reasons).records()
+        rows, first = self.description.example["rows"], self.model.classes[0]
+        self.model.leaves(rows, evidence=True, reasons={"class": first}).records()
         self.model.predict_proba(rows * VECTOR_ROWS)
 
     @cached_property

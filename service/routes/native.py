@@ -19,7 +19,7 @@ from service.routes import schemas
 from service.routes.documentation import takes
 
 FEW_ROWS = 8  # up to here, writing a reply in pieces costs more than it saves
-ROUTES = {
+ROUTES: dict[str, tuple[str, type[BaseModel]]] = {
     "score": ("Class probabilities", schemas.ScoreRequest),
     "rank": ("Rows by one class's probability, best first", schemas.RankRequest),
     "leaves": ("The leaves reached, with their counts", schemas.LeavesRequest),
