@@ -1,7 +1,9 @@
 """The log: one JSON object a line, on standard error. It holds no key, password or row's value."""
 
 import logging
+import os
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,12 +14,19 @@ from registry.errors import redacted
 logger = logging.getLogger("service")
 
 
+def _line(level: str, event: str, fields: dict[str, Any]) -> bytes:
+    return orjson.dumps({"time": datetime.now(UTC), "level": level, "event": event, **fields})
+
+
 def log(event: str, level: int = logging.INFO, **fields: Any) -> None:
-    """Log an event. `logger.log` would also search the stack for the caller, on every request."""
-    if logger.isEnabledFor(level):
-        record = logging.LogRecord(logger.name, level, "", 0, event, None, None)
-        record.fields = fields
-        logger.handle(record)
+    logger.log(level, event, extra={"fields": fields})
+
+
+def log_request(**fields: Any) -> None:
+    """Write a line of the access log directly: a record and a handler would slow each request."""
+    if logger.isEnabledFor(logging.INFO):
+        with suppress(OSError):  # a full disk or closed pipe must not fail requests
+            os.write(2, _line("info", "request", fields) + b"\n")
 
 
 def trace(error: BaseException) -> list[str]:
@@ -36,8 +45,7 @@ class JsonFormatter(logging.Formatter):
             event, fields = record.name, {"message": message}
             if error := record.exc_info and record.exc_info[1]:
                 fields["trace"] = trace(error)
-        line = {"time": datetime.now(UTC), "level": record.levelname.lower(), "event": event}
-        return orjson.dumps(line | fields).decode()
+        return _line(record.levelname.lower(), event, fields).decode()
 
 
 def configure_logging(level: str) -> None:
@@ -51,4 +59,3 @@ def configure_logging(level: str) -> None:
     logging.captureWarnings(True)
     logging.getLogger("mlflow").handlers = [handler]
     logging.raiseExceptions = False  # its report of a failed write would quote the record
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from pet.errors import PetError
 from service.errors import HttpError
 from service.http.problems import problem_response
-from service.logs import log, trace
+from service.logs import log, log_request, trace
 from service.metrics import Metrics
 from service.settings import Settings, is_loopback
 
@@ -80,8 +80,7 @@ class RequestMiddleware:
         seconds, route = time.perf_counter() - started, getattr(scope.get("route"), "path", "other")
         self.metrics.count_request(route, status, seconds)
         if self.settings.access_log and not (status == 200 and route in HEALTH_PATHS):
-            log(
-                "request",
+            log_request(
                 request_id=scope["pet.id"],
                 method=scope["method"],
                 route=route,

@@ -1,5 +1,7 @@
 """Access, request ids and failures."""
 
+import json
+
 import pytest
 
 from tests.support.service import problem
@@ -27,9 +29,15 @@ def test_allowed_hosts_are_served_without_keys(limited, monkeypatch):
         assert service.get("/health/live", headers={"host": host}).status_code == status, host
 
 
-@pytest.mark.parametrize("is_on", [True, False])
-def test_the_access_log(limited, events, is_on):
+@pytest.mark.parametrize(("is_on", "level"), [(True, "INFO"), (False, "INFO"), (True, "WARNING")])
+def test_the_access_log(limited, caplog, capfd, is_on, level):
+    caplog.set_level(level, "service")
     reply = limited(access_log=is_on).score(rows=[ROW] * 3)
+    lines = [
+        json.loads(line) for line in capfd.readouterr().err.splitlines() if '"request"' in line
+    ]
     expected = {"request_id": reply.headers["x-request-id"], "method": "POST", "status": 200}
     expected |= {"route": "/v1/models/{ref}/score", "model": "loans", "version": 1, "rows": 3}
-    assert [line | {"ms": 0} for line in events("request")] == [expected | {"ms": 0}] * is_on
+    assert [{key: line[key] for key in expected} for line in lines] == [expected] * (
+        is_on and level == "INFO"
+    )
