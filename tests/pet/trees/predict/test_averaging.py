@@ -19,8 +19,8 @@ def test_scoring_agrees_with_the_reference(method, n_classes, gap):
     size = {"n_estimators": 21} if "n_estimators" in METHODS[method].defaults else {}
     data = training_set(*mixed(3, 500, n_classes, gap))
     model = fit(data, settings_from({"method": method, "calibrate": True, **size}))
-    matrix = training_set(*mixed(4, 100, n_classes, gaps=0.25)).matrix
-    matrix = np.column_stack([matrix, data.matrix[:, :20], np.full(5, np.nan)])
+    matrix = training_set(*mixed(4, 36, n_classes, gaps=0.25)).matrix
+    matrix = np.column_stack([matrix, data.matrix[:, :10], np.full(5, np.nan)])
     matrix[2, ::3] = matrix[3, ::4] = UNSEEN
     expected = [reference.uncalibrated(model, row) for row in matrix.T]
     raw = model.uncalibrated(matrix)

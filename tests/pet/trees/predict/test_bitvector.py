@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,19 +26,19 @@ from tests.support.small_tables import classes, gaps, seeds
 from tests.support.tables import mixed
 
 
-@pytest.mark.parametrize("n_rows", [1, 700, 1024, 1025, 3000, 9500])
-@settings(max_examples=6)
+@settings(max_examples=12)
 @given(seeds, classes, gaps, st.sampled_from(["auto", "c4.4-b", "multi-id3"]))
-def test_a_program_equals_walking_to_the_last_bit(n_rows, seed, n_classes, gap, method):
+def test_a_program_equals_walking_to_the_last_bit(seed, n_classes, gap, method):
     frame, labels = mixed(seed, 700, n_classes, gap)
     frame = frame.with_columns(wide=(pl.col("b") * 12).round().cast(str))
     data = training_set(frame, labels)
     model = fit(data, settings_from({"method": method, "n_estimators": 4, "calibrate": False}))
     random = np.random.default_rng(seed)
-    matrix = np.array([random.choice(values, n_rows) for values in data.matrix])
-    matrix = matrix.compress(~shared_rows(model.compiled, matrix), axis=1)
-    arrays = model.compiled, model.probabilities, matrix
-    assert np.array_equal(run_program(model.program, *arrays), average(*arrays))
+    for n_rows in (1, 700, 1024, 1025, 3000, 9500):
+        matrix = np.array([random.choice(values, n_rows) for values in data.matrix])
+        matrix = matrix.compress(~shared_rows(model.compiled, matrix), axis=1)
+        arrays = model.compiled, model.probabilities, matrix
+        assert np.array_equal(run_program(model.program, *arrays), average(*arrays))
 
 
 def test_the_worked_example():
