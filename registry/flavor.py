@@ -39,18 +39,9 @@ def write_folder(
     """Write a version's files: the model, about.json, the report and MLflow's own."""
     model.save(folder / MODEL_FOLDER)
     python, needs = platform.python_version(), f"petserve=={__version__}"
-    environments = {
-        "python_env.yaml": {
-            "python": python,
-            "build_dependencies": ["pip"],
-            "dependencies": ["-r requirements.txt"],
-        },
-        "conda.yaml": {
-            "name": "pet",
-            "dependencies": [f"python={python}", "pip", {"pip": [needs]}],
-        },
-    }
-    texts = {name: yaml.safe_dump(content) for name, content in environments.items()}
+    pip = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
+    conda = {"name": "pet", "dependencies": [f"python={python}", "pip", {"pip": [needs]}]}
+    texts = {"python_env.yaml": yaml.safe_dump(pip), "conda.yaml": yaml.safe_dump(conda)}
     texts |= {"requirements.txt": f"{needs}\n", REPORT_FILE: report}
     for name, text in (texts | {ABOUT_FILE: json.dumps(about, indent=1)}).items():
         (folder / name).write_text(text, encoding="utf-8")

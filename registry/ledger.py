@@ -166,16 +166,12 @@ class Ledger:
                 )
             started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
             signed = replace(move, user=current_user()[:100], host=socket.gethostname(), time=now)
-            intent = self._write(
-                replace(signed, sequence=_last_done(recorded) + 1, pending=self.owner)
-            )
+            sequence = _last_done(recorded) + 1
+            intent = self._write(replace(signed, sequence=sequence, pending=self.owner))
             again, champion = self._read()
             alone = {each.key for each in again} == {each.key for each in (*recorded, intent)}
-            if (
-                alone
-                and champion == move.previous
-                and time.monotonic() - started < LEASE_SECONDS / 2
-            ):
+            in_time = time.monotonic() - started < LEASE_SECONDS / 2
+            if alone and in_time and champion == move.previous:
                 break
             self._erase(intent)
             time.sleep(random.uniform(0.05, 0.5))

@@ -131,8 +131,7 @@ def publish(store: Store, name: str, trained: TrainedModel, about: About) -> Loa
         except BaseException as error:
             with suppress(MlflowException):
                 _withdraw(client, name, run_id, challenger)
-                client.set_terminated(
-                    run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
-                )
+                status = "FAILED" if isinstance(error, Exception) else "KILLED"
+                client.set_terminated(run_id, status)
             raise
     return LoadedVersion(Version.of(made), model, about)

@@ -127,9 +127,7 @@ class Store:
             yield self._client
         except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ImportError) as error:
             cause = redacted(error).partition("\n")[0][:400]
-            raise UnavailableError(
-                f"MLflow at {redacted(self.registry_uri)} failed: {cause}"
-            ) from None
+            raise UnavailableError(f"MLflow at {self.public_uri} failed: {cause}") from None
 
 
 def is_absence(error: MlflowException) -> bool:

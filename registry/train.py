@@ -70,7 +70,7 @@ def like(job: Job, earlier: LoadedVersion) -> Job:
     if markers := earlier.model.schema.conventions.missing:
         parts.append(f"missing markers {listed(markers)}")
     log.info(f"Inherited from {earlier.version}: {', '.join(parts)}.")
-    stored = {role: str(earlier.version) for role in ("weight", "group") if role in roles}
+    stored: dict[str, str] = {r: str(earlier.version) for r in ("weight", "group") if r in roles}
     schema, kinds = earlier.model.schema, kinds | dict(job.roles.kinds)
     merged = replace(job.roles, **roles, kinds=kinds, only_named=True, like=schema)
     inherited = Columns(None, roles.get("weight"), roles.get("group"), stored)

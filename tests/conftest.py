@@ -64,6 +64,12 @@ def home(new_home, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def no_charts(monkeypatch):
+    """Reports without their charts, which take most of the time of a small training job."""
+    monkeypatch.setattr("pet.report.page._pictures", lambda *_: [])
+
+
 @dataclass
 class Outcome:
     status: int

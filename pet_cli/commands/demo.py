@@ -55,7 +55,7 @@ def _champion(table: Any) -> "LoadedVersion":
 
 
 def _tell_decision(loaded: "LoadedVersion", row: dict[str, Any]) -> None:
-    asked = {"evidence": True, "reasons": {"class": "malignant"}}
+    asked: dict[str, Any] = {"evidence": True, "reasons": {"class": "malignant"}}
     [result] = loaded.model.decide([row], COSTS, **asked).records()
     evidence, chance = result["evidence"], result["probabilities"]["malignant"]
     low, high = evidence["plausible_range"]["malignant"]

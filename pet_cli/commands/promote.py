@@ -80,7 +80,7 @@ def promote(
     try:
         done = registry.promote(
             name, number, data=data, target=columns.target, weight=columns.weight,
-            group=columns.group, costs=costs and shared.read_costs(costs), margin=margin,
+            group=columns.group, costs=shared.read_costs(costs) if costs else None, margin=margin,
             allow_breaking=allow_breaking, force=force, reason=reason, reading=reading,
         )  # fmt: skip
     except registry.RefusedError as error:

@@ -47,6 +47,13 @@ def test_the_models_schema_decides_the_types(run):
     assert run("score", "loans", "odd.csv").out == run("score", "loans", "fresh.csv").out
 
 
+@pytest.mark.parametrize("command", ["score", "evaluate"])
+def test_standard_input_is_read_as_a_file_is(run, monkeypatch, command):
+    expected = run(command, "loans", "fresh.csv").out.replace("fresh.csv", "-")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FRESH.write_csv().encode())))
+    assert run(command, "loans", "-").out == expected
+
+
 @pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet", "arrow", "jsonl", "xlsx", "json"])
 def test_every_output_format(run, fitted, suffix):
     run("score", "loans", "fresh.csv", "-o", path := f"out.{suffix}")
@@ -167,6 +174,8 @@ def test_compare_and_tests(run):
         "c4.5,c4.4-b",
         "--trees",
         "10",
+        "--splits",
+        "5",
     ]
     by_auc = run(*arguments, "--json").json["contests"][0]
     assert [by_auc[key] for key in ("method", "wins", "wilcoxon_p")] == ["c4.4-b", 3, 0.125]

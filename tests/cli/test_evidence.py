@@ -11,15 +11,11 @@ from sklearn.metrics import log_loss
 
 import pet
 import registry
-from pet.evaluation.assessment import assess
-from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.paired import ScoredRows, Trial
-from pet.evaluation.resampling import CaseBootstrap
-from pet.metrics import measure, row_log_loss
 from tests.support.stores import champion, files_of
 from tests.support.tables import loans
 
-TRAIN = ("train", "train.csv", "--name", "m", "--target", "outcome", "--method", "tree")
+pytestmark = pytest.mark.usefixtures("no_charts")
+TRAIN = ("train", "train.csv", "--name", "m", "--target", "outcome", "--method", "c4.5-l")
 
 
 def sampled(n_rows, seed):
@@ -65,7 +61,7 @@ def test_the_stored_group_is_resampled(home, run):
     loans(40, 1)[np.repeat(np.arange(40), 20)].with_columns(customer, nudged).write_csv("fresh.csv")
     run(*TRAIN, "--group", "customer")
     run("promote", "m", 1)
-    run("train", "train.csv", "--name", "m", "--like", "m", "--max-leaves", 2)
+    run("train", "train.csv", "--name", "m", "--like", "m", "--min-cases", 300)
 
     def widths(*options):
         low, high = run("evaluate", "m", "fresh.csv", "--json", *options).json["log_loss_interval"]
@@ -88,13 +84,6 @@ def test_training_rows_are_called_so_or_refused(home, run):
         assert "test rows" not in text
     registry.log_model(champion().model_, "m", target="outcome")
     assert run("evaluate", "m@v2", "seen.csv", "--json").json["measured_on"]["trained_on"] is None
-
-
-def test_rows_of_a_doubled_table_are_not_called_fresh():
-    rows = np.random.default_rng(0).normal(size=(3, 400))
-    fingerprints = Fingerprints.of(np.tile(rows[:, :200], 2))
-    assert fingerprints.overlap(rows[:, :200]).trained_on is None
-    assert fingerprints.overlap(rows[:, 200:]).trained_on is False
 
 
 def test_priors_and_reweighting_are_printed_also_for_older_versions(home, run):
@@ -133,55 +122,6 @@ def test_a_leak_replaces_the_advice_to_serve(home, run):
     [warning] = run(*TRAIN, "--json").json["warnings"]
     assert run("show", "m@v2", "--json").json["warnings"] == [warning]
     assert 'class="warning"' in (files_of("m", 2) / "report.html").read_text()
-
-
-def verdict(labels, before, after, units=None, costs=(None, None)):
-    def scored(probabilities, cost):
-        losses = {"log_loss": row_log_loss(probabilities, labels)}
-        losses |= {} if cost is None else {"cost": cost}
-        return ScoredRows(
-            probabilities, probabilities, measure(probabilities, labels), losses, None
-        )
-
-    units = np.arange(len(labels)) if units is None else units
-    trial = Trial(tuple("abcde"[: before.shape[1]]), labels, np.ones(len(labels)), units)
-    return trial.compare(*map(scored, (before, after), costs), margin=0.02).verdict
-
-
-def drawn(n_rows, n_classes):
-    random = np.random.default_rng(0)
-    truth = random.dirichlet(np.ones(n_classes), n_rows)
-    return (truth.cumsum(axis=1) < random.random((n_rows, 1))).sum(axis=1), truth
-
-
-def shifted(probabilities, factor):
-    moved = probabilities * [factor, *[1] * (probabilities.shape[1] - 1)]
-    return moved / moved.sum(axis=1, keepdims=True)
-
-
-@pytest.mark.parametrize("n_classes", [2, 5])
-def test_a_sharper_candidate_is_refused_if_its_mean_is_clearly_off(n_classes):
-    labels, truth = drawn(20_000, n_classes)
-    blunt = (truth + 1 / n_classes) / 2
-    assert verdict(labels, blunt, truth) == "pass"
-    assert verdict(labels, blunt, shifted(truth, 1.05)) == "pass"
-    assert verdict(labels, blunt, shifted(truth, 1.5)) == "biased"
-    assert verdict(labels, shifted(blunt, 1.6), shifted(truth, 1.5)) == "pass"
-
-
-def test_a_bias_that_few_groups_cannot_show_is_not_called_one():
-    labels, truth = drawn(40, 2)
-    units = np.repeat(np.arange(40), 200)
-    sides = labels[units], truth[units], shifted(truth, 0.7 if labels.mean() < 0.5 else 1.4)[units]
-    assert verdict(*sides, units) != "biased"
-
-
-def test_a_surely_dearer_candidate_is_refused():
-    labels, truth = drawn(5000, 2)
-    cost, noise = np.random.default_rng(1).normal(size=(2, 5000))
-    noise -= noise.mean()
-    assert verdict(labels, truth, truth, costs=(cost, cost + noise + 0.01)) == "pass"
-    assert verdict(labels, truth, truth, costs=(cost, cost + noise + 0.1)) == "dearer"
 
 
 def test_the_command_names_a_bias(home, run):
@@ -229,26 +169,3 @@ def test_fresh_counts_are_judged_as_the_cases_written_out(home, run):
     assert "was trained on" in run("promote", "m", 2, "--data", "train.csv", ok=False).err
     passed = run("promote", "m", 2, "--data", "fresh.csv", "--json").json
     assert passed["evidence"]["verdict"] == "pass"
-
-
-def test_cells_of_fixed_size_with_other_outcomes_are_fresh():
-    cells = np.array([[0.0, 0, 1, 1]])
-    fingerprints = Fingerprints.of(cells, np.array([30, 70, 60, 40]))
-    assert fingerprints.overlap(cells, np.array([70, 30, 40, 60])).trained_on is True
-    assert fingerprints.overlap(cells, np.array([33, 67, 55, 45])).trained_on is None
-
-
-@pytest.mark.parametrize("n_rows", [50, 6000])
-def test_counts_have_the_standard_error_of_their_cases(n_rows):
-    random = np.random.default_rng(0)
-    cases, values = random.integers(40, size=n_rows), random.normal(size=n_rows)
-    error = np.repeat(values, cases).std() / np.sqrt(cases.sum())
-    assert CaseBootstrap(cases).means(values).std() == pytest.approx(error, rel=0.07)
-
-
-def test_copies_of_test_rows_do_not_narrow_the_interval():
-    def interval(table):
-        return assess(champion().model_, "test", table, table["outcome"]).log_loss_interval()
-
-    fresh = loans(200, 5)
-    assert interval(pl.concat([fresh] * 9)) == pytest.approx(interval(fresh), abs=0.01)

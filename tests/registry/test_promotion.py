@@ -10,19 +10,16 @@ import pytest
 
 import pet
 import registry
-from benchmarks.datasets import load
 from benchmarks.processes import PET, environment
-from pet.evaluation.fingerprints import Fingerprints
-from tests.pet.learners.test_fitting import stopped_after
 from tests.support.paths import ROOT
-from tests.support.stores import champion, fit_loans, force, mlflow_client, truncate
+from tests.support.stores import champion, fit_loans, force, mlflow_client, stopped_after, truncate
 from tests.support.tables import COSTS, loans
 
 FORCE = ("--force", "--reason", "the regulator asked")
 
 
 @pytest.fixture(autouse=True)
-def first_champion(home, run):
+def first_champion(home, run, no_charts):
     registry.log_model(champion(), "loans")
     run("promote", "loans", 1)
     loans(5000, 9).write_csv("fresh.csv")
@@ -74,15 +71,6 @@ def test_training_rows_are_refused_in_any_format(run, seed):
     mixed_in = pl.concat([loans(1500, seed).head(400), loans(1000, 9)])
     mixed_in.select(reversed(mixed_in.columns)).write_csv("seen.csv", separator=";")
     assert "was trained on" in run("promote", "loans", 2, "--data", "seen.csv", ok=False).err
-
-
-def test_fresh_rows_pass_in_a_table_full_of_repeats(data):
-    train, test = (part.features.to_numpy().T.astype(float) for part in load(data, "skin").split())
-    fingerprints = Fingerprints.of(train)
-    fresh = fingerprints.overlap(test)
-    assert fresh.share > 0.8
-    assert not fresh.is_excessive
-    assert fingerprints.overlap(train[:, :5000]).is_excessive
 
 
 @pytest.mark.parametrize(

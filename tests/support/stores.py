@@ -1,5 +1,8 @@
 """Filling and spoiling stores, through MLflow itself."""
 
+import signal
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -60,3 +63,24 @@ def stocked(home):
         force("wide", 1)
         register_foreign("theirs", home / "foreign")
     return home
+
+
+STOP_AFTER = """
+import os, sys, registry, mlflow
+name, number = sys.argv.pop(1), int(sys.argv.pop(1))
+real = getattr(mlflow.MlflowClient, name)
+def stopping(*given, **named):
+    setattr(mlflow.MlflowClient, name, real)
+    real(*given, **named)
+    os.kill(os.getpid(), number)
+setattr(mlflow.MlflowClient, name, stopping)
+from pet_cli.main import main
+main()
+"""
+
+
+def stopped_after(call, number, *arguments):
+    command = [sys.executable, "-c", STOP_AFTER, call, int(number), *arguments]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode in (-signal.SIGKILL, 130, 1), done.stderr
+    assert "Traceback" not in done.stderr
