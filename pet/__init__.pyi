@@ -1,7 +1,7 @@
 from .decisions.results import Results
 from .errors import LimitError, ModelFileError, PetError, RowError
 from .estimator import PETClassifier, learner
-from .evaluation.evaluate import evaluate
+from .report.evaluate import evaluate
 from .learners.ranked_tests import ranked_tests
 from .model import Model, load
 

@@ -6,11 +6,11 @@ from typing import Any, Never, NotRequired, TypedDict
 
 import numpy as np
 
-from pet import storage
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
 from pet.decisions.results import Results
 from pet.predictor import Predictor
+from pet.storage import read, save
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
 
@@ -39,7 +39,7 @@ class Model(Predictor):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model into the folder `path`, for `pet.load`."""
-        storage.save(self, path)
+        save(self, path)
 
     def predict_proba(
         self, rows: Table, *, priors: Priors | None = None, strict: bool = False
@@ -173,4 +173,4 @@ def load(path: str | PathLike[str], missing: Sequence[str] = ()) -> Model:
     >>> load("loans").checksum == model.checksum
     True
     """
-    return storage.read(Model, path, missing)
+    return read(Model, path, missing)

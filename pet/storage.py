@@ -232,9 +232,3 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
     )
     vars(model)["checksum"] = checksum  # just verified, so spare the second hashing
     return model
-
-
-def load(path: Any, missing: Any = ()) -> Any:
-    from pet import model
-
-    return model.load(path, missing)

@@ -55,7 +55,7 @@ def validated(shape: type[Shape], given: Any, noun: str = "option") -> Shape:
         raise PetError(f"unknown {noun} {quoted(place)}")
     if error["type"] == "missing":
         raise PetError(f"the {noun} {quoted(place)} is required")
-    problem = error["msg"].removeprefix("Value error, ")
+    problem = error["msg"].removeprefix("Value error, ").partition(" or instance of")[0]
     raise PetError(f"{noun} {quoted(place)}: {problem[0].lower()}{problem[1:]}")
 
 

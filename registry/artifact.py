@@ -11,8 +11,7 @@ from pydantic import BaseModel, Field
 from pet.basis import Basis, HoldOut, priors_of
 from pet.errors import ModelFileError
 from pet.explanations.summary import example_row
-from pet.model import Model
-from pet.storage import load
+from pet.model import Model, load
 from pet.tables.schema import Kind
 
 CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"

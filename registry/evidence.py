@@ -10,10 +10,10 @@ from pet.basis import Basis
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
 from pet.errors import PetError
-from pet.evaluation.evaluate import Evaluation, evaluate
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.paired import Comparison, ScoredRows, Trial
 from pet.files.read_options import ReadOptions
+from pet.report.evaluate import Evaluation, evaluate
 from registry.artifact import LoadedVersion
 from registry.fetching import download
 from registry.ledger import RefusedError

@@ -9,11 +9,11 @@ from typing import Any
 
 from pet.basis import Basis
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.experiment import Stage, TrainedModel, check_fitted, digest_of, run_experiment
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.learners.methods import applies, settings_from
+from pet.report.evaluate import fitted_model
 from pet.tables.schema import Spellings
 from pet.tables.training_set import TrainingSet
 from registry.artifact import About, LoadedVersion, StoredColumns

@@ -125,11 +125,12 @@ FIELDS = (
         "group", Any | None, "The row's value in the column `group`.", "groups",
         lambda r, part: _cells(r.groups, r.rows_of(part)), query="rank",
     ),
+    PROBABILITIES,
     ResultField(
         "expected_value", float | None, "The probability times `value`.", "expected_values",
-        lambda r, part: r.expected_values[part].tolist(), query="rank",
+        lambda r, part: r.expected_values[part].tolist(),
+        lambda r: [pl.Series("expected_value", r.expected_values)], "rank",
     ),
-    PROBABILITIES,
     ResultField(
         "action", str, "The one with the lowest expected cost.", "chosen",
         lambda r, part: map(r.costs.actions.__getitem__, r.chosen[part].tolist()),

@@ -76,8 +76,9 @@ def labelled_rows(
     encoded = encode(like.schema, Rows(rows, like.schema.kinds))
     encoded.raise_first_fault()
     codes = encode_labels(labels, like.classes)
-    if len(codes) != encoded.matrix.shape[1] or not len(codes) or codes.min() < 0:
-        raise PetError("every row to measure on needs one label")
+    if (n_rows := encoded.matrix.shape[1]) != len(codes) or not n_rows or codes.min() < 0:
+        counts = f"there are {n_rows:,} rows and {np.count_nonzero(codes >= 0):,} labels"
+        raise PetError(f"measuring needs some rows, each with one label; {counts}")
     row_weights = checked_weights(weights, len(codes))
     data = TrainingSet(like.schema, like.classes, encoded.matrix, codes, row_weights)
     return data, encoded.warnings

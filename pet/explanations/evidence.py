@@ -18,7 +18,7 @@ from pet.predictor import Predictor
 from pet.trees.predict.averaging import Budget
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
-from pet.trees.predict.traversal import encode_rows, spread
+from pet.trees.predict.traversal import ENDED, encode_rows, spread
 
 Z = 1.6448536269514722
 SPREAD_KEPT = 0.42  # the part of the trees' standard deviation that averaging does not remove
@@ -42,11 +42,11 @@ def _moments(
             n_ends, visited = spread(compiled, codes, 0, compiled.roots[tree], nodes, weights)
             answer[:] = 0
             for end in range(n_ends):
-                node, weight = nodes[1, end], weights[1, end] * compiled.tree_weight[tree]
+                node, weight = nodes[ENDED, end], weights[ENDED, end] * compiled.tree_weight[tree]
                 sizes[row] += weight * size[node]
                 for c in range(values.shape[1]):
                     squares[row, c] += weight * values[node, c] ** 2
-                    answer[c] += weights[1, end] * values[node, c]
+                    answer[c] += weights[ENDED, end] * values[node, c]
             for c in range(values.shape[1]):
                 tree_squares[row, c] += compiled.tree_weight[tree] * answer[c] ** 2
             left -= visited

@@ -12,7 +12,7 @@ from pet.predictor import Predictor
 from pet.trees.predict.averaging import Budget
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
-from pet.trees.predict.traversal import encode_rows, spread
+from pet.trees.predict.traversal import ENDED, encode_rows, spread
 
 
 @allocating_kernel
@@ -35,8 +35,11 @@ def _contributions(
             root = compiled.roots[tree]
             n_ends, visited = spread(compiled, codes, 0, root, nodes, weights)
             for end in range(n_ends):
-                node, weight = np.int64(nodes[1, end]), weights[1, end] * compiled.tree_weight[tree]
-                following = np.int64(nodes[1, end + 1] if end + 1 < n_ends else root)
+                node, weight = (
+                    np.int64(nodes[ENDED, end]),
+                    weights[ENDED, end] * compiled.tree_weight[tree],
+                )
+                following = np.int64(nodes[ENDED, end + 1] if end + 1 < n_ends else root)
                 # Climb until the next end's path joins, so that each branch is credited once.
                 while node != root:
                     while following > node:
@@ -47,7 +50,7 @@ def _contributions(
                         break
                     above = np.int64(parent[node])
                     change = values[node, place] - values[above, place]
-                    out[row, compiled.routes[above, 0]] += weight * change
+                    out[row, compiled.routes[above, FEATURE]] += weight * change
                     node = above
             left -= 2 * visited
             if left < 0:

@@ -1,4 +1,4 @@
-"""The team set-up of docs/service.md: MLflow on PostgreSQL serving the artifacts, two replicas."""
+"""The team set-up of docs/deployment.md: MLflow on PostgreSQL serving the artifacts, two replicas."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.processes import HOST, PET, environment, free_port, mlflow_server, pet_service
-from tests.e2e.test_serving import follows, under_load
+from tests.support.service import follows, under_load
 from tests.support.tables import loans
 
 

@@ -14,7 +14,7 @@ import registry
 from benchmarks.processes import PET, environment
 from pet.evaluation.holdout import hold_out
 from pet.learners.methods import METHODS
-from tests.support.stores import files_of, mlflow_client
+from tests.support.stores import files_of, mlflow_client, stopped_after
 from tests.support.tables import ROW, loans
 
 TRAIN = ("train", "loans.csv", "--target", "outcome", "--name", "loans")
@@ -120,13 +120,6 @@ setattr(mlflow.MlflowClient, name, stopping)
 from pet_cli.main import main
 main()
 """
-
-
-def stopped_after(call, number, *arguments):
-    command = [sys.executable, "-c", STOP_AFTER, call, int(number), *arguments]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    assert done.returncode in (-signal.SIGKILL, 130, 1), done.stderr
-    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize(
