@@ -12,6 +12,7 @@ from pet.predictor import Predictor
 from pet.trees.predict.averaging import Budget
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
+from pet.trees.predict.layout import FEATURE
 from pet.trees.predict.traversal import ENDED, encode_rows, spread
 
 

@@ -1,4 +1,4 @@
-"""The team set-up of docs/deployment.md: MLflow on PostgreSQL serving the artifacts, two replicas."""
+"""The team set-up of docs/deployment.md, with two replicas."""
 
 import os
 import shutil
