@@ -21,8 +21,7 @@ import pet
 import registry
 from benchmarks.datasets import arguments, load, print_table
 from benchmarks.processes import PET, Server, environment, eventually, mlflow_server, pet_service
-from registry.promotion import Request, promote
-from registry.store import Store
+from registry.promotion import promote
 
 ROUTE, VERSIONS, PROMOTIONS = "/v1/models/adult/score", 7, 50
 
@@ -72,7 +71,7 @@ class Bench:
 
 
 def force(version: int) -> None:
-    promote(Store(), Request("adult", version, force=True, reason="a benchmark"), print, print)
+    promote("adult", version, force=True, reason="a benchmark")
 
 
 def promotions(bench: Bench, server: Server) -> None:

@@ -29,6 +29,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="Run the slow tests against peers.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("thorough") and not item.config.getoption("--thorough"):
+        pytest.skip("slow; give --thorough")
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("PET_DATA", ROOT.parent / "shared/data"))
