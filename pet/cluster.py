@@ -95,7 +95,7 @@ def connect(address: str) -> Iterator[DaskCluster]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise PetError("a scheduler needs Dask: pip install 'petserve[dask]'") from None
+        raise PetError("a scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:
         client = Client(address, timeout=WAIT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

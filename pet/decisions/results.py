@@ -6,6 +6,7 @@ import polars as pl
 
 from pet.decisions.arrays import ResultArrays
 from pet.decisions.fields import DETAILS, FIELDS, INDEX, PROBABILITIES, WARNINGS, ResultField
+from pet.tables.forks import needs_polars
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,6 +75,7 @@ class Results(ResultArrays):
         >>> model.score([{"age": 22}], reasons={"class": "bad", "top": 1}).to_frame().columns[3:6]
         ['reason_1', 'value_1', 'contribution_1']
         """
+        needs_polars("making a frame")
         present = [INDEX, PROBABILITIES, WARNINGS, *self._details()]
         fields = (field for field in FIELDS if field in present)
         return pl.DataFrame([column for field in fields for column in field.columns(self)])

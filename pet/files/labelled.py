@@ -20,11 +20,12 @@ from pet.tables.frames import refuse_duplicates
 from pet.tables.identifiers import screen_columns
 from pet.tables.inference import infer_kind
 from pet.tables.merging import one_spelling, without_marker_texts
-from pet.tables.schema import Feature, Kind, Schema, Spellings, find_column
+from pet.tables.schema import ColumnNames, Feature, Kind, Schema, find_column
 from pet.tables.tidying import Kinds, Tidier, without_own_markers
 from pet.tables.training_set import TrainingSet, checked_codes, distinct_texts, training_set
 from pet.tables.values import EXACT_INTEGERS
 
+MAX_DOUBTS = 50
 _PLAIN_TYPES = (pl.String, pl.Float64, pl.Datetime)
 _ROLE_KINDS: dict[str, Kind] = {
     "target": "categorical",
@@ -87,11 +88,23 @@ class LabelledTable:
             )
 
 
+def _raise_doubts(batch: Batch, faults: list[RowError]) -> None:
+    """Raise the first fault of each column in one message, so that one more run can settle all."""
+    firsts: dict[str, RowError] = {}
+    for fault in sorted(faults, key=lambda fault: fault.row):
+        firsts.setdefault(fault.column, batch.located(fault))
+    if len(firsts) == 1:
+        raise next(iter(firsts.values()))
+    if firsts:
+        lines = "".join(f"\n  {fault}" for fault in list(firsts.values())[:MAX_DOUBTS])
+        raise PetError(f"{len(firsts):,} columns need a correction or an option:{lines}")
+
+
 def _without_unlabelled(
     batch: Batch, frame: pl.DataFrame, target: str, absent: pl.Series
 ) -> tuple[pl.DataFrame, np.ndarray, list[str]]:
     batch.faults = [fault for fault in batch.faults if not (fault.column and absent[fault.row])]
-    batch.raise_first_fault()
+    _raise_doubts(batch, batch.faults)
     if not frame.height:
         raise PetError("the table has a header but no rows")
     if absent.all():
@@ -108,11 +121,8 @@ def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, 
     if played["target"] in list(played.values())[1:]:
         raise PetError("the target cannot also be the weight, group or time")
     dropped = {find_column(name, names) for name in roles.drop}
-    kinds = {
-        find_column(name, names): kind
-        for name, kind in roles.kinds.items()
-        if Spellings(roles.drop).find(name) is None
-    }
+    known, unwanted = ColumnNames(names), ColumnNames(roles.drop)
+    kinds = {known.named(name): k for name, k in roles.kinds.items() if unwanted.find(name) is None}
     apart = {played.get(role) for role in ("target", "weight", "group")} | dropped
     # A time column only orders the rows, unless the user gives it a kind.
     apart |= {played.get("time")} - kinds.keys()
@@ -155,12 +165,18 @@ def _tidied(
     table: TableFile, batch: Batch, tidier: Tidier, kinds: dict[str, Kind], time: str | None
 ) -> pl.DataFrame:
     """The typed columns. The kinds that the user did not give are inferred, and join `kinds`."""
-    try:
-        for column in batch.frame:
+    doubts = []
+    for column in batch.frame:
+        try:
             if column.name not in kinds:
                 cells = without_own_markers(column, tidier.schema.conventions)
                 kinds[column.name] = infer_kind(cells, table.is_typed and column.name != time)
-        frame = tidier.tidy(batch.frame, kinds, batch.faults)
+        except RowError as doubt:
+            doubts.append(doubt)
+    frame = tidier.tidy(batch.frame, kinds, batch.faults)
+    if doubts:
+        _raise_doubts(batch, doubts + batch.faults)
+    try:
         return frame.with_columns(_categories(c) for c in frame if kinds[c.name] == "categorical")
     except RowError as error:
         raise batch.located(error) from None
@@ -191,8 +207,12 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     batch = joined(list(table.batches([roles.target, *roles.kinds], choose)))
     played, given, free = resolved[-1]
     batch.raise_first_fault()
-    target, tidier = played["target"], tidier_for(table, _conventions(roles.like))
-    kinds = given | {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
+    target, tidier = played["target"], tidier_for(table, _conventions(roles.like), is_learning=True)
+    kinds = (
+        table.declared
+        | given
+        | {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
+    )
     kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
     frame = _tidied(table, batch, tidier, kinds, played.get("time"))
     if frame[target].dtype != pl.String:

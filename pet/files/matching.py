@@ -8,16 +8,18 @@ from pet.errors import PetError, listed
 from pet.files.batch import Batch
 from pet.files.reading import TableFile
 from pet.tables.frames import as_text
-from pet.tables.rows import match_column
+from pet.tables.rows import ColumnMatcher
 from pet.tables.schema import Schema
 from pet.tables.tidying import Kinds, Tidier
 
 
-def tidier_for(table: TableFile, schema: Schema) -> Tidier:
+def tidier_for(table: TableFile, schema: Schema, is_learning: bool = False) -> Tidier:
     """The table's first batch must have been read, for its separator."""
     options, has_semicolons = table.options, table.separator == ";"
     schema = schema.with_markers(options.missing)
-    return Tidier(schema, options.spell, options.decimal, options.date_order, has_semicolons)
+    return Tidier(
+        schema, options.spell, options.decimal, options.date_order, has_semicolons, is_learning
+    )
 
 
 def read_as(table: TableFile, kinds: Kinds, schema: Schema) -> Iterator[tuple[Batch, pl.DataFrame]]:
@@ -25,7 +27,7 @@ def read_as(table: TableFile, kinds: Kinds, schema: Schema) -> Iterator[tuple[Ba
     found: dict[str, str] = {}
 
     def choose(names: list[str]) -> list[str]:
-        matches = {name: match_column(name, names, kinds) for name in kinds}
+        matches = dict(zip(kinds, map(ColumnMatcher(names, kinds).find, kinds), strict=True))
         if absent := [name for name, column in matches.items() if column is None]:
             raise PetError(f"no column {listed(absent)}; the columns are {listed(names, 30)}")
         found.update({name: str(column) for name, column in matches.items()})

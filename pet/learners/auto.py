@@ -98,7 +98,7 @@ def grow_bag(
     def grow(tasks: list[TreeTask]) -> Forest:
         new, before = [task for task in tasks if task[0] not in grown], len(grown)
         counted = replace(workers, progress=lambda n, _: workers.progress(before + n, expected))
-        grown.update(zip(dict(new), counted.grow(factory, new), strict=True))
+        grown.update(zip(dict(new), counted.grow(factory, new, settings.n_estimators), strict=True))
         return join([grown[number] for number, _ in tasks])
 
     losses = np.empty(len(PILOTS))

@@ -1,7 +1,6 @@
 """Growing numbered trees. Tree i depends only on the seed and i, so any thread or machine can
 grow it."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,6 +9,8 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
+from joblib import cpu_count  # unlike the standard library's, it heeds a container's CPU quota
+from mlflow.types.schema import Schema
 
 from pet.errors import LimitError
 from pet.learners.counts import Counts
@@ -21,6 +22,7 @@ from pet.trees.grow.error_pruning import prune_by_errors
 from pet.trees.grow.grower import Grower
 from pet.trees.grow.params import GrowerParams
 from pet.trees.grow.ranked_columns import build_columns
+from pet.trees.predict.compiled_forest import MAX_STEPS
 from pet.trees.pruning import keep_splits, significant_splits, splits_that_cut_errors
 
 Sampling = Literal["all", "bootstrap", "subsample"]
@@ -121,6 +123,26 @@ class Cluster(Protocol):
     def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]: ...
 
 
+def _sizes(tree: Forest, schema: Schema) -> tuple[int, int]:
+    """The bytes that a tree's nodes take, and the steps that its splits on categories compile to."""
+    widths = schema.n_categories[tree.feature[tree.n_children > 0]]
+    return 2 * tree.counts.nbytes + 50 * tree.n_nodes, int(widths.clip(0).sum())
+
+
+def _refuse_if_too_large(n_bytes: float, n_steps: float, n_trees: int, data: TrainingSet) -> None:
+    share = max(n_bytes / MAX_MODEL_BYTES, n_steps / MAX_STEPS)
+    if share * n_trees <= 1:
+        return
+    problem = f"of {len(data.classes):,} classes would take about {n_bytes * n_trees / 2**30:.0f} GB, and the limit is 8 GB"
+    fixes = ["a larger minimum of cases", "fewer classes"]
+    if share > n_bytes / MAX_MODEL_BYTES:
+        widest = data.schema.features[int(data.schema.n_categories.argmax())]
+        problem = f"would be too large to score, since {widest.name!r} has {len(widest.categories):,} categories"
+        fixes[1] = "fewer categories in that column"
+    fixes += [f"at most {int(0.8 / share)} trees"] * (share < 0.8)
+    raise LimitError(f"{n_trees} trees {problem}; give {', or '.join(fixes)}")
+
+
 def _ignore(done: int, total: int) -> None:
     """Progress that nobody watches."""
 
@@ -135,7 +157,7 @@ class Workers:
 
     @property
     def n_threads(self) -> int:
-        return self.n_jobs if self.n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + self.n_jobs)
+        return self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs)
 
     def _trees(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
         if self.cluster is not None and len(tasks) > 1:
@@ -150,18 +172,17 @@ class Workers:
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> list[Forest]:
-        """Grow the tasks' trees, in order. Stop early if they would pass the limit on size."""
+    def grow(
+        self, factory: TreeFactory, tasks: Sequence[TreeTask], planned: int = 0
+    ) -> list[Forest]:
+        """Grow the tasks' trees, in order. The first trees tell whether all, or `planned` if those
+        are more, would pass the limit on size."""
         trees: list[Forest] = []
-        held = 0
+        held, planned = np.zeros(2), max(planned, len(tasks))
         with closing(self._trees(factory, tasks)) as grown:  # type: ignore[type-var]
             for tree in grown:
                 trees.append(tree)
-                held += 2 * tree.counts.nbytes + 50 * tree.n_nodes
-                if (needed := held / len(trees) * len(tasks)) > MAX_MODEL_BYTES:
-                    raise LimitError(
-                        f"{len(tasks)} trees would take about {needed / 2**30:.0f} GB, and the "
-                        "limit is 8 GB; ask for fewer trees, or a larger minimum of cases"
-                    )
+                held += _sizes(tree, factory.data.schema)
+                _refuse_if_too_large(*held / len(trees), planned, factory.data)
                 self.progress(len(trees), len(tasks))
         return trees

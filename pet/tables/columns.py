@@ -17,7 +17,8 @@ import polars as pl
 from pet.errors import quoted
 from pet.tables.dates import DateReader
 from pet.tables.floats import as_written
-from pet.tables.markers import NEVER_VALUES
+from pet.tables.forks import needs_polars, polars_is_lost
+from pet.tables.markers import MARKERS, NEVER_VALUES
 from pet.tables.numbers import NumberCells, NumberReader
 from pet.tables.schema import Feature
 from pet.tables.values import (
@@ -65,6 +66,8 @@ def _date(feature: Feature, reader: DateReader, value: Any) -> float:
         return milliseconds(value)
     if (text := category_text(value)) is None or feature.conventions.marks_missing(text):
         return math.nan
+    if is_number(text) and (moment := feature.from_serial(float(text))) is not None:
+        return moment
     if not isinstance(value, str):
         raise BadValue(f"{quoted(value)} is not a date such as '2024-01-31'")
     return reader.read(value)
@@ -96,7 +99,7 @@ class ColumnReader:
 
     def problem(self, value: Any) -> str:
         """Why this cell is refused."""
-        if self.feature.kind == "numeric" and isinstance(value, str):
+        if self.feature.kind == "numeric" and isinstance(value, str) and not polars_is_lost():
             return self.numbers.problem(value)
         try:
             self._one(value)
@@ -144,9 +147,12 @@ class ColumnReader:
                 codes[row] = encode(value)
             elif self.numbers.mark == "." and is_number(value) and value[-4:-3] != ".":
                 codes[row] = float(value)  # it has one reading, and this is far quicker for a few
+            elif value.strip().lower() in MARKERS:
+                codes[row] = math.nan
             else:
                 texts[row] = str(value)
         if texts:
+            needs_polars("reading numbers with marks or signs")
             codes[list(texts)] = self._written_numbers(pl.Series(texts.values(), dtype=pl.String))
         return codes
 

@@ -19,6 +19,7 @@ class Conventions:
     missing: tuple[str, ...] = ()  # the user's own markers for a missing value
     decimal: Mark = "."
     thousands: bool = False  # whether the other mark is known to group thousands
+    unit: str | None = None  # the percent or currency sign that its numbers had
     date_order: DateOrder | None = None
     first_year: int | None = None  # two-digit years fall in the century that starts here
     cuts_zeros: bool = False  # format 1 stored the category '100,000' as '100'

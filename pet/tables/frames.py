@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError, listed
-from pet.tables.values import EXACT_INTEGERS, BadValue, built_in, category_text, loose, milliseconds
+from pet.tables.forks import needs_polars
+from pet.tables.schema import name_key
+from pet.tables.values import EXACT_INTEGERS, BadValue, built_in, category_text, milliseconds
 
 
 def refuse_duplicates(names: Sequence[str]) -> None:
@@ -134,15 +136,7 @@ def positional_names(count: int) -> list[str]:
     return [f"x{place}" for place in range(count)]
 
 
-def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
-    """Any table as a polars one.
-
-    `only` spares the conversion of columns that no spelling of these names could match.
-    """
-    if isinstance(data, pl.DataFrame):
-        return data
-    if isinstance(data, pl.LazyFrame):
-        return data.collect()
+def _named_columns(data: Any) -> dict[str, Any]:
     if is_pandas(data) and data.ndim == 2:
         names = [str(name) for name in data.columns]
         if names == [str(place) for place in range(len(names))]:
@@ -157,8 +151,6 @@ def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
     elif is_records(data):
         names = list(dict.fromkeys(name for row in data for name in row))
         columns = [[row.get(name) for row in data] for name in names]
-    elif hasattr(data, "__arrow_c_stream__"):
-        return pl.DataFrame(data)
     else:
         array = np.asanyarray(data, dtype=object if isinstance(data, list) else None)
         array = np.asarray(array) if isinstance(array, np.matrix) else array
@@ -166,12 +158,35 @@ def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
             raise PetError(f"expected a table of rows and columns, got shape {array.shape}")
         names, columns = positional_names(array.shape[1]), list(array.T)
     refuse_duplicates(names)
-    pairs = list(zip(names, columns, strict=True))
-    if only is not None:
-        wanted = {loose(name) for name in only}
-        pairs = [pair for pair in pairs if loose(pair[0]) in wanted] or pairs
+    return dict(zip(names, columns, strict=True))
+
+
+def to_records(data: Any) -> list[dict[str, Any]]:
+    """Any table as a list of rows, without the help of polars' threads."""
+    if isinstance(data, pl.DataFrame):
+        data = {column.name: column.to_list() for column in data}
+    columns = _named_columns(data)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
+    """Any table as a polars one.
+
+    `only` spares the conversion of columns that no spelling of these names could match.
+    """
+    needs_polars("fitting")
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return data.collect()
+    if hasattr(data, "__arrow_c_stream__") and not is_pandas(data):
+        return pl.DataFrame(data)
+    columns = _named_columns(data)
+    if only is not None and not all(name in only for name in columns):
+        wanted = set(map(name_key, only))
+        columns = {n: cells for n, cells in columns.items() if name_key(n) in wanted} or columns
     convert = _kept_categorical if only is None else to_series
-    series = [convert(name, column) for name, column in pairs]
+    series = [convert(name, column) for name, column in columns.items()]
     if len({len(column) for column in series}) > 1:
         raise PetError("the columns have different lengths")
     return pl.DataFrame(series)

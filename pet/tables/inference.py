@@ -9,14 +9,17 @@ from pet.tables.markers import without_markers
 from pet.tables.numbers import ANY_NUMBER
 from pet.tables.schema import Kind
 from pet.tables.training_set import kind_of
+from pet.tables.units import split_units
 from pet.tables.values import SPACES
 
 FEW_VALUES = 12  # so few numbers may well be grades, as in 1, 2, 3+
+FEW_GRADES = 100  # whole numbers with an open end, as in <1, 1 ... 20, >20
 _CODE = r"^(?i)[A-Z]{1,2}[0-9][0-9.]*$"
-_PADDED = (
-    r"^0[0-9]+$|^-?([0-9]{17,}|9[0-9]{15})$"  # as a number it would lose zeros, or last digits
-)
-_WITH_UNIT = rf"^(-?[$€£¥] ?{ANY_NUMBER}|{ANY_NUMBER}\s?([%$€£¥]|[°\p{{L}}][\p{{L}}/²³]{{0,6}}))$"
+# As a number, such a text would lose its zeros, or its last digits.
+_PADDED = r"^0[0-9]+$|^-?([0-9]{17,}|9[0-9]{15})$"
+_OPEN_END = r"^([<>≤≥]=?\s*[0-9]+|[0-9]+\s*\+)$"
+_WITH_UNIT = rf"^{ANY_NUMBER}\s?[°\p{{L}}][\p{{L}}/²³]{{0,6}}$"
+_MASKED = r"(?i)^[0-9]+x{2,}$"
 
 
 def _are_strays(cells: pl.Series, values: pl.Series) -> bool:
@@ -28,6 +31,11 @@ def _mixed(texts: pl.Series, values: pl.Series, is_number: pl.Series) -> Kind:
     numbers, others = values.filter(is_number), values.filter(~is_number)
     if len(others) > 1 and others.str.contains(_CODE).mean() > 0.9:  # type: ignore[operator]
         return "categorical"
+    if not numbers.str.contains("[.,]").any():
+        are_grades = others.str.contains(_OPEN_END).all() and numbers.n_unique() <= FEW_GRADES
+        are_codes = others.str.contains(r"^[^0-9].*[0-9]$|^[0-9]+[-/ ][0-9/ -]+$").mean()
+        if are_grades or (not _are_strays(others, values) and are_codes > 0.9):  # type: ignore[operator]
+            return "categorical"
     is_stray = len(numbers) >= len(others) and _are_strays(others, values)
     if is_stray or numbers.n_unique() > max(FEW_VALUES, others.n_unique()):
         raise RowError(
@@ -61,7 +69,7 @@ def _refuse_stray_codes(texts: pl.Series, numbers: pl.Series, codes: pl.Series) 
 
 
 def _refuse_units(texts: pl.Series, values: pl.Series) -> None:
-    measures = values.filter(values.str.contains(_WITH_UNIT))
+    measures = values.filter(values.str.contains(_WITH_UNIT) & ~values.str.contains(_MASKED))
     units = measures.str.replace_all(r"[-+0-9.,\s]", "")
     varied = measures.n_unique() > min(FEW_VALUES, 0.7 * len(values))
     if varied and 2 * len(measures) > len(values) and units.n_unique() <= 2:
@@ -87,6 +95,10 @@ def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
     if 2 * values.str.contains(ANY_DATE).sum() > len(values):
         return "date"
     is_number = values.str.contains(f"^{ANY_NUMBER}$")
+    if not is_number.all() and values.filter(~is_number).head(100).str.contains("[0-9]").any():
+        bare, units = split_units(values)
+        is_number = bare.str.contains(f"^{ANY_NUMBER}$")
+        is_typed = is_typed and not units.filter(is_number).count()  # a typed number has no sign
     _refuse_units(column, values)
     if not is_number.any():
         return "categorical"

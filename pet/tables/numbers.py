@@ -15,6 +15,7 @@ from pet.errors import quoted
 from pet.tables.conventions import Conventions, Mark, Spell
 from pet.tables.distribution import Distribution
 from pet.tables.markers import without_markers
+from pet.tables.units import POINT_CURRENCIES, split_units
 from pet.tables.values import SPACES, TWO_READINGS
 
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"
@@ -43,6 +44,7 @@ class NumberCells:
 
     values: np.ndarray  # a lone mark is read as decimal; NaN if missing; infinity if no number
     forms: np.ndarray
+    units: pl.Series | None = None  # a percent or currency sign, or null; None if no cell has one
 
     @classmethod
     def parse(cls, texts: pl.Series) -> "NumberCells":
@@ -52,10 +54,22 @@ class NumberCells:
         if has_point.any():
             forms[has_point] = SHOWS_POINT
             forms[_matches(texts, f"^{TWO_READINGS}$")] = LONE_POINT
-        if quick.null_count() > texts.null_count():
-            rest = (quick.is_null() & texts.is_not_null()).to_numpy()
-            values[rest], forms[rest] = _parse_untidy(texts.filter(rest))
-        return cls(values, forms)
+        if quick.null_count() == texts.null_count():
+            return cls(values, forms)
+        rest = np.flatnonzero(quick.is_null() & texts.is_not_null())
+        values[rest], forms[rest] = _parse_untidy(texts[rest])
+        if not len(rest := rest[np.isinf(values[rest])]):
+            return cls(values, forms)
+        bare, found = split_units(texts[rest].str.strip_chars(SPACES))
+        values[rest], forms[rest] = _parse_untidy(bare)
+        by_point = found.is_in(POINT_CURRENCIES).fill_null(False).to_numpy()
+        grouped = rest[by_point & (forms[rest] == LONE_COMMA)]
+        values[grouped], forms[grouped] = np.rint(1000 * values[grouped]), SHOWS_POINT
+        units = texts.clear(len(texts)).scatter(rest, found)
+        return cls(values, forms, units if units.count() else None)
+
+    def usual_unit(self) -> str | None:
+        return None if self.units is None else str(self.units.drop_nulls().mode().sort()[0])
 
     def votes(self) -> Counter[str]:
         """How many cells show each mark to be the decimal one, and how many ('?') leave it open."""
@@ -103,12 +117,14 @@ class NumberReader:
     mark: Mark
     certainty: Certainty
     distribution: Distribution | None
+    unit: str | None = None
     spell: Spell | None = None
+    is_learning: bool = False  # then a bare 0.12 among percentages is a doubt
 
     @classmethod
     def usual(cls, conventions: Conventions, distribution: Distribution | None) -> "NumberReader":
         certainty = Certainty.KNOWN if conventions.thousands else Certainty.USUAL
-        return cls(conventions.decimal, certainty, distribution)
+        return cls(conventions.decimal, certainty, distribution, conventions.unit)
 
     def read(self, cells: NumberCells) -> np.ndarray:
         """NaN for a missing value, and infinity for a cell that is refused."""
@@ -117,25 +133,50 @@ class NumberReader:
             values[cells.forms == _SHOWS[other]] = np.inf
         for mark in OTHER:
             if (rows := cells.forms == _LONE[mark]).any():
-                values[rows] = self._choose(values[rows], mark == self.mark)
-        return values
+                values[rows] = self._choose(values[rows], mark == self.mark, cells.usual_unit())
+        return values if cells.units is None else self._under_units(values, cells.units)
 
-    def _choose(self, small: np.ndarray, is_decimal: bool) -> np.ndarray:
+    def _under_units(self, values: np.ndarray, units: pl.Series) -> np.ndarray:
+        is_bare = units.is_null().to_numpy()
+        if self.unit is None:  # 13.5% is 13.5 or 0.135, whichever training makes plausible
+            percent = (units == "%").fill_null(False).to_numpy() & (values != 0)
+            shares = np.round(values[percent] / 100, 12)
+            values[percent] = self._only_plausible(values[percent], shares)
+            return values
+        refused = (units != self.unit).fill_null(False).to_numpy()
+        if self.is_learning and self.unit == "%":
+            refused = refused | (is_bare & (np.abs(values) > 0))
+        return np.where(refused, np.inf, values)
+
+    def _fits(self, values: np.ndarray) -> np.ndarray:
+        seen = self.distribution
+        return np.ones(len(values), np.bool_) if seen is None else seen.admits(values)
+
+    def _only_plausible(self, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        own_fits, other_fits = self._fits(own), self._fits(other)
+        return np.where(own_fits == other_fits, np.inf, np.where(own_fits, own, other))
+
+    def _choose(self, small: np.ndarray, is_decimal: bool, unit: str | None) -> np.ndarray:
         large = np.rint(1000 * small)
         own, other = (small, large) if is_decimal else (large, small)
         if self.certainty >= (Certainty.SHOWN if is_decimal else Certainty.GIVEN):
             return own
-        own_fits = other_fits = np.ones(len(own), np.bool_)
-        if self.distribution is not None:
-            own_fits, other_fits = map(self.distribution.admits, (own, other))
-        if self.certainty >= (Certainty.USUAL if is_decimal else Certainty.KNOWN):
-            return np.where(other_fits & ~own_fits, np.inf, own)
-        return np.where(own_fits == other_fits, np.inf, np.where(own_fits, own, other))
+        is_foreign = unit not in (None, "%", *POINT_CURRENCIES)  # €1.200 is seldom 1.2
+        usual = is_decimal and not is_foreign
+        if self.certainty >= (Certainty.USUAL if usual else Certainty.KNOWN):
+            return np.where(self._fits(other) & ~self._fits(own), np.inf, own)
+        return self._only_plausible(own, other)
 
     def problem(self, text: str) -> str:
         """Why `read` refuses this cell."""
         cells, spell, shown = NumberCells.parse(pl.Series([text])), self.spell, quoted(text)
         small, form = cells.values[0], cells.forms[0]
+        unit = cells.usual_unit()
+        is_bare = unit is None and self.unit == "%" and self.is_learning
+        if np.isfinite(small) and self.unit and (is_bare or unit not in (None, self.unit)):
+            return f"{shown} is not in this column's unit, {self.unit!r}; convert it"
+        if np.isfinite(small) and unit == "%" and self.unit is None:
+            return f"{shown} could be {small:g} or {small / 100:g}; write it without the sign"
         if form in _LONE.values():
             fix = "send it as a number, not as text"
             if spell:

@@ -1,14 +1,16 @@
 """A caller's rows, as a frame or a list of objects, read column by column and matched by name."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
 import polars as pl
 
 from pet.errors import PetError, RowError, listed
-from pet.tables.frames import is_records, to_frame
-from pet.tables.schema import Spellings
+from pet.tables.forks import polars_is_lost
+from pet.tables.frames import is_records, to_frame, to_records
+from pet.tables.schema import ColumnNames
 
 # Below this, Python's loops beat the fixed cost of array calls.
 FEW_ROWS = 8
@@ -17,15 +19,29 @@ Cells = pl.Series | Sequence[Any]
 ABSENT = "the column is absent (send null for a missing value)"
 
 
+class ColumnMatcher:
+    """Finds the column that stands for each wanted name. One that is exactly another wanted name
+    cannot."""
+
+    def __init__(self, columns: Sequence[str], wanted: Collection[str]) -> None:
+        self.columns, self.wanted = dict.fromkeys(columns), wanted
+
+    @cached_property
+    def _free(self) -> ColumnNames:
+        return ColumnNames(column for column in self.columns if column not in self.wanted)
+
+    def find(self, name: str) -> str | None:
+        if name in self.columns:
+            return name
+        found = [self._free.known[place] for place in self._free.candidates(name)]
+        if len(found) > 1:
+            raise PetError(f"duplicate column names: {listed(found)} could each be {name!r}")
+        return found[0] if found else None
+
+
 def match_column(name: str, columns: Sequence[str], others: Collection[str]) -> str | None:
-    """The column that stands for `name`. One that is exactly another wanted name cannot."""
-    if name in columns:
-        return name
-    free = [column for column in columns if column == name or column not in others]
-    found = [free[place] for place in Spellings(free).candidates(name)]
-    if len(found) > 1:
-        raise PetError(f"duplicate column names: {listed(found)} could each be {name!r}")
-    return found[0] if found else None
+    """The column that stands for one name."""
+    return ColumnMatcher(columns, others).find(name)
 
 
 class Rows:
@@ -38,11 +54,18 @@ class Rows:
         self.wanted = wanted
         self.records: Sequence[Mapping[str, Any]] = ()
         self.frame: pl.DataFrame | None = None
+        self._matchers: dict[tuple[str, ...], ColumnMatcher] = {}
         if is_records(data):
             self.records = data
+        elif polars_is_lost():
+            self.records = to_records(data)
         else:
             self.frame = to_frame(data, wanted)
-        self.count: int = len(data) if self.frame is None else self.frame.height
+        self.count: int = len(self.records) if self.frame is None else self.frame.height
+
+    @cached_property
+    def _columns(self) -> ColumnMatcher:
+        return ColumnMatcher([] if self.frame is None else self.frame.columns, self.wanted)
 
     def cells(self, name: str) -> Cells:
         if self.frame is None:
@@ -50,22 +73,19 @@ class Rows:
                 return list(map(itemgetter(name), self.records))
             except (KeyError, TypeError):
                 return self._respelled(name)
-        if name in self.frame:
-            return self.frame.get_column(name)
-        column = match_column(name, self.frame.columns, self.wanted)
+        column = self._columns.find(name)
         if column is None:
             raise PetError(f"column {name!r} is absent; found {listed(self.frame.columns, 30)}")
         return self.frame.get_column(column)
 
     def _respelled(self, name: str) -> list[Any]:
-        cells, matches = [], {}
+        cells = []
         for row, record in enumerate(self.records):
             if not isinstance(record, Mapping):
                 raise RowError(row, "", "a row must be an object of column names and values")
-            keys = tuple(record)
-            if keys not in matches:
-                matches[keys] = match_column(name, [str(key) for key in keys], self.wanted)
-            column = matches[keys]
+            if (keys := tuple(record)) not in self._matchers:
+                self._matchers[keys] = ColumnMatcher([str(key) for key in keys], self.wanted)
+            column = self._matchers[keys].find(name)
             if column is None:
                 raise RowError(row, name, ABSENT)
             cells.append(record[column])

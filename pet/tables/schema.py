@@ -1,5 +1,6 @@
 """A model's features: their names, kinds and categories, and how a caller's spellings match."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -18,6 +19,9 @@ from pet.tables.markers import na_is_a_code
 from pet.tables.values import BadValue, date_text, fold, is_number, loose, number_text, plain
 
 Kind = Literal["numeric", "categorical", "date"]
+SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
+DECADE = 3653 * 86_400_000  # milliseconds
+_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=[^\W_])[\s_.-]+(?=[^\W\d_])")
 LARGEST = sys.float_info.max
 TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
@@ -27,7 +31,8 @@ class Spellings:
     and a stray full stop are ignored, where that leaves one match; and true is 1, false is 0."""
 
     def __init__(self, known: Iterable[str]) -> None:
-        self.exact = {text: place for place, text in enumerate(known)}
+        self.known = list(known)
+        self.exact = {text: place for place, text in enumerate(self.known)}
 
     def _by(self, key: Callable[[str], str]) -> dict[str, list[int]]:
         places: dict[str, list[int]] = {}
@@ -61,12 +66,33 @@ class Spellings:
         return found[0] if len(found) == 1 else None
 
 
+def name_key(name: str) -> str:
+    """What 'Loan Id', 'loan_id' and 'loanId' share. 'x1.1' and 'x11' stay apart."""
+    return _SEPARATORS.sub("", loose(name)) or name
+
+
+class ColumnNames(Spellings):
+    """Finds a column's name, ignoring also how its words are joined."""
+
+    @cached_property
+    def _joined(self) -> dict[str, list[int]]:
+        return self._by(name_key)
+
+    def candidates(self, text: str) -> list[int]:
+        return super().candidates(text) or self._joined.get(name_key(text), [])
+
+    def named(self, wanted: str, role: str = "column") -> str:
+        """The column that the user means by `wanted`."""
+        if (place := self.find(wanted)) is None:
+            raise PetError(
+                f"there is no {role} {wanted!r}; the columns are {listed(self.known, 40)}"
+            )
+        return self.known[place]
+
+
 def find_column(wanted: str, columns: Sequence[str], role: str = "column") -> str:
     """The one of `columns` that the user means by `wanted`."""
-    place = Spellings(columns).find(wanted)
-    if place is None:
-        raise PetError(f"there is no {role} {wanted!r}; the columns are {listed(columns, 40)}")
-    return columns[place]
+    return ColumnNames(columns).named(wanted, role)
 
 
 @dataclass(frozen=True)
@@ -86,6 +112,8 @@ class Feature:
         if self.kind != "numeric" or self.distribution is None:
             return -LARGEST, LARGEST
         low, high = self.distribution.bounds
+        if self.conventions.unit == "%" and self.distribution.low > 2:
+            low = max(low, 1.0)  # a spreadsheet holds 13.5% as 0.135
         return max(low, -LARGEST), min(high, LARGEST)
 
     @cached_property
@@ -93,6 +121,15 @@ class Feature:
         """Whether it was only ever 0 or 1, so that it takes false and true as well."""
         seen = self.distribution
         return seen is not None and seen.whole and seen.low >= 0 and seen.high <= 1
+
+    def from_serial(self, days: float) -> float | None:
+        """The date that a spreadsheet means by this number, if training's dates bear that out and
+        rule out days since 1970."""
+        if (seen := self.distribution) is None or not 10_000 <= days < 100_000:
+            return None
+        readings = np.rint(np.array([days - SERIAL_OF_1970, days]) * 86_400) * 1000
+        is_serial, is_epoch = (readings > seen.low - DECADE) & (readings < seen.high + DECADE)
+        return float(readings[0]) if is_serial and not is_epoch else None
 
     @cached_property
     def has_codes(self) -> bool:
@@ -159,7 +196,7 @@ class Schema:
 
     @cached_property
     def _spellings(self) -> Spellings:
-        return Spellings(self.names)
+        return ColumnNames(self.names)
 
     @cached_property
     def names(self) -> list[str]:
@@ -201,7 +238,7 @@ class Change:
 
 def schema_changes(old: Schema, new: Schema) -> list[Change]:
     """The differences that a caller of the old schema would meet in the new."""
-    changes, places, matched = [], Spellings(old.names), set()
+    changes, places, matched = [], ColumnNames(old.names), set()
     for feature in new.features:
         place = places.find(feature.name)
         if place is None:

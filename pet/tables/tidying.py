@@ -51,9 +51,10 @@ class Tidier:
         decimal: Mark | None,
         date_order: DateOrder | None,
         has_semicolons: bool,
+        is_learning: bool = False,
     ) -> None:
         self.schema, self.spell, self.has_semicolons = schema, spell, has_semicolons
-        self.decimal, self.date_order = decimal, date_order
+        self.decimal, self.date_order, self.is_learning = decimal, date_order, is_learning
         self.column_votes: dict[str, Counter[str]] = defaultdict(Counter)
         self.mark_votes: Counter[str] = Counter()
         self.order_votes: Counter[str] = Counter()
@@ -65,12 +66,16 @@ class Tidier:
         mark, certainty = elect_mark(own, votes, self.mark_votes, self.has_semicolons)
         if self.decimal:
             mark, certainty = self.decimal, Certainty.GIVEN
-        if votes.total():
+        if self.is_learning:
+            own = replace(own, unit=cells.usual_unit() or own.unit)
+        if votes.total() or own.unit:
             thousands = bool(self.decimal) or cells.groups_thousands(mark)
             earlier = self.learned.setdefault(name, replace(own, decimal=mark, thousands=thousands))
             if earlier.decimal != mark:
                 mark, certainty = earlier.decimal, Certainty.DOUBTFUL
-        return NumberReader(mark, certainty, feature.distribution, self.spell)
+        return NumberReader(
+            mark, certainty, feature.distribution, own.unit, self.spell, self.is_learning
+        )
 
     def _date_reader(self, feature: Feature, votes: Counter[str]) -> DateReader:
         own = feature.conventions

@@ -331,3 +331,84 @@ def test_thresholds_that_format_1_took_from_float32_still_part_the_same_rows():
     narrow = replace(model.forest, threshold=model.forest.threshold.astype("f4").astype("f8"))
     found = replace(model, forest=narrow).predict_proba({"x": rates.astype("f4")})
     assert np.array_equal(found[:, 1], rates > 0.7)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["13.5%", "7 %", "-0.25%", "0"], [13.5, 7, -0.25, 0]),
+        (['"$1,200"', "$35", '"($2,000.50)"', "-$4", "12"], [1200, 35, -2000.5, -4, 12]),
+        (['"1.200,50 €"', '"EUR 3,5"', '"0,25€"'], [1200.5, 3.5, 0.25]),
+    ],
+)
+def test_percentages_and_money_are_numbers_as_written(labelled, cells, values):
+    data = labelled(one_column(cells)).for_training()
+    assert data.matrix[0, : len(values)].tolist() == values
+    assert from_rows(data.schema, [{"x": cell.strip('"')} for cell in cells]) == [
+        [v] for v in values
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["5%", "6%", "0.07"], "'0.07' is not in this column's unit"),
+        (["$5", "$6", "€7"], "'€7' is not in this column's unit"),
+        (["€1.200", "€2.500"], "ambiguous"),
+    ],
+)
+def test_mixed_or_unclear_units_are_refused(learn, cells, message):
+    with pytest.raises(pet.RowError, match=message):
+        learn(one_column(cells))
+
+
+def test_a_percentage_takes_the_scale_that_training_had(learn):
+    assert from_rows(learn(one_column([0.05, 0.1, 0.3])), [{"x": "13.5%"}]) == [[0.135]]
+    assert from_rows(learn(one_column([5.5, 10, 30])), [{"x": "13.5%"}]) == [[13.5]]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["<1", *range(1, 21), ">20"],
+        [f"{code:03}xx" for code in range(0, 900, 30)],
+        [*range(7000, 7030), *(f"QX/7 {code}" for code in range(10))],
+    ],
+)
+def test_grades_and_codes_are_categories(learn, cells):
+    assert learn(one_column(cells)).kinds == {"x": "categorical"}
+    typed = pl.DataFrame({"x": [str(cells[row % len(cells)]) for row in range(N)], "y": LABELS})
+    assert learn(typed).kinds == {"x": "categorical"}
+
+
+def test_every_doubtful_column_is_in_one_message(learn):
+    table = TABLE.with_columns(
+        pl.col("fee").cast(str).replace(str(TABLE["fee"][0]), "ask").alias("fee"),
+        weight=pl.format("{} kg", pl.int_range(N) % 50),
+        opened=pl.lit("01/02/2024"),
+    )
+    with pytest.raises(pet.PetError, match=r"(?s)3 columns.*'fee'.*'weight'.*'opened'"):
+        learn(table.write_csv())
+
+
+def test_names_match_however_their_words_are_joined():
+    schema = training_set(pl.DataFrame({"loan_size": [1, 2], "x1.1": [3, 4]}), ["a", "b"]).schema
+    for name in ("Loan Size", "loanSize", "LOAN-SIZE"):
+        rows = [{name: 1, "x1.1": 3}]
+        assert from_rows(schema, rows) == from_rows(schema, pd.DataFrame(rows)) == [[1, 3]]
+        assert from_file(schema, f"{name},x1.1\n1,3\n") == [[1, 3]]
+    with pytest.raises(pet.PetError, match="absent"):
+        from_rows(schema, [{"loan_size": 1, "x11": 3}])
+    with pytest.raises(pet.PetError, match="could each be"):
+        from_rows(schema, [{"Loan Size": 1, "loanSize": 2, "x1.1": 3}])
+
+
+def test_a_spreadsheets_serial_is_a_date_where_training_bears_it_out(learn):
+    schema = learn(one_column(DAYS))
+    assert from_file(schema, "x\n45000\n45000.5\n") == [
+        [moment(2023, 3, 15)],
+        [moment(2023, 3, 15, 12)],
+    ]
+    for number in (19431, 2023, 1_678_838_400):  # days or seconds since 1970, and a year
+        with pytest.raises(pet.RowError, match="not a date"):
+            from_rows(schema, [{"x": number}])
