@@ -124,7 +124,7 @@ class Cluster(Protocol):
 
 
 def _sizes(tree: Forest, schema: Schema) -> tuple[int, int]:
-    """The bytes that a tree's nodes take, and the steps that its splits on categories compile to."""
+    """The bytes of a tree's nodes, and the steps that its splits on categories compile to."""
     widths = schema.n_categories[tree.feature[tree.n_children > 0]]
     return 2 * tree.counts.nbytes + 50 * tree.n_nodes, int(widths.clip(0).sum())
 
@@ -133,11 +133,13 @@ def _refuse_if_too_large(n_bytes: float, n_steps: float, n_trees: int, data: Tra
     share = max(n_bytes / MAX_MODEL_BYTES, n_steps / MAX_STEPS)
     if share * n_trees <= 1:
         return
-    problem = f"of {len(data.classes):,} classes would take about {n_bytes * n_trees / 2**30:.0f} GB, and the limit is 8 GB"
+    size = f"{n_bytes * n_trees / 2**30:.0f} GB"
+    problem = f"of {len(data.classes):,} classes would take about {size}, and the limit is 8 GB"
     fixes = ["a larger minimum of cases", "fewer classes"]
     if share > n_bytes / MAX_MODEL_BYTES:
         widest = data.schema.features[int(data.schema.n_categories.argmax())]
-        problem = f"would be too large to score, since {widest.name!r} has {len(widest.categories):,} categories"
+        width = f"{len(widest.categories):,} categories"
+        problem = f"would be too large to score, since {widest.name!r} has {width}"
         fixes[1] = "fewer categories in that column"
     fixes += [f"at most {int(0.8 / share)} trees"] * (share < 0.8)
     raise LimitError(f"{n_trees} trees {problem}; give {', or '.join(fixes)}")
