@@ -209,7 +209,7 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     batch.raise_first_fault()
     target, tidier = played["target"], tidier_for(table, _conventions(roles.like), is_learning=True)
     kinds = (
-        table.declared
+        getattr(table, "declared", {})
         | given
         | {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
     )

@@ -141,7 +141,7 @@ def _refuse_if_too_large(n_bytes: float, n_steps: float, n_trees: int, data: Tra
         width = f"{len(widest.categories):,} categories"
         problem = f"would be too large to score, since {widest.name!r} has {width}"
         fixes[1] = "fewer categories in that column"
-    fixes += [f"at most {int(0.8 / share)} trees"] * (share < 0.8)
+    fixes += [f"at most {int(0.8 / share)} trees"] if share < 0.8 else []
     raise LimitError(f"{n_trees} trees {problem}; give {', or '.join(fixes)}")
 
 

@@ -19,7 +19,7 @@ from pet.tables.dates import DateReader
 from pet.tables.floats import as_written
 from pet.tables.forks import needs_polars, polars_is_lost
 from pet.tables.markers import MARKERS, NEVER_VALUES
-from pet.tables.numbers import NumberCells, NumberReader
+from pet.tables.numbers import NumberCells, NumberReader, has_one_reading
 from pet.tables.schema import Feature
 from pet.tables.values import (
     BadValue,
@@ -145,8 +145,8 @@ class ColumnReader:
         for row, value in enumerate(values):
             if not isinstance(value, str):
                 codes[row] = encode(value)
-            elif self.numbers.mark == "." and is_number(value) and value[-4:-3] != ".":
-                codes[row] = float(value)  # it has one reading, and this is far quicker for a few
+            elif self.numbers.mark == "." and has_one_reading(value):
+                codes[row] = float(value)  # far quicker than polars for a few
             elif value.strip().lower() in MARKERS:
                 codes[row] = math.nan
             else:

@@ -16,10 +16,11 @@ from pet.tables.conventions import Conventions, Mark, Spell
 from pet.tables.distribution import Distribution
 from pet.tables.markers import without_markers
 from pet.tables.units import POINT_CURRENCIES, split_units
-from pet.tables.values import SPACES, TWO_READINGS
+from pet.tables.values import SPACES, TWO_READINGS, is_number
 
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"
 OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
+FEW_CELLS = 32  # up to here, Python's loops beat the fixed cost of polars' calls
 MIN_VOTES = 3  # fewer cells than this are strays, not a file's convention
 
 # What a cell shows of the decimal mark: nothing, which it is, or a mark that could be either.
@@ -48,6 +49,9 @@ class NumberCells:
 
     @classmethod
     def parse(cls, texts: pl.Series) -> "NumberCells":
+        if len(texts) <= FEW_CELLS and all(map(has_one_reading, cells := texts.to_list())):
+            points = [SHOWS_POINT * ("." in cell) for cell in cells]
+            return cls(np.array(cells, np.float64), np.array(points, np.uint8))
         quick = texts.cast(pl.Float64, strict=False)
         values, forms = np.array(quick.to_numpy()), np.zeros(len(texts), np.uint8)
         has_point = _matches(texts, r"\.")
@@ -79,6 +83,11 @@ class NumberCells:
 
     def groups_thousands(self, mark: Mark) -> bool:
         return bool(np.any(self.forms == _LONE[OTHER[mark]]))
+
+
+def has_one_reading(text: str | None) -> bool:
+    """Whether this is surely a plain number, such as 12 or 0.5."""
+    return text is not None and is_number(text) and text[-4:-3] != "."
 
 
 def _matches(texts: pl.Series, pattern: str) -> np.ndarray:

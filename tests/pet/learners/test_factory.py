@@ -31,6 +31,6 @@ def test_a_bag_that_would_pass_the_limit_on_size_stops_at_its_first_tree(monkeyp
     data, done = training_set(*mixed(0)), []
     workers = factory.Workers(progress=lambda n, _: done.append(n))
     fit(data, settings_from({"method": "c4.4-b", "n_estimators": 2}), workers)
-    with pytest.raises(LimitError, match="ask for fewer trees"):
+    with pytest.raises(LimitError, match=r"limit is 8 GB.*at most \d+ trees"):
         fit(data, settings_from({"method": "c4.4-b", "n_estimators": 10_000}), workers)
     assert done == [1, 2]
