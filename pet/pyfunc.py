@@ -15,7 +15,7 @@ from mlflow.types.schema import AnyType
 
 from pet.errors import PetError, RowError
 from pet.model import Model, load
-from pet.tables.frames import refuse_duplicates
+from pet.tables.frames import positional_names, refuse_duplicates
 
 
 class PyfuncError(MlflowException, PetError):
@@ -23,6 +23,10 @@ class PyfuncError(MlflowException, PetError):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, BAD_REQUEST)
+
+
+def _was_fitted_on_array(model: Model) -> bool:
+    return list(model.schema.names) == positional_names(len(model.schema.names))
 
 
 class _Pyfunc:
@@ -36,6 +40,11 @@ class _Pyfunc:
         # The signature's default for `priors` has to be a dict, so an empty one means none.
         options = {name: value for name, value in (params or {}).items() if value != {}}
         index = model_input.index if isinstance(model_input, pd.DataFrame) else None
+        if index is not None and _was_fitted_on_array(self.model):
+            # Spark numbers the columns of a model that declares no inputs.
+            width = model_input.shape[1]
+            if list(model_input.columns) == [str(place) for place in range(width)]:
+                model_input = model_input.set_axis(range(width), axis="columns")
         try:
             results = self.model.score(model_input, **options)
         except PetError as error:
@@ -88,8 +97,9 @@ def _keep_csv_as_text(model: Model) -> None:
     if not isinstance(server.parse_csv_input, _CsvParser):
         server.parse_csv_input = _CsvParser(server.parse_csv_input)
     columns = [(name, AnyType()) for name in model.schema.names]
-    if columns not in server.parse_csv_input.ours:
-        server.parse_csv_input.ours.append(columns)
+    for declared in (columns, []) if _was_fitted_on_array(model) else (columns,):
+        if declared not in server.parse_csv_input.ours:
+            server.parse_csv_input.ours.append(declared)
 
 
 def _load_pyfunc(data_path: str) -> _Pyfunc:

@@ -47,9 +47,10 @@ class Version:
         return f"{self.name} version {self.number}"
 
 
-LOADER = "pet.pyfunc"
+LOADER, EARLIER_LOADER = "petserve_loader", "pet.pyfunc"
 MODEL_FOLDER, ABOUT_FILE, REPORT_FILE = "pet", "about.json", "report.html"
-FINGERPRINTS_FILE = "fingerprints.npy"  # among the run's artifacts, not the model's
+# Stored with the model, where `mlflow gc` spares them, but never fetched with it.
+CODE_FOLDER, FINGERPRINTS_FILE = "code", "fingerprints.npy"
 
 
 class StoredColumns(BaseModel, frozen=True):

@@ -15,7 +15,7 @@ from pet.evaluation.paired import Comparison, ScoredRows, Trial
 from pet.files.read_options import ReadOptions
 from pet.report.evaluate import Evaluation, evaluate
 from registry.artifact import LoadedVersion
-from registry.fetching import download
+from registry.fetching import download, names_in
 from registry.ledger import RefusedError
 from registry.roles import Columns
 from registry.store import Store
@@ -35,14 +35,20 @@ class Gate:
 
 
 def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | None:
-    """A version's fingerprints, or None if it has none or its run's artifacts are gone."""
+    """A version's fingerprints, or None if the store says that it has none."""
     if not (uri := loaded.about.fingerprints):
         return None
+    parent, _, name = uri.rpartition("/")
     with tempfile.TemporaryDirectory() as folder:
         try:
+            if name not in names_in(store, parent):  # `mlflow gc` takes those kept in a run
+                log.warning(f"Warning: the fingerprints of {loaded.version} have been deleted.")
+                return None
             return Fingerprints.from_bytes(download(store, uri, folder).read_bytes())
-        except (ValueError, EOFError):
-            return None
+        except (ValueError, EOFError) as error:
+            raise PetError(
+                f"the fingerprints of {loaded.version}'s training rows cannot be read: {error}"
+            ) from None
 
 
 def evaluate_version(

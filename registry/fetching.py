@@ -1,15 +1,44 @@
 """Copying a version's files out of the store."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
-from mlflow.artifacts import download_artifacts
-from mlflow.exceptions import MlflowException
+from mlflow.artifacts import download_artifacts, list_artifacts
 
-from pet.errors import ModelFileError
-from registry.artifact import LOADER, Version
+from pet.errors import ModelFileError, PetError
+from registry.artifact import CODE_FOLDER, EARLIER_LOADER, FINGERPRINTS_FILE, LOADER, Version
 from registry.errors import NotFoundError, redacted
 from registry.store import Store
+
+# For each scheme, our extra and the module that MLflow needs from it.
+_EXTRAS = {
+    "s3": ("s3", "boto3"),
+    "gs": ("gcs", "google.cloud.storage"),
+    "wasbs": ("azure", "azure.storage.blob"),
+    "abfss": ("azure", "azure.storage.filedatalake"),
+}
+
+
+@contextmanager
+def reaching(uri: str, failure: type[PetError], problem: str) -> Iterator[None]:
+    """Report whatever goes wrong with the artifact store at `uri` as `problem`, with its cause."""
+    if needed := _EXTRAS.get(scheme := uri.partition(":")[0]):
+        extra, module = needed
+        try:
+            import_module(module)
+        except ImportError:
+            raise failure(
+                f"{problem}: {scheme}:// needs {module}, which comes with the extra '{extra}'; "
+                f"in petserve's source folder, run pip install '.[{extra}]'"
+            ) from None
+    try:
+        yield
+    except Exception as error:  # each cloud's library has exceptions of its own
+        cause = " ".join(redacted(error).split())[:400]
+        raise failure(f"{problem}: {cause}") from None
 
 
 def _location(store: Store, version: Version) -> str:
@@ -22,11 +51,14 @@ def _location(store: Store, version: Version) -> str:
 
 def download(store: Store, uri: str, folder: Path | str) -> Path:
     """Fetch an artifact into `folder`, and return its path."""
-    try:
+    with reaching(uri, ModelFileError, "its files cannot be fetched"):
         return Path(download_artifacts(uri, dst_path=str(folder), tracking_uri=store.tracking_uri))
-    except (MlflowException, OSError, ImportError) as error:
-        cause = redacted(error).partition("\n")[0][:300]
-        raise ModelFileError(f"its files cannot be fetched: {cause}") from None
+
+
+def names_in(store: Store, uri: str) -> set[str]:
+    """The names in a folder of artifacts; none if it is not there."""
+    with reaching(uri, ModelFileError, "its files cannot be fetched"):
+        return {Path(f.path).name for f in list_artifacts(uri, tracking_uri=store.tracking_uri)}
 
 
 def is_pet(store: Store, version: Version) -> bool:
@@ -38,18 +70,23 @@ def is_pet(store: Store, version: Version) -> bool:
             path = download(store, f"{_location(store, version)}/MLmodel", folder)
         except ModelFileError:
             return False
-        return f"loader_module: {LOADER}".encode() in path.read_bytes()
+        text = path.read_bytes()
+        return any(f"loader_module: {name}".encode() in text for name in (LOADER, EARLIER_LOADER))
 
 
 def fetch(store: Store, version: Version, folder: Path) -> None:
-    """Copy the version's files into `folder`, which appears whole or not at all."""
+    """Copy what scoring needs into `folder`, which appears whole or not at all."""
     if not is_pet(store, version):
         raise NotFoundError(f"{version} is not a PET model")
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as draft:
         (target := Path(draft) / "files").mkdir()
-        fetched = download(store, _location(store, version), target)
+        location = _location(store, version).rstrip("/")
+        if not (names := names_in(store, location)):
+            raise ModelFileError(f"its files cannot be fetched: {redacted(location)} has none")
+        for name in sorted(names - {CODE_FOLDER, FINGERPRINTS_FILE}):
+            download(store, f"{location}/{name}", target)
         try:
-            fetched.rename(folder)
+            target.rename(folder)
         except OSError:
             if not folder.is_dir():  # or else another worker was first
                 raise

@@ -2,15 +2,18 @@
 a job that dies at any point leaves no half-made one."""
 
 import json
+import logging
+import os
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mlflow import MlflowClient
+from mlflow import MlflowClient, active_run
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from pet.errors import PetError
 from pet.evaluation.experiment import TrainedModel
@@ -24,35 +27,118 @@ from registry.artifact import (
     LoadedVersion,
     Version,
 )
+from registry.errors import UnavailableError, redacted
+from registry.fetching import reaching
 from registry.flavor import write_folder
 from registry.ledger import current_user
 from registry.lookup import set_alias
 from registry.refs import CHALLENGER
-from registry.store import Store
+from registry.store import Store, is_absence
+
+log = logging.getLogger(__name__)
 
 # Or MLflow's UI opens the experiment in its view for language models.
-_KIND = {"mlflow.experimentKind": "custom_model_development"}
+_KIND_TAG, _KIND = "mlflow.experimentKind", "custom_model_development"
+_NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
 
 
-def _experiment(store: Store, client: MlflowClient, name: str) -> str:
-    if client.get_experiment_by_name(name) is None:
-        root = store.artifact_root
-        with suppress(MlflowException):  # a rival job may be first; the look-up below tells
-            client.create_experiment(name, (root / name).as_uri() if root else None, _KIND)
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        return client.create_experiment(name)  # fails again, this time aloud
+def _is_denial(error: MlflowException) -> bool:
+    return bool(error.get_http_status_code() == 403)
+
+
+def _experiment(store: Store, client: MlflowClient, name: str) -> Any:
+    """Create first, then look up: under basic auth, asking for a missing name is forbidden."""
+    root = store.artifact_root
+    location = (root / name).as_uri() if root else None
+    try:
+        return client.get_experiment(client.create_experiment(name, location, {_KIND_TAG: _KIND}))
+    except MlflowException:
+        if (experiment := client.get_experiment_by_name(name)) is None:
+            raise
     if experiment.lifecycle_stage != "active":
         raise PetError(
             f"the MLflow experiment {name!r} is deleted; restore it, or use another name"
         )
-    return str(experiment.experiment_id)
+    return experiment
+
+
+def _run_to_join(client: MlflowClient) -> Any:
+    """The caller's active run, if it is in this store."""
+    if (run := active_run()) is None:
+        return None
+    try:
+        return client.get_run(run.info.run_id)
+    except MlflowException as error:
+        if is_absence(error) or _is_denial(error):
+            return None
+        raise
+
+
+def _writing(location: str) -> Any:
+    return reaching(location, UnavailableError, f"cannot write artifacts to {redacted(location)}")
+
+
+def _check_artifacts(store: Store, location: str) -> None:
+    if location.startswith("dbfs:"):  # there, only runs and models may be written to
+        return
+    with tempfile.NamedTemporaryFile(prefix="pet-check-") as probe, _writing(location):
+        artifacts = get_artifact_repository(location, tracking_uri=store.tracking_uri)
+        artifacts.log_artifact(probe.name)
+        with suppress(Exception):  # publishing needs no right to delete
+            artifacts.delete_artifacts(Path(probe.name).name)
+
+
+def _check_model(client: MlflowClient, name: str) -> None:
+    try:
+        client.delete_registered_model_tag(name, "pet.check")  # a write that changes nothing
+    except MlflowException as error:
+        if is_absence(error):
+            return
+        if not _is_denial(error):
+            raise
+        try:  # the name is either free or another's, and only taking it tells which
+            client.create_registered_model(name)
+        except MlflowException:
+            client.delete_registered_model_tag(name, "pet.check")  # a rival job may have been first
+
+
+def check_publishable(store: Store, name: str) -> None:
+    """Refuse now what `publish` would refuse after the fitting."""
+    with store.client() as client:
+        try:
+            if run := _run_to_join(client):
+                experiment = client.get_experiment(run.info.experiment_id)
+            else:
+                experiment = _experiment(store, client, name)
+                kind = experiment.tags.get(_KIND_TAG, _KIND)
+                client.set_experiment_tag(experiment.experiment_id, _KIND_TAG, kind)
+            _check_model(client, name)
+        except MlflowException as error:
+            if not _is_denial(error):
+                raise
+            raise UnavailableError(
+                f"MLflow at {store.public_uri} denies you permission to write to the experiment or "
+                f"the model {name!r}; ask for EDIT on both, or use another name"
+            ) from None
+    _check_artifacts(store, experiment.artifact_location)
+
+
+def _end_run(client: MlflowClient, run_id: str, status: str) -> None:
+    """End a run without MLflow's links on standard output; the caller's own runs keep theirs."""
+    before, os.environ[_NO_LINKS] = os.environ.get(_NO_LINKS), "true"
+    try:
+        client.set_terminated(run_id, status)
+    finally:
+        if before is None:
+            os.environ.pop(_NO_LINKS, None)
+        else:
+            os.environ[_NO_LINKS] = before
 
 
 def _log_run(client: MlflowClient, run_id: str, about: About, model_id: str) -> None:
     now = int(time.time() * 1000)
     metrics = [Metric(*pair, now, 0, model_id=model_id) for pair in about.metrics.items()]
-    client.log_batch(run_id, metrics, [Param(*pair) for pair in _params(about).items()])
+    client.log_batch(run_id, metrics)
     client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     if data := about.data:
         source, profile = json.dumps({"uri": data.file}), json.dumps({"num_rows": data.rows})
@@ -72,34 +158,37 @@ def _params(about: About) -> dict[str, str]:
 
 
 def _log_model(
-    client: MlflowClient, run: Any, trained: TrainedModel, about: About, report: str
+    client: MlflowClient, run: Any, trained: TrainedModel, about: About, report: str, joined: bool
 ) -> Any:
     run_id = run.info.run_id
     logged = client.create_logged_model(
         run.info.experiment_id, "model", run_id, params=_params(about)
     )
     with tempfile.TemporaryDirectory() as scratch:
-        own, served = Path(scratch) / "run", Path(scratch) / "model"
-        own.mkdir()
-        (own / REPORT_FILE).write_text(report, encoding="utf-8")
-        stored = about.model_dump(exclude_unset=True)
+        folder, stored = Path(scratch), about.model_dump(exclude_unset=True)
         if trained.fingerprints is not None:
-            (own / FINGERPRINTS_FILE).write_bytes(trained.fingerprints.to_bytes())
-            stored["fingerprints"] = f"{run.info.artifact_uri}/{FINGERPRINTS_FILE}"
-        write_folder(served, trained.model, stored, report, run_id, logged.model_id)
-        client.log_artifacts(run_id, str(own))
-        client.log_model_artifacts(logged.model_id, str(served))
+            (folder / FINGERPRINTS_FILE).write_bytes(trained.fingerprints.to_bytes())
+            stored["fingerprints"] = f"{logged.artifact_location}/{FINGERPRINTS_FILE}"
+        write_folder(folder, trained.model, stored, report, run_id, logged.model_id)
+        with _writing(logged.artifact_location):
+            place = logged.model_id if joined else None
+            client.log_artifact(run_id, str(folder / REPORT_FILE), place)
+            client.log_model_artifacts(logged.model_id, scratch)
+    if not joined:  # a run's parameters cannot change, and the caller's may log many models
+        client.log_batch(run_id, params=[Param(*pair) for pair in _params(about).items()])
     _log_run(client, run_id, about, logged.model_id)
     client.finalize_logged_model(logged.model_id, "READY")
     return logged
 
 
-def _withdraw(client: MlflowClient, name: str, run_id: str, challenger: Any) -> None:
-    """Delete a run's version and restore the challenger.
+def _withdraw(client: MlflowClient, name: str, logged: Any, challenger: Any) -> None:
+    """Delete a logged model's version and restore the challenger.
 
-    By run, since the interruption may have come between making the version and hearing so.
+    By search, since the interruption may have come between making the version and hearing so.
     """
-    for version in client.search_model_versions(f"run_id = '{run_id}'"):
+    for version in client.search_model_versions(f"run_id = '{logged.source_run_id}'"):
+        if logged.model_id not in version.source:  # an earlier one of a joined run
+            continue
         aliases = client.get_registered_model(name).aliases
         if challenger and str(aliases.get(CHALLENGER)) == str(version.version):
             set_alias(client, name, CHALLENGER, challenger)
@@ -108,15 +197,23 @@ def _withdraw(client: MlflowClient, name: str, run_id: str, challenger: Any) -> 
 
 def publish(store: Store, name: str, trained: TrainedModel, about: About) -> LoadedVersion:
     """Register a new version under the alias `challenger`."""
-    model, challenger = trained.model, None
+    model, challenger, logged = trained.model, None, None
     report = render(name, model, trained.assessment, about.measured_on, about.warnings)
     tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}
     with store.client() as client:
         source = {"mlflow.user": current_user(), "mlflow.source.name": "petserve"}
-        run = client.create_run(_experiment(store, client, name), tags=tags | source)
+        run = _run_to_join(client)
+        if not (joined := run is not None):
+            if active_run():
+                log.warning(
+                    f"Warning: the active MLflow run is not in {store.public_uri}, so the model "
+                    "gets a run of its own; MLFLOW_TRACKING_URI names the store for both."
+                )
+            experiment = _experiment(store, client, name)
+            run = client.create_run(experiment.experiment_id, tags=tags | source)
         run_id = run.info.run_id
         try:
-            logged = _log_model(client, run, trained, about, report)
+            logged = _log_model(client, run, trained, about, report, joined)
             try:
                 client.create_registered_model(name)
             except MlflowException:
@@ -126,12 +223,14 @@ def publish(store: Store, name: str, trained: TrainedModel, about: About) -> Loa
             made = client.create_model_version(
                 name, logged.artifact_location, run_id, tags, model_id=logged.model_id
             )
-            client.set_terminated(run_id)
+            if not joined:
+                _end_run(client, run_id, "FINISHED")
             set_alias(client, name, CHALLENGER, int(made.version))
         except BaseException as error:
             with suppress(MlflowException):
-                _withdraw(client, name, run_id, challenger)
-                status = "FAILED" if isinstance(error, Exception) else "KILLED"
-                client.set_terminated(run_id, status)
+                if logged is not None:
+                    _withdraw(client, name, logged, challenger)
+                if not joined:
+                    _end_run(client, run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
     return LoadedVersion(Version.of(made), model, about)

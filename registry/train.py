@@ -18,7 +18,7 @@ from pet.tables.schema import Spellings
 from pet.tables.training_set import TrainingSet
 from registry.artifact import About, LoadedVersion, StoredColumns
 from registry.compatibility import compare_with_champion
-from registry.publishing import publish
+from registry.publishing import check_publishable, publish
 from registry.refs import checked_name
 from registry.roles import Columns
 from registry.store import Store
@@ -115,7 +115,8 @@ def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) ->
             raise PetError(f"{job.test.name}: {error}") from None
         for remark in test.remarks:
             log.info(f"{job.test.name}: {remark}")
-    compare_with_champion(store := Store(create=True), name, data)
+    check_publishable(store := Store(create=True), name)
+    compare_with_champion(store, name, data)
     trained = run_experiment(table, data, settings, test, stage, log.info)
     known = {
         "settings": settings.applied(),
@@ -142,7 +143,7 @@ def log_model(
 
     The checks are those of `pet train`. Test rows that were trained on are refused. A schema that
     would break the champion's callers, and a column that gives the label away in `test`, are
-    warnings on the logger `registry`.
+    warnings on the logger `registry`. Inside `mlflow.start_run()`, the version joins that run.
 
     >>> import registry
     >>> registry.log_model(classifier, "loans", test=(fresh, fresh["outcome"]))
@@ -150,7 +151,8 @@ def log_model(
     """
     name, (fitted, fingerprints) = checked_name(name), fitted_model(model, training_rows)
     trained = check_fitted(fitted, fingerprints, test)
-    compare_with_champion(store := Store(create=True), name, fitted)
+    check_publishable(store := Store(create=True), name)
+    compare_with_champion(store, name, fitted)
     given = getattr(model, "settings_", None)
     settings = given.applied() if given else {"method": fitted.method}
     target = target or getattr(model, "target_name_", None)

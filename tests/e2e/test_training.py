@@ -37,11 +37,8 @@ def test_a_run_has_parameters_metrics_and_the_data(run):
     for name in ("log_loss", "half_brier", "auc", "calibration_error"):
         assert {f"holdout_{name}", f"holdout_{name}_baseline"} <= logged.data.metrics.keys()
     assert logged.inputs.dataset_inputs[0].dataset.digest == logged.data.params["data_digest"]
-    assert {f.path for f in client.list_artifacts(reply["run_id"])} >= {
-        "fingerprints.npy",
-        "report.html",
-    }
-    assert not [f for f in files_of("loans", 1).rglob("*") if f.suffix in (".pkl", ".npy")]
+    assert [f.path for f in client.list_artifacts(reply["run_id"])] == ["report.html"]
+    assert not list(files_of("loans", 1).rglob("*.pkl"))
     assert client.get_registered_model("loans").aliases == {"challenger": 1}
     assert registry.load_model("loans@v1").forest.weight[0] == round(0.632 * 600)  # refitted
     assert os.listdir() == ["loans.csv"]
