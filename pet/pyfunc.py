@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
@@ -29,6 +30,19 @@ def _was_fitted_on_array(model: Model) -> bool:
     return list(model.schema.names) == positional_names(len(model.schema.names))
 
 
+def _by_position(rows: Any, width: int) -> Any:
+    """Name columns that are only numbered, as an array's and Spark's are."""
+    if isinstance(rows, np.ndarray) and rows.ndim == 2:
+        found = rows.shape[1]
+    elif isinstance(rows, pd.DataFrame) and all(str(c) == str(n) for n, c in enumerate(rows)):
+        rows = rows.set_axis(positional_names(found := rows.shape[1]), axis="columns")
+    else:
+        return rows
+    if found != width:
+        raise PyfuncError(f"the rows have {found} columns, and the model was fitted on {width}")
+    return rows
+
+
 class _Pyfunc:
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -40,11 +54,8 @@ class _Pyfunc:
         # The signature's default for `priors` has to be a dict, so an empty one means none.
         options = {name: value for name, value in (params or {}).items() if value != {}}
         index = model_input.index if isinstance(model_input, pd.DataFrame) else None
-        if index is not None and _was_fitted_on_array(self.model):
-            # Spark numbers the columns of a model that declares no inputs.
-            width = model_input.shape[1]
-            if list(model_input.columns) == [str(place) for place in range(width)]:
-                model_input = model_input.set_axis(range(width), axis="columns")
+        if _was_fitted_on_array(self.model):
+            model_input = _by_position(model_input, len(self.model.schema.names))
         try:
             results = self.model.score(model_input, **options)
         except PetError as error:
