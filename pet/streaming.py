@@ -12,6 +12,7 @@ from pet.decisions.query import EncodedRows, Query
 from pet.decisions.results import Results
 from pet.errors import PetError, RowError
 from pet.files.batch import Batch, stacked, stacked_column
+from pet.files.folders import partition_of
 from pet.files.matching import read_as
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
@@ -110,7 +111,7 @@ class FileJob:
         """`name` tells this file from the others of its folder, in errors and remarks."""
         prefix, said = f"{name}: " if name else "", len(self.tally.remarks)
         try:
-            yield from self.parts(TableFile(path, options))
+            yield from self.parts(TableFile(path, options, partition=partition_of(name or "")))
         except PetError as error:
             raise PetError(f"{prefix}{error}") from None
         self.tally.remarks[said:] = [prefix + remark for remark in self.tally.remarks[said:]]

@@ -21,7 +21,8 @@ Command = Callable[..., None]
 Ref = Annotated[str, Argument(help="NAME (its champion), NAME@ALIAS or NAME@v3.")]
 Name = Annotated[str, Argument(help="The registered model.")]
 Table = Annotated[
-    Path, Argument(help="CSV, TSV, Parquet, Arrow, JSON Lines or Excel; - for standard input.")
+    Path,
+    Argument(help="A table (CSV, Parquet, Excel and more), a folder, or - for standard input."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
@@ -56,7 +57,9 @@ def with_group(name: str, build: Callable[..., Any]) -> Callable[[Command], Comm
 
 
 def _reading(
-    separator: Annotated[str | None, Option(help="Between fields: a character, or tab.")] = None,
+    separator: Annotated[
+        str | None, Option(help="Between fields: a character, tab or whitespace.")
+    ] = None,
     encoding: Annotated[str | None, Option(help="Of a text file, as in windows-1250.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
     date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="As in 01/02/2024.")] = None,
@@ -70,9 +73,14 @@ def _reading(
     multiline: Annotated[
         Literal["yes", "no"] | None, Option(help="Whether a quoted cell may span lines.")
     ] = None,
+    column_names: Annotated[
+        str | None,
+        Option("--columns", metavar="A,B,...", help="The names, for a file with no header."),
+    ] = None,
 ) -> ReadOptions:
     cells = separator, encoding, decimal, date_order, tuple(missing or ())
-    return ReadOptions(*cells, header_line, skip_first, skip_last, sheet, multiline)
+    header = tuple(names([column_names or ""]))
+    return ReadOptions(*cells, header_line, skip_first, skip_last, sheet, multiline, header)
 
 
 with_reading = with_group("reading", _reading)

@@ -20,11 +20,14 @@ class Batch:
     start: int = 0  # the first row's index in the file
     lines: np.ndarray | None = None
     faults: list[RowError] = field(default_factory=list)  # rows count from the batch's first
+    files: list[tuple[int, str]] = field(default_factory=list)  # in a folder: first row, name
 
     def located(self, error: RowError) -> RowError:
         """The same fault, by its place in the file."""
         line = None if self.lines is None else int(self.lines[error.row])
-        return RowError(self.start + error.row, error.column, error.problem, line)
+        row = self.start + error.row
+        where = [f" (in {name})" for first, name in self.files if first <= row][-1:]
+        return RowError(row, error.column, "".join([error.problem, *where]), line)
 
     def raise_first_fault(self) -> None:
         if self.faults:
@@ -67,7 +70,8 @@ def joined(batches: list[Batch]) -> Batch:
     lines = [batch.lines for batch in batches if batch.lines is not None]
     return Batch(
         stacked([batch.frame for batch in batches]),
-        lines=np.concatenate(lines) if lines else None,
+        lines=np.concatenate(lines) if len(lines) == len(batches) else None,
+        files=[file for batch in batches for file in batch.files],
         faults=[
             RowError(batch.start + fault.row, fault.column, fault.problem)
             for batch in batches

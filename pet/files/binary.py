@@ -30,9 +30,12 @@ _DAMAGE = (
 
 def _frame(part: Any, guard: SizeGuard | None) -> pl.DataFrame:
     part.validate(full=True)  # polars trusts offsets, and the file may be anybody's
-    frame = pl.DataFrame(
-        pa.Table.from_batches([part]) if part.num_columns else None, height=part.num_rows
-    )
+    table = pa.Table.from_batches([part])
+    for place, field in enumerate(table.schema):
+        if pa.types.is_timestamp(field.type) and (field.type.tz or "").startswith(("+", "-")):
+            moments = table[place].cast(pa.timestamp(field.type.unit, "UTC"))  # polars needs a name
+            table = table.set_column(place, field.name, moments)
+    frame = pl.DataFrame(table if part.num_columns else None, height=part.num_rows)
     if guard:
         guard.count_text(frame)
     return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))

@@ -1,10 +1,31 @@
 """The files of a folder that holds one table in parts."""
 
+import re
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 from pet.errors import PetError, listed
 
 _BOOKKEEPING = ("*.crc", ".DS_Store", "_metadata", "_common_metadata")  # never rows
+
+
+def partition_of(name: str) -> dict[str, str | None]:
+    """The columns that `key=value` folders give to the file of this relative name."""
+    pairs = (part.split("=", 1) for part in Path(name).parent.parts if "=" in part[1:])
+    return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+
+def typed_value(text: str | None) -> Any:
+    """A partition's value as the number or date that was written, where it plainly is one."""
+    if text and re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", text):
+        return float(text) if "." in text else int(text)
+    if text and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        with suppress(ValueError):
+            return date.fromisoformat(text)
+    return text
 
 
 def table_files(source: Path, remarks: list[str]) -> list[Path]:
@@ -24,6 +45,8 @@ def table_files(source: Path, remarks: list[str]) -> list[Path]:
         elif any(part[0] in "._" for part in name.parts):
             if path.is_file() and path.stat().st_size and not any(map(path.match, _BOOKKEEPING)):
                 why = "not empty, but a name that starts with _ or a dot marks a file as hidden"
+        elif path.suffix == ".names":
+            continue  # read with its data
         elif path.stat().st_size:
             files.append(path)
         else:

@@ -1,6 +1,5 @@
 """Finding the table in a grid of text cells, from a CSV file or a sheet."""
 
-import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime, time
@@ -13,6 +12,7 @@ import polars as pl
 
 from pet.errors import LimitError, PetError, RowError, quoted
 from pet.files.batch import BATCH_CELLS, Batch
+from pet.files.doubts import FIGURE, RECENT_ROWS, is_data_row, is_note, total_label
 from pet.files.read_options import ReadOptions
 from pet.tables.frames import refuse_duplicates, series_of_values
 from pet.tables.markers import MARKERS
@@ -23,8 +23,6 @@ Choose = Callable[[list[str]], list[str]]  # picks the columns to keep
 
 SAMPLE_LINES = 100
 MAX_HELD = 100_000  # rows kept back while the last ones are sought
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|totaal|totale|sum|summe|gesamt)\b.{0,20}", re.I)
-FIGURE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
 
 class Typed(str):
@@ -39,6 +37,7 @@ class Notes:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.first: dict[str, int] = {}
+        self.doubts: list[str] = []  # what only the user can settle
 
     def add(self, what: str, line: Line) -> None:
         self.counts[what] += 1
@@ -91,16 +90,6 @@ def _is_units_row(first: list[str], below: list[list[str]]) -> bool:
     return texts > 1 or (texts == 1 and 2 * _filled(first) <= len(first))
 
 
-def _total_label(last: list[str], above: list[list[str]]) -> str | None:
-    for place, cell in enumerate(last):
-        is_label = _TOTAL.fullmatch(cell.strip())
-        if is_label and not any(
-            _TOTAL.fullmatch("".join(r[place : place + 1]).strip()) for r in above
-        ):
-            return cell
-    return None
-
-
 def _rows(lines: Iterable[Line], header: list[str], is_sheet: bool, notes: Notes) -> Iterator[Line]:
     """A line with nothing on it is a row only in a table of one column."""
     for line in lines:
@@ -123,7 +112,7 @@ def _without_first(rows: Iterator[Line], options: ReadOptions, notes: Notes) -> 
     top = list(islice(rows, SAMPLE_LINES))
     filled = [line for line in top if not _is_blank(line[1])][:20]
     if filled[1:] and _is_units_row(filled[0][1], [cells for _, cells in filled[1:]]):
-        raise PetError(
+        notes.doubts.append(
             f"line {filled[0][0]} lacks the numbers of the rows below, like a row of units; "
             f"leave it out with {options.spell('skip_first', 1)}, or read it as data with "
             f"{options.spell('skip_first', 0)}"
@@ -146,23 +135,57 @@ def _without_last(rows: Iterator[Line], count: int, notes: Notes) -> Iterator[Li
         notes.add("Left out {n} row{s} at the end", line)
 
 
-def _checked(rows: Iterator[Line], options: ReadOptions, notes: Notes) -> Iterator[Line]:
-    """Notes the blank rows, and refuses a last row that looks like totals."""
-    recent: deque[Line] = deque(maxlen=1000)
+def _checked(
+    rows: Iterator[Line], width: int, options: ReadOptions, notes: Notes
+) -> Iterator[Line]:
+    """Notes the blank rows. At the end, raises all the doubts about the layout together."""
+    recent: deque[Line] = deque(maxlen=RECENT_ROWS)
     for line in rows:
         if _is_blank(line[1]):
             notes.add("Read {n} empty row{s} as missing values", line)
         else:
             recent.append(line)
-        yield line
-    if options.skip_last is None and len(recent) > 1:
-        number, last = recent.pop()
-        if label := _total_label(last, [cells for _, cells in recent]):
-            raise PetError(
-                f"line {number} looks like a totals row ({quoted(label)}); leave it out with "
-                f"{options.spell('skip_last', 1)}, or read it as data with "
-                f"{options.spell('skip_last', 0)}"
-            )
+        if not notes.doubts:
+            yield line
+    if options.skip_last is None:
+        notes.doubts += _doubts_of_end(list(recent), width, options)
+    if notes.doubts:
+        raise PetError("\nAlso, ".join(notes.doubts))
+
+
+def _doubts_of_end(lines: list[Line], width: int, options: ReadOptions) -> Iterator[str]:
+    rows, what = [cells for _, cells in lines], None
+    while len(rows) > 1 and is_note(rows[-1], width):
+        what = f"a note ({quoted(rows.pop()[0])})"
+    if len(rows) > 1 and (label := total_label(rows[-1], rows[:-1])):
+        what = f"a totals row ({quoted(label)})"
+        rows.pop()
+    if count := len(lines) - len(rows):
+        yield (
+            f"line {lines[-count][0]} looks like {what}; leave it out{', and all below,' * (count > 1)} with "
+            f"{options.spell('skip_last', count)}, or read it as data with "
+            f"{options.spell('skip_last', 0)}"
+        )
+
+
+def _header(
+    sample: list[Line], expected: Collection[str], options: ReadOptions
+) -> tuple[int, list[str]]:
+    """The header's place in the sample, which is -1 if the names are given, and its cells."""
+    if options.columns:
+        return 0 if options.header_line else -1, list(options.columns)
+    if options.header_line:
+        return 0, sample[0][1]
+    at, matches = find_header(sample, expected)
+    number, header = sample[at]
+    is_known = matches == len(expected) > 1
+    if not is_known and is_data_row(header, [cells for _, cells in sample[at + 1 :]]):
+        raise PetError(
+            f"the file seems to have no header: line {number} is like the rows below it; name its "
+            f"{len(header):,} columns with {options.spell('columns', 'A,B,...')}, or take that "
+            f"line as the names with {options.spell('header_line', number)}"
+        )
+    return at, header
 
 
 def _sheet_column(name: str, cells: list[str]) -> pl.Series:
@@ -191,7 +214,8 @@ def _batch(
                 faults.append(RowError(row, "", f"{problem}; check its separators and quotes"))
             rows[row] = (cells + [""] * width)[:width]
     cells = list(chain.from_iterable(rows))
-    columns = {name: cells[place::width] for place, name in enumerate(names) if name in kept}
+    wanted = set(kept)
+    columns = {name: cells[place::width] for place, name in enumerate(names) if name in wanted}
     to_column = _sheet_column if is_sheet else partial(pl.Series, dtype=pl.String)
     frame = pl.DataFrame([to_column(*each) for each in columns.items()] or None, height=len(rows))
     return Batch(frame, start, np.array([number for number, _ in lines], np.int64), faults)
@@ -213,8 +237,7 @@ def grid_batches(
     sample = list(islice(lines, SAMPLE_LINES))
     if not any(_filled(cells) for _, cells in sample):
         raise PetError("the file is empty")
-    at = 0 if options.header_line else find_header(sample, expected)[0]
-    header = sample[at][1]
+    at, header = _header(sample, expected, options)
     names = [name.strip() for name in header]
     while names and not names[-1]:
         names.pop()
@@ -222,14 +245,14 @@ def grid_batches(
     refuse_duplicates(names)
     kept, widths = choose(names), {len(header), usual_width(sample[at + 1 :])[1]}
     notes = Notes()
-    for line in sample[:at]:
+    for line in sample[: max(at, 0)]:
         if not _is_blank(line[1]) and not line[1][0].startswith("sep="):
             notes.add("Left out {n} line{s} above the header", line)
     rows = _rows(chain(sample[at + 1 :], lines), header, is_sheet, notes)
     rows = _without_first(rows, options, notes)
     if options.skip_last:
         rows = _without_last(rows, options.skip_last, notes)
-    rows = _checked(rows, options, notes)
+    rows = _checked(rows, len(names), options, notes)
     start, size = 0, max(1, BATCH_CELLS // max(len(names), 10))
     while (part := list(islice(rows, size))) or not start:
         yield _batch(part, names, kept, widths, start, is_sheet)

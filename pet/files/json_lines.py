@@ -1,5 +1,6 @@
 """JSON Lines: one object a line, and each key a column."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -44,6 +45,16 @@ def _names(rows: Iterable[Numbered]) -> list[str]:
     return names
 
 
+def _is_nested(cells: Iterable[Any]) -> bool:
+    given = (isinstance(cell, list | dict) for cell in cells if cell is not None)
+    return next(given, False) and all(given)
+
+
+def array_as_lines(lines: Iterable[str]) -> list[str]:
+    """The items of one JSON array, each as a line."""
+    return list(map(json.dumps, parse_json("".join(lines).encode())))
+
+
 def _batch(part: list[Numbered], kept: list[str], start: int, sparse: bool) -> Batch:
     faults = [RowError(at, "", row) for at, (_, row) in enumerate(part) if isinstance(row, str)]
     objects = [(at, row) for at, (_, row) in enumerate(part) if isinstance(row, dict)]
@@ -52,6 +63,8 @@ def _batch(part: list[Numbered], kept: list[str], start: int, sparse: bool) -> B
     def column(name: str) -> pl.Series:
         cells: list[Any] = [None] * len(part)
         spellings = None
+        if sparse and _is_nested(row.get(name) for _, row in objects):
+            return pl.Series(name, [[]] * len(part), pl.List(pl.String))  # left out, by its type
         for at, row in objects:
             key: str | None = name
             if name not in row:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pet.errors import PetError
 
-Format = Literal["csv", "parquet", "arrow", "jsonl", "excel"]
+Format = Literal["csv", "parquet", "arrow", "jsonl", "excel", "stata", "sas7bdat", "xport", "spss"]
+WHITESPACE = "whitespace"  # as a separator: any run of spaces and tabs
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,18 @@ class ReadOptions:
     skip_last: int | None = None
     sheet: str | None = None
     multiline: Literal["yes", "no"] | None = None  # whether a quoted cell may span lines
+    columns: tuple[str, ...] = ()  # the names, for a file with no header
     in_query: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
-        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise PetError("the separator must be one character, or 'tab'")
+        if (
+            self.separator is not None
+            and self.separator != WHITESPACE
+            and (len(self.separator) != 1 or self.separator in '"\r\n')
+        ):
+            raise PetError("the separator must be one character, 'tab' or 'whitespace'")
         counts = self.skip_first or 0, self.skip_last or 0, (self.header_line or 1) - 1
         if not all(0 <= count <= 10_000 for count in counts):
             raise PetError("the header's line and the rows to skip must be from 0 to 10,000")

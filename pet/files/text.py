@@ -9,11 +9,13 @@ from typing import Any
 import jiter
 
 from pet.errors import PetError
-from pet.files.grid import FIGURE, SAMPLE_LINES, Line, find_header, usual_width
-from pet.files.read_options import ReadOptions
+from pet.files.doubts import FIGURE
+from pet.files.grid import SAMPLE_LINES, Line, find_header, usual_width
+from pet.files.read_options import WHITESPACE, ReadOptions
 from pet.tables.markers import MARKERS
 
 SEPARATORS = ",;\t|"
+RARE_SEPARATORS = (WHITESPACE, *"^~:\x01\x1f")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 csv.field_size_limit(2**24)
@@ -47,8 +49,35 @@ def _are_rows(lines: list[str], separator: str, widths: Collection[int], is_padd
     return 2 * count >= max(len(rest), 1) and len(first) >= min(widths)
 
 
+def _spaced(line: str) -> str:
+    """A line with one space between its cells."""
+    return " ".join(re.findall(r'(?:"[^"]*"|\S)+', line)) + "\n"
+
+
+def _unescaped(line: str, separator: str, width: int) -> str:
+    """A line that is a whole row only if backslashes escape, rewritten with plain quotes."""
+
+    def row(text: str, escape: str | None) -> list[str]:
+        rows = csv.reader(
+            [text], delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True
+        )
+        try:
+            return cells if len(cells := next(rows)) == width else []
+        except csv.Error:
+            return []
+
+    if row(line, None):
+        return line
+    escapes = ('"', "\\", separator)  # before anything else, as in a path, a backslash is itself
+    doubled = re.sub(r"\\(.)", lambda m: m[0] if m[1] in escapes else "\\" + m[0], line)
+    cells = ['"' + cell.replace('"', '""') + '"' for cell in row(doubled, "\\")]
+    return separator.join(cells) + "\n" if cells else line
+
+
 def split_lines(lines: Iterable[str], separator: str, options: ReadOptions) -> Iterator[Line]:
     """The cells of each row of delimited text, with the number of its first line."""
+    if separator == WHITESPACE:
+        lines, separator = map(_spaced, lines), " "
     if options.multiline == "no":
         yield from enumerate((_cells_of_line(line, separator) for line in lines), 1)
         return
@@ -59,6 +88,8 @@ def split_lines(lines: Iterable[str], separator: str, options: ReadOptions) -> I
     def source() -> Iterator[str]:
         nonlocal ended
         for line in lines:
+            if "\\" in line and not held and ('\\"' in line or "\\" + separator in line):
+                line = _unescaped(line, separator, width)
             held.append(line)
             yield line
         ended = True
@@ -91,14 +122,26 @@ def find_separator(top: list[str], expected: Collection[str]) -> str:
         return hint[1]
 
     def merit(separator: str) -> tuple[int, ...]:
-        rows = csv.reader(top, delimiter=separator, skipinitialspace=True)
+        lines, mark = (
+            (map(_spaced, top), " ") if separator == WHITESPACE else (iter(top), separator)
+        )
+        rows = csv.reader(lines, delimiter=mark, skipinitialspace=True)
         try:
             sample = list(enumerate(islice(rows, SAMPLE_LINES)))
         except csv.Error:
             return ()
         return find_header(sample, expected)[1], *usual_width(sample)
 
-    return max(SEPARATORS, key=merit)
+    merits = {separator: merit(separator) for separator in SEPARATORS}
+    usual = max(merits, key=merits.__getitem__)
+    found, regular, _ = merits[usual] or (0, 0, 0)
+    if found or 2 * regular > min(len(top), SAMPLE_LINES):
+        return usual
+    # A column of plain text has spaces and colons too, so these must split nearly every line alike.
+    rare = max(RARE_SEPARATORS, key=merit)
+    found, regular, _ = merit(rare) or (0, 0, 0)
+    filled = sum(bool(line.strip()) for line in top[:SAMPLE_LINES])
+    return rare if found or (expected and regular >= 0.9 * filled > 1) else usual
 
 
 def parse_json(text: bytes) -> Any:

@@ -1,6 +1,8 @@
 """Writing tables batch by batch. Users' text stays text in CSV and Excel."""
 
 import gzip
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -203,4 +205,10 @@ def output_file(path: Path) -> Iterator[IO[bytes]]:
             yield file
             return
         with gzip.GzipFile("", "wb", 3, file) as zipped:
-            yield cast(IO[bytes], zipped)
+            if not path.name.lower().endswith(".xlsx.gz"):
+                yield cast(IO[bytes], zipped)
+                return
+            with tempfile.TemporaryFile() as book:  # a workbook's writer seeks backwards
+                yield book
+                book.seek(0)
+                shutil.copyfileobj(book, zipped)
