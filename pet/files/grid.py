@@ -111,7 +111,8 @@ def _without_first(rows: Iterator[Line], options: ReadOptions, notes: Notes) -> 
         return rows
     top = list(islice(rows, SAMPLE_LINES))
     filled = [line for line in top if not _is_blank(line[1])][:20]
-    if filled[1:] and _is_units_row(filled[0][1], [cells for _, cells in filled[1:]]):
+    below = [cells for _, cells in filled[1:] if not is_note(cells, len(filled[0][1]))]
+    if below and _is_units_row(filled[0][1], below):
         notes.doubts.append(
             f"line {filled[0][0]} lacks the numbers of the rows below, like a row of units; "
             f"leave it out with {options.spell('skip_first', 1)}, or read it as data with "
@@ -161,8 +162,9 @@ def _doubts_of_end(lines: list[Line], width: int, options: ReadOptions) -> Itera
         what = f"a totals row ({quoted(label)})"
         rows.pop()
     if count := len(lines) - len(rows):
+        these = "it and the rest" if count > 1 else "it"
         yield (
-            f"line {lines[-count][0]} looks like {what}; leave it out{', and all below,' * (count > 1)} with "
+            f"line {lines[-count][0]} looks like {what}; leave {these} out with "
             f"{options.spell('skip_last', count)}, or read it as data with "
             f"{options.spell('skip_last', 0)}"
         )

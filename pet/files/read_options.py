@@ -23,10 +23,12 @@ class ReadOptions:
     skip_last: int | None = None
     sheet: str | None = None
     multiline: Literal["yes", "no"] | None = None  # whether a quoted cell may span lines
-    columns: tuple[str, ...] = ()  # the names, for a file with no header
+    columns: tuple[str, ...] | str = ()  # the names, for a file with no header
     in_query: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
+        if isinstance(self.columns, str):  # as a query gives it
+            object.__setattr__(self, "columns", tuple(filter(None, self.columns.split(","))))
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
         if (

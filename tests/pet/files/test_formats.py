@@ -29,7 +29,8 @@ def frame_of(path):
 
 @pytest.mark.parametrize("pack", [bz2.compress, lzma.compress, pa.Codec("zstd").compress])
 def test_compressed_files(pack):
-    assert rows_of(packed := bytes(pack(PLAIN))) == ROWS
+    packed = bytes(pack(PLAIN))
+    assert rows_of(packed) == ROWS
     with pytest.raises(pet.PetError, match="cut short"):
         read(packed[:-5])
 
