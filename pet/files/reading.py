@@ -28,6 +28,12 @@ from pet.tables.schema import Kind
 _JSON_LINE = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')
 
 
+def _usable(names: list[str]) -> list[str]:
+    if odd := [name for name in names if name.startswith("^") and name.endswith("$")]:
+        raise PetError(f"rename {listed(odd)}: a name between ^ and $ is taken for a pattern")
+    return names
+
+
 class TableFile:
     """A file or a folder that holds a table, in any format that we read.
 
@@ -73,7 +79,7 @@ class TableFile:
         if isinstance(self.source, Path) and self.source.is_dir():
             return self._folder_batches(self.source, expected, choose)
         read = self._partition_batches if self.partition else self._file_batches
-        return read(expected, choose)
+        return read(expected, lambda names: _usable(choose(names)))
 
     def _folder_batches(
         self, folder: Path, expected: Collection[str], choose: Choose

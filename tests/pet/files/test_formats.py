@@ -91,6 +91,11 @@ def test_an_unread_format_is_named():
         read(pickle.dumps([1]))
 
 
+def test_a_name_like_a_pattern_is_refused():
+    with pytest.raises(pet.PetError, match="rename"):
+        read("^price$,y\n1,a\n")
+
+
 def test_partitions_are_columns(tmp_path):
     table = pl.DataFrame({"x": [1, 2], "year": [2023, 2024], "y": ["a/b", None]})
     pq.write_to_dataset(table.to_arrow(), tmp_path, ["year", "y"])
