@@ -187,7 +187,7 @@ def _withdraw(client: MlflowClient, name: str, logged: Any, challenger: Any) -> 
     By search, since the interruption may have come between making the version and hearing so.
     """
     for version in client.search_model_versions(f"run_id = '{logged.source_run_id}'"):
-        if logged.model_id not in version.source:  # an earlier one of a joined run
+        if logged.model_id not in str(version.source):  # an earlier one of a joined run
             continue
         aliases = client.get_registered_model(name).aliases
         if challenger and str(aliases.get(CHALLENGER)) == str(version.version):
