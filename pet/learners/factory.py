@@ -10,12 +10,12 @@ from typing import Literal, Protocol
 
 import numpy as np
 from joblib import cpu_count  # unlike the standard library's, it heeds a container's CPU quota
-from mlflow.types.schema import Schema
 
 from pet.errors import LimitError
 from pet.learners.counts import Counts
 from pet.learners.forcing import Forcing
 from pet.learners.seeds import Stream
+from pet.tables.schema import Schema
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.grow.error_pruning import prune_by_errors
