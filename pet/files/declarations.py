@@ -1,18 +1,18 @@
 """Text formats that declare their columns: C4.5's names and data, and Weka's ARFF."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from difflib import get_close_matches
 from pathlib import Path
 
 from pet.errors import PetError, quoted
 from pet.files.decoding import open_text
 from pet.files.grid import Line
 from pet.files.read_options import ReadOptions
-from pet.tables.schema import Kind
-from pet.tables.values import fold
+from pet.tables.schema import ColumnNames, Kind, name_key
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ARFF_TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s,{{}}%]+")
@@ -55,8 +55,16 @@ def c45_lines(lines: Iterable[str]) -> Iterator[Line]:
     return ((number, _c45_cells(text)) for number, text in texts if text)
 
 
+def _class_name(target: str | None, attributes: list[str]) -> str:
+    """The target's name, unless that is an attribute's or looks like a slip for one."""
+    keys = list(map(name_key, attributes))
+    if target and not get_close_matches(name_key(target), keys, cutoff=0.8):
+        return target
+    return "class label" if ColumnNames(attributes).candidates("class") else "class"
+
+
 def c45_declaration(
-    data: Path, expected: Collection[str], options: ReadOptions, remarks: list[str]
+    data: Path, target: str | None, options: ReadOptions, remarks: list[str]
 ) -> Declaration | None:
     """What the names file beside `data` says. None if there is none, or it is only prose."""
     plain = Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", str(data)))
@@ -79,9 +87,7 @@ def c45_declaration(
             found.ignored.add(name)
     said = f"Took the columns from {path.name}"
     if first not in found.names:  # else it names the attribute that is the class
-        known = set(map(fold, found.names))
-        unknown = [name for name in expected if fold(name) not in known]
-        found.names.append(name := unknown[0] if len(unknown) == 1 else "class")
+        found.names.append(name := _class_name(target, found.names))
         found.kinds[name] = "categorical"
         said += f", and read its classes, in the last column, as {name!r}"
     remarks.append(f"{said}.")

@@ -144,9 +144,13 @@ def _conventions(like: Schema | None) -> Schema:
     """An earlier model's way of writing cells, without its categories and ranges."""
     if like is None:
         return Schema(())
-    own = [(f, replace(f.conventions, cuts_zeros=False)) for f in like.features]
-    features = tuple(Feature(f.name, f.kind, conventions=conventions) for f, conventions in own)
-    return Schema(features, like.conventions)
+    features = []
+    for feature in like.features:
+        own = feature.conventions
+        # Without their signs, the new percentages may be shares, so the file must show that unit.
+        own = replace(own, cuts_zeros=False, unit=None if own.unit == "%" else own.unit)
+        features.append(Feature(feature.name, feature.kind, conventions=own))
+    return Schema(tuple(features), like.conventions)
 
 
 def _written(tidier: Tidier, kinds: Mapping[str, Kind], names: Sequence[str]) -> Schema:
@@ -196,7 +200,7 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     """A file to learn from. Its cells decide the kinds, the categories and the conventions."""
     if not roles.target:
         raise PetError("name the column to predict with --target")
-    table = TableFile(path, options, sparse=True)
+    table = TableFile(path, options, sparse=True, target=roles.target)
     resolved = []
 
     def choose(names: list[str]) -> list[str]:
@@ -209,7 +213,7 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     batch.raise_first_fault()
     target, tidier = played["target"], tidier_for(table, _conventions(roles.like), is_learning=True)
     kinds = (
-        getattr(table, "declared", {})
+        table.declared
         | given
         | {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
     )
@@ -263,7 +267,7 @@ def read_for_testing(
     wanted: dict[str, Kind | None] = {**(others or {}), **schema.kinds, target: "categorical"}
     if weight:
         wanted[weight] = "numeric"
-    batches, table = [], TableFile(path, options)
+    batches, table = [], TableFile(path, options, target=target)
     for batch, tidied in read_as(table, wanted, schema):
         batch.frame = tidied
         batches.append(batch)

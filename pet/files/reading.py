@@ -40,7 +40,7 @@ class TableFile:
     `format` and `separator` are known once the first batch is read, and `remarks` after the
     last. `most_bytes` bounds what Parquet or Arrow from a stranger may unpack to. If `sparse`, a
     key that a JSON line lacks is a missing value, not a fault. `partition` adds columns that
-    have one value throughout.
+    have one value throughout. `target` names the classes in a format that leaves them unnamed.
     """
 
     def __init__(
@@ -51,10 +51,11 @@ class TableFile:
         most_bytes: int | None = None,
         sparse: bool = False,
         partition: Mapping[str, str | None] | None = None,
+        target: str | None = None,
     ) -> None:
         self.source, self.options, self.format = source, options, format
         self.most_bytes, self.sparse = most_bytes, sparse
-        self.partition = partition or {}
+        self.partition, self.target = partition or {}, target
         self.declared: dict[str, Kind] = {}  # the kinds that the format itself gives to columns
         self.separator: str | None = None
         self.remarks: list[str] = []  # what the user should know of how it was read
@@ -87,7 +88,13 @@ class TableFile:
         start, first = 0, None
         for path in table_files(folder, self.remarks):
             name = str(path.relative_to(folder))
-            part = TableFile(path, self.options, sparse=self.sparse, partition=partition_of(name))
+            part = TableFile(
+                path,
+                self.options,
+                sparse=self.sparse,
+                partition=partition_of(name),
+                target=self.target,
+            )
             try:
                 for batch in part.batches(expected, choose):
                     if self.format is None or not part.is_typed:
@@ -173,7 +180,7 @@ class TableFile:
                 self.format = "jsonl"
                 return json_batches(array_as_lines(lines), expected, choose, self.sparse)
             if isinstance(self.source, Path) and not self.options.columns:
-                found = c45_declaration(self.source, expected, self.options, self.remarks)
+                found = c45_declaration(self.source, self.target, self.options, self.remarks)
                 if found:
                     return self._declared_batches(found, c45_lines(lines), expected, choose)
         has_objects = opening.startswith(('{"', "{}")) or any(map(_JSON_LINE.fullmatch, top[:5]))

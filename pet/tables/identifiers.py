@@ -223,9 +223,8 @@ def screen_columns(
         if not reason or column.name in typed_by_user:
             kept.append(column.name)
         else:
-            remarks.append(
-                f"Left out {column.name!r}: {reason}. --categorical or --numeric would keep it."
-            )
+            fix = "" if column.dtype.is_nested() else " --categorical or --numeric would keep it."
+            remarks.append(f"Left out {column.name!r}: {reason}.{fix}")
     if repeating and not has_group:
         remarks.append(
             f"The identifier {listed(repeating)} repeats. Rows of one customer on both sides of a "

@@ -59,6 +59,7 @@ class Tidier:
         self.mark_votes: Counter[str] = Counter()
         self.order_votes: Counter[str] = Counter()
         self.learned: dict[str, Conventions] = {}  # once a column's cells have depended on them
+        self.in_percent: set[str] = set()  # columns whose bare numbers have shown to be no shares
 
     def _number_reader(self, feature: Feature, cells: NumberCells) -> NumberReader:
         name, own = feature.name, feature.conventions
@@ -90,6 +91,30 @@ class Tidier:
             found = self.learned.setdefault(feature.name, found)
         return DateReader(found.date_order, found.first_year, self.spell)
 
+    def _possible_shares(
+        self, feature: Feature, column: pl.Series, cells: NumberCells | None
+    ) -> list[RowError]:
+        """A spreadsheet keeps 30% as 0.3. So where training had percent signs, bare numbers are
+        in doubt until one of them is too large for a share."""
+        if feature.distribution is None or feature.name in self.in_percent:
+            return []
+        values = column.to_numpy()
+        is_bare = np.abs(values) > 0
+        if cells is not None and cells.units is not None:
+            is_bare &= cells.units.is_null().to_numpy()
+        rows = np.flatnonzero(is_bare)
+        seen, sizes = feature.distribution, np.abs(values[rows])
+        largest = max(abs(seen.low), abs(seen.high))
+        # As a share, it would be training's largest times ten, or times two and over 100%.
+        if (sizes > min(largest / 10, max(1, largest / 50))).any():
+            self.in_percent.add(feature.name)
+            return []
+        problem = "{0:g} could be {0:g}% or {1:g}%; write it as text with the sign, as in training"
+        return [
+            RowError(row, column.name, problem.format(values[row], 100 * values[row]))
+            for row in rows.tolist()
+        ]
+
     def tidy(self, frame: pl.DataFrame, kinds: Kinds, faults: list[RowError]) -> pl.DataFrame:
         """Numbers become Float64 and dates Datetime. Cells that cannot be read join `faults`."""
         features = {name: self.schema.column(name, kind) for name, kind in kinds.items() if kind}
@@ -115,6 +140,8 @@ class Tidier:
                 self._date_reader(feature, dates[name]) if name in dates else None,
             )
             columns[name] = _typed(reader, frame[name], numbers.get(name), faults)
+            if feature.kind == "numeric" and feature.conventions.unit == "%":
+                faults += self._possible_shares(feature, columns[name], numbers.get(name))
         return pl.DataFrame([columns[name] for name in frame.columns])
 
 

@@ -14,7 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import pet
+from pet.errors import PetError
 from pet.files.batch import joined
+from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
 from pet.files.writing import WRITERS, output_file
@@ -24,7 +26,9 @@ PLAIN, ROWS = b"x,y\n1,a\n2,b\n", [("1", "a"), ("2", "b")]
 
 
 def frame_of(path):
-    return joined(list(TableFile(path, ReadOptions(), sparse=True).batches(["y"], list))).frame
+    return joined(
+        list(TableFile(path, ReadOptions(), sparse=True, target="y").batches(["y"], list))
+    ).frame
 
 
 @pytest.mark.parametrize("pack", [bz2.compress, lzma.compress, pa.Codec("zstd").compress])
@@ -62,6 +66,34 @@ def test_c45_names(tmp_path):
     (tmp_path / "a.names").write_text("| note\na, b.\nid: ignore.\nx: continuous. | cm\n")
     (tmp_path / "a.test").write_text("|top\n7, 1, a.\n8, 2, b.\n")
     assert frame_of(tmp_path / "a.test").rows() == ROWS
+
+
+def test_c45_classes_take_only_the_name_of_a_target(tmp_path):
+    (tmp_path / "a.names").write_text("a, b.\nhome: own, rent.\n")
+    (path := tmp_path / "a.data").write_text("own, a\nrent, b\n" * 5)
+    (batch,) = TableFile(path, ReadOptions()).batches(["home", "job"], list)
+    assert batch.frame.columns == ["home", "class"]
+    assert read_for_training(path, Roles("y"), ReadOptions()).labels[:2].to_list() == ["a", "b"]
+    with pytest.raises(PetError, match=r"'hom'.*'home'"):
+        read_for_training(path, Roles("hom"), ReadOptions())
+
+
+def test_shares_are_not_taken_for_percentages(tmp_path):
+    (path := tmp_path / "a").write_text("x,y\n" + "0.5%,a\n12%,a\n30%,b\n" * 5)
+    schema = read_for_training(path, Roles("y"), ReadOptions()).for_training().schema
+
+    def numbers(cells, write=pl.DataFrame.write_csv):
+        write(pl.DataFrame({"x": cells, "y": "a"}), path)
+        table = read_for_testing(path, schema, "ab", "y", None, ReadOptions())
+        return table.features["x"].to_list()
+
+    assert numbers(["0.3%", "0"]) == [0.3, 0]
+    assert numbers([0.3, 12.0]) == [0.3, 12]
+    for write in (pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_excel):
+        with pytest.raises(PetError, match=r"0\.3 could be 0\.3% or 30%"):
+            numbers([0.3, 0.12], write)
+    again = read_for_training(path, Roles("y", kinds=schema.kinds, like=schema), ReadOptions())
+    assert again.written.features[0].conventions.unit is None
 
 
 def test_arff():
