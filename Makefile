@@ -30,7 +30,7 @@ openapi: .venv/base
 	$(BIN)/python -m service.openapi > openapi.yaml
 
 pins:
-	$(PIN) --extra postgres -o requirements.txt
+	$(PIN) --extra postgres --extra s3 -o requirements.txt
 	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt
 
 .venv/base: requirements.txt pyproject.toml

@@ -107,12 +107,14 @@ def pet_service(
 
 
 @contextmanager
-def mlflow_server(folder: Path, database: str | None = None, port: int = 0) -> Iterator[Server]:
+def mlflow_server(
+    folder: Path, database: str | None = None, port: int = 0, options: Sequence[str] = ()
+) -> Iterator[Server]:
     port = port or free_port()
     command = [
         *(BIN / "mlflow", "server", "--host", HOST, "--port", port, "--workers", 1),
         *("--backend-store-uri", database or f"sqlite:///{folder / 'server.db'}"),
-        *("--artifacts-destination", folder / "served-artifacts"),
+        *("--artifacts-destination", folder / "served-artifacts", *options),
     ]
     with running(command, port, folder, {"MLFLOW_TRACKING_URI": ""}) as server:
         server.wait_for("/health")

@@ -4,14 +4,18 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
+from mlflow.utils.workspace_context import get_request_workspace
+
 from pet.atomic import whole_file
-from pet.errors import ModelFileError, PetError
+from pet.errors import ModelFileError
 from registry.artifact import LoadedVersion, Version, open_folder
 from registry.fetching import fetch
 from registry.refs import Ref
@@ -43,28 +47,35 @@ def _age(path: Path) -> float:
 class DiskCache:
     """Copies of versions on disk, and notes of which version each reference stands for.
 
-    Workers share it. Each store has its own folder, since names mean nothing across stores.
+    Workers share it. Each store and workspace has its own folder, since names mean nothing
+    across them. The disk only saves time, so no failure to write it is an error.
     """
 
     def __init__(self, store: Store, folder: Path | None, max_names: int, max_bytes: int) -> None:
         self.store, self.max_names, self.max_bytes = store, max_names, max_bytes
-        root = (folder or store.home / "cache") / _digest(store.public_uri)
+        key = "\n".join(filter(None, [store.public_uri, get_request_workspace()]))
+        root = (folder or store.home / "cache") / _digest(key)
         self.copies, self.notes_folder = root / "models", root / "refs"
+        self.trouble: str | None = None  # why the folder cannot be written
+        self._outdated: set[Ref] = set()  # whose notes could be neither changed nor removed
 
     def create(self) -> None:
+        """Make the folders if need be, and find out whether they can be written."""
         try:
             for folder in (self.copies, self.notes_folder):
                 folder.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryFile(dir=folder, prefix=".") as probe:
+                    os.write(probe.fileno(), b"\n")
         except OSError as error:
-            raise PetError(
-                f"cannot keep copies of models in {error.filename}: {error.strerror}; "
-                "set PET_CACHE_DIR to a folder that can be written"
-            ) from None
+            self.trouble = f"{folder}: {error.strerror}"
+        else:
+            self.trouble = None
 
     def folder(self, version: Version) -> Path:
         return self.copies / version.identity
 
-    def open(self, version: Version, may_fetch: bool) -> LoadedVersion:
+    def _open_copy(self, version: Version, may_fetch: bool) -> LoadedVersion | None:
+        """None if the cache has no good copy, and cannot take one."""
         folder = self.folder(version)
         try:
             return open_folder(version, folder)
@@ -74,12 +85,27 @@ class DiskCache:
         if _age(folder) > 1:  # damaged; a newer one is another worker's fresh download
             shutil.rmtree(folder, ignore_errors=True)
         self.create()
-        fetch(self.store, version, folder)
+        if self.trouble:
+            return None
+        try:
+            fetch(self.store, version, folder)
+        except (OSError, ModelFileError):  # the disk may be too full for it
+            return None
         try:
             return open_folder(version, folder)
         except ModelFileError:
             shutil.rmtree(folder, ignore_errors=True)
             raise
+
+    @contextmanager
+    def open(self, version: Version, may_fetch: bool) -> Iterator[tuple[LoadedVersion, Path]]:
+        """A version and the folder of its files, which is a temporary one if the cache fails."""
+        if loaded := self._open_copy(version, may_fetch):
+            yield loaded, self.folder(version)
+            return
+        with tempfile.TemporaryDirectory(prefix="pet-") as scratch:
+            fetch(self.store, version, folder := Path(scratch) / "model")
+            yield open_folder(version, folder), folder
 
     def _note_file(self, ref: Ref) -> Path:
         return self.notes_folder / f"{_digest(str(ref))}.json"
@@ -87,9 +113,10 @@ class DiskCache:
     def _read_note(self, path: Path) -> Note | None:
         try:
             note = json.loads(path.read_bytes())
-            return Note(Ref.parse(note["ref"]), Version(**note["version"]), path.stat().st_mtime)
+            found = Note(Ref.parse(note["ref"]), Version(**note["version"]), path.stat().st_mtime)
         except (OSError, ValueError, LookupError, TypeError):
             return None
+        return None if found.ref in self._outdated else found
 
     def note(self, ref: Ref) -> Note | None:
         return self._read_note(self._note_file(ref))
@@ -100,16 +127,27 @@ class DiskCache:
         return sorted(notes, key=lambda note: -note.confirmed)
 
     def remember(self, ref: Ref, version: Version) -> None:
-        with whole_file(self._note_file(ref)) as file:
-            file.write(json.dumps({"ref": str(ref), "version": asdict(version)}).encode())
-        self._trim()
+        try:
+            with whole_file(self._note_file(ref)) as file:
+                file.write(json.dumps({"ref": str(ref), "version": asdict(version)}).encode())
+            self._outdated.discard(ref)
+            self._trim()
+        except OSError:
+            self.forget(ref)  # or a restart in an outage would bring back an older version
 
-    def confirm(self, ref: Ref) -> None:
-        with suppress(OSError):
-            os.utime(self._note_file(ref))
+    def confirm(self, ref: Ref, version: Version) -> None:
+        """Note that the registry still names this version, and catch up after a failed write."""
+        if ref in self._outdated and not self.trouble:
+            self.remember(ref, version)
+        elif ref not in self._outdated:
+            with suppress(OSError):
+                os.utime(self._note_file(ref))
 
     def forget(self, ref: Ref) -> None:
-        self._note_file(ref).unlink(missing_ok=True)
+        try:
+            self._note_file(ref).unlink(missing_ok=True)
+        except OSError:
+            self._outdated.add(ref)
 
     def _trim(self) -> None:
         """Keep within the limits. Copies named by number go first, and champions' last."""

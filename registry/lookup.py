@@ -8,8 +8,19 @@ from mlflow.exceptions import MlflowException
 
 from registry.artifact import Version
 from registry.errors import NotFoundError
-from registry.refs import CHAMPION, Ref, is_name
+from registry.refs import CHAMPION, Ref, checked_name, is_name
 from registry.store import Store, is_absence
+
+
+def _is_absent(error: MlflowException, client: MlflowClient, name: str) -> bool:
+    """Whether a failed look-up means that there is no such model, alias or version.
+
+    Under basic auth, an unknown name is forbidden. A search that is allowed, and does not find the
+    name, tells that from a server that refuses everything.
+    """
+    if error.get_http_status_code() == 403:
+        return not client.search_registered_models(f"name = '{checked_name(name)}'")
+    return is_absence(error)
 
 
 def resolve(store: Store, ref: Ref) -> Version:
@@ -20,7 +31,7 @@ def resolve(store: Store, ref: Ref) -> Version:
                 return Version.of(client.get_model_version(ref.name, str(ref.version)))
             return Version.of(client.get_model_version_by_alias(ref.name, ref.alias))
         except MlflowException as error:
-            if not is_absence(error):
+            if not _is_absent(error, client, ref.name):
                 raise
         registered_model(store, ref.name)
     if ref.alias is None:
@@ -34,9 +45,10 @@ def registered_model(store: Store, name: str) -> Any:
         try:
             return client.get_registered_model(name)
         except MlflowException as error:
-            if not is_absence(error):
+            if not _is_absent(error, client, name):
                 raise
-    raise NotFoundError(f"there is no model named {name!r}")
+            hidden = ", or this user may not read it" * (error.get_http_status_code() == 403)
+    raise NotFoundError(f"there is no model named {name!r}{hidden}")
 
 
 def set_alias(client: MlflowClient, name: str, alias: str, number: int) -> None:

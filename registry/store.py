@@ -2,59 +2,29 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 import sqlalchemy
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 
 from pet.errors import PetError
+from registry.database import check_revision, create_database, revision_of, sqlite_path, with_driver
 from registry.errors import UnavailableError, redacted
 
 logging.getLogger("mlflow").setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "WARNING").upper())
 
+_HINTS: dict[int | None, str] = {
+    401: " Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.",
+    403: " This user may lack a permission.",
+}
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
-
-
-def sqlite_path(uri: str) -> Path | None:
-    if not uri.startswith("sqlite"):
-        return None
-    return Path((sqlalchemy.make_url(uri).database or "").removeprefix("file:")).absolute()
-
-
-def _create_database(path: Path) -> None:
-    """Make a new SQLite store.
-
-    MLflow's first open is a long migration, which neither a rival nor a kill may interrupt:
-    so it runs under a lock, on a draft that takes the real name when it is complete.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):
-        if path.exists():
-            return
-        for stale in path.parent.glob(f"{path.name}.draft-*"):
-            stale.unlink()
-        draft = path.with_name(f"{path.name}.draft-{os.urandom(4).hex()}")
-        client = MlflowClient(f"sqlite:///{draft}", f"sqlite:///{draft}")
-        client.search_experiments(max_results=1)
-        client.search_registered_models(max_results=1)
-        draft.replace(path)
-
-
-def _holds_a_store(uri: str) -> bool:
-    engine = sqlalchemy.create_engine(uri)
-    try:
-        return sqlalchemy.inspect(engine).has_table("registered_models")
-    except sqlalchemy.exc.DatabaseError as error:
-        if "not a database" not in str(error):
-            raise
-        return False
-    finally:
-        engine.dispose()
 
 
 class Store:
@@ -68,8 +38,13 @@ class Store:
         self.home = Path(os.environ.get("PET_HOME") or "~/.pet").expanduser().absolute()
         given = os.environ.get("MLFLOW_TRACKING_URI")
         self.embedded_uri = f"sqlite:///{self.home / 'mlflow.db'}"
-        self.tracking_uri = given or self.embedded_uri
-        self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.tracking_uri
+        self.tracking_uri = with_driver(given or self.embedded_uri)
+        self.registry_uri = with_driver(os.environ.get("MLFLOW_REGISTRY_URI") or self.tracking_uri)
+        if self.registry_uri.startswith(("databricks-uc", "uc:")):
+            raise PetError(
+                "Unity Catalog is not supported, since its names and tags follow other rules; set "
+                "MLFLOW_REGISTRY_URI to an MLflow server, a database or a workspace registry"
+            )
         for uri in self.uris:
             if ("://" not in uri and not uri.startswith("databricks")) or uri.startswith("file:"):
                 raise PetError(
@@ -109,15 +84,36 @@ class Store:
             if path is not None and not path.is_file():
                 if not self.create and (uri != self.embedded_uri or "_client" in vars(self)):
                     raise UnavailableError(f"there is no MLflow store at {path}")
-                _create_database(path)
-            if path is not None and thoroughly and not _holds_a_store(uri):
+                create_database(path)
+            if path is not None and thoroughly and not self._check_database(uri):
                 raise UnavailableError(f"the file {path} holds no MLflow store")
+
+    def _check_database(self, uri: str) -> bool:
+        """Whether the database holds a store. One of another MLflow version is an error."""
+        if revision := revision_of(uri):
+            check_revision(uri, revision, uri == self.embedded_uri)
+        return revision is not None
+
+    def _check_servers(self) -> None:
+        """Refuse a server from before MLflow 3. One that does not tell its version may pass."""
+        for uri in (uri for uri in self.uris if uri.startswith("http")):
+            with suppress(MlflowException):
+                told = http_request(
+                    get_default_host_creds(uri), "/version", "GET", max_retries=0
+                ).text
+                if re.fullmatch(r"[12]\.\d+[\w.]*", told := told.strip()):
+                    raise UnavailableError(
+                        f"the server at {redacted(uri)} runs MLflow {told}, and petserve needs "
+                        "MLflow 3 or later; upgrade the server"
+                    )
 
     @cached_property
     def _client(self) -> MlflowClient:
-        for uri in () if self.create else self.uris:
-            if uri.startswith(_DATABASES) and not _holds_a_store(uri):
+        for uri in self.uris:
+            if uri.startswith(_DATABASES) and not self._check_database(uri) and not self.create:
                 raise UnavailableError(f"the database {redacted(uri)} holds no MLflow store")
+        if self.create:
+            self._check_servers()
         return MlflowClient(self.tracking_uri, self.registry_uri)
 
     @contextmanager
@@ -126,7 +122,10 @@ class Store:
             self.check_exists()  # every time: SQLite would put an empty file in a lost one's place
             yield self._client
         except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ImportError) as error:
-            cause = redacted(error).partition("\n")[0][:400]
+            status = error.get_http_status_code() if isinstance(error, MlflowException) else None
+            if status == 404:  # a route that it does not have
+                self._check_servers()
+            cause = redacted(error).partition("\n")[0][:400] + _HINTS.get(status, "")
             raise UnavailableError(f"MLflow at {self.public_uri} failed: {cause}") from None
 
 

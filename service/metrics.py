@@ -31,6 +31,10 @@ _GAUGES = {
     "pet_seconds_since_confirmed": (max, "Since the registry last said where a name points."),
     "pet_reload_failing": (max, "1 if the name points to a version that does not load."),
 }
+_FLAGS = {
+    "registry_up": "1 if the registry answers.",
+    "cache_writable": "1 if the folder for copies of models can be written.",
+}
 
 
 class Metrics:
@@ -60,7 +64,7 @@ class Metrics:
             "pet_request_seconds", "Time to answer.", ["route"], registry=own, buckets=BUCKETS
         )
         self._children: dict[tuple[Any, ...], Any] = {}
-        self._state: dict[str, Any] = {"registry_up": True, "names": []}
+        self._state: dict[str, Any] = dict.fromkeys(_FLAGS, True) | {"names": []}
         if self.folder:
             multiprocess.MultiProcessCollector(self.registry)
         self.registry.register(self)
@@ -93,12 +97,14 @@ class Metrics:
     def count_reload_failure(self, model: str) -> None:
         self._child(self._failures, model).inc()
 
-    def share_state(self, names: list[tuple[str, str, int, float, int]], registry_up: bool) -> None:
+    def share_state(
+        self, names: list[tuple[str, str, int, float, int]], registry_up: bool, writable: bool
+    ) -> None:
         """Publish the gauges: each alias's model, name, version, time confirmed and failure flag.
 
         They go through files of our own, since the library's cannot drop a label.
         """
-        self._state = {"registry_up": registry_up, "names": names}
+        self._state = {"registry_up": registry_up, "cache_writable": writable, "names": names}
         if self.folder:
             with suppress(OSError):
                 draft = self.folder / f"{os.getpid()}.draft"
@@ -122,8 +128,8 @@ class Metrics:
             for labels, workers in by_name.items():
                 family.add_metric(labels, worst(each[place] for each in workers))
             yield family
-        answers = all(state["registry_up"] for state in states)
-        yield GaugeMetricFamily("pet_registry_up", "1 if the registry answers.", int(answers))
+        for flag, text in _FLAGS.items():
+            yield GaugeMetricFamily(f"pet_{flag}", text, int(all(state[flag] for state in states)))
 
     def exposition(self) -> bytes:
         return generate_latest(self.registry)

@@ -53,5 +53,10 @@ def _reply(kind: str, summary: type[BaseModel]) -> type[BaseModel]:
     return create_model(f"{kind.title()}Reply", __base__=summary, results=(list[result], ...))
 
 
-_SUMMARIES = {"score": _Summary, "rank": _RankSummary, "leaves": _Summary, "decide": _DecideSummary}
+_SUMMARIES: dict[str, type[BaseModel]] = {
+    "score": _Summary,
+    "rank": _RankSummary,
+    "leaves": _Summary,
+    "decide": _DecideSummary,
+}
 REPLIES = {kind: _reply(kind, summary) for kind, summary in _SUMMARIES.items()}

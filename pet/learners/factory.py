@@ -185,6 +185,7 @@ class Workers:
             for tree in grown:
                 trees.append(tree)
                 held += _sizes(tree, factory.data.schema)
-                _refuse_if_too_large(*held / len(trees), planned, factory.data)
+                n_bytes, n_steps = held / len(trees)
+                _refuse_if_too_large(n_bytes, n_steps, planned, factory.data)
                 self.progress(len(trees), len(tasks))
         return trees

@@ -5,7 +5,7 @@ import threading
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from logging import ERROR, WARNING
+from logging import ERROR
 from typing import Any
 
 from pet.errors import ModelFileError, PetError
@@ -145,11 +145,7 @@ class ModelCache:
             entry = self._last_good(ref, error)
             entry.failure, entry.confirmed = self._failures.get(version.identity), time.time()
             return entry
-        try:
-            self.disk.remember(ref, version)
-        except OSError as error:
-            self.disk.forget(ref)  # or a restart in an outage would bring back an older version
-            log("copy_not_kept", WARNING, ref=str(ref), message=error.strerror)
+        self.disk.remember(ref, version)
         return self._publish(CacheEntry(ref, served, time.time()))
 
     def _last_good(self, ref: Ref, otherwise: PetError) -> CacheEntry:
@@ -166,19 +162,24 @@ class ModelCache:
     def _serve(self, version: Version, may_fetch: bool) -> ServedModel:
         failure = self._failures.get(version.identity)
         if failure and time.monotonic() - failure.at < RETRY_SECONDS:
-            raise ModelFileError(failure.message)
+            raise failure.kind(failure.message)
         with self._loading, memory.outside_the_heap():
             for entry in list(self.entries.values()):
                 if entry.served.identity == version.identity:
                     return entry.served
             try:
-                return ServedModel(self.disk.open(version, may_fetch), self.disk.folder(version))
-            except (PetError, OSError, MemoryError) as error:
-                message = f"{version} does not load: {redacted(error)}"
-                if may_fetch:
-                    self._note_failure(Failure(version, message))
+                with self.disk.open(version, may_fetch) as (loaded, folder):
+                    return ServedModel(loaded, folder)
+            except Exception as error:
                 kind = NotFoundError if isinstance(error, NotFoundError) else ModelFileError
-                raise kind(message) from None
+                cause = redacted(error)
+                if not isinstance(error, PetError | OSError | MemoryError):
+                    log("load_crashed", ERROR, version=str(version), trace=trace(error))
+                    cause = "a fault in the service"
+                failure = Failure(version, f"{version} does not load: {cause}", kind)
+                if may_fetch:
+                    self._note_failure(failure)
+                raise kind(failure.message) from None
 
     def _note_failure(self, failure: Failure) -> None:
         version = failure.version

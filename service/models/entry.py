@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
+from pet.errors import PetError
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Ref
@@ -55,6 +56,7 @@ class Failure:
 
     version: Version
     message: str
+    kind: type[PetError]
     at: float = field(default_factory=time.monotonic)
 
 

@@ -4,10 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging import ERROR, WARNING
 from typing import Any
 
+from pet.errors import PetError
 from registry.artifact import Version
 from registry.errors import NotFoundError, UnavailableError
 from registry.fetching import is_pet
@@ -35,6 +36,8 @@ class Watcher:
         self._list_due = 0.0
         self._is_pet: dict[str, bool] = {}
         self._preloaded: set[tuple[Ref, int]] = set()
+        self._troubled: set[Ref] = set()
+        self._disk_trouble: str | None = None
         self._asking_since: float | None = None
         self._answered, self._stopped = threading.Event(), threading.Event()
 
@@ -81,21 +84,41 @@ class Watcher:
             for ref, e in cache.entries.copy().items()
             if ref.alias
         ]
-        cache.metrics.share_state(names, not cache.registry_is_down)
+        cache.metrics.share_state(names, not cache.registry_is_down, not cache.disk.trouble)
 
     def poll(self) -> None:
         """Ask where each loaded name points, and start loading those that have moved."""
+        self._check_disk()
         try:
             for entry in list(self.cache.entries.values()):
-                self._check(entry)
+                try:
+                    self._check(entry)
+                except Exception as error:
+                    self._ask_anything()  # if the registry answers, the trouble is this name's own
+                    self._note_trouble(entry.ref, error)
             if not self.cache.entries:
-                with self._asking(), self.store.client() as client:
-                    client.search_registered_models(max_results=1)
-                self._set_down(None)
+                self._ask_anything()
             self._answered.set()
         except UnavailableError as error:
             self._set_down(str(error))
             self._list_due = 0.0
+
+    def _ask_anything(self) -> None:
+        with self._asking(), self.store.client() as client:
+            client.search_registered_models(max_results=1)
+        self._set_down(None)
+
+    def _note_trouble(self, ref: Ref, error: Exception) -> None:
+        if ref not in self._troubled:
+            self._troubled.add(ref)
+            cause = str(error) if isinstance(error, PetError) else trace(error)
+            log("poll_failed", ERROR, ref=str(ref), error=cause)
+
+    def _check_disk(self) -> None:
+        self.cache.disk.create()
+        if (trouble := self.cache.disk.trouble) != self._disk_trouble:
+            log("cache_unwritable", WARNING, error=trouble) if trouble else log("cache_writable")
+            self._disk_trouble = trouble
 
     def _check(self, entry: CacheEntry) -> None:
         ref, now = entry.ref, time.monotonic()
@@ -110,17 +133,18 @@ class Watcher:
             self.cache.drop(ref)
             return
         self._set_down(None)
-        entry.confirmed = time.time()
-        self.cache.disk.confirm(ref)
-        if version.identity == entry.served.identity:
-            entry.failure = None
-        else:
-            self.cache.refresh(ref)
+        self._troubled.discard(ref)
+        if version.identity != entry.served.identity:
+            self.cache.refresh(ref)  # which confirms the name once it has the outcome
+            return
+        entry.confirmed, entry.failure = time.time(), None
+        self.cache.disk.confirm(ref, version)
 
     def _is_ours(self, version: Version) -> bool:
         if version.identity not in self._is_pet:
-            self._is_pet[version.identity] = is_pet(self.store, version)
-        return self._is_pet[version.identity]
+            with suppress(UnavailableError):  # one model that is closed to us must not end the list
+                self._is_pet[version.identity] = is_pet(self.store, version)
+        return self._is_pet.get(version.identity, False)
 
     def read_catalogue(self) -> list[dict[str, Any]]:
         self.catalogue = list_models(self.store, self._is_ours)

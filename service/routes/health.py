@@ -15,7 +15,8 @@ def add_routes(app: FastAPI, cache: ModelCache) -> None:
     scraping = BoundedExecutor(1, 8)
 
     async def is_live() -> Response:
-        return json_response({"live": True, "ready": cache.is_ready})
+        degraded = {"degraded": True} if cache.disk.trouble else {}
+        return json_response({"live": True, "ready": cache.is_ready} | degraded)
 
     async def is_ready() -> Response:
         if not cache.is_ready:

@@ -30,7 +30,7 @@ def postgres():
 
     call("initdb", "-U", "mlflow", "-A", "trust", "-E", "UTF8", "--no-sync")
     call("pg_ctl", "-l", folder / "log", "-o", f"-h {HOST} -p {port} -k {folder} -F", "start")
-    yield f"postgresql+psycopg2://mlflow@{HOST}:{port}/postgres"
+    yield f"postgresql://mlflow@{HOST}:{port}/postgres"
     call("pg_ctl", "-m", "immediate", "stop")
     shutil.rmtree(folder)
 

@@ -3,8 +3,18 @@
 import json
 
 import registry
+from registry.lookup import resolve
+from registry.refs import Ref
+from service.models import watcher
 from tests.support.service import chances, problem
-from tests.support.stores import champion, files_of, fit_loans, mlflow_client, truncate
+from tests.support.stores import (
+    champion,
+    files_of,
+    fit_loans,
+    mlflow_client,
+    register_foreign,
+    truncate,
+)
 from tests.support.tables import ROW
 
 
@@ -57,3 +67,45 @@ def test_loaded_models_outlive_the_store(home, serve, events):
     away.rename(home / "mlflow.db")
     assert service.step().metrics()["pet_registry_up",] == 1
     assert len(events("registry_down")) == len(events("registry_back")) == 1
+
+
+def test_the_registry_is_followed_without_the_cache_folder(home, serve, events):
+    for _ in range(2):
+        registry.log_model(fit_loans("c4.4"), "loans")
+    point_champion_at(2)
+    service = serve(cache_dir=home / "cache").step()
+    (home / "cache").rename(home / "away")
+    (home / "cache").touch()  # unlike permissions, this stops root too
+    point_champion_at(1)
+    for each in (service, serve(cache_dir=home / "cache")):
+        assert each.step().score().json()["version"] == 1
+        assert each.get("/health/ready").json()["degraded"]
+        assert each.metrics()["pet_cache_writable",] == 0
+    assert events("cache_unwritable")
+
+    (home / "cache").unlink()
+    (home / "away").rename(home / "cache")
+    assert service.step().metrics()["pet_cache_writable",] == 1
+    assert service.cache.disk.note(Ref("loans")).version.number == 1
+    mlflow_client().delete_registered_model("loans")
+    assert problem(service.step().score(), 404)
+
+
+def test_a_crash_on_one_name_confirms_nothing_and_holds_up_no_other(home, serve, monkeypatch):
+    for name in ("first", "loans", "loans"):
+        registry.log_model(fit_loans("c4.4"), name)
+        mlflow_client().set_registered_model_alias(name, "champion", "1")
+    service = serve().step()
+    confirmed = service.cache.entries[Ref("first")].confirmed
+    monkeypatch.setattr(
+        watcher, "resolve", lambda s, ref: 1 / 0 if ref.name == "first" else resolve(s, ref)
+    )
+    point_champion_at(2)
+    assert service.step().score().json()["version"] == 2
+    assert service.cache.entries[Ref("first")].confirmed == confirmed
+
+
+def test_somebody_elses_model_is_always_not_found(home, serve, tmp_path):
+    register_foreign("theirs", tmp_path / "foreign")
+    service = serve().step()
+    assert [service.score("theirs").status_code for _ in range(2)] == [404, 404]
