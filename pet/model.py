@@ -54,7 +54,7 @@ class Model(Predictor):
             return self.score(rows, priors=priors, strict=strict).probabilities
         encoded = encode(self.schema, Rows(rows, self.schema.kinds), strict)
         encoded.raise_first_fault()
-        return self.estimate(encoded.matrix)[1]
+        return self.estimate_encoded(encoded)[1]
 
     def score(
         self,

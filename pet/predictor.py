@@ -9,6 +9,7 @@ from pet.probabilities.calibration import apply, finish
 from pet.probabilities.mixtures import Ignorance, ignorance_of
 from pet.storage import Shares, StoredModel
 from pet.tables.columns import UNSEEN
+from pet.tables.encoding import Encoded
 from pet.tables.floats import as_written
 from pet.tables.schema import Spellings
 from pet.trees.predict.averaging import NOT_WANTED, Budget, average, average_batch
@@ -95,7 +96,8 @@ class Predictor(StoredModel):
         raw = self.uncalibrated(matrix, budget, hidden)
         final = self.calibrated(raw, priors)
         if self.calibrator is not None and np.count_nonzero(hidden):
-            rows = np.flatnonzero((hidden > 0) & self.unknown(matrix).any(axis=0))
+            rows = np.flatnonzero(hidden)
+            rows = rows[self.unknown(matrix[:, rows]).any(axis=0)]
             sharp = apply(self.calibrator, raw[rows])
             mixed = self._ignorance.blend(raw[rows], hidden[rows], sharp, self.frequencies)
             final[rows] = self._under_priors(mixed, priors)
@@ -104,6 +106,15 @@ class Predictor(StoredModel):
             final = final.copy()
             final[blanks] = self._under_priors(np.array([self.frequencies]), priors)
         return raw, final
+
+    def estimate_encoded(
+        self, encoded: Encoded, priors: Shares | None = None, budget: Budget | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`estimate`, sparing plain rows the search for unknown values."""
+        if encoded.may_have_gaps:
+            return self.estimate(encoded.matrix, priors, budget)
+        raw = self.uncalibrated(encoded.matrix, budget)
+        return raw, self.calibrated(raw, priors)
 
     def _under_priors(self, estimates: np.ndarray, priors: Shares | None) -> np.ndarray:
         wanted = priors or self.priors or self.frequencies

@@ -90,7 +90,7 @@ class Query:
         encoded.raise_first_fault()
         ids = None if options.id is None else rows.cells(options.id)
         matrix = encoded.matrix
-        raw, final = model.estimate(matrix, self.priors, budget)
+        raw, final = model.estimate_encoded(encoded, self.priors, budget)
         results = Results(model, final, encoded.warnings, ids)
         results.priors = self.priors or model.priors
 

@@ -82,7 +82,7 @@ def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encod
                     value = categories[value]
                 elif type(value) not in _NUMBERS or not low <= value <= high:
                     return None
-                if value in markers:
+                if markers and value in markers:
                     return None
                 codes.append(value)
     except (KeyError, TypeError):

@@ -117,10 +117,13 @@ def average_batch(
         budget.spend_down_to(budget.nodes_for(n_batched) - work * -(-n_batched // VECTOR_ROWS))
     if n_batched == len(walks):
         return run_program(program, compiled, values, matrix)
-    out = np.empty((len(walks), values.shape[1]))
+    if 4 * n_batched > 3 * len(walks):  # copying the others out would cost more than these waste
+        out = run_program(program, compiled, values, matrix)
+    else:
+        out = np.empty((len(walks), values.shape[1]))
+        out[~walks] = run_program(program, compiled, values, matrix.compress(~walks, axis=1))
     walked = np.zeros(len(walks) - n_batched)
     out[walks] = average(compiled, values, matrix.compress(walks, axis=1), budget, hidden=walked)
     if len(hidden):
         hidden[walks] = walked
-    out[~walks] = run_program(program, compiled, values, matrix.compress(~walks, axis=1))
     return out

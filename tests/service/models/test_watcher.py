@@ -69,22 +69,22 @@ def test_loaded_models_outlive_the_store(home, serve, events):
     assert len(events("registry_down")) == len(events("registry_back")) == 1
 
 
-def test_the_registry_is_followed_without_the_cache_folder(home, serve, events):
+def test_the_registry_is_followed_without_the_cache_folder(home, serve, events, tmp_path):
     for _ in range(2):
         registry.log_model(fit_loans("c4.4"), "loans")
     point_champion_at(2)
-    service = serve(cache_dir=home / "cache").step()
-    (home / "cache").rename(home / "away")
-    (home / "cache").touch()  # unlike permissions, this stops root too
+    service = serve().step()
+    (tmp_path / "cache").rename(home / "away")
+    (tmp_path / "cache").touch()  # unlike permissions, this stops root too
     point_champion_at(1)
-    for each in (service, serve(cache_dir=home / "cache")):
+    for each in (service, serve()):
         assert each.step().score().json()["version"] == 1
         assert each.get("/health/ready").json()["degraded"]
         assert each.metrics()["pet_cache_writable",] == 0
     assert events("cache_unwritable")
 
-    (home / "cache").unlink()
-    (home / "away").rename(home / "cache")
+    (tmp_path / "cache").unlink()
+    (home / "away").rename(tmp_path / "cache")
     assert service.step().metrics()["pet_cache_writable",] == 1
     assert service.cache.disk.note(Ref("loans")).version.number == 1
     mlflow_client().delete_registered_model("loans")
