@@ -46,7 +46,6 @@ def _check_store(settings: Settings) -> None:
     except UnavailableError:
         if not disk.notes():
             raise
-    disk.create()
 
 
 def worker_app() -> ASGIApp:
@@ -98,6 +97,7 @@ def run(
             host=host,
             port=port,
             workers=workers,
+            root_path=settings.root_path,
             log_config=None,
             access_log=False,
             proxy_headers=False,

@@ -1,10 +1,18 @@
 """The service's settings, each read from the environment as PET_<NAME>. See docs/service.md."""
 
 import ipaddress
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from pet.errors import PetError
@@ -12,6 +20,12 @@ from pet.errors import PetError
 
 def _split(given: object) -> object:
     return [*filter(None, map(str.strip, given.split(",")))] if isinstance(given, str) else given
+
+
+def _prefix(path: str) -> str:
+    if not re.fullmatch(r"[\w./~-]*", path, re.ASCII):
+        raise ValueError("give a path such as /pet, of letters, digits and the marks . / ~ _ -")
+    return f"/{path.strip('/')}".rstrip("/")
 
 
 LogLevel = Literal["debug", "info", "warning", "error", "critical"]
@@ -25,6 +39,7 @@ class Settings(BaseSettings):
     no_auth: bool = False
     allowed_hosts: Texts = []
     default_model: str | None = None
+    root_path: Annotated[str, AfterValidator(_prefix)] = ""
     access_log: bool = True
     log_level: Annotated[LogLevel, BeforeValidator(str.lower)] = "info"
 

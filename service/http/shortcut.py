@@ -24,8 +24,9 @@ class Shortcut:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST" and scope["path"].startswith(PREFIX):
-            ref, _, word = scope["path"].removeprefix(PREFIX).partition("/")
+        prefix = scope.get("root_path", "") + PREFIX
+        if scope.get("method") == "POST" and scope["path"].startswith(prefix):
+            ref, _, word = scope["path"].removeprefix(prefix).partition("/")
             if route := self.by_last_word.get(word):
                 scope["route"], scope["path_params"] = route, {"ref": ref}
                 response = await route.endpoint(Request(scope, receive))
