@@ -9,7 +9,14 @@ from pathlib import Path
 from mlflow.artifacts import download_artifacts, list_artifacts
 
 from pet.errors import ModelFileError, PetError
-from registry.artifact import CODE_FOLDER, EARLIER_LOADER, FINGERPRINTS_FILE, LOADER, Version
+from registry.artifact import (
+    ABOUT_FILE,
+    EARLIER_LOADER,
+    LOADER,
+    MODEL_FOLDER,
+    REPORT_FILE,
+    Version,
+)
 from registry.errors import NotFoundError, redacted
 from registry.store import Store
 
@@ -83,7 +90,7 @@ def fetch(store: Store, version: Version, folder: Path) -> None:
         location = _location(store, version).rstrip("/")
         if not (names := names_in(store, location)):
             raise ModelFileError(f"its files cannot be fetched: {redacted(location)} has none")
-        for name in sorted(names - {CODE_FOLDER, FINGERPRINTS_FILE}):
+        for name in sorted(names & {MODEL_FOLDER, ABOUT_FILE, REPORT_FILE}):
             download(store, f"{location}/{name}", target)
         try:
             target.rename(folder)
