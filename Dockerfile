@@ -11,11 +11,13 @@ WORKDIR /opt
 RUN /opt/venv/bin/python -m pet.warming
 
 FROM python:3.11-slim
-RUN useradd --create-home --uid 10001 pet && install -d -o pet /var/cache/pet
+RUN useradd --create-home --uid 10001 pet && install -d -o pet /var/cache/pet /srv/artifacts
 COPY --from=build /opt/venv /opt/venv
 COPY --from=build --chown=pet /opt/kernels /opt/kernels
 ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=generic
 ENV PATH=/opt/venv/bin:$PATH PET_HOST=0.0.0.0 PET_PORT=8000 PET_CACHE_DIR=/var/cache/pet
+# The home folder may be read-only.
+ENV MPLCONFIGDIR=/tmp/matplotlib XDG_CACHE_HOME=/tmp/cache
 USER 10001
 WORKDIR /home/pet
 EXPOSE 8000

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,14 +18,55 @@ U: Any = np.uint64
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
+class _ReadOnlyLocator(caching.InTreeCacheLocator):  # type: ignore[misc]
+    """Where kernels were compiled before. Numba's own locators pass over a read-only folder."""
+
+    def ensure_cache_path(self) -> None:
+        """Reading needs no preparation."""
+
+    def get_cache_path(self) -> str:
+        if folder := numba.config.CACHE_DIR:
+            return str(Path(folder, self.get_suitable_cache_subpath(self._py_file)))
+        return super().get_cache_path()
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    @property
+    def _locator_classes(self) -> list[type]:
+        # A named folder wins even when read-only, or an empty writable one would hide its kernels.
+        if numba.config.CACHE_DIR:
+            return [caching.UserProvidedCacheLocator, _ReadOnlyLocator, caching.ZipCacheLocator]
+        return [*super()._locator_classes, _ReadOnlyLocator]
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's cache as an optimisation: a read-only or full disk costs only compiling again."""
+
+    _impl_class = _CacheImpl
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(**options, **_OPTIONS)(function)
+    dispatcher._cache = _Cache(function)  # what `cache=True` does, with Numba's own class
+    return cast(Function, dispatcher)
+
+
 def kernel(function: Function) -> Function:
     """An entry point that works in its caller's arrays, so it needs no reference counting."""
-    return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
+    return _cached(function, _nrt=False)
 
 
 def allocating_kernel(function: Function) -> Function:
     """An entry point that may create arrays."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return _cached(function)
 
 
 def inlined(function: Function) -> Function:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pet.errors import PetError
+from pet_cli.commands.serve import DEFAULT_PORT, chosen_port
 from pet_cli.commands.train import run_job
 from pet_cli.console import say, stored_metrics, tell
 
@@ -92,19 +93,20 @@ def _tell_requests(port: int, rows: list[dict[str, Any]]) -> None:
 
 def demo(
     port: Annotated[
-        int | None, Option(min=0, max=65535, envvar="PET_PORT", help="Default: 8000, if free.")
+        int | None, Option(min=0, max=65535, help="Default: PET_PORT, or 8000 if free.")
     ] = None,
 ) -> None:
     """Train, promote and serve an example, and print requests to try."""
     from service.server import free_port, run
 
+    port = chosen_port(port)
     table = _table()
     loaded = _champion(table)
     rows = table.drop(columns="diagnosis").loc[EXAMPLE_ROWS].to_dict("records")
     tell(stored_metrics(loaded))
     _tell_decision(loaded, rows[0])
     try:
-        port = free_port(HOST, 8000 if port is None else port)
+        port = free_port(HOST, DEFAULT_PORT if port is None else port)
     except PetError:
         if port is not None:
             raise

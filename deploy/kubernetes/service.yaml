@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: petserve
+spec:
+  selector: { app.kubernetes.io/name: petserve }
+  ports:
+    - { name: http, port: 8000, targetPort: http }
