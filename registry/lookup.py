@@ -12,15 +12,17 @@ from registry.refs import CHAMPION, Ref, checked_name, is_name
 from registry.store import Store, is_absence
 
 
-def _is_absent(error: MlflowException, client: MlflowClient, name: str) -> bool:
-    """Whether a failed look-up means that there is no such model, alias or version.
+def _raise_unless_absent(error: MlflowException, client: MlflowClient, name: str) -> None:
+    """Pass on a failed look-up, unless it means that there is no such model, alias or version.
 
     Under basic auth, an unknown name is forbidden. A search that is allowed, and does not find the
     name, tells that from a server that refuses everything.
     """
-    if error.get_http_status_code() == 403:
-        return not client.search_registered_models(f"name = '{checked_name(name)}'")
-    return is_absence(error)
+    is_forbidden = error.get_http_status_code() == 403
+    if is_forbidden and not client.search_registered_models(f"name = '{checked_name(name)}'"):
+        raise NotFoundError(f"there is no model named {name!r} that this user may read") from None
+    if not is_absence(error):
+        raise error
 
 
 def resolve(store: Store, ref: Ref) -> Version:
@@ -31,8 +33,7 @@ def resolve(store: Store, ref: Ref) -> Version:
                 return Version.of(client.get_model_version(ref.name, str(ref.version)))
             return Version.of(client.get_model_version_by_alias(ref.name, ref.alias))
         except MlflowException as error:
-            if not _is_absent(error, client, ref.name):
-                raise
+            _raise_unless_absent(error, client, ref.name)
         registered_model(store, ref.name)
     if ref.alias is None:
         raise NotFoundError(f"{ref.name!r} has no version {ref.version}")
@@ -45,10 +46,8 @@ def registered_model(store: Store, name: str) -> Any:
         try:
             return client.get_registered_model(name)
         except MlflowException as error:
-            if not _is_absent(error, client, name):
-                raise
-            hidden = ", or this user may not read it" * (error.get_http_status_code() == 403)
-    raise NotFoundError(f"there is no model named {name!r}{hidden}")
+            _raise_unless_absent(error, client, name)
+    raise NotFoundError(f"there is no model named {name!r}")
 
 
 def set_alias(client: MlflowClient, name: str, alias: str, number: int) -> None:

@@ -5,8 +5,8 @@ import pytest
 
 import pet
 import registry
-from benchmarks.processes import mlflow_server
-from tests.support.service import LocalService, problem
+from benchmarks.processes import eventually, mlflow_server
+from tests.support.service import LocalService
 from tests.support.stores import fit_loans, force, mlflow_client
 
 ADMIN, USER = ("admin", "an-admin-password"), ("analyst", "an-analyst-password")
@@ -36,7 +36,8 @@ def test_training_serving_and_deleting_without_being_an_admin(home, tmp_path, mo
 
         mlflow_client().delete_registered_model("first")
         force("loans", registry.log_model(fit_loans("c4.4"), "loans"))
-        assert problem(service.step().score("first"), 404)
+        assert [ref.name for ref in service.step().cache.entries] == ["loans"]
+        assert eventually(lambda: service.score("first").status_code == 404)
         assert service.score().json()["version"] == 2
 
         monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "a-wrong-password")

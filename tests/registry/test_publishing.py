@@ -104,7 +104,7 @@ def test_gc_spares_the_fingerprints_and_loading_leaves_them_and_the_code(folder,
         client.get_run(loaded.version.run_id)
     assert load_fingerprints(store, loaded) is not None
     fetch(store, loaded.version, tmp_path / "copy")
-    assert set(os.listdir(folder)) - set(os.listdir("copy")) == {"code", "fingerprints.npy"}
+    assert set(os.listdir("copy")) == {"pet", "about.json", "report.html"}
 
 
 def test_unreadable_fingerprints_are_not_absent_ones(folder):
