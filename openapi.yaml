@@ -33,6 +33,7 @@ paths:
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
       - $ref: '#/components/parameters/multiline'
+      - $ref: '#/components/parameters/columns'
       requestBody:
         content:
           application/json:
@@ -150,6 +151,7 @@ paths:
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
       - $ref: '#/components/parameters/multiline'
+      - $ref: '#/components/parameters/columns'
       requestBody:
         content:
           application/json:
@@ -266,6 +268,7 @@ paths:
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
       - $ref: '#/components/parameters/multiline'
+      - $ref: '#/components/parameters/columns'
       requestBody:
         content:
           application/json:
@@ -381,6 +384,7 @@ paths:
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
       - $ref: '#/components/parameters/multiline'
+      - $ref: '#/components/parameters/columns'
       requestBody:
         content:
           application/json:
@@ -525,9 +529,9 @@ paths:
               schema:
                 $ref: '#/components/schemas/Health'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
       parameters: []
       security: []
   /v2/health/ready:
@@ -544,9 +548,9 @@ paths:
               schema:
                 $ref: '#/components/schemas/Health'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
       parameters: []
       security: []
   /metrics:
@@ -651,6 +655,29 @@ paths:
           type: string
         description: NAME (its champion), NAME@ALIAS or NAME@v3.
         example: loans
+  /version:
+    get:
+      tags:
+      - mlflow
+      summary: Mlflow Version
+      description: The version of MLflow that is installed, as its scoring server gives it.
+      operationId: mlflow_version
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/plain:
+              schema:
+                type: string
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '503':
+          $ref: '#/components/responses/503'
+      parameters: []
   /v1/models/{ref}/invocations:
     post:
       tags:
@@ -677,6 +704,7 @@ paths:
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
       - $ref: '#/components/parameters/multiline'
+      - $ref: '#/components/parameters/columns'
       requestBody:
         content:
           application/json:
@@ -756,6 +784,7 @@ paths:
       - $ref: '#/components/parameters/skip_last'
       - $ref: '#/components/parameters/sheet'
       - $ref: '#/components/parameters/multiline'
+      - $ref: '#/components/parameters/columns'
       requestBody:
         content:
           application/json:
@@ -830,13 +859,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/ServerMetadata'
         '401':
-          $ref: '#/components/responses/401'
+          $ref: '#/components/responses/401_v2'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '404':
-          $ref: '#/components/responses/404'
+          $ref: '#/components/responses/404_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
       parameters: []
   /v2/models/{ref}:
     get:
@@ -852,13 +881,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/TensorMetadata'
         '401':
-          $ref: '#/components/responses/401'
+          $ref: '#/components/responses/401_v2'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '404':
-          $ref: '#/components/responses/404'
+          $ref: '#/components/responses/404_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
       parameters:
       - name: ref
         in: path
@@ -881,13 +910,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/ModelReady'
         '401':
-          $ref: '#/components/responses/401'
+          $ref: '#/components/responses/401_v2'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '404':
-          $ref: '#/components/responses/404'
+          $ref: '#/components/responses/404_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
       parameters:
       - name: ref
         in: path
@@ -945,23 +974,23 @@ paths:
                 $ref: '#/components/schemas/InferReply'
             application/octet-stream: {}
         '401':
-          $ref: '#/components/responses/401'
+          $ref: '#/components/responses/401_v2'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '404':
-          $ref: '#/components/responses/404'
+          $ref: '#/components/responses/404_v2'
         '406':
-          $ref: '#/components/responses/406'
+          $ref: '#/components/responses/406_v2'
         '408':
-          $ref: '#/components/responses/408'
+          $ref: '#/components/responses/408_v2'
         '413':
-          $ref: '#/components/responses/413'
+          $ref: '#/components/responses/413_v2'
         '415':
-          $ref: '#/components/responses/415'
+          $ref: '#/components/responses/415_v2'
         '422':
-          $ref: '#/components/responses/422'
+          $ref: '#/components/responses/422_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
   /v2/models/{ref}/versions/{version}:
     get:
       tags:
@@ -976,13 +1005,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/TensorMetadata'
         '401':
-          $ref: '#/components/responses/401'
+          $ref: '#/components/responses/401_v2'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '404':
-          $ref: '#/components/responses/404'
+          $ref: '#/components/responses/404_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
       parameters:
       - name: ref
         in: path
@@ -1012,13 +1041,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/ModelReady'
         '401':
-          $ref: '#/components/responses/401'
+          $ref: '#/components/responses/401_v2'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '404':
-          $ref: '#/components/responses/404'
+          $ref: '#/components/responses/404_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
       parameters:
       - name: ref
         in: path
@@ -1090,23 +1119,23 @@ paths:
                 $ref: '#/components/schemas/InferReply'
             application/octet-stream: {}
         '401':
-          $ref: '#/components/responses/401'
+          $ref: '#/components/responses/401_v2'
         '403':
-          $ref: '#/components/responses/403'
+          $ref: '#/components/responses/403_v2'
         '404':
-          $ref: '#/components/responses/404'
+          $ref: '#/components/responses/404_v2'
         '406':
-          $ref: '#/components/responses/406'
+          $ref: '#/components/responses/406_v2'
         '408':
-          $ref: '#/components/responses/408'
+          $ref: '#/components/responses/408_v2'
         '413':
-          $ref: '#/components/responses/413'
+          $ref: '#/components/responses/413_v2'
         '415':
-          $ref: '#/components/responses/415'
+          $ref: '#/components/responses/415_v2'
         '422':
-          $ref: '#/components/responses/422'
+          $ref: '#/components/responses/422_v2'
         '503':
-          $ref: '#/components/responses/503'
+          $ref: '#/components/responses/503_v2'
 components:
   schemas:
     Basis:
@@ -1437,6 +1466,11 @@ components:
         ready:
           type: boolean
           title: Ready
+        degraded:
+          type: boolean
+          title: Degraded
+          description: It serves, but cannot use its disk cache.
+          default: false
       additionalProperties: false
       type: object
       required:
@@ -1543,8 +1577,7 @@ components:
       title: InputTensor
       type: object
     Invocation:
-      additionalProperties: false
-      description: Just one of the four kinds of data.
+      description: Just one of the four kinds of data. Unknown keys are ignored, with a warning.
       properties:
         dataframe_split:
           anyOf:
@@ -2181,18 +2214,18 @@ components:
           - type: 'null'
           title: Group
           description: The row's value in the column `group`.
-        expected_value:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: Expected Value
-          description: The probability times `value`.
         probabilities:
           additionalProperties:
             type: number
           type: object
           title: Probabilities
           description: One for each class.
+        expected_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Value
+          description: The probability times `value`.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
@@ -2573,6 +2606,12 @@ components:
       schema:
         type: string
       description: An option, for a body that is a table.
+    columns:
+      name: columns
+      in: query
+      schema:
+        type: string
+      description: An option, for a body that is a table.
     costs:
       name: costs
       in: query
@@ -2746,6 +2785,60 @@ components:
       description: Not ready, the registry does not answer, or overloaded. See Retry-After.
       content:
         application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    401_v2:
+      description: No valid API key.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    403_v2:
+      description: Without API keys, only local host names are served.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    404_v2:
+      description: No such model, alias or version.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    406_v2:
+      description: That answer has no form in the table format asked for.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    408_v2:
+      description: The body took too long to arrive.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    413_v2:
+      description: Past a limit on size or work.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    415_v2:
+      description: An unknown content type or compression.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    422_v2:
+      description: A bad row or option.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    503_v2:
+      description: Not ready, the registry does not answer, or overloaded. See Retry-After.
+      content:
+        application/json:
           schema:
             $ref: '#/components/schemas/Problem'
   securitySchemes:

@@ -17,7 +17,7 @@ from service.http.shortcut import Shortcut
 from service.metrics import Metrics
 from service.models.cache import ModelCache
 from service.models.watcher import Watcher
-from service.routes import health, kserve, mlflow, models, native
+from service.routes import docs_page, health, kserve, mlflow, models, native
 from service.routes.documentation import document
 from service.settings import Settings
 
@@ -52,6 +52,7 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         exception_handlers={HTTPException: _no_route},
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
         # Its records of failures would quote rows.
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
@@ -62,7 +63,9 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     models.add_routes(app, dispatcher, watcher)
     mlflow.add_routes(app, dispatcher, watcher)
     kserve.add_routes(app, dispatcher)
+    docs_page.add_routes(app)
     app.add_middleware(Shortcut, routes=app.routes)
-    app.add_middleware(RequestMiddleware, settings=settings, metrics=cache.metrics)
+    keyless = HEALTH_PATHS | docs_page.DOCS_PATHS
+    app.add_middleware(RequestMiddleware, settings=settings, metrics=cache.metrics, keyless=keyless)
     app.openapi = lru_cache(partial(document, app, HEALTH_PATHS))  # type: ignore[method-assign]
     return app

@@ -26,8 +26,11 @@ _HOST = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d*)?")
 class RequestMiddleware:
     """The outermost layer, in plain ASGI: Starlette's base class costs more than scoring a row."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, metrics: Metrics, keyless: frozenset[str]
+    ) -> None:
         self.app, self.settings, self.metrics = app, settings, metrics
+        self.keyless = keyless
         self.keys = [key.encode() for key in settings.api_keys]
         self._is_open_to = lru_cache(64)(self._check_host)
 
@@ -43,7 +46,7 @@ class RequestMiddleware:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             matches = [hmac.compare_digest(given.strip(), key) for key in self.keys]
             is_valid = scheme.lower() == b"bearer" and any(matches)
-            if not is_valid and scope["path"] not in HEALTH_PATHS:
+            if not is_valid and scope["path"] not in self.keyless:
                 raise HttpError(401, "send an API key, as 'Authorization: Bearer KEY'")
         elif not self._is_open_to(headers.get(b"host", b""), scope["server"][0]):
             raise HttpError(403, "without API keys, only local host names are served")
@@ -52,6 +55,9 @@ class RequestMiddleware:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
+        if prefix := scope.get("root_path"):
+            # The server puts back the prefix that the proxy took off; nothing of ours wants it.
+            scope["path"], scope["root_path"] = scope["path"].removeprefix(prefix), ""
         started, status = time.perf_counter(), 0
         scope["pet.headers"] = headers = dict(scope["headers"])
         scope["pet.log"] = {}

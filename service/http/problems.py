@@ -9,6 +9,7 @@ from pet.decisions.encoded_json import dumps
 from pet.errors import LimitError, ModelFileError, PetError, RowError
 from registry.errors import NotFoundError, UnavailableError
 from service.errors import HttpError
+from service.http.media_types import JSON
 
 MEDIA_TYPE = "application/problem+json"
 _STATUSES = (
@@ -32,6 +33,11 @@ def status_of(error: PetError) -> int:
     return next((status for kind, status in _STATUSES if isinstance(error, kind)), 422)
 
 
+def media_type_at(path: str) -> str:
+    """The media type of a path's failures. KServe's client reads only those in plain JSON."""
+    return JSON if f"{path}/".startswith("/v2/") else MEDIA_TYPE
+
+
 def problem_response(error: PetError, path: str) -> Response:
     status, detail = status_of(error), str(error)
     body: dict[str, Any] = {
@@ -43,8 +49,9 @@ def problem_response(error: PetError, path: str) -> Response:
     if isinstance(error, RowError):
         body |= {"row": error.row} | ({"column": error.column} if error.column else {})
     # The other protocols' clients look for the message under names of their own.
-    if path.startswith("/v2"):
+    media_type = media_type_at(path)
+    if media_type == JSON:
         body["error"] = detail
     elif path.endswith("/invocations"):
         body |= {"error_code": _MLFLOW_CODES.get(status, "BAD_REQUEST"), "message": detail}
-    return Response(dumps(body), status, _HEADERS.get(status), MEDIA_TYPE)
+    return Response(dumps(body), status, _HEADERS.get(status), media_type)

@@ -9,9 +9,10 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from service.http.media_types import JSON, TABLE_TYPES
-from service.http.problems import MEDIA_TYPE
+from service.http.problems import MEDIA_TYPE, media_type_at
 from service.http.table_bodies import READ_OPTIONS
 from service.routes import schemas
+from service.routes.ignored_keys import OPTIONS
 
 _ROW = {"age": 41, "income": 52000, "region": "north"}
 _COSTS = {"approve": {"good": 0, "bad": 5}, "decline": {"good": 1, "bad": 0}}
@@ -44,6 +45,7 @@ _BODY_FAILURES = {
     415: "An unknown content type or compression.",
     422: "A bad row or option.",
 }
+_SUFFIXES = {MEDIA_TYPE: "", JSON: "_v2"}
 _TABLES = {media: {"schema": {"type": "string"}} for media in TABLE_TYPES}
 
 
@@ -55,7 +57,7 @@ def takes(shape: type[BaseModel], tables: bool = True, gives_tables: bool = True
     """The OpenAPI description of a route that reads its own body."""
     content = {JSON: _reference(shape) | {"example": EXAMPLES[shape]}}
     options = [f.alias or name for name, f in shape.model_fields.items() if name != "rows"]
-    in_query = [*(options if gives_tables else ("priors", "strict")), *READ_OPTIONS] * tables
+    in_query = [*(options if gives_tables else OPTIONS), *READ_OPTIONS] * tables
     return {
         "requestBody": {"required": True, "content": content | (_TABLES if tables else {})},
         "parameters": [{"$ref": f"#/components/parameters/{name}"} for name in in_query],
@@ -74,8 +76,9 @@ def _complete(path: str, operation: dict[str, Any], is_open: bool) -> None:
     failures = [403, 503] if is_open else [*_FAILURES]
     failures += _BODY_FAILURES if "requestBody" in operation else ()
     operation["responses"].pop("422", None)
+    suffix = _SUFFIXES[media_type_at(path)]
     for status in sorted(failures):
-        operation["responses"][str(status)] = {"$ref": f"#/components/responses/{status}"}
+        operation["responses"][str(status)] = {"$ref": f"#/components/responses/{status}{suffix}"}
     if is_open:
         operation["security"] = []
 
@@ -104,7 +107,11 @@ def document(app: FastAPI, open_paths: frozenset[str]) -> dict[str, Any]:
             for name in sorted(used)
         },
         "responses": {
-            str(status): {"description": text, "content": {MEDIA_TYPE: _reference(schemas.Problem)}}
+            f"{status}{suffix}": {
+                "description": text,
+                "content": {media: _reference(schemas.Problem)},
+            }
+            for media, suffix in _SUFFIXES.items()
             for status, text in sorted((_FAILURES | _BODY_FAILURES).items())
         },
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},

@@ -23,6 +23,7 @@ from service.limits import check_rows
 from service.models.entry import ServedModel
 from service.routes import schemas
 from service.routes.documentation import takes
+from service.routes.ignored_keys import sift
 from service.routes.schemas import InferRequest, InputTensor, RequestedOutput
 
 HEADER_LENGTH = b"inference-header-content-length"
@@ -34,6 +35,7 @@ _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
 }
 # Parameters of the protocol and its clients, as against options for the model.
 _TRANSPORT = ("binary_data_output", "content_type", "headers", "priority", "timeout", "sequence_")
+_FIELDS = {*InferRequest.model_fields, "model_name", "model_version"}  # KServe's client adds two
 
 
 def _metadata(served: ServedModel) -> dict[str, Any]:
@@ -138,16 +140,20 @@ def decode(call: Call) -> Decoded:
     given = call.headers.get(HEADER_LENGTH, b"%d" % len(call.body))
     if not (given.isdigit() and len(given) < 16 and int(given) <= len(call.body)):
         raise PetError("Inference-Header-Content-Length must be a length within the body")
-    request = validated(InferRequest, parse_object(call.body[: int(given)], call.settings), "field")
+    fields = parse_object(call.body[: int(given)], call.settings)
+    request = validated(InferRequest, fields, "field")
     parameters = request.parameters or {}
-    options = {name: value for name, value in parameters.items() if not name.startswith(_TRANSPORT)}
+    ours = {name: value for name, value in parameters.items() if not name.startswith(_TRANSPORT)}
+    options, ignored = sift(ours, fields.keys() - _FIELDS)
     if isinstance(options.get("priors"), str):
         options["priors"] = parse_json(options["priors"].encode())
     query = call.probabilities_query(options)
-    return Decoded(query, _frame(call, request.inputs, int(given)), partial(encode, request))
+    return Decoded(
+        query, _frame(call, request.inputs, int(given)), partial(encode, request, ignored)
+    )
 
 
-def encode(request: InferRequest, call: Call, scored: Scored) -> Response:
+def encode(request: InferRequest, ignored: list[str], call: Call, scored: Scored) -> Response:
     [results], parameters, outputs = scored.results, request.parameters or {}, []
     everything = [RequestedOutput(name="probabilities"), RequestedOutput(name="warnings")]
     for output in request.outputs or everything:
@@ -158,7 +164,9 @@ def encode(request: InferRequest, call: Call, scored: Scored) -> Response:
         "model_name": version.name,
         "model_version": str(version.number),
         **({} if request.id is None else {"id": request.id}),
-        "parameters": _parameters(call.served) | {"rows_with_warnings": len(results.warnings)},
+        "parameters": _parameters(call.served)
+        | {"rows_with_warnings": len(results.warnings)}
+        | ({"warning": ignored[0]} if ignored else {}),
         "outputs": [tensor for tensor, _ in outputs],
     }
     head = dumps(reply)

@@ -1,10 +1,13 @@
 """The routes and formats of MLflow's scoring server, so that its callers change only the URL."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from pet.decisions.encoded_json import dump_items, dumps, with_commas
 from pet.errors import PetError, RowError, listed
@@ -17,6 +20,7 @@ from service.limits import check_rows
 from service.models.watcher import Watcher
 from service.routes import schemas
 from service.routes.documentation import takes
+from service.routes.ignored_keys import sift
 
 DATA_KEYS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 ROWS_A_PIECE = 2000
@@ -60,14 +64,15 @@ def decode(call: Call) -> Decoded:
     if call.media_type != JSON:
         return Decoded(call.probabilities_query({}), call.table(), encode)
     given = parse_object(call.body, call.settings)
-    options = given.pop("params", None) or {}
-    if len(given) != 1 or not given.keys() <= set(DATA_KEYS) or not isinstance(options, dict):
+    params, keys = given.pop("params", None) or {}, [key for key in DATA_KEYS if key in given]
+    if len(keys) != 1 or not isinstance(params, dict):
         raise PetError(f"give just one of {listed(DATA_KEYS)}, and perhaps an object 'params'")
-    rows = _rows(call, *given.popitem())
-    return Decoded(call.probabilities_query(options), rows, encode)
+    rows = _rows(call, keys[0], given.pop(keys[0]))
+    options, ignored = sift(params, given)
+    return Decoded(call.probabilities_query(options), rows, partial(encode, ignored=ignored))
 
 
-def encode(call: Call, scored: Scored) -> Response:
+def encode(call: Call, scored: Scored, ignored: Sequence[str] = ()) -> Response:
     model, predictions, warnings = call.served.model, [], Counter[tuple[str, str]]()
     for results in scored.results:
         warnings += count_warnings(results.findings)
@@ -76,9 +81,9 @@ def encode(call: Call, scored: Scored) -> Response:
             for at in range(0, len(results), ROWS_A_PIECE)
         ]
     head = call.served.head | {"checksum": model.checksum}
-    if warnings or scored.remarks:
+    if warnings or scored.remarks or ignored:
         counted = (f"{column}: {kind} in {n} rows" for (column, kind), n in warnings.items())
-        head["warnings"] = [*scored.remarks, *counted]
+        head["warnings"] = [*ignored, *scored.remarks, *counted]
     lists = (
         [dict(zip(model.classes, row, strict=True)) for row in part.tolist()]
         for part in predictions
@@ -90,6 +95,13 @@ def encode(call: Call, scored: Scored) -> Response:
 def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
     body, reply = takes(schemas.Invocation, gives_tables=False), schemas.Predictions
     post = partial(app.post, tags=["mlflow"], response_model=reply, openapi_extra=body)
+
+    installed = version("mlflow-skinny")  # which the full MLflow depends on
+
+    @app.get("/version", tags=["mlflow"], response_class=PlainTextResponse)
+    async def mlflow_version() -> Response:
+        """The version of MLflow that is installed, as its scoring server gives it."""
+        return PlainTextResponse(installed)
 
     @post("/v1/models/{ref}/invocations")
     async def invoke(request: Request) -> Response:

@@ -62,6 +62,7 @@ class ModelDescription(VersionDescription):
 class Health(Closed):
     live: bool
     ready: bool
+    degraded: bool = Field(False, description="It serves, but cannot use its disk cache.")
 
 
 class Problem(BaseModel):
@@ -80,8 +81,8 @@ class SplitFrame(BaseModel):
     data: list[list[str | float | bool | None]]
 
 
-class Invocation(Closed):
-    """Just one of the four kinds of data."""
+class Invocation(BaseModel):
+    """Just one of the four kinds of data. Unknown keys are ignored, with a warning."""
 
     dataframe_split: SplitFrame | None = None
     dataframe_records: list[Row] | None = None

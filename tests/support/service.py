@@ -61,7 +61,9 @@ def chances(reply, name="bad"):
 def problem(reply, status):
     """The detail of a reply that must be a problem with this status."""
     assert (reply.status_code, reply.json().get("status")) == (status, status), reply.text[:500]
-    assert reply.headers["content-type"] == "application/problem+json"
+    assert reply.headers["content-type"] == (
+        "application/json" if reply.url.path.startswith("/v2") else "application/problem+json"
+    )
     return reply.json()["detail"]
 
 
