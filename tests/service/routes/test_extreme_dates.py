@@ -16,8 +16,9 @@ def test_dates_at_the_calendars_ends_get_reasons(new_home, monkeypatch, serve):
     ends = {"0001-01-01T00:00:00+01:00": "2020-01-01", "9999-12-31T23:59:59-01:00": "2020-03-20"}
     for extreme, usual in ends.items():
         reply = service.score(
-            "dated@v1", [{"opened": extreme}, {"opened": usual}], reasons=1, **{"class": "bad"}
+            "dated@v1", [{"opened": extreme}, {"opened": usual}], reasons={"class": "bad"}
         )
         assert reply.status_code == 200, reply.text
         first, second = reply.json()["results"]
         assert first["probabilities"] == second["probabilities"]
+        assert first["reasons"].keys() == second["reasons"].keys()
