@@ -1,32 +1,33 @@
 """The one road of a scoring request: choose a version, decode, score, record, encode."""
 
-from collections.abc import Callable, Iterator, Sequence
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Receive
 
 from pet.decisions.options import parse_options
-from pet.decisions.query import EncodedRows, Query
-from pet.decisions.results import Results
+from pet.decisions.query import Query
 from pet.errors import PetError, WorkLimitError, quoted
 from pet.files.reading import TableFile
-from pet.streaming import FileJob, Part
 from registry.refs import Ref
 from service.executor import BoundedExecutor
 from service.http.bodies import Bodies
 from service.http.media_types import JSON, body_type
 from service.http.table_bodies import open_table, query_options
-from service.limits import QUICK_VALUES, budget_for, check_size
+from service.limits import LARGE, QUICK, SMALL, USUAL, Attempt, caller_left
 from service.models.cache import ModelCache
 from service.models.entry import CacheEntry, ServedModel
+from service.scoring import Scored, score_rows, score_table
 from service.settings import Settings
 
-QUICK_BYTES = 2**14  # a hop to a thread costs more than answering such a body
-LARGE_BYTES = 2**20
+__all__ = ["Call", "Decoded", "Dispatcher", "Scored", "ref_of"]
+
 UNPACKED = 4  # a Parquet or Arrow body may unpack to this many times the largest body
 
 parse_ref = lru_cache(256)(Ref.parse)
@@ -77,16 +78,6 @@ class Call:
 
 
 @dataclass(slots=True)
-class Scored:
-    """A request's rows and results. A table comes in several batches, and JSON in one."""
-
-    n_rows: int
-    rows: list[EncodedRows]
-    results: list[Results]
-    remarks: Sequence[str] = ()  # on how a table was read
-
-
-@dataclass(slots=True)
 class Decoded:
     """What a protocol makes of a call: the query, the rows, and how to write the reply."""
 
@@ -104,6 +95,7 @@ class Dispatcher:
     def __init__(self, cache: ModelCache) -> None:
         self.cache, self.settings = cache, cache.settings
         self.bodies = Bodies(self.settings)
+        self.small = BoundedExecutor(2, self.settings.max_queue)
         self.usual = BoundedExecutor(2, self.settings.max_queue)
         self.large = BoundedExecutor(1, self.settings.max_large_queue)
 
@@ -120,39 +112,77 @@ class Dispatcher:
         scope = request.scope
         headers, query_string = scope["pet.headers"], scope["query_string"]
         media = body_type(headers.get(b"content-type", b"") if typed else b"")
-        if int(headers.get(b"content-length", 0)) > LARGE_BYTES:
+        if int(headers.get(b"content-length", 0)) > USUAL.body_bytes:
             self.large.refuse_if_full()
         served = (await self.choose(request, ref)).served
         body = await self.bodies.read(headers, request.receive)
         call = Call(scope["pet.id"], self.settings, served, headers, query_string, body, *media)
         try:
-            response, scope["pet.log"]["rows"] = await self._schedule(call, decode)
+            response, scope["pet.log"]["rows"] = await self._schedule(call, decode, request.receive)
         finally:
             self.bodies.release(body)
         response.raw_headers += served.headers
         return response
 
-    async def _schedule(self, call: Call, decode: Decoder) -> tuple[Response, int]:
-        """Run a small request on the event loop, and any other on a thread.
+    async def _schedule(
+        self, call: Call, decode: Decoder, receive: Receive
+    ) -> tuple[Response, int]:
+        """Run a tiny request on the event loop, and any other on a thread while its caller waits.
 
         What a row with missing values costs is known only by walking the trees. So the loop gives
         up after about a millisecond, and a thread scores the rows that it has already decoded.
         """
-        if len(call.body) > QUICK_BYTES or call.media_type != JSON:
-            executor = self.large if len(call.body) > LARGE_BYTES else self.usual
-            return await executor.run(lambda: self._answer(call, decode(call)))
-        decoded = decode(call)
+        decoded = None
+        if call.media_type == JSON and len(call.body) <= QUICK.body_bytes:
+            decoded = decode(call)
+            try:
+                return self._answer(call, decoded, Attempt(self.settings, QUICK))
+            except WorkLimitError:
+                pass
+        work = asyncio.create_task(self._through_lanes(call, decode, decoded))
+        leaving = asyncio.ensure_future(receive())  # after the body, only a disconnection comes
         try:
-            return self._answer(call, decoded, quick=True)
-        except WorkLimitError:
-            return await self.usual.run(lambda: self._answer(call, decoded))
+            await asyncio.wait((work, leaving), return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise caller_left()
+            return work.result()
+        finally:
+            work.cancel()
+            leaving.cancel()
+            del work  # or its error and this frame would keep each other, and the rows, alive
 
-    def _answer(self, call: Call, decoded: Decoded, quick: bool = False) -> tuple[Response, int]:
+    async def _through_lanes(
+        self, call: Call, decode: Decoder, decoded: Decoded | None
+    ) -> tuple[Response, int]:
+        """Try the lanes from the smallest, so that no request waits behind much larger ones."""
+
+        def answer(attempt: Attempt) -> tuple[Response, int]:
+            nonlocal decoded
+            decoded = decoded or decode(call)
+            return self._answer(call, decoded, attempt)
+
+        # A table of any length is measured outside the last lane, to be refused without a wait.
+        size = len(call.body) if call.media_type == JSON else min(len(call.body), USUAL.body_bytes)
+        for executor, allowance in (self.small, SMALL), (self.usual, USUAL), (self.large, LARGE):
+            if size > allowance.body_bytes:
+                continue
+            attempt = Attempt(self.settings, allowance)
+            try:
+                return await executor.run(partial(answer, attempt))
+            except WorkLimitError:
+                if allowance is LARGE:
+                    raise
+            finally:
+                attempt.is_abandoned = True
+        raise AssertionError("the last lane takes any size")
+
+    def _answer(self, call: Call, decoded: Decoded, attempt: Attempt) -> tuple[Response, int]:
         query, rows = decoded.query, decoded.rows
         if isinstance(rows, TableFile):
-            scored = _score_table(self.settings, query, rows)
+            scored = score_table(attempt, query, rows, call.body)
         else:
-            scored = _score_rows(self.settings, query, rows, quick)
+            scored = score_rows(attempt, query, rows)
+        attempt.stop_if_abandoned()
         self.record(call, query, scored)
         return decoded.encode(call, scored), scored.n_rows
 
@@ -165,26 +195,3 @@ class Dispatcher:
         name, features = call.served.version.name, query.model.schema.names
         for batch in scored.rows:
             self.cache.metrics.count_rows(name, features, batch.encoded)
-
-
-def _score_rows(
-    settings: Settings, query: Query, rows: list[dict[str, Any]] | pl.DataFrame, quick: bool
-) -> Scored:
-    if check_size(settings, query, len(rows)) > QUICK_VALUES and quick:
-        raise WorkLimitError
-    read = query.read(rows)
-    return Scored(len(rows), [read], [query.answer_read(read, budget_for(settings, query, quick))])
-
-
-def _score_table(settings: Settings, query: Query, table: TableFile) -> Scored:
-    job, rows = FileJob(query, budget=budget_for(settings, query, quick=False)), []
-
-    def checked_parts() -> Iterator[Part]:
-        for part in job.parts(table):
-            check_size(settings, query, job.tally.rows)
-            if part.read:
-                rows.append(part.read)
-            yield part
-
-    results = list(job.results(checked_parts()))
-    return Scored(job.tally.rows, rows, results, job.tally.remarks)

@@ -23,7 +23,9 @@ class BoundedExecutor:
     async def run(self, work: Callable[[], Outcome]) -> Outcome:
         self.refuse_if_full()
         self.room -= 1
+        held = [work]  # the pool keeps a cancelled job until its turn, but must not keep its body
         try:
-            return await asyncio.wrap_future(self.pool.submit(work))
+            return await asyncio.wrap_future(self.pool.submit(lambda: held[0]()))
         finally:
+            held.clear()
             self.room += 1

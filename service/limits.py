@@ -1,13 +1,30 @@
 """Bounds on a request's rows, work and reply. Each is checked before the work that it bounds."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 from pet.decisions.options import LeavesOptions
 from pet.decisions.query import Query
-from pet.errors import LimitError
-from pet.trees.predict.averaging import Budget
+from pet.errors import LimitError, WorkLimitError
+from pet.trees.predict.averaging import UNLIMITED, Budget
+from service.errors import HttpError
 from service.settings import Settings
 
-# What may run on the event loop: about a millisecond.
-QUICK_NODES, QUICK_LEAVES, QUICK_VALUES = 150_000, 500, 3000
+
+class Allowance(NamedTuple):
+    """The most work that a request may do in one lane. With more, it moves to the next."""
+
+    body_bytes: int
+    cells: int
+    values: int
+    nodes: int
+    leaves: int
+
+
+QUICK = Allowance(2**14, UNLIMITED, 3000, 150_000, 500)  # on the event loop: about a millisecond
+SMALL = Allowance(2**14, 20_000, 20_000, 2_000_000, 20_000)
+USUAL = Allowance(2**20, 1_000_000, 500_000, 50_000_000, 250_000)
+LARGE = Allowance(*[UNLIMITED] * 5)
 RULE_COST = 40  # a leaf with its rule takes as long to write as this many without
 
 
@@ -41,14 +58,53 @@ def check_size(settings: Settings, query: Query, n_rows: int) -> int:
     return n_rows * width
 
 
-def budget_for(settings: Settings, query: Query, quick: bool) -> Budget:
-    """The nodes and leaves that a request may use; if `quick`, those that the event loop may."""
-    model, options = query.model, query.options
-    budget = Budget(settings.max_nodes, settings.max_nodes_per_row_and_tree * model.forest.n_trees)
-    if quick:
-        budget = Budget(min(QUICK_NODES, settings.max_nodes))
-    if isinstance(options, LeavesOptions):
-        most = min(settings.max_leaves, settings.max_reply_values // (len(model.classes) + 3))
-        budget.leaves = min(most, QUICK_LEAVES) if quick else most
-        budget.leaves //= RULE_COST if options.rules else 1
-    return budget
+def caller_left() -> HttpError:
+    return HttpError(400, "the connection closed before the reply was ready")
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A try at answering a request in one lane. Setting `is_abandoned` stops it."""
+
+    settings: Settings
+    allowance: Allowance
+    is_abandoned: bool = False
+
+    def stop_if_abandoned(self) -> None:
+        if self.is_abandoned:
+            raise caller_left()
+
+    def admit(self, query: Query, n_rows: int, n_columns: int = 0, n_bytes: int = 0) -> None:
+        """Refuse what is past a limit. `WorkLimitError` asks for the next lane."""
+        self.stop_if_abandoned()
+        values, most = check_size(self.settings, query, n_rows), self.allowance
+        if n_rows * n_columns > self.settings.max_cells:
+            raise LimitError(
+                f"the body has over {self.settings.max_cells:,} values; send fewer rows or columns"
+            )
+        cells = n_rows * max(n_columns, len(query.model.schema.features))
+        if values > most.values or cells > most.cells or n_bytes > most.body_bytes:
+            raise WorkLimitError
+
+    def budget(self, query: Query) -> Budget:
+        """The nodes and leaves that the request may use in this lane."""
+        settings, model, options = self.settings, query.model, query.options
+        budget = _StoppableBudget(min(self.allowance.nodes, settings.max_nodes))
+        budget.attempt = self
+        if self.allowance is LARGE:
+            budget.per_row = settings.max_nodes_per_row_and_tree * model.forest.n_trees
+        if isinstance(options, LeavesOptions):
+            most = min(settings.max_leaves, settings.max_reply_values // (len(model.classes) + 3))
+            budget.leaves = min(most, self.allowance.leaves) // (RULE_COST if options.rules else 1)
+        return budget
+
+
+class _StoppableBudget(Budget):
+    """A budget that ends the work after any kernel, once the caller has left."""
+
+    __slots__ = ("attempt",)
+    attempt: Attempt
+
+    def spend_down_to(self, left: int) -> None:
+        self.attempt.stop_if_abandoned()
+        super().spend_down_to(left)

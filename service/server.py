@@ -1,7 +1,9 @@
 """Starting the service: checks that must pass before it listens, then uvicorn."""
 
 import gc
+import multiprocessing
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -18,10 +20,12 @@ from registry.disk_cache import DiskCache
 from registry.errors import UnavailableError
 from registry.refs import Ref
 from registry.store import Store
+from service.http.connections import BoundedConnection
 from service.logs import configure_logging, log
 from service.settings import Settings, is_loopback, read_settings
 
 GRACE_SECONDS = 60
+ORPHAN_SECONDS = 5
 
 
 def free_port(host: str, port: int) -> int:
@@ -48,11 +52,21 @@ def _check_store(settings: Settings) -> None:
             raise
 
 
+def _end_with_parent() -> None:
+    """A worker that outlived a killed parent would hold the port, with nobody to stop it."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(ORPHAN_SECONDS)
+        os._exit(1)
+
+
 def worker_app() -> ASGIApp:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     # Late, since the metrics library looks for its shared folder when it is imported.
     from service.app import create_app
 
-    settings = read_settings()
+    BoundedConnection.settings = settings = read_settings()
     configure_logging(settings.log_level)
     sys.setswitchinterval(0.0005)  # or each step of a small request waits 5 ms for a large one
     app = create_app(settings, Store())
@@ -102,6 +116,7 @@ def run(
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            http=BoundedConnection,
             ws="none",
             timeout_keep_alive=75,  # above load balancers' usual 60, so that they close first
             timeout_graceful_shutdown=GRACE_SECONDS,

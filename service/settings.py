@@ -53,7 +53,11 @@ class Settings(BaseSettings):
     max_nodes_per_row_and_tree: PositiveInt = 300
     max_queue: PositiveInt = 64
     max_large_queue: PositiveInt = 4
+    max_connections: PositiveInt = 1000
+    max_unread_bytes: PositiveInt = 256 * 2**20
+    header_seconds: PositiveFloat = 10
     body_seconds: PositiveFloat = 60
+    reply_seconds: PositiveFloat = 60
 
     poll_seconds: PositiveFloat = 1
     registry_seconds: PositiveInt = 5

@@ -1,5 +1,6 @@
 """CSV, Parquet, Arrow and JSON Lines bodies, and the options that come in the query string."""
 
+import codecs
 import io
 from contextlib import suppress
 from dataclasses import fields
@@ -17,6 +18,7 @@ from service.http.media_types import TABLE_TYPES
 
 READ_OPTIONS = [each.name for each in fields(ReadOptions) if each.init and each.repr]
 _READING = TypeAdapter(ReadOptions)
+_NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"}
 _FLAG, _COUNT = TypeAdapter(bool), TypeAdapter(int)
 
 
@@ -52,10 +54,20 @@ def query_options(query: bytes, is_table: bool) -> tuple[dict[str, Any], dict[st
     return asked, reading
 
 
+def _check_encoding(name: str) -> None:
+    with suppress(LookupError, ValueError):
+        if codecs.lookup(name).name not in _NOT_FOR_FILES:
+            "a".encode(name)  # fails for codecs that are not of text, such as zip
+            return
+    raise PetError(f"{quoted(name)} is not a text encoding; name one, as in encoding=windows-1252")
+
+
 def open_table(body: bytes, media_type: str, reading: dict[str, Any], max_bytes: int) -> TableFile:
     try:
         options = _READING.validate_python(reading | {"in_query": True})
     except ValidationError as failure:
         error = failure.errors()[0]
         raise PetError(f"option {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+    if options.encoding:
+        _check_encoding(options.encoding)
     return TableFile(io.BytesIO(body), options, TABLE_TYPES[media_type][0], max_bytes)

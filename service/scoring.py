@@ -1,0 +1,91 @@
+"""Scoring a request's rows within its limits, in steps between which it can be stopped."""
+
+import io
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pet.decisions.options import LeavesOptions
+from pet.decisions.query import EncodedRows, Query
+from pet.decisions.results import Results
+from pet.files.batch import Batch
+from pet.files.grid import Choose
+from pet.files.reading import TableFile
+from pet.streaming import FileJob, Part
+from service.http.table_sizes import least_shape
+from service.limits import Attempt
+
+STEP_WALKS = 400_000  # rows times trees, between two looks at whether the caller is still there
+
+
+@dataclass(slots=True)
+class Scored:
+    """A request's rows and results. Tables and explanations may come in several batches."""
+
+    n_rows: int
+    rows: list[EncodedRows]
+    results: list[Results]
+    remarks: Sequence[str] = ()  # on how a table was read
+
+
+def _explains(query: Query) -> bool:
+    options = query.options
+    return bool(options.evidence or options.reasons or isinstance(options, LeavesOptions))
+
+
+def _steps(query: Query, n_rows: int) -> list[range]:
+    size = max(256, STEP_WALKS // query.model.forest.n_trees)
+    return [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def score_rows(attempt: Attempt, query: Query, rows: list[dict[str, Any]] | pl.DataFrame) -> Scored:
+    attempt.admit(query, len(rows))
+    read, budget = query.read(rows), attempt.budget(query)
+    if not _explains(query) or query.ranking or len(steps := _steps(query, len(rows))) < 2:
+        return Scored(len(rows), [read], [query.answer_read(read, budget)])
+    read.encoded.raise_first_fault()
+    results = []
+    for step in steps:
+        results.append(query.answer(rows[step.start : step.stop], budget))
+        results[-1].positions = np.array(step)
+    return Scored(len(rows), [read], results)
+
+
+class _AdmittedTable(TableFile):
+    """A table whose size, with its unused columns, is checked after each batch."""
+
+    def __init__(self, table: TableFile, body: bytes, attempt: Attempt, query: Query) -> None:
+        super().__init__(io.BytesIO(body), table.options, table.format, table.most_bytes)
+        self.attempt, self.query, self.n_columns = attempt, query, 0
+
+    def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
+        def count_and_choose(names: list[str]) -> list[str]:
+            self.n_columns = max(self.n_columns, len(names))
+            return choose(names)
+
+        for batch in super().batches(expected, count_and_choose):
+            self.attempt.admit(self.query, batch.start + batch.frame.height, self.n_columns)
+            yield batch
+
+
+def _in_steps(query: Query, parts: list[Part]) -> Iterator[Part]:
+    """Plain complete rows are quick enough to be scored a whole batch at a time."""
+    for part in parts:
+        is_slow = _explains(query) or (part.read and part.read.encoded.may_have_gaps)
+        if is_slow and len(steps := _steps(query, part.frame.height)) > 1:
+            yield from (part.take(np.array(step)) for step in steps)
+        else:
+            yield part
+
+
+def score_table(attempt: Attempt, query: Query, table: TableFile, body: bytes) -> Scored:
+    """The whole table is read first, so that nothing is scored for a request that is refused."""
+    attempt.admit(query, *least_shape(table, body), n_bytes=len(body))
+    job = FileJob(query, budget=attempt.budget(query))
+    parts = list(job.parts(_AdmittedTable(table, body, attempt, query)))
+    results = list(job.results(_in_steps(query, parts)))
+    rows = [part.read for part in parts if part.read]
+    return Scored(job.tally.rows, rows, results, job.tally.remarks)

@@ -1,0 +1,82 @@
+"""Slow and vanished callers, against a real service on loopback."""
+
+import json
+import os
+import socket
+from contextlib import ExitStack, suppress
+
+import httpx
+import pytest
+
+from benchmarks.processes import eventually, pet_service
+from tests.support.service import chances, score
+from tests.support.tables import ROW
+
+LIMITS = {"HEADER_SECONDS": 1, "BODY_SECONDS": 0.5, "REPLY_SECONDS": 1, "MAX_CONNECTIONS": 6}
+LIMITS |= {"ROOT_PATH": "/pet", "SERVICE_HOST": "127.0.0.1", "MAX_UNREAD_BYTES": 1}
+HEAD = b"POST /v1/models/loans/leaves HTTP/1.1\r\nHost: localhost\r\n"
+
+
+@pytest.fixture(scope="module")
+def strict(store, tmp_path_factory):
+    env = {f"PET_{name}": str(value) for name, value in LIMITS.items()} | {"PET_HOME": str(store)}
+    with pet_service(tmp_path_factory.mktemp("strict"), env=env) as server:
+        yield server
+
+
+@pytest.fixture
+def connect(strict):
+    with ExitStack() as stack:
+
+        def connect(data):
+            link = stack.enter_context(socket.create_connection(("127.0.0.1", strict.port), 20))
+            link.sendall(data)
+            return link
+
+        yield connect
+
+
+def until_closed(link):
+    pieces = []
+    with suppress(ConnectionError):
+        while piece := link.recv(2**20):
+            pieces.append(piece)
+    return b"".join(pieces)
+
+
+def test_unfinished_requests_are_closed(strict, connect):
+    links = [connect(data) for data in (b"", HEAD, HEAD + b"Content-Length: 9\r\n\r\n")]
+    assert chances(score(strict))
+    assert [until_closed(link) for link in links] == [b""] * 3
+
+
+def test_endless_headers_are_refused(connect):
+    assert b"headers are over" in until_closed(connect(HEAD + b"X: " + b"a" * 2**16))
+
+
+def test_silent_connections_make_way(strict, connect):
+    links = [connect(b"") for _ in range(8)]
+    assert chances(score(strict))
+    assert until_closed(links[0]) == b""
+
+
+def test_an_unread_reply_is_dropped_and_a_read_one_is_whole(strict, connect):
+    body = json.dumps({"rows": [ROW | {"id": "x" * 2**20}] * 12, "id": "id"}).encode()
+    link = connect(HEAD + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+    assert link.recv(12) == b"HTTP/1.1 200"
+    reply = httpx.post(f"{strict.url}/v1/models/loans/leaves", content=body, timeout=20)
+    assert len(chances(reply)) == 12
+    assert len(until_closed(link)) < len(reply.content) - 2**20
+
+
+@pytest.mark.thorough
+def test_workers_end_with_their_parent(store, tmp_path):
+    with pet_service(tmp_path, env={"PET_HOME": str(store), "PET_WORKERS": "2"}) as server:
+        assert chances(score(server))
+        os.kill(server.process.pid, 9)
+
+        def is_refused():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", server.port)) != 0
+
+        eventually(is_refused, 30)
