@@ -16,8 +16,9 @@ COPY --from=build /opt/venv /opt/venv
 COPY --from=build --chown=pet /opt/kernels /opt/kernels
 ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=generic
 ENV PATH=/opt/venv/bin:$PATH PET_HOST=0.0.0.0 PET_PORT=8000 PET_CACHE_DIR=/var/cache/pet
-# The home folder may be read-only.
 ENV MPLCONFIGDIR=/tmp/matplotlib XDG_CACHE_HOME=/tmp/cache
+# Promotion's locks and the embedded store stay writable under a read-only root.
+VOLUME /home/pet
 USER 10001
 WORKDIR /home/pet
 EXPOSE 8000

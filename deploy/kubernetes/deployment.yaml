@@ -60,7 +60,9 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: models, mountPath: /var/cache/pet }
+            - { name: home, mountPath: /home/pet }
             - { name: tmp, mountPath: /tmp }
       volumes:
         - { name: models, emptyDir: { sizeLimit: 10Gi } }
+        - { name: home, emptyDir: { sizeLimit: 100Mi } }
         - { name: tmp, emptyDir: { sizeLimit: 4Gi } }
