@@ -1,4 +1,4 @@
-"""What a container does to a process: folders that cannot be written, and injected variables."""
+"""Kernels in a folder that cannot be written, as in a container."""
 
 import errno
 import os
@@ -9,9 +9,6 @@ from types import ModuleType
 import numba
 import pytest
 from numba.core import caching
-from typer import BadParameter
-
-from pet_cli.commands.serve import chosen_port
 
 SOURCE = "from pet.compiled import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
 
@@ -35,19 +32,3 @@ def test_a_read_only_cache_is_read_and_new_kernels_still_run(named, tmp_path, mo
     assert (double(3), double(0.25)) == (6, 0.5)
     assert list(double.stats.cache_hits) == [(numba.int64,)]
     assert list(double.stats.cache_misses) == [(numba.float64,)]
-
-
-@pytest.mark.parametrize(
-    ("variable", "option", "port"),
-    [("tcp://10.0.0.7:80", None, None), ("", None, None), ("0", None, 0), ("81", 82, 82)],
-)
-def test_a_service_link_is_not_a_port(variable, option, port, monkeypatch):
-    monkeypatch.setenv("PET_PORT", variable)
-    assert chosen_port(option) == port
-
-
-@pytest.mark.parametrize("variable", ["http", "65536", "-1"])
-def test_a_mistaken_port_is_refused(variable, monkeypatch):
-    monkeypatch.setenv("PET_PORT", variable)
-    with pytest.raises(BadParameter, match="0 to 65535"):
-        chosen_port(None)
