@@ -3,7 +3,7 @@ kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
 images:
   # Set newName to where you pushed the image.
-  - { name: petserve, newName: registry.example.com/petserve, newTag: 0.1.0 }
+  - { name: petserve, newName: registry.example.com/petserve, newTag: 0.2.0 }
 configMapGenerator:
   - name: petserve
     literals:
