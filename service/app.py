@@ -67,5 +67,6 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     app.add_middleware(Shortcut, routes=app.routes)
     keyless = HEALTH_PATHS | docs_page.DOCS_PATHS
     app.add_middleware(RequestMiddleware, settings=settings, metrics=cache.metrics, keyless=keyless)
-    app.openapi = lru_cache(partial(document, app, HEALTH_PATHS))  # type: ignore[method-assign]
+    described = partial(document, app, HEALTH_PATHS, settings.root_path)
+    app.openapi = lru_cache(described)  # type: ignore[method-assign]
     return app

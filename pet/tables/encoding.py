@@ -13,7 +13,6 @@ from pet.tables.columns import encode_cells, problem_with
 from pet.tables.floats import restore_decimals
 from pet.tables.rows import Cells, Rows
 from pet.tables.schema import LARGEST, Feature, Schema
-from pet.tables.values import number_text
 
 UNSEEN_CATEGORY = "unseen category"
 UNEXPECTED_MISSING = "missing value"
@@ -39,7 +38,7 @@ class Finding:
             return "the value is missing, which it never was in training"
         if self.kind == OUT_OF_RANGE and (seen := self.feature.distribution):
             value = encode_cells(self.feature, [self.cells[row]])[0]
-            numbers = map(number_text, (value, seen.low, seen.high))
+            numbers = map(self.feature.text, (value, seen.low, seen.high))
             return "{} is far outside the training range, {} to {}".format(*numbers)
         if self.kind == REQUIRED:
             return "the value is missing, and the answer depends on it"

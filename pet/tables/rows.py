@@ -16,6 +16,8 @@ from pet.tables.schema import ColumnNames
 FEW_ROWS = 8
 
 Cells = pl.Series | Sequence[Any]
+CALENDAR = -719_162, 2_932_896  # the first and the last date, in days since 1970
+TICKS_A_DAY = {None: 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 ABSENT = "the column is absent (send null for a missing value)"
 
 
@@ -42,6 +44,15 @@ class ColumnMatcher:
 def match_column(name: str, columns: Sequence[str], others: Collection[str]) -> str | None:
     """The column that stands for one name."""
     return ColumnMatcher(columns, others).find(name)
+
+
+def _within_calendar(cells: pl.Series) -> pl.Series:
+    """The cells, unless one is a date that Python cannot hold, as a database's "infinity" is."""
+    if isinstance(cells.dtype, pl.Date | pl.Datetime):
+        ticks = TICKS_A_DAY[getattr(cells.dtype, "time_unit", None)]
+        for row in (cells.to_physical() // ticks).is_between(*CALENDAR).not_().arg_true()[:1]:
+            raise RowError(row, cells.name, "the date is outside the years 1 to 9999")
+    return cells
 
 
 class Rows:
@@ -76,7 +87,7 @@ class Rows:
         column = self._columns.find(name)
         if column is None:
             raise PetError(f"column {name!r} is absent; found {listed(self.frame.columns, 30)}")
-        return self.frame.get_column(column)
+        return _within_calendar(self.frame.get_column(column))
 
     def _respelled(self, name: str) -> list[Any]:
         cells = []
@@ -97,5 +108,7 @@ class Rows:
             return ()
         if self.frame is None:
             return self.records
+        if not {pl.Date, pl.Datetime}.isdisjoint(map(type, self.frame.dtypes)):
+            return ()  # dates are checked by column
         names = self.frame.columns
         return [dict(zip(names, self.frame.row(row), strict=True)) for row in range(self.count)]

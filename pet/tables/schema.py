@@ -109,8 +109,10 @@ class Feature:
     @cached_property
     def bounds(self) -> tuple[float, float]:
         """A number beyond these is far outside the training range."""
-        if self.kind != "numeric" or self.distribution is None:
+        if self.kind == "categorical" or self.distribution is None:
             return -LARGEST, LARGEST
+        if self.kind == "date":  # time moves on, so only placeholders such as 9999-12-31 are odd
+            return self.distribution.low - 5 * DECADE, self.distribution.high + 5 * DECADE
         low, high = self.distribution.bounds
         if self.conventions.unit == "%" and self.distribution.low > 2:
             low = max(low, 1.0)  # a spreadsheet holds 13.5% as 0.135

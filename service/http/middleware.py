@@ -7,6 +7,7 @@ import time
 from functools import lru_cache
 from logging import ERROR
 
+from polars.exceptions import PanicException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pet.errors import PetError
@@ -76,7 +77,7 @@ class RequestMiddleware:
         try:
             self._admit(scope, headers)
             await self.app(scope, receive, send_with_id)
-        except Exception as error:
+        except (Exception, PanicException) as error:
             if not isinstance(error, PetError):
                 log("crashed", ERROR, request_id=scope["pet.id"], trace=trace(error))
                 error = HttpError(500, "a fault in the service; its log has this request's id")

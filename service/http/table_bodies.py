@@ -25,7 +25,10 @@ _FLAG, _COUNT = TypeAdapter(bool), TypeAdapter(int)
 def _option(name: str, text: str) -> Any:
     """An option's value. Text that does not fit is passed on, for the options' checks to name."""
     if name in ("priors", "costs", "reasons") and text.lstrip().startswith("{"):
-        return parse_json(text.encode())
+        try:
+            return parse_json(text.encode())
+        except PetError as error:
+            raise PetError(f"option {quoted(name)}: {error}") from None
     if name == "priors":
         return parse_priors(text)
     if name == "reasons":
@@ -67,7 +70,8 @@ def open_table(body: bytes, media_type: str, reading: dict[str, Any], max_bytes:
         options = _READING.validate_python(reading | {"in_query": True})
     except ValidationError as failure:
         error = failure.errors()[0]
-        raise PetError(f"option {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+        problem = error["msg"].removeprefix("Value error, ")
+        raise PetError(": ".join([*map("option {!r}".format, error["loc"][:1]), problem])) from None
     if options.encoding:
         _check_encoding(options.encoding)
     return TableFile(io.BytesIO(body), options, TABLE_TYPES[media_type][0], max_bytes)

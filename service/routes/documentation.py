@@ -83,10 +83,11 @@ def _complete(path: str, operation: dict[str, Any], is_open: bool) -> None:
         operation["security"] = []
 
 
-def document(app: FastAPI, open_paths: frozenset[str]) -> dict[str, Any]:
+def document(app: FastAPI, open_paths: frozenset[str], prefix: str) -> dict[str, Any]:
     found = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
+    found |= {"servers": [{"url": prefix}]} if prefix else {}
     used = set()
     for path, operations in found["paths"].items():
         for operation in operations.values():

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import polars as pl
+import pytest
 
 import pet
 import registry
@@ -22,3 +23,16 @@ def test_dates_at_the_calendars_ends_get_reasons(new_home, monkeypatch, serve):
         first, second = reply.json()["results"]
         assert first["probabilities"] == second["probabilities"]
         assert first["reasons"].keys() == second["reasons"].keys()
+        assert "far outside the training range, 2020-01-01 to" in first["warnings"][0]
+
+
+@pytest.mark.parametrize("n_rows", [1, 50])
+@pytest.mark.parametrize("day", [2_932_897, -719_163, 2**31 - 1])
+def test_a_date_beyond_the_calendar_is_refused(day, n_rows):
+    days = pl.DataFrame({"opened": [datetime(2020, 1, 1) + timedelta(n) for n in range(80)]})
+    model = pet.learner("c4.4").fit(days, ["bad"] * 40 + ["good"] * 40).model_
+    beyond = pl.Series([day] * n_rows, dtype=pl.Int32).cast(pl.Date)
+    with pytest.raises(pet.PetError, match="'opened': the date is outside the years"):
+        model.score(pl.DataFrame({"opened": beyond}))
+    with pytest.raises(pet.PetError, match="'key': the date is outside the years"):
+        model.score(days.head(n_rows).with_columns(key=beyond), id="key")
