@@ -37,7 +37,7 @@ def postgres():
 
 def test_two_replicas_follow_one_promotion(postgres, run, home, tmp_path, monkeypatch):
     loans(5000, 9).write_csv("fresh.csv")
-    with mlflow_server(tmp_path, postgres) as mlflow:
+    with mlflow_server(tmp_path, postgres.replace("://", "+psycopg2://")) as mlflow:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.url)
         for n_rows in (100, 4000, 200):
             loans(n_rows, n_rows).write_csv("loans.csv")
@@ -66,3 +66,6 @@ def test_two_replicas_follow_one_promotion(postgres, run, home, tmp_path, monkey
         moves = run("history", "loans", "--json").json
         assert {move["version"] for move in moves[2:]} == winners != set()
         assert {move["action"] for move in moves} == {"promote"}
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", postgres)  # with no driver named
+    assert run("models", "--json").json["models"][0]["versions"] == [1, 2, 3]

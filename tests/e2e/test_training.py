@@ -122,7 +122,7 @@ main()
 @pytest.mark.parametrize(
     ("call", "number"),
     [
-        ("log_artifacts", signal.SIGKILL),
+        ("log_model_artifacts", signal.SIGKILL),
         ("finalize_logged_model", signal.SIGKILL),
         ("create_model_version", signal.SIGTERM),
         ("set_registered_model_alias", signal.SIGINT),
