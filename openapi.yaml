@@ -258,6 +258,7 @@ paths:
       - $ref: '#/components/parameters/evidence'
       - $ref: '#/components/parameters/reasons'
       - $ref: '#/components/parameters/rules'
+      - $ref: '#/components/parameters/correction'
       - $ref: '#/components/parameters/separator'
       - $ref: '#/components/parameters/encoding'
       - $ref: '#/components/parameters/decimal'
@@ -1662,6 +1663,14 @@ components:
             type: number
           type: object
           title: Counts
+        adds:
+          anyOf:
+          - additionalProperties:
+              type: number
+            type: object
+          - type: 'null'
+          title: Adds
+          description: To the log-probabilities, in a correction.
         rule:
           anyOf:
           - type: string
@@ -1778,6 +1787,11 @@ components:
           description: Add each leaf's rule.
           title: Rules
           type: boolean
+        correction:
+          default: false
+          description: Add the correction's leaves.
+          title: Correction
+          type: boolean
       required:
       - rows
       title: LeavesRequest
@@ -1883,6 +1897,14 @@ components:
         leaves:
           type: integer
           title: Leaves
+        correction_trees:
+          type: integer
+          title: Correction Trees
+        derived_features:
+          items:
+            type: string
+          type: array
+          title: Derived Features
         calibrated:
           type: boolean
           title: Calibrated
@@ -1939,6 +1961,8 @@ components:
       - schema
       - trees
       - leaves
+      - correction_trees
+      - derived_features
       - calibrated
       - counts_are
       - priors
@@ -2608,6 +2632,12 @@ components:
       description: An option, for a body that is a table.
     columns:
       name: columns
+      in: query
+      schema:
+        type: string
+      description: An option, for a body that is a table.
+    correction:
+      name: correction
       in: query
       schema:
         type: string

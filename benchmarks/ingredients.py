@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.datasets import Dataset, arguments, load, print_table, small_names
 from benchmarks.peer_quality import scores
-from pet.learners import auto
+from pet.learners import bag
 from pet.learners.distillation import node_counts
 from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
 from pet.learners.fitted import FittedTrees, cross_validated
@@ -55,7 +55,7 @@ def _out_of_bag_leaves(
 
 
 def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarray]]:
-    factory, kinds = TreeFactory(train, 0), auto.kinds_of_tree(len(train.matrix))
+    factory, kinds = TreeFactory(train, 0), bag.kinds_of_tree(len(train.matrix))
     steps = {
         "+ smoothing towards ancestors": [TreeSpec(GrowerParams(), "bootstrap")],
         "+ two-way splits, learned directions, subsamples": [
@@ -71,7 +71,7 @@ def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarra
             yield "+ calibration", _calibrated(factory, orders, forest, laplace(forest), test)
         gains = split_gains(forest)
         values = towards_ancestors(
-            forest, trust(gains, auto.best_strength(factory, orders, forest, gains)[0])
+            forest, trust(gains, bag.best_strength(factory, orders, forest, gains)[0])
         )
         yield name, _calibrated(factory, orders, forest, values, test)
     model = fit(train, settings_from({}), WORKERS)
@@ -87,7 +87,7 @@ def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarra
 
 
 def _grown_directly(data: TrainingSet, strength: float) -> FittedTrees:
-    growth = auto.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.5, set_penalty=1.0)
+    growth = bag.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.5, set_penalty=1.0)
     tree = TreeFactory(data, 0).grow((0, TreeSpec(growth, forcing=Forcing())))
     tree, _ = keep_splits(tree, best_splits(tree, 32, np.zeros(tree.n_nodes, np.bool_)))
     return FittedTrees(tree, towards_ancestors(tree, trust(split_gains(tree), strength)))
@@ -104,7 +104,7 @@ def single_trees(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, n
         strength: fit_calibrator(
             *cross_validated(train, 0, partial(_grown_directly, strength=strength))
         )
-        for strength in auto.STRENGTHS
+        for strength in bag.STRENGTHS
     }
     best = min(tried, key=lambda strength: tried[strength][1])
     direct = _grown_directly(train, best)
@@ -132,9 +132,9 @@ def main() -> None:
     columns = [{name: float(np.mean([each[name] for each in small])) for name in small[0]}]
     columns += [losses(load(folder, name)) for name in TABLES]
     rows = [[name, *(f"{column[name]:.3f}" for column in columns)] for name in columns[0]]
-    [bag] = [name for name in columns[0] if name.endswith("`auto`")]
+    [best] = [name for name in columns[0] if name.endswith("`auto`")]
     single, kept = "`c4.4`, calibrated", "`tree`: distilled"
-    shares = [f"{(c[single] - c[kept]) / (c[single] - c[bag]):.0%}" for c in columns]
+    shares = [f"{(c[single] - c[kept]) / (c[single] - c[best]):.0%}" for c in columns]
     rows.append(["the share of `auto`'s gain over `c4.4` that `tree` keeps", *shares])
     print_table("Test log-loss", ["", "25 small", *TABLES], rows)
 

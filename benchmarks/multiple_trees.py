@@ -60,7 +60,7 @@ def trials(train: TrainingSet, test: TrainingSet, n_trees: int) -> Iterator[tupl
         ("held-out weights", {"tree_weights": "held-out"}),
     ):
         given = {"method": "multi-id3", "prune": True, "n_estimators": n_trees, **option}
-        yield f"all trees, {name}", fit(train, settings_from(given)).uncalibrated(test.matrix)
+        yield f"all trees, {name}", fit(train, settings_from(given)).bag_mean(test.matrix)
 
 
 def error(predicted: np.ndarray, test: TrainingSet) -> float:

@@ -45,7 +45,7 @@ def lead_by_size(folder: Path) -> None:
 
         def auc(method: str, size: int, train: TrainingSet, test: TrainingSet) -> float:
             model = fit(train.take(np.arange(size)), settings_from({"method": method}))
-            return 100 * expected_auc(model.uncalibrated(test.matrix), test.labels)
+            return 100 * expected_auc(model.bag_mean(test.matrix), test.labels)
 
         leads = [
             f"{np.mean([auc('c4.4', size, *p) - auc('c4.5-l', size, *p) for p in parts]):+.1f}"

@@ -100,7 +100,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     An option left at None takes the method's default; docs/methods.md lists those.
 
     Args:
-        method: "auto", "tree", or one of the papers' methods, such as "c4.4-b".
+        method: "auto", "bag", "tree", or one of the papers' methods, such as "c4.4-b".
         n_estimators: The number of trees in a bag.
         min_cases: The least weight that two branches of a split must have.
         max_leaves: The size of a "tree".

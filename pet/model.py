@@ -114,6 +114,7 @@ class Model(Predictor):
         rows: Table,
         *,
         rules: bool = False,
+        correction: bool = False,
         id: str | None = None,
         strict: bool = False,
         priors: Priors | None = None,
@@ -126,6 +127,7 @@ class Model(Predictor):
 
         Args:
             rules: Whether to add each leaf's conditions, in words.
+            correction: Whether to add the leaves of the correction's trees, after the bag's.
 
         >>> [leaf] = model.leaves([{"age": 22}], rules=True).records()[0]["leaves"]
         >>> leaf["rule"], leaf["counts"]

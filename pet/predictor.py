@@ -1,4 +1,4 @@
-"""From encoded rows to probabilities: the trees, the calibrator and the priors."""
+"""From encoded rows to probabilities: the trees, their correction, the calibrator and priors."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,19 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from pet.probabilities.calibration import apply, finish
+from pet.probabilities.correction import Corrector
 from pet.probabilities.mixtures import Ignorance, ignorance_of
 from pet.storage import Shares, StoredModel
 from pet.tables.columns import UNSEEN
 from pet.tables.encoding import Encoded
 from pet.tables.floats import as_written
 from pet.tables.schema import Spellings
-from pet.trees.predict.averaging import NOT_WANTED, Budget, average, average_batch
+from pet.trees.predict.averaging import FEW_ROWS, NOT_WANTED, Budget, average, average_batch
 from pet.trees.predict.bitvector import BitProgram, compile_program
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest, compile_forest
 from pet.trees.predict.lifts import with_lifts
-
-FEW_ROWS = 32  # never worth a bit-vector program
 
 
 class Predictor(StoredModel):
@@ -50,6 +49,17 @@ class Predictor(StoredModel):
         return compile_program(self.forest, self.compiled)
 
     @cached_property
+    def corrector(self) -> Corrector | None:
+        if self.correction is None:
+            return None
+        return Corrector(self.correction, self.schema, self.classes, self.frequencies)
+
+    @property
+    def n_trees(self) -> int:
+        """The bag's trees and the correction's."""
+        return self.forest.n_trees + (self.correction.forest.n_trees if self.correction else 0)
+
+    @cached_property
     def class_spellings(self) -> Spellings:
         return Spellings(self.classes)
 
@@ -66,7 +76,7 @@ class Predictor(StoredModel):
     def _own_factors(self) -> np.ndarray:
         return self.class_factors(self.priors)
 
-    def uncalibrated(
+    def bag_mean(
         self, matrix: np.ndarray, budget: Budget | None = None, hidden: np.ndarray = NOT_WANTED
     ) -> np.ndarray:
         """The mean of the trees' probabilities, (rows, classes)."""
@@ -75,6 +85,11 @@ class Predictor(StoredModel):
         return average_batch(
             self.program, self.compiled, self.probabilities, matrix, budget, hidden
         )
+
+    def _corrected(self, bag: np.ndarray, matrix: np.ndarray, budget: Budget | None) -> np.ndarray:
+        if (corrector := self.corrector) is None:
+            return bag
+        return corrector.corrected(bag, corrector.shifts(matrix, budget))
 
     def calibrated(self, raw: np.ndarray, priors: Shares | None = None) -> np.ndarray:
         """Final probabilities of whole rows, under `priors` if given and else the model's own."""
@@ -93,13 +108,14 @@ class Predictor(StoredModel):
             raw, final = self.estimate(fewer, priors, budget)
             return raw[places], final[places]
         hidden = NOT_WANTED if self.calibrator is None else np.zeros(matrix.shape[1])
-        raw = self.uncalibrated(matrix, budget, hidden)
+        bag = self.bag_mean(matrix, budget, hidden)
+        raw = self._corrected(bag, matrix, budget)
         final = self.calibrated(raw, priors)
         if self.calibrator is not None and np.count_nonzero(hidden):
             rows = np.flatnonzero(hidden)
             rows = rows[self.unknown(matrix[:, rows]).any(axis=0)]
             sharp = apply(self.calibrator, raw[rows])
-            mixed = self._ignorance.blend(raw[rows], hidden[rows], sharp, self.frequencies)
+            mixed = self._ignorance.blend(bag[rows], hidden[rows], sharp, self.frequencies)
             final[rows] = self._under_priors(mixed, priors)
         # A form that nobody filled in says nothing, whatever single gaps meant in training.
         if len(blanks) and self.calibrator is not None and self.complete.any():
@@ -113,7 +129,7 @@ class Predictor(StoredModel):
         """`estimate`, sparing plain rows the search for unknown values."""
         if encoded.may_have_gaps:
             return self.estimate(encoded.matrix, priors, budget)
-        raw = self.uncalibrated(encoded.matrix, budget)
+        raw = self._corrected(self.bag_mean(encoded.matrix, budget), encoded.matrix, budget)
         return raw, self.calibrated(raw, priors)
 
     def _under_priors(self, estimates: np.ndarray, priors: Shares | None) -> np.ndarray:

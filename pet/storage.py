@@ -17,7 +17,9 @@ from pet.atomic import whole_file
 from pet.errors import ModelFileError
 from pet.limits import MAX_CATEGORIES
 from pet.probabilities.calibration import SLOPE_RANGE, Calibrator
+from pet.probabilities.correction import Correction, n_lanes, with_derived
 from pet.tables.conventions import Conventions
+from pet.tables.derived import Derivation, Derived
 from pet.tables.schema import Feature, Schema
 from pet.trees.checks import check_forest, require
 from pet.trees.forest import ARRAY_TYPES, Forest
@@ -25,14 +27,30 @@ from pet.trees.forest import ARRAY_TYPES, Forest
 FORMAT_VERSION = 2
 HEADER_FILE = "model.json"
 
-# Widest first, so that every array is aligned where it lies in the file.
-_LAYOUT = sorted(
-    ((name, np.dtype(kind).newbyteorder("<")) for name, kind in ARRAY_TYPES.items()),
-    key=lambda entry: (-entry[1].itemsize, entry[0]),
-)
-_LAYOUT.insert(0, ("probabilities", np.dtype("<f8")))
+_TYPES: dict[str, type] = ARRAY_TYPES | {"probabilities": np.float64}
+_CORRECTION_TYPES = ARRAY_TYPES | {
+    "values": np.float64,
+    "cell_keys": np.int64,
+    "cell_counts": np.float64,
+}
+_PREFIX = "correction_"
+
+
+def _layout(is_corrected: bool) -> list[tuple[str, np.dtype]]:
+    """The arrays in the file's order: widest first, so that each is aligned where it lies."""
+    more = {_PREFIX + name: kind for name, kind in _CORRECTION_TYPES.items() if is_corrected}
+    arrays = ((name, np.dtype(kind).newbyteorder("<")) for name, kind in (_TYPES | more).items())
+    return sorted(arrays, key=lambda each: (each[0] != "probabilities", -each[1].itemsize, each[0]))
+
 
 _Share = Annotated[float, Field(ge=1e-300, le=1)]
+
+
+class _CorrectionHeader(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    derived: tuple[Derived, ...]
+    blend: Calibrator
 
 
 class _Header(BaseModel):
@@ -48,6 +66,7 @@ class _Header(BaseModel):
     frequencies: tuple[_Share, ...]
     priors: tuple[_Share, ...] | None
     calibrator: Calibrator | None
+    correction: _CorrectionHeader | None = None
     shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
 
 
@@ -67,6 +86,7 @@ class StoredModel:
     frequencies: Shares  # in training
     calibrator: Calibrator | None = None
     priors: Shares | None = None
+    correction: Correction | None = None
 
     def __post_init__(self) -> None:
         self.probabilities.flags.writeable = False
@@ -94,13 +114,21 @@ def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
     """A model that came from format 1 is saved in it again, and so keeps its checksum."""
     kept = "name", "kind", "categories", "has_missing"
     features = [{name: feature[name] for name in kept} for feature in header["features"]]
-    older = header | {"format_version": 1, "features": features}
-    del older["conventions"]
+    method = "auto" if header["method"] == "bag" else header["method"]
+    older = header | {"format_version": 1, "method": method, "features": features}
+    del older["conventions"], older["correction"]
     return older
 
 
 def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
     arrays = model.forest.arrays() | {"probabilities": model.probabilities}
+    layout, about_correction = _layout(model.correction is not None), None
+    if (correction := model.correction) is not None:
+        derivation, own = correction.derivation, correction.forest.arrays()
+        own |= {"values": correction.values, "cell_keys": derivation.keys}
+        arrays |= {_PREFIX + k: v for k, v in (own | {"cell_counts": derivation.counts}).items()}
+        derived = list(map(asdict, derivation.features))
+        about_correction = {"derived": derived, "blend": asdict(correction.blend)}
     header = {
         "format": "pet",
         "format_version": FORMAT_VERSION,
@@ -112,11 +140,12 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
         "frequencies": model.frequencies,
         "priors": model.priors,
         "calibrator": model.calibrator and asdict(model.calibrator),
-        "shapes": {name: arrays[name].shape for name, _ in _LAYOUT},
+        "correction": about_correction,
+        "shapes": {name: arrays[name].shape for name, _ in layout},
     }
     if all(feature.distribution is None for feature in model.schema.features):
         header = _as_format_1(header)
-    return header, [np.ascontiguousarray(arrays[name], dtype) for name, dtype in _LAYOUT]
+    return header, [np.ascontiguousarray(arrays[name], dtype) for name, dtype in layout]
 
 
 def digest(header: dict[str, Any], chunks: Iterable[Any]) -> str:
@@ -177,13 +206,14 @@ def _verified(folder: Path) -> tuple[_Header, bytes, str]:
         raise ModelFileError(f"the model is damaged: {where} in {HEADER_FILE}") from None
 
 
-def _split(data: bytes, shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-    require(shapes.keys() == dict(_LAYOUT).keys(), "the list of arrays")
+def _split(data: bytes, header: _Header) -> dict[str, np.ndarray]:
+    shapes, layout = header.shapes, _layout(header.correction is not None)
+    require(shapes.keys() == dict(layout).keys(), "the list of arrays")
     require([len(shape) in (1, 2) for shape in shapes.values()], "array shapes")
-    sizes = [math.prod(shapes[name]) * dtype.itemsize for name, dtype in _LAYOUT]
+    sizes = [math.prod(shapes[name]) * dtype.itemsize for name, dtype in layout]
     require(sum(sizes) == len(data), "the arrays have the wrong length")
     arrays, start = {}, 0
-    for (name, dtype), size in zip(_LAYOUT, sizes, strict=True):
+    for (name, dtype), size in zip(layout, sizes, strict=True):
         arrays[name] = np.frombuffer(memoryview(data)[start : start + size], dtype)
         arrays[name] = arrays[name].reshape(shapes[name])
         start += size
@@ -201,10 +231,26 @@ def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
     require(np.abs(np.einsum("ij->i", probabilities) - 1) < 1e-6, "probabilities")
     for shares in (header.frequencies, header.priors):
         require(shares is None or len(shares) == n_classes, "class frequencies")
-    if (calibrator := header.calibrator) is not None:
-        require(SLOPE_RANGE[0] <= calibrator.slope <= SLOPE_RANGE[1], "the calibrator")
-        require(0 < calibrator.offset <= 1 and len(calibrator.bias) == n_classes, "the calibrator")
-        require([-700 < bias <= 0 for bias in calibrator.bias], "the calibrator")
+    blend = header.correction.blend if header.correction else None
+    for each in filter(None, (header.calibrator, blend)):
+        require(SLOPE_RANGE[0] <= each.slope <= SLOPE_RANGE[1], "the calibrator")
+        require(0 < each.offset <= 1 and len(each.bias) == n_classes, "the calibrator")
+        require([-700 < bias <= 0 for bias in each.bias], "the calibrator")
+
+
+def _correction(header: _Header, arrays: dict[str, np.ndarray]) -> Correction | None:
+    """The checked correction, if the model has one."""
+    if header.correction is None:
+        return None
+    own = {name: arrays[_PREFIX + name] for name in _CORRECTION_TYPES}
+    derivation = Derivation(header.correction.derived, own.pop("cell_keys"), own.pop("cell_counts"))
+    schema, n_classes, values = Schema(header.features), len(header.classes), own.pop("values")
+    require(derivation.suits(schema, n_classes), "the derived features")
+    forest = Forest(**own)
+    check_forest(forest, with_derived(schema, header.classes, derivation).n_categories, n_classes)
+    require(values.shape == (forest.n_nodes, n_lanes(n_classes)), "the shape of the correction")
+    require(np.abs(values) < 1e100, "the correction's values")
+    return Correction(forest, values, derivation, header.correction.blend)
 
 
 def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str]) -> Stored:
@@ -214,14 +260,13 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
     except OSError as error:
         name = Path(error.filename or path).name
         raise ModelFileError(f"cannot read the model's {name}: {error.strerror}") from None
-    arrays = _split(data, header.shapes)
-    probabilities = arrays.pop("probabilities")
-    forest = Forest(**arrays)
+    arrays, is_format_1 = _split(data, header), header.format_version == 1
+    probabilities, forest = arrays["probabilities"], Forest(**{k: arrays[k] for k in ARRAY_TYPES})
     _check(header, probabilities, forest)
     schema = Schema(header.features, header.conventions)
     model = kind(
-        method=header.method,
-        schema=_from_format_1(header, missing) if header.format_version == 1 else schema,
+        method="bag" if is_format_1 and header.method == "auto" else header.method,
+        schema=_from_format_1(header, missing) if is_format_1 else schema,
         classes=header.classes,
         forest=forest,
         probabilities=probabilities,
@@ -229,6 +274,7 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
         frequencies=header.frequencies,
         calibrator=header.calibrator,
         priors=header.priors,
+        correction=_correction(header, arrays),
     )
     vars(model)["checksum"] = checksum  # just verified, so spare the second hashing
     return model

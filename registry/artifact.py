@@ -107,6 +107,8 @@ class VersionDescription(BaseModel, serialize_by_alias=True, validate_by_name=Tr
     features: list[FeatureDescription] = Field(alias="schema")
     trees: int
     leaves: int
+    correction_trees: int
+    derived_features: list[str]
     calibrated: bool
     counts_are: str = Field(description="What the counts in the leaves are counts of.")
     priors: dict[str, float] | None = Field(description="The class frequencies that it assumes.")
@@ -159,6 +161,10 @@ class LoadedVersion:
             schema=list(map(FeatureDescription.model_validate, model.schema.features)),
             trees=model.forest.n_trees,
             leaves=model.forest.n_leaves,
+            correction_trees=model.n_trees - model.forest.n_trees,
+            derived_features=list(model.corrector.schema.names[len(model.schema.names) :])
+            if model.corrector
+            else [],
             calibrated=model.calibrator is not None,
             counts_are=model.counts_are,
             priors=priors_of(model),

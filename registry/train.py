@@ -59,9 +59,18 @@ def _inherited_roles(roles: Roles, earlier: LoadedVersion) -> dict[str, str]:
 def like(job: Job, earlier: LoadedVersion) -> Job:
     """The earlier version's features, types, method and options, but for those given anew."""
     given = {name: value for name, value in job.options.items() if value is not None}
-    before = earlier.about.settings
+    before = dict(earlier.about.settings)
+    if (before["method"], earlier.model.method) == ("auto", "bag"):  # as format 1 named the bag
+        if before.get("n_estimators") == 200:  # its default then, which it now chooses itself
+            del before["n_estimators"]
+        if "method" not in given:
+            log.info(
+                f"{earlier.version} was trained by 'auto' when that was a bag alone. The new "
+                "'auto' adds a correction; for the bag alone, give --method bag."
+            )
     method = given.get("method", before["method"])
-    own = {k: v for k, v in before.items() if method == before["method"] or applies(k, "")}
+    is_same = method in (before["method"], earlier.model.method)
+    own = {k: v for k, v in before.items() if is_same or applies(k, "")}
     roles: dict[str, Any] = _inherited_roles(job.roles, earlier)
     renamed = Spellings(job.roles.kinds)
     kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}

@@ -92,7 +92,7 @@ class Attempt:
         budget = _StoppableBudget(min(self.allowance.nodes, settings.max_nodes))
         budget.attempt = self
         if self.allowance is LARGE:
-            budget.per_row = settings.max_nodes_per_row_and_tree * model.forest.n_trees
+            budget.per_row = settings.max_nodes_per_row_and_tree * model.n_trees
         if isinstance(options, LeavesOptions):
             most = min(settings.max_leaves, settings.max_reply_values // (len(model.classes) + 3))
             budget.leaves = min(most, self.allowance.leaves) // (RULE_COST if options.rules else 1)

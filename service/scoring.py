@@ -37,7 +37,7 @@ def _explains(query: Query) -> bool:
 
 
 def _steps(query: Query, n_rows: int) -> list[range]:
-    size = max(256, STEP_WALKS // query.model.forest.n_trees)
+    size = max(256, STEP_WALKS // query.model.n_trees)
     return [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 

@@ -46,6 +46,7 @@ class LeafRecord(Closed):
     leaf: int
     weight: float = Field(description="The row's share; a tree's weights add up to 1.")
     counts: ByClass
+    adds: ByClass | None = Field(None, description="To the log-probabilities, in a correction.")
     rule: str | None = None
 
 

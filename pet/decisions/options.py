@@ -65,6 +65,7 @@ class RankOptions(ScoreOptions):
 
 class LeavesOptions(ScoreOptions):
     rules: StrictBool = Field(default=False, description="Add each leaf's rule.")
+    correction: StrictBool = Field(default=False, description="Add the correction's leaves.")
 
 
 class DecideOptions(ScoreOptions):

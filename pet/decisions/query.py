@@ -113,7 +113,7 @@ class Query:
             place, top = self.explained_class, options.reasons.top
             results.reasons = find_reasons(model, matrix, raw, place, top, budget)
         if isinstance(options, LeavesOptions):
-            results.leaves = LeafLists(model, matrix, options.rules, budget)
+            results.leaves = LeafLists(model, matrix, options.rules, options.correction, budget)
         return results
 
     def _rank(

@@ -87,6 +87,8 @@ def _on_hold_out(
     """Fit on one part and measure on the other. `rows` are `data`'s places in the table."""
     learned, held = (np.flatnonzero(each) for each in weights)
     part = table.for_training(rows[learned], data.classes)
+    if data.times is not None:
+        part = replace(part, times=data.times[learned])
     if data.weights is not None:
         part = replace(part, weights=weights[0][learned])
     part = Counts.of(part) if isinstance(data, Counts) else part
@@ -120,9 +122,9 @@ def run_experiment(
     weights = table.extras.get("weight")
     rows = np.arange(len(table.labels)) if weights is None else np.flatnonzero(weights.cast(float))
     with table.locating():
-        times = _times(table) if test is None else None
+        times = _times(table)
     times = None if times is None else times[rows]
-    data, originals = examine(data, times)
+    data, originals = examine(replace(data, times=times), times)
     distinct = without_copies(data, originals)
     learned = data if settings.is_as_published else distinct
     check_weights(learned, settings)

@@ -11,13 +11,23 @@ MAX_FEATURES = 40
 MAX_ROWS = 3000
 
 
+def _shares(gains: np.ndarray) -> np.ndarray:
+    return gains / max(gains.sum(), 1e-300)
+
+
 def by_gain(model: Model) -> dict[str, float]:
-    """Each feature's share of what the splits gained in training, largest first."""
+    """Each feature's share of what the splits gained in training, largest first. The bag and its
+    correction count for half each."""
     forest, names = model.forest, model.schema.names
-    gains = np.bincount(forest.feature, split_gains(forest), len(names))
-    return {
-        names[f]: gains[f] / max(gains.sum(), 1e-300) for f in np.argsort(-gains, kind="stable")
-    }
+    shares = _shares(np.bincount(forest.feature, split_gains(forest), len(names)))
+    if corrector := model.corrector:
+        trees, values = corrector.forest, corrector.values
+        moved = trees.weight * np.linalg.norm(values - values[trees.parent], axis=1) ** 2
+        gains = np.bincount(
+            trees.feature, trees.sum_over_children(moved), len(corrector.schema.names)
+        )
+        shares = (shares + _shares(corrector.derivation.credited(gains))) / 2
+    return {names[f]: shares[f] for f in np.argsort(-shares, kind="stable")}
 
 
 def by_shuffling(assessment: Assessment) -> dict[str, float]:

@@ -94,6 +94,8 @@ def weigh_evidence(
     """The evidence for encoded rows, given their uncalibrated and final probabilities."""
     forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
     fewer, places = with_one_blank(matrix, blank_rows(matrix))
+    if model.correction is not None:  # the range is the bag's, moved to the corrected answer
+        raw = model.bag_mean(fewer, budget)[places]
     *moments, left = _moments(
         model.compiled,
         forest.weight,

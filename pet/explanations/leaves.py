@@ -4,34 +4,59 @@ from typing import Any
 
 import numpy as np
 
-from pet.explanations.rules import rule
+from pet.explanations.rules import Trees, rule
 from pet.predictor import Predictor
+from pet.probabilities.correction import Corrector
 from pet.trees.predict.averaging import Budget, ends
 
 
-class LeafLists:
-    """The leaves that some rows reach. A row's list is made when it is asked for."""
+class _Reached:
+    """Where some rows end in a forest, whose trees are numbered from `first_tree`."""
 
-    def __init__(self, model: Predictor, matrix: np.ndarray, rules: bool, budget: Budget | None):
-        self.model, self.matrix, self.rules = model, matrix, rules
-        self.ends = ends(model.compiled, matrix, budget)
+    def __init__(self, trees: Trees, matrix: np.ndarray, first_tree: int, budget: Budget | None):
+        self.trees, self.matrix, self.first_tree = trees, matrix, first_tree
+        self.ends = ends(trees.compiled, matrix, budget)
 
-    def of_row(self, row: int) -> list[dict[str, Any]]:
-        model, forest = self.model, self.model.forest
-        part = slice(*self.ends.offsets[row : row + 2])
+    def of_row(self, row: int, classes: tuple[str, ...], rules: bool) -> list[dict[str, Any]]:
+        forest, part = self.trees.forest, slice(*self.ends.offsets[row : row + 2])
         nodes = self.ends.nodes[part]
         trees = np.searchsorted(forest.tree_start, nodes, "right") - 1
-        fields = trees, nodes - forest.roots[trees], self.ends.weights[part], forest.counts[nodes]
+        numbers = trees + self.first_tree, nodes - forest.roots[trees]
+        fields = *numbers, self.ends.weights[part], forest.counts[nodes]
         leaves = [
             {
                 "tree": tree,
                 "leaf": leaf,
                 "weight": weight,
-                "counts": dict(zip(model.classes, counts, strict=True)),
+                "counts": dict(zip(classes, counts, strict=True)),
             }
             for tree, leaf, weight, counts in zip(*(f.tolist() for f in fields), strict=True)
         ]
-        if self.rules:
+        if isinstance(self.trees, Corrector):
+            for leaf, shifts in zip(leaves, self.trees.added_at(nodes).tolist(), strict=True):
+                leaf["adds"] = dict(zip(classes, shifts, strict=True))
+        if rules:
             for leaf, node in zip(leaves, nodes.tolist(), strict=True):
-                leaf["rule"] = rule(model, node, self.matrix[:, row])
+                leaf["rule"] = rule(self.trees, node, self.matrix[:, row])
         return leaves
+
+
+class LeafLists:
+    """The leaves that some rows reach. A row's list is made when it is asked for."""
+
+    def __init__(
+        self,
+        model: Predictor,
+        matrix: np.ndarray,
+        rules: bool,
+        with_correction: bool,
+        budget: Budget | None,
+    ) -> None:
+        self.classes, self.rules = model.classes, rules
+        self.parts = [_Reached(model, matrix, 0, budget)]
+        if with_correction and (corrector := model.corrector):
+            extended = corrector.extended(matrix)
+            self.parts.append(_Reached(corrector, extended, model.forest.n_trees, budget))
+
+    def of_row(self, row: int) -> list[dict[str, Any]]:
+        return [leaf for part in self.parts for leaf in part.of_row(row, self.classes, self.rules)]

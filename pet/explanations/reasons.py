@@ -9,6 +9,7 @@ import polars as pl
 
 from pet.compiled import allocating_kernel
 from pet.predictor import Predictor
+from pet.probabilities.correction import Corrector
 from pet.trees.predict.averaging import Budget
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
@@ -22,7 +23,7 @@ def _contributions(
     parent: np.ndarray,
     values: np.ndarray,
     matrix: np.ndarray,
-    place: int,
+    mix: np.ndarray,
     left: int,
 ) -> tuple[np.ndarray, int]:
     out = np.zeros((matrix.shape[1], matrix.shape[0]))
@@ -50,7 +51,9 @@ def _contributions(
                         waiting[node - root] = weight
                         break
                     above = np.int64(parent[node])
-                    change = values[node, place] - values[above, place]
+                    change = 0.0
+                    for c in range(values.shape[1]):
+                        change += mix[row, c] * (values[node, c] - values[above, c])
                     out[row, compiled.routes[above, FEATURE]] += weight * change
                     node = above
             left -= 2 * visited
@@ -104,6 +107,51 @@ class RowReasons:
         yield pl.Series("uncalibrated", self.uncalibrated)
 
 
+def _credit(
+    trees: Predictor | Corrector,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    mix: np.ndarray,
+    budget: Budget,
+) -> np.ndarray:
+    """Each feature's part (rows, features) in the trees' `values`, which count for each row by its
+    `mix` (rows, columns of values)."""
+    mix, allowed = np.ascontiguousarray(mix), budget.nodes_for(len(mix))
+    changes, left = _contributions(
+        trees.compiled, trees.forest.parent, values, matrix, mix, allowed
+    )
+    budget.spend_down_to(left)
+    return changes
+
+
+def _log_mean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(a - b) / (log a - log b), which turns a change of logarithms into one of values."""
+    logs = np.log(a / b)
+    return b * np.divide(np.expm1(logs), logs, out=np.ones(logs.shape), where=logs != 0)
+
+
+def _changes(
+    model: Predictor, matrix: np.ndarray, place: int, budget: Budget
+) -> tuple[float, np.ndarray]:
+    """The probability before any split, and what each feature adds to it (rows, features)."""
+    forest, corrector = model.forest, model.corrector
+    start = forest.tree_weight @ model.probabilities[forest.roots]
+    chosen = np.tile(np.arange(len(start)) == place, (matrix.shape[1], 1)).astype(float)
+    if corrector is None:
+        return float(start[place]), _credit(model, model.probabilities, matrix, chosen, budget)
+    shift = corrector.forest.tree_weight @ corrector.values[corrector.forest.roots]
+    bag, before = model.bag_mean(matrix), corrector.corrected(start[None], shift[None])
+    # The probability's change is exactly the sum of the log-scores' changes, times these.
+    means = _log_mean(corrector.corrected(bag, corrector.shifts(matrix)), before)
+    by_score = means[:, [place]] * (chosen - means / means.sum(axis=1, keepdims=True))
+    slope, offset = corrector.blend.slope, corrector.blend.offset
+    by_bag = by_score * slope / _log_mean(bag + offset, start + offset)
+    by_tree, extended = by_score[:, -len(shift) :], corrector.extended(matrix)
+    own = _credit(model, model.probabilities, matrix, by_bag, budget)
+    added = _credit(corrector, corrector.values, extended, by_tree, budget)
+    return float(before[0, place]), own + corrector.derivation.credited(added)
+
+
 def find_reasons(
     model: Predictor,
     matrix: np.ndarray,
@@ -113,12 +161,8 @@ def find_reasons(
     budget: Budget | None,
 ) -> RowReasons:
     """The `top` features that moved each row's probability of the class at `place`."""
-    forest, budget = model.forest, budget or Budget()
     fewer, places = with_one_blank(np.ascontiguousarray(matrix), blank_rows(matrix))
-    changes, left = _contributions(
-        model.compiled, forest.parent, model.probabilities, fewer, place, budget.nodes_for(len(raw))
-    )
-    budget.spend_down_to(left)
+    base_rate, changes = _changes(model, fewer, place, budget or Budget())
     changes = changes[places]
     # An unknown value is no reason. What little its splits change goes to the remainder.
     unknown = model.unknown(matrix).T
@@ -128,7 +172,7 @@ def find_reasons(
     changes = np.take_along_axis(changes, order, axis=1)
     return RowReasons(
         place=place,
-        base_rate=float(forest.tree_weight @ model.probabilities[forest.roots, place]),
+        base_rate=base_rate,
         uncalibrated=raw[:, place],
         features=order[:, :top],
         values=np.take_along_axis(matrix.T, order[:, :top], axis=1),

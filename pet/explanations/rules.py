@@ -1,26 +1,20 @@
 """A node's conditions in words. Numbers are written in full, so a row satisfies its rule."""
 
-import json
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pet.predictor import Predictor
+from pet.probabilities.correction import Corrector
 from pet.tables.columns import UNSEEN
 from pet.tables.floats import as_written
 from pet.tables.schema import Feature
-from pet.tables.values import date_text, number_text
+from pet.tables.values import date_text, number_text, word
 from pet.trees.forest import CATEGORY, FRACTIONAL, THRESHOLD
 
-_BARE = re.compile(r"[\w.+/-]+")
-
-
-def _word(text: str) -> str:
-    bare = _BARE.fullmatch(text) and text not in ("and", "or", "missing")
-    return text if bare else json.dumps(text, ensure_ascii=False)
+Trees = Predictor | Corrector  # each has a forest, and the schema that it tests
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class Condition:
         return Condition(self.feature, low, high, codes, *also)
 
     def _for_known_values(self) -> str | None:
-        name, categories = _word(self.feature.name), self.feature.categories
+        name, categories = self.feature.word, self.feature.categories
         if self.codes is None:
             show = date_text if self.feature.kind == "date" else number_text
             if self.low >= self.high:
@@ -56,7 +50,7 @@ class Condition:
             return f"{name} is known" if self.codes else None
         inside = len(self.codes) <= max(len(categories) / 2, 3)
         shown = self.codes if inside else set(range(len(categories))) - self.codes
-        words = ", ".join(_word(categories[code]) for code in sorted(shown))
+        words = ", ".join(word(categories[code]) for code in sorted(shown))
         if len(shown) == 1:
             return f"{name} {'=' if inside else '!='} {words}"
         return f"{name} {'in' if inside else 'not in'} {{{words}}}"
@@ -65,11 +59,11 @@ class Condition:
         known = self._for_known_values()
         other = "unseen" if self.or_unseen else "missing"
         if known is None:
-            return f"{_word(self.feature.name)} is {other}"
+            return f"{self.feature.word} is {other}"
         return f"({known} or {other})" if self.or_missing or self.or_unseen else known
 
 
-def branch_condition(model: Predictor, node: int, row: np.ndarray | None = None) -> Condition:
+def branch_condition(model: Trees, node: int, row: np.ndarray | None = None) -> Condition:
     """What leads from the parent to `node`. It also admits the encoded `row`, if the split shares
     that out."""
     forest = model.forest
@@ -92,7 +86,7 @@ def branch_condition(model: Predictor, node: int, row: np.ndarray | None = None)
     return replace(condition, codes=frozenset(np.flatnonzero(on_side).tolist()))
 
 
-def conditions(model: Predictor, node: int, row: np.ndarray | None = None) -> dict[str, Condition]:
+def conditions(model: Trees, node: int, row: np.ndarray | None = None) -> dict[str, Condition]:
     """The whole path's conditions, one for each feature, from the root down."""
     path = []
     while model.forest.parent[node] >= 0:
@@ -105,7 +99,7 @@ def conditions(model: Predictor, node: int, row: np.ndarray | None = None) -> di
     return merged
 
 
-def rule(model: Predictor, node: int, row: np.ndarray | None = None) -> str:
+def rule(model: Trees, node: int, row: np.ndarray | None = None) -> str:
     """The conditions that lead to a node, in words."""
     return " and ".join(map(str, conditions(model, node, row).values())) or "every row"
 
@@ -120,7 +114,7 @@ class Line:
     is_last: bool  # a leaf, or as deep as was asked for
 
 
-def outline(model: Predictor, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
+def outline(model: Trees, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
     """A tree's nodes in reading order. Of a wide split, the heaviest branches are shown."""
     forest = model.forest
     stack = [(int(forest.roots[tree]), 0)]

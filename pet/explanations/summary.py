@@ -42,24 +42,52 @@ def shown_class(model: Predictor) -> int | None:
     return int(np.argmin(model.frequencies)) if len(model.classes) == 2 else None
 
 
+def size_in_words(model: Predictor) -> str:
+    """The numbers of trees and leaves, and the correction's size."""
+    forest = model.forest
+    text = f"{forest.n_trees} tree{'s' * (forest.n_trees > 1)}, {forest.n_leaves:,} leaves"
+    if model.correction is not None:
+        text += f", corrected by {model.correction.forest.n_trees} small trees"
+    return text
+
+
+def _counts_summary(
+    classes: tuple[str, ...], counts: np.ndarray, estimate: np.ndarray, shown: int | None
+) -> tuple[dict[str, Any], float]:
+    places = list(range(len(counts)))
+    if len(counts) > 3:
+        places = [c for c in np.argsort(-counts, kind="stable")[:3].tolist() if counts[c] > 0]
+    parts = [f"{classes[c]}: {_count(counts[c])}" for c in places]
+    if (rest := counts.sum() - counts[places].sum()) > 1e-9:
+        parts.append(f"others: {_count(rest)}")
+    shown = int(estimate.argmax()) if shown is None else shown
+    texts = {
+        "counts": "; ".join(parts),
+        "total": _count(counts.sum()),
+        "class_name": classes[shown],
+    }
+    return texts, float(estimate[shown])
+
+
+def correction_summary(model: Predictor, node: int, shown: int | None = None) -> dict[str, Any]:
+    """`node_summary` for a node of the correction: what it adds to one class's log-odds."""
+    assert model.corrector is not None
+    [added], counts = (
+        model.corrector.added_at(np.array([node])),
+        model.corrector.forest.counts[node],
+    )
+    added = added - added[::-1] if len(added) == 2 else added
+    texts, amount = _counts_summary(model.classes, counts, added, shown)
+    return texts | {"adds": amount}
+
+
 def node_summary(model: Predictor, node: int, shown: int | None = None) -> dict[str, Any]:
     """A node's main counts, and its probability of one class: `shown`, or else the likeliest.
     For a single tree that is the model's answer; in a bag, this tree's uncalibrated vote."""
     counts, estimate = model.forest.counts[node], model.probabilities[node : node + 1].copy()
     estimate = (model.calibrated(estimate) if model.forest.n_trees == 1 else estimate)[0]
-    places = list(range(len(counts)))
-    if len(counts) > 3:
-        places = [c for c in np.argsort(-counts, kind="stable")[:3].tolist() if counts[c] > 0]
-    parts = [f"{model.classes[c]}: {_count(counts[c])}" for c in places]
-    if (rest := counts.sum() - counts[places].sum()) > 1e-9:
-        parts.append(f"others: {_count(rest)}")
-    shown = int(estimate.argmax()) if shown is None else shown
-    return {
-        "counts": "; ".join(parts),
-        "total": _count(counts.sum()),
-        "class_name": model.classes[shown],
-        "probability": float(estimate[shown]),
-    }
+    texts, probability = _counts_summary(model.classes, counts, estimate, shown)
+    return texts | {"probability": probability}
 
 
 def example_row(model: Predictor) -> dict[str, Any]:

@@ -1,125 +1,179 @@
-"""The default method. A pilot finds which kinds of tree suit the table; the bag is then smoothed
-as strongly as its out-of-bag predictions ask for."""
+"""The default method: a bag of PETs, then small trees that correct what the bag gets wrong.
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache
+The correction starts each row from the bag's out-of-bag probabilities. A trial on rows that are
+held out says how far to boost, and how to weigh the two. Where rows are in time order, those are
+the latest: random folds cannot see that a correction will not last.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
+from pet.learners import bag as plain_bag
+from pet.learners.blending import Blend, fit_blend
+from pet.learners.boosting import Table, boost, make_table, only_used, run_trials
 from pet.learners.counts import Counts
-from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
+from pet.learners.derivation import choose_features, count_cells, training_values
+from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
-from pet.learners.out_of_sample import OutOfBag, normalised, out_of_bag, sample_rows
-from pet.probabilities.calibration import fit_calibrator
-from pet.probabilities.smoothing import towards_ancestors, trust
+from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
+from pet.learners.small_bag import FEWEST_TREES, MOST_TREES, Bag, grow_small_bag
+from pet.learners.time_order import split_in_time
+from pet.probabilities.calibration import SLOPE_RANGE, Calibrator, apply, fit_calibrator, unchanged
+from pet.probabilities.correction import Correction
+from pet.tables.derived import Derived, derive
 from pet.tables.training_set import TrainingSet
-from pet.trees.forest import Forest, join
-from pet.trees.grow.params import GrowerParams
-from pet.trees.pruning import keep_splits, split_gains, subtree_sums
 
-TWO_WAY = GrowerParams(min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False)
-PILOT_TREES = 24
-# The pilots' shares of the four kinds: each alone, and the blend that suits most tables.
-PILOTS = np.vstack([np.eye(4), [0.1, 0.3, 0.3, 0.3]])
-PILOT_BELIEF = np.array([0.05, 0.15, 0.1, 0.1, 0.6])
-TUNING_CELLS = 400_000  # rows times classes that settings are chosen on
-STRENGTHS = (0.5, 1.5, 3.0, 5.0, 8.0, 14.0, 30.0, 100.0)
-NEGLIGIBLE_TRUST = 0.25
+MIN_ROWS, MAX_CLASSES = 300, 100  # for a correction
+MAX_COLUMNS = 256  # that it may use: the bag's most useful
+START = 0.4  # the share of the bag's log-odds that boosting starts from
+ALL_FOLDS_BELOW = 12_000  # rows; a larger table's trial needs only two of its folds
+# How hard, in nats, the weights are pulled towards those that the trees were grown for. The latest
+# rows are one stretch of time, so they say less than their number suggests.
+PULL, PULL_IN_TIME = 5.0, 30.0
+MIN_GAIN = 4.0  # nats that a correction must save on the held-out rows
 
 
-def kinds_of_tree(n_features: int) -> list[GrowerParams]:
-    """The four kinds of tree that a bag blends, from greedy to random."""
-    root = float(n_features**-0.5)
-    careful = TWO_WAY._replace(cut_penalty=0.5, set_penalty=1.0)
-    loose = TWO_WAY._replace(cut_penalty=0.25, set_penalty=0.5, needs_gain=False, gain_ratio=False)
-    return [
-        careful._replace(feature_share=0.75),
-        careful._replace(feature_share=0.3),
-        loose._replace(feature_share=0.7 * root),
-        loose._replace(feature_share=max(0.3, root), random_cuts=True, set_penalty=0.0),
-    ]
+@dataclass(frozen=True)
+class Trial:
+    """What the held-out rows showed. The blends' first term is the bag's log-odds."""
+
+    n_rounds: int
+    corrected: Blend
+    alone: Blend
+    helps: bool
 
 
-def descend(
-    loss: Callable[[float], float], grid: Sequence[float], start: int
-) -> tuple[float, float]:
-    """Walk downhill along the grid; return the best point and its loss."""
-    loss, best = cache(loss), start
-    for step in (1, -1):
-        while 0 <= best + step < len(grid) and loss(grid[best + step]) < loss(grid[best]):
-            best += step
-    return grid[best], loss(grid[best])
+def _blended(own: Calibrator, blend: Blend, base_rate: np.ndarray) -> Calibrator:
+    """A bag's calibrator and its part in a blend, as one calibrator."""
+    weight = np.clip(blend.weights[0], *np.divide(SLOPE_RANGE, own.slope))
+    bias = blend.bias + weight * np.array(own.bias) + (1 - weight) * np.log(base_rate)
+    slope = float(np.clip(weight * own.slope, *SLOPE_RANGE))
+    return Calibrator(slope, own.offset, tuple((bias - bias.max()).tolist()))
 
 
-def best_strength(
-    factory: TreeFactory, tasks: Sequence[TreeTask], forest: Forest, gains: np.ndarray
-) -> tuple[float, float]:
-    """The best smoothing strength, and the total log-loss that it gives out of bag, calibrated."""
-    rows = sample_rows(factory, max(TUNING_CELLS // len(factory.data.classes), 5000))
-    held = OutOfBag(factory, tasks, forest, rows)
-    n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)
-
-    def loss(strength: float) -> float:
-        sums = held.sums(towards_ancestors(forest, trust(gains, strength)))
-        return float(n_cases * fit_calibrator(*normalised(sums, held.data))[1])
-
-    return descend(loss, STRENGTHS, 2)
+def _base_rate(data: TrainingSet) -> np.ndarray:
+    return (data.class_weights + 0.01) / np.sum(data.class_weights + 0.01)
 
 
-def _mixture(losses: np.ndarray) -> np.ndarray:
-    """Each kind's share of the bag. A pilot counts for more the more clearly it leads: by more
-    than luck gives, which is some tens of nats."""
-    belief = PILOT_BELIEF * np.exp((losses.min() - losses) / 25)
-    return belief @ PILOTS / belief.sum()
+class Learner:
+    """A table's bag and derived features, from which a correction is tried and grown."""
+
+    def __init__(self, data: TrainingSet, bag: Bag, seed: int, workers: Workers) -> None:
+        self.data, self.bag, self.seed, self.workers = data, bag, seed, workers
+        self.base_rate = _base_rate(data)
+        self.fold, self.start = deal(data, seed)[1], self.tempered(bag.unseen)
+        self.columns = bag.ranked_features(len(data.matrix))[:MAX_COLUMNS]
+
+    @cached_property
+    def derived(self) -> list[Derived]:
+        unseen = self.bag.unseen
+        return choose_features(
+            self.data, unseen, self.tempered(unseen, 0.6), self.columns, self.seed
+        )
+
+    def tempered(self, probabilities: np.ndarray, share: float = START) -> np.ndarray:
+        """The probabilities with only a share of their log-odds against the base rate."""
+        return softmax(np.log(self.base_rate) + share * np.log(probabilities / self.base_rate), 1)
+
+    def table(self) -> Table | None:
+        values = training_values(self.data, self.derived, self.fold)
+        return make_table(self.data, self.columns, self.derived, values, self.start)
+
+    def _judge(
+        self,
+        table: Table,
+        data: TrainingSet,
+        held: list[np.ndarray],
+        unseen: np.ndarray,
+        pull: float,
+    ) -> Trial:
+        n_rounds, shifts = run_trials(table, data.row_weights, held, self.seed, self.workers)
+        rows, log_odds = np.concatenate(held), np.log(unseen / self.base_rate)
+        truth = self.base_rate, data.labels[rows], data.row_weights[rows], pull
+        corrected = fit_blend([log_odds, shifts], [START, 1.0], *truth)
+        alone = fit_blend([log_odds], [1.0], *truth)
+        helps = corrected.loss < alone.loss - MIN_GAIN and corrected.weights[1] > 0
+        return Trial(n_rounds, corrected, alone, bool(helps))
+
+    def try_on_folds(self, table: Table) -> Trial:
+        n_folds = N_FOLDS if len(self.data) < ALL_FOLDS_BELOW else 2
+        held = [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)[:n_folds]]
+        return self._judge(table, self.data, held, self.bag.unseen[np.concatenate(held)], PULL)
+
+    def try_on_later(self, both: TrainingSet) -> Trial | None:
+        """A trial on the rows that follow this table's own in `both`. None if the bag foresees
+        nothing in them: such a stretch cannot tell a better model from a worse one."""
+        data, bag = self.data, self.bag
+        late = np.arange(len(data), len(both))
+        later = both.take(late)
+        unseen = apply(bag.calibrator, predict(bag.forest, bag.probabilities, later))
+        recipes = count_cells(data, self.derived).recipes(data.schema, self.base_rate.tolist())
+        early = training_values(data, self.derived, self.fold)
+        values = map(np.append, early, derive(recipes, later.matrix, False))
+        start = np.vstack([self.start, self.tempered(unseen)])
+        if (table := make_table(both, self.columns, self.derived, values, start)) is None:
+            return None
+        truth = self.base_rate, later.labels, later.row_weights, PULL
+        nothing = fit_blend([], [], *truth)
+        if (
+            fit_blend([np.log(unseen / self.base_rate)], [0.0], *truth).loss
+            > nothing.loss - MIN_GAIN
+        ):
+            return None
+        trial = self._judge(table, both, [late], unseen, PULL_IN_TIME)
+        # What the class rates did lately says little of what they will do next.
+        corrected, alone = (b._replace(bias=0 * b.bias) for b in (trial.corrected, trial.alone))
+        return replace(trial, corrected=corrected, alone=alone)
+
+    def correction(self, table: Table, trial: Trial) -> Correction:
+        data, blend = self.data, trial.corrected
+        forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed, self.workers)
+        forest, derived = only_used(forest, len(data.matrix), self.derived)
+        derivation = count_cells(data, derived)
+        calibrator = _blended(self.bag.calibrator, blend, self.base_rate)
+        return Correction(forest, values * blend.weights[1], derivation, calibrator)
 
 
-def grow_bag(
-    factory: TreeFactory, settings: Settings, forcing: Forcing, workers: Workers
-) -> tuple[list[TreeTask], Forest]:
-    """Grow the pilots, then the bag that they favour; return its tasks and its unpruned trees."""
-    specs = [
-        TreeSpec(growth._replace(min_cases=settings.min_cases), "subsample", forcing=forcing)
-        for growth in kinds_of_tree(len(factory.data.matrix))
-    ]
-    grown: dict[int, Forest] = {}
-    expected = settings.n_estimators + PILOT_TREES * len(specs)
-
-    def tasks_for(shares: np.ndarray, n_trees: int) -> list[TreeTask]:
-        counts = np.diff(np.round(np.cumsum([0, *shares]) * n_trees)).astype(int).tolist()
-        return [
-            (place * len(specs) + kind, specs[kind])
-            for kind, count in enumerate(counts)
-            for place in range(count)
-        ]
-
-    def grow(tasks: list[TreeTask]) -> Forest:
-        new, before = [task for task in tasks if task[0] not in grown], len(grown)
-        counted = replace(workers, progress=lambda n, _: workers.progress(before + n, expected))
-        grown.update(zip(dict(new), counted.grow(factory, new, settings.n_estimators), strict=True))
-        return join([grown[number] for number, _ in tasks])
-
-    losses = np.empty(len(PILOTS))
-    for place, shares in enumerate(PILOTS):
-        pilot = grow(tasks := tasks_for(shares, PILOT_TREES))
-        _, losses[place] = best_strength(factory, tasks, pilot, split_gains(pilot))
-    tasks = tasks_for(_mixture(losses), settings.n_estimators)
-    expected = len(grown.keys() | dict(tasks).keys())
-    return tasks, grow(tasks)
+def _bag_alone(
+    data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers, trial: Trial | None
+) -> FittedTrees:
+    """The method `bag`, made as cautious as a trial on the latest rows asks."""
+    if not settings.has_size:
+        settings = settings.model_copy(update={"n_estimators": MOST_TREES})
+    fitted = plain_bag.learn(data, settings, forcing, workers)
+    if trial is None or fitted.unseen is None:
+        return fitted
+    own, _ = fit_calibrator(*fitted.unseen)
+    return replace(fitted, calibrator=_blended(own, trial.alone, _base_rate(data)))
 
 
 def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
-    """Grow a bag, smooth it, and drop the subtrees that barely matter."""
-    factory = TreeFactory(data, settings.seed)
-    tasks, forest = grow_bag(factory, settings, forcing, workers)
-    gains = split_gains(forest)
-    strength, _ = best_strength(factory, tasks, forest, gains)
-    trusted = trust(gains, strength)
-    # Subtrees that would barely move the estimate go: most of the nodes, as a rule.
-    matters = subtree_sums(forest, trusted > NEGLIGIBLE_TRUST) > 0
-    forest, kept = keep_splits(forest, matters | forcing.fixed(forest))
-    probabilities = towards_ancestors(forest, trusted[kept])
-    unseen = out_of_bag(factory, tasks, forest, probabilities) if settings.calibrate else None
-    return FittedTrees(forest, probabilities, unseen=unseen)
+    """Grow a bag, and correct it if that helps."""
+    n_trees = settings.n_estimators if settings.has_size else None
+    is_too_little = len(data) < MIN_ROWS or (n_trees or MIN_TREES) < MIN_TREES
+    if is_too_little or isinstance(data, Counts) or len(data.classes) > MAX_CLASSES:
+        return _bag_alone(data, settings, forcing, workers, None)
+
+    def learner_for(rows: TrainingSet, size: int | None, where: Workers) -> Learner:
+        bag = grow_small_bag(rows, settings, forcing, where, size)
+        return Learner(rows, bag, settings.seed, where)
+
+    trial = None
+    if parts := split_in_time(data):
+        earlier = learner_for(data.take(parts[0]), FEWEST_TREES, workers.unwatched())
+        trial = earlier.try_on_later(data.take(np.concatenate(parts)))
+        del earlier
+        if trial is None or not trial.helps:
+            return _bag_alone(data, settings, forcing, workers, trial)
+    learner = learner_for(data, n_trees, workers)
+    bag, table = learner.bag, learner.table()
+    alone = FittedTrees(bag.forest, bag.probabilities, calibrator=bag.calibrator)
+    if table is None or not (trial := trial or learner.try_on_folds(table)).helps:
+        return alone
+    correction = learner.correction(table, trial)
+    return replace(alone, calibrator=unchanged(len(data.classes)), correction=correction)

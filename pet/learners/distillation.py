@@ -1,4 +1,4 @@
-"""The method `tree`: one small tree, distilled from `auto`'s bag.
+"""The method `tree`: one small tree, distilled from a bag.
 
 It is grown on the bag's probabilities, which are far less noisy than labels, and its nodes give
 the bag's mean probability. Its counts are then taken from the real rows.
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pet.learners import auto
+from pet.learners import bag
 from pet.learners.counts import Counts
 from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
@@ -28,7 +28,7 @@ MIN_ROWS = 5000  # smaller tables are filled up with made-up rows for the bag to
 SWAPPED = 0.25  # the share of a made-up row's values that come from other rows
 TOP_CLASSES = 8
 MIN_GAIN = 0.1  # nats; below it a split only makes the tree longer
-GROWTH = auto.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.0, min_cases=2.0)
+GROWTH = bag.TWO_WAY._replace(gain_ratio=False, cut_penalty=0.0, min_cases=2.0)
 
 
 def _leaves_of(tree: Forest, data: TrainingSet) -> np.ndarray:
@@ -51,7 +51,7 @@ def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
 
 def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
     """The rows for the bag to label: real ones, filled up with made-up ones if they are few."""
-    limit = max(2 * auto.TUNING_CELLS // len(data.classes), MIN_ROWS)
+    limit = max(2 * bag.TUNING_CELLS // len(data.classes), MIN_ROWS)
     rows, random = sample_rows(TreeFactory(data, seed), limit), Stream.MADE_UP_ROWS.random(seed)
     real, cases = data.row_weights[rows], data.cases if isinstance(data, Counts) else None
     n_made = max(0, MIN_ROWS - (len(rows) if cases is None else int(cases.sum())))
@@ -70,9 +70,10 @@ def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
 def _teach(data: TrainingSet, lesson: TrainingSet, seed: int, workers: Workers) -> np.ndarray:
     """The calibrated probabilities that a bag grown on `data` gives the lesson's rows."""
     settings = Settings(seed=seed, n_estimators=TEACHER_TREES, min_cases=1.0, calibrate=True)
-    bag = auto.learn(data, settings, Forcing(), workers)
-    assert bag.unseen is not None
-    return apply(fit_calibrator(*bag.unseen)[0], predict(bag.forest, bag.probabilities, lesson))
+    teacher = bag.learn(data, settings, Forcing(), workers)
+    assert teacher.unseen is not None
+    taught = predict(teacher.forest, teacher.probabilities, lesson)
+    return apply(fit_calibrator(*teacher.unseen)[0], taught)
 
 
 def _soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 from joblib import cpu_count  # unlike the standard library's, it heeds a container's CPU quota
@@ -26,6 +26,8 @@ from pet.trees.predict.compiled_forest import MAX_STEPS
 from pet.trees.pruning import keep_splits, significant_splits, splits_that_cut_errors
 
 Sampling = Literal["all", "bootstrap", "subsample"]
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 SUBSAMPLE = 0.632  # as many distinct rows as a bootstrap sample has
 MAX_MODEL_BYTES = 8 * 2**30
@@ -160,6 +162,16 @@ class Workers:
     @property
     def n_threads(self) -> int:
         return self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs)
+
+    def unwatched(self) -> "Workers":
+        return replace(self, progress=_ignore)
+
+    def each(self, function: Callable[[Given], Made], items: Sequence[Given]) -> list[Made]:
+        """`function` of each item, on this machine's threads."""
+        if self.n_threads == 1 or len(items) == 1:
+            return list(map(function, items))
+        with ThreadPoolExecutor(self.n_threads) as pool:
+            return list(pool.map(function, items))
 
     def _trees(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
         if self.cluster is not None and len(tasks) > 1:

@@ -7,6 +7,8 @@ import numpy as np
 
 from pet.learners.counts import written_out
 from pet.learners.out_of_sample import Unseen, deal, folds, predict
+from pet.probabilities.calibration import Calibrator
+from pet.probabilities.correction import Correction
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 
@@ -19,6 +21,8 @@ class FittedTrees:
     probabilities: np.ndarray
     bootstrapped: bool = False
     unseen: Unseen | None = None  # predictions for calibration, if the learner has them to hand
+    calibrator: Calibrator | None = None  # if the learner has seen to calibration itself
+    correction: Correction | None = None
 
 
 def cross_validated(

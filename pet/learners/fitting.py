@@ -42,8 +42,9 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
     def learn(rows: TrainingSet, chosen: Settings) -> FittedTrees:
         return METHODS[settings.method].learn(rows, chosen, forcing, workers)
 
-    fitted, calibrator = learn(data, settings), None
-    if settings.calibrate:
+    fitted = learn(data, settings)
+    calibrator = fitted.calibrator if settings.calibrate else None
+    if settings.calibrate and calibrator is None:
         plain = settings.model_copy(update={"calibrate": False})
         unseen = fitted.unseen or cross_validated(data, settings.seed, lambda d: learn(d, plain))
         calibrator, _ = fit_calibrator(*unseen)
@@ -60,4 +61,5 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
         frequencies=tuple((weights / weights.sum()).tolist()),
         calibrator=calibrator,
         priors=priors,
+        correction=fitted.correction,
     )

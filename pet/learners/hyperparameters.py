@@ -33,6 +33,11 @@ class Settings(Checked):
         """Whether the model must be the paper's own, which takes every row as it comes."""
         return not (self.is_ours or self.calibrate)
 
+    @property
+    def has_size(self) -> bool:
+        """Whether the number of trees is given, or is the learner's to choose."""
+        return "n_estimators" in self.model_fields_set
+
     def applied(self) -> dict[str, Any]:
         """The options that the method uses; `settings_from` takes them back."""
         used = self.model_dump(mode="json", include=COMMON_OPTIONS | self.model_fields_set)

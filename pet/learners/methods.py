@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from pet.errors import PetError, listed
-from pet.learners import auto, c45, distillation, multi_id3
+from pet.learners import auto, bag, c45, distillation, multi_id3
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
@@ -19,7 +19,7 @@ class Method(NamedTuple):
     """A way to learn trees."""
 
     learn: Callable[[TrainingSet, Settings, Forcing, Workers], FittedTrees]
-    defaults: Mapping[str, Any]  # the options that it takes besides the common ones
+    defaults: Mapping[str, Any]  # its options besides the common ones; None if it chooses
     is_ours: bool = False  # see `Settings.is_ours`
 
 
@@ -29,7 +29,10 @@ _ID3 = {"min_cases": 1.0, "prune": False}
 
 METHODS = {
     "auto": Method(
-        auto.learn, {"n_estimators": 200, "min_cases": 1.0, "calibrate": True}, is_ours=True
+        auto.learn, {"n_estimators": None, "min_cases": 1.0, "calibrate": True}, is_ours=True
+    ),
+    "bag": Method(
+        bag.learn, {"n_estimators": 200, "min_cases": 1.0, "calibrate": True}, is_ours=True
     ),
     "tree": Method(distillation.learn, {"max_leaves": 32, "calibrate": True}, is_ours=True),
     "c4.5": Method(partial(c45.learn, c45.PRUNED, frequencies), _C4),
@@ -60,4 +63,5 @@ def settings_from(given: Mapping[str, Any]) -> Settings:
         if not applies(name, method) and (takers := [m for m in METHODS if applies(name, m)]):
             raise PetError(f"{method!r} has no option {name!r}, which is for {listed(takers, 20)}")
     row = METHODS[method]
-    return validated(Settings, {**row.defaults, **options, "is_ours": row.is_ours})
+    defaults = {name: value for name, value in row.defaults.items() if value is not None}
+    return validated(Settings, {**defaults, **options, "is_ours": row.is_ours})

@@ -24,15 +24,20 @@ def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.
     return average(compile_forest(forest, data.schema.n_categories), probabilities, data.matrix)
 
 
-def deal(data: TrainingSet, seed: int) -> tuple[TrainingSet, np.ndarray]:
-    """The rows, and the fold of each. Groups stay whole and counts are shared out; otherwise
-    classes are spread evenly, since a fold's surplus of a class is its complement's lack."""
-    random = Stream.FOLDS.random(seed)
+def fold_numbers(data: TrainingSet, n_folds: int, random: np.random.Generator) -> np.ndarray:
+    """Each row's fold. Groups stay whole; otherwise classes are spread evenly, since a fold's
+    surplus of a class is its complement's lack."""
     if data.groups is not None:
-        return data, random.permutation(data.groups.max() + 1)[data.groups] % N_FOLDS
-    if isinstance(data, Counts):
+        return random.permutation(data.groups.max() + 1)[data.groups] % n_folds
+    return np.argsort(np.lexsort((random.random(len(data)), data.labels))) % n_folds
+
+
+def deal(data: TrainingSet, seed: int) -> tuple[TrainingSet, np.ndarray]:
+    """The rows, and the fold of each. The cases of a count are shared out."""
+    random = Stream.FOLDS.random(seed)
+    if isinstance(data, Counts) and data.groups is None:
         return data.pieces(random.multinomial(data.cases, [1 / N_FOLDS] * N_FOLDS))
-    return data, np.argsort(np.lexsort((random.random(len(data)), data.labels))) % N_FOLDS
+    return data, fold_numbers(data, N_FOLDS, random)
 
 
 def folds(data: TrainingSet, fold: np.ndarray) -> Iterator[tuple[TrainingSet, np.ndarray]]:

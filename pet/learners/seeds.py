@@ -19,6 +19,7 @@ class Stream(Enum):
     TUNING_ROWS = (3,)
     MADE_UP_ROWS = (4,)
     HOLD_OUT = (5,)
+    BOOSTING = (6,)  # one for each run
 
     def sequence(self, seed: int, tree: int = 0) -> np.random.SeedSequence:
         return np.random.SeedSequence([seed, tree, *self.value])

@@ -37,7 +37,9 @@ def finish(raw: np.ndarray, slope: float, offset: float, factors: np.ndarray) ->
             top = max(top, raw[r, U(c)])
         for c in range(n_classes):
             p = raw[r, U(c)]
-            if slope:
+            if slope == 1:
+                p += offset
+            elif slope:
                 p = 1.0 if p == top else np.exp(slope * np.log((p + offset) / (top + offset)))
             out[r, U(c)] = p * factors[U(c)]
             total += out[r, U(c)]
@@ -96,3 +98,8 @@ def fit_calibrator(
     slope, offset = float(found.x[0]), float(np.exp(found.x[1]))
     bias = np.log(base) + found.x[2:] - slope * np.log(base + offset)
     return Calibrator(slope, offset, tuple((bias - bias.max()).tolist())), float(found.fun)
+
+
+def unchanged(n_classes: int) -> Calibrator:
+    """The calibrator for probabilities that are calibrated already."""
+    return Calibrator(1.0, 1e-12, (0.0,) * n_classes)

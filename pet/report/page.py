@@ -11,7 +11,13 @@ from pet.basis import Basis, priors_in_words
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
 from pet.explanations.rules import outline
-from pet.explanations.summary import metric_rows, node_summary, schema_rows, shown_class
+from pet.explanations.summary import (
+    metric_rows,
+    node_summary,
+    schema_rows,
+    shown_class,
+    size_in_words,
+)
 from pet.model import Model
 from pet.report import charts
 
@@ -77,6 +83,7 @@ def render(
     return environment.get_template("page.html").render(
         title=title,
         model=model,
+        size=size_in_words(model),
         basis=basis,
         priors=priors_in_words(model),
         warnings=warnings,

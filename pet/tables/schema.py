@@ -16,7 +16,7 @@ from pet.tables.conventions import Conventions
 from pet.tables.dates import DateReader
 from pet.tables.distribution import Distribution
 from pet.tables.markers import na_is_a_code
-from pet.tables.values import BadValue, date_text, fold, is_number, loose, number_text, plain
+from pet.tables.values import BadValue, date_text, fold, is_number, loose, number_text, plain, word
 
 Kind = Literal["numeric", "categorical", "date"]
 SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
@@ -117,6 +117,11 @@ class Feature:
         if self.conventions.unit == "%" and self.distribution.low > 2:
             low = max(low, 1.0)  # a spreadsheet holds 13.5% as 0.135
         return max(low, -LARGEST), min(high, LARGEST)
+
+    @property
+    def word(self) -> str:
+        """The name as a rule writes it."""
+        return word(self.name)
 
     @cached_property
     def is_flag(self) -> bool:

@@ -40,6 +40,7 @@ class TrainingSet:
     labels: np.ndarray  # places in `classes`
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None  # numbered from 0
+    times: np.ndarray | None = None  # if the user named a column of them
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -57,10 +58,11 @@ class TrainingSet:
         groups = self.groups
         return replace(
             self,
-            matrix=np.ascontiguousarray(self.matrix[:, rows]),
+            matrix=self.matrix.take(rows, axis=1),
             labels=self.labels[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
+            times=None if self.times is None else self.times[rows],
         )
 
 

@@ -1,5 +1,6 @@
 """Single values: the text of a category, and what two spellings of it share."""
 
+import json
 import math
 import numbers
 import re
@@ -129,3 +130,9 @@ def date_text(milliseconds: float) -> str:
 def number_text(number: float) -> str:
     """The shortest text that reads back as the same float."""
     return repr(float(number)).removesuffix(".0")
+
+
+def word(text: str) -> str:
+    """A name or a category as a rule writes it: in quotes, unless it is one plain word."""
+    bare = re.fullmatch(r"[\w.+/-]+", text) and text not in ("and", "or", "missing")
+    return text if bare else json.dumps(text, ensure_ascii=False)

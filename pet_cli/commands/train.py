@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from registry.artifact import LoadedVersion
     from registry.train import Job
 
-METHODS = "auto (default), tree, c4.5, c4.5-l, c4.4, c4.4-x, c4.5-b, c4.4-b, id3 or multi-id3."
+METHODS = "auto (default), bag, tree, c4.5, c4.5-l, c4.4, c4.4-x, c4.5-b, c4.4-b, id3, multi-id3."
 
 
 def _roles(

@@ -34,7 +34,7 @@ def _option(name: str, text: str) -> Any:
     if name == "reasons":
         return {"class": text}
     with suppress(ValidationError):
-        if name in ("strict", "evidence", "rules"):
+        if name in ("strict", "evidence", "rules", "correction"):
             return _FLAG.validate_strings(text or "true")
         if name == "top":
             return _COUNT.validate_strings(text)

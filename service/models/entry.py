@@ -8,6 +8,7 @@ from pathlib import Path
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
 from pet.errors import PetError
+from pet.explanations.rules import Trees
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Ref
@@ -40,14 +41,14 @@ class ServedModel:
 
     @cached_property
     def size(self) -> int:
-        forest, compiled = self.model.forest, self.model.compiled
-        arrays = (
-            *forest.arrays().values(),
-            self.model.probabilities,
-            compiled.routes,
-            compiled.steps,
-        )
-        return sum(array.nbytes for array in arrays) + 40 * forest.n_nodes  # what is derived
+        model, total = self.model, self.model.probabilities.nbytes
+        parts: list[Trees] = [model, model.corrector] if model.corrector else [model]
+        for trees in parts:
+            arrays = *trees.forest.arrays().values(), trees.compiled.routes, trees.compiled.steps
+            total += sum(array.nbytes for array in arrays) + 40 * trees.forest.n_nodes  # derived
+        if model.corrector:
+            total += model.corrector.values.nbytes + 3 * model.corrector.recipes.cells.nbytes
+        return total
 
 
 @dataclass(frozen=True)

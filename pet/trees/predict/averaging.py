@@ -12,6 +12,7 @@ from pet.trees.predict.compiled_forest import CompiledForest
 from pet.trees.predict.traversal import average_values, find_ends, shared_rows
 
 UNLIMITED = 2**62
+FEW_ROWS = 32  # never worth a BitProgram
 OPERATIONS_A_WALK = 14  # of a BitProgram, in the time that one row takes to walk one tree
 _ALL_TREES = np.empty((0, 0), np.bool_)
 NOT_WANTED = np.empty(0)

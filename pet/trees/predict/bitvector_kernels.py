@@ -77,7 +77,7 @@ def _prefetch(typing: Any, array: Any, at: Any) -> Any:
 @inlined
 def _add_all(out: np.ndarray, values: np.ndarray, reached: np.ndarray, weight: float) -> None:
     n_classes = values.shape[1]
-    if n_classes == 2:
+    if n_classes <= 2:
         for row in range(len(out)):
             add_values(out, row, values, reached[U(row)], weight)
         return

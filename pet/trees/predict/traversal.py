@@ -159,6 +159,8 @@ def add_values(out: np.ndarray, row: int, values: np.ndarray, node: int, weight:
     if out.shape[1] == 2:  # the usual case, spared a vector loop's set-up
         out[U(row), 0] += weight * values[U(node), 0]
         out[U(row), 1] += weight * values[U(node), 1]
+    elif out.shape[1] == 1:
+        out[U(row), 0] += weight * values[U(node), 0]
     else:
         for c in range(out.shape[1]):
             out[U(row), U(c)] += weight * values[U(node), U(c)]

@@ -1,0 +1,144 @@
+"""The method `bag`. A pilot finds which kinds of tree suit the table; the bag is then smoothed
+as strongly as its out-of-bag predictions ask for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from pet.learners.counts import Counts
+from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
+from pet.learners.fitted import FittedTrees
+from pet.learners.forcing import Forcing
+from pet.learners.hyperparameters import Settings
+from pet.learners.out_of_sample import OutOfBag, normalised, out_of_bag, sample_rows
+from pet.probabilities.calibration import fit_calibrator
+from pet.probabilities.smoothing import towards_ancestors, trust
+from pet.tables.training_set import TrainingSet
+from pet.trees.forest import Forest, join
+from pet.trees.grow.params import GrowerParams
+from pet.trees.pruning import keep_splits, split_gains, subtree_sums
+
+TWO_WAY = GrowerParams(min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False)
+PILOT_TREES = 24
+# The pilots' shares of the four kinds: each alone, and the blend that suits most tables.
+PILOTS = np.vstack([np.eye(4), [0.1, 0.3, 0.3, 0.3]])
+PILOT_BELIEF = np.array([0.05, 0.15, 0.1, 0.1, 0.6])
+TUNING_CELLS = 400_000  # rows times classes that settings are chosen on
+STRENGTHS = (0.5, 1.5, 3.0, 5.0, 8.0, 14.0, 30.0, 100.0)
+NEGLIGIBLE_TRUST = 0.25
+
+
+def kinds_of_tree(n_features: int) -> list[GrowerParams]:
+    """The four kinds of tree that a bag blends, from greedy to random."""
+    root = float(n_features**-0.5)
+    careful = TWO_WAY._replace(cut_penalty=0.5, set_penalty=1.0)
+    loose = TWO_WAY._replace(cut_penalty=0.25, set_penalty=0.5, needs_gain=False, gain_ratio=False)
+    return [
+        careful._replace(feature_share=0.75),
+        careful._replace(feature_share=0.3),
+        loose._replace(feature_share=0.7 * root),
+        loose._replace(feature_share=max(0.3, root), random_cuts=True, set_penalty=0.0),
+    ]
+
+
+def descend(
+    loss: Callable[[float], float], grid: Sequence[float], start: int
+) -> tuple[float, float]:
+    """Walk downhill along the grid; return the best point and its loss."""
+    loss, best = cache(loss), start
+    for step in (1, -1):
+        while 0 <= best + step < len(grid) and loss(grid[best + step]) < loss(grid[best]):
+            best += step
+    return grid[best], loss(grid[best])
+
+
+def best_strength(
+    factory: TreeFactory,
+    tasks: Sequence[TreeTask],
+    forest: Forest,
+    gains: np.ndarray,
+    n_cells: int = TUNING_CELLS,
+) -> tuple[float, float]:
+    """The best smoothing strength, and the total log-loss that it gives out of bag, calibrated."""
+    rows = sample_rows(factory, max(n_cells // len(factory.data.classes), 5000))
+    held = OutOfBag(factory, tasks, forest, rows)
+    n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)
+
+    def loss(strength: float) -> float:
+        sums = held.sums(towards_ancestors(forest, trust(gains, strength)))
+        return float(n_cases * fit_calibrator(*normalised(sums, held.data))[1])
+
+    return descend(loss, STRENGTHS, 2)
+
+
+def _mixture(losses: np.ndarray) -> np.ndarray:
+    """Each kind's share of the bag. A pilot counts for more the more clearly it leads: by more
+    than luck gives, which is some tens of nats."""
+    belief = PILOT_BELIEF * np.exp((losses.min() - losses) / 25)
+    return belief @ PILOTS / belief.sum()
+
+
+class Nursery:
+    """Grows bags of the four kinds of tree. A tree that two bags share is grown once."""
+
+    def __init__(
+        self, factory: TreeFactory, settings: Settings, forcing: Forcing, workers: Workers
+    ) -> None:
+        self.factory, self.workers, self.grown = factory, workers, dict[int, Forest]()
+        self.specs = [
+            TreeSpec(growth._replace(min_cases=settings.min_cases), "subsample", forcing=forcing)
+            for growth in kinds_of_tree(len(factory.data.matrix))
+        ]
+
+    def tasks(self, shares: np.ndarray, n_trees: int) -> list[TreeTask]:
+        """The trees of a bag that has these shares of the kinds."""
+        counts = np.diff(np.round(np.cumsum([0, *shares]) * n_trees)).astype(int).tolist()
+        return [
+            (place * len(self.specs) + kind, self.specs[kind])
+            for kind, count in enumerate(counts)
+            for place in range(count)
+        ]
+
+    def grow(self, tasks: list[TreeTask], planned: int = 0, still_to_come: int = 0) -> Forest:
+        """The tasks' unpruned trees. `planned` is the size of the final bag."""
+        new, before = [task for task in tasks if task[0] not in self.grown], len(self.grown)
+        total, report = before + len(new) + still_to_come, self.workers.progress
+        counted = replace(self.workers, progress=lambda n, _: report(before + n, total))
+        self.grown.update(zip(dict(new), counted.grow(self.factory, new, planned), strict=True))
+        return join([self.grown[number] for number, _ in tasks])
+
+    def best_shares(self, pilot_trees: int, n_cells: int, planned: int) -> np.ndarray:
+        """The shares of the kinds that small trial bags favour, for a bag of `planned` trees."""
+        losses = np.empty(len(PILOTS))
+        for place, shares in enumerate(PILOTS):
+            tasks, to_come = self.tasks(shares, pilot_trees), pilot_trees * max(3 - place, 0)
+            pilot = self.grow(tasks, planned, to_come + planned)
+            _, losses[place] = best_strength(
+                self.factory, tasks, pilot, split_gains(pilot), n_cells
+            )
+        return _mixture(losses)
+
+
+def smoothed(
+    forest: Forest, trusted: np.ndarray, negligible: float, forcing: Forcing
+) -> tuple[Forest, np.ndarray]:
+    """The trees and their probabilities, less the subtrees that would barely move the estimate:
+    most of the nodes, as a rule."""
+    matters = subtree_sums(forest, trusted > negligible) > 0
+    forest, kept = keep_splits(forest, matters | forcing.fixed(forest))
+    return forest, towards_ancestors(forest, trusted[kept])
+
+
+def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+    """Grow the pilots and then the bag that they favour, and smooth it."""
+    factory, n_trees = TreeFactory(data, settings.seed), settings.n_estimators
+    nursery = Nursery(factory, settings, forcing, workers)
+    tasks = nursery.tasks(nursery.best_shares(PILOT_TREES, TUNING_CELLS, n_trees), n_trees)
+    forest = nursery.grow(tasks, n_trees)
+    gains = split_gains(forest)
+    strength, _ = best_strength(factory, tasks, forest, gains)
+    forest, probabilities = smoothed(forest, trust(gains, strength), NEGLIGIBLE_TRUST, forcing)
+    unseen = out_of_bag(factory, tasks, forest, probabilities) if settings.calibrate else None
+    return FittedTrees(forest, probabilities, unseen=unseen)

@@ -1,0 +1,123 @@
+"""A correction's trees: trial runs that find how far to boost, and then the runs that are kept."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pet.learners.factory import Workers
+from pet.learners.seeds import Stream
+from pet.tables.derived import Derived
+from pet.tables.training_set import TrainingSet
+from pet.trees.boost.bins import MAX_CATEGORIES, Bins, bin_column, side_by_side
+from pet.trees.boost.booster import Booster, BoostParams, Rounds, as_forest
+from pet.trees.boost.gradient_grower import MAX_LEAVES
+from pet.trees.boost.histograms import Penalties
+from pet.trees.forest import LEAF, Forest
+from pet.trees.pruning import subtree_sums
+
+PENALTIES = Penalties(l2=6.0, min_hessian=1.0, category_l2=15.0, category_cost=0.5)
+TRIAL_RATE = 0.15
+RATE = 0.08
+STRIDE = 5  # rounds between two looks at the held-out rows
+MOST_TRIAL_ROUNDS = 400
+N_RUNS = 2  # that are kept, and averaged
+RUN_LENGTH = (75, 400)  # the rate is set to go as far as the trial did within these rounds
+FURTHER = 1.2  # all the rows bear this much more boosting than a trial's do
+MAX_TRIED = 64  # features, by one tree
+RATE_BINS = 12  # finer bins would tell a row's fold, and with it something of its label
+DERIVED_BINS = 32
+
+
+class Table(NamedTuple):
+    """What boosting learns from."""
+
+    bins: Bins
+    places: np.ndarray  # of the binned columns, among the model's features and the derived ones
+    labels: np.ndarray
+    start: np.ndarray  # each row's probabilities before the first tree
+    params: BoostParams
+
+
+def make_table(
+    data: TrainingSet,
+    columns: Sequence[int],
+    derived: Sequence[Derived],
+    values: Iterable[np.ndarray],
+    start: np.ndarray,
+) -> Table | None:
+    """Bin some of the table's `columns`, and the derived features' `values`. None if there is
+    nothing to split on."""
+    widths, n_classes = data.schema.n_categories, len(data.classes)
+    own = sorted(place for place in columns if widths[place] <= MAX_CATEGORIES)
+    parts = [bin_column(data.matrix[place], widths[place]) for place in own]
+    for each, column in zip(derived, values, strict=True):
+        n_categories = len(each.as_feature(data.schema, data.classes).categories) or -1
+        parts.append(
+            bin_column(column, n_categories, RATE_BINS if each.is_by_cell else DERIVED_BINS)
+        )
+    useful = [j for j, part in enumerate(parts) if np.ptp(part.codes)]
+    if not useful:
+        return None
+    n_leaves = max(4, 12 * (len(data) / 30_000) ** 0.5) * (n_classes / 2) ** 0.5
+    n_tried = min(max(2, round(0.45 * len(useful))), len(useful), MAX_TRIED)
+    params = BoostParams(min(round(n_leaves), MAX_LEAVES), TRIAL_RATE, n_tried, 0.8, PENALTIES)
+    places = np.append(own, len(widths) + np.arange(len(derived))).astype(np.int32)[useful]
+    return Table(side_by_side([parts[j] for j in useful]), places, data.labels, start, params)
+
+
+def run_trials(
+    table: Table, weights: np.ndarray, held: list[np.ndarray], seed: int, workers: Workers
+) -> tuple[int, np.ndarray]:
+    """Boost without each set of `held` rows, for as long as their joint loss falls. Return the
+    rounds, and what was then added to the log-probabilities of those rows, set after set."""
+    runs = []
+    for number, rows in enumerate(held):
+        learned, random = weights.copy(), Stream.BOOSTING.random(seed, N_RUNS + number)
+        learned[rows] = 0
+        runs.append(Booster(table.bins, table.labels, learned, table.start, table.params, random))
+    rows = np.concatenate(held)
+    truth, counted = (np.arange(len(rows)), table.labels[rows]), weights[rows]
+
+    def advance(number: int) -> np.ndarray:
+        runs[number].advance(STRIDE)
+        return runs[number].probabilities[held[number]]
+
+    least, n_rounds, best, done = np.inf, 0, table.start[rows], 0
+    while done < min(1.15 * n_rounds + 4 * STRIDE, MOST_TRIAL_ROUNDS):
+        found, done = np.concatenate(workers.each(advance, range(len(runs)))), done + STRIDE
+        if (loss := -np.sum(counted * np.log(found[truth]))) < least:
+            least, n_rounds, best = loss, done, found
+    return n_rounds, np.log(best / table.start[rows])
+
+
+def boost(
+    table: Table, weights: np.ndarray, trial_rounds: int, seed: int, workers: Workers
+) -> tuple[Forest, np.ndarray]:
+    """Boost on all rows. Return the trees, and values whose mean over the trees is to be added."""
+    distance = FURTHER * TRIAL_RATE * trial_rounds
+    n_rounds = int(np.clip(distance / RATE, *RUN_LENGTH))
+    params = table.params._replace(rate=distance / n_rounds)
+
+    def run(number: int) -> list[Rounds]:
+        random = Stream.BOOSTING.random(seed, number)
+        booster = Booster(table.bins, table.labels, weights, table.start, params, random)
+        # In pieces, so that an interrupt is heard.
+        return [booster.advance(min(25, left), counted=True) for left in range(n_rounds, 0, -25)]
+
+    parts = [part for own in workers.each(run, range(N_RUNS)) for part in own]
+    forest, values = as_forest(parts, table.bins)
+    sums = subtree_sums(forest, values * forest.weight[:, None])
+    feature = table.places[forest.feature] * (forest.kind != LEAF)
+    forest = replace(forest, feature=feature, counts=subtree_sums(forest, forest.counts))
+    return forest, n_rounds * sums / forest.weight[:, None]
+
+
+def only_used(
+    forest: Forest, n_own: int, derived: Sequence[Derived]
+) -> tuple[Forest, list[Derived]]:
+    """The derived features that some split tests, and the trees renumbered for them."""
+    used = np.union1d(np.arange(n_own), forest.feature)
+    feature = np.searchsorted(used, forest.feature).astype(np.int32)
+    return replace(forest, feature=feature), [derived[place - n_own] for place in used[n_own:]]

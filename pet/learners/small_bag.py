@@ -1,0 +1,101 @@
+"""The bag that `auto` corrects: as few trees and nodes as its out-of-bag predictions allow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pet.learners.bag import NEGLIGIBLE_TRUST, PILOT_TREES, Nursery, best_strength, smoothed
+from pet.learners.factory import TreeFactory, TreeTask, Workers
+from pet.learners.forcing import Forcing
+from pet.learners.hyperparameters import Settings
+from pet.learners.out_of_sample import OutOfBag, normalised, sample_rows
+from pet.probabilities.calibration import Calibrator, apply, fit_calibrator
+from pet.probabilities.smoothing import towards_ancestors, trust
+from pet.tables.training_set import TrainingSet
+from pet.trees.forest import Forest
+from pet.trees.pruning import split_gains
+
+FEWEST_TREES, MOST_TREES = 48, 200
+SMALL_TABLE = 2000  # rows; so few cannot tell what a smaller bag would lose
+TUNING_CELLS = 40_000  # rows times classes
+# What the bag may lose by its size, and again by pruning, as a share of its log-loss. The
+# correction wins most of that back.
+TOLERANCE = 0.005
+PRUNING_LEVELS = (0.7, 0.5)
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A smoothed bag, with each training row's calibrated out-of-bag probabilities."""
+
+    forest: Forest
+    probabilities: np.ndarray
+    calibrator: Calibrator
+    unseen: np.ndarray
+
+    def ranked_features(self, n_features: int) -> list[int]:
+        """The features, by what their splits gained."""
+        gains = np.bincount(self.forest.feature, split_gains(self.forest), n_features)
+        return np.argsort(-gains, kind="stable").tolist()
+
+
+def _loss(held: OutOfBag, probabilities: np.ndarray) -> float:
+    return fit_calibrator(*normalised(held.sums(probabilities), held.data))[1]
+
+
+def _trees_needed(held: OutOfBag, forest: Forest, probabilities: np.ndarray) -> int:
+    """A bag's loss falls as 1 / its size, so halving the bag shows how much there is to gain."""
+    whole, voters = _loss(held, probabilities), held.left_out.mean() * forest.n_trees
+    half = _loss(held, probabilities * (forest.tree_of % 2)[:, None])
+    needed = (half - whole) * voters / (TOLERANCE * whole)
+    return int(np.clip(8 * np.ceil(needed / 8), FEWEST_TREES, MOST_TREES))
+
+
+def _pruned(
+    factory: TreeFactory,
+    tasks: list[TreeTask],
+    forest: Forest,
+    trusted: np.ndarray,
+    forcing: Forcing,
+    rows: np.ndarray,
+) -> tuple[Forest, np.ndarray]:
+    """The smoothed trees, pruned as hard as the tolerance allows."""
+    full = smoothed(forest, trusted, NEGLIGIBLE_TRUST, forcing)
+    if len(factory.data) < SMALL_TABLE:
+        return full
+    allowed = _loss(OutOfBag(factory, tasks, full[0], rows), full[1]) * (1 + TOLERANCE / 3)
+    for level in PRUNING_LEVELS:
+        smaller, probabilities = smoothed(forest, trusted, level, forcing)
+        if _loss(OutOfBag(factory, tasks, smaller, rows), probabilities) <= allowed:
+            return smaller, probabilities
+    return full
+
+
+def grow_small_bag(
+    data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers, n_trees: int | None
+) -> Bag:
+    """A bag of `n_trees` or, for None, of as many as it needs."""
+    factory = TreeFactory(data, settings.seed)
+    nursery = Nursery(factory, settings, forcing, workers)
+    is_small = len(data) < SMALL_TABLE
+    n_trees = n_trees or (MOST_TREES if is_small else None)
+    pilot_trees = PILOT_TREES if is_small else PILOT_TREES // 2
+    shares = nursery.best_shares(pilot_trees, TUNING_CELLS, n_trees or FEWEST_TREES)
+    forest = nursery.grow(tasks := nursery.tasks(shares, n_trees or FEWEST_TREES))
+    gains = split_gains(forest)
+    strength, _ = best_strength(factory, tasks, forest, gains, TUNING_CELLS)
+    rows = sample_rows(factory, max(TUNING_CELLS // len(data.classes), 5000))
+    if n_trees is None:
+        held = OutOfBag(factory, tasks, forest, rows)
+        n_trees = _trees_needed(held, forest, towards_ancestors(forest, trust(gains, strength)))
+    if n_trees > len(tasks):
+        forest = nursery.grow(tasks := nursery.tasks(shares, n_trees), n_trees)
+        gains = split_gains(forest)
+        strength, _ = best_strength(factory, tasks, forest, gains, TUNING_CELLS)
+    forest, probabilities = _pruned(factory, tasks, forest, trust(gains, strength), forcing, rows)
+
+    sums = OutOfBag(factory, tasks, forest, np.arange(len(data))).sums(probabilities)
+    sums += 1e-12 * data.class_weights / data.class_weights.sum()  # for a row that no tree left out
+    raw, some = sums / sums.sum(axis=1, keepdims=True), sample_rows(factory)
+    calibrator, _ = fit_calibrator(raw[some], data.labels[some], data.row_weights[some])
+    return Bag(forest, probabilities, calibrator, apply(calibrator, raw))

@@ -1,0 +1,73 @@
+"""Telling whether a table's rows are in time order, and which of them are the latest."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from pet.tables.training_set import TrainingSet
+
+MIN_ROWS = 1500  # with fewer, the latest rows are too few to choose anything on
+LATEST_SHARE = 0.25
+N_PARTS = 10
+
+
+def _trend(values: np.ndarray) -> float:
+    """The correlation of a column's ranks with the order of the rows."""
+    values = values[:: 1 + len(values) // 2000]
+    ranks = np.unique(values[~np.isnan(values)], return_inverse=True)[1]
+    if 2 * len(ranks) < len(values) or not ranks.any():
+        return 0.0
+    return float(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1])
+
+
+def _is_sorted(codes: np.ndarray) -> bool:
+    """Whether a column of categories that is not almost constant is in order, either way."""
+    codes = codes[~np.isnan(codes)].astype(np.int64)
+    if not len(codes) or np.bincount(codes).max() > 0.99 * len(codes):
+        return False
+    steps = np.diff(codes)
+    return bool(np.all(steps >= 0) or np.all(steps <= 0))
+
+
+def _classes_drift(labels: np.ndarray, n_classes: int) -> bool:
+    parts = np.array_split(labels, N_PARTS)
+    seen = np.array([np.bincount(part, minlength=n_classes) for part in parts])
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(labels)
+    common = expected.min(axis=0) >= 2
+    statistic = np.sum((seen - expected)[:, common] ** 2 / expected[:, common])
+    return bool(chdtrc((N_PARTS - 1) * max(1, common.sum() - 1), statistic) < 1e-4)
+
+
+def _times(data: TrainingSet) -> np.ndarray | None:
+    """The given times. Or else the order of the rows, if a date follows it or the classes drift
+    along it, unless the table was sorted by its label or by a category."""
+    if data.times is not None:
+        return data.times
+    order = np.arange(len(data))
+    columns = list(zip(data.schema.features, data.matrix, strict=True))
+    for feature, values in columns:
+        if feature.kind == "date" and abs(trend := _trend(values)) > 0.9:
+            return order * np.sign(trend)
+    if not _classes_drift(data.labels, len(data.classes)):
+        return None
+    if np.count_nonzero(np.diff(data.labels)) < 4 * len(data.classes):
+        return None
+    is_sorted = any(f.kind == "categorical" and _is_sorted(values) for f, values in columns)
+    return None if is_sorted else order
+
+
+def split_in_time(data: TrainingSet) -> tuple[np.ndarray, np.ndarray] | None:
+    """The places of the earlier rows and of the latest; None if time tells nothing here.
+
+    The latest leave out the groups that have earlier rows too, if enough others are left.
+    """
+    if len(data) < MIN_ROWS or (times := _times(data)) is None:
+        return None
+    is_early = times <= np.quantile(times, 1 - LATEST_SHARE, method="lower")
+    is_late, fewest = ~is_early, MIN_ROWS * LATEST_SHARE / 2
+    if data.groups is not None:
+        is_new = is_late & ~np.isin(data.groups, data.groups[is_early])
+        is_late = is_new if np.count_nonzero(is_new) >= fewest else is_late
+    has_classes = all(np.ptp(data.labels[part]) > 0 for part in (is_early, is_late) if part.any())
+    if np.count_nonzero(is_late) < fewest or not has_classes:
+        return None
+    return np.flatnonzero(is_early), np.flatnonzero(is_late)

@@ -1,0 +1,1 @@
+"""The grower that works on gradients and binned columns."""

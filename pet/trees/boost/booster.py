@@ -1,0 +1,219 @@
+"""Boosting: round after round, a small tree is fitted to what the probabilities still get wrong.
+
+A tree's values are added to the log-probabilities: with two classes to the second's alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pet.compiled import U, allocating_kernel, inlined
+from pet.trees.boost.bins import Bins
+from pet.trees.boost.gradient_grower import (
+    CHILD,
+    CUT,
+    FEATURE,
+    GAPS_GO,
+    Room,
+    find_leaves,
+    grow_tree,
+    make_room,
+)
+from pet.trees.boost.histograms import F32, Penalties
+from pet.trees.forest import LEAF, SET, THRESHOLD, Forest
+
+UNITS = 2**28  # that all the rows' errors come to; a sample's sums then fit half a word
+MAX_STEP = 5.0  # before the rate: Newton overshoots where a probability is tiny
+TINY = 1e-30  # keeps float32 probabilities off the slow denormal numbers
+
+
+class BoostParams(NamedTuple):
+    """How the trees of one run are grown."""
+
+    n_leaves: int
+    rate: float
+    n_features: int  # that each tree tries
+    row_share: float  # about how many of the rows a tree sees; it favours those with large errors
+    penalties: Penalties
+
+
+class Rounds(NamedTuple):
+    """Trees as they are grown: each has room for the most nodes that it may have."""
+
+    sizes: np.ndarray
+    splits: np.ndarray  # (trees, nodes, 4)
+    values: np.ndarray  # (trees, nodes, lanes)
+    counts: np.ndarray  # (trees, nodes, classes)
+
+
+@inlined
+def _chance(salt: Any, row: int) -> Any:
+    """A number from 0 to 1 that depends only on the salt and the row."""
+    mixed = (U(row) + salt) * U(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> U(32)) * U(0xD6E8FEB86659FD93)
+    return F32(np.int32(mixed >> U(40))) * F32(2.0**-24)
+
+
+@inlined
+def _draw_rows(
+    p: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    errors: np.ndarray,
+    sure: Any,
+    unit: float,
+    salt: Any,
+    room: Room,
+) -> int:
+    """Take each row with the chance `error / sure`, and write its gradients, scaled up to make up
+    for that chance. Return the number of rows."""
+    count, n_lanes, per_unit = U(0), room.words.shape[1], F32(1 / unit)
+    for row in range(len(labels)):
+        room.rows[count] = row
+        count += U(errors[U(row)] > sure * _chance(salt, row))
+    for i in range(count):
+        row = room.rows[U(i)]
+        scale = weights[row] * max(sure / errors[row], F32(1)) * per_unit
+        if n_lanes == 1:
+            gradient = p[row, 0] if labels[row] else -p[row, 1]
+            hessian = p[row, 0] * p[row, 1]
+            room.words[row, 0] = (np.int64(gradient * scale) << 32) + np.int64(hessian * scale) + 1
+            continue
+        for c in range(n_lanes):
+            own = p[row, U(c)]
+            gradient, hessian = F32(c == labels[row]) - own, own * max(F32(1) - own, F32(0))
+            upper, lower = np.int32(gradient * scale), np.int32(hessian * scale)
+            room.words[row, U(c)] = (np.int64(upper) << 32) + lower + 1
+    return int(np.int64(count))
+
+
+@inlined
+def _update(
+    p: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    leaves: np.ndarray,
+    factors: np.ndarray,
+    errors: np.ndarray,
+) -> float:
+    """Multiply each row's probabilities by its leaf's factors. Note each row's error, its weight
+    times the probability of the wrong classes, and return their sum."""
+    if p.shape[1] == 2:
+        flat, gains = p.reshape(-1), factors.reshape(-1)
+        for row in range(len(labels)):
+            first, second = flat[U(2 * row)], flat[U(2 * row + 1)] * gains[leaves[U(row)]]
+            scale = F32(1) / (first + second)
+            first, second = max(first * scale, F32(TINY)), max(second * scale, F32(TINY))
+            flat[U(2 * row)], flat[U(2 * row + 1)] = first, second
+            errors[U(row)] = weights[U(row)] * (first if labels[U(row)] else second)
+    else:
+        for row in range(len(labels)):
+            r, leaf, total = U(row), leaves[U(row)], F32(0)
+            for c in range(p.shape[1]):
+                total += p[r, U(c)] * factors[leaf, U(c)]
+            scale = F32(1) / total
+            for c in range(p.shape[1]):
+                p[r, U(c)] = max(p[r, U(c)] * factors[leaf, U(c)] * scale, F32(TINY))
+            errors[r] = weights[r] * (F32(1 + 1e-6) - p[r, labels[r]])
+    a = b = 0.0
+    for pair in range(len(errors) // 2):
+        a, b = a + errors[U(2 * pair)], b + errors[U(2 * pair + 1)]
+    return float(a + b + errors[-1] * (len(errors) % 2))
+
+
+@allocating_kernel
+def _boost(
+    bins: Bins,
+    p: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    params: BoostParams,
+    features: np.ndarray,
+    salts: np.ndarray,
+    room: Room,
+    out: Rounds,
+) -> None:
+    leaves, errors = np.zeros(len(labels), np.uint8), np.empty(len(labels), np.float32)
+    factors, n_learned = np.ones(out.values.shape[1:], np.float32), np.count_nonzero(weights)
+    error = _update(p, labels, weights, leaves, factors, errors)
+    for tree in range(len(salts)):
+        splits, values, unit = out.splits[tree], out.values[tree], max(error, 1e-9) / UNITS
+        sure = F32(error / (params.row_share * n_learned))
+        n_rows = _draw_rows(p, labels, weights, errors, sure, unit, salts[tree], room)
+        out.sizes[tree] = grow_tree(
+            bins, features[tree], params.penalties, unit, room, n_rows, splits, values
+        )
+        for node in range(out.sizes[tree]):
+            for lane in range(values.shape[1]):
+                values[node, lane] = params.rate * min(max(values[node, lane], -MAX_STEP), MAX_STEP)
+                factors[node, lane] = np.exp(values[node, lane])
+        find_leaves(bins, splits, leaves)
+        error = _update(p, labels, weights, leaves, factors, errors)
+        counts = out.counts[tree]
+        for row in range(len(labels) if counts.size else 0):
+            counts[leaves[U(row)], labels[U(row)]] += weights[U(row)]
+
+
+class Booster:
+    """One run of boosting from the probabilities `start`. Rows of weight 0 are not learned from,
+    but their `probabilities` follow along."""
+
+    def __init__(
+        self,
+        bins: Bins,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        start: np.ndarray,
+        params: BoostParams,
+        random: np.random.Generator,
+    ) -> None:
+        self.bins, self.params, self.random = bins, params, random
+        self.labels, self.weights = labels.astype(np.uint16), weights.astype(np.float32)
+        self.probabilities = np.array(start, np.float32, order="C")
+        self.n_lanes = start.shape[1] if start.shape[1] > 2 else 1
+        self.room = make_room(bins, params.n_features, params.n_leaves, self.n_lanes)
+
+    def advance(self, n_trees: int, counted: bool = False) -> Rounds:
+        """Grow further trees. Only if `counted` do their leaves get class counts."""
+        n_nodes, n_classes = 2 * self.params.n_leaves - 1, self.probabilities.shape[1]
+        out = Rounds(
+            sizes=np.zeros(n_trees, np.int64),
+            splits=np.zeros((n_trees, n_nodes, 4), np.int64),
+            values=np.zeros((n_trees, n_nodes, self.n_lanes)),
+            counts=np.zeros((n_trees, n_nodes, n_classes * counted)),
+        )
+        shuffled = self.random.random((n_trees, len(self.bins.sizes))).argsort(axis=1)
+        features = np.sort(shuffled[:, : self.params.n_features], axis=1)
+        salts = self.random.integers(2**63, size=n_trees, dtype=np.uint64)
+        rows = self.probabilities, self.labels, self.weights
+        _boost(self.bins, *rows, self.params, features, salts, self.room, out)
+        return out
+
+
+def as_forest(parts: list[Rounds], bins: Bins) -> tuple[Forest, np.ndarray]:
+    """Counted trees as a forest, and the values (nodes, lanes). Only leaves have their counts."""
+    sizes, *padded = map(np.concatenate, zip(*parts, strict=True))
+    used = np.arange(padded[0].shape[1]) < sizes[:, None]
+    splits, values, counts = (array[used] for array in padded)
+    tree_start, is_split = np.cumsum([0, *sizes]), splits[:, CHILD] > 0
+    splits[~is_split] = 0
+    feature, cut = splits[:, FEATURE], splits[:, CUT]
+    kind = np.where(is_split, np.where(bins.categorical[feature], SET, THRESHOLD), LEAF)
+    is_set, at_edge = kind == SET, (kind == THRESHOLD).nonzero()[0]
+    threshold = np.zeros(len(kind))
+    threshold[at_edge] = bins.edges[feature[at_edge], cut[at_edge] - 1]
+    forest = Forest(
+        kind=kind.astype(np.uint8),
+        feature=feature.astype(np.int32),
+        threshold=threshold,
+        missing=splits[:, GAPS_GO].astype(np.int8),
+        first_child=(splits[:, CHILD] + np.repeat(tree_start[:-1], sizes) * is_split).astype("i4"),
+        n_children=2 * is_split.astype(np.int32),
+        category=np.zeros(len(kind), np.int32),
+        set_start=(8 * (np.cumsum(is_set) - 1) * is_set).astype(np.int32),
+        counts=counts,
+        set_bits=(cut[is_set] >> 1).astype("<i8").view(np.uint8),
+        tree_start=tree_start.astype(np.int32),
+        tree_weight=np.full(len(sizes), 1 / len(sizes)),
+    )
+    return forest, values

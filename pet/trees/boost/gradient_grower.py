@@ -1,0 +1,172 @@
+"""Growing one small tree on gradients, best split first, with a vector in each leaf."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pet.compiled import U, inlined, kernel
+from pet.trees.boost.bins import Bins
+from pet.trees.boost.histograms import Penalties, best_cut, fill_histogram, gradient_of, hessian_of
+
+MAX_LEAVES = 128  # so that a node's number fits a byte
+# Columns of a tree's `splits`. A leaf's CHILD is 0; `best_cut` explains CUT and GAPS_GO.
+FEATURE, CHILD, CUT, GAPS_GO = range(4)
+START, STOP, HISTOGRAM = range(3)  # columns of `Room.nodes`
+
+
+class Room(NamedTuple):
+    """The arrays that a tree is grown in."""
+
+    rows: np.ndarray  # the sampled rows; each node has a run of them
+    spare: np.ndarray
+    words: np.ndarray  # (all rows, lanes), filled in for the sampled ones
+    histograms: np.ndarray  # (leaves, bins, lanes)
+    first_bin: np.ndarray
+    nodes: np.ndarray
+    totals: np.ndarray  # (nodes, lanes)
+    gains: np.ndarray
+    whole: np.ndarray
+    real: np.ndarray
+
+
+def make_room(bins: Bins, n_features: int, n_leaves: int, n_lanes: int) -> Room:
+    """Room for trees that each try `n_features` of the columns."""
+    n_rows, n_bins = bins.codes.shape[1], np.sort(bins.sizes)[-n_features:].sum()
+    return Room(
+        rows=np.empty(n_rows + 1, np.uint32),
+        spare=np.empty(n_rows + 1, np.uint32),
+        words=np.empty((n_rows, n_lanes), np.int64),
+        histograms=np.empty((n_leaves, n_bins, n_lanes), np.int64),
+        first_bin=np.zeros(n_features + 1, np.int64),
+        nodes=np.empty((2 * n_leaves, 3), np.int64),
+        totals=np.empty((2 * n_leaves, n_lanes), np.int64),
+        gains=np.empty(2 * n_leaves),
+        whole=np.empty((2, 257), np.int64),
+        real=np.empty((2, 257), np.float32),
+    )
+
+
+@inlined
+def above_cut(code: Any, cut: Any, gaps_go: Any) -> Any:
+    """Whether a number takes the second child. Less 1, a gap's bin wraps around to the top."""
+    return np.uint8(code - gaps_go) > np.uint8(cut - gaps_go)
+
+
+@inlined
+def _partition(bins: Bins, split: np.ndarray, rows: np.ndarray, spare: np.ndarray) -> int:
+    """Move the first child's rows to the front, keeping the order; return their number."""
+    column, cut, gaps_go = bins.codes[split[FEATURE]], split[CUT], split[GAPS_GO]
+    categorical, n_first, n_second = bins.categorical[split[FEATURE]], U(0), U(0)
+    for i in range(len(rows)):
+        row = rows[U(i)]
+        second = (
+            U(cut >> column[row] & 1) if categorical else U(above_cut(column[row], cut, gaps_go))
+        )
+        rows[n_first], spare[n_second] = row, row
+        n_first, n_second = n_first + U(1) - second, n_second + second
+    for i in range(n_second):
+        rows[n_first + U(i)] = spare[U(i)]
+    return int(np.int64(n_first))
+
+
+@inlined
+def _examine(
+    bins: Bins,
+    features: np.ndarray,
+    penalties: Penalties,
+    unit: float,
+    room: Room,
+    node: int,
+    split: np.ndarray,
+    is_final: bool,
+) -> None:
+    """Note a node's totals and, unless it must stay a leaf, its best split."""
+    histogram, total = room.histograms[room.nodes[node, HISTOGRAM]], room.totals[node]
+    for lane in range(len(total)):
+        word = 0
+        for code in range(room.first_bin[1]):
+            word += histogram[U(code), U(lane)]
+        total[lane] = word
+    room.gains[node] = 0
+    for j in range(0 if is_final else len(features)):
+        sums = histogram[room.first_bin[j] : room.first_bin[j + 1]]
+        gain, cut, gaps_go = best_cut(
+            sums, total, bins.categorical[features[j]], penalties, unit, room.whole, room.real
+        )
+        if gain > room.gains[node]:
+            room.gains[node] = gain
+            split[FEATURE], split[CUT], split[GAPS_GO] = features[j], cut, gaps_go
+
+
+@kernel
+def grow_tree(
+    bins: Bins,
+    features: np.ndarray,
+    penalties: Penalties,
+    unit: float,
+    room: Room,
+    n_rows: int,
+    splits: np.ndarray,
+    steps: np.ndarray,
+) -> int:
+    """Grow a tree on `room.rows[:n_rows]`, into `splits` (zeroed) and each node's Newton step
+    `steps` (nodes, lanes). Return the number of nodes."""
+    nodes, first_bin, histograms = room.nodes, room.first_bin, room.histograms
+    for j in range(len(features)):
+        first_bin[j + 1] = first_bin[j] + bins.sizes[features[j]]
+    nodes[0, START], nodes[0, STOP], nodes[0, HISTOGRAM] = 0, n_rows, 0
+    fill_histogram(bins.codes, features, first_bin, room.rows[:n_rows], room.words, histograms[0])
+    n_examined, n_nodes = 0, 1
+    while True:
+        for node in range(n_examined, n_nodes):
+            _examine(
+                bins, features, penalties, unit, room, node, splits[node], n_nodes == len(splits)
+            )
+        n_examined, node = n_nodes, 0
+        for other in range(n_nodes):
+            node = other if room.gains[other] > room.gains[node] else node
+        if n_nodes == len(splits) or room.gains[node] <= 0:
+            break
+        start, stop = nodes[node, START], nodes[node, STOP]
+        middle = start + _partition(bins, splits[node], room.rows[start:stop], room.spare)
+        splits[node, CHILD], room.gains[node] = n_nodes, 0
+        nodes[n_nodes, START], nodes[n_nodes, STOP] = start, middle
+        nodes[n_nodes + 1, START], nodes[n_nodes + 1, STOP] = middle, stop
+        # Only the smaller child is counted. The other keeps what is left of its parent's sums.
+        small = n_nodes + (middle - start > stop - middle)
+        own, inherited = (n_nodes + 1) // 2, nodes[node, HISTOGRAM]
+        nodes[small, HISTOGRAM], nodes[2 * n_nodes + 1 - small, HISTOGRAM] = own, inherited
+        rows = room.rows[nodes[small, START] : nodes[small, STOP]]
+        fill_histogram(bins.codes, features, first_bin, rows, room.words, histograms[own])
+        rest, part = histograms[inherited].reshape(-1), histograms[own].reshape(-1)
+        for at in range(first_bin[len(features)] * steps.shape[1]):
+            rest[U(at)] -= part[U(at)]
+        n_nodes += 2
+    for node in range(n_nodes):
+        for lane, word in enumerate(room.totals[node]):
+            steps[node, lane] = gradient_of(word) / (hessian_of(word) + penalties.l2 / unit)
+    return n_nodes
+
+
+@kernel
+def find_leaves(bins: Bins, splits: np.ndarray, leaves: np.ndarray) -> None:
+    """Write the leaf that each row of the table reaches, by a sweep of all rows for each split."""
+    for row in range(len(leaves)):
+        leaves[U(row)] = 0
+    for node in range(len(splits)):
+        if not splits[node, CHILD]:
+            continue
+        column, here = bins.codes[splits[node, FEATURE]], np.uint8(node)
+        child, cut, gaps_go = (
+            np.uint8(splits[node, CHILD]),
+            splits[node, CUT],
+            splits[node, GAPS_GO],
+        )
+        if bins.categorical[splits[node, FEATURE]]:
+            for row in range(len(leaves)):
+                below = np.uint8(child + (cut >> column[U(row)] & 1))
+                leaves[U(row)] = below if leaves[U(row)] == here else leaves[U(row)]
+        else:
+            for row in range(len(leaves)):
+                below = np.uint8(child + above_cut(column[U(row)], cut, gaps_go))
+                leaves[U(row)] = below if leaves[U(row)] == here else leaves[U(row)]
