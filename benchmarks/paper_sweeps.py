@@ -78,7 +78,7 @@ def _logistic(train: TrainingSet, test: TrainingSet) -> dict[str, float]:
 def against_logistic(title: str, sets: dict[str, TrainingSet], count: int) -> None:
     theirs = [[_logistic(*part) for part in splits(data, count)] for data in sets.values()]
     rows = []
-    for method in ("c4.4", "c4.4-b", "auto"):
+    for method in ("c4.4", "c4.4-b", "bag"):
         settings = settings_from({"method": method})
         ours = [run_method(data, settings, count, Workers(2)) for data in sets.values()]
         cells = []
