@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from pet.probabilities.calibration import apply, finish
+from pet.probabilities.calibration import finish
 from pet.probabilities.correction import Corrector
-from pet.probabilities.mixtures import Ignorance, ignorance_of
+from pet.probabilities.mixtures import Ignorance, Mixture, ignorance_of
 from pet.storage import Shares, StoredModel
 from pet.tables.columns import UNSEEN
 from pet.tables.encoding import Encoded
@@ -86,7 +86,10 @@ class Predictor(StoredModel):
             self.program, self.compiled, self.probabilities, matrix, budget, hidden
         )
 
-    def _corrected(self, bag: np.ndarray, matrix: np.ndarray, budget: Budget | None) -> np.ndarray:
+    def corrected(
+        self, bag: np.ndarray, matrix: np.ndarray, budget: Budget | None = None
+    ) -> np.ndarray:
+        """The uncalibrated probabilities, from the bag's mean."""
         if (corrector := self.corrector) is None:
             return bag
         return corrector.corrected(bag, corrector.shifts(matrix, budget))
@@ -97,6 +100,14 @@ class Predictor(StoredModel):
         if self.calibrator is not None:
             return finish(raw, self.calibrator.slope, self.calibrator.offset, factors)
         return finish(raw, 0.0, 0.0, factors) if priors or self.priors else raw
+
+    def mixture(self, bag: np.ndarray, raw: np.ndarray, hidden: np.ndarray) -> Mixture:
+        """For rows with unknown values, from the bag's mean, its correction and what it hides."""
+        plain, doubt = (
+            self._ignorance.plain(bag, self.frequencies),
+            self._ignorance.doubt(bag, hidden),
+        )
+        return Mixture(self.calibrated(raw, self.frequencies), plain, doubt)
 
     def estimate(
         self, matrix: np.ndarray, priors: Shares | None = None, budget: Budget | None = None
@@ -109,14 +120,18 @@ class Predictor(StoredModel):
             return raw[places], final[places]
         hidden = NOT_WANTED if self.calibrator is None else np.zeros(matrix.shape[1])
         bag = self.bag_mean(matrix, budget, hidden)
-        raw = self._corrected(bag, matrix, budget)
+        raw = self.corrected(bag, matrix, budget)
         final = self.calibrated(raw, priors)
-        if self.calibrator is not None and np.count_nonzero(hidden):
-            rows = np.flatnonzero(hidden)
-            rows = rows[self.unknown(matrix[:, rows]).any(axis=0)]
-            sharp = apply(self.calibrator, raw[rows])
-            mixed = self._ignorance.blend(bag[rows], hidden[rows], sharp, self.frequencies)
-            final[rows] = self._under_priors(mixed, priors)
+        if self.calibrator is not None and (self.correction or np.count_nonzero(hidden)):
+            unknown = self.unknown(matrix)
+            if len(rows := np.flatnonzero(unknown.any(axis=0))):
+                factors = np.ones(len(self.classes))
+                if self.correction is not None:
+                    factors = np.exp(
+                        np.einsum("fr,fc->rc", unknown[:, rows], self.correction.unknown_bias)
+                    )
+                mixed = self.mixture(bag[rows], raw[rows], hidden[rows]).answer(factors)
+                final[rows] = self._under_priors(mixed, priors)
         # A form that nobody filled in says nothing, whatever single gaps meant in training.
         if len(blanks) and self.calibrator is not None and self.complete.any():
             final = final.copy()
@@ -129,7 +144,7 @@ class Predictor(StoredModel):
         """`estimate`, sparing plain rows the search for unknown values."""
         if encoded.may_have_gaps:
             return self.estimate(encoded.matrix, priors, budget)
-        raw = self._corrected(self.bag_mean(encoded.matrix, budget), encoded.matrix, budget)
+        raw = self.corrected(self.bag_mean(encoded.matrix, budget), encoded.matrix, budget)
         return raw, self.calibrated(raw, priors)
 
     def _under_priors(self, estimates: np.ndarray, priors: Shares | None) -> np.ndarray:

@@ -32,6 +32,7 @@ _CORRECTION_TYPES = ARRAY_TYPES | {
     "values": np.float64,
     "cell_keys": np.int64,
     "cell_counts": np.float64,
+    "unknown_bias": np.float64,
 }
 _PREFIX = "correction_"
 
@@ -126,7 +127,8 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
     if (correction := model.correction) is not None:
         derivation, own = correction.derivation, correction.forest.arrays()
         own |= {"values": correction.values, "cell_keys": derivation.keys}
-        arrays |= {_PREFIX + k: v for k, v in (own | {"cell_counts": derivation.counts}).items()}
+        own |= {"cell_counts": derivation.counts, "unknown_bias": correction.unknown_bias}
+        arrays |= {_PREFIX + name: array for name, array in own.items()}
         derived = list(map(asdict, derivation.features))
         about_correction = {"derived": derived, "blend": asdict(correction.blend)}
     header = {
@@ -246,11 +248,12 @@ def _correction(header: _Header, arrays: dict[str, np.ndarray]) -> Correction | 
     derivation = Derivation(header.correction.derived, own.pop("cell_keys"), own.pop("cell_counts"))
     schema, n_classes, values = Schema(header.features), len(header.classes), own.pop("values")
     require(derivation.suits(schema, n_classes), "the derived features")
-    forest = Forest(**own)
+    bias, forest = own.pop("unknown_bias"), Forest(**own)
+    require(bias.shape == (len(schema.names), n_classes) and np.abs(bias).max() <= 1, "a bias")
     check_forest(forest, with_derived(schema, header.classes, derivation).n_categories, n_classes)
     require(values.shape == (forest.n_nodes, n_lanes(n_classes)), "the shape of the correction")
     require(np.abs(values) < 1e100, "the correction's values")
-    return Correction(forest, values, derivation, header.correction.blend)
+    return Correction(forest, values, derivation, header.correction.blend, bias)
 
 
 def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str]) -> Stored:

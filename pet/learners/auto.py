@@ -5,6 +5,7 @@ held out says how far to boost, and how to weigh the two. Where rows are in time
 the latest: random folds cannot see that a correction will not last.
 """
 
+import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -36,6 +37,11 @@ ALL_FOLDS_BELOW = 12_000  # rows; a larger table's trial needs only two of its f
 # rows are one stretch of time, so they say less than their number suggests.
 PULL, PULL_IN_TIME = 5.0, 30.0
 MIN_GAIN = 4.0  # nats that a correction must save on the held-out rows
+
+NO_CORRECTION = (
+    "The rows look to be in time order, and a correction did not help on the latest, so the model "
+    "has none. If their order is not time, shuffle them."
+)
 
 
 @dataclass(frozen=True)
@@ -135,8 +141,9 @@ class Learner:
         forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed, self.workers)
         forest, derived = only_used(forest, len(data.matrix), self.derived)
         derivation = count_cells(data, derived)
+        no_bias = np.zeros((len(data.matrix), len(data.classes)))
         calibrator = _blended(self.bag.calibrator, blend, self.base_rate)
-        return Correction(forest, values * blend.weights[1], derivation, calibrator)
+        return Correction(forest, values * blend.weights[1], derivation, calibrator, no_bias)
 
 
 def _bag_alone(
@@ -169,6 +176,8 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
         trial = earlier.try_on_later(data.take(np.concatenate(parts)))
         del earlier
         if trial is None or not trial.helps:
+            if data.times is None:
+                logging.getLogger("pet").warning(NO_CORRECTION)
             return _bag_alone(data, settings, forcing, workers, trial)
     learner = learner_for(data, n_trees, workers)
     bag, table = learner.bag, learner.table()

@@ -12,6 +12,7 @@ from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import parse_forcing
 from pet.learners.hyperparameters import Settings
 from pet.learners.methods import METHODS
+from pet.learners.unknown_bias import with_unknown_bias
 from pet.model import Model
 from pet.probabilities.calibration import fit_calibrator
 from pet.tables.training_set import TrainingSet
@@ -51,7 +52,7 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
     weights, one_case = data.class_weights, data.row_weights.mean() if is_weighted else 1.0
     weights = np.where(weights > 0, weights, one_case / len(weights))
     counted = "bootstrap draws" if fitted.bootstrapped else "training rows"
-    return Model(
+    model = Model(
         method=settings.method,
         schema=data.schema,
         classes=data.classes,
@@ -63,3 +64,4 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
         priors=priors,
         correction=fitted.correction,
     )
+    return with_unknown_bias(model, data) if settings.calibrate else model

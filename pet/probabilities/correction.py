@@ -31,6 +31,7 @@ class Correction:
     values: np.ndarray  # (nodes, 1 or classes); a split's is the mean of its training rows'
     derivation: Derivation
     blend: Calibrator
+    unknown_bias: np.ndarray  # (features, classes); see `pet.learners.unknown_bias`
 
     def __post_init__(self) -> None:
         self.values.flags.writeable = False

@@ -7,6 +7,7 @@ values hide, the less the calibrator applies.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,18 +25,32 @@ class Ignorance:
     raw: np.ndarray
     hidden: float  # the variance among a tree's leaves, summed over classes
 
-    def blend(
-        self,
-        raw: np.ndarray,
-        hidden: np.ndarray,
-        calibrated: np.ndarray,
-        base_rate: Sequence[float],
-    ) -> np.ndarray:
-        """A mix of `calibrated` and the base rate, by how much of each row's answer is hidden."""
+    def doubt(self, raw: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """How much of each row's answer is hidden, from 0 to 1."""
         most = max(self.hidden, 1e-12) / _impurity(self.raw)
-        doubt = np.minimum(hidden / _impurity(raw) / most, 1)[:, None]
-        plain = (raw + 1e-9) * np.array(base_rate) / (self.raw + 1e-9)
-        return (1 - doubt) * calibrated + doubt * plain / plain.sum(axis=1, keepdims=True)
+        return np.minimum(hidden / _impurity(raw) / most, 1)
+
+    def plain(self, raw: np.ndarray, base_rate: Sequence[float]) -> np.ndarray:
+        """The trees' answers unsharpened, scaled so that knowing nothing gives the base rate."""
+        return scaled(raw + 1e-9, np.array(base_rate) / (self.raw + 1e-9))
+
+
+class Mixture(NamedTuple):
+    """Two answers for rows with unknown values, and how far each row takes the plain one."""
+
+    sharp: np.ndarray
+    plain: np.ndarray
+    doubt: np.ndarray
+
+    def answer(self, factors: np.ndarray) -> np.ndarray:
+        """The probabilities, after multiplying the sharp ones by `factors`."""
+        doubt = self.doubt[:, None]
+        return (1 - doubt) * scaled(self.sharp, factors) + doubt * self.plain
+
+
+def scaled(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    odds = probabilities * factors
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def ignorance_of(forest: Forest, probabilities: np.ndarray) -> Ignorance:

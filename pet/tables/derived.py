@@ -78,6 +78,9 @@ class Recipes(NamedTuple):
     steps: np.ndarray  # a row for each derived feature
     radix: np.ndarray  # each source's categories, and one for a gap
     has_missing: np.ndarray
+    floors: (
+        np.ndarray
+    )  # a divisor below its floor would turn a ratio's sign, unlike any in training
     keys: np.ndarray
     slots: np.ndarray  # an open hash table of places in `keys`; -1 for none
     cells: np.ndarray  # (keys + 1, classes + 1): the rates and the count; last, an empty cell's
@@ -169,8 +172,9 @@ def derive(recipes: Recipes, matrix: np.ndarray, with_given: bool) -> np.ndarray
                 cell = cells[U(row)]
                 values[U(row)] = np.nan if cell == -2 else recipes.cells[cell, column]
         elif operation == RATIO:
+            floor = recipes.floors[step[SOURCES + 1]]
             for row in range(n_rows):
-                top, bottom = a[U(row)], b[U(row)]
+                top, bottom = a[U(row)], floor if b[U(row)] < floor else b[U(row)]
                 ratio = 0.0 if (top == 0) & (bottom == 0) else top / (bottom + 0.0)
                 values[U(row)] = HUGE if ratio > HUGE else -HUGE if ratio < -HUGE else ratio
         elif operation <= DAYS:
@@ -226,6 +230,12 @@ class Derivation:
             steps=steps,
             radix=schema.n_categories + 1,
             has_missing=np.array([feature.has_missing for feature in schema.features]),
+            floors=np.array(
+                [
+                    0.0 if f.distribution and f.distribution.low >= 0 else -np.inf
+                    for f in schema.features
+                ]
+            ),
             keys=keys,
             slots=_hash_table(keys, 2 << len(keys).bit_length()),
             cells=np.hstack([rates(counts, total, np.array(frequencies)), total]),

@@ -98,7 +98,9 @@ def show(
         indent = "" if rules else "|  " * node["depth"]
         name = node["class_name"]
         estimate = (
-            f"{name} {node['adds']:+.4f}" if corrects else f"P({name}) = {node['probability']:.3f}"
+            f"log-odds({name}) {node['adds']:+.4f}"
+            if corrects
+            else f"P({name}) = {node['probability']:.3f}"
         )
         tell(f"{indent}{node['condition']}: {estimate}  [{node['counts']}]")
 

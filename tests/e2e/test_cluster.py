@@ -54,7 +54,8 @@ def with_a_worker_killed(cluster, job):
 @pytest.mark.parametrize("method", ["auto", "c4.4-b"])
 def test_a_bag_grown_on_workers_equals_the_local_one(cluster, method):
     def checksum(scheduler=None):
-        return pet.learner(method, scheduler=scheduler).fit(*mixed(0, 6000)).model_.checksum
+        learner = pet.learner(method, n_estimators=200, scheduler=scheduler)
+        return learner.fit(*mixed(0, 6000)).model_.checksum
 
     assert with_a_worker_killed(cluster, checksum) == checksum()
 

@@ -1,0 +1,61 @@
+"""What a correction's log-odds must gain when a feature's value is unknown.
+
+Its trees then average their values over the branches, and an average of log-odds understates a
+rare class. So each feature is hidden from some training rows, and gets the bias that brings their
+mean probabilities back to what they were.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pet.model import Model
+from pet.tables.columns import UNSEEN
+from pet.tables.training_set import TrainingSet
+
+N_ROWS = 600
+MAX_FEATURES = 16
+LEAST_SHARE = 0.02  # of the splits; a feature with fewer hides next to nothing
+MANY_SINGLETONS = 0.01  # of the rows; the trees have then learned what a new category means
+
+
+def _typical_rows(model: Model, data: TrainingSet) -> np.ndarray:
+    """A matrix of rows that are evenly spread, by weight, over the model's answers."""
+    some = data.take(np.arange(0, len(data), 1 + len(data) // (8 * N_ROWS)))
+    order = np.argsort(
+        model.estimate(some.matrix)[0][:, np.argmax(model.frequencies)], kind="stable"
+    )
+    running = np.cumsum(some.row_weights[order])
+    places = np.searchsorted(running, (np.arange(N_ROWS) + 0.5) * running[-1] / N_ROWS)
+    return some.matrix.take(order[places], axis=1)
+
+
+def _unknown_code(data: TrainingSet, place: int) -> float | None:
+    """What hides a feature; None if training has shown what that means."""
+    feature, values = data.schema.features[place], data.matrix[place]
+    if feature.kind != "categorical":
+        return None if feature.has_missing else np.nan
+    sizes = np.bincount(values[~np.isnan(values)].astype(np.int64))
+    return UNSEEN if np.sum(sizes == 1) < MANY_SINGLETONS * len(data) else None
+
+
+def with_unknown_bias(model: Model, data: TrainingSet) -> Model:
+    """The model, with its correction's `unknown_bias` measured on its training rows."""
+    if (correction := model.correction) is None or model.corrector is None:
+        return model
+    trees, n_features = correction.forest, len(model.corrector.schema.features)
+    uses = np.bincount(trees.feature, trees.weight * (trees.n_children > 0), n_features)
+    uses = correction.derivation.credited(uses / max(uses.sum(), 1e-300))
+    whole, bias = _typical_rows(model, data), np.zeros(correction.unknown_bias.shape)
+    wanted = model.estimate(whole, model.frequencies)[1].mean(axis=0)
+    for place in np.argsort(-uses, kind="stable")[:MAX_FEATURES].tolist():
+        if uses[place] < LEAST_SHARE or (code := _unknown_code(data, place)) is None:
+            continue
+        matrix, hidden = whole.copy(), np.zeros(N_ROWS)
+        matrix[place, ~np.isnan(matrix[place])] = code
+        bag = model.bag_mean(matrix, hidden=hidden)
+        mixture = model.mixture(bag, model.corrected(bag, matrix), hidden)
+        for _ in range(8):
+            found = mixture.answer(np.exp(bias[place])).mean(axis=0)
+            bias[place] = np.clip(bias[place] + np.log(wanted / found), -1, 1)
+    return replace(model, correction=replace(correction, unknown_bias=bias))
