@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+IN_TIME_ORDER = ("kick", "shelter", "flights", "electricity", "bank")
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -20,10 +22,15 @@ class Dataset:
     def take(self, rows: np.ndarray) -> "Dataset":
         return Dataset(self.name, self.features[rows], self.labels[rows])
 
-    def split(self, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        order = np.random.default_rng(seed).permutation(len(self.labels))
+    def _cut(self, order: np.ndarray) -> tuple["Dataset", "Dataset"]:
         cut = 2 * len(order) // 3
         return self.take(order[:cut]), self.take(order[cut:])
+
+    def split(self, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        return self._cut(np.random.default_rng(seed).permutation(len(self.labels)))
+
+    def split_in_time(self) -> tuple["Dataset", "Dataset"]:
+        return self._cut(np.arange(len(self.labels)))
 
     def splits(self) -> Iterator[tuple[int, "Dataset", "Dataset"]]:
         for seed in range(3 if len(self.labels) < 2000 else 1):

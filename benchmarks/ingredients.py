@@ -1,4 +1,4 @@
-"""What each ingredient of `auto` adds, and the two ways to get one readable tree."""
+"""What each ingredient of `bag` adds, and the two ways to get one readable tree."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -74,9 +74,9 @@ def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarra
             forest, trust(gains, bag.best_strength(factory, orders, forest, gains)[0])
         )
         yield name, _calibrated(factory, orders, forest, values, test)
-    model = fit(train, settings_from({}), WORKERS)
+    model = fit(train, settings_from({"method": "bag"}), WORKERS)
     yield (
-        "+ shares chosen by pilots, and pruning: `auto`",
+        "+ shares chosen by trial bags, and pruning: `bag`",
         model.estimate(test.matrix)[1],
     )
     yield "four kinds, smoothed, not calibrated", predict(forest, values, test)
@@ -132,10 +132,10 @@ def main() -> None:
     columns = [{name: float(np.mean([each[name] for each in small])) for name in small[0]}]
     columns += [losses(load(folder, name)) for name in TABLES]
     rows = [[name, *(f"{column[name]:.3f}" for column in columns)] for name in columns[0]]
-    [best] = [name for name in columns[0] if name.endswith("`auto`")]
+    [best] = [name for name in columns[0] if name.endswith("`bag`")]
     single, kept = "`c4.4`, calibrated", "`tree`: distilled"
     shares = [f"{(c[single] - c[kept]) / (c[single] - c[best]):.0%}" for c in columns]
-    rows.append(["the share of `auto`'s gain over `c4.4` that `tree` keeps", *shares])
+    rows.append(["the share of `bag`'s gain over `c4.4` that `tree` keeps", *shares])
     print_table("Test log-loss", ["", "25 small", *TABLES], rows)
 
 

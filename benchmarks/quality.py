@@ -1,61 +1,126 @@
-"""`auto` beside the peers at their defaults, on awkward tables, and the coverage of its ranges."""
+"""`auto` beside `bag` and the peers, its time and memory, and the coverage of its ranges."""
 
+import multiprocessing
+import re
 import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
 import pet
-from benchmarks.datasets import Dataset, arguments, load, print_table, small_names
+from benchmarks.datasets import IN_TIME_ORDER, Dataset, arguments, load, print_table, small_names
 from benchmarks.generated import PROBLEMS, draw
-from benchmarks.peer_quality import PEERS, fit_peer, peer_scores, scores
+from benchmarks.peer_quality import PEERS, peer_scores, scores
 from pet.warming import compile_kernels
 
-TABLES = ("german", "student", "churn", "letter", "taiwan", "bank", "adult")
-FURTHER = ("weather", "readmission", "skin")
-HEADER = ["table", "`auto`", "forest", "forest, calibrated", "LightGBM", "CatBoost"]
+TABLES = (
+    *("german", "student", "churn", "taiwan", "bank", "adult", "weather", "readmission"),
+    *("amazon_access", "kick", "electricity", "heloc", "shelter", "give_me_credit", "flights"),
+)
+OURS = ("auto", "bag")
+NAMES = [*(f"`{method}`" for method in OURS), *PEERS.values()]
+AUTO, BAG, CATBOOST, CHIMERABOOST = range(4)  # places in NAMES
+LOSS, AUC, SECONDS = range(3)
+COVERED = (
+    ("auto", [*PROBLEMS]),
+    *(("bag", [problem]) for problem in PROBLEMS),
+    *((method, [*PROBLEMS]) for method in ("tree", "c4.4-b")),
+)
 
 
-def everyone(table: Dataset) -> np.ndarray:
-    """Log-loss and AUC for `auto` and each peer, averaged over the table's splits."""
+def own_scores(method: str, train: Dataset, test: Dataset) -> tuple[float, float, float]:
+    """Log-loss, AUC, and the processor time of a fit on one thread."""
+    started = time.process_time()
+    fitted = pet.learner(method).fit(train.features, train.labels)
+    seconds = time.process_time() - started
+    return *scores(test.labels, fitted.classes_, fitted.predict_proba(test.features)), seconds
+
+
+def everyone(table: Dataset, to_fit: Sequence[str], in_time: bool = False) -> np.ndarray:
+    """A row of log-loss, AUC and seconds for each of NAMES, averaged over the table's splits."""
     found = []
-    for seed, train, test in table.splits():
-        fitted = pet.learner(n_jobs=2).fit(train.features, train.labels)
-        own = scores(test.labels, fitted.classes_, fitted.predict_proba(test.features))
-        found.append([own, *(peer_scores(peer, seed, train, test) for peer in PEERS)])
+    for split, train, test in [("time", *table.split_in_time())] if in_time else table.splits():
+        ours = [own_scores(method, train, test) for method in OURS]
+        theirs = [(*peer_scores(p, split, train, test, p in to_fit), np.nan) for p in PEERS]
+        found.append(ours + theirs)
     return np.mean(found, axis=0)
 
 
-def _row(name: str, values: np.ndarray, form: str, best: float) -> list[str]:
-    return [name, *(f"**{v:{form}}**" if v == best else f"{v:{form}}" for v in values)]
+def _row(name: str, values: np.ndarray, form: str = ".4f", sign: int = 1) -> list[str]:
+    """The values, with the lowest (for a sign of -1, the highest) in bold."""
+    cells = ["" if np.isnan(value) else f"{value:{form}}" for value in values]
+    best = cells[np.nanargmin(sign * values)]
+    return [name, *(f"**{cell}**" if cell == best else cell for cell in cells)]
 
 
-def against_peers(folder: Path) -> None:
-    small = np.array([everyone(load(folder, name)) for name in small_names(folder)])
-    losses = {name: everyone(load(folder, name))[:, 0] for name in TABLES + FURTHER}
-    losses["25 small sets, mean"], aucs = (
-        small[:, :, 0].mean(axis=0),
-        100 * small[:, :, 1].mean(axis=0),
-    )
-    rows = [_row(name, values, ".4f", values.min()) for name, values in losses.items()]
-    rows.append(_row("25 small sets, mean AUC", aucs, ".2f", aucs.max()))
-    print_table("Test log-loss", HEADER, rows)
-    for peer, theirs in zip(HEADER[2:], small[:, 1:, 0].T, strict=True):
-        lost = np.array(small_names(folder))[theirs < small[:, 0, 0]]
-        print(f"\n{peer} has the lower log-loss on {len(lost)} small sets: {', '.join(lost)}")
+def _print_ratios(title: str, names: Sequence[str], ratios: np.ndarray) -> None:
+    each = ", ".join(f"{name} {ratio - 1:+.2%}" for name, ratio in zip(names, ratios, strict=True))
+    print(f"\n{title}: lower on {np.sum(ratios < 1)}, median {np.median(ratios) - 1:+.2%}; {each}")
 
 
-def fitting_time(folder: Path) -> None:
-    train, test = load(folder, "adult").split()
-    started = time.perf_counter()
-    pet.learner().fit(train.features, train.labels).predict_proba(test.features)
-    middle = time.perf_counter()
-    fit_peer("catboost", train, test)
-    ours, theirs = middle - started, time.perf_counter() - middle
-    print(
-        f"\nOn adult, one thread: auto {ours:.1f} s, CatBoost {theirs:.1f} s ({ours / theirs:.2f})"
-    )
+def large_tables(folder: Path, to_fit: Sequence[str]) -> None:
+    names = (*TABLES, "letter")
+    found = np.array([everyone(load(folder, name), to_fit) for name in names])
+    print_table("Test log-loss", ["table", *NAMES], list(map(_row, names, found[:, :, LOSS])))
+    losses, seconds = found[:-1, :, LOSS].T, found[:-1, :, SECONDS].T
+    for other in range(BAG, CHIMERABOOST + 2):
+        ran = ~np.isnan(losses[other])
+        ratios = (losses[AUTO] / losses[other])[ran]
+        _print_ratios(f"Against {NAMES[other]}", np.array(TABLES)[ran].tolist(), ratios)
+    ratios = losses[AUTO] / np.minimum(losses[CATBOOST], losses[CHIMERABOOST])
+    _print_ratios("Against the better of CatBoost and ChimeraBoost", TABLES, ratios)
+    rows = [_row(n, s[: len(OURS), SECONDS], ".2f") for n, s in zip(names, found, strict=True)]
+    rows.append(_row("geometric mean, without letter", gmean(seconds[: len(OURS)], axis=1), ".2f"))
+    print_table("Processor seconds to fit", ["table", *NAMES[: len(OURS)]], rows)
+
+
+def small_sets(folder: Path, to_fit: Sequence[str]) -> None:
+    names = small_names(folder)
+    found = np.array([everyone(load(folder, name), to_fit) for name in names])
+    means = found.mean(axis=0)
+    rows = [_row("mean", means[:, LOSS]), _row("mean AUC", 100 * means[:, AUC], ".2f", -1)]
+    print_table("The small sets", ["", *NAMES], rows)
+    for other in (BAG, CATBOOST):
+        ratios = found[:, AUTO, LOSS] / found[:, other, LOSS]
+        _print_ratios(f"Against {NAMES[other]}", names, ratios)
+
+
+def out_of_time(folder: Path, to_fit: Sequence[str]) -> None:
+    losses = np.array([everyone(load(folder, n), to_fit, True)[:, LOSS] for n in IN_TIME_ORDER])
+    rows = list(map(_row, IN_TIME_ORDER, losses))
+    print_table("Log-loss on the latest third", ["table", *NAMES], rows)
+    for other in (BAG, CATBOOST):
+        _print_ratios(f"Against {NAMES[other]}", IN_TIME_ORDER, losses[:, AUTO] / losses[:, other])
+
+
+def _peak_megabytes() -> float:
+    # getrusage would count the parent's peak too.
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def _peaks(n_rows: int) -> tuple[float, float, bool]:
+    """The peak above that after imports, and above that after loading the kernels too; and
+    whether the model has a correction."""
+    learner = pet.learner()
+    imported = _peak_megabytes()
+    compile_kernels()
+    loaded = _peak_megabytes()
+    model = learner.fit(*draw("interaction", n_rows, 0)[:2]).model_
+    return _peak_megabytes() - imported, _peak_megabytes() - loaded, model.correction is not None
+
+
+def memory() -> None:
+    rows = []
+    for size in (20_000, 200_000):
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            *peaks, is_corrected = fresh.apply(_peaks, [size])
+        rows.append([f"{size:,}", *(f"{peak:.0f}" for peak in peaks), is_corrected])
+    header = ["rows", "above imports", "above imports and kernels", "corrected"]
+    print_table("Peak memory of `auto`, in MB", header, rows)
 
 
 def awkward_tables() -> None:
@@ -67,26 +132,22 @@ def awkward_tables() -> None:
             chance = np.random.default_rng([seed, 1]).random(len(labels))
             if size > 30:
                 labels = chance < (0.3 if "noise" in name else 0.0012 * np.exp(features[:, 0]))
-            fitted = pet.learner(n_jobs=2).fit(features[:size], labels[:size])
+            fitted = pet.learner().fit(features[:size], labels[:size])
             base = log_loss(labels[size:], np.full(50_000, labels[:size].mean()))
             ratios.append(log_loss(labels[size:], fitted.predict_proba(features[size:])) / base - 1)
         rows.append([name, f"{np.mean(ratios):+.1%}", f"{max(ratios):+.1%}"])
     print_table("Log-loss against the base rate's", ["", "mean of 10 tables", "worst"], rows)
 
 
-def coverage() -> None:
+def coverage(cases: Sequence[tuple[str, Sequence[str]]] = COVERED) -> None:
     sizes, rows = (300, 3000, 30_000), []
-    for method, problems in (
-        *(("auto", [p]) for p in PROBLEMS),
-        ("tree", [*PROBLEMS]),
-        ("c4.4-b", [*PROBLEMS]),
-    ):
+    for method, problems in cases:
         cells = []
         for size in sizes:
             found = []
             for problem, seed in ((problem, seed) for problem in problems for seed in range(3)):
                 fresh, _, truth = draw(problem, 3000, 1000 + seed)
-                learner = pet.learner(method, calibrate=True, n_jobs=2)
+                learner = pet.learner(method, calibrate=True)
                 model = learner.fit(*draw(problem, size, 100 + seed)[:2]).model_
                 evidence = model.score(fresh, evidence=True).evidence
                 assert evidence is not None
@@ -99,16 +160,18 @@ def coverage() -> None:
 
 
 def main() -> None:
+    on_data = {"large": large_tables, "small": small_sets, "out-of-time": out_of_time}
+    generated = {"memory": memory, "awkward": awkward_tables, "coverage": coverage}
     parser = arguments(__doc__)
-    parser.add_argument("--only", choices=("peers", "time", "awkward", "coverage"), action="append")
+    parser.add_argument("--only", choices=[*on_data, *generated], action="append")
+    parser.add_argument(
+        "--fit", choices=PEERS, action="append", default=[], help="a peer to run where not cached"
+    )
     given = parser.parse_args()
+    parts = {name: partial(part, given.data, given.fit) for name, part in on_data.items()}
     compile_kernels()
-    for name, part in (("peers", against_peers), ("time", fitting_time)):
-        if name in (given.only or [name]):
-            part(given.data)
-    for name, generated in (("awkward", awkward_tables), ("coverage", coverage)):
-        if name in (given.only or [name]):
-            generated()
+    for name in given.only or [*parts, *generated]:
+        {**parts, **generated}[name]()
 
 
 if __name__ == "__main__":
