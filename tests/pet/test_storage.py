@@ -30,6 +30,11 @@ def test_a_model_of_format_1_gives_ordinary_rows_the_answers_it_always_gave(meth
     assert len(results.warnings) < len(same) / 4
 
 
+def test_the_auto_of_format_1_opens_as_the_bag_that_it_is():
+    model = pet.load(FORMAT_1 / "auto")
+    assert (model.method, model.correction) == ("bag", None)
+
+
 def test_format_1_keeps_its_checksum_when_saved_again(tmp_path):
     model = pet.load(FORMAT_1 / "auto", missing=["-999"])
     model.save(tmp_path)

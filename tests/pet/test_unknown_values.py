@@ -41,7 +41,7 @@ def test_blanking_keeps_the_mean_of_a_sharply_calibrated_model():
     x = random.normal(size=(6000, 4))
     positive = random.random(6000) < expit(6 * x.sum(axis=1) - 12)
     frame = pl.DataFrame(x, schema=list("abcd"))
-    model = pet.learner("auto", n_estimators=40).fit(frame[:4000], positive[:4000]).model_
+    model = pet.learner("bag", n_estimators=40).fit(frame[:4000], positive[:4000]).model_
     assert model.calibrator.slope > 1.3
     assert_right_on_average(model, frame[4000:], positive[4000:], 1, ["a", "bc", "abd", "abcd"])
 

@@ -47,3 +47,21 @@ def mixed(seed, n_rows=120, n_classes=2, gaps=0.1):
     codes[random.random(codes.shape) < gaps] = np.nan
     frame = pl.DataFrame(codes, schema=list("abcde")).fill_nan(None)
     return frame.with_columns(pl.format("k{}", pl.col(n).cast(int)).alias(n) for n in "cd"), labels
+
+
+def sales(n_rows, seed=0, n_classes=2):
+    """A ratio, a weekday and a wide category decide the class: work for a correction."""
+    random = np.random.default_rng(seed)
+    price, day = random.lognormal(4, 1.5, n_rows), random.integers(19_000, 19_700, n_rows)
+    markup, shop = random.normal(0, 0.2, n_rows), random.integers(80, size=n_rows)
+    score = 8 * markup + 1.5 * (day % 7 < 2) + np.sin(shop) + random.logistic(size=n_rows)
+    frame = pl.DataFrame(
+        {
+            "paid": price * np.exp(markup),
+            "price": price,
+            "sold": pl.Series(day, dtype=pl.Int32).cast(pl.Date),
+            "shop": [f"s{number}" for number in shop],
+            "age": np.where(random.random(n_rows) < 0.1, np.nan, random.integers(18, 80, n_rows)),
+        }
+    )
+    return frame.fill_nan(None), np.argsort(np.argsort(score)) * n_classes // n_rows

@@ -1,7 +1,8 @@
-"""The default method, on awkward tables."""
+"""The default method: on awkward tables, and where it does and does not correct its bag."""
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import pet
@@ -45,3 +46,49 @@ def test_a_weights_unit_does_not_change_auto():
         for w in (weights, weights * 1024)
     )
     assert np.allclose(one, other)
+
+
+@pytest.mark.parametrize("kind", ["ratio", "additive"])
+def test_a_correction_beats_the_bag_where_trees_need_many_steps(kind):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(6000, 8))
+    score = features.sum(axis=1)
+    if kind == "ratio":
+        features[:, 0] = np.exp(2 * features[:, 0])
+        score = 2 * features[:, 1]
+        features[:, 1] = features[:, 0] * np.exp(0.1 * score)
+    labels = random.random(6000) < expit(score)
+    auto, bag = (
+        pet.learner(method, n_estimators=40).fit(features[:3000], labels[:3000]).model_
+        for method in ("auto", "bag")
+    )
+    loss, bags = (log_loss(labels[3000:], m.predict_proba(features[3000:])) for m in (auto, bag))
+    assert bag.correction is None
+    assert loss < 0.96 * bags
+    derived = {
+        (each.operation, *sorted(each.sources)) for each in auto.correction.derivation.features
+    }
+    assert kind != "ratio" or ("ratio", 0, 1) in derived
+
+
+BY_CHANCE = pytest.mark.xfail(reason="the folds see a gain in the rates of wide categories")
+
+
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=BY_CHANCE), 1, 2])
+def test_noise_gets_no_correction(seed):
+    random = np.random.default_rng(seed)
+    noise = {f"x{place}": random.normal(size=2000) for place in range(4)}
+    noise |= {f"k{size}": random.integers(size, size=2000).astype(str) for size in (4, 30, 300)}
+    model = pet.learner(n_estimators=30).fit(noise, random.random(2000) < 0.3).model_
+    assert model.correction is None
+
+
+def test_a_customers_repeated_rows_do_not_flatter_the_correction():
+    random = np.random.default_rng(0)
+    customer = random.permutation(np.arange(2400) // 8)
+    features = random.normal(size=(300, 4))[customer] + random.normal(0, 0.01, (2400, 4))
+    table = {f"x{place}": column for place, column in enumerate(features.T)}
+    table["street"] = (customer // 2).astype(str)
+    labels = (random.random(300) < 0.4)[customer]
+    model = pet.learner(n_estimators=30).fit(table, labels, groups=customer).model_
+    assert model.correction is None

@@ -125,7 +125,7 @@ def test_counts_give_their_rates(tmp_path, method, each):
     table, cells = counts(each)
     trained, said = experiment(tmp_path, table, method, weight="n")
     matrix = training_set(cells, np.arange(12) % 2).matrix
-    predicted = trained.model.calibrated(trained.model.uncalibrated(matrix))
+    predicted = trained.model.estimate(matrix)[1]
     assert predicted[:, 0] == pytest.approx(RATES, rel=0.1, abs=0.005)
     entropy = -np.mean(RATES * np.log(RATES) + (1 - RATES) * np.log(1 - RATES))
     assert trained.assessment.metrics()["holdout_log_loss"] == pytest.approx(entropy, abs=0.02)

@@ -16,7 +16,7 @@ def test_every_methods_applied_options_give_the_same_settings_again():
         applied = settings.applied()
         assert applied == {"method": name, "seed": 4, "calibrate": False, **method.defaults}
         assert settings_from(applied) == settings
-        assert settings.is_ours == (name in ("auto", "tree"))
+        assert settings.is_ours == (name in ("auto", "bag", "tree"))
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,6 @@ def test_a_column_may_have_65_534_categories():
     data = training_set(frame[:-2], codes[:-2] % 2, categorical=["k"])
     model = fit(data, settings_from({"method": "id3"}))
     assert model.forest.n_leaves == 65_534
-    assert np.array_equal(model.uncalibrated(data.matrix)[:, 1], data.labels)
+    assert np.array_equal(model.bag_mean(data.matrix)[:, 1], data.labels)
     with pytest.raises(LimitError, match="the limit is 65,534"):
         training_set(frame, codes % 2, categorical=["k"])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import pet
 from pet.errors import LimitError
-from pet.learners.auto import TWO_WAY
+from pet.learners.bag import TWO_WAY
 from pet.learners.factory import TreeFactory, TreeSpec
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from

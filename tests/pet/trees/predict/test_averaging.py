@@ -23,7 +23,7 @@ def test_scoring_agrees_with_the_reference(method, n_classes, gap):
     matrix = np.column_stack([matrix, data.matrix[:, :10], np.full(5, np.nan)])
     matrix[2, ::3] = matrix[3, ::4] = UNSEEN
     expected = [reference.uncalibrated(model, row) for row in matrix.T]
-    raw = model.uncalibrated(matrix)
+    raw = model.bag_mean(matrix)
     assert np.allclose(raw, expected, rtol=0, atol=1e-12)
     final = [reference.calibrated(model, row) for row in expected]
     assert np.allclose(model.calibrated(raw), final, rtol=0, atol=1e-7)

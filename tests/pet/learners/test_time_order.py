@@ -1,0 +1,79 @@
+"""Rows in time order: how they are recognised, and that the latest judge a correction."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+import pet
+from pet.learners.time_order import split_in_time
+from pet.tables.training_set import training_set
+
+N_ROWS = 2000
+ORDER = np.arange(N_ROWS)
+
+
+def table(rate=0.3, groups=None, **columns):
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": random.normal(size=N_ROWS), **columns})
+    return training_set(frame, random.random(N_ROWS) < rate, groups=groups)
+
+
+def days(numbers):
+    return pl.Series(numbers, dtype=pl.Int32).cast(pl.Date)
+
+
+def latest(data):
+    early, late = split_in_time(data)
+    assert not np.isin(late, early).any()
+    return late.tolist()
+
+
+def test_a_date_that_follows_the_rows_either_way_says_which_are_the_latest():
+    assert latest(table(day=days(ORDER // 10))) == list(range(1500, 2000))
+    assert latest(table(day=days(-ORDER // 10))) == list(range(500))
+
+
+def test_drifting_classes_are_taken_for_time():
+    assert latest(table(np.linspace(0.1, 0.5, N_ROWS))) == list(range(1500, 2000))
+
+
+def test_given_times_come_before_the_order_of_the_rows():
+    times = np.random.default_rng(1).permutation(N_ROWS).astype(float)
+    data = replace(table(day=days(ORDER)), times=times)
+    assert latest(data) == np.flatnonzero(times >= 1500).tolist()
+
+
+def test_the_latest_rows_leave_out_groups_that_have_earlier_rows():
+    groups = np.where(ORDER >= 1900, ORDER - 1900, ORDER)
+    assert latest(table(groups=groups, day=days(ORDER))) == list(range(1500, 1900))
+
+
+def test_other_orders_are_not_taken_for_time():
+    shuffled = np.random.default_rng(1).permutation(N_ROWS)
+    shops = np.array(list("abcd"))[ORDER // 500]
+    assert split_in_time(table()) is None
+    assert split_in_time(table(day=days(shuffled))) is None
+    assert split_in_time(table(ORDER > 1700)) is None
+    assert split_in_time(table(np.repeat([0.1, 0.5, 0.2, 0.6], 500), shop=shops)) is None
+    assert split_in_time(replace(table(), times=np.zeros(N_ROWS))) is None
+
+
+@pytest.mark.parametrize("reverses", [False, True])
+def test_a_correction_is_trusted_only_if_it_holds_on_the_latest_rows(reverses):
+    random, order = np.random.default_rng(0), np.arange(6000)
+    a, steady = random.normal(size=(2, 6000))
+    b = a + 0.1 * random.normal(size=6000)
+    sign = np.where(reverses & (order >= 3000), -1, 1)
+    labels = random.random(6000) < expit(1.5 * steady + 15 * sign * (a - b))
+    frame = pl.DataFrame({"day": days(order // 40), "a": a, "b": b, "steady": steady})
+    auto, bag = (
+        pet.learner(method, n_estimators=40).fit(frame[:4000], labels[:4000]).model_
+        for method in ("auto", "bag")
+    )
+    loss, bags = (log_loss(labels[4000:], m.predict_proba(frame[4000:])) for m in (auto, bag))
+    assert (auto.correction is None) == reverses
+    assert loss < (1.005 if reverses else 0.95) * bags
