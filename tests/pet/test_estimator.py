@@ -113,7 +113,7 @@ WEIGHT_CHECK = "check_sample_weight_equivalence_on_dense_data"
 
 @pytest.mark.parametrize("method", METHODS)
 def test_scikit_learns_checks(method):
-    size = {"n_estimators": 20} if method in ("auto", "c4.4-b", "c4.5-b") else {}
+    size = {"n_estimators": 20} if method in ("auto", "bag", "c4.4-b", "c4.5-b") else {}
     size |= {"calibrate": False} if method == "tree" else {}  # a sixth of the time
     expected = {WEIGHT_CHECK: "rows are sampled and counted, whatever their weights"}
     results = check_estimator(

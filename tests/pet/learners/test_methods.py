@@ -14,7 +14,8 @@ def test_every_methods_applied_options_give_the_same_settings_again():
     for name, method in METHODS.items():
         settings = settings_from({"method": name, "seed": 4})
         applied = settings.applied()
-        assert applied == {"method": name, "seed": 4, "calibrate": False, **method.defaults}
+        fixed = {option: value for option, value in method.defaults.items() if value is not None}
+        assert applied == {"method": name, "seed": 4, "calibrate": False, **fixed}
         assert settings_from(applied) == settings
         assert settings.is_ours == (name in ("auto", "bag", "tree"))
 
