@@ -36,7 +36,7 @@ ALL_FOLDS_BELOW = 12_000  # rows; a larger table's trial needs only two of its f
 # How hard, in nats, the weights are pulled towards those that the trees were grown for. The latest
 # rows are one stretch of time, so they say less than their number suggests.
 PULL, PULL_IN_TIME = 5.0, 30.0
-MIN_GAIN = 4.0  # nats that a correction must save on the held-out rows
+MIN_GAIN = 8.0  # nats that a correction must save on the held-out rows
 
 NO_CORRECTION = (
     "The rows look to be in time order, and a correction did not help on the latest, so the model "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pet.probabilities.calibration import BIAS_PULL
+from pet.probabilities.optimiser import minimise
 
 MAX_ROWS = 60_000
 
@@ -26,14 +27,12 @@ def fit_blend(
     weight_pull: float,
 ) -> Blend:
     """Fit a weight for each term (rows, classes), pulled towards its `usual` one."""
-    from scipy.optimize import minimize
-
     some = slice(None, None, 1 + len(labels) // MAX_ROWS)
     labels, weights = labels[some], weights[some]
     stacked = np.empty((len(terms), len(base_rate), len(labels)))
     for place, term in enumerate(terms):
         stacked[place] = term[some].T - term[some].mean(axis=1)
-    weights = weights * (weights.sum() / (weights @ weights))  # Kish's effective number of rows
+    weights = weights * (weights.sum() / np.sum(weights**2))  # Kish's effective number of rows
     n_terms, truth, total = len(terms), (labels, np.arange(len(labels))), weights.sum()
     start = np.array([*usual, *np.zeros(len(base_rate))])
     pull = np.array([weight_pull] * n_terms + [BIAS_PULL] * len(base_rate))
@@ -51,5 +50,5 @@ def fit_blend(
         return (loss + np.sum(pull * away**2)) / total, (gradient + 2 * pull * away) / total
 
     bounds = [(0, 2)] * n_terms + [(-20, 20)] * len(base_rate)
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
-    return Blend(found.x[:n_terms], found.x[n_terms:], float(found.fun * total))
+    best, loss = minimise(objective, start, bounds)
+    return Blend(best[:n_terms], best[n_terms:], float(loss * total))

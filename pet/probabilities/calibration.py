@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pet.compiled import U, allocating_kernel
+from pet.probabilities.optimiser import minimise
 
 FLOOR = 1e-9  # keeps a calibrated probability off 0 and 1
 
@@ -62,11 +63,9 @@ def fit_calibrator(
     Scores are measured from the base rate, so that slope 0 gives the base rate and slope 1 changes
     nothing, both with no bias. The biases can then be pulled towards 0 whatever the slope.
     """
-    from scipy.optimize import minimize
-
     n_rows, n_classes = raw.shape
     # Unequal weights carry as much evidence as Kish's effective number of rows.
-    weights = weights * (weights.sum() / (weights @ weights))
+    weights = weights * (weights.sum() / np.sum(weights**2))
     seen = np.bincount(labels, weights, n_classes)
     base = (seen + 1 / n_classes) / (seen.sum() + 1)
     usual, total = np.log(USUAL_OFFSET * base.min()), weights.sum()
@@ -92,12 +91,10 @@ def fit_calibrator(
 
     start = np.array([1.0, usual, *np.zeros(n_classes)])
     bounds = [SLOPE_RANGE, (-25, 0), *[(-20, 20)] * n_classes]
-    found = minimize(
-        objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-8}
-    )
-    slope, offset = float(found.x[0]), float(np.exp(found.x[1]))
-    bias = np.log(base) + found.x[2:] - slope * np.log(base + offset)
-    return Calibrator(slope, offset, tuple((bias - bias.max()).tolist())), float(found.fun)
+    best, loss = minimise(objective, start, bounds, ftol=1e-8)
+    slope, offset = float(best[0]), float(np.exp(best[1]))
+    bias = np.log(base) + best[2:] - slope * np.log(base + offset)
+    return Calibrator(slope, offset, tuple((bias - bias.max()).tolist())), loss
 
 
 def unchanged(n_classes: int) -> Calibrator:

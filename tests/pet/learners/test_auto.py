@@ -71,10 +71,7 @@ def test_a_correction_beats_the_bag_where_trees_need_many_steps(kind):
     assert kind != "ratio" or ("ratio", 0, 1) in derived
 
 
-BY_CHANCE = pytest.mark.xfail(reason="the folds see a gain in the rates of wide categories")
-
-
-@pytest.mark.parametrize("seed", [pytest.param(0, marks=BY_CHANCE), 1, 2])
+@pytest.mark.parametrize("seed", [0, 1, 2])
 def test_noise_gets_no_correction(seed):
     random = np.random.default_rng(seed)
     noise = {f"x{place}": random.normal(size=2000) for place in range(4)}
