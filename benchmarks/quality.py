@@ -171,7 +171,7 @@ def main() -> None:
     parts = {name: partial(part, given.data, given.fit) for name, part in on_data.items()}
     compile_kernels()
     for name in given.only or [*parts, *generated]:
-        {**parts, **generated}[name]()
+        parts[name]() if name in parts else generated[name]()
 
 
 if __name__ == "__main__":

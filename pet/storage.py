@@ -17,6 +17,7 @@ from pet.atomic import whole_file
 from pet.errors import ModelFileError
 from pet.limits import MAX_CATEGORIES
 from pet.probabilities.calibration import SLOPE_RANGE, Calibrator
+from pet.probabilities.constraints import Constraints
 from pet.probabilities.correction import Correction, n_lanes, with_derived
 from pet.tables.conventions import Conventions
 from pet.tables.derived import Derivation, Derived
@@ -68,6 +69,8 @@ class _Header(BaseModel):
     priors: tuple[_Share, ...] | None
     calibrator: Calibrator | None
     correction: _CorrectionHeader | None = None
+    constraints: Constraints | None = None
+    policy: dict[str, Any] | None = None
     shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
 
 
@@ -88,6 +91,8 @@ class StoredModel:
     calibrator: Calibrator | None = None
     priors: Shares | None = None
     correction: Correction | None = None
+    constraints: Constraints | None = None
+    policy: dict[str, Any] | None = None  # as JSON; `pet.decisions.policy` says what it holds
 
     def __post_init__(self) -> None:
         self.probabilities.flags.writeable = False
@@ -117,7 +122,8 @@ def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
     features = [{name: feature[name] for name in kept} for feature in header["features"]]
     method = "auto" if header["method"] == "bag" else header["method"]
     older = header | {"format_version": 1, "method": method, "features": features}
-    del older["conventions"], older["correction"]
+    for name in ("conventions", "correction", "constraints", "policy"):
+        del older[name]
     return older
 
 
@@ -143,9 +149,13 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
         "priors": model.priors,
         "calibrator": model.calibrator and asdict(model.calibrator),
         "correction": about_correction,
+        "constraints": model.constraints and asdict(model.constraints),
+        "policy": model.policy,
         "shapes": {name: arrays[name].shape for name, _ in layout},
     }
-    if all(feature.distribution is None for feature in model.schema.features):
+    if model.policy is None and all(
+        feature.distribution is None for feature in model.schema.features
+    ):
         header = _as_format_1(header)
     return header, [np.ascontiguousarray(arrays[name], dtype) for name, dtype in layout]
 
@@ -233,6 +243,9 @@ def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
     require(np.abs(np.einsum("ij->i", probabilities) - 1) < 1e-6, "probabilities")
     for shares in (header.frequencies, header.priors):
         require(shares is None or len(shares) == n_classes, "class frequencies")
+    require(
+        not header.constraints or header.constraints.suit(schema, header.classes), "constraints"
+    )
     blend = header.correction.blend if header.correction else None
     for each in filter(None, (header.calibrator, blend)):
         require(SLOPE_RANGE[0] <= each.slope <= SLOPE_RANGE[1], "the calibrator")
@@ -278,6 +291,8 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
         calibrator=header.calibrator,
         priors=header.priors,
         correction=_correction(header, arrays),
+        constraints=header.constraints,
+        policy=header.policy,
     )
     vars(model)["checksum"] = checksum  # just verified, so spare the second hashing
     return model
