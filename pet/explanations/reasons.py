@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -159,15 +159,19 @@ def find_reasons(
     place: int,
     top: int,
     budget: Budget | None,
+    direction: Literal["up", "down"] | None = None,
 ) -> RowReasons:
-    """The `top` features that moved each row's probability of the class at `place`."""
+    """The `top` features that moved each row's probability of the class at `place`; with a
+    `direction`, only those that moved it that way."""
     fewer, places = with_one_blank(np.ascontiguousarray(matrix), blank_rows(matrix))
     base_rate, changes = _changes(model, fewer, place, budget or Budget())
     changes = changes[places]
     # An unknown value is no reason. What little its splits change goes to the remainder.
-    unknown = model.unknown(matrix).T
-    unexplained = changes.sum(axis=1, where=unknown)
-    changes[unknown] = 0
+    unlisted = model.unknown(matrix).T
+    if direction is not None:
+        unlisted |= changes < 0 if direction == "up" else changes > 0
+    unexplained = changes.sum(axis=1, where=unlisted)
+    changes[unlisted] = 0
     order = np.argsort(-np.abs(changes), axis=1, kind="stable")
     changes = np.take_along_axis(changes, order, axis=1)
     return RowReasons(
