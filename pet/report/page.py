@@ -66,6 +66,9 @@ def render(
     assessment: Assessment | None,
     basis: Basis | None = None,
     warnings: Sequence[str] = (),
+    *,
+    segments: Sequence[Any] = (),
+    money: Any = None,
 ) -> str:
     """The report as HTML. Without an assessment it has no metrics and no curves."""
     if assessment and not basis:
@@ -87,6 +90,8 @@ def render(
         basis=basis,
         priors=priors_in_words(model),
         warnings=warnings,
+        segments=segments,
+        money=money,
         metrics=metric_rows(assessment.metrics()) if assessment else [],
         pictures=_pictures(model, assessment),
         lines=lines,
