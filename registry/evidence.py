@@ -2,18 +2,26 @@
 
 import logging
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from pet.basis import Basis
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
-from pet.errors import PetError
+from pet.errors import PetError, RowError
 from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.money import policy_query
 from pet.evaluation.paired import Comparison, ScoredRows, Trial
+from pet.evaluation.segments import segment_kind
 from pet.files.read_options import ReadOptions
 from pet.report.evaluate import Evaluation, evaluate
+from pet.tables.rows import match_column
+from pet.tables.schema import Schema
+from pet.tables.tidying import Tidier, without_own_markers
 from registry.artifact import LoadedVersion
 from registry.fetching import download, names_in
 from registry.ledger import RefusedError
@@ -51,14 +59,39 @@ def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | Non
             ) from None
 
 
+def _for_segments(cells: pl.DataFrame, schema: Schema, reading: ReadOptions) -> pl.DataFrame:
+    """Columns that the model does not know, with their numbers, dates and gaps read as such."""
+    schema, faults = schema.with_markers(reading.missing), list[RowError]()
+    kinds = {c.name: segment_kind(without_own_markers(c, schema.conventions)) for c in cells}
+    tidier = Tidier(schema, reading.spell, reading.decimal, reading.date_order, False, True)
+    typed = tidier.tidy(cells, kinds, faults)
+    if faults:
+        raise faults[0]
+    return typed
+
+
 def evaluate_version(
-    store: Store, loaded: LoadedVersion, file: Path, columns: Columns, reading: ReadOptions
+    store: Store,
+    loaded: LoadedVersion,
+    file: Path,
+    columns: Columns,
+    reading: ReadOptions,
+    *,
+    by: Sequence[str] = (),
+    costs: Any = None,
+    class_: str | None = None,
 ) -> Evaluation:
     """`pet.evaluate` on a file, with the columns and training rows that the version remembers."""
-    table = columns.completed([loaded]).read(file, loaded, loaded.model.classes, reading)
+    model, columns = loaded.model, columns.completed([loaded])
+    kinds = query.columns if (query := policy_query(model, costs)) else model.schema.kinds
+    known = [*kinds, *filter(None, [columns.target, columns.weight, columns.group])]
+    by = list(dict.fromkeys(match_column(name, known, ()) or name for name in by))
+    untyped = [name for name in by if name not in known]
+    table = columns.read(file, loaded, model.classes, reading, kinds | dict.fromkeys(untyped))
     for remark in table.remarks:
         log.info(remark)
     with table.locating():
+        typed = _for_segments(table.features.select(untyped), model.schema, reading)
         found = evaluate(
             loaded.model,
             table.features,
@@ -66,6 +99,9 @@ def evaluate_version(
             sample_weight=table.extras.get("weight"),
             groups=table.extras.get("group"),
             training_rows=load_fingerprints(store, loaded),
+            by={name: (typed if name in untyped else table.features)[name] for name in by},
+            costs=costs,
+            class_=class_,
         )
     basis = replace(found.measured_on, file=file.name)
     return replace(found, measured_on=basis, warnings=tuple(loaded.about.warnings))

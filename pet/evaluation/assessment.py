@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError
-from pet.evaluation.resampling import MIN_UNITS
+from pet.evaluation.resampling import MIN_UNITS, Resampling
 from pet.evaluation.units import Units
+from pet.evaluation.verdict import Sample, Verdict, judge_classes
+from pet.explanations.summary import shown_class
 from pet.metrics import measure, row_log_loss
 from pet.model import Model
 from pet.tables.encoding import Finding, encode
@@ -45,10 +47,26 @@ class Assessment:
         schema, classes = self.model.schema, self.model.classes
         return Units.of(TrainingSet(schema, classes, self.matrix, self.labels, self.weights))
 
+    def bootstrap(self, groups: pl.Series | None = None) -> Resampling:
+        return self.units.bootstrap(self.weights, None if groups is None else number_groups(groups))
+
+    def sample(self, groups: pl.Series | None = None) -> Sample:
+        """How the rows count as evidence: by group, by case, or with copies as one."""
+        are_counts = self.units.cases is not None
+        if groups is not None:
+            return Sample(self.weights, number_groups(groups), are_counts)
+        return Sample(self.weights, None if are_counts else self.units.numbers, are_counts)
+
+    def verdict(self, groups: pl.Series | None = None, place: int | None = None) -> Verdict:
+        """The verdict on a class: by default the rarer of two, or the one most surely off."""
+        sample = self.sample(groups)
+        found = judge_classes(self.model.classes, self.probabilities, self.labels, sample)
+        place = shown_class(self.model) if place is None else place
+        return max(found, key=lambda each: each.distance) if place is None else found[place]
+
     def log_loss_interval(self, groups: pl.Series | None = None) -> tuple[float, float] | None:
         """The 90% interval of log-loss; None if there are too few rows, or groups, to resample."""
-        numbers = None if groups is None else number_groups(groups)
-        bootstrap = self.units.bootstrap(self.weights, numbers)
+        bootstrap = self.bootstrap(groups)
         if bootstrap.n_units < MIN_UNITS:
             return None
         return bootstrap.interval(row_log_loss(self.probabilities, self.labels))

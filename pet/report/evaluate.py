@@ -1,16 +1,24 @@
 """`pet.evaluate`: a model's metrics on labelled rows, with what is needed to read them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import polars as pl
 
 from pet.basis import Basis, priors_of
 from pet.errors import PetError
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.fingerprints import Fingerprints, Overlap
+from pet.evaluation.money import Money, count_money, policy_query
+from pet.evaluation.segments import Segment, segments
+from pet.evaluation.verdict import Verdict
 from pet.model import Model
 from pet.tables.encoding import encode
 from pet.tables.frames import to_series
 from pet.tables.rows import Rows
+from pet.tables.values import category_text
+from pet.validation import class_place
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,9 @@ class Evaluation:
     figure for always predicting the class frequencies. `log_loss_interval` is at 90%, and is None
     below 30 rows or groups. `measured_on` describes the rows, and `overlap` tells how many of them
     match training rows, where those are known. `warnings` are those of the model's training.
+
+    `verdict` sets one class's predicted rate against the observed. `segments` are those of the
+    columns in `by`, and `money` is None without costs or a stored policy.
     """
 
     metrics: dict[str, float]
@@ -28,15 +39,21 @@ class Evaluation:
     measured_on: Basis
     overlap: Overlap | None
     assessment: Assessment = field(repr=False)
+    verdict: Verdict
+    segments: tuple[Segment, ...] = ()
+    money: Money | None = None
     warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain values, under the keys of `pet evaluate --json`."""
         return {
+            "verdict": self.verdict.to_dict(),
             "metrics": self.metrics,
             "log_loss_interval": self.log_loss_interval,
             "measured_on": self.measured_on.to_dict(),
             "priors": priors_of(self.assessment.model),
+            "segments": [segment.to_dict() for segment in self.segments],
+            "money": self.money.to_dict() if self.money else None,
             "warnings": list(self.warnings),
         }
 
@@ -45,7 +62,15 @@ class Evaluation:
         from pet.report.page import render  # matplotlib takes a second to import
 
         found = self.assessment
-        return render(title, found.model, found, self.measured_on, self.warnings)
+        return render(
+            title,
+            found.model,
+            found,
+            self.measured_on,
+            self.warnings,
+            segments=self.segments,
+            money=self.money,
+        )
 
 
 def fitted_model(model: Any, training_rows: Any = None) -> tuple[Model, Fingerprints | None]:
@@ -67,6 +92,9 @@ def evaluate(
     sample_weight: Any = None,
     groups: Any = None,
     training_rows: Any = None,
+    by: str | Sequence[str] | Mapping[str, Any] = (),
+    costs: Mapping[str, Any] | None = None,
+    class_: Any = None,
 ) -> Evaluation:
     """Measure a fitted estimator or a `pet.Model` on labelled rows.
 
@@ -75,12 +103,19 @@ def evaluate(
     so `measured_on.trained_on` tells whether these are among them; for a bare model, give
     `training_rows`.
 
+    `by` names columns of `rows` to measure each segment of, or maps names to columns of values.
+    They need not be features. `costs` are as for `decide`, and default to the stored policy.
+    `class_` is the class of the verdict and the segments: by default the rarer of two, or else the
+    one whose prediction is most surely off.
+
     >>> import pet
     >>> rows, labels = {"age": [20, 25, 30, 60, 65, 70]}, ["bad"] * 3 + ["good"] * 3
     >>> classifier = pet.learner("c4.4").fit(rows, labels)
     >>> found = pet.evaluate(classifier, {"age": [22, 68]}, ["bad", "good"])
     >>> found.metrics["test_auc"], round(found.metrics["test_log_loss"], 3)
     (1.0, 0.223)
+    >>> found.verdict.direction
+    'in line'
     >>> page = found.report("Loans")
     """
     fitted, fingerprints = fitted_model(model, training_rows)
@@ -95,8 +130,40 @@ def evaluate(
     weight, group = (extras[r].name if r in extras else None for r in ("sample_weight", "groups"))
     trained_on = overlap.trained_on if overlap else None
     basis = Basis(len(labels), weight=weight, group=group, trained_on=trained_on)
-    interval = found.log_loss_interval(extras.get("groups"))
-    return Evaluation(found.metrics(), interval, basis, overlap, found)
+    grouped, money, actions = extras.get("groups"), None, {}
+    if query := policy_query(fitted, costs):
+        read = query.read(rows)
+        results = query.answer_read(read)
+        assert results.costs is not None and results.chosen is not None
+        actions = {name: results.chosen == at for at, name in enumerate(results.costs.actions)}
+        money = count_money(
+            results.costs, read.amounts, results.chosen, found.probabilities, found.labels,
+            found.weights, found.bootstrap(grouped), is_stored=costs is None,
+        )  # fmt: skip
+    place = None if class_ is None else class_place(fitted.classes, category_text(class_) or "")
+    verdict, sample = found.verdict(grouped, place), found.sample(grouped)
+    place = fitted.classes.index(verdict.class_name)
+    outcome = verdict.class_name, found.probabilities[:, place], found.labels == place
+    parts = tuple(
+        segment
+        for column in _segment_columns(by, rows, len(labels))
+        for segment in segments(column, *outcome, sample, actions)
+    )
+    interval = found.log_loss_interval(grouped)
+    return Evaluation(found.metrics(), interval, basis, overlap, found, verdict, parts, money)
+
+
+def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:
+    if not isinstance(by, Mapping):
+        names = [by] if isinstance(by, str) else by
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+            raise PetError("give `by` as names of columns, or as {name: values}")
+        by = {name: Rows(rows, [name]).cells(name) for name in names}
+    columns = [to_series(str(name), values) for name, values in by.items()]
+    for column in columns:
+        if len(column) != n_rows:
+            raise PetError(f"{column.name!r} has {len(column)} values for {n_rows} labels")
+    return columns
 
 
 def _name(column: Any, default: str) -> str:

@@ -1,0 +1,96 @@
+"""What a model's decisions cost on labelled rows, beside treating every row alike."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from pet.decisions.costs import Amounts, CostTable
+from pet.decisions.options import parse_options
+from pet.decisions.query import Query
+from pet.errors import quoted
+from pet.evaluation.resampling import MIN_UNITS, Resampling
+from pet.model import Model
+
+
+@dataclass(frozen=True)
+class Money:
+    """Costs per row, in the units of `costs`; a gain is negative. As text, it is a sentence or two.
+
+    `cost` is what the decisions came to, and `expected_cost` what the model said they would.
+    `single_actions` has the cost of giving every row one action; the cheapest is `best_action`, at
+    `best_action_cost`, and `saving` is that less `cost`. Intervals are at 90%, and None below 30
+    rows or groups. `actions` has each action's share. A policy's prices steer, and are not charged.
+    """
+
+    cost: float
+    cost_interval: tuple[float, float] | None
+    expected_cost: float
+    best_action: str
+    best_action_cost: float
+    saving: float
+    saving_interval: tuple[float, float] | None
+    single_actions: dict[str, float]
+    actions: dict[str, float]
+    costs: dict[str, dict[str, Any]]
+    is_stored: bool  # the costs are those of the model's own policy
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"sentence": str(self)}
+
+    def __str__(self) -> str:
+        span = ""
+        if self.saving_interval:
+            ends = sorted(end if self.saving >= 0 else -end for end in self.saving_interval)
+            span = f" (90% interval {ends[0]:,.4f} to {ends[1]:,.4f})"
+        return (
+            f"Under {'its stored policy' if self.is_stored else 'the given costs'}, the decisions "
+            f"{_per_row(self.cost)}, where the model expected them to "
+            f"{_per_row(self.expected_cost)}. The best single action, {quoted(self.best_action)}, "
+            f"would {_per_row(self.best_action_cost)}, so the model "
+            f"{'saves' if self.saving >= 0 else 'loses'} {abs(self.saving):,.4f} a row{span}."
+        )
+
+
+def _per_row(cost: float) -> str:
+    return f"{'gain' if cost < 0 else 'cost'} {abs(cost):,.4f} a row"
+
+
+def count_money(
+    costs: CostTable,
+    amounts: Amounts,
+    chosen: np.ndarray,
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    bootstrap: Resampling,
+    is_stored: bool = False,
+) -> Money:
+    """Charge each row's `chosen` action, a place in the actions of `costs`, at its true class."""
+
+    def mean(values: np.ndarray) -> float:
+        return float(np.average(values, weights=weights))
+
+    def interval(values: np.ndarray) -> tuple[float, float] | None:
+        return bootstrap.interval(values) if bootstrap.n_units >= MIN_UNITS else None
+
+    def always(action: str) -> np.ndarray:
+        return costs.of_action(costs.actions.index(action), amounts, len(labels))[rows, labels]
+
+    rows, own = np.arange(len(labels)), costs.of_chosen(chosen, amounts)
+    single = {action: mean(always(action)) for action in costs.actions}
+    best, paid = min(single, key=single.__getitem__), own[rows, labels]
+    saved = always(best) - paid
+    return Money(
+        mean(paid), interval(paid), mean(np.einsum("ij,ij->i", own, probabilities)),
+        best, single[best], mean(saved), interval(saved), single,
+        {action: mean(chosen == place) for place, action in enumerate(costs.actions)},
+        costs.as_applied(), is_stored,
+    )  # fmt: skip
+
+
+def policy_query(model: Model, costs: Any = None) -> Query | None:
+    """The query that decides by `costs`, or else by the stored policy; None with neither."""
+    if costs is None and model.policy is None:
+        return None
+    return Query(model, parse_options("decide", {} if costs is None else {"costs": costs}))

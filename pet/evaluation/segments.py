@@ -1,0 +1,168 @@
+"""How a model does, and whom it treats how, in each segment of one column."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pet.errors import RowError
+from pet.evaluation.verdict import Direction, Sample, judge
+from pet.metrics import auc
+from pet.tables.inference import infer_kind
+from pet.tables.schema import Feature, Kind
+from pet.tables.training_set import checked_codes, distinct_texts
+from pet.tables.values import date_text, number_text
+
+MAX_VALUES = 12  # more numbers or dates than this go in bands
+N_BANDS = 5
+MAX_SEGMENTS = 50
+MIN_ROWS, MIN_SHARE = 100, 0.02  # a smaller segment is not the one that others are held to
+MISSING, OTHERS = "(missing)", "(others)"
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The rows with one value, or band of values, of a column.
+
+    `predicted`, `observed`, `interval` (95%, of `observed`), `direction` and `auc` are of one
+    class; `auc` is None without rows both in and out of it. `actions` has each action's share, and
+    `action_ratios` that share over the highest in any segment that is not small.
+
+    `ratio` compares with the best-treated segment, which `is_best`. Where there are actions, it is
+    the entry of `action_ratios` for `ratio_of`, the action given to the rows least likely to be of
+    the class. Otherwise `ratio_of` is None, and it is `predicted` over the lowest. It is None if
+    every segment is small.
+    """
+
+    column: str
+    value: str
+    rows: int
+    share: float  # of all the weight
+    class_name: str
+    predicted: float
+    observed: float
+    interval: tuple[float, float]
+    direction: Direction
+    auc: float | None
+    actions: dict[str, float]
+    is_small: bool
+    ratio: float | None = None
+    ratio_of: str | None = None
+    is_best: bool = False
+    action_ratios: dict[str, float | None] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def segment_kind(column: pl.Series) -> Kind:
+    """Whether a column has enough numbers or dates to go in bands; if not, it is categorical."""
+    if column.dtype != pl.Object and column.drop_nulls().n_unique() <= MAX_VALUES:
+        return "categorical"
+    try:
+        return infer_kind(column, is_typed=False)
+    except RowError:
+        return "categorical"
+
+
+def _bands(values: np.ndarray, kind: Kind, weights: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Bands of about equal weight, each named by its least and greatest value."""
+    known = ~np.isnan(values)
+    distinct, places = np.unique(values[known], return_inverse=True)
+    sizes = np.bincount(places, weights[known])
+    middles = (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1e-300)
+    bands = np.unique(np.minimum(middles * N_BANDS // 1, N_BANDS - 1), return_inverse=True)[1]
+    text = date_text if kind == "date" else number_text
+    names = [
+        " to ".join(dict.fromkeys([text(distinct[start]), text(distinct[stop - 1])]))
+        for start, stop in pairwise([*np.unique(bands, return_index=True)[1], len(distinct)])
+    ]
+    codes = np.full(len(values), np.nan)
+    codes[known] = bands[places]
+    return names, codes
+
+
+def _categories(column: pl.Series, weights: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The heaviest categories in their natural order, and the rest as one."""
+    texts = distinct_texts(column)
+    codes = np.array(checked_codes(Feature(column.name, "categorical", texts), column))
+    known = ~np.isnan(codes)
+    places = codes[known].astype(np.int64)
+    sizes = np.bincount(places, weights[known], len(texts))
+    kept = np.sort(np.argsort(-sizes, kind="stable")[:MAX_SEGMENTS])
+    numbers = pl.Series([texts[place] for place in kept], dtype=pl.String)
+    kept = kept[np.argsort(numbers.cast(pl.Float64, strict=False).to_numpy(), kind="stable")]
+    renumbered = np.full(len(texts), len(kept))
+    renumbered[kept] = np.arange(len(kept))
+    codes[known] = renumbered[places]
+    return [*(texts[place] for place in kept), OTHERS], codes
+
+
+def split(column: pl.Series, weights: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each segment's name and rows. Gaps come last, and a segment with no weight is left out."""
+    if (kind := segment_kind(column)) == "categorical":
+        names, codes = _categories(column, weights)
+    else:
+        names, codes = _bands(checked_codes(Feature(column.name, kind), column), kind, weights)
+    codes = np.nan_to_num(codes, nan=len(names))
+    parts = ((name, np.flatnonzero(codes == code)) for code, name in enumerate([*names, MISSING]))
+    return [(name, rows) for name, rows in parts if weights[rows].any()]
+
+
+def _over(value: float, reference: float) -> float | None:
+    return value / reference if reference > 0 else None
+
+
+def _with_ratios(found: list[Segment], favoured: str | None) -> list[Segment]:
+    if not (large := [each for each in found if not each.is_small]):
+        return found
+    highest = {name: max(each.actions[name] for each in large) for name in large[0].actions}
+    best = max(large, key=lambda each: each.actions[favoured] if favoured else -each.predicted)
+    compared = []
+    for each in found:
+        ratios = {name: _over(share, highest[name]) for name, share in each.actions.items()}
+        ratio = ratios[favoured] if favoured else _over(each.predicted, best.predicted)
+        is_best = each is best and ratio is not None
+        compared.append(
+            replace(each, ratio=ratio, ratio_of=favoured, is_best=is_best, action_ratios=ratios)
+        )
+    return compared
+
+
+def segments(
+    column: pl.Series,
+    class_name: str,
+    predicted: np.ndarray,
+    hits: np.ndarray,
+    sample: Sample | None = None,
+    actions: Mapping[str, np.ndarray] | None = None,
+) -> list[Segment]:
+    """A column's segments, from each row's probability of a class and whether it was of it.
+
+    `actions` tells, for each action, which rows were given it.
+    """
+    sample, actions, found = sample or Sample(np.ones(len(hits))), actions or {}, []
+    for value, rows in split(column, sample.weights):
+        part, scores, own = sample.take(rows), predicted[rows], hits[rows]
+        verdict, weights = judge(class_name, scores, own, part), part.weights
+        share = float(weights.sum() / sample.weights.sum())
+        size = weights.sum() if sample.are_counts else weights.sum() ** 2 / (weights @ weights)
+        has_both = weights[own].any() and weights[~own].any()
+        found.append(
+            Segment(
+                column.name, value, len(rows), share, class_name, verdict.predicted,
+                verdict.observed, verdict.interval, verdict.direction,
+                auc(scores, own, weights) if has_both else None,
+                {name: float(np.average(x[rows], weights=weights)) for name, x in actions.items()},
+                is_small=bool(size < MIN_ROWS or share < MIN_SHARE),
+            )
+        )  # fmt: skip
+    risks = {
+        name: float(np.average(predicted[given], weights=sample.weights[given]))
+        for name, given in actions.items()
+        if sample.weights[given].any()
+    }
+    return _with_ratios(found, min(risks, key=risks.__getitem__, default=None))
