@@ -18,7 +18,7 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.units import Units
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import Monotone, Settings
 from pet.learners.methods import settings_from
 from pet.tables.frames import (
     as_text,
@@ -31,7 +31,7 @@ from pet.tables.frames import (
 )
 from pet.tables.training_set import encode_labels, training_set
 
-_NOT_SETTINGS = ("random_state", "n_jobs", "categorical", "scheduler")
+_NOT_SETTINGS = ("random_state", "n_jobs", "categorical", "scheduler", "monotonic_cst")
 
 
 def _has_names(table: Any) -> bool:
@@ -94,6 +94,28 @@ def _categorical_names(given: Any, columns: list[str]) -> list[str]:
     return [entry if isinstance(entry, str) else columns[entry] for entry in entries]
 
 
+def _constraints(given: Any, columns: list[str], of_class: str) -> Monotone:
+    """From scikit-learn's form: signs by name, or one for each column."""
+    if not isinstance(given, Mapping):
+        if np.shape(given) != (len(columns),):
+            raise PetError(f"`monotonic_cst` needs a sign for each of the {len(columns)} columns")
+        given = dict(zip(columns, given, strict=True))
+    for name, sign in given.items():
+        if sign not in (-1, 0, 1):
+            raise PetError(f"`monotonic_cst` gives {name!r} the sign {sign!r}; use 1, -1 or 0")
+    rising, falling = (tuple(str(k) for k in given if given[k] == sign) for sign in (1, -1))
+    return Monotone(of_class=of_class, increasing=rising, decreasing=falling)
+
+
+def _own_classes(labels: pl.Series, classes: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The caller's own labels in NumPy's order, as scikit-learn's metrics expect, and the place of
+    each in `classes`."""
+    distinct = labels.unique().sort()
+    _, first = np.unique(encode_labels(distinct, classes), return_index=True)
+    own = distinct.to_numpy()[first]
+    return own[places := np.argsort(own, kind="stable")], places
+
+
 class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier for every method. After `fit`, `model_` is the `pet.Model`.
 
@@ -107,6 +129,8 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         level: The chi-square level of "c4.4-x", or "cv" to choose it by cross-validation.
         prune, combine, tree_weights: The options of "id3" and "multi-id3".
         forced_tests: Tests to put at the top of every tree, such as ["region", "age<=30"].
+        monotonic_cst: For some features 1, if the probability of `classes_[1]` may only rise with
+            them, or -1; by name, or as a list with 0 for the free ones.
         calibrate: Whether to calibrate the probabilities.
         priors: The class frequencies where the model will be used.
         categorical: Further columns to take as categories, by name, position or mask.
@@ -131,6 +155,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         combine: str | None = None,
         tree_weights: str | None = None,
         forced_tests: Sequence[str | Mapping[str, str]] | None = None,
+        monotonic_cst: Mapping[str, int] | Sequence[int] | None = None,
         calibrate: bool | None = None,
         priors: Mapping[Any, float] | None = None,
         categorical: Sequence[str | int] | None = None,
@@ -147,6 +172,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.combine = combine
         self.tree_weights = tree_weights
         self.forced_tests = forced_tests
+        self.monotonic_cst = monotonic_cst
         self.calibrate = calibrate
         self.priors = priors
         self.categorical = categorical
@@ -181,6 +207,10 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise PetError(f"expected one weight for each row, got {sample_weight.shape}")
         names = _categorical_names(self.categorical, frame.columns)
         data = training_set(frame, labels, sample_weight, groups, names)
+        own, places = _own_classes(labels, data.classes)
+        if self.monotonic_cst is not None:
+            asked = _constraints(self.monotonic_cst, frame.columns, data.classes[places[1]])
+            settings = settings.model_copy(update={"constraints": asked})
         if self.scheduler is None:
             self.model_ = fit(data, settings, Workers(self.n_jobs or 1))
         else:
@@ -193,17 +223,8 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             del self.feature_names_in_
         if frame.columns != positional_names(frame.width):
             self.feature_names_in_: np.ndarray = np.array(frame.columns, dtype=object)
-        self._name_classes(labels)
+        self.classes_, self._columns = own, places
         return self
-
-    def _name_classes(self, labels: pl.Series) -> None:
-        """scikit-learn's metrics expect the caller's own labels, in NumPy's order."""
-        distinct = labels.unique().sort()
-        places = encode_labels(distinct, self.model_.classes)
-        _, first = np.unique(places, return_index=True)
-        own = distinct.to_numpy()[first]
-        self._columns = np.argsort(own, kind="stable")
-        self.classes_ = own[self._columns]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probabilities, (rows, classes), in the order of `classes_`."""
@@ -236,6 +257,7 @@ class LearnerOptions(TypedDict, total=False):
     combine: str | None
     tree_weights: str | None
     forced_tests: Sequence[str | Mapping[str, str]] | None
+    monotonic_cst: Mapping[str, int] | Sequence[int] | None
     calibrate: bool | None
     priors: Mapping[Any, float] | None
     categorical: Sequence[str | int] | None

@@ -38,7 +38,8 @@ class Predictor(StoredModel):
         # Format 1 kept float32's rounding in its thresholds, which rows no longer have.
         forest = replace(self.forest, threshold=as_written(self.forest.threshold))
         compiled = compile_forest(forest, self.schema.n_categories, self.complete)
-        return with_lifts(compiled, self.forest)
+        # Lifts let a constrained feature move the weights of other features' branches.
+        return compiled if self.constraints else with_lifts(compiled, self.forest)
 
     @cached_property
     def _ignorance(self) -> Ignorance:
@@ -101,13 +102,33 @@ class Predictor(StoredModel):
             return finish(raw, self.calibrator.slope, self.calibrator.offset, factors)
         return finish(raw, 0.0, 0.0, factors) if priors or self.priors else raw
 
-    def mixture(self, bag: np.ndarray, raw: np.ndarray, hidden: np.ndarray) -> Mixture:
+    def mixture(
+        self,
+        matrix: np.ndarray,
+        bag: np.ndarray,
+        raw: np.ndarray,
+        hidden: np.ndarray,
+        budget: Budget | None = None,
+    ) -> Mixture:
         """For rows with unknown values, from the bag's mean, its correction and what it hides."""
-        plain, doubt = (
-            self._ignorance.plain(bag, self.frequencies),
-            self._ignorance.doubt(bag, hidden),
-        )
+        plain = self._ignorance.plain(bag, self.frequencies)
+        if self.constraints:  # the doubt must not move with a constrained value
+            usual, hidden = self._usual_values[:, None], np.zeros(len(hidden))
+            fixed = np.where(np.isnan(usual) | np.isnan(matrix), matrix, usual)
+            bag = self.bag_mean(fixed, budget, hidden)
+        doubt = self._ignorance.doubt(bag, hidden)
         return Mixture(self.calibrated(raw, self.frequencies), plain, doubt)
+
+    @cached_property
+    def _usual_values(self) -> np.ndarray:
+        """A middling value of each constrained feature, and NaN for the others."""
+        signs = self.constraints.signs(self.classes[1]) if self.constraints else {}
+        return np.array(
+            [
+                f.distribution.median if f.distribution and f.name in signs else np.nan
+                for f in self.schema.features
+            ]
+        )
 
     def estimate(
         self, matrix: np.ndarray, priors: Shares | None = None, budget: Budget | None = None
@@ -122,7 +143,7 @@ class Predictor(StoredModel):
         bag = self.bag_mean(matrix, budget, hidden)
         raw = self.corrected(bag, matrix, budget)
         final = self.calibrated(raw, priors)
-        if self.calibrator is not None and (self.correction or np.count_nonzero(hidden)):
+        if self.calibrator is not None and (self.correction or self.constraints or hidden.any()):
             unknown = self.unknown(matrix)
             if len(rows := np.flatnonzero(unknown.any(axis=0))):
                 factors = np.ones(len(self.classes))
@@ -130,7 +151,9 @@ class Predictor(StoredModel):
                     factors = np.exp(
                         np.einsum("fr,fc->rc", unknown[:, rows], self.correction.unknown_bias)
                     )
-                mixed = self.mixture(bag[rows], raw[rows], hidden[rows]).answer(factors)
+                mixed = self.mixture(
+                    matrix[:, rows], bag[rows], raw[rows], hidden[rows], budget
+                ).answer(factors)
                 final[rows] = self._under_priors(mixed, priors)
         # A form that nobody filled in says nothing, whatever single gaps meant in training.
         if len(blanks) and self.calibrator is not None and self.complete.any():

@@ -1,6 +1,7 @@
-"""How a new model's schema and classes differ from the champion's."""
+"""How a new model's schema, classes, constraints and policy differ from the champion's."""
 
 import logging
+from collections.abc import Iterator
 
 from pet.errors import ModelFileError
 from pet.model import Model
@@ -13,11 +14,27 @@ from registry.store import Store
 log = logging.getLogger(__name__)
 
 
+def _constraint_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
+    """A constraint is a promise to callers, unless its feature is no longer used at all."""
+    first = old.classes[0]
+    before, after = (m.constraints.signs(first) if m.constraints else {} for m in (old, new))
+    for name in new.schema.names:
+        if name in before and before[name] != after.get(name):
+            yield (
+                f"the constraint on {name!r} is {'reversed' if name in after else 'dropped'}",
+                True,
+            )
+        elif name in after and name not in before:
+            yield f"{name!r} is newly constrained", False
+
+
 def changes_from(old: Model, new: Model | TrainingSet) -> list[tuple[str, bool]]:
     """Each difference in words, and whether it would break the old model's callers."""
     changes = [(change.text, change.breaking) for change in schema_changes(old.schema, new.schema)]
     if set(new.classes) != set(old.classes):
         changes += [(f"the classes changed from {list(old.classes)} to {list(new.classes)}", True)]
+    if isinstance(new, Model):
+        changes += _constraint_changes(old, new)
     return changes
 
 

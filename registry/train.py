@@ -12,9 +12,11 @@ from pet.errors import PetError, listed, quoted
 from pet.evaluation.experiment import Stage, TrainedModel, check_fitted, digest_of, run_experiment
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.read_options import ReadOptions
+from pet.learners.constraining import checked_constraints
 from pet.learners.methods import applies, settings_from
+from pet.probabilities.constraints import Constraints
 from pet.report.evaluate import fitted_model
-from pet.tables.schema import Spellings
+from pet.tables.schema import ColumnNames, Spellings
 from pet.tables.training_set import TrainingSet
 from registry.artifact import About, LoadedVersion, StoredColumns
 from registry.compatibility import compare_with_champion
@@ -37,6 +39,7 @@ class Job:
     reading: ReadOptions = field(default_factory=ReadOptions)
     test: Path | None = None
     inherited: Columns = field(default_factory=Columns)
+    policy: dict[str, Any] | None = None  # costs, and perhaps a capacity; empty for "inherit none"
 
 
 def _inherited_roles(roles: Roles, earlier: LoadedVersion) -> dict[str, str]:
@@ -54,6 +57,21 @@ def _inherited_roles(roles: Roles, earlier: LoadedVersion) -> dict[str, str]:
             else:
                 log.info(f"{quoted(name)} is dropped, so it is no longer the {role} column.")
     return found
+
+
+def _with_constraints(
+    earlier: Constraints, given: dict[str, Any] | None, roles: Roles
+) -> dict[str, Any]:
+    """The earlier constraints, less those on dropped columns, with the given ones on top."""
+    merged = {"increasing": [], "decreasing": []} | (given or {})
+    of_class = merged.get("of_class") or earlier.of_class
+    is_same = Spellings([earlier.of_class]).find(of_class) is not None
+    replaced = ColumnNames([*roles.drop, *merged["increasing"], *merged["decreasing"]])
+    for name, sign in earlier.signs(earlier.of_class if is_same else of_class).items():
+        if not replaced.candidates(name):
+            way = "increasing" if sign > 0 else "decreasing"
+            merged[way] = [*merged[way], name]
+    return merged | {"of_class": of_class}
 
 
 def like(job: Job, earlier: LoadedVersion) -> Job:
@@ -75,7 +93,14 @@ def like(job: Job, earlier: LoadedVersion) -> Job:
     renamed = Spellings(job.roles.kinds)
     kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}
     parts = ["its features and their types", *(f"{r} {quoted(name)}" for r, name in roles.items())]
+    own.pop("constraints", None)
     parts += [f"{k} {json.dumps(v, ensure_ascii=False)}" for k, v in own.items() if k not in given]
+    if (constraints := earlier.model.constraints) and given.get("constraints") != {}:
+        given["constraints"] = _with_constraints(constraints, given.get("constraints"), job.roles)
+        parts.append("its constraints")
+    if job.policy is None and earlier.model.policy:
+        job = replace(job, policy=earlier.model.policy)
+        parts.append("its policy")
     if markers := earlier.model.schema.conventions.missing:
         parts.append(f"missing markers {listed(markers)}")
     log.info(f"Inherited from {earlier.version}: {', '.join(parts)}.")
@@ -114,6 +139,8 @@ def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) ->
     for remark in table.remarks:
         log.info(remark)
     show_schema(data := table.for_training())
+    if constraints := checked_constraints(data, settings):
+        log.info(constraints)
     target, test = table.labels.name, None
     if job.test is not None:
         try:

@@ -69,7 +69,10 @@ def _base_rate(data: TrainingSet) -> np.ndarray:
 class Learner:
     """A table's bag and derived features, from which a correction is tried and grown."""
 
-    def __init__(self, data: TrainingSet, bag: Bag, seed: int, workers: Workers) -> None:
+    def __init__(
+        self, data: TrainingSet, bag: Bag, seed: int, directions: tuple[int, ...], workers: Workers
+    ) -> None:
+        self.directions = directions
         self.data, self.bag, self.seed, self.workers = data, bag, seed, workers
         self.base_rate = _base_rate(data)
         self.fold, self.start = deal(data, seed)[1], self.tempered(bag.unseen)
@@ -77,10 +80,10 @@ class Learner:
 
     @cached_property
     def derived(self) -> list[Derived]:
+        """Constrained columns take no part: a ratio or a weekday would not keep their direction."""
+        free = [place for place in self.columns if not (self.directions and self.directions[place])]
         unseen = self.bag.unseen
-        return choose_features(
-            self.data, unseen, self.tempered(unseen, 0.6), self.columns, self.seed
-        )
+        return choose_features(self.data, unseen, self.tempered(unseen, 0.6), free, self.seed)
 
     def tempered(self, probabilities: np.ndarray, share: float = START) -> np.ndarray:
         """The probabilities with only a share of their log-odds against the base rate."""
@@ -88,7 +91,9 @@ class Learner:
 
     def table(self) -> Table | None:
         values = training_values(self.data, self.derived, self.fold)
-        return make_table(self.data, self.columns, self.derived, values, self.start)
+        return make_table(
+            self.data, self.columns, self.derived, values, self.start, self.directions
+        )
 
     def _judge(
         self,
@@ -122,7 +127,9 @@ class Learner:
         early = training_values(data, self.derived, self.fold)
         values = map(np.append, early, derive(recipes, later.matrix, False))
         start = np.vstack([self.start, self.tempered(unseen)])
-        if (table := make_table(both, self.columns, self.derived, values, start)) is None:
+        if (
+            table := make_table(both, self.columns, self.derived, values, start, self.directions)
+        ) is None:
             return None
         truth = self.base_rate, later.labels, later.row_weights, PULL
         nothing = fit_blend([], [], *truth)
@@ -168,7 +175,7 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
 
     def learner_for(rows: TrainingSet, size: int | None, where: Workers) -> Learner:
         bag = grow_small_bag(rows, settings, forcing, where, size)
-        return Learner(rows, bag, settings.seed, where)
+        return Learner(rows, bag, settings.seed, forcing.directions, where)
 
     trial = None
     if parts := split_in_time(data):

@@ -18,6 +18,7 @@ from pet.probabilities.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest, join
 from pet.trees.grow.params import GrowerParams
+from pet.trees.monotone import monotone
 from pet.trees.pruning import keep_splits, split_gains, subtree_sums
 
 TWO_WAY = GrowerParams(min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False)
@@ -63,11 +64,15 @@ def best_strength(
 ) -> tuple[float, float]:
     """The best smoothing strength, and the total log-loss that it gives out of bag, calibrated."""
     rows = sample_rows(factory, max(n_cells // len(factory.data.classes), 5000))
-    held = OutOfBag(factory, tasks, forest, rows)
+    held, directions = (
+        OutOfBag(factory, tasks, forest, rows),
+        np.array(tasks[0][1].forcing.directions),
+    )
     n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)
 
     def loss(strength: float) -> float:
-        sums = held.sums(towards_ancestors(forest, trust(gains, strength)))
+        probabilities = towards_ancestors(forest, trust(gains, strength))
+        sums = held.sums(monotone(forest, probabilities, directions))
         return float(n_cases * fit_calibrator(*normalised(sums, held.data))[1])
 
     return descend(loss, STRENGTHS, 2)
@@ -128,7 +133,8 @@ def smoothed(
     most of the nodes, as a rule."""
     matters = subtree_sums(forest, trusted > negligible) > 0
     forest, kept = keep_splits(forest, matters | forcing.fixed(forest))
-    return forest, towards_ancestors(forest, trusted[kept])
+    probabilities = towards_ancestors(forest, trusted[kept])
+    return forest, monotone(forest, probabilities, np.array(forcing.directions))
 
 
 def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:

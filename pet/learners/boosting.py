@@ -46,12 +46,14 @@ def make_table(
     derived: Sequence[Derived],
     values: Iterable[np.ndarray],
     start: np.ndarray,
+    directions: Sequence[int] = (),
 ) -> Table | None:
     """Bin some of the table's `columns`, and the derived features' `values`. None if there is
     nothing to split on."""
     widths, n_classes = data.schema.n_categories, len(data.classes)
     own = sorted(place for place in columns if widths[place] <= MAX_CATEGORIES)
-    parts = [bin_column(data.matrix[place], widths[place]) for place in own]
+    signs = directions or [0] * len(widths)
+    parts = [bin_column(data.matrix[p], widths[p], direction=signs[p]) for p in own]
     for each, column in zip(derived, values, strict=True):
         n_categories = len(each.as_feature(data.schema, data.classes).categories) or -1
         parts.append(
@@ -111,7 +113,8 @@ def boost(
     sums = subtree_sums(forest, values * forest.weight[:, None])
     feature = table.places[forest.feature] * (forest.kind != LEAF)
     forest = replace(forest, feature=feature, counts=subtree_sums(forest, forest.counts))
-    return forest, n_rounds * sums / forest.weight[:, None]
+    means = np.where((forest.kind == LEAF)[:, None], values, sums / forest.weight[:, None])
+    return forest, n_rounds * means
 
 
 def only_used(

@@ -19,6 +19,7 @@ from pet.learners.seeds import Stream
 from pet.probabilities.calibration import apply, fit_calibrator
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
+from pet.trees.monotone import monotone
 from pet.trees.predict.averaging import ends
 from pet.trees.predict.compiled_forest import compile_forest
 from pet.trees.pruning import best_splits, keep_splits, split_gains, subtree_sums
@@ -67,10 +68,12 @@ def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
     return TrainingSet(data.schema, data.classes, lesson.matrix, lesson.labels, weights)
 
 
-def _teach(data: TrainingSet, lesson: TrainingSet, seed: int, workers: Workers) -> np.ndarray:
+def _teach(
+    data: TrainingSet, lesson: TrainingSet, seed: int, forcing: Forcing, workers: Workers
+) -> np.ndarray:
     """The calibrated probabilities that a bag grown on `data` gives the lesson's rows."""
     settings = Settings(seed=seed, n_estimators=TEACHER_TREES, min_cases=1.0, calibrate=True)
-    teacher = bag.learn(data, settings, Forcing(), workers)
+    teacher = bag.learn(data, settings, Forcing(directions=forcing.directions), workers)
     assert teacher.unseen is not None
     taught = predict(teacher.forest, teacher.probabilities, lesson)
     return apply(fit_calibrator(*teacher.unseen)[0], taught)
@@ -89,7 +92,7 @@ def _soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:
 def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
     """Grow one tree on a bag's probabilities, and cut it back to `max_leaves`."""
     lesson = _lesson_rows(data, settings.seed)
-    taught = _teach(data, lesson, settings.seed, workers)
+    taught = _teach(data, lesson, settings.seed, forcing, workers)
     spec = TreeSpec(GROWTH, forcing=forcing)
     tree = TreeFactory(_soft_labels(lesson, taught), settings.seed).grow((0, spec))
 
@@ -99,4 +102,5 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     tree, _ = keep_splits(tree, best_splits(tree, settings.max_leaves, forcing.fixed(tree)))
     totals = node_totals(tree, lesson, taught * lesson.row_weights[:, None])
     probabilities = totals / totals.sum(axis=1, keepdims=True)
-    return FittedTrees(replace(tree, counts=node_counts(tree, data)), probabilities)
+    tree = replace(tree, counts=node_counts(tree, data))
+    return FittedTrees(tree, monotone(tree, probabilities, np.array(forcing.directions)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pet.errors import PetError
 from pet.learners.cases import check_weights, examine, without_copies
+from pet.learners.constraining import checked_constraints
 from pet.learners.counts import Counts
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees, cross_validated
@@ -33,6 +34,9 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
     ours, is_weighted = settings.is_ours, data.weights is not None and not isinstance(data, Counts)
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
     forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, ours)
+    if constraints := checked_constraints(data, settings):
+        directions = constraints.directions(data.schema, data.classes)
+        forcing = replace(forcing, directions=tuple(directions.tolist()))
     if data.groups is not None and data.groups.max() == 0:
         raise PetError("all the rows are in one group, so none can be held out")
     if ours and is_weighted:
@@ -63,5 +67,6 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
         calibrator=calibrator,
         priors=priors,
         correction=fitted.correction,
+        constraints=constraints,
     )
     return with_unknown_bias(model, data) if settings.calibrate else model

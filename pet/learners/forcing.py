@@ -32,10 +32,11 @@ class ForcedTest(NamedTuple):
 
 @dataclass(frozen=True)
 class Forcing:
-    """The tests that are forced on one tree."""
+    """What is forced on one tree: tests, and the directions in which its values may move."""
 
     tests: tuple[ForcedTest, ...] = ()
     protects: bool = True  # whether pruning must leave these tests alone
+    directions: tuple[int, ...] = ()  # see `Constraints.directions`; empty for none
 
     def by_rank(self, columns: Columns) -> np.ndarray:
         """The grower's form, in which a threshold is a rank among the training values."""

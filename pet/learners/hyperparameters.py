@@ -6,7 +6,15 @@ from pydantic import Field
 
 from pet.validation import Checked, ClassName, Number
 
-COMMON_OPTIONS = {"method", "seed", "calibrate", "priors", "forced_tests"}
+COMMON_OPTIONS = {"method", "seed", "calibrate", "priors", "forced_tests", "constraints"}
+
+
+class Monotone(Checked):
+    """Constraints as the user names them; `pet.learners.constraining` finds the columns."""
+
+    of_class: ClassName | None = None
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
 
 
 class Settings(Checked):
@@ -17,6 +25,7 @@ class Settings(Checked):
     calibrate: bool = False
     priors: dict[ClassName, Number] | None = None
     forced_tests: tuple[str | dict[ClassName, str], ...] = ()
+    constraints: Monotone | None = None
     n_estimators: int = Field(default=1, ge=1, le=10_000)
     min_cases: float = Field(default=1.0, gt=0, lt=1e100)
     max_leaves: int = Field(default=2, ge=2, le=100_000)

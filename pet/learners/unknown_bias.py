@@ -54,7 +54,7 @@ def with_unknown_bias(model: Model, data: TrainingSet) -> Model:
         matrix, hidden = whole.copy(), np.zeros(N_ROWS)
         matrix[place, ~np.isnan(matrix[place])] = code
         bag = model.bag_mean(matrix, hidden=hidden)
-        mixture = model.mixture(bag, model.corrected(bag, matrix), hidden)
+        mixture = model.mixture(matrix, bag, model.corrected(bag, matrix), hidden)
         for _ in range(8):
             found = mixture.answer(np.exp(bias[place])).mean(axis=0)
             bias[place] = np.clip(bias[place] + np.log(wanted / found), -1, 1)

@@ -39,6 +39,12 @@ class Distribution:
             low = max(low, self.low / 20 if self.low > span / 50 else -span / 1000)
         return low, self.high + margin
 
+    @property
+    def median(self) -> float:
+        """The upper end of the bin that holds the middle number."""
+        middle = np.searchsorted(np.cumsum(self.shares), sum(self.shares) / 2)
+        return (*self.edges, self.high)[middle]
+
     def admits(self, values: np.ndarray) -> np.ndarray:
         """Whether training makes each number plausible."""
         low, high = self.bounds

@@ -67,9 +67,28 @@ def _settings(
         list[str] | None,
         Option(metavar="TEST", help="Split on this first, as in region or 'age<=30'; repeatable."),
     ] = None,
+    of_class: Annotated[
+        str | None, Option("--class", help="The class that is constrained.")
+    ] = None,
+    increasing: Annotated[
+        shared.Names, Option(metavar="A,B", help="Its probability never falls with these.")
+    ] = None,
+    decreasing: Annotated[
+        shared.Names, Option(metavar="A,B", help="It never rises with these.")
+    ] = None,
+    no_constraints: Annotated[
+        bool, Option("--no-constraints", help="Inherit none with --like.")
+    ] = False,
 ) -> dict[str, Any]:
     from pet.decisions.options import parse_priors
 
+    directions = {"increasing": shared.names(increasing), "decreasing": shared.names(decreasing)}
+    is_constrained = any(directions.values())
+    if is_constrained and no_constraints:
+        raise PetError("give constraints or --no-constraints, not both")
+    if of_class is not None and not is_constrained:
+        raise PetError("--class names the class of --increasing or --decreasing; give one of them")
+    constraints = {"of_class": of_class, **directions} if is_constrained else None
     return {
         "method": method and method.strip().lower(),
         "seed": seed,
@@ -83,6 +102,7 @@ def _settings(
         "combine": combine,
         "tree_weights": tree_weights,
         "forced_tests": [_level(text) for text in force_test or ()] or None,
+        "constraints": {} if no_constraints else constraints,
     }
 
 
@@ -128,6 +148,8 @@ def train(
     like: Annotated[
         str | None, Option(metavar="REF", help="Reuse a version's features, method and options.")
     ] = None,
+    costs: Annotated[Path | None, Option(help="Store these costs as its policy.")] = None,
+    no_policy: Annotated[bool, Option("--no-policy", help="Inherit none with --like.")] = False,
     no_weight: shared.NoWeight = False,
     no_group: shared.NoGroup = False,
     jobs: shared.Jobs = -1,
@@ -144,7 +166,10 @@ def train(
         shared.chosen("group", group, no_group),
     )
     roles = replace(roles, weight=weight, group=group, time=time)
-    job = training.Job(file, name, roles, settings, reading, test)
+    if costs and no_policy:
+        raise PetError("give --costs or --no-policy, not both")
+    policy = {"costs": shared.read_costs(costs)} if costs else {} if no_policy else None
+    job = training.Job(file, name, roles, settings, reading, test, policy=policy)
     if like is not None:
         job = training.like(job, load_ref(Store(), like))
     if job.options.get("calibrate") is None:

@@ -21,6 +21,7 @@ class Bins(NamedTuple):
     sizes: np.ndarray  # each feature's number of bins, with GAP
     categorical: np.ndarray
     edges: np.ndarray  # (features, 256), filled up with infinity
+    directions: np.ndarray  # 1 or -1 where the trees' values must rise or fall with a feature
 
 
 def _round_numbers(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -67,7 +68,9 @@ def fill_bins(column: np.ndarray, edges: np.ndarray, n_edges: int, codes: np.nda
         codes[U(row)] = (codes[U(row)] + 1) * (column[U(row)] == column[U(row)])
 
 
-def bin_column(column: np.ndarray, n_categories: int, n_bins: int = MAX_BINS) -> Bins:
+def bin_column(
+    column: np.ndarray, n_categories: int, n_bins: int = MAX_BINS, direction: int = 0
+) -> Bins:
     """One column's bins. `n_categories` is -1 for a number."""
     codes, edges = np.empty((1, len(column)), np.uint8), np.full((1, 256), np.inf)
     if n_categories >= 0:
@@ -76,7 +79,9 @@ def bin_column(column: np.ndarray, n_categories: int, n_bins: int = MAX_BINS) ->
         found = find_edges(column, n_bins)
         edges[0, : len(found)], size = found, len(found) + 2
         fill_bins(np.require(column, np.float64, ["C", "W"]), edges[0], len(found), codes[0])
-    return Bins(codes, np.array([size]), np.array([n_categories >= 0]), edges)
+    return Bins(
+        codes, np.array([size]), np.array([n_categories >= 0]), edges, np.array([direction])
+    )
 
 
 def side_by_side(parts: Sequence[Bins]) -> Bins:

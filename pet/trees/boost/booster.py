@@ -19,8 +19,9 @@ from pet.trees.boost.gradient_grower import (
     grow_tree,
     make_room,
 )
-from pet.trees.boost.histograms import F32, Penalties
+from pet.trees.boost.histograms import F32, Penalties, hessian_of
 from pet.trees.forest import LEAF, SET, THRESHOLD, Forest
+from pet.trees.monotone import level_leaves
 
 UNITS = 2**28  # that all the rows' errors come to; a sample's sums then fit half a word
 MAX_STEP = 5.0  # before the rate: Newton overshoots where a probability is tiny
@@ -122,6 +123,19 @@ def _update(
 
 
 @allocating_kernel
+def _keep_directions(
+    bins: Bins, splits: np.ndarray, totals: np.ndarray, values: np.ndarray
+) -> None:
+    """Level one tree's values (nodes, 1), which its splits alone do not keep monotone."""
+    signs, weights = np.zeros(len(splits), np.int64), np.empty(len(splits))
+    for node, split in enumerate(splits):
+        if split[CHILD] and split[CUT] < bins.sizes[split[FEATURE]] - 1:
+            signs[node] = bins.directions[split[FEATURE]]
+        weights[node] = hessian_of(totals[node, 0])
+    level_leaves(splits[:, CHILD].copy(), signs, weights, values.reshape(-1))
+
+
+@allocating_kernel
 def _boost(
     bins: Bins,
     p: np.ndarray,
@@ -143,6 +157,9 @@ def _boost(
         out.sizes[tree] = grow_tree(
             bins, features[tree], params.penalties, unit, room, n_rows, splits, values
         )
+        if bins.directions.any():
+            size = out.sizes[tree]
+            _keep_directions(bins, splits[:size], room.totals, values[:size])
         for node in range(out.sizes[tree]):
             for lane in range(values.shape[1]):
                 values[node, lane] = params.rate * min(max(values[node, lane], -MAX_STEP), MAX_STEP)

@@ -91,7 +91,14 @@ def _examine(
     for j in range(0 if is_final else len(features)):
         sums = histogram[room.first_bin[j] : room.first_bin[j + 1]]
         gain, cut, gaps_go = best_cut(
-            sums, total, bins.categorical[features[j]], penalties, unit, room.whole, room.real
+            sums,
+            total,
+            bins.categorical[features[j]],
+            bins.directions[features[j]],
+            penalties,
+            unit,
+            room.whole,
+            room.real,
         )
         if gain > room.gains[node]:
             room.gains[node] = gain

@@ -105,6 +105,7 @@ def best_cut(
     sums: np.ndarray,
     total: np.ndarray,
     categorical: bool,
+    direction: int,
     penalties: Penalties,
     unit: float,
     whole: np.ndarray,
@@ -142,6 +143,11 @@ def best_cut(
                 hessians[U(i)] += h1
         for i in range(n_cuts):
             if gains[U(i)] > best and least <= hessians[U(i)] <= all_hessian - least:
+                if direction and i + 1 < count:
+                    first, second = running[U(i)], total[0] - running[U(i)]
+                    rise = gradient_of(second) / (hessian_of(second) + l2)
+                    if direction * (rise - gradient_of(first) / (hessian_of(first) + l2)) < 0:
+                        continue
                 best, place, side = gains[U(i)], i, gaps_go
                 first_is_heavier = 2 * hessians[U(i)] > all_hessian
     gain = (best - unsplit) * unit
