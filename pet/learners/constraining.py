@@ -30,7 +30,7 @@ def checked_constraints(data: TrainingSet, settings: Settings) -> Constraints | 
     for name in sorted(rising | falling):
         if data.schema.kinds[name] == "categorical":
             raise PetError(
-                f"{quoted(name)} holds categories, which have no order to constrain; give it as numbers"
+                f"{quoted(name)} holds categories, which have no order; give it as numbers"
             )
     return Constraints(
         data.classes[class_place(data.classes, asked.of_class)],

@@ -16,12 +16,14 @@ from pet.trees.pruning import subtree_sums
 @inlined
 def _list_leaves(first_child: np.ndarray, top: int, found: np.ndarray, start: int) -> int:
     """Write the leaves below `top` into `found` from `start`; return where they end."""
-    found[start], at, stop = top, start, start + 1
-    while at < stop:
-        if child := first_child[found[at]]:
-            found[at], found[stop], stop = child, child + 1, stop + 1
-        else:
-            at += 1
+    found[start], stop = top, start + 1
+    for at in range(start, len(found)):
+        if at == stop:
+            break
+        while first_child[found[at]]:
+            found[stop] = first_child[found[at]] + 1
+            found[at] = first_child[found[at]]
+            stop += 1
     return stop
 
 
