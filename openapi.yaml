@@ -141,6 +141,8 @@ paths:
       - $ref: '#/components/parameters/top'
       - $ref: '#/components/parameters/value'
       - $ref: '#/components/parameters/group'
+      - $ref: '#/components/parameters/budget'
+      - $ref: '#/components/parameters/cost'
       - $ref: '#/components/parameters/separator'
       - $ref: '#/components/parameters/encoding'
       - $ref: '#/components/parameters/decimal'
@@ -375,6 +377,7 @@ paths:
       - $ref: '#/components/parameters/evidence'
       - $ref: '#/components/parameters/reasons'
       - $ref: '#/components/parameters/costs'
+      - $ref: '#/components/parameters/capacity'
       - $ref: '#/components/parameters/separator'
       - $ref: '#/components/parameters/encoding'
       - $ref: '#/components/parameters/decimal'
@@ -1253,6 +1256,22 @@ components:
             type: object
           type: object
           title: Costs
+        capacity:
+          anyOf:
+          - additionalProperties:
+              type: integer
+            type: object
+          - type: 'null'
+          title: Capacity
+          description: The rows that each was allowed.
+        prices:
+          anyOf:
+          - additionalProperties:
+              type: number
+            type: object
+          - type: 'null'
+          title: Prices
+          description: Added to capped actions when choosing; not in `expected_costs`.
         results:
           items:
             $ref: '#/components/schemas/DecideResult'
@@ -1316,23 +1335,36 @@ components:
           default: null
           description: Add the features that moved each probability most.
         costs:
-          additionalProperties:
-            additionalProperties:
-              oneOf:
-              - type: number
-              - $ref: '#/components/schemas/RowCost'
+          anyOf:
+          - additionalProperties:
+              additionalProperties:
+                oneOf:
+                - type: number
+                - $ref: '#/components/schemas/RowCost'
+              type: object
+            maxProperties: 100
+            minProperties: 1
+            propertyNames:
+              maxLength: 100
+              minLength: 1
             type: object
-          description: Each action's cost for each class. A gain is a negative cost.
-          maxProperties: 100
-          minProperties: 1
-          propertyNames:
-            maxLength: 100
-            minLength: 1
+          - type: 'null'
+          default: null
+          description: 'Each action''s cost for each class. A gain is a negative cost. Default: the version''s
+            stored policy.'
           title: Costs
-          type: object
+        capacity:
+          anyOf:
+          - additionalProperties:
+              type: number
+            minProperties: 1
+            type: object
+          - type: 'null'
+          default: null
+          description: 'The most rows of this batch that an action may get: a share, or a count.'
+          title: Capacity
       required:
       - rows
-      - costs
       title: DecideRequest
       type: object
     DecideResult:
@@ -1356,7 +1388,7 @@ components:
         action:
           type: string
           title: Action
-          description: The one with the lowest expected cost.
+          description: The cheapest, within any capacity.
         expected_costs:
           additionalProperties:
             type: number
@@ -2116,11 +2148,38 @@ components:
         expected_hits:
           type: number
           title: Expected Hits
+        last_place_tied:
+          type: boolean
+          title: Last Place Tied
+          description: Whether a row left out equals one that is listed.
         expected_value:
           anyOf:
           - type: number
           - type: 'null'
           title: Expected Value
+        budget:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Budget
+        expected_spend:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Spend
+          description: What the listed rows cost.
+        expected_return:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Return
+          description: Their expected value, or else hits.
+        shortfall_at_most:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Shortfall At Most
+          description: The most that another list could add to the return; 0 if it is the best.
         results:
           items:
             $ref: '#/components/schemas/RankResult'
@@ -2135,6 +2194,7 @@ components:
       - classes
       - class
       - expected_hits
+      - last_place_tied
       - results
       title: RankReply
     RankRequest:
@@ -2211,6 +2271,20 @@ components:
           default: null
           description: Rank within each value of this column.
           title: Group
+        budget:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+          description: List the rows with the most expected value that this buys.
+          title: Budget
+        cost:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          description: The column of what each row costs.
+          title: Cost
       required:
       - rows
       - class
@@ -2250,6 +2324,12 @@ components:
           - type: 'null'
           title: Expected Value
           description: The probability times `value`.
+        cost:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Cost
+          description: The row's value in the column `cost`.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
@@ -2289,6 +2369,16 @@ components:
           minimum: 1
           title: Top
           type: integer
+        direction:
+          anyOf:
+          - enum:
+            - up
+            - down
+            type: string
+          - type: 'null'
+          default: null
+          description: List only what raised the probability, or what lowered it.
+          title: Direction
       required:
       - class
       title: Reasons
@@ -2624,6 +2714,18 @@ components:
       - parameters
       title: TensorMetadata
   parameters:
+    budget:
+      name: budget
+      in: query
+      schema:
+        type: string
+      description: An option, for a body that is a table.
+    capacity:
+      name: capacity
+      in: query
+      schema:
+        type: string
+      description: An option, for a body that is a table.
     class:
       name: class
       in: query
@@ -2638,6 +2740,12 @@ components:
       description: An option, for a body that is a table.
     correction:
       name: correction
+      in: query
+      schema:
+        type: string
+      description: An option, for a body that is a table.
+    cost:
+      name: cost
       in: query
       schema:
         type: string

@@ -1,14 +1,17 @@
 """The fitted model. Python, the command, HTTP and pyfunc all score through it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import Any, Never, NotRequired, TypedDict
+from typing import Any, Literal, Never, NotRequired, TypedDict
 
 import numpy as np
 
 from pet.decisions.options import parse_options
+from pet.decisions.pricing import make_policy
 from pet.decisions.query import Query
 from pet.decisions.results import Results
+from pet.errors import PetError
 from pet.predictor import Predictor
 from pet.storage import read, save
 from pet.tables.encoding import encode
@@ -17,7 +20,11 @@ from pet.tables.rows import Rows
 Table = Any  # a pandas, polars or Arrow table, a list of dicts, a dict of columns or a 2-D array
 Priors = Mapping[Any, float]
 CostMatrix = Mapping[str, Mapping[Any, float | Mapping[str, Any]]]
-ReasonsOptions = TypedDict("ReasonsOptions", {"class": Any, "top": NotRequired[int]})
+ReasonsOptions = TypedDict(
+    "ReasonsOptions",
+    {"class": Any, "top": NotRequired[int], "direction": NotRequired[Literal["up", "down"] | None]},
+)
+Capacity = Mapping[str, float | str]
 
 
 class Model(Predictor):
@@ -75,7 +82,8 @@ class Model(Predictor):
             strict: Whether a warning, such as an unseen category, is an error.
             priors: The class frequencies where the model is used, if not those of training.
             evidence: Whether to add the training data behind each answer, and a plausible range.
-            reasons: `{"class": "bad", "top": 3}` adds the features that moved that class most.
+            reasons: `{"class": "bad", "top": 3}` adds the features that moved that class most;
+                with `"direction": "up"` or `"down"`, only those that moved it that way.
 
         >>> model.score([{"age": 22, "name": "A-1"}], id="name").to_frame().row(0, named=True)
         {'index': 0, 'id': 'A-1', 'p_bad': 0.8, 'p_good': 0.2, 'warnings': None}
@@ -90,6 +98,8 @@ class Model(Predictor):
         top: int | None = None,
         value: str | None = None,
         group: str | None = None,
+        budget: float | None = None,
+        cost: str | None = None,
         id: str | None = None,
         strict: bool = False,
         priors: Priors | None = None,
@@ -103,6 +113,8 @@ class Model(Predictor):
             top: How many rows to keep, in each group.
             value: A column to multiply the probability by, to rank by expected value.
             group: A column within each of whose values to rank.
+            budget: List the rows with the most expected value that this amount buys.
+            cost: The column of what each row takes from `budget`.
 
         >>> model.rank([{"age": 58}, {"age": 22}], "bad", top=1).index.tolist()
         [1]
@@ -138,8 +150,9 @@ class Model(Predictor):
     def decide(
         self,
         rows: Table,
-        costs: CostMatrix,
+        costs: CostMatrix | None = None,
         *,
+        capacity: Capacity | None = None,
         id: str | None = None,
         strict: bool = False,
         priors: Priors | None = None,
@@ -152,12 +165,35 @@ class Model(Predictor):
         Args:
             costs: For each action, its cost for each class: a number, or an amount from the row
                 as in `{"column": "amount", "times": 0.6}`. A gain is a negative cost.
+                Without it, the stored policy decides.
+            capacity: The most of these rows that an action may get: a share such as 0.05 or
+                "5%", or a count. It takes the place of the stored policy's prices.
 
         >>> costs = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}
         >>> model.decide([{"age": 22}, {"age": 58}], costs).actions
         ['decline', 'approve']
         """
         return self._answer("decide", locals())
+
+    def with_policy(
+        self, costs: CostMatrix, capacity: Capacity | None = None, rows: Table | None = None
+    ) -> "Model":
+        """The same trees with a stored policy, which `decide` follows when it is given no costs.
+
+        Args:
+            costs: As for `decide`.
+            capacity: The largest share of rows that an action may get. It becomes a price.
+            rows: Recent rows to set the prices on. They need no labels.
+
+        >>> costs = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}
+        >>> model.with_policy(costs).decide([{"age": 22}]).actions
+        ['decline']
+        """
+        if costs is None:
+            raise PetError("a policy needs costs")
+        query = Query(self, parse_options("decide", {"costs": costs, "capacity": capacity}))
+        batches = None if rows is None else map(query.read, [rows])
+        return replace(self, policy=make_policy(query, batches))
 
     def _answer(self, kind: str, arguments: dict[str, Any]) -> Results:
         """`arguments` are a method's own. Unknown ones are passed on, to be refused by name."""

@@ -32,10 +32,16 @@ class ResultArrays:
     ranked_class: int = 0
     expected_values: np.ndarray | None = None
     groups: Cells | None = None
+    last_place_tied: bool = False  # with a row that was left out
+    budget: float | None = None
+    spends: np.ndarray | None = None
+    shortfall: float = 0.0
 
     costs: CostTable | None = None
     expected_costs: np.ndarray | None = None
     chosen: np.ndarray | None = None
+    prices: dict[str, float] | None = None  # they sway `chosen`, and are not in `expected_costs`
+    limits: dict[str, int] | None = None  # the rows that a batch's capacity allowed
 
     evidence: Evidence | None = None
     reasons: RowReasons | None = None

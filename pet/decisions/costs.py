@@ -59,14 +59,22 @@ class CostTable:
         return costs
 
     def holds_across(
-        self, chosen: np.ndarray, low: np.ndarray, high: np.ndarray, amounts: Amounts
+        self,
+        chosen: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        amounts: Amounts,
+        prices: np.ndarray | None = None,
     ) -> np.ndarray:
         """Whether no rival is cheaper for any probabilities between `low` and `high`. A rival does
-        best when the spare probability goes first to the classes where it saves most."""
+        best when the spare probability goes first to the classes where it saves most.
+        `prices`, (rows, actions), are added to the costs."""
         own, holds = self.of_chosen(chosen, amounts), np.ones(len(chosen), np.bool_)
         spare = 1 - low.sum(axis=1, keepdims=True)
         for rival in range(len(self.actions)):
             saving = own - self.of_action(rival, amounts, len(chosen))
+            if prices is not None:
+                saving += np.take_along_axis(prices, chosen[:, None], axis=1) - prices[:, [rival]]
             order = np.argsort(-saving, axis=1)
             room = np.take_along_axis(high - low, order, axis=1)
             added = np.clip(spare - (room.cumsum(axis=1) - room), 0, room)

@@ -133,7 +133,11 @@ FIELDS = (
         lambda r: [pl.Series("expected_value", r.expected_values)], "rank",
     ),
     ResultField(
-        "action", str, "The one with the lowest expected cost.", "chosen",
+        "cost", float | None, "The row's value in the column `cost`.", "spends",
+        lambda r, part: r.spends[part].tolist(), lambda r: [pl.Series("cost", r.spends)], "rank",
+    ),
+    ResultField(
+        "action", str, "The cheapest, within any capacity.", "chosen",
         lambda r, part: map(r.costs.actions.__getitem__, r.chosen[part].tolist()),
         lambda r: [pl.Series("action", r.costs.actions).gather(r.chosen)], "decide",
     ),

@@ -6,10 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pet.decisions.capacity import Assignment, assign, check_actions
 from pet.decisions.costs import CostTable, cheapest
+from pet.decisions.knapsack import buy
 from pet.decisions.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
-from pet.decisions.ranking import group_numbers, ranked
+from pet.decisions.policy import Policy, policy_of, surcharges
+from pet.decisions.ranking import group_numbers, is_tied, ranked
 from pet.decisions.results import Results
+from pet.errors import PetError
 from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import find_reasons
@@ -42,13 +46,28 @@ class Query:
             class_place(classes, options.reasons.class_) if options.reasons else 0
         )
         self.costs = None
+        self.policy: Policy | None = None  # the stored one, if its prices apply
+        self.capacity: dict[str, float] = {}
         self.amount_columns: list[str] = []
         if isinstance(options, DecideOptions):
-            self.costs = CostTable(classes, options.costs)
+            stored = None if options.costs else policy_of(model)
+            if not (costs := stored.costs if stored else options.costs):
+                raise PetError(
+                    "the model has no stored policy: give 'costs', or store them with `pet policy`"
+                )
+            self.costs, self.capacity = CostTable(classes, costs), options.capacity or {}
+            check_actions(self.costs.actions, self.capacity)
+            self.policy = None if self.capacity else stored
             self.amount_columns = self.costs.columns
-        elif self.ranking and self.ranking.value is not None:
-            self.amount_columns = [self.ranking.value]
+        elif self.ranking:
+            named = self.ranking.value, self.ranking.cost
+            self.amount_columns = [name for name in dict.fromkeys(named) if name is not None]
         self.group_column = self.ranking.group if self.ranking else None
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether a row's result depends on the other rows."""
+        return bool(self.ranking or self.capacity)
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -84,7 +103,17 @@ class Query:
     def answer(self, data: Any, budget: Budget | None = None) -> Results:
         return self.answer_read(self.read(data), budget)
 
-    def answer_read(self, read: EncodedRows, budget: Budget | None = None) -> Results:
+    def expected_costs(self, read: EncodedRows, budget: Budget | None = None) -> np.ndarray:
+        """(rows, actions), without deciding."""
+        assert self.costs
+        read.encoded.raise_first_fault()
+        final = self.model.estimate_encoded(read.encoded, self.priors, budget)[1]
+        return self.costs.expected(final, read.amounts)
+
+    def answer_read(
+        self, read: EncodedRows, budget: Budget | None = None, assigned: Assignment | None = None
+    ) -> Results:
+        """`assigned` has these rows' actions, if they share a capacity with other rows."""
         model, options = self.model, self.options
         rows, encoded, amounts, groups = read
         encoded.raise_first_fault()
@@ -95,39 +124,64 @@ class Query:
         results.priors = self.priors or model.priors
 
         if self.ranking:
-            self._rank(results, raw, amounts, groups)
+            self._rank(self.ranking, results, raw, amounts, groups)
             results.groups = None if self.group_column is None else rows.cells(self.group_column)
             if options.evidence or options.reasons:
                 matrix, raw = matrix[:, results.rows], raw[results.rows]
-        if self.costs:
-            results.costs = self.costs
-            results.expected_costs = self.costs.expected(results.probabilities, amounts)
-            results.chosen = cheapest(results.expected_costs)
+        prices = self._decide(self.costs, results, read, assigned) if self.costs else None
         if options.evidence:
             results.evidence = weigh_evidence(model, matrix, raw, results.probabilities, budget)
             if self.costs and results.chosen is not None:
                 low, high = results.evidence.low, results.evidence.high
-                stable = self.costs.holds_across(results.chosen, low, high, amounts)
+                stable = self.costs.holds_across(results.chosen, low, high, amounts, prices)
                 results.evidence = replace(results.evidence, stable=stable)
         if options.reasons:
-            place, top = self.explained_class, options.reasons.top
-            results.reasons = find_reasons(model, matrix, raw, place, top, budget)
+            place, top, way = self.explained_class, options.reasons.top, options.reasons.direction
+            results.reasons = find_reasons(model, matrix, raw, place, top, budget, direction=way)
         if isinstance(options, LeavesOptions):
             results.leaves = LeafLists(model, matrix, options.rules, options.correction, budget)
         return results
 
+    def _decide(
+        self, costs: CostTable, results: Results, read: EncodedRows, assigned: Assignment | None
+    ) -> np.ndarray | None:
+        """Choose the actions, and return the prices that swayed them, (rows, actions)."""
+        results.costs = costs
+        results.expected_costs = expected = costs.expected(results.probabilities, read.amounts)
+        if self.capacity:
+            assigned = assigned or assign(costs.actions, expected, self.capacity)
+            results.chosen, results.limits, results.prices = assigned
+            prices = [assigned.prices.get(action, 0.0) for action in costs.actions]
+            return np.broadcast_to(prices, expected.shape)
+        if (policy := self.policy) and policy.prices:
+            added = surcharges(costs.actions, policy.prices, policy.tie_width, read.encoded.matrix)
+            results.chosen, results.prices = cheapest(expected + added), policy.prices
+            return added
+        results.chosen = cheapest(expected)
+        return None
+
     def _rank(
         self,
+        ranking: RankOptions,
         results: Results,
         raw: np.ndarray,
         amounts: dict[str, np.ndarray],
         groups: np.ndarray | None,
     ) -> None:
-        place, top = self.ranked_class, self.ranking.top if self.ranking else None
+        place = self.ranked_class
         key = results.probabilities[:, place]
-        for values in amounts.values():
-            key = key * values
-        results.listed, results.ranks = ranked(key, raw[:, place], groups, top)
-        results.probabilities = results.probabilities[results.listed]
+        if ranking.value is not None:
+            key = key * amounts[ranking.value]
+        if ranking.budget is None or ranking.cost is None:
+            listed, results.ranks = ranked(key, raw[:, place], groups, ranking.top)
+            results.last_place_tied = is_tied(listed, key, groups)
+        else:
+            costs = amounts[ranking.cost]
+            bought, results.shortfall = buy(key, costs, ranking.budget)
+            order, results.ranks = ranked(key[bought], raw[bought, place], None, None)
+            listed = bought[order]
+            results.budget, results.spends = ranking.budget, costs[listed]
+            results.last_place_tied = is_tied(listed, key, costs)
+        results.listed, results.probabilities = listed, results.probabilities[listed]
         results.ranked_class = place
-        results.expected_values = key[results.listed] if amounts else None
+        results.expected_values = None if ranking.value is None else key[listed]

@@ -58,3 +58,12 @@ def ranked(
         ordered = groups[rows][together]
         ranks[together] = ranks - np.searchsorted(ordered, ordered)
     return (rows, ranks) if top is None else (rows[ranks <= top], ranks[ranks <= top])
+
+
+def is_tied(listed: np.ndarray, key: np.ndarray, kinds: np.ndarray | None) -> bool:
+    """Whether a row that was left out has the key of a listed row of its kind: its group, or under
+    a budget its cost."""
+    if len(listed) == len(key):
+        return False
+    pairs = key if kinds is None else key + 1j * kinds
+    return bool(np.isin(np.delete(pairs, listed), pairs[listed]).any())

@@ -33,11 +33,22 @@ class _Summary(Versioned):
 class _RankSummary(_Summary):
     class_: str = Field(alias="class")
     expected_hits: float
+    last_place_tied: bool = Field(description="Whether a row left out equals one that is listed.")
     expected_value: float | None = None
+    budget: float | None = None
+    expected_spend: float | None = Field(None, description="What the listed rows cost.")
+    expected_return: float | None = Field(None, description="Their expected value, or else hits.")
+    shortfall_at_most: float | None = Field(
+        None, description="The most that another list could add to the return; 0 if it is the best."
+    )
 
 
 class _DecideSummary(_Summary):
     costs: dict[str, dict[str, float | RowCost]]
+    capacity: dict[str, int] | None = Field(None, description="The rows that each was allowed.")
+    prices: dict[str, float] | None = Field(
+        None, description="Added to capped actions when choosing; not in `expected_costs`."
+    )
 
 
 def _reply(kind: str, summary: type[BaseModel]) -> type[BaseModel]:

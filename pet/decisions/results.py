@@ -41,11 +41,20 @@ class Results(ResultArrays):
             summary["priors"] = dict(zip(model.classes, self.priors, strict=True))
         if self.costs:
             summary["costs"] = self.costs.as_applied()
+        if self.limits:
+            summary["capacity"] = dict(self.limits)
+        if self.prices:
+            summary["prices"] = dict(self.prices)
         if self.ranks is not None:
             summary["class"] = model.classes[self.ranked_class]
             summary["expected_hits"] = float(self.probabilities[:, self.ranked_class].sum())
+            summary["last_place_tied"] = self.last_place_tied
         if self.expected_values is not None:
             summary["expected_value"] = float(self.expected_values.sum())
+        if self.spends is not None:
+            summary["budget"], summary["expected_spend"] = self.budget, float(self.spends.sum())
+            summary["expected_return"] = summary.get("expected_value", summary["expected_hits"])
+            summary["shortfall_at_most"] = self.shortfall
         if self.leaves or self.evidence:
             summary["counts_are"] = model.counts_are
         return summary

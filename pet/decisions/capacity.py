@@ -1,0 +1,104 @@
+"""The cheapest assignment of rows to actions when some actions have a capacity.
+
+It is a transportation problem with few destinations, solved exactly by successive shortest paths
+between actions, with a heap of rows for each pair (Tokuyama and Nakano, 1995).
+"""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from pet.compiled import allocating_kernel
+from pet.decisions.costs import cheapest
+from pet.errors import PetError, listed, quoted
+
+Capacity = Mapping[str, float]  # below 1 a share, and from 1 a count
+
+
+class Assignment(NamedTuple):
+    """Each row's action, and for each capped action its rows allowed and its shadow price."""
+
+    chosen: np.ndarray
+    limits: dict[str, int]
+    prices: dict[str, float]
+
+
+def check_actions(actions: Sequence[str], capacity: Capacity) -> None:
+    for action in capacity:
+        if action not in actions:
+            raise PetError(
+                f"the capacity names {quoted(action)}, but the actions are {listed(actions)}"
+            )
+
+
+@allocating_kernel
+def _move_excess(costs: np.ndarray, limits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Move rows out of overfull actions, in `chosen`, and return the prices. Throughout, each row
+    has its cheapest action at those prices, and only a full action has a price."""
+    n_rows, n = costs.shape
+    counts, prices = np.zeros(n, np.int64), np.zeros(n)
+    # For each pair of actions, what moving each row would cost. Of equals, the last row moves.
+    heaps = [[(0.0, 0) for _ in range(0)] for _ in range(n * n)]
+    for row in range(n_rows):
+        own = chosen[row]
+        counts[own] += 1
+        for other in range(n):
+            if other != own and limits[own] < n_rows:
+                heapq.heappush(heaps[own * n + other], (costs[row, other] - costs[row, own], -row))
+    distance, moved, settled = np.empty(n), np.empty(n, np.int64), np.empty(n, np.bool_)
+    for start in range(n):
+        while counts[start] > limits[start]:
+            distance[:], settled[:] = np.inf, False
+            distance[start], at = 0.0, start
+            while counts[at] >= limits[at]:
+                settled[at], nearest = True, -1
+                for other in range(n):
+                    if settled[other]:
+                        continue
+                    heap = heaps[at * n + other]
+                    while len(heap) and chosen[-heap[0][1]] != at:
+                        heapq.heappop(heap)
+                    if len(heap):
+                        far = distance[at] + max(heap[0][0] + prices[other] - prices[at], 0.0)
+                        if far < distance[other]:
+                            distance[other], moved[other] = far, -heap[0][1]
+                    if nearest < 0 or distance[other] < distance[nearest]:
+                        nearest = other
+                at = nearest
+            for action in range(n):
+                if settled[action]:
+                    prices[action] += distance[at] - distance[action]
+            counts[at] += 1
+            counts[start] -= 1
+            while at != start:
+                row = moved[at]
+                before, chosen[row] = chosen[row], at
+                for other in range(n):
+                    if other != at and limits[at] < n_rows:
+                        step = costs[row, other] - costs[row, at]
+                        heapq.heappush(heaps[at * n + other], (step, -row))
+                at = before
+    return prices
+
+
+def assign(actions: Sequence[str], expected: np.ndarray, capacity: Capacity) -> Assignment:
+    """The cheapest assignment that fits. `expected` is (rows, actions); a share is rounded down."""
+    n_rows = len(expected)
+    allowed = {
+        action: int(Decimal(repr(most)) * n_rows if most < 1 else most)
+        for action, most in capacity.items()
+    }
+    limits = np.array([min(allowed.get(action, n_rows), n_rows) for action in actions], np.int64)
+    if limits.sum() < n_rows:
+        raise PetError(
+            f"the capacities have room for {limits.sum():,} of the {n_rows:,} rows; "
+            "raise one, or leave an action without a capacity"
+        )
+    if not (np.abs(expected) < 1e300).all():
+        raise PetError("the expected costs are too large to compare")
+    chosen = cheapest(expected).astype(np.int64)
+    prices = _move_excess(np.ascontiguousarray(expected), limits, chosen)
+    return Assignment(chosen, allowed, {a: float(prices[actions.index(a)]) for a in capacity})

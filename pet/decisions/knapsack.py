@@ -1,0 +1,70 @@
+"""The rows with the most value that a budget buys: a 0-1 knapsack with real costs.
+
+It starts from the best rows by value for money. Then it tries taking or dropping the rows nearest
+the margin, keeping only undominated lists that could still win (Pisinger's expanding core, 1997).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_CORE, MAX_LISTS = 2_000, 1_000_000  # bound the search, whose worst case is exponential
+ROUNDING = 1e-12  # relative: three rows at 0.1 fit a budget of 0.3
+
+
+class Purchase(NamedTuple):
+    """The rows bought, in input order, and the most that any other list could add in value."""
+
+    rows: np.ndarray
+    shortfall: float
+
+
+def _improve(
+    values: np.ndarray, costs: np.ndarray, room: float, rate: float
+) -> tuple[list[int], float]:
+    """The best changes to a list with `room` left, and the most that others could add. A change
+    has a negative value and cost if it drops a row; `rate` is the value for money at the margin."""
+    losses = np.maximum(rate * costs - values, 0)
+    order = np.argsort(losses, kind="stable")
+    spent, gained = np.zeros(1), np.zeros(1)
+    steps: list[tuple[np.ndarray, np.ndarray]] = []  # each list's parent, and whether it changed
+    best, best_at, n_lists, shortfall = 0.0, (0, 0), 0, 0.0
+    for change in order:
+        bounds = gained + rate * (room - spent) - losses[change]
+        if not len(alive := np.flatnonzero(bounds > best)):
+            break
+        if len(steps) == MAX_CORE or (n_lists := n_lists + len(alive)) > MAX_LISTS:
+            shortfall = float(bounds.max() - best)
+            break
+        spent = np.concatenate([spent[alive], spent[alive] + costs[change]])
+        gained = np.concatenate([gained[alive], gained[alive] + values[change]])
+        kept = np.argsort(spent, kind="stable")
+        kept = kept[np.diff(np.maximum.accumulate(gained[kept]), prepend=-np.inf) > 0]
+        spent, gained = spent[kept], gained[kept]
+        steps.append((alive[kept % len(alive)], kept >= len(alive)))
+        last = int(np.searchsorted(spent, room, side="right")) - 1
+        if last >= 0 and gained[last] > best:
+            best, best_at = float(gained[last]), (len(steps), last)
+    changes, (depth, place) = [], best_at
+    for step in reversed(range(depth)):
+        parents, changed = steps[step]
+        changes += [int(order[step])] * bool(changed[place])
+        place = parents[place]
+    return changes, shortfall
+
+
+def buy(values: np.ndarray, costs: np.ndarray, budget: float) -> Purchase:
+    """The best list, unless the search is cut short; then it lacks less than one row's value."""
+    budget *= 1 + ROUNDING
+    rows = np.flatnonzero((values > 0) & (costs <= budget))
+    with np.errstate(divide="ignore", over="ignore"):
+        rows = rows[np.argsort(-values[rows] / np.abs(costs[rows]), kind="stable")]
+    values, costs = values[rows], costs[rows]
+    taken = np.cumsum(costs) <= budget
+    if taken.all():
+        return Purchase(np.sort(rows), 0.0)
+    margin, signs = int(taken.sum()), np.where(taken, -1, 1)
+    room, rate = max(budget - costs[taken].sum(), 0.0), values[margin] / costs[margin]
+    changes, shortfall = _improve(signs * values, signs * costs, room, rate)
+    taken[changes] ^= True
+    return Purchase(np.sort(rows[taken]), shortfall)

@@ -1,0 +1,117 @@
+"""A stored policy: the costs that a version decides by, and the prices that hold it to a capacity.
+
+A price is added to an action's expected cost when choosing, and is no part of the money reported.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from pet.decisions.costs import CostTable
+from pet.decisions.options import MAX_ACTIONS, Costs, RowCost
+from pet.errors import PetError, quoted
+from pet.storage import StoredModel
+from pet.validation import Checked, Number, validated
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Policy(Checked):
+    """What `Model.policy` holds."""
+
+    costs: Costs = Field(min_length=1, max_length=MAX_ACTIONS)
+    capacity: dict[str, Share] = Field(default={}, description="The most that each action may get.")
+    prices: dict[str, Annotated[Number, Field(ge=0)]] = Field(
+        default={}, description="What is added to each capped action's cost when choosing."
+    )
+    tie_width: Annotated[Number, Field(ge=0)] = Field(
+        default=0.0, description="The most that a row's lot adds to a price, to split a tie."
+    )
+    priced_on: int = Field(default=0, ge=0, description="How many rows set the prices.")
+    shares: dict[str, Share] = Field(default={}, description="What each action got of those rows.")
+
+    @model_validator(mode="after")
+    def _prices_fit(self) -> Self:
+        capped = self.capacity.keys()
+        if not (capped == self.prices.keys() == self.shares.keys() and capped <= self.costs.keys()):
+            raise ValueError("each capped action needs costs, a price and a share")
+        if capped and not self.priced_on:
+            raise ValueError("prices need the number of rows that set them")
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        stored = self.model_dump(exclude_defaults=True)
+        # A tie goes to the first action, and a checksum does not see the order of keys.
+        return stored | {"actions": list(self.costs)}
+
+
+def policy_of(model: StoredModel) -> Policy | None:
+    """The model's stored policy, checked."""
+    if model.policy is None:
+        return None
+    stored = dict(model.policy)
+    try:
+        order = stored.pop("actions", None)
+        policy = validated(Policy, stored)
+        if order is not None:
+            if sorted(order) != sorted(policy.costs):
+                raise PetError("its actions are not those of its costs")
+            policy = policy.model_copy(update={"costs": {a: policy.costs[a] for a in order}})
+        CostTable(model.classes, policy.costs)
+    except PetError as error:
+        raise PetError(f"the stored policy is not valid: {error}") from None
+    return policy
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser. Stored prices depend on it, so it must never change."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+def surcharges(
+    actions: Sequence[str], prices: Mapping[str, float], tie_width: float, matrix: np.ndarray
+) -> np.ndarray:
+    """(rows, actions): each price, with the row's lot. A price alone would move all the rows of one
+    probability together. The lot is a hash of the features, so a row always draws the same."""
+    hashed = np.zeros(matrix.shape[1], np.uint64)
+    for values in matrix:
+        bits = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float64).view(np.uint64)
+        hashed = _mixed(hashed + bits + np.uint64(1))
+    added = np.zeros((len(hashed), len(actions)))
+    for place, action in enumerate(actions):
+        if action in prices:
+            added[:, place] = prices[action] + tie_width * (_mixed(hashed + place + 1) / 2.0**64)
+    return added
+
+
+def _cost_in_words(cost: float | RowCost) -> str:
+    if not isinstance(cost, RowCost):
+        return f"{cost:,.10g}"
+    plus = f" {'plus' if cost.plus > 0 else 'minus'} {abs(cost.plus):,.10g}" if cost.plus else ""
+    return f"{cost.times:,.10g} times {quoted(cost.column)}{plus}"
+
+
+def describe_policy(model: StoredModel) -> list[str]:
+    """The stored policy in sentences; none if there is no policy."""
+    if (policy := policy_of(model)) is None:
+        return []
+    sentences = [
+        f"The action {quoted(action)} costs "
+        + ", ".join(f"{_cost_in_words(cost)} for {quoted(name)}" for name, cost in costs.items())
+        + "."
+        for action, costs in policy.costs.items()
+    ]
+    for action, most in policy.capacity.items():
+        share, price, rows = policy.shares[action], policy.prices[action], policy.priced_on
+        how = f"a price of {price:,.6g}, which is not counted as money" if price else "no price"
+        margin = 196 * (share * (1 - share) / rows) ** 0.5
+        sentences.append(
+            f"The action {quoted(action)} is held to {100 * most:.6g}% of rows with {how}. It got "
+            f"{share:.1%} of the {rows:,} rows that it was set on; expect that on rows like them, "
+            f"give or take {margin:.1f} points."
+        )
+    return sentences
