@@ -44,16 +44,18 @@ def constrained(method, calibrate=True):
 def untidy_rows(seed):
     """Rows in which any value may be missing or unseen."""
     rows, random = applicants(seed, 60)[0], np.random.default_rng(seed)
-    rows = rows.with_columns(pl.when(random.random(60) < 0.8).then("shop").otherwise(pl.lit("new")))
-    share = np.linspace(0, 1, 60)
-    return rows.select(pl.when(random.random(60) >= share).then(name) for name in rows.columns)
+    rows = rows.with_columns(rows["shop"].scatter(np.arange(0, 60, 5), "new"))
+    blanked = (np.flatnonzero(random.random(60) < np.linspace(0, 0.8, 60)) for _ in rows.columns)
+    return pl.DataFrame(
+        [column.scatter(at, None) for column, at in zip(rows, blanked, strict=True)]
+    )
 
 
 def largest_fall(model, name, priors=None):
     values = applicants(1, 40)[0].fill_nan(0)[name].sort()
     rows = untidy_rows(2).drop(name).join(values.to_frame(), how="cross", maintain_order="left")
     risks = model.predict_proba(rows, priors=priors)[:, 0].reshape(60, -1)
-    assert np.ptp(risks, axis=1).max() > 0.01 or name == "opened"
+    assert len(np.unique(risks[:, 0])) > 5 and (np.ptp(risks, axis=1).any() or name == "opened")
     return -(SIGNS[name] * np.diff(risks, axis=1)).min()
 
 
