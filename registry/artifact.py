@@ -12,6 +12,7 @@ from pet.basis import Basis, HoldOut, priors_of
 from pet.errors import ModelFileError
 from pet.explanations.summary import example_row
 from pet.model import Model, load
+from pet.probabilities.constraints import Constraints
 from pet.tables.schema import Kind
 
 CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"
@@ -109,6 +110,8 @@ class VersionDescription(BaseModel, serialize_by_alias=True, validate_by_name=Tr
     leaves: int
     correction_trees: int
     derived_features: list[str]
+    constraints: Constraints | None
+    policy: dict[str, Any] | None
     calibrated: bool
     counts_are: str = Field(description="What the counts in the leaves are counts of.")
     priors: dict[str, float] | None = Field(description="The class frequencies that it assumes.")
@@ -165,6 +168,8 @@ class LoadedVersion:
             derived_features=list(model.corrector.schema.names[len(model.schema.names) :])
             if model.corrector
             else [],
+            constraints=model.constraints,
+            policy=model.policy,
             calibrated=model.calibrator is not None,
             counts_are=model.counts_are,
             priors=priors_of(model),

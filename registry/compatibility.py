@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterator
 
+from pet.decisions.costs import CostTable
+from pet.decisions.policy import policy_of
 from pet.errors import ModelFileError
 from pet.model import Model
-from pet.tables.schema import schema_changes
+from pet.tables.schema import ColumnNames, schema_changes
 from pet.tables.training_set import TrainingSet
 from registry.errors import NotFoundError
 from registry.loading import load_ref
@@ -28,13 +30,36 @@ def _constraint_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
             yield f"{name!r} is newly constrained", False
 
 
+def _policy_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
+    """Callers that send no costs rely on the policy's actions, and send only its columns."""
+    before, after = policy_of(old), policy_of(new)
+    if before is None or after is None:
+        if before or after:
+            yield f"the policy is {'new' if after else 'dropped'}", after is None
+        return
+    for action in [*before.costs, *after.costs]:
+        if (action in before.costs) != (action in after.costs):
+            yield (
+                f"the action {action!r} is {'new' if action in after.costs else 'dropped'}",
+                action in before.costs,
+            )
+    sent = ColumnNames([*old.schema.names, *CostTable(old.classes, before.costs).columns])
+    for name in CostTable(new.classes, after.costs).columns:
+        if not sent.candidates(name):
+            yield f"the costs need the new column {name!r}", True
+    if before.costs != after.costs:
+        yield "the policy's costs changed", False
+    if (before.capacity, before.prices) != (after.capacity, after.prices):
+        yield "the policy's capacity or prices changed", False
+
+
 def changes_from(old: Model, new: Model | TrainingSet) -> list[tuple[str, bool]]:
     """Each difference in words, and whether it would break the old model's callers."""
     changes = [(change.text, change.breaking) for change in schema_changes(old.schema, new.schema)]
     if set(new.classes) != set(old.classes):
         changes += [(f"the classes changed from {list(old.classes)} to {list(new.classes)}", True)]
     if isinstance(new, Model):
-        changes += _constraint_changes(old, new)
+        changes += [*_constraint_changes(old, new), *_policy_changes(old, new)]
     return changes
 
 

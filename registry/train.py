@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from pet.basis import Basis
+from pet.decisions.costs import CostTable
+from pet.decisions.policy import Policy
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.experiment import Stage, TrainedModel, check_fitted, digest_of, run_experiment
 from pet.files.labelled import Roles, read_for_testing, read_for_training
@@ -18,6 +20,7 @@ from pet.probabilities.constraints import Constraints
 from pet.report.evaluate import fitted_model
 from pet.tables.schema import ColumnNames, Spellings
 from pet.tables.training_set import TrainingSet
+from pet.validation import validated
 from registry.artifact import About, LoadedVersion, StoredColumns
 from registry.compatibility import compare_with_champion
 from registry.publishing import check_publishable, publish
@@ -131,6 +134,22 @@ def _register(
     return made
 
 
+def _checked_policy(given: dict[str, Any], data: TrainingSet) -> dict[str, Any]:
+    """A policy to store, under the table's own names for its classes."""
+    policy = validated(Policy, {name: part for name, part in given.items() if name != "actions"})
+    costs = CostTable(data.classes, policy.costs)
+    if extra := [
+        name for name in costs.columns if not ColumnNames(data.schema.names).candidates(name)
+    ]:
+        log.info(f"The costs use {listed(extra)}, which rows must have besides the features.")
+    if policy.capacity:
+        log.info(
+            "The policy's prices were set for the earlier trees. To set them anew, run "
+            "`pet policy` with --capacity and --data."
+        )
+    return validated(Policy, policy.model_dump() | {"costs": costs.as_applied()}).to_json()
+
+
 def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) -> LoadedVersion:
     """Read the job's file, fit and measure a model, and register it as the challenger."""
     name, settings = checked_name(job.name), settings_from(job.options)
@@ -141,6 +160,7 @@ def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) ->
     show_schema(data := table.for_training())
     if constraints := checked_constraints(data, settings):
         log.info(constraints)
+    policy = _checked_policy(job.policy, data) if job.policy else None
     target, test = table.labels.name, None
     if job.test is not None:
         try:
@@ -154,6 +174,7 @@ def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) ->
     check_publishable(store := Store(create=True), name)
     compare_with_champion(store, name, data)
     trained = run_experiment(table, data, settings, test, stage, log.info)
+    trained = replace(trained, model=replace(trained.model, policy=policy))
     known = {
         "settings": settings.applied(),
         "columns": {"target": target} | {role: c.name for role, c in table.extras.items()},

@@ -52,6 +52,7 @@ def show(
     as_json: shared.AsJson = False,
 ) -> None:
     """Print a model's schema, metrics, and tree or rules."""
+    from pet.decisions.policy import describe_policy
     from pet.explanations.rules import outline, rule
     from pet.explanations.summary import (
         correction_summary,
@@ -85,6 +86,8 @@ def show(
     tell(f"{loaded.version}: {model.method}, {size_in_words(model)}, {calibrated}")
     tell(f"classes: {', '.join(model.classes)}\nchecksum: {model.checksum}\n")
     tell(table(("feature", "type", "values"), schema_rows(model.schema)) + "\n")
+    for said in filter(None, (model.constraints, "\n".join(describe_policy(model)))):
+        tell(f"{said}\n")
     if derived := loaded.describe().derived_features:
         tell(f"The correction also derives {'; '.join(derived)}.\n")
     warnings = (f"Warning: {warning}" for warning in loaded.about.warnings)

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import polars as pl
+
 from benchmarks.processes import PET, eventually, free_port, running
 from service.settings import Settings
 from tests.support.paths import ROOT
@@ -30,6 +32,16 @@ def test_the_tutorial_and_the_commands_that_use_its_files(home, tmp_path):
     assert '"action":"decline"' in printed
     assert "version 1 is now the champion, in place of version 2" in printed
     assert (tmp_path / "decisions.csv").read_text().count("\n") == 11
+
+
+def test_the_lending_page(home, tmp_path):
+    with running(["bash", "-ec", blocks("sh", "lending.md")], 0, tmp_path) as shell:
+        status = shell.process.wait(600)
+    assert status == 0, shell.log.read_text()
+    decisions = pl.read_csv(tmp_path / "decisions.csv")
+    assert abs((decisions["action"] == "review").mean() - 0.1) < 0.01
+    assert decisions["contribution_1"].min() > 0
+    assert "never rises with income" in (tmp_path / "committee.html").read_text()
 
 
 def test_the_python_page(home, run):
