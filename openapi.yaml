@@ -361,7 +361,7 @@ paths:
     post:
       tags:
       - scoring
-      summary: The cheapest action under your costs
+      summary: The cheapest action under your costs or the stored policy
       operationId: decide
       parameters:
       - name: ref
@@ -1189,6 +1189,28 @@ components:
       - rows
       title: Basis
       description: The rows that some metrics were measured on. As text, it is a sentence that says so.
+    Constraints:
+      properties:
+        of_class:
+          type: string
+          title: Of Class
+        increasing:
+          items:
+            type: string
+          type: array
+          title: Increasing
+          default: []
+        decreasing:
+          items:
+            type: string
+          type: array
+          title: Decreasing
+          default: []
+      type: object
+      required:
+      - of_class
+      title: Constraints
+      description: The constraints of a model with two classes, by the names of its class and features.
     ContributionRecord:
       properties:
         feature:
@@ -1937,6 +1959,16 @@ components:
             type: string
           type: array
           title: Derived Features
+        constraints:
+          anyOf:
+          - $ref: '#/components/schemas/Constraints'
+          - type: 'null'
+        policy:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          title: Policy
         calibrated:
           type: boolean
           title: Calibrated
@@ -1995,6 +2027,8 @@ components:
       - leaves
       - correction_trees
       - derived_features
+      - constraints
+      - policy
       - calibrated
       - counts_are
       - priors

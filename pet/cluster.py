@@ -33,12 +33,12 @@ def _grow(factory: TreeFactory, tasks: Sequence[TreeTask]) -> list[Forest]:
 
 
 def _answer_file(query: Query, task: tuple[Path, ReadOptions, str | None, bool]) -> FileAnswer:
-    """One file's tables of results, or its shortlist for a ranking. Indexes count from its top."""
+    """One file's tables of results, or rows to weigh with the rest. Indexes count from its top."""
     path, options, name, keep_going = task
     rejects: list[pl.DataFrame] = []
     job = FileJob(query, rejects.append if keep_going else None)
     parts = job.parts_of_file(path, options, name)
-    if query.ranking:
+    if query.needs_all_rows:
         return [job.shortlist(parts)], rejects, job.tally
     return [results.to_frame() for results in job.results(parts)], rejects, job.tally
 

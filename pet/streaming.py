@@ -1,13 +1,17 @@
 """Answering a question about a file, a batch at a time."""
 
+import io
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
 
+from pet.decisions.capacity import Assignment, assign
 from pet.decisions.query import EncodedRows, Query
 from pet.decisions.results import Results
 from pet.errors import PetError, RowError
@@ -62,6 +66,33 @@ def join_parts(parts: list[Part]) -> Part:
         ids = pl.concat([piece.cast(pl.String) for piece in pieces])
     positions = np.concatenate([part.positions for part in parts])
     return Part(stacked([part.frame for part in parts]), positions, ids)
+
+
+class _Spool:
+    """Parts set aside in a file, to be gone through again: standard input cannot be read twice."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.kept: list[Part | list[int]] = []  # a part, or the sizes of its tables in the file
+
+    def keeping(self, parts: Iterable[Part]) -> Iterator[Part]:
+        for part in parts:
+            tables = [part.frame, pl.DataFrame({"positions": part.positions})]
+            tables += [] if part.ids is None else [part.ids.to_frame()]
+            if any(pl.Object in table.dtypes for table in tables):  # Arrow has no mixed columns
+                self.kept.append(replace(part, read=None))
+            else:
+                self.kept.append([self.file.write(t.write_ipc(None).getvalue()) for t in tables])
+            yield part
+
+    def __iter__(self) -> Iterator[Part]:
+        self.file.seek(0)
+        for kept in self.kept:
+            if isinstance(kept, Part):
+                yield kept
+                continue
+            frame, places, *ids = (pl.read_ipc(io.BytesIO(self.file.read(size))) for size in kept)
+            yield Part(frame, places.to_series().to_numpy(), ids[0].to_series() if ids else None)
 
 
 class FileJob:
@@ -134,9 +165,11 @@ class FileJob:
         cells = (c.alias(f"input_{c.name}") if c.name in taken else c for c in batch.frame[rows])
         return pl.DataFrame([*own, *cells])
 
-    def answer(self, part: Part, query: Query | None = None) -> Results:
+    def answer(
+        self, part: Part, query: Query | None = None, assigned: Assignment | None = None
+    ) -> Results:
         query = query or self.query
-        results = query.answer_read(part.read or query.read(part.frame), self.budget)
+        results = query.answer_read(part.read or query.read(part.frame), self.budget, assigned)
         results.positions, results.ids = part.positions, part.ids
         return results
 
@@ -146,7 +179,10 @@ class FileJob:
         ranking = self.query.ranking
         if ranking is None or ranking.top is None:
             return join_parts([replace(part, read=None) for part in parts])
-        bare = ranking.model_copy(update={"evidence": False, "reasons": None})
+        # One more than is listed, to tell whether the last place is tied.
+        bare = ranking.model_copy(
+            update={"evidence": False, "reasons": None, "top": ranking.top + 1}
+        )
         query = Query(self.query.model, bare)
 
         def best(part: Part) -> Part:
@@ -160,14 +196,36 @@ class FileJob:
                 pool = [best(join_parts(pool))]
         return join_parts(pool)
 
-    def results(self, parts: Iterable[Part]) -> Iterator[Results]:
-        if self.query.ranking:
-            yield self.answer(self.shortlist(parts))
-            return
+    def _in_sizes(self, parts: Iterable[Part]) -> Iterator[Part]:
         size = max(1, RESULT_CELLS // len(self.query.model.classes))
         for part in parts:
             if part.frame.height <= size:
-                yield self.answer(part)
+                yield part
                 continue
             for start in range(0, part.frame.height, size):
-                yield self.answer(part.take(np.arange(start, min(start + size, part.frame.height))))
+                yield part.take(np.arange(start, min(start + size, part.frame.height)))
+
+    def _within_capacity(self, parts: Iterable[Part], again: Iterable[Part]) -> Iterator[Results]:
+        """Two passes over the same parts. Between them, only each row's costs are in memory."""
+        query, start = self.query, 0
+        assert query.costs
+        reads = (part.read or query.read(part.frame) for part in self._in_sizes(parts))
+        expected = np.concatenate([query.expected_costs(read, self.budget) for read in reads])
+        whole = assign(query.costs.actions, expected, query.capacity)
+        del expected
+        for part in self._in_sizes(again):
+            chosen = whole.chosen[start : start + part.frame.height]
+            start += len(chosen)
+            yield self.answer(part, assigned=whole._replace(chosen=chosen))
+
+    def results(self, parts: Iterable[Part]) -> Iterator[Results]:
+        if self.query.ranking:
+            yield self.answer(self.shortlist(parts))
+        elif not self.query.capacity:
+            yield from map(self.answer, self._in_sizes(parts))
+        elif isinstance(parts, list):
+            yield from self._within_capacity(parts, parts)
+        else:
+            with tempfile.TemporaryFile() as file:
+                spool = _Spool(file)
+                yield from self._within_capacity(spool.keeping(parts), spool)

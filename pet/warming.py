@@ -5,6 +5,7 @@ import tempfile
 import numpy as np
 
 import pet
+from pet.decisions.capacity import assign
 
 
 def compile_kernels() -> None:
@@ -15,6 +16,7 @@ def compile_kernels() -> None:
         with tempfile.TemporaryDirectory() as folder:
             pet.learner(method).fit(frame, a > b).model_.save(folder)
             pet.load(folder).leaves(frame, evidence=True, reasons={"class": True})
+    assign(["approve", "review"], np.zeros((2, 2)), {"review": 1})
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from pet import PetError, __version__
-from pet_cli.commands import compare, demo, promote, score, serve, show, train
+from pet_cli.commands import compare, demo, evaluate, policy, promote, score, serve, show, train
 from pet_cli.console import say, say_remarks_of
 
 app = typer.Typer(
@@ -22,12 +22,13 @@ app = typer.Typer(
 for command in (
     demo.demo,
     train.train,
+    policy.policy,
     promote.promote,
     promote.rollback,
     promote.history,
     show.models,
     show.show,
-    show.evaluate,
+    evaluate.evaluate,
     serve.serve,
     score.score,
     score.rank,

@@ -34,6 +34,10 @@ Jobs = Annotated[int, Option(help="Threads to grow trees on; -1 for every core."
 Priors = Annotated[
     str | None, Option(metavar="CLASS=P,...", help="The class frequencies where the model is used.")
 ]
+Capacity = Annotated[
+    list[str] | None,
+    Option(metavar="ACTION=5%", help="The most rows that an action may get; may be repeated."),
+]
 Names = list[str] | None
 
 
@@ -98,7 +102,10 @@ def read_costs(path: Path) -> Any:
 
     try:
         with open_text(io.BytesIO(path.read_bytes()), ReadOptions(), []) as text:
-            return parse_json("".join(text).encode())
+            costs = parse_json("".join(text).encode())
+        if costs is None:  # which would ask for the stored policy
+            raise PetError("it holds null, and no costs")
+        return costs
     except PetError as error:
         raise PetError(f"{path.name}: {error}") from None
 

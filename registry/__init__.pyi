@@ -1,3 +1,4 @@
+from .derive import set_policy as set_policy
 from .errors import NotFoundError as NotFoundError
 from .errors import UnavailableError as UnavailableError
 from .ledger import Move as Move

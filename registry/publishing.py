@@ -195,8 +195,10 @@ def _withdraw(client: MlflowClient, name: str, logged: Any, challenger: Any) -> 
         client.delete_model_version(name, version.version)
 
 
-def publish(store: Store, name: str, trained: TrainedModel, about: About) -> LoadedVersion:
-    """Register a new version under the alias `challenger`."""
+def publish(
+    store: Store, name: str, trained: TrainedModel, about: About, note: str | None = None
+) -> LoadedVersion:
+    """Register a new version under the alias `challenger`, with `note` as its description."""
     model, challenger, logged = trained.model, None, None
     report = render(name, model, trained.assessment, about.measured_on, about.warnings)
     tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}
@@ -221,7 +223,12 @@ def publish(store: Store, name: str, trained: TrainedModel, about: About) -> Loa
             # The folder is the source: on a bare database, MLflow would look a `models:/` URI up
             # in its process-wide store.
             made = client.create_model_version(
-                name, logged.artifact_location, run_id, tags, model_id=logged.model_id
+                name,
+                logged.artifact_location,
+                run_id,
+                tags,
+                description=note,
+                model_id=logged.model_id,
             )
             if not joined:
                 _end_run(client, run_id, "FINISHED")

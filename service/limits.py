@@ -82,6 +82,8 @@ class Attempt:
             raise LimitError(
                 f"the body has over {self.settings.max_cells:,} values; send fewer rows or columns"
             )
+        if most is QUICK and (query.capacity or (query.ranking and query.ranking.cost is not None)):
+            raise WorkLimitError  # a search's time does not follow from the number of rows
         cells = n_rows * max(n_columns, len(query.model.schema.features))
         if values > most.values or cells > most.cells or n_bytes > most.body_bytes:
             raise WorkLimitError

@@ -44,7 +44,7 @@ def _steps(query: Query, n_rows: int) -> list[range]:
 def score_rows(attempt: Attempt, query: Query, rows: list[dict[str, Any]] | pl.DataFrame) -> Scored:
     attempt.admit(query, len(rows))
     read, budget = query.read(rows), attempt.budget(query)
-    if not _explains(query) or query.ranking or len(steps := _steps(query, len(rows))) < 2:
+    if not _explains(query) or query.needs_all_rows or len(steps := _steps(query, len(rows))) < 2:
         return Scored(len(rows), [read], [query.answer_read(read, budget)])
     read.encoded.raise_first_fault()
     results = []
@@ -86,6 +86,7 @@ def score_table(attempt: Attempt, query: Query, table: TableFile, body: bytes) -
     attempt.admit(query, *least_shape(table, body), n_bytes=len(body))
     job = FileJob(query, budget=attempt.budget(query))
     parts = list(job.parts(_AdmittedTable(table, body, attempt, query)))
-    results = list(job.results(_in_steps(query, parts)))
+    steps = _in_steps(query, parts)
+    results = list(job.results(list(steps) if query.capacity else steps))  # a list is not spooled
     rows = [part.read for part in parts if part.read]
     return Scored(job.tally.rows, rows, results, job.tally.remarks)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -11,7 +11,6 @@ from pydantic import (
     Field,
     StrictBool,
     Tag,
-    model_validator,
 )
 
 from pet.errors import PetError, quoted
@@ -87,14 +86,6 @@ class RankOptions(ScoreOptions):
     )
     cost: str | None = Field(default=None, description="The column of what each row costs.")
 
-    @model_validator(mode="after")
-    def _budget_stands_alone(self) -> Self:
-        if (self.budget is None) != (self.cost is None):
-            raise ValueError("'budget' and 'cost' go together: give both or neither")
-        if self.budget is not None and (self.top is not None or self.group is not None):
-            raise ValueError("'budget' cannot be given with 'top' or 'group'")
-        return self
-
 
 class LeavesOptions(ScoreOptions):
     rules: StrictBool = Field(default=False, description="Add each leaf's rule.")
@@ -123,7 +114,13 @@ QUERIES: dict[str, type[ScoreOptions]] = {
 
 def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
     """The checked options of a kind of query."""
-    return validated(QUERIES[query], given)
+    options = validated(QUERIES[query], given)
+    if isinstance(options, RankOptions):
+        if (options.budget is None) != (options.cost is None):
+            raise PetError("'budget' and 'cost' go together: give both or neither")
+        if options.budget is not None and (options.top is not None or options.group is not None):
+            raise PetError("'budget' cannot be given with 'top' or 'group'")
+    return options
 
 
 def parse_priors(text: str) -> dict[str, float]:

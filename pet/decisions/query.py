@@ -13,12 +13,12 @@ from pet.decisions.options import DecideOptions, LeavesOptions, RankOptions, Sco
 from pet.decisions.policy import Policy, policy_of, surcharges
 from pet.decisions.ranking import group_numbers, is_tied, ranked
 from pet.decisions.results import Results
-from pet.errors import PetError
+from pet.errors import PetError, quoted
 from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import find_reasons
 from pet.predictor import Predictor
-from pet.tables.encoding import Encoded, encode, encode_amounts
+from pet.tables.encoding import BAD_VALUE, Encoded, Finding, encode, encode_amounts
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature, Spellings
 from pet.trees.predict.averaging import Budget
@@ -32,6 +32,11 @@ class EncodedRows(NamedTuple):
     encoded: Encoded  # with every fault found, in features, amounts and groups
     amounts: dict[str, np.ndarray]
     groups: np.ndarray | None
+
+
+class _NegativeCost(Finding):
+    def problem(self, row: int) -> str:
+        return f"a cost cannot be negative, as {quoted(self.cells[row])} is"
 
 
 class Query:
@@ -95,6 +100,10 @@ class Query:
             name: encode_amounts(name, rows, encoded.faults, self.model.schema)
             for name in self.amount_columns
         }
+        cost = self.ranking.cost if self.ranking else None
+        if cost is not None and len(below := np.flatnonzero(amounts[cost] < 0)):
+            column = self.model.schema.column(cost, "numeric")
+            encoded.faults.append(_NegativeCost(BAD_VALUE, column, below, rows.cells(cost)))
         groups = None
         if (name := self.group_column) is not None:
             groups = group_numbers(self._group_feature(name), rows.cells(name), encoded.faults)

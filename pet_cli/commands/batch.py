@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ from typing import IO, Any
 
 from pet.cluster import connect
 from pet.decisions.encoded_json import line_pieces, reply_pieces
-from pet.decisions.options import parse_options
+from pet.decisions.options import ScoreOptions, parse_options
 from pet.decisions.query import Query
 from pet.decisions.results import Results, stamped
-from pet.errors import PetError
+from pet.errors import PetError, quoted
 from pet.files.folders import table_files
 from pet.files.read_options import ReadOptions
 from pet.files.writing import format_of, open_writer, output_file
@@ -29,6 +30,14 @@ from registry.store import Store
 MAX_REMARKS = 20  # a folder can have thousands of files
 
 
+def named_files(source: Path, remarks: list[str]) -> dict[Path, str | None]:
+    """The tables of `source`, each with its name in the folder, if that is one."""
+    return {
+        path: None if path == source else str(path.relative_to(source))
+        for path in table_files(source, remarks)
+    }
+
+
 def _parts(
     job: FileJob, files: Mapping[Path, str | None], reading: ReadOptions, bar: Advance
 ) -> Iterator[Part]:
@@ -38,14 +47,35 @@ def _parts(
             bar(job.tally.rows, None)
 
 
+def _say_ranking(results: Results) -> None:
+    summary = results.summary()
+    value = summary.get("expected_value")
+    worth = "" if value is None else f", with an expected value of {value:,.2f}"
+    hits = f"{summary['expected_hits']:,.1f} of the {len(results):,} rows listed"
+    say(f"Expect {hits} to be {summary['class']!r}{worth}.")
+    if results.budget is not None:
+        gap = f"more than {results.shortfall:.3g} above it" if results.shortfall else "more"
+        spend = f"{summary['expected_spend']:,.2f} of the budget of {results.budget:,.2f}"
+        say(f"The list costs {spend}. No other list within it returns {gap}.")
+    if results.last_place_tied:
+        say("The last place is tied: a row that was left out is as good as one that is listed.")
+
+
 def _with_totals_said(batches: Iterable[Results]) -> Iterator[Results]:
+    counts: Counter[str] = Counter()
+    prices: dict[str, float] = {}
     for results in batches:
-        if "expected_hits" in (summary := results.summary()):
-            value = summary.get("expected_value")
-            worth = "" if value is None else f", with an expected value of {value:,.2f}"
-            hits = f"{summary['expected_hits']:,.1f} of the {len(results):,} rows listed"
-            say(f"Expect {hits} to be {summary['class']!r}{worth}.")
+        if results.ranks is not None:
+            _say_ranking(results)
+        if results.prices:
+            prices = results.prices
+            counts.update(results.actions)
         yield results
+    for action, price in prices.items():
+        say(
+            f"{quoted(action)} got {counts[action]:,} of {counts.total():,} rows, at a price of "
+            f"{price:,.6g} that the costs shown leave out."
+        )
 
 
 @contextmanager
@@ -82,27 +112,28 @@ class Destination:
     rejects: Path | None
     scheduler: str | None
 
-    def _form(self, is_nested: bool) -> str:
+    def _form(self, options: ScoreOptions) -> str:
+        is_nested = options.evidence
         if self.output is None or str(self.output) == "-":
             return "json" if self.as_json or is_nested else "csv"
         form = format_of(self.output)
         if (self.as_json or is_nested) and form not in ("json", "jsonl"):
-            raise PetError("--json, --evidence and --reasons need a .json or .jsonl file")
-        return "records" if is_nested and form == "jsonl" else form
+            raise PetError("--json and --evidence need a .json or .jsonl file")
+        return "records" if (is_nested or options.reasons) and form == "jsonl" else form
 
     def fill(
         self, ref: str, source: Path, kind: str, asked: dict[str, Any], reading: ReadOptions
     ) -> None:
         """Score the files of `source` with a version, and write the results."""
         options, remarks = parse_options(kind, asked), list[str]()
-        files = {
-            path: None if path == source else str(path.relative_to(source))
-            for path in table_files(source, remarks)
-        }
-        form = self._form(bool(options.evidence or options.reasons))
+        files = named_files(source, remarks)
+        form = self._form(options)
         refuse_overwriting([self.output, self.rejects], files)
         if self.scheduler and kind != "rank" and form in ("json", "records"):
-            raise PetError("a cluster gives tables: leave out --json, --evidence and --reasons")
+            raise PetError(
+                "a cluster gives tables: leave out --json and --evidence, "
+                "and write reasons as CSV or Parquet"
+            )
         if self.rejects and format_of(self.rejects) == "json":
             raise PetError("rejects are a table: write .csv, .parquet or .jsonl")
         loaded = load_ref(Store(), ref)
@@ -125,7 +156,7 @@ class Destination:
                 batches = _with_totals_said(job.results(_parts(job, files, reading, bar)))
             else:
                 batches = stack.enter_context(connect(self.scheduler)).answers(job, files, reading)
-                if job.query.ranking:
+                if job.query.needs_all_rows:
                     batches = _with_totals_said(job.results(batches))
             _write(out, form, loaded, batches, remarks)
 

@@ -1,10 +1,11 @@
 """`pet score`, `pet rank` and `pet decide`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from pet.errors import PetError
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
 
@@ -24,18 +25,25 @@ def _asked(
         bool, Option("--evidence", help="Add the data behind each answer; gives JSON.")
     ] = False,
     reasons: Annotated[
-        str | None, Option(metavar="CLASS", help="Add what moved this class most; gives JSON.")
+        str | None, Option(metavar="CLASS", help="Add what moved this class most.")
     ] = None,
     reasons_top: Annotated[int, Option(help="How many reasons.")] = 3,
+    reasons_direction: Annotated[
+        Literal["up", "down"] | None,
+        Option(help="List only what raised the probability, or what lowered it."),
+    ] = None,
 ) -> dict[str, Any]:
     from pet.decisions.options import parse_priors
 
+    if reasons_direction and reasons is None:
+        raise PetError("--reasons-direction needs --reasons CLASS")
+    explained = {"class": reasons, "top": reasons_top, "direction": reasons_direction}
     return {
         "id": id_column,
         "strict": strict,
         "priors": None if priors is None else parse_priors(priors),
         "evidence": evidence,
-        "reasons": None if reasons is None else {"class": reasons, "top": reasons_top},
+        "reasons": None if reasons is None else explained,
     }
 
 
@@ -84,9 +92,16 @@ def rank(
         str | None, Option(metavar="COL", help="Rank by probability times this column.")
     ] = None,
     group: Annotated[str | None, Option(metavar="COL", help="Rank within each group.")] = None,
+    budget: Annotated[
+        float | None, Option(metavar="AMOUNT", help="List the most expected value that this buys.")
+    ] = None,
+    cost: Annotated[
+        str | None, Option(metavar="COL", help="What each row takes from the budget.")
+    ] = None,
 ) -> None:
     """List the rows most likely to be of a class, best first."""
-    own = {"class": class_name, "top": top, "value": value, "group": group}
+    own: dict[str, Any] = {"class": class_name, "top": top, "value": value, "group": group}
+    own |= {"budget": budget, "cost": cost}
     destination.fill(ref, file, "rank", asked | own, reading)
 
 
@@ -94,11 +109,18 @@ def rank(
 def decide(
     ref: shared.Ref,
     file: Source,
-    costs: Annotated[Path, Option(help="A JSON file of {action: {class: cost}}.")],
     asked: dict[str, Any],
     destination: "Destination",
     reading: ReadOptions,
+    costs: Annotated[
+        Path | None,
+        Option(help="A JSON file of {action: {class: cost}}. Default: the stored policy."),
+    ] = None,
+    capacity: shared.Capacity = None,
 ) -> None:
-    """Give each row's cheapest action under your costs."""
+    """Give each row's cheapest action, under your costs or the stored policy."""
+    from pet.decisions.options import parse_capacity
+
     shared.refuse_overwriting([destination.output, destination.rejects], [costs])
-    destination.fill(ref, file, "decide", asked | {"costs": shared.read_costs(costs)}, reading)
+    own = {"costs": costs and shared.read_costs(costs), "capacity": parse_capacity(capacity or ())}
+    destination.fill(ref, file, "decide", asked | own, reading)

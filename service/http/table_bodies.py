@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import QueryParams
 
-from pet.decisions.options import parse_priors
+from pet.decisions.options import parse_capacity, parse_priors
 from pet.errors import PetError, quoted
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
@@ -19,18 +19,20 @@ from service.http.media_types import TABLE_TYPES
 READ_OPTIONS = [each.name for each in fields(ReadOptions) if each.init and each.repr]
 _READING = TypeAdapter(ReadOptions)
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"}
-_FLAG, _COUNT = TypeAdapter(bool), TypeAdapter(int)
+_FLAG, _COUNT, _AMOUNT = TypeAdapter(bool), TypeAdapter(int), TypeAdapter(float)
 
 
 def _option(name: str, text: str) -> Any:
     """An option's value. Text that does not fit is passed on, for the options' checks to name."""
-    if name in ("priors", "costs", "reasons") and text.lstrip().startswith("{"):
+    if name in ("priors", "costs", "reasons", "capacity") and text.lstrip().startswith("{"):
         try:
             return parse_json(text.encode())
         except PetError as error:
             raise PetError(f"option {quoted(name)}: {error}") from None
     if name == "priors":
         return parse_priors(text)
+    if name == "capacity":
+        return parse_capacity([text])
     if name == "reasons":
         return {"class": text}
     with suppress(ValidationError):
@@ -38,6 +40,8 @@ def _option(name: str, text: str) -> Any:
             return _FLAG.validate_strings(text or "true")
         if name == "top":
             return _COUNT.validate_strings(text)
+        if name == "budget":
+            return _AMOUNT.validate_strings(text)
     return text
 
 

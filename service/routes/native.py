@@ -1,6 +1,7 @@
 """The service's own scoring routes: score, rank, leaves and decide."""
 
 import io
+import json
 from functools import partial
 
 from fastapi import FastAPI, Request, Response
@@ -19,11 +20,16 @@ from service.routes import schemas
 from service.routes.documentation import takes
 
 FEW_ROWS = 8  # up to here, writing a reply in pieces costs more than it saves
+IN_HEADER = (
+    "capacity", "prices", "expected_hits", "expected_value", "last_place_tied", "budget",
+    "expected_spend", "expected_return", "shortfall_at_most",
+)  # fmt: skip
+MAX_HEADER = 2000  # proxies refuse a reply with long headers
 ROUTES: dict[str, tuple[str, type[BaseModel]]] = {
     "score": ("Class probabilities", schemas.ScoreRequest),
     "rank": ("Rows by one class's probability, best first", schemas.RankRequest),
     "leaves": ("The leaves reached, with their counts", schemas.LeavesRequest),
-    "decide": ("The cheapest action under your costs", schemas.DecideRequest),
+    "decide": ("The cheapest action under your costs or the stored policy", schemas.DecideRequest),
 }
 
 
@@ -34,10 +40,20 @@ def decode(kind: str, call: Call) -> Decoded:
     if media == JSON:
         return Decoded(query, rows, encode_json)
     options = query.options
-    is_nested = options.evidence or options.reasons or isinstance(options, LeavesOptions)
-    if is_nested and TABLE_TYPES[media][1] != "jsonl":
-        raise HttpError(406, "leaves, evidence and reasons come as JSON or JSON Lines only")
-    return Decoded(query, rows, partial(encode_lines if is_nested else encode_table, media))
+    is_nested = options.evidence or isinstance(options, LeavesOptions)
+    if TABLE_TYPES[media][1] == "jsonl" and (is_nested or options.reasons):
+        return Decoded(query, rows, partial(encode_lines, media))
+    if is_nested:
+        raise HttpError(406, "leaves and evidence come as JSON or JSON Lines only")
+    return Decoded(query, rows, partial(encode_table, media))
+
+
+def _summary_header(scored: Scored) -> dict[str, str]:
+    """A ranking's totals, or the prices, for a reply whose rows have no place for them."""
+    summary = scored.results[0].summary()
+    told = {name: summary[name] for name in IN_HEADER if name in summary}
+    text = json.dumps(told)  # in ASCII, and on one line
+    return {"Pet-Summary": text} if told and len(text) <= MAX_HEADER else {}
 
 
 def encode_json(call: Call, scored: Scored) -> Response:
@@ -51,14 +67,15 @@ def encode_json(call: Call, scored: Scored) -> Response:
 
 
 def encode_lines(media: str, call: Call, scored: Scored) -> Response:
-    return Response(b"".join(line_pieces(call.served.stamp, scored.results)), media_type=media)
+    body = b"".join(line_pieces(call.served.stamp, scored.results))
+    return Response(body, headers=_summary_header(scored), media_type=media)
 
 
 def encode_table(media: str, call: Call, scored: Scored) -> Response:
     with WRITERS[TABLE_TYPES[media][1]](out := io.BytesIO()) as write:
         for results in scored.results:
             write(stamped(results.to_frame(), call.served.stamp))
-    return Response(out.getvalue(), media_type=media)
+    return Response(out.getvalue(), headers=_summary_header(scored), media_type=media)
 
 
 def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:

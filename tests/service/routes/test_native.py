@@ -85,7 +85,7 @@ def test_decisions_take_the_cheapest_action(by_hand):
 
 @pytest.mark.parametrize(
     ("route", "options"),
-    [("leaves", {}), ("score", {"evidence": True}), ("score", {"reasons": {"class": "bad"}})],
+    [("leaves", {}), ("score", {"evidence": True})],
 )
 def test_nested_results_come_as_json_lines_and_not_as_csv(local, fitted, route, options):
     def post(accept):

@@ -1,0 +1,50 @@
+"""Registering a challenger made from a registered version, without training."""
+
+from dataclasses import replace
+
+from pet.evaluation.experiment import TrainedModel
+from pet.model import Capacity, CostMatrix, Model, Table
+from registry.artifact import LoadedVersion
+from registry.evidence import load_fingerprints
+from registry.loading import load_ref
+from registry.publishing import check_publishable, publish
+from registry.store import Store
+
+
+def register_variant(
+    store: Store, loaded: LoadedVersion, new_model: Model, note: str
+) -> LoadedVersion:
+    """Register `new_model`, which has the trees of `loaded`, as the challenger.
+
+    It keeps how that was trained and its fingerprints, so it can be promoted on evidence. It keeps
+    the metrics only if the probabilities are the same. `note` becomes its description in MLflow.
+    """
+    check_publishable(store, name := loaded.version.name)
+    about = loaded.about.model_copy(update={"fingerprints": None})  # it gets a copy of its own
+    if replace(new_model, policy=None).checksum != replace(loaded.model, policy=None).checksum:
+        about = about.model_copy(update={"metrics": {}, "measured_on": None})
+    trained = TrainedModel(new_model, fingerprints=load_fingerprints(store, loaded))
+    return publish(store, name, trained, about, note)
+
+
+def register_policy(store: Store, loaded: LoadedVersion, new_model: Model) -> LoadedVersion:
+    note = f"The trees of {loaded.version}, with a new policy."
+    return register_variant(store, loaded, new_model, note)
+
+
+def set_policy(
+    ref: str, costs: CostMatrix, capacity: Capacity | None = None, rows: Table | None = None
+) -> int:
+    """Register a challenger with the trees of `ref` and a stored policy; return its version.
+
+    The arguments are those of `Model.with_policy`.
+
+    >>> import registry
+    >>> version = registry.log_model(classifier, "loans")
+    >>> costs = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}
+    >>> registry.set_policy(f"loans@v{version}", costs) - version
+    1
+    """
+    loaded = load_ref(store := Store(), ref)
+    model = loaded.model.with_policy(costs, capacity, rows)
+    return register_policy(store, loaded, model).version.number
