@@ -3,12 +3,16 @@
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from pet.errors import quoted
 from pet.model import Model
+from pet.tables.schema import Kind
+from pet.tables.values import date_text, number_text
 
 HoldOut = Literal["random", "group", "time"]
+Period = tuple[str, str]  # the first and the last
 MAX_PRIORS = 10  # in a sentence
 
 _HELD: dict[HoldOut, str] = {"random": "at random", "group": "by group", "time": "as the latest"}
@@ -35,6 +39,11 @@ class Basis:
     trained_on: Annotated[
         bool | None, Field(description="Whether the model saw them; null if unknown.")
     ] = None
+    training_file: str | None = None
+    training_rows: int | None = None
+    time: Annotated[str | None, Field(description="The column that orders the rows.")] = None
+    period: Annotated[Period | None, Field(description="Their first and last time.")] = None
+    training_period: Annotated[Period | None, Field(description="That of training.")] = None
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields, with names cut so that a record of the history fits in its tag."""
@@ -57,6 +66,14 @@ class Basis:
         if self.hold_out:
             source += f" (chosen {_HELD[self.hold_out]}, before refitting on all rows)"
         return f"Measured on {self.counted}{source}, {self.treatment}. {_SEEN[self.trained_on]}"
+
+
+def period_of(times: np.ndarray, kind: Kind) -> Period | None:
+    """The first and the last of some encoded dates or numbers; None if all are missing."""
+    if not len(known := times[~np.isnan(times)]):
+        return None
+    text = date_text if kind == "date" else number_text
+    return text(known.min()), text(known.max())
 
 
 def priors_of(model: Model) -> dict[str, float] | None:

@@ -75,8 +75,9 @@ def home(new_home, tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_charts(monkeypatch):
-    """Reports without their charts, which take most of the time of a small training job."""
-    monkeypatch.setattr("pet.report.page._pictures", lambda *_: [])
+    """Reports without importance, effects or tree, which take most of their time."""
+    nothing = {"importance": [], "effects": [], "tree": None}
+    monkeypatch.setattr("pet.report.page._explanation", lambda *_: nothing)
 
 
 @dataclass

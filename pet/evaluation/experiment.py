@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pet.basis import Period, period_of
 from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.fingerprints import Fingerprints
@@ -38,6 +39,9 @@ class TrainedModel:
     fingerprints: Fingerprints | None = None
     warnings: tuple[str, ...] = ()
     trained_on: bool | None = None  # whether it saw the rows of `assessment`; None if unknown
+    groups: pl.Series | None = None  # of the rows of `assessment`
+    period: Period | None = None  # of those rows, by the time column
+    training_period: Period | None = None
 
 
 def digest_of(data: TrainingSet) -> str:
@@ -148,7 +152,15 @@ def run_experiment(
     model = fit_examined(learned, settings, stage("Fitting on all rows"))
     if test is not None:
         assessment = assess(model, "test", *given)
-    return TrainedModel(model, assessment, fingerprints, warnings, trained_on)
+    trained = TrainedModel(model, assessment, fingerprints, warnings, trained_on)
+    held = np.flatnonzero(parts[1]) if test is None else np.empty(0, np.int64)
+    if len(held) and "group" in table.extras:
+        trained = replace(trained, groups=table.extras["group"][rows[held]])
+    if times is None:
+        return trained
+    kind = kind_of(table.extras["time"])
+    period, whole = period_of(times[held], kind), period_of(times, kind)
+    return replace(trained, period=period, training_period=whole)
 
 
 def check_fitted(

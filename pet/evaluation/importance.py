@@ -7,8 +7,8 @@ from pet.metrics import half_brier
 from pet.model import Model
 from pet.trees.pruning import split_gains
 
-MAX_FEATURES = 40
-MAX_ROWS = 3000
+MAX_FEATURES = 20
+MAX_ROWS = 2000
 
 
 def _shares(gains: np.ndarray) -> np.ndarray:
@@ -30,12 +30,25 @@ def by_gain(model: Model) -> dict[str, float]:
     return {names[f]: shares[f] for f in np.argsort(-shares, kind="stable")}
 
 
+def sample_of(assessment: Assessment, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `size` rows that stand for all, with their weights. Heavy rows are drawn more."""
+    weights = assessment.weights
+    if len(rows := np.flatnonzero(weights)) <= size:
+        return rows, weights[rows]
+    # Even steps along the ranking keep the few risky rows in proportion.
+    rows = rows[np.argsort(assessment.probabilities[rows, 0], kind="stable")]
+    reached = np.cumsum(weights[rows])
+    drawn = np.searchsorted(reached, (np.arange(size) + 0.5) / size * reached[-1])
+    places, times = np.unique(drawn, return_counts=True)
+    return rows[places], times.astype(float)
+
+
 def by_shuffling(assessment: Assessment) -> dict[str, float]:
     """The rise in half-Brier on unseen rows when a feature's values are shuffled among them.
     Unlike gain, this gives no credit for fitting noise."""
     model, random = assessment.model, np.random.default_rng(0)
-    rows = random.permutation(np.flatnonzero(assessment.weights))[:MAX_ROWS]
-    labels, weights = assessment.labels[rows], assessment.weights[rows]
+    rows, weights = sample_of(assessment, MAX_ROWS)
+    labels = assessment.labels[rows]
     before, rises = half_brier(assessment.probabilities[rows], labels, weights), {}
     for name in list(by_gain(model))[:MAX_FEATURES]:
         matrix = assessment.matrix[:, rows]

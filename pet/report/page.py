@@ -1,63 +1,87 @@
 """One self-contained HTML page about a model. It has no scripts and fetches nothing."""
 
-import base64
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-import jinja2
+import numpy as np
+import polars as pl
 
-from pet.basis import Basis, priors_in_words
+from pet.basis import Basis, period_of, priors_in_words
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
-from pet.explanations.rules import outline
-from pet.explanations.summary import (
-    metric_rows,
-    node_summary,
-    schema_rows,
-    shown_class,
-    size_in_words,
-)
+from pet.evaluation.money import Money
+from pet.evaluation.segments import Segment
+from pet.evaluation.verdict import Verdict, judge_classes
+from pet.explanations.summary import schema_rows, size_in_words
 from pet.model import Model
-from pet.report import charts
+from pet.report.curves import Curve, cost_chart, curves_of, ranking_charts
+from pet.report.deciles import deciles_of
+from pet.report.effects import effect_charts, importance_chart
+from pet.report.intervals import metrics_of
+from pet.report.surrogate import tree_for
+from pet.report.templates import fill
 
-TREE_DEPTH = {True: 8, False: 3}  # by whether the model is one small tree
-MAX_BRANCHES = 6
-
-_CHARTS = (
-    (
-        charts.draw_reliability,
-        "Reliability",
-        "On the dotted line, a predicted 30% happens 30% of the time. "
-        "Grey bars show how far chance alone strays.",
-    ),
-    (charts.draw_roc, "ROC curve", "How well the scores rank each class above the rest."),
-    (charts.draw_gains, "Gains", "How much of a class you find by working down its ranking."),
-    (charts.draw_lift, "Lift", "How much richer the top of the ranking is than a random pick."),
-    (
-        charts.draw_costs,
-        "Cost against the cost ratio",
-        "What deciding by expected cost saves, as a miss gets dearer than a false alarm.",
-    ),
-)
+MAX_CLASSES = 40
+MAX_DATES = 3
 
 
-def _picture(draw: Any, title: str, caption: str) -> dict[str, str]:
-    # As an image, nothing inside the SVG can act on the page.
-    return {"title": title, "caption": caption, "data": base64.b64encode(charts.svg(draw)).decode()}
+def _dates(model: Model, assessment: Assessment | None) -> list[tuple[str, Any, Any]]:
+    """The first date features, each with its period in training and in the measured rows."""
+    found = []
+    for place, feature in enumerate(model.schema.features):
+        if feature.kind == "date":
+            seen = feature.distribution
+            trained = period_of(np.array([seen.low, seen.high]), "date") if seen else None
+            values = assessment.matrix[place, assessment.weights > 0] if assessment else np.empty(0)
+            found.append((feature.name, trained, period_of(values, "date")))
+    return found[:MAX_DATES]
 
 
-def _pictures(model: Model, assessment: Assessment | None) -> list[dict[str, str]]:
-    curves = [] if assessment is None else charts.curves_of(assessment)
-    pictures = [_picture(partial(draw, curves=curves), *text) for draw, *text in _CHARTS if curves]
+def _class_rows(
+    model: Model, assessment: Assessment | None, curves: list[Curve], groups: pl.Series | None
+) -> list[dict[str, Any]]:
+    """The commonest classes, each with its rate in training and what was measured of it."""
+    rows: list[dict[str, Any]] = [
+        {"name": name, "frequency": frequency, "curve": None}
+        for name, frequency in zip(model.classes, model.frequencies, strict=True)
+    ]
+    if assessment:
+        scored = assessment.probabilities, assessment.labels
+        verdicts = judge_classes(model.classes, *scored, assessment.sample(groups))
+        sizes = np.bincount(assessment.labels, minlength=len(rows))
+        for row, verdict, size in zip(rows, verdicts, sizes, strict=True):
+            row |= {"verdict": verdict, "rows": size}
+    for curve in curves:
+        rows[curve.place]["curve"] = curve
+    return sorted(rows, key=lambda row: -row["frequency"])[:MAX_CLASSES]
+
+
+def _explanation(model: Model, assessment: Assessment | None) -> dict[str, Any]:
+    """The parts that tell how the model works, which score rows anew or grow a tree."""
     if assessment is None:
         found, measure = importance.by_gain(model), "share of the splits' gain in training"
         caption = "Which features the trees split on."
     else:
         found, measure = importance.by_shuffling(assessment), "rise in half-Brier when shuffled"
         caption = "How much worse the predictions get without each feature's true values."
-    draw = partial(charts.draw_importance, importance=found, measure=measure)
-    return [*pictures, _picture(draw, "Feature importance", caption)]
+    return {
+        "importance": [importance_chart(found, measure, caption)],
+        "effects": effect_charts(assessment, found) if assessment else [],
+        "tree": tree_for(model, assessment),
+    }
+
+
+def _measures(
+    assessment: Assessment, curves: list[Curve], groups: pl.Series | None
+) -> dict[str, Any]:
+    deciles = deciles_of(assessment, assessment.sample(groups).groups)
+    n_classes = len(assessment.model.classes)
+    return {
+        "metrics": metrics_of(assessment, curves, assessment.bootstrap(groups)),
+        "deciles": deciles,
+        "reliability": [deciles.chart(), *([cost_chart(curves)] if curves else [])],
+        "ranking": ranking_charts(curves, n_classes) if curves else [],
+    }
 
 
 def render(
@@ -67,34 +91,38 @@ def render(
     basis: Basis | None = None,
     warnings: Sequence[str] = (),
     *,
-    segments: Sequence[Any] = (),
-    money: Any = None,
+    segments: Sequence[Segment] = (),
+    money: Money | None = None,
+    verdict: Verdict | None = None,
+    groups: pl.Series | None = None,
 ) -> str:
-    """The report as HTML. Without an assessment it has no metrics and no curves."""
+    """The report as HTML. Without an assessment it describes the model and measures nothing.
+
+    `groups` keeps measured rows together in the intervals. `verdict` replaces the default one.
+    """
     if assessment and not basis:
         basis = Basis(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
-    forest = model.forest
-    depth = TREE_DEPTH[forest.n_trees == 1 and forest.n_leaves <= 64]
-    lines = [
-        {"line": line, **node_summary(model, line.node, shown_class(model))}
-        for line in outline(model, 0, depth, MAX_BRANCHES)
-    ]
-    loader = jinja2.PackageLoader("pet.report", ".")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    return environment.get_template("page.html").render(
+    curves = curves_of(assessment) if assessment else []
+    columns: dict[str, list[Segment]] = {}
+    for segment in segments:
+        columns.setdefault(segment.column, []).append(segment)
+    return fill(
+        "page.html",
         title=title,
         model=model,
         size=size_in_words(model),
         basis=basis,
+        dates=_dates(model, assessment),
         priors=priors_in_words(model),
+        policy=None,
         warnings=warnings,
-        segments=segments,
+        verdict=verdict or (assessment.verdict(groups) if assessment else None),
+        ignores_groups=bool(basis and basis.group and groups is None),
+        is_refitted=assessment is not None and assessment.split == "holdout",
+        classes=_class_rows(model, assessment, curves, groups),
+        measured=_measures(assessment, curves, groups) if assessment else None,
+        explained=_explanation(model, assessment),
+        segments=columns,
         money=money,
-        metrics=metric_rows(assessment.metrics()) if assessment else [],
-        pictures=_pictures(model, assessment),
-        lines=lines,
-        is_whole=len(lines) == forest.tree_start[1],
         features=schema_rows(model.schema),
     )

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import pet
-from pet.report.charts import curves_of
+from pet.report.curves import curves_of
 from tests.support.tables import loans
 
 FRESH = loans(400, 5)
@@ -26,7 +26,7 @@ def test_the_metrics_and_the_reports_numbers(fitted, no_charts):
     constant = np.full(len(FRESH), (loans(1500)["outcome"] == "bad").mean())
     found = pet.evaluate(fitted, FRESH, FRESH["outcome"], sample_weight=weights)
     cards = BeautifulSoup(found.report(), "html.parser").select(".metric")
-    shown = {card.contents[0]: (card.b.text, card.small.text.split()[0]) for card in cards}
+    shown = {c.contents[0]: (c.b.text, c.select_one(".baseline").text.split()[1]) for c in cards}
     for key, label, metric in [
         ("log_loss", "log-loss", log_loss),
         ("half_brier", "half-Brier", brier_score_loss),

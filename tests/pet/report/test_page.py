@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import polars as pl
 import pytest
 from bs4 import BeautifulSoup
 
 import pet
+from pet.basis import Basis
 from pet.evaluation.assessment import assess
+from pet.probabilities.constraints import Constraints
 from pet.report.page import render
 from tests.support.tables import loans, mixed
 
@@ -18,13 +22,15 @@ from tests.support.tables import loans, mixed
 FRAME = """<iframe src="report.html" width="1300" height="900" onload="
   const page = this.contentDocument;
   document.body.textContent = JSON.stringify({
-    drawn: [...page.images].filter(image => image.naturalWidth > 0).map(image => image.alt),
+    drawn: [...page.querySelectorAll('svg')]
+      .filter(svg => svg.querySelector('g:last-of-type').getBBox().width > 0)
+      .map(svg => svg.ariaLabel),
     fetched: this.contentWindow.performance.getEntriesByType('resource').length,
     active: page.querySelectorAll('script, [onerror], marquee').length,
     overflows: page.documentElement.scrollWidth > 1300,
     text: page.body.innerText,
   })"></iframe>"""
-CHARTS = ["Reliability", "ROC curve", "Gains", "Lift", "Cost against the cost ratio"]
+CHARTS = ["Reliability", "Cost against the cost ratio", "ROC curve", "Gains", "Lift"]
 
 
 @pytest.fixture
@@ -42,7 +48,7 @@ def opened(tmp_path):
         command += [f"--user-data-dir={tmp_path / 'profile'}", frame.as_uri()]
         dom = subprocess.run(command, capture_output=True, timeout=120, check=True).stdout
         found = json.loads(BeautifulSoup(dom, "html.parser").body.text)
-        assert found["drawn"] == [*CHARTS, "Feature importance"]
+        assert found["drawn"][:6] == [*CHARTS, "Feature importance"]
         assert (found["fetched"], found["active"], found["overflows"]) == (0, 0, False)
         return found["text"]
 
@@ -61,6 +67,53 @@ def test_26_classes_and_markup_in_names(opened, tmp_path):
     frame = frame.with_columns(pl.col("c") + markup).rename(lambda name: name + markup)
     labels = pl.Series([f"{label}{markup}" for label in labels])
     model = pet.learner("c4.4").fit(frame[:1000], labels[:1000]).model_
-    page = render(markup, model, assess(model, "test", frame[1000:], labels[1000:]))
+    costs = {markup: dict.fromkeys(model.classes, 1)}
+    found = pet.evaluate(model, frame[1000:], labels[1000:], by="c" + markup, costs=costs)
+    page = found.report(markup)
     (tmp_path / "report.html").write_text(page, encoding="utf-8")
     assert markup in opened()
+
+
+def text_of(page, selector="main"):
+    return " ".join(BeautifulSoup(page, "html.parser").select_one(selector).text.split())
+
+
+def test_the_page_says_what_it_rests_on(fitted):
+    fresh = loans(400, 5)
+    model = replace(fitted.model_, constraints=Constraints("bad", decreasing=("income",)))
+    basis = Basis(
+        400, "old.csv", "time", training_file="old.csv", training_rows=2000, time="when",
+        period=("2024-05-01", "2024-06-30"), training_period=("2024-01-01", "2024-06-30"),
+    )  # fmt: skip
+    page = render("loans", model, assess(model, "holdout", fresh, fresh["outcome"]), basis)
+    for said in (
+        "Trained on 2,000 rows of old.csv",
+        "chosen as the latest",
+        "when runs from 2024-01-01 to 2024-06-30; in the measured rows, from 2024-05-01 to",
+        "'bad' never rises with income",
+    ):
+        assert said in text_of(page, "#basis")
+
+
+def test_segments_and_money(fitted, no_charts):
+    fresh = loans(400, 5).drop_nulls("income")
+    costs = {"lend": {"bad": {"column": "income", "times": 0.5}, "good": -9000}}
+    costs["decline"] = {"bad": 0, "good": 0}
+    found = pet.evaluate(fitted, fresh, fresh["outcome"], by="region", costs=costs)
+    assert str(found.money) in text_of(page := found.report(), "#money")
+    assert "0.5 \N{MULTIPLICATION SIGN} income" in text_of(page, "#money")
+    for segment in found.segments:
+        assert f"{segment.observed:.1%}" in text_of(page, ".segments")
+
+
+@pytest.mark.parametrize("rows", ["none", "one", "one class", "blank", "unseen"])
+def test_rows_that_show_little_still_give_a_page(fitted, rows):
+    fresh = loans(200, 5)
+    chosen = {
+        "one": fresh[:1],
+        "one class": fresh.filter(outcome="good"),
+        "blank": fresh.with_columns(pl.when(False).then(pl.exclude("outcome")).name.keep()),
+        "unseen": fresh.with_columns(region=pl.lit("moon")),
+    }.get(rows)
+    found = None if chosen is None else assess(fitted.model_, "test", chosen, chosen["outcome"])
+    assert not re.search(r"\b(nan|inf)\b", render("loans", fitted.model_, found))
