@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from pet.basis import Basis, period_of, priors_in_words
+from pet.decisions.policy import describe_policy
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.money import Money
@@ -114,7 +115,7 @@ def render(
         basis=basis,
         dates=_dates(model, assessment),
         priors=priors_in_words(model),
-        policy=None,
+        policy=describe_policy(model),
         warnings=warnings,
         verdict=verdict or (assessment.verdict(groups) if assessment else None),
         ignores_groups=bool(basis and basis.group and groups is None),
