@@ -139,7 +139,7 @@ def test_reasons_add_up_to_the_uncalibrated_probability(method):
         assert len(moves) <= 2
 
 
-def test_reasons_credit_each_split_to_its_own_feature():
+def test_reasons_are_the_mean_gain_over_both_orders_of_two_features():
     cells = {
         ("x", 0): [1] * 8 + [0] * 2,
         ("x", 1): [1] * 4 + [0] * 6,
@@ -150,7 +150,9 @@ def test_reasons_credit_each_split_to_its_own_feature():
     model = pet.learner("id3").fit(rows, [y for labels in cells.values() for y in labels]).model_
     [result] = model.score(rows[:1], reasons={"class": 1}).records()
     credit = {each["feature"]: each["contribution"] for each in result["reasons"]["features"]}
-    assert credit == pytest.approx({"a": 12 / 20 - 12 / 40, "b": 8 / 10 - 12 / 20})
+    neither, a, b, both = 0.3, 0.6, 0.4, 0.8
+    gains = {"a": (a - neither + both - b) / 2, "b": (b - neither + both - a) / 2}
+    assert credit == pytest.approx(gains)
 
 
 def test_the_range_narrows_with_data_and_widens_where_it_is_thin():

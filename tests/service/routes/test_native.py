@@ -71,7 +71,9 @@ def test_leaves_evidence_and_reasons_hold_the_training_counts(by_hand):
     assert "north" in leaf["rule"]
     assert north["evidence"]["support"] == 38
     assert (reason["feature"], reason["value"]) == ("region", "north")
-    assert reason["contribution"] == pytest.approx(NORTH - 35 / 98)
+    smoothing = north["reasons"]["remainder"]
+    assert reason["contribution"] + smoothing == pytest.approx(NORTH - 35 / 98)
+    assert abs(smoothing) < 0.001
 
 
 def test_decisions_take_the_cheapest_action(by_hand):
