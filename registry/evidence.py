@@ -10,12 +10,12 @@ from typing import Any
 import polars as pl
 
 from pet.basis import Basis
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
 from pet.errors import PetError, RowError
+from pet.evaluation.assessment import checked_weights
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.money import policy_query
 from pet.evaluation.paired import Comparison, ScoredRows, Trial
+from pet.evaluation.policies import DecisionChanges, Policies
 from pet.evaluation.segments import segment_kind
 from pet.files.read_options import ReadOptions
 from pet.report.evaluate import Evaluation, evaluate
@@ -25,7 +25,7 @@ from pet.tables.tidying import Tidier, without_own_markers
 from registry.artifact import LoadedVersion
 from registry.fetching import download, names_in
 from registry.ledger import RefusedError
-from registry.roles import Columns
+from registry.roles import Columns, read_unlabelled
 from registry.store import Store
 
 log = logging.getLogger(__name__)
@@ -139,10 +139,11 @@ def compare(
         (champion.model, candidate.model),
     )
     classes = *models[0].classes, *models[1].classes
-    asked = ("score", {}) if gate.costs is None else ("decide", {"costs": gate.costs})
+    policies = Policies(*models, gate.costs)
+    policies.check()
     tables = []
     for side in (champion, candidate):  # each reads the rows under its own schema
-        kinds = Query(side.model, parse_options(*asked)).columns
+        kinds = policies.columns(side.model)
         tables.append(columns.read(gate.data, side, classes, gate.reading, kinds))
     table, extras = tables[0], tables[0].extras
     if not table.labels.equals(tables[1].labels):
@@ -151,12 +152,35 @@ def compare(
         log.info(remark)
     with table.locating():
         trial = Trial.of(models, table.labels, extras.get("weight"), extras.get("group"))
-        before = trial.score(champion.model, table.features, gate.costs)
-        after = trial.score(candidate.model, tables[1].features, gate.costs)
+        before = trial.score(champion.model, table.features, policies)
+        after = trial.score(candidate.model, tables[1].features, policies)
     is_new = _refuse_training_rows(store, candidate, after, is_candidate=True)
     is_new &= _refuse_training_rows(store, champion, before, is_candidate=False)
     found, seen = trial.compare(before, after, gate.margin), False if is_new else None
     file = gate.data.name if isinstance(gate.data, Path) else None
     basis = Basis(found.rows, file, weight=columns.weight, group=columns.group, trained_on=seen)
     versions = champion.version.number, candidate.version.number
-    return replace(found, measured_on=basis, versions=versions)
+    return replace(found, measured_on=basis, versions=versions, yardstick=policies.yardstick)
+
+
+def changes_without_labels(
+    champion: LoadedVersion, candidate: LoadedVersion, gate: Gate
+) -> DecisionChanges | None:
+    """The decisions that would change on the gate's rows, or None if the rows have labels."""
+    sides = champion, candidate
+    if gate.columns.has_labels(gate.data, sides, gate.reading):
+        return None
+    policies, decided = Policies(champion.model, candidate.model, gate.costs), []
+    weight = gate.columns.weight  # a stored one describes training rows, not a day's requests
+    for side in sides:
+        kinds = policies.columns(side.model) | ({weight: "numeric"} if weight else {})
+        table = read_unlabelled(gate.data, side.model.schema, kinds, gate.reading)
+        with table.locating():
+            if (found := policies.decide(side.model, table.features)[2]) is None:
+                raise PetError(
+                    "these rows have no labels, and neither version has a policy, so there is "
+                    "nothing to compare; name the labels with --target, or give --costs"
+                )
+            weights = checked_weights(table.features[weight] if weight else None, len(table.kept))
+        decided.append(found)
+    return DecisionChanges.of(decided[0], decided[1], weights)

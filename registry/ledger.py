@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 PREFIX = "pet.history."
+REFUSALS = "pet.refusal."  # apart from the moves, so that no reader can take one for a move
 LEASE_SECONDS = 20  # an intent from another machine is taken for dead after this long
 MAX_REASON = 500  # a tag holds 5,000 characters on PostgreSQL
 
@@ -57,9 +58,12 @@ class Move:
 
     The action "outside" is a change made in MLflow itself, of which nothing more is known.
     `evidence` holds the comparison, if there was one, and the new champion's checksum.
+
+    The action "refused" changed nothing: `version` was turned down, `previous` stayed the champion,
+    and `evidence["refusal"]` says why. Its `sequence` is that of the move before it.
     """
 
-    action: Literal["promote", "rollback", "outside"]
+    action: Literal["promote", "rollback", "outside", "refused"]
     previous: int | None
     version: int | None
     user: str | None = None
@@ -92,10 +96,10 @@ class Ledger:
         with FileLock(self.lock_path):
             yield
 
-    def _read(self) -> tuple[list[Move], int | None]:
+    def _read(self, prefix: str = PREFIX) -> tuple[list[Move], int | None]:
         model, moves = registered_model(self.store, self.name), []
         for key, text in model.tags.items():
-            if key.startswith(PREFIX):
+            if key.startswith(prefix):
                 try:
                     record = json.loads(text)
                     if record.pop("format_version") > FORMAT_VERSION:
@@ -137,6 +141,16 @@ class Ledger:
             moves.append(Move("outside", before, champion))
         return [replace(move, sequence=place) for place, move in enumerate(moves, 1)]
 
+    def champion(self) -> int | None:
+        return self._read()[1]
+
+    def refusals(self) -> list[Move]:
+        return self._read(REFUSALS)[0]
+
+    def record_refusal(self, refused: Move) -> None:
+        key = f"{REFUSALS}{time.time_ns():020d}.{uuid.uuid4().hex[:8]}"
+        self._write(replace(_signed(refused), sequence=len(self.moves()), key=key))
+
     def settle(self) -> tuple[list[Move], int | None]:
         """Wait for moves under way elsewhere, and close those whose mover died. Needs the lock."""
         first_seen: dict[str, float] = {}
@@ -164,8 +178,7 @@ class Ledger:
                     f"someone else has just moved the champion to version {champion}; "
                     "run this again"
                 )
-            started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
-            signed = replace(move, user=current_user()[:100], host=socket.gethostname(), time=now)
+            started, signed = time.monotonic(), _signed(move)
             sequence = _last_done(recorded) + 1
             intent = self._write(replace(signed, sequence=sequence, pending=self.owner))
             again, champion = self._read()
@@ -178,6 +191,11 @@ class Ledger:
         with self.store.client() as client:
             set_alias(client, self.name, CHAMPION, move.version or 0)
         return self._write(replace(intent, pending=None))
+
+
+def _signed(move: Move) -> Move:
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return replace(move, user=current_user()[:100], host=socket.gethostname(), time=now)
 
 
 def _last_done(recorded: list[Move]) -> int:
@@ -198,12 +216,16 @@ def earlier_champions(moves: list[Move]) -> list[int]:
     return stack
 
 
-def history(name: str) -> list[Move]:
+def history(name: str, *, moves_only: bool = False) -> list[Move]:
     """The moves of a model's champion, oldest first, with any made in MLflow itself.
+
+    Refused promotions stand among them, with the action "refused", unless `moves_only`.
 
     >>> import registry
     >>> _ = registry.promote("loans", registry.log_model(classifier, "loans"))
     >>> [(move.action, move.previous, move.version) for move in registry.history("loans")]
     [('promote', None, 1)]
     """
-    return Ledger(Store(), name).moves()
+    ledger = Ledger(Store(), name)
+    records = ledger.moves() + ([] if moves_only else ledger.refusals())
+    return sorted(records, key=lambda record: record.sequence)

@@ -2,20 +2,21 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pet.basis import priors_in_words
 from pet.errors import ModelFileError, PetError, quoted
 from pet.evaluation.paired import Comparison
+from pet.evaluation.policies import DecisionChanges
 from pet.explanations.summary import example_row
 from pet.files.read_options import ReadOptions
 from registry.artifact import LoadedVersion
 from registry.compatibility import changes_from
 from registry.errors import NotFoundError
-from registry.evidence import Gate, compare
+from registry.evidence import Gate, changes_without_labels, compare
 from registry.ledger import MAX_REASON, Ledger, Move, RefusedError, earlier_champions
 from registry.loading import load_version
 from registry.lookup import resolve
@@ -25,24 +26,49 @@ from registry.store import Store
 
 log = logging.getLogger(__name__)
 
+MAX_REFUSAL = 600  # characters in the history, beside the evidence and the reason
+YARDSTICKS = {
+    "given": "the given costs",
+    "candidate": "the candidate's costs",
+    "champion": "the champion's costs",
+}
+
 
 @dataclass(frozen=True)
 class Promotion:
-    """What `promote` did.
+    """What `promote` did or, in a dry run, would do.
 
-    `move` is the record in the history, or None if the version was the champion already.
-    `comparison` is None if nothing was measured: for a first champion, or under `force`.
+    `move` is the record in the history, or None if nothing moved. `comparison` is None if nothing
+    was measured: for a first champion, under `force`, or on rows without labels. `decisions` are
+    those that would change, under costs or a policy. In a dry run, `would_promote` is the outcome,
+    or None if rows without labels leave it open, and `refusal` says what stands in the way.
     """
 
     name: str
     version: int
     move: Move | None = None
     comparison: Comparison | None = None
+    decisions: DecisionChanges | None = None
+    champion: int | None = None  # before the promotion
+    refusal: str | None = None
+    dry_run: bool = False
+    would_promote: bool | None = None
+    evidence: dict[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """The outcome as `pet promote --json` prints it."""
-        head = {"name": self.name, "version": self.version, "promoted": self.move is not None}
-        return head | (self.move.to_dict() if self.move else {})
+        found: dict[str, Any] = {
+            "name": self.name,
+            "version": self.version,
+            "promoted": self.move is not None,
+        }
+        if self.dry_run:
+            found |= {"dry_run": True, "would_promote": self.would_promote}
+        if self.dry_run or self.refusal:
+            found |= {"previous": self.champion, "refusal": self.refusal, "evidence": self.evidence}
+        if self.decisions:
+            found["decisions"] = self.decisions.to_dict()
+        return found | (self.move.to_dict() if self.move else {})
 
 
 def _load(store: Store, name: str, version: int | str) -> LoadedVersion:
@@ -79,8 +105,9 @@ def _verdict_in_words(found: Comparison) -> str:
         )
     if found.verdict == "dearer":
         return (
-            f"the candidate is dearer: its decisions cost {found.candidate['cost']:,.4f} a row, "
-            f"and the champion's {found.champion['cost']:,.4f}"
+            f"the candidate is dearer: by {YARDSTICKS[found.yardstick or 'given']}, its decisions "
+            f"cost {found.candidate['cost']:,.4f} a row, and the champion's "
+            f"{found.champion['cost']:,.4f}"
         )
     figures = (
         f"its log-loss differs from the champion's by {found.increase:+.1%} (95% bounds, each "
@@ -100,29 +127,77 @@ def _log_priors(side: LoadedVersion) -> None:
 
 
 def _challenge(
-    store: Store, incumbent: int, candidate: LoadedVersion, gate: Gate | None, allow_breaking: bool
-) -> tuple[dict[str, Any], Comparison | None]:
-    """The grounds for replacing the champion, or a refusal. With no `gate`, it is forced."""
+    store: Store, asked: Promotion, candidate: LoadedVersion, gate: Gate | None, may_break: bool
+) -> Promotion:
+    """The grounds for replacing the champion, or for refusing. With no `gate`, it is forced."""
     try:
-        champion = _load(store, candidate.version.name, incumbent)
+        champion = _load(store, asked.name, asked.champion or 0)
     except (ModelFileError, NotFoundError) as error:
         if gate:
-            raise RefusedError(f"{error}. With no champion to compare, use --force") from None
-        return {"champion_loads": False}, None
+            return replace(asked, refusal=f"{error}. With no champion to compare, use --force")
+        return replace(asked, evidence={"champion_loads": False})
     _log_priors(champion)
     changes = changes_from(champion.model, candidate.model)
-    breaking = [text[:150] for text, breaks in changes if breaks][:8]
-    if breaking and not allow_breaking:
-        raise RefusedError(
+    if breaking := [text[:150] for text, breaks in changes if breaks][:8]:
+        asked = replace(asked, evidence={"breaking": breaking})
+    if breaking and not may_break:
+        refusal = (
             f"the candidate would break callers: {'; '.join(breaking)}. Once they are ready for "
             "that, give --allow-breaking"
         )
-    found = compare(store, champion, candidate, gate) if gate else None
-    if found and found.verdict != "pass":
-        refusal = RefusedError(_verdict_in_words(found))
-        refusal.comparison = found
-        raise refusal
-    return ({"breaking": breaking} if breaking else {}) | (found.to_dict() if found else {}), found
+        return replace(asked, refusal=refusal)
+    if gate is None:
+        return asked
+    if asked.dry_run and (decisions := changes_without_labels(champion, candidate, gate)):
+        return replace(asked, decisions=decisions)
+    try:
+        found = compare(store, champion, candidate, gate)
+    except RefusedError as error:
+        return replace(asked, refusal=str(error))
+    return replace(
+        asked,
+        comparison=found,
+        decisions=found.decisions,
+        evidence=asked.evidence | found.to_dict(),
+        refusal=None if found.verdict == "pass" else _verdict_in_words(found),
+    )
+
+
+def _judge(
+    store: Store,
+    asked: Promotion,
+    candidate: LoadedVersion,
+    gate: Gate,
+    force: bool,
+    may_break: bool,
+) -> Promotion:
+    """All of a promotion but the move."""
+    _log_priors(candidate)
+    for warning in candidate.about.warnings:
+        log.warning(f"Warning from its training: {warning}")
+    if gate.data is not None and (asked.champion is None or force):
+        why = "--force skips the comparison" if force else "there is no champion yet"
+        source = gate.data.name if isinstance(gate.data, Path) else "the data"
+        log.warning(f"Nothing is measured on {source}: {why}.")
+    if asked.champion is not None:
+        if gate.data is None and not force:
+            raise RefusedError(
+                f"version {asked.champion} is the champion; to replace it, give labelled rows with "
+                "--data FILE, or --force --reason TEXT"
+            )
+        asked = _challenge(store, asked, candidate, None if force else gate, may_break)
+    return replace(asked, evidence=asked.evidence | {"checksum": candidate.model.checksum})
+
+
+def _refuse(ledger: Ledger, judged: Promotion, move: Move) -> NoReturn:
+    evidence = judged.evidence | {"refusal": str(judged.refusal)[:MAX_REFUSAL]}
+    try:
+        ledger.record_refusal(replace(move, action="refused", evidence=evidence))
+    except PetError as error:  # the refusal matters more than its record
+        log.warning(f"Warning: the refusal could not be recorded: {error}")
+    refusal = RefusedError(str(judged.refusal))
+    refusal.comparison = judged.comparison
+    raise refusal
 
 
 def promote(
@@ -138,18 +213,26 @@ def promote(
     allow_breaking: bool = False,
     force: bool = False,
     reason: str | None = None,
+    dry_run: bool = False,
     reading: ReadOptions | None = None,
 ) -> Promotion:
     """Make a version, given by number or alias, the champion if the evidence allows.
 
     A first champion needs no evidence. To replace one, give `data`: the path of a table, or a data
     frame, of labelled rows that neither model saw. The rows must rule out a rise in log-loss of
-    `margin` (0.02 or "2%"), and show the candidate to be neither biased nor, under `costs`, dearer.
+    `margin` (0.02 or "2%"), and show the candidate to be neither biased nor dearer. Each version
+    decides by its own policy, and both are charged by `costs`, or else by the candidate's stored
+    costs, or else by the champion's.
+
     `target`, `weight` and `group` name columns of `data`; None takes those stored with the
     versions, and "" does without a weight or group. `reading` says how to read a file.
 
     `force` skips the comparison and needs a `reason`. A schema that would break the champion's
-    callers needs `allow_breaking`, even then. A refusal raises `RefusedError` and moves nothing.
+    callers needs `allow_breaking`, even then. A refusal raises `RefusedError` and moves nothing,
+    but is recorded in the history.
+
+    `dry_run` moves and records nothing, and returns a refusal instead of raising it. On rows
+    without labels, it gives only the decisions that would change.
 
     >>> import registry
     >>> registry.promote("loans", registry.log_model(classifier, "loans")).version
@@ -168,28 +251,23 @@ def promote(
     data = Path(data) if isinstance(data, str | PathLike) else data
     gate = Gate(data, Columns(target, weight, group), reading or ReadOptions(), costs, margin)
     candidate, ledger = _load(store := Store(), name, version), Ledger(store, name)
-    number, evidence, found = candidate.version.number, dict[str, Any](), None
+    number = candidate.version.number
+    if dry_run:
+        asked = Promotion(name, number, champion=ledger.champion(), dry_run=True)
+        if asked.champion == number:
+            return replace(asked, would_promote=False)
+        judged = _judge(store, asked, candidate, gate, force, allow_breaking)
+        is_open = judged.decisions and not judged.comparison
+        return replace(judged, would_promote=None if is_open else judged.refusal is None)
     with ledger.locked():
-        if (incumbent := ledger.settle()[1]) == number:
-            return Promotion(name, number)
-        _log_priors(candidate)
-        for warning in candidate.about.warnings:
-            log.warning(f"Warning from its training: {warning}")
-        if data is not None and (incumbent is None or force):
-            why = "--force skips the comparison" if force else "there is no champion yet"
-            source = data.name if isinstance(data, Path) else "the data"
-            log.warning(f"Nothing is measured on {source}: {why}.")
-        if incumbent is not None:
-            if data is None and not force:
-                raise RefusedError(
-                    f"version {incumbent} is the champion; to replace it, give labelled rows with "
-                    "--data FILE, or --force --reason TEXT"
-                )
-            asked = None if force else gate
-            evidence, found = _challenge(store, incumbent, candidate, asked, allow_breaking)
-        evidence["checksum"] = candidate.model.checksum
-        move = Move("promote", incumbent, number, forced=force, reason=reason, evidence=evidence)
-        return Promotion(name, number, ledger.move(move), found)
+        asked = Promotion(name, number, champion=ledger.settle()[1])
+        if asked.champion == number:
+            return asked
+        judged = _judge(store, asked, candidate, gate, force, allow_breaking)
+        move = Move("promote", asked.champion, number, forced=force, reason=reason)
+        if judged.refusal:
+            _refuse(ledger, judged, move)
+        return replace(judged, move=ledger.move(replace(move, evidence=judged.evidence)))
 
 
 def rollback(name: str, *, reason: str | None = None) -> Move:

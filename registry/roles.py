@@ -1,17 +1,26 @@
 """The label, weight and group columns that versions remember, and reading a file by them."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.frames import labelled_frame
+from pet.files.batch import Batch, joined
 from pet.files.labelled import LabelledTable, read_for_testing
+from pet.files.matching import read_as
 from pet.files.read_options import ReadOptions
-from pet.tables.schema import Kind
+from pet.files.reading import TableFile
+from pet.tables.columns import encode_cells
+from pet.tables.frames import to_frame
+from pet.tables.rows import match_column
+from pet.tables.schema import Feature, Kind, Schema, find_column
 from pet.tables.values import fold
 from registry.artifact import LoadedVersion
 
@@ -56,6 +65,32 @@ class Columns:
                 )
         return Columns(target, names["weight"] or None, names["group"] or None, stored)
 
+    def has_labels(
+        self, data: Any, versions: Sequence[LoadedVersion], reading: ReadOptions
+    ) -> bool:
+        """Whether any row has a label. A column that the user named is taken to be there."""
+        if self.target:
+            return True
+        if not (targets := [t for each in reversed(versions) if (t := each.about.columns.target)]):
+            return False
+        target, schema = targets[0], versions[-1].model.schema
+
+        def choose(names: list[str]) -> list[str]:
+            return [match_column(target, names, schema.names) or names[0]]
+
+        if isinstance(data, Path):
+            batches = TableFile(data, reading, target=target).batches(schema.names, choose)
+            frames: Iterable[pl.DataFrame] = (batch.frame for batch in batches)
+        else:
+            frames = [to_frame(data, [target, *schema.names])]
+        known = Feature(target, "categorical", versions[-1].model.classes)
+        for frame in frames:
+            if (name := match_column(target, frame.columns, schema.names)) is None:
+                return False
+            if not np.isnan(encode_cells(known, frame[name])).all():
+                return True
+        return False
+
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Add to an error about a stored column where that column is from."""
@@ -96,3 +131,20 @@ class Columns:
         if not self.group:
             return table
         return replace(table, extras=table.extras | {"group": table.features[self.group]})
+
+
+def read_unlabelled(
+    data: Any, schema: Schema, kinds: Mapping[str, Kind | None], reading: ReadOptions
+) -> LabelledTable:
+    """Every row of a file or a data frame, as a table whose labels are all missing."""
+    if isinstance(data, Path):
+        parts = read_as(TableFile(data, reading), kinds, schema)
+        batch = joined([replace(batch, frame=tidied) for batch, tidied in parts])
+        batch.raise_first_fault()
+    else:
+        given = to_frame(data, kinds)
+        batch = Batch(to_frame({n: given[find_column(n, given.columns)] for n in kinds}, kinds))
+    if not (n_rows := batch.frame.height):
+        raise PetError("the table has a header but no rows")
+    labels = pl.repeat(None, n_rows, dtype=pl.String, eager=True)
+    return LabelledTable(batch.frame, labels, {}, batch, np.arange(n_rows), [])

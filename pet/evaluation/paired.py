@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from pet.basis import Basis
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
 from pet.evaluation.assessment import checked_weights
+from pet.evaluation.policies import Decided, DecisionChanges, Policies, Yardstick
 from pet.evaluation.resampling import MIN_UNITS, Resampling
 from pet.evaluation.units import Units
 from pet.metrics import measure, row_half_brier, row_log_loss
@@ -34,7 +33,12 @@ class Rates:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A candidate beside the champion on the same rows, and the verdict."""
+    """A candidate beside the champion on the same rows, and the verdict.
+
+    Under costs, `champion` and `candidate` have `cost`, per row by the costs that `yardstick`
+    names, and `own_cost` by the version's stored policy if it has one. `buys_capacity` is true if
+    the candidate is dearer only by what it pays to keep within its capacity.
+    """
 
     verdict: Verdict
     rows: int
@@ -49,11 +53,15 @@ class Comparison:
     rates: Rates  # of the class on which the candidate compares worst
     measured_on: Basis
     versions: tuple[int, ...] = ()  # the champion's number and the candidate's, if registered
+    yardstick: Yardstick | None = None
+    buys_capacity: bool | None = None
+    decisions: DecisionChanges | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The evidence as the history keeps it."""
         basis = self.measured_on.to_dict()
-        found = {k: v for k, v in asdict(self).items() if v is not None and k != "versions"}
+        apart = "versions", "decisions"  # a hundred actions would not fit in a tag
+        found = {k: v for k, v in asdict(self).items() if v is not None and k not in apart}
         return {"data": basis["file"]} | found | {"measured_on": basis}
 
 
@@ -65,8 +73,28 @@ class ScoredRows:
     probabilities: np.ndarray
     metrics: dict[str, float]
     losses: dict[str, np.ndarray]
-    actions: np.ndarray | None
+    decided: Decided | None
     units: Units | None = None  # None if each row is one
+
+
+def _dearness(
+    champion: ScoredRows, candidate: ScoredRows, bootstrap: Resampling
+) -> tuple[bool, bool]:
+    """Whether the candidate is surely dearer, and whether its capacity accounts for that.
+
+    Keeping to a capacity always costs something, and a champion that overruns it makes a saving
+    that cannot be had. So it is charged for the excess, at the candidate's price.
+    """
+
+    def is_sure(rise: np.ndarray) -> bool:
+        return bool(np.quantile(bootstrap.means(rise), DOUBT) > 0)
+
+    if "cost" not in champion.losses:
+        return False, False
+    if not is_sure(rise := candidate.losses["cost"] - champion.losses["cost"]):
+        return False, False
+    before, after = (side.decided and side.decided.prices for side in (champion, candidate))
+    return True, before is not None and after is not None and not is_sure(rise + after - before)
 
 
 @dataclass(frozen=True)
@@ -94,27 +122,29 @@ class Trial:
             classes, encode_labels(labels, classes), checked_weights(weights, len(labels)), numbers
         )
 
-    def score(self, model: Model, rows: Any, costs: Any = None) -> ScoredRows:
-        asked = ("score", {}) if costs is None else ("decide", {"costs": costs})
-        query = Query(model, parse_options(*asked))
-        read = query.read(rows)
-        results = query.answer_read(read)
+    def score(self, model: Model, rows: Any, policies: Policies) -> ScoredRows:
+        matrix, predicted, decided = policies.decide(model, rows)
         places = encode_labels(pl.Series(model.classes), self.classes)
-        probabilities = np.zeros((len(results), len(self.classes)))
-        probabilities[:, places] = results.probabilities
+        probabilities = np.zeros((len(predicted), len(self.classes)))
+        probabilities[:, places] = predicted
         losses = {
             "log_loss": row_log_loss(probabilities, self.labels),
             "half_brier": row_half_brier(probabilities, self.labels),
         }
         metrics = measure(probabilities, self.labels, self.weights)
-        if results.costs and results.chosen is not None:
+
+        def at_labels(costs: np.ndarray) -> np.ndarray:
             paid = np.zeros_like(probabilities)
-            paid[:, places] = results.costs.of_chosen(results.chosen, read.amounts)
-            losses["cost"] = paid[np.arange(len(paid)), self.labels]
+            paid[:, places] = costs
+            return paid[np.arange(len(paid)), self.labels]
+
+        if decided and decided.charged is not None:
+            losses["cost"] = at_labels(decided.charged)
             metrics["cost"] = float(np.average(losses["cost"], weights=self.weights))
-        matrix = read.encoded.matrix
+        if decided and decided.own is not None:
+            metrics["own_cost"] = float(np.average(at_labels(decided.own), weights=self.weights))
         units = Units.of(TrainingSet(model.schema, self.classes, matrix, self.labels, self.weights))
-        return ScoredRows(matrix, probabilities, metrics, losses, results.chosen, units)
+        return ScoredRows(matrix, probabilities, metrics, losses, decided, units)
 
     def _bias(
         self, champion: ScoredRows, candidate: ScoredRows, bootstrap: Resampling
@@ -162,21 +192,23 @@ class Trial:
         ) - 1
 
         is_biased, rates = self._bias(champion, candidate, bootstrap)
+        is_dearer, buys_capacity = _dearness(champion, candidate, bootstrap)
         verdict: Verdict = "too few rows"
         if bootstrap.n_units >= MIN_UNITS and "auc" in champion.metrics:
             if lower > 0 and increase >= margin:
                 verdict = "worse"
             elif is_biased:
                 verdict = "biased"
-            elif "cost" in rises and np.quantile(bootstrap.means(rises["cost"]), DOUBT) > 0:
+            elif is_dearer and not buys_capacity:
                 verdict = "dearer"
-            elif upper < margin:
+            elif upper < margin or not rises["log_loss"].any():
                 verdict = "pass"
-        changed = None
-        if champion.actions is not None:
-            changed = float(np.average(champion.actions != candidate.actions, weights=self.weights))
+        decisions = None
+        if champion.decided and candidate.decided:
+            decisions = DecisionChanges.of(champion.decided, candidate.decided, self.weights)
+        changed = decisions.changed if decisions else None
         return Comparison(
             verdict, len(self.labels), margin, increase, lower, upper,
             champion.metrics, candidate.metrics, differences, changed, rates,
-            Basis(len(self.labels)),
+            Basis(len(self.labels)), buys_capacity=buys_capacity or None, decisions=decisions,
         )  # fmt: skip

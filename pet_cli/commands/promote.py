@@ -6,20 +6,36 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import registry
-from pet.errors import quoted
+from pet.errors import PetError, quoted
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import say, table, tell, tell_json
 
 if TYPE_CHECKING:
     from pet.evaluation.paired import Comparison
+    from pet.evaluation.policies import DecisionChanges
     from registry.roles import Columns
 
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Why, for the history.")]
 
 
+def _changes(found: "DecisionChanges") -> str:
+    sides = found.champion, found.candidate
+    shares = [
+        (action, *(f"{side[action]:.1%}" if action in side else "-" for side in sides))
+        for action in found.champion | found.candidate
+    ]
+    moves = [(c.champion, c.candidate, f"{c.rows:,}", f"{c.share:.1%}") for c in found.changes]
+    lines = [
+        table((f"actions on {found.rows:,} rows", "champion", "candidate"), shares),
+        f"{found.changed:.1%} of decisions would change.",
+    ]
+    return "\n".join(lines + [table(("from", "to", "rows", "share"), moves)] * bool(moves))
+
+
 def _side_by_side(found: "Comparison") -> str:
     from pet.metrics import NAMES
+    from registry.promotion import YARDSTICKS
 
     rows, rates = [], found.rates
     for name, label in (NAMES | {"cost": "cost per row"}).items():
@@ -27,6 +43,10 @@ def _side_by_side(found: "Comparison") -> str:
             before, after = found.champion[name], found.candidate[name]
             span = " to ".join(f"{end:+.4f}" for end in found.differences.get(name, ()))
             rows.append((label, f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}", span))
+    own = [side.get("own_cost") for side in (found.champion, found.candidate)]
+    if own != [None, None]:
+        old, new = ("-" if cost is None else f"{cost:.4f}" for cost in own)
+        rows.append(("by its own costs", old, new, "", ""))
     incumbent, candidate = found.versions
     sides = f"champion (v{incumbent})", f"candidate (v{candidate})"
     lines = [
@@ -37,16 +57,36 @@ def _side_by_side(found: "Comparison") -> str:
         f"Log-loss changes by {found.increase:+.1%}, with an upper bound of {found.upper:+.1%}; "
         f"the margin is {found.margin:.1%}.",
     ]
-    if found.decisions_changed is not None:
-        lines.append(f"{found.decisions_changed:.1%} of decisions would change.")
-    return "\n".join(lines)
+    if found.yardstick:
+        lines.append(
+            f"The cost per row charges both versions by {YARDSTICKS[found.yardstick]}. Each "
+            "decides by its own policy, or by those costs if it has none."
+        )
+    if found.buys_capacity:
+        lines.append(
+            "The candidate costs more, but only by keeping to its capacity, which the champion "
+            "overruns."
+        )
+    return "\n".join(lines + ([f"\n{_changes(found.decisions)}"] if found.decisions else []))
+
+
+def _dry_verdict(done: "registry.Promotion") -> str:
+    if done.would_promote is None:
+        return "These rows have no labels, so there is no verdict."
+    return f"{done.name} version {done.version} would become the champion."
 
 
 def _tell_outcome(done: "registry.Promotion", as_json: bool) -> None:
     if done.comparison:
         (say if as_json else tell)(_side_by_side(done.comparison))
+    elif done.decisions:
+        (say if as_json else tell)(_changes(done.decisions))
     if as_json:
         tell_json(done.to_dict())
+    elif done.refusal:
+        pass  # the error says it
+    elif done.dry_run and done.champion != done.version:
+        tell(f"{_dry_verdict(done)} This was a dry run: nothing was moved or recorded.")
     elif done.move is None:
         tell(f"{done.name} version {done.version} is the champion already.")
     else:
@@ -62,13 +102,18 @@ def promote(
     reading: ReadOptions,
     columns: "Columns",
     data: Annotated[Path | None, Option(help="Labelled rows that neither model saw.")] = None,
-    costs: Annotated[Path | None, Option(help="A JSON file: refuse a dearer candidate.")] = None,
+    costs: Annotated[
+        Path | None, Option(help="A JSON file of costs to charge both by. Default: stored ones.")
+    ] = None,
     margin: Annotated[str, Option(help="The rise in log-loss that must be ruled out.")] = "2%",
     allow_breaking: Annotated[
         bool, Option("--allow-breaking", help="Accept a schema that breaks callers.")
     ] = False,
     force: Annotated[bool, Option("--force", help="Skip the comparison; needs --reason.")] = False,
     reason: Reason = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Compare, but move and record nothing.")
+    ] = False,
     as_json: shared.AsJson = False,
 ) -> None:
     """Make a version the champion, if the evidence allows."""
@@ -82,15 +127,20 @@ def promote(
             name, number, data=data, target=columns.target, weight=columns.weight,
             group=columns.group, costs=shared.read_costs(costs) if costs else None, margin=margin,
             allow_breaking=allow_breaking, force=force, reason=reason, reading=reading,
+            dry_run=dry_run,
         )  # fmt: skip
     except registry.RefusedError as error:
-        if found := error.comparison:
-            (say if as_json else tell)(_side_by_side(found))
-        if as_json:
-            refusal = {"refusal": str(error), "evidence": found.to_dict() if found else {}}
-            tell_json(registry.Promotion(name, number).to_dict() | refusal)
+        found = error.comparison
+        refused = registry.Promotion(
+            name, number, comparison=found, decisions=found.decisions if found else None,
+            champion=found.versions[0] if found else None, refusal=str(error),
+            evidence=found.to_dict() if found else {},
+        )  # fmt: skip
+        _tell_outcome(refused, as_json)
         raise
     _tell_outcome(done, as_json)
+    if done.refusal:
+        raise PetError(f"the promotion would be refused: {done.refusal}")
 
 
 def rollback(name: shared.Name, reason: Reason = None, as_json: shared.AsJson = False) -> None:
@@ -104,6 +154,8 @@ def _grounds(move: "registry.Move") -> str:
 
     found: dict[str, Any] = move.evidence
     parts = ["moved in MLflow"] * (move.action == "outside") + ["forced"] * move.forced
+    if "refusal" in found:
+        parts.append(found.get("verdict") or found["refusal"].partition(":")[0])
     if "increase" in found:
         parts.append(
             f"log-loss {found['increase']:+.1%} (at most {found['upper']:+.1%}) "
@@ -113,15 +165,22 @@ def _grounds(move: "registry.Move") -> str:
             basis = Basis(**found["measured_on"])
             seen = "not trained on" if basis.trained_on is False else "perhaps trained on"
             parts[-1] += f", {basis.treatment}, {seen}"
+        if "cost" in found["champion"]:
+            before, after = (found[side]["cost"] for side in ("champion", "candidate"))
+            parts.append(f"cost per row from {before:,.4f} to {after:,.4f}")
     elif move.previous is None and move.action == "promote":
         parts.append("first champion")
     parts += [f"breaking: {text}" for text in found.get("breaking", ())]
     return "; ".join([*parts, move.reason] if move.reason else parts)
 
 
-def history(name: shared.Name, as_json: shared.AsJson = False) -> None:
-    """Show who moved the champion, when, and on what evidence."""
-    moves = registry.history(name)
+def history(
+    name: shared.Name,
+    moves_only: Annotated[bool, Option("--moves-only", help="Leave out refusals.")] = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Show who moved the champion or was refused, when, and on what evidence."""
+    moves = registry.history(name, moves_only=moves_only)
     if as_json:
         tell_json([move.to_dict() for move in moves])
         return

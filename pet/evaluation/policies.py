@@ -1,0 +1,136 @@
+"""Two models' decisions on the same rows: each by its own policy, both charged by one yardstick."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from pet.decisions.costs import CostTable
+from pet.decisions.options import parse_options
+from pet.decisions.query import Query
+from pet.errors import PetError, listed
+from pet.evaluation.money import policy_query
+from pet.model import Model
+
+Yardstick = Literal["given", "candidate", "champion"]  # whose costs
+
+
+@dataclass(frozen=True)
+class Change:
+    """The rows that go from one action to another."""
+
+    champion: str
+    candidate: str
+    rows: int
+    share: float
+
+
+@dataclass(frozen=True)
+class DecisionChanges:
+    """How the decisions would differ. `champion` and `candidate` have each action's share, `changed`
+    is the share of rows whose action differs, and `changes` lists them, the commonest first."""
+
+    rows: int
+    changed: float
+    champion: dict[str, float]
+    candidate: dict[str, float]
+    changes: list[Change]
+
+    @classmethod
+    def of(cls, before: "Decided", after: "Decided", weights: np.ndarray) -> "DecisionChanges":
+        shape = len(before.actions), len(after.actions)
+        pairs, size = before.chosen * shape[1] + after.chosen, shape[0] * shape[1]
+        counts = np.bincount(pairs, minlength=size).reshape(shape)
+        shares = np.bincount(pairs, weights, size).reshape(shape) / weights.sum()
+        changes = [
+            Change(before.actions[a], after.actions[b], int(counts[a, b]), float(shares[a, b]))
+            for a, b in np.argwhere(counts)
+            if before.actions[a] != after.actions[b]
+        ]
+        return cls(
+            len(weights),
+            float(sum(change.share for change in changes)),
+            dict(zip(before.actions, shares.sum(axis=1).tolist(), strict=True)),
+            dict(zip(after.actions, shares.sum(axis=0).tolist(), strict=True)),
+            sorted(changes, key=lambda change: -change.share),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Decided:
+    """One model's actions, and what they would cost for each of its classes: (rows, classes)."""
+
+    actions: list[str]
+    chosen: np.ndarray
+    charged: np.ndarray | None = None  # by the yardstick
+    own: np.ndarray | None = None  # by its stored policy, if it has one
+    prices: np.ndarray | None = None  # (rows,): the yardstick's, for the capacity that they use
+
+
+def costs_of(query: Query) -> CostTable:
+    assert query.costs is not None
+    return query.costs
+
+
+class Policies:
+    """How a champion and a candidate decide, and whose costs judge them both.
+
+    The yardstick is `costs` if given, and else the candidate's stored costs, or else the
+    champion's. Each model's own costs would not do: writing down lower ones would win. A model
+    with no policy decides by the yardstick, as it does for a caller who sends those costs.
+    """
+
+    def __init__(self, champion: Model, candidate: Model, costs: Any = None) -> None:
+        stored = policy_query(champion), policy_query(candidate)
+        actions = dict.fromkeys(a for query in stored if query for a in costs_of(query).actions)
+        offers: dict[Yardstick, Query | None] = {"candidate": stored[1], "champion": stored[0]}
+        if costs is not None:
+            offers = {"given": policy_query(candidate, costs)}
+        offered = {whose: costs_of(query) for whose, query in offers.items() if query}
+        fitting = [whose for whose, t in offered.items() if actions.keys() <= set(t.actions)]
+        self.yardstick = fitting[0] if fitting else None
+        self.unpriced = None if fitting or not offered else list(actions)
+        if self.unpriced and costs is not None:
+            self.check()
+        self.costs = offered[self.yardstick].as_applied() if self.yardstick else None
+        self.prices: dict[str, float] = {}
+        if self.yardstick == "candidate" and candidate.policy:
+            self.prices = candidate.policy.get("prices") or {}
+
+    def check(self) -> None:
+        """Raise if the models decide, and no costs can charge them both."""
+        if self.unpriced:
+            raise PetError(
+                "both versions must be charged by the same costs: give --costs with all of the "
+                f"actions {listed(self.unpriced)}"
+            )
+
+    def query(self, model: Model) -> Query:
+        """The query by which a model decides or, with no costs at all, scores."""
+        deciding = policy_query(model, None if model.policy else self.costs)
+        return deciding or Query(model, parse_options("score", {}))
+
+    def columns(self, model: Model) -> dict[str, Any]:
+        """The columns that deciding and charging read."""
+        charging = policy_query(model, self.costs)
+        return self.query(model).columns | (charging.columns if charging else {})
+
+    def decide(self, model: Model, rows: Any) -> tuple[np.ndarray, np.ndarray, Decided | None]:
+        """A model's encoded rows, its probabilities and, under any costs, its decisions."""
+        read = (query := self.query(model)).read(rows)
+        results, decided = query.answer_read(read), None
+        if (chosen := results.chosen) is not None:
+            actions, charged, prices = costs_of(query).actions, None, None
+            own = costs_of(query).of_chosen(chosen, read.amounts) if model.policy else None
+            if self.costs and (charging := policy_query(model, self.costs)):
+                priced = charging.read(rows) if model.policy else read
+                priced.encoded.raise_first_fault()
+                places = np.array([costs_of(charging).actions.index(name) for name in actions])
+                charged = costs_of(charging).of_chosen(places[chosen], priced.amounts)
+            if any(self.prices.values()):
+                prices = np.array([self.prices.get(name, 0.0) for name in actions])[chosen]
+            decided = Decided(actions, chosen, charged, own, prices)
+        return read.encoded.matrix, results.probabilities, decided
