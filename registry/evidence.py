@@ -173,7 +173,9 @@ def changes_without_labels(
     policies, decided = Policies(champion.model, candidate.model, gate.costs), []
     weight = gate.columns.weight  # a stored one describes training rows, not a day's requests
     for side in sides:
-        kinds = policies.columns(side.model) | ({weight: "numeric"} if weight else {})
+        kinds = policies.columns(side.model)
+        if weight:
+            kinds[weight] = "numeric"
         table = read_unlabelled(gate.data, side.model.schema, kinds, gate.reading)
         with table.locating():
             if (found := policies.decide(side.model, table.features)[2]) is None:

@@ -37,7 +37,7 @@ class Comparison:
 
     Under costs, `champion` and `candidate` have `cost`, per row by the costs that `yardstick`
     names, and `own_cost` by the version's stored policy if it has one. `buys_capacity` is true if
-    the candidate is dearer only by what it pays to keep within its capacity.
+    the candidate is dearer, but within the price of the champion's overrun of its capacity.
     """
 
     verdict: Verdict
@@ -75,6 +75,7 @@ class ScoredRows:
     losses: dict[str, np.ndarray]
     decided: Decided | None
     units: Units | None = None  # None if each row is one
+    overrun: float = 0.0  # the price, per row, of exceeding the candidate's capacity
 
 
 def _dearness(
@@ -93,8 +94,7 @@ def _dearness(
         return False, False
     if not is_sure(rise := candidate.losses["cost"] - champion.losses["cost"]):
         return False, False
-    before, after = (side.decided and side.decided.prices for side in (champion, candidate))
-    return True, before is not None and after is not None and not is_sure(rise + after - before)
+    return True, not is_sure(rise - max(champion.overrun - candidate.overrun, 0.0))
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,8 @@ class Trial:
         if decided and decided.own is not None:
             metrics["own_cost"] = float(np.average(at_labels(decided.own), weights=self.weights))
         units = Units.of(TrainingSet(model.schema, self.classes, matrix, self.labels, self.weights))
-        return ScoredRows(matrix, probabilities, metrics, losses, decided, units)
+        overrun = policies.overrun(decided, self.weights) if decided else 0.0
+        return ScoredRows(matrix, probabilities, metrics, losses, decided, units, overrun)
 
     def _bias(
         self, champion: ScoredRows, candidate: ScoredRows, bootstrap: Resampling

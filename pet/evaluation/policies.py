@@ -7,6 +7,7 @@ import numpy as np
 
 from pet.decisions.costs import CostTable
 from pet.decisions.options import parse_options
+from pet.decisions.policy import policy_of
 from pet.decisions.query import Query
 from pet.errors import PetError, listed
 from pet.evaluation.money import policy_query
@@ -27,8 +28,11 @@ class Change:
 
 @dataclass(frozen=True)
 class DecisionChanges:
-    """How the decisions would differ. `champion` and `candidate` have each action's share, `changed`
-    is the share of rows whose action differs, and `changes` lists them, the commonest first."""
+    """How the decisions would differ.
+
+    `champion` and `candidate` have each action's share, `changed` is the share of rows whose action
+    differs, and `changes` lists them, the commonest first.
+    """
 
     rows: int
     changed: float
@@ -67,7 +71,6 @@ class Decided:
     chosen: np.ndarray
     charged: np.ndarray | None = None  # by the yardstick
     own: np.ndarray | None = None  # by its stored policy, if it has one
-    prices: np.ndarray | None = None  # (rows,): the yardstick's, for the capacity that they use
 
 
 def costs_of(query: Query) -> CostTable:
@@ -96,9 +99,18 @@ class Policies:
         if self.unpriced and costs is not None:
             self.check()
         self.costs = offered[self.yardstick].as_applied() if self.yardstick else None
-        self.prices: dict[str, float] = {}
-        if self.yardstick == "candidate" and candidate.policy:
-            self.prices = candidate.policy.get("prices") or {}
+        self.limiting = policy_of(candidate) if self.yardstick == "candidate" else None
+
+    def overrun(self, decided: Decided, weights: np.ndarray) -> float:
+        """The price, per row, of what some decisions use beyond the yardstick's capacity."""
+        if self.limiting is None:
+            return 0.0
+        used = np.bincount(decided.chosen, weights, len(decided.actions)) / weights.sum()
+        shares = dict(zip(decided.actions, used.tolist(), strict=True))
+        return sum(
+            self.limiting.prices[action] * max(shares.get(action, 0.0) - most, 0.0)
+            for action, most in self.limiting.capacity.items()
+        )
 
     def check(self) -> None:
         """Raise if the models decide, and no costs can charge them both."""
@@ -123,14 +135,12 @@ class Policies:
         read = (query := self.query(model)).read(rows)
         results, decided = query.answer_read(read), None
         if (chosen := results.chosen) is not None:
-            actions, charged, prices = costs_of(query).actions, None, None
+            actions, charged = costs_of(query).actions, None
             own = costs_of(query).of_chosen(chosen, read.amounts) if model.policy else None
             if self.costs and (charging := policy_query(model, self.costs)):
                 priced = charging.read(rows) if model.policy else read
                 priced.encoded.raise_first_fault()
                 places = np.array([costs_of(charging).actions.index(name) for name in actions])
                 charged = costs_of(charging).of_chosen(places[chosen], priced.amounts)
-            if any(self.prices.values()):
-                prices = np.array([self.prices.get(name, 0.0) for name in actions])[chosen]
-            decided = Decided(actions, chosen, charged, own, prices)
+            decided = Decided(actions, chosen, charged, own)
         return read.encoded.matrix, results.probabilities, decided

@@ -64,8 +64,8 @@ def _side_by_side(found: "Comparison") -> str:
         )
     if found.buys_capacity:
         lines.append(
-            "The candidate costs more, but only by keeping to its capacity, which the champion "
-            "overruns."
+            "The candidate costs more, but the champion overruns the candidate's capacity. At the "
+            "stored price, that excess covers the difference."
         )
     return "\n".join(lines + ([f"\n{_changes(found.decisions)}"] if found.decisions else []))
 

@@ -43,7 +43,7 @@ def test_a_frame_is_judged_as_its_file_is():
         assert found.candidate["log_loss"] == pytest.approx(expected)
     with pytest.raises(pet.PetError, match=r"2% or 0\.02"):
         registry.promote("m", 2, data=table, margin=2)
-    assert [move.version for move in registry.history("m")] == [1]
+    assert [move.version for move in registry.history("m", moves_only=True)] == [1]
 
 
 def test_log_model_warns_of_a_leak_and_of_a_breaking_schema(caplog, monkeypatch):

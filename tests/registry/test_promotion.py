@@ -110,7 +110,7 @@ def test_rollback_goes_back_step_by_step_and_through_outside_moves(run):
 
 
 def assert_true_history(run):
-    moves = run("history", "loans", "--json").json
+    moves = run("history", "loans", "--json", "--moves-only").json
     assert [move["previous"] for move in moves] == [None, *(m["version"] for m in moves[:-1])]
     assert moves[-1]["version"] == holder()
     assert all(move["action"] == "promote" for move in moves)

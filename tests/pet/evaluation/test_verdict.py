@@ -1,0 +1,56 @@
+"""Predicted against observed."""
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from pet.evaluation.verdict import Sample, judge, judge_classes
+
+
+@pytest.mark.parametrize(("n_hits", "n_rows"), [(0, 20), (3, 50), (310, 1000), (7, 7), (1, 1)])
+def test_plain_rows_and_their_counts_give_wilsons_interval(n_hits, n_rows):
+    expected = pytest.approx(tuple(binomtest(n_hits, n_rows).proportion_ci(method="wilson")))
+    hits = np.arange(n_rows) < n_hits
+    assert Sample(np.ones(n_rows)).interval(hits) == expected
+    assert Sample(np.full(n_rows, 0.01)).interval(hits) == expected
+    counts = Sample(np.array([n_hits, n_rows - n_hits], float), are_counts=True)
+    assert counts.interval(np.array([True, False])) == expected
+
+
+@pytest.mark.parametrize("design", ["groups", "weights", "sampled by class"])
+def test_the_interval_covers_the_true_rate_as_often_as_it_says(design):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(500):
+        hits = random.random(2000) < 0.2
+        sample = Sample(random.lognormal(0, 1, 2000))
+        if design == "groups":
+            sample = Sample(np.ones(2000), np.arange(2000) // 50)
+            hits = random.random(2000) < random.beta(1, 4, 40)[sample.groups]
+        elif design == "sampled by class":
+            hits = hits[hits | (random.random(2000) < 0.1)]
+            sample = Sample(np.where(hits, 1.0, 10.0))
+        low, high = sample.interval(hits)
+        covered.append(low <= 0.2 <= high)
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_the_sentence_has_the_direction_and_both_rates():
+    hits = np.arange(1000) < 310
+    found = [judge("yes", np.full(1000, rate), hits) for rate in (0.14, 0.3, 0.4)]
+    assert [each.direction for each in found] == ["too low", "in line", "too high"]
+    assert "too low on these rows: it predicts 14.0% where 31.0% happened" in str(found[0])
+    assert "0.010% where 0.100%" in str(judge("x", np.full(1000, 1e-4), np.arange(1000) < 1))
+
+
+def test_one_group_shows_nothing():
+    one = Sample(np.ones(100), np.zeros(100, int))
+    assert judge("a", np.zeros(100), np.arange(100) < 50, one).interval == (0, 1)
+
+
+def test_many_classes_do_not_fault_a_sound_model_more_often():
+    random, classes, even = np.random.default_rng(0), tuple("abcdefghij"), np.full((1000, 10), 0.1)
+    found = [
+        judge_classes(classes, even, random.integers(10, size=1000), Sample(np.ones(1000)))
+        for _ in range(200)
+    ]
+    assert np.mean([any(v.direction != "in line" for v in each) for each in found]) < 0.1
