@@ -128,6 +128,15 @@ class Chart:
         labels = round(LETTER * max(len(label) for _, label in self.y.ticks))
         return labels + (26 if self.y.title else 12), 8, WIDTH - 20, HEIGHT - 36
 
+    @property
+    def x_ticks(self) -> Sequence[tuple[float, str]]:
+        """As many of the level axis's ticks as have room for their labels, with 0 among them."""
+        (left, _, right, _), ticks = self.box, self.x.ticks
+        needed = LETTER * max(len(label) for _, label in ticks) * (len(ticks) - 1)
+        step = max(1, math.ceil(needed / (right - left)))
+        zero = next((n for n, (value, _) in enumerate(ticks) if value == 0), 0)
+        return ticks[zero % step :: step]
+
     def place(self, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:
         """Where points are drawn."""
         left, top, right, bottom = self.box

@@ -1,6 +1,6 @@
 """Predicted against observed in ten bins of equal weight, with a test of calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtrik, chdtrc
@@ -66,20 +66,24 @@ class Deciles:
         return float(chdtrc(len(joined), np.sum(gap**2 / variance)))
 
     def chart(self) -> Chart:
-        low, high = self.chance
-        values = np.concatenate([low, high, self.predicted, self.observed])
-        what = f"of {short(self.of_class)}" if self.of_class else "of the likeliest class"
-        x = Axis.fitting(f"predicted probability {what}", values, percent)
-        ends, at = [x.low, x.high], np.repeat(self.predicted, 2)
+        """The reliability diagram."""
+        points = np.array([*self.chance, self.predicted, self.observed])
+        y, caption = Axis.fitting("observed", points, percent), "A point for each decile"
+        if np.median(self.predicted) < points.max() / 5:  # a rare class would crowd the corner
+            points, caption = np.sqrt(points), f"{caption}, on a square-root scale"
+            y = Axis.fitting("observed", points, lambda root: percent(root**2))
+        low, high, predicted, observed = points
+        what = "the likeliest class" if self.of_class is None else short(self.of_class)
+        ends, at = [y.low, y.high], np.repeat(predicted, 2)
         return Chart(
             "Reliability",
-            "A point for each decile. On the dashed line, things happen as often as predicted.",
-            x,
-            Axis.fitting("observed", values, percent),
+            f"{caption}. The dashed line is perfect.",
+            replace(y, title=f"predicted probability of {what}"),
+            y,
             [
                 Series(ends, ends, look="guide", colour=None),
                 Series(at, Series.between(low, high), "range of chance", "strokes", None),
-                Series(self.predicted, self.observed, "observed", "dotted-line"),
+                Series(predicted, observed, "observed", "dotted-line"),
             ],
         )
 
