@@ -1184,6 +1184,44 @@ components:
           - type: 'null'
           title: Trained On
           description: Whether the model saw them; null if unknown.
+        training_file:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Training File
+        training_rows:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Training Rows
+        time:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Time
+          description: The column that orders the rows.
+        period:
+          anyOf:
+          - prefixItems:
+            - type: string
+            - type: string
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Period
+          description: Their first and last time.
+        training_period:
+          anyOf:
+          - prefixItems:
+            - type: string
+            - type: string
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Training Period
+          description: That of training.
       type: object
       required:
       - rows

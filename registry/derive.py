@@ -28,7 +28,9 @@ def register_variant(
 
 
 def register_policy(store: Store, loaded: LoadedVersion, new_model: Model) -> LoadedVersion:
-    note = f"The trees of {loaded.version}, with a new policy."
+    note = (
+        f"The trees of {loaded.version}, with a new policy. That version's report has the curves."
+    )
     return register_variant(store, loaded, new_model, note)
 
 

@@ -1,5 +1,6 @@
 """A real Dask scheduler and worker processes, on loopback."""
 
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ from distributed import Client
 
 import pet
 from benchmarks.processes import BIN, HOST, eventually, free_port, running
-from tests.support.tables import loans, mixed
+from tests.support.tables import COSTS, loans, mixed
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +73,13 @@ def test_a_folder_scored_on_workers_equals_the_local_result(cluster, run, in_sto
     local = run(*arguments)
     assert remote.out == local.out
     assert all("last: Left out 1 repeat" in each.err for each in (local, remote))
+
+
+def test_a_capacity_spans_the_files_of_all_workers(cluster, run, in_store):
+    Path("parts").mkdir()
+    for number in range(3):
+        loans(200, number).write_parquet(f"parts/{number}.parquet")
+    Path("costs.json").write_text(json.dumps(COSTS))
+    arguments = "decide", "loans", "parts", "--costs", "costs.json", "--capacity", "decline=7"
+    remote = run(*arguments, "--scheduler", cluster()[0]).out
+    assert (remote, remote.count(",decline,")) == (run(*arguments).out, 7)

@@ -62,12 +62,12 @@ def test_a_caller_who_leaves_stops_the_work_and_holds_nobody_up(limited, monkeyp
     answer, usual = Query.answer_read, service.dispatcher.usual
     room = usual.room
 
-    def held(query, read, budget):
+    def held(query, *given):
         if query.options.reasons:
             steps.append(1)
             started.set()
             gate.wait(20)
-        return answer(query, read, budget)
+        return answer(query, *given)
 
     monkeypatch.setattr(Query, "answer_read", held)
     monkeypatch.setattr(scoring, "STEP_WALKS", 1)
