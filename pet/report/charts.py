@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from pet.tables.values import date_text
 
 N_COLOURS = 6  # in the style sheet
 N_TICKS = 5
+MAX_LABEL = 22
 WIDTH, HEIGHT = 340, 220
 LETTER = 6.6  # about the width of one in a tick's label
 _DAY = 86_400_000
@@ -82,9 +84,13 @@ class Axis:
     @classmethod
     def of_names(cls, names: Sequence[str]) -> "Axis":
         """An upright axis with the names at 0, 1, 2 and so on, from the top down."""
-        return cls(
-            "", len(names) - 0.5, -0.5, [(n, short(name, 22)) for n, name in enumerate(names)]
-        )
+        cut, ticks = [short(name, MAX_LABEL) for name in names], []
+        for place, (name, label) in enumerate(zip(names, cut, strict=True)):
+            alike = [other for other, its in zip(names, cut, strict=True) if its == label]
+            # Names that were cut to the same label are shown from where they differ.
+            rest = "…" + name[max(0, len(commonprefix(alike)) - 4) :]
+            ticks.append((place, label if len(set(alike)) == 1 else short(rest, MAX_LABEL)))
+        return cls("", len(names) - 0.5, -0.5, ticks)
 
     def share(self, values: ArrayLike) -> np.ndarray:
         """How far along the axis the values lie, from 0 to 1."""

@@ -72,6 +72,8 @@ class Deciles:
         if np.median(self.predicted) < points.max() / 5:  # a rare class would crowd the corner
             points, caption = np.sqrt(points), f"{caption}, on a square-root scale"
             y = Axis.fitting("observed", points, lambda root: percent(root**2))
+            top = min(y.high, 1.05 * points.max())
+            y = replace(y, high=top, ticks=[tick for tick in y.ticks if tick[0] <= top])
         low, high, predicted, observed = points
         what = "the likeliest class" if self.of_class is None else short(self.of_class)
         ends, at = [y.low, y.high], np.repeat(predicted, 2)

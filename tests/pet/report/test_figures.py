@@ -141,3 +141,9 @@ def test_an_axis_holds_its_values(values):
     for axis in Axis.fitting("x", values), Axis.of_dates("x", np.minimum(values, 1e12)):
         assert 1 <= len({label for _, label in axis.ticks}) == len(axis.ticks) <= 8
     assert np.all(np.abs(Axis.fitting("x", values).share(values) - 0.5) <= 0.5 + 1e-9)
+
+
+def test_long_names_that_differ_in_the_middle_stay_apart():
+    names = [f"NumberOfTime{days}DaysPastDueNotWorse" for days in ("30-59", "60-89")]
+    [(_, first), (_, second)] = Axis.of_names(names).ticks
+    assert ("30-59" in first, "60-89" in second) == (True, True)
