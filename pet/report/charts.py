@@ -88,7 +88,8 @@ class Axis:
         for place, (name, label) in enumerate(zip(names, cut, strict=True)):
             alike = [other for other, its in zip(names, cut, strict=True) if its == label]
             # Names that were cut to the same label are shown from where they differ.
-            rest = "…" + name[max(0, len(commonprefix(alike)) - 4) :]
+            shared = len(commonprefix(alike))  # noqa: RUF071 - they are not paths
+            rest = "…" + name[max(0, shared - 4) :]
             ticks.append((place, label if len(set(alike)) == 1 else short(rest, MAX_LABEL)))
         return cls("", len(names) - 0.5, -0.5, ticks)
 
