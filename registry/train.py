@@ -66,7 +66,7 @@ def _with_constraints(
     earlier: Constraints, given: dict[str, Any] | None, roles: Roles
 ) -> dict[str, Any]:
     """The earlier constraints, less those on dropped columns, with the given ones on top."""
-    merged = {"increasing": [], "decreasing": []} | (given or {})
+    merged: dict[str, Any] = {"increasing": [], "decreasing": []} | (given or {})
     of_class = merged.get("of_class") or earlier.of_class
     is_same = Spellings([earlier.of_class]).find(of_class) is not None
     replaced = ColumnNames([*roles.drop, *merged["increasing"], *merged["decreasing"]])
