@@ -1,18 +1,13 @@
-"""`pet models`, `pet show` and `pet evaluate`."""
+"""`pet models` and `pet show`."""
 
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from pet.errors import PetError
-from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.console import metrics_table, say, say_warnings, stored_metrics, table, tell, tell_json
-
-if TYPE_CHECKING:
-    from registry.roles import Columns
+from pet_cli.console import say, stored_metrics, table, tell, tell_json
 
 
 def models(as_json: shared.AsJson = False) -> None:
@@ -106,41 +101,3 @@ def show(
             else f"P({name}) = {node['probability']:.3f}"
         )
         tell(f"{indent}{node['condition']}: {estimate}  [{node['counts']}]")
-
-
-@shared.with_reading
-@shared.with_columns
-def evaluate(
-    ref: shared.Ref,
-    file: shared.Table,
-    reading: ReadOptions,
-    columns: "Columns",
-    report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
-    as_json: shared.AsJson = False,
-) -> None:
-    """Measure a model on labelled rows."""
-    from pet.atomic import whole_file
-    from pet.tables.encoding import count_warnings
-    from registry.evidence import evaluate_version
-    from registry.loading import load_ref
-    from registry.store import Store
-
-    shared.refuse_overwriting([report], [file])
-    loaded = load_ref(store := Store(), ref)
-    found = evaluate_version(store, loaded, file, columns, reading)
-    say_warnings(count_warnings(found.assessment.warnings))
-    if (overlap := found.overlap) and overlap.is_excessive:
-        say(f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter.")
-    for warning in found.warnings:
-        say(f"Warning from its training: {warning}")
-    if report is not None:
-        with whole_file(report) as page:
-            page.write(found.report(str(loaded.version)).encode())
-    if as_json:
-        tell_json({"name": loaded.version.name} | loaded.stamp | found.to_dict())
-        return
-    tell(metrics_table(found.metrics, found.measured_on, loaded.model))
-    if interval := found.log_loss_interval:
-        counted = found.assessment.units.cases is not None
-        unit = "groups" if found.measured_on.group else "cases" if counted else "rows"
-        tell(f"Log-loss is {interval[0]:.4f} to {interval[1]:.4f} (90%, resampling {unit}).")
