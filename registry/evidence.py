@@ -104,6 +104,10 @@ def evaluate_version(
             class_=class_,
         )
     basis = replace(found.measured_on, file=file.name)
+    if data := loaded.about.data:
+        basis = replace(basis, training_file=data.file, training_rows=data.rows)
+    if stored := loaded.about.measured_on:
+        basis = replace(basis, time=stored.time, training_period=stored.training_period)
     return replace(found, measured_on=basis, warnings=tuple(loaded.about.warnings))
 
 

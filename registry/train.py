@@ -126,6 +126,11 @@ def _register(
     elif found:
         file = test.name if test else None
         basis = Basis(len(found.labels), file, weight=columns.weight, trained_on=trained.trained_on)
+    if basis and about.data:
+        basis = replace(basis, training_file=about.data.file, training_rows=about.data.rows)
+        basis = replace(
+            basis, time=columns.time, period=trained.period, training_period=trained.training_period
+        )
     metrics, warnings = found.metrics() if found else {}, list(trained.warnings)
     about = About(metrics=metrics, measured_on=basis, warnings=warnings, **known)
     made = publish(store, name, trained, about)

@@ -79,7 +79,7 @@ def _teach(
     return apply(fit_calibrator(*teacher.unseen)[0], taught)
 
 
-def _soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:
+def soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:
     """Each row once for each of its likelier classes, weighted by that class's probability."""
     classes = np.argsort(-taught, axis=1)[:, :TOP_CLASSES]
     shares = np.take_along_axis(taught, classes, axis=1)
@@ -94,7 +94,7 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     lesson = _lesson_rows(data, settings.seed)
     taught = _teach(data, lesson, settings.seed, forcing, workers)
     spec = TreeSpec(GROWTH, forcing=forcing)
-    tree = TreeFactory(_soft_labels(lesson, taught), settings.seed).grow((0, spec))
+    tree = TreeFactory(soft_labels(lesson, taught), settings.seed).grow((0, spec))
 
     is_real = tree.sum_over_children(node_counts(tree, data).sum(axis=1) == 0) == 0
     is_useful = subtree_sums(tree, split_gains(tree) > MIN_GAIN) > 0

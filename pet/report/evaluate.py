@@ -43,6 +43,7 @@ class Evaluation:
     segments: tuple[Segment, ...] = ()
     money: Money | None = None
     warnings: tuple[str, ...] = ()
+    groups: pl.Series | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain values, under the keys of `pet evaluate --json`."""
@@ -59,7 +60,7 @@ class Evaluation:
 
     def report(self, title: str = "Evaluation") -> str:
         """One self-contained HTML page with the metrics, the charts and the tree."""
-        from pet.report.page import render  # matplotlib takes a second to import
+        from pet.report.page import render  # it imports the learners
 
         found = self.assessment
         return render(
@@ -70,6 +71,8 @@ class Evaluation:
             self.warnings,
             segments=self.segments,
             money=self.money,
+            verdict=self.verdict,
+            groups=self.groups,
         )
 
 
@@ -150,7 +153,9 @@ def evaluate(
         for segment in segments(column, *outcome, sample, actions)
     )
     interval = found.log_loss_interval(grouped)
-    return Evaluation(found.metrics(), interval, basis, overlap, found, verdict, parts, money)
+    return Evaluation(
+        found.metrics(), interval, basis, overlap, found, verdict, parts, money, groups=grouped
+    )
 
 
 def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:

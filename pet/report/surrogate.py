@@ -9,7 +9,7 @@ from pet.evaluation.assessment import Assessment
 from pet.evaluation.importance import sample_of
 from pet.explanations.rules import outline
 from pet.explanations.summary import node_summary, shown_class
-from pet.learners.distillation import GROWTH, _soft_labels, node_counts, node_totals
+from pet.learners.distillation import GROWTH, node_counts, node_totals, soft_labels
 from pet.learners.factory import TreeFactory, TreeSpec
 from pet.model import Model
 from pet.tables.columns import UNSEEN
@@ -49,7 +49,7 @@ def _surrogate(assessment: Assessment) -> ShownTree:
     rows, drawn = sample_of(assessment, MAX_ROWS)
     lesson = replace(data.take(rows), weights=drawn * MAX_ROWS / drawn.sum())
     spec = TreeSpec(GROWTH._replace(min_cases=MIN_SHARE * MAX_ROWS))
-    tree = TreeFactory(_soft_labels(lesson, taught[rows]), 0).grow((0, spec))
+    tree = TreeFactory(soft_labels(lesson, taught[rows]), 0).grow((0, spec))
     cases = replace(data, weights=assessment.units.cases)
     cases = replace(cases, weights=cases.row_weights * (weights > 0))
     tree, _ = keep_splits(tree, tree.sum_over_children(node_counts(tree, cases).sum(1) == 0) == 0)

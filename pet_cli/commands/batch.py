@@ -115,7 +115,7 @@ class Destination:
     def _form(self, options: ScoreOptions) -> str:
         is_nested = options.evidence
         if self.output is None or str(self.output) == "-":
-            return "json" if self.as_json or is_nested else "csv"
+            return "json" if self.as_json or is_nested or options.reasons else "csv"
         form = format_of(self.output)
         if (self.as_json or is_nested) and form not in ("json", "jsonl"):
             raise PetError("--json and --evidence need a .json or .jsonl file")

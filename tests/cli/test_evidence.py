@@ -106,11 +106,15 @@ def test_priors_and_reweighting_are_printed_also_for_older_versions(home, run):
         "group": None,
         "reweighted_to_priors": True,
         "trained_on": False,
-    } | dict.fromkeys(["training_file", "training_rows", "time", "period", "training_period"])
+        "training_file": "train.csv",
+        "training_rows": 500,
+    } | dict.fromkeys(["time", "period", "training_period"])
     about = json.loads((path := files_of("m", 2) / "about.json").read_text())
     del about["measured_on"], about["warnings"]
     path.write_text(json.dumps(about))
-    assert run("show", "m", "--json").json["measured_on"] == shown
+    assert run("show", "m", "--json").json["measured_on"] == shown | dict.fromkeys(
+        ["training_file", "training_rows"]
+    )
 
 
 def test_a_leak_replaces_the_advice_to_serve(home, run):
