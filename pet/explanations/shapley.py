@@ -28,6 +28,7 @@ POINTS, POINT_WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
 # Off the row's path, a subtree stands for its mean once its weight times its deviation is below
 # this part of a tree's deviation. Errors cancel between trees, so more trees allow more.
 TOLERANCE = 0.001
+MANY_NODES = 300_000  # past this the tolerance grows with the forest, to hold the time down
 NODE, BRANCH, STEP, PLAYER = range(4)  # columns of the walk's `places`
 # Columns of its `levels`; the last three have a value for each point.
 FOLLOWED, COVER, REACH, WEIGHT, RATE, BEFORE = 0, 1, 2, *range(4, 4 + 3 * N_POINTS, N_POINTS)
@@ -74,6 +75,7 @@ def game_of(forest: Forest, values: np.ndarray, players: np.ndarray) -> Game:
     is_leaf = forest.n_children == 0
     means, deviations, depth = _subtrees(forest.parent, is_leaf, cover, values)
     least = TOLERANCE * (forest.tree_weight @ deviations[forest.roots]) / np.sqrt(forest.n_trees)
+    least *= max(1.0, forest.n_nodes / MANY_NODES)
     lightest = np.divide(least, deviations, out=np.full(len(values), np.inf), where=deviations > 0)
     return Game(values, means, cover, lightest, players, depth)
 
