@@ -27,6 +27,8 @@ def make_policy(query: Query, batches: Iterable[EncodedRows] | None) -> dict[str
     for action, most in capacity.items():
         if most >= 1:
             raise PetError(f"a stored capacity is a share, as in 5%; {quoted(action)} has a count")
+        if most == 0:
+            raise PetError(f"no price can promise 0%; leave {quoted(action)} out of the costs")
     free = dict.fromkeys(capacity, 0.0)
     found = [
         (query.expected_costs(read), surcharges(actions, free, 1.0, read.encoded.matrix))

@@ -87,6 +87,12 @@ class Query:
             if name is not None and features.find(name) is None
         }
 
+    def _column(self, name: str) -> str:
+        """The name that a column is read under: the feature's own, if it is one."""
+        names = self.model.schema.names
+        place = None if name in self.columns else Spellings(names).find(name)
+        return name if place is None else names[place]
+
     def _group_feature(self, name: str) -> Feature:
         schema = self.model.schema
         place = Spellings(schema.names).find(name)
@@ -97,16 +103,20 @@ class Query:
         rows = Rows(data, self.columns)
         encoded = encode(self.model.schema, rows, self.options.strict)
         amounts = {
-            name: encode_amounts(name, rows, encoded.faults, self.model.schema)
+            name: encode_amounts(self._column(name), rows, encoded.faults, self.model.schema)
             for name in self.amount_columns
         }
         cost = self.ranking.cost if self.ranking else None
         if cost is not None and len(below := np.flatnonzero(amounts[cost] < 0)):
             column = self.model.schema.column(cost, "numeric")
-            encoded.faults.append(_NegativeCost(BAD_VALUE, column, below, rows.cells(cost)))
+            encoded.faults.append(
+                _NegativeCost(BAD_VALUE, column, below, rows.cells(self._column(cost)))
+            )
         groups = None
         if (name := self.group_column) is not None:
-            groups = group_numbers(self._group_feature(name), rows.cells(name), encoded.faults)
+            groups = group_numbers(
+                self._group_feature(name), rows.cells(self._column(name)), encoded.faults
+            )
         return EncodedRows(rows, encoded, amounts, groups)
 
     def answer(self, data: Any, budget: Budget | None = None) -> Results:
@@ -126,7 +136,7 @@ class Query:
         model, options = self.model, self.options
         rows, encoded, amounts, groups = read
         encoded.raise_first_fault()
-        ids = None if options.id is None else rows.cells(options.id)
+        ids = None if options.id is None else rows.cells(self._column(options.id))
         matrix = encoded.matrix
         raw, final = model.estimate_encoded(encoded, self.priors, budget)
         results = Results(model, final, encoded.warnings, ids)
@@ -134,7 +144,9 @@ class Query:
 
         if self.ranking:
             self._rank(self.ranking, results, raw, amounts, groups)
-            results.groups = None if self.group_column is None else rows.cells(self.group_column)
+            results.groups = (
+                None if self.group_column is None else rows.cells(self._column(self.group_column))
+            )
             if options.evidence or options.reasons:
                 matrix, raw = matrix[:, results.rows], raw[results.rows]
         prices = self._decide(self.costs, results, read, assigned) if self.costs else None

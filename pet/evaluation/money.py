@@ -1,5 +1,6 @@
 """What a model's decisions cost on labelled rows, beside treating every row alike."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -65,8 +66,10 @@ def count_money(
     weights: np.ndarray,
     bootstrap: Resampling,
     is_stored: bool = False,
+    capped: Collection[str] = (),
 ) -> Money:
-    """Charge each row's `chosen` action, a place in the actions of `costs`, at its true class."""
+    """Charge each row's `chosen` action, a place in the actions of `costs`, at its true class.
+    A `capped` action cannot be given to every row, so it is never the best single one."""
 
     def mean(values: np.ndarray) -> float:
         return float(np.average(values, weights=weights))
@@ -79,7 +82,7 @@ def count_money(
 
     rows, own = np.arange(len(labels)), costs.of_chosen(chosen, amounts)
     single = {action: mean(always(action)) for action in costs.actions}
-    best, paid = min(single, key=single.__getitem__), own[rows, labels]
+    best, paid = min(single, key=lambda a: (a in capped, single[a])), own[rows, labels]
     saved = always(best) - paid
     return Money(
         mean(paid), interval(paid), mean(np.einsum("ij,ij->i", own, probabilities)),

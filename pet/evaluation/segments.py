@@ -1,6 +1,7 @@
 """How a model does, and whom it treats how, in each segment of one column."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -11,10 +12,11 @@ import polars as pl
 from pet.errors import RowError
 from pet.evaluation.verdict import Direction, Sample, judge
 from pet.metrics import auc
+from pet.tables.columns import encode_cells
 from pet.tables.inference import infer_kind
 from pet.tables.schema import Feature, Kind
 from pet.tables.training_set import checked_codes, distinct_texts
-from pet.tables.values import date_text, number_text
+from pet.tables.values import date_text, fold, number_text
 
 MAX_VALUES = 12  # more numbers or dates than this go in bands
 N_BANDS = 5
@@ -62,15 +64,23 @@ def segment_kind(column: pl.Series) -> Kind:
     """Whether a column has enough numbers or dates to go in bands; if not, it is categorical."""
     if column.dtype != pl.Object and column.drop_nulls().n_unique() <= MAX_VALUES:
         return "categorical"
-    try:
-        return infer_kind(column, is_typed=False)
-    except RowError:
-        return "categorical"
+    with suppress(RowError):
+        if (kind := infer_kind(column, is_typed=False)) != "categorical":
+            return kind
+    # A few odd cells, such as the infinity of a ratio to zero, leave the rest numbers.
+    values = encode_cells(Feature(column.name, "numeric"), column)
+    n_odd, numbers = np.isinf(values).sum(), values[np.isfinite(values)]
+    return (
+        "numeric"
+        if 0 < 10 * n_odd < len(numbers) and len(np.unique(numbers)) > MAX_VALUES
+        else "categorical"
+    )
 
 
 def _bands(values: np.ndarray, kind: Kind, weights: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Bands of about equal weight, each named by its least and greatest value."""
-    known = ~np.isnan(values)
+    """Bands of about equal weight, each named by its least and greatest value. Cells that are no
+    number or date come after them."""
+    known = np.isfinite(values)
     distinct, places = np.unique(values[known], return_inverse=True)
     sizes = np.bincount(places, weights[known])
     middles = (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1e-300)
@@ -80,14 +90,14 @@ def _bands(values: np.ndarray, kind: Kind, weights: np.ndarray) -> tuple[list[st
         " to ".join(dict.fromkeys([text(distinct[start]), text(distinct[stop - 1])]))
         for start, stop in pairwise([*np.unique(bands, return_index=True)[1], len(distinct)])
     ]
-    codes = np.full(len(values), np.nan)
+    codes = np.where(np.isnan(values), np.nan, len(names))
     codes[known] = bands[places]
-    return names, codes
+    return [*names, OTHERS], codes
 
 
 def _categories(column: pl.Series, weights: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The heaviest categories in their natural order, and the rest as one."""
-    texts = distinct_texts(column)
+    texts = tuple({fold(text): text for text in distinct_texts(column)}.values())  # one spelling
     codes = np.array(checked_codes(Feature(column.name, "categorical", texts), column))
     known = ~np.isnan(codes)
     places = codes[known].astype(np.int64)
@@ -106,7 +116,7 @@ def split(column: pl.Series, weights: np.ndarray) -> list[tuple[str, np.ndarray]
     if (kind := segment_kind(column)) == "categorical":
         names, codes = _categories(column, weights)
     else:
-        names, codes = _bands(checked_codes(Feature(column.name, kind), column), kind, weights)
+        names, codes = _bands(encode_cells(Feature(column.name, kind), column), kind, weights)
     codes = np.nan_to_num(codes, nan=len(names))
     parts = ((name, np.flatnonzero(codes == code)) for code, name in enumerate([*names, MISSING]))
     return [(name, rows) for name, rows in parts if weights[rows].any()]

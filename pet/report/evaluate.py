@@ -142,6 +142,7 @@ def evaluate(
         money = count_money(
             results.costs, read.amounts, results.chosen, found.probabilities, found.labels,
             found.weights, found.bootstrap(grouped), is_stored=costs is None,
+            capped=query.policy.capacity if query.policy else (),
         )  # fmt: skip
     place = None if class_ is None else class_place(fitted.classes, category_text(class_) or "")
     verdict, sample = found.verdict(grouped, place), found.sample(grouped)

@@ -90,7 +90,8 @@ def test_each_road_gives_the_same_answer(files, run, fitted, tmp_path, monkeypat
             )
             assert reply.json() == {"model": "loans", "version": 1} | results.to_dict()
             REPLIES[kind].model_validate(reply.json())
-            written = run(kind, "loans", "fresh.csv", *flags.split()).out
+            run(kind, "loans", "fresh.csv", *flags.split(), "-o", "out.csv")
+            written = Path("out.csv").read_text()
             table = post_table(service, f"{kind}?{query}")
             assert table.text == written
             assert json.loads(table.headers["pet-summary"])[total] == results.summary()[total]
