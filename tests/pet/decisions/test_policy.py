@@ -136,7 +136,7 @@ def test_a_policy_that_cannot_work_is_refused(tree):
 
 def test_stability_is_judged_at_the_prices(tree):
     costs = COSTS | {"review": {"good": -99, "bad": -99}}
-    model = tree.with_policy(costs, {"review": 0}, ROWS)
+    model = tree.with_policy(costs, {"review": 0.001}, ROWS)
     assert model.decide(ROWS, evidence=True).evidence.stable.any()
 
 

@@ -1,0 +1,1 @@
+"""Telling whether a live model still deserves its trust."""
