@@ -1,12 +1,12 @@
 """Names for versions: NAME (its champion), NAME@ALIAS, NAME@v3."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pet.errors import PetError, quoted
 from registry.errors import NotFoundError
 
-CHAMPION, CHALLENGER = "champion", "challenger"
+CHAMPION, CHALLENGER, CANARY = "champion", "challenger", "canary"
 
 # Narrower than MLflow's rule, so that a name is safe in a URL, a path and a metric's label.
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
@@ -33,6 +33,7 @@ class Ref:
     name: str
     alias: str | None = CHAMPION
     version: int | None = None
+    is_bare: bool = field(default=False, compare=False)  # NAME alone, which a canary may answer
 
     @classmethod
     def parse(cls, text: str) -> "Ref":
@@ -40,7 +41,9 @@ class Ref:
         if not found:
             raise NotFoundError(f"{quoted(text)} names no model; use NAME, NAME@ALIAS or NAME@v3")
         name, number, alias = found.groups()
-        return cls(name, None, int(number)) if number else cls(name, alias or CHAMPION)
+        if number:
+            return cls.of_version(name, int(number))
+        return cls(name, alias or CHAMPION, is_bare=not alias)
 
     @classmethod
     def of_version(cls, name: str, version: int) -> "Ref":

@@ -23,6 +23,7 @@ from service.http.table_bodies import open_table, query_options
 from service.limits import LARGE, QUICK, SMALL, USUAL, Attempt, caller_left
 from service.models.cache import ModelCache
 from service.models.entry import CacheEntry, ServedModel
+from service.models.routing import route
 from service.scoring import Scored, score_rows, score_table
 from service.settings import Settings
 
@@ -99,9 +100,12 @@ class Dispatcher:
         self.usual = BoundedExecutor(2, self.settings.max_queue)
         self.large = BoundedExecutor(1, self.settings.max_large_queue)
 
-    async def choose(self, request: Request, ref: Ref | None = None) -> CacheEntry:
-        """The version that answers a request. `ref` stands in for the path's."""
-        entry = await self.cache.get(ref or ref_of(request))
+    async def choose(
+        self, request: Request, ref: Ref | None = None, scores: bool = False
+    ) -> CacheEntry:
+        """The version that describes a model, or `scores` rows. `ref` stands in for the path's."""
+        headers = request.scope["pet.headers"]
+        entry = await route(self.cache, ref or ref_of(request), headers, scores)
         request.scope["pet.log"].update(entry.served.head)
         return entry
 
@@ -114,7 +118,7 @@ class Dispatcher:
         media = body_type(headers.get(b"content-type", b"") if typed else b"")
         if int(headers.get(b"content-length", 0)) > USUAL.body_bytes:
             self.large.refuse_if_full()
-        served = (await self.choose(request, ref)).served
+        served = (await self.choose(request, ref, scores=True)).served
         body = await self.bodies.read(headers, request.receive)
         call = Call(scope["pet.id"], self.settings, served, headers, query_string, body, *media)
         try:
@@ -192,6 +196,4 @@ class Dispatcher:
         This alone sees the request id, version, options, rows and results together. It may run on
         the event loop, so it must not block.
         """
-        name, features = call.served.version.name, query.model.schema.names
-        for batch in scored.rows:
-            self.cache.metrics.count_rows(name, features, batch.encoded)
+        self.cache.metrics.count_scored(call.served.version, query, scored.rows, scored.results)

@@ -19,7 +19,10 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily
 
+from pet.decisions.query import EncodedRows, Query
+from pet.decisions.results import Results
 from pet.tables.encoding import OUT_OF_RANGE, UNSEEN_CATEGORY, Encoded
+from registry.artifact import Version
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MAX_SERIES = 5000  # past this, a new model or feature is counted under "other"
@@ -60,6 +63,7 @@ class Metrics:
             )
         }
         self._failures = counter("reload_failures", "Failed attempts to load a version.", "model")
+        self._lost = counter("lost_records", "Rows answered, but not in the decision log.", "model")
         self._seconds = Histogram(
             "pet_request_seconds", "Time to answer.", ["route"], registry=own, buckets=BUCKETS
         )
@@ -82,7 +86,16 @@ class Metrics:
         self._child(self._requests, route, status).inc()
         self._child(self._seconds, route).observe(seconds)
 
-    def count_rows(self, name: str, features: Sequence[str], encoded: Encoded) -> None:
+    def count_scored(
+        self, version: Version, query: Query, rows: list[EncodedRows], results: list[Results]
+    ) -> None:
+        for batch in rows:
+            self._count_rows(version.name, query.model.schema.names, batch.encoded)
+
+    def count_lost_records(self, model: str, n: int) -> None:
+        self._child(self._lost, model).inc(n)
+
+    def _count_rows(self, name: str, features: Sequence[str], encoded: Encoded) -> None:
         self._child(self._rows, name).inc(encoded.matrix.shape[1])
         if not encoded.may_have_gaps:
             return

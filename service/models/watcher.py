@@ -163,7 +163,7 @@ class Watcher:
             raise HttpError(503, "models are loading")
         if len(names := self.champions()) != 1:
             raise NotFoundError("use /v1/models/NAME/invocations, or set PET_DEFAULT_MODEL")
-        return Ref(names.pop())
+        return Ref(names.pop(), is_bare=True)
 
     def _preload_if_due(self) -> None:
         is_due = self._answered.wait(5) and time.monotonic() >= self._list_due
