@@ -13,6 +13,7 @@ from pet.errors import ModelFileError
 from pet.explanations.summary import example_row
 from pet.model import Model, load
 from pet.probabilities.constraints import Constraints
+from pet.reference import Reference
 from pet.tables.schema import Kind
 
 CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"
@@ -78,6 +79,7 @@ class TrainingFile(BaseModel, frozen=True):
 class About(BaseModel, frozen=True):
     """A version's about.json: how it was trained, and what was measured."""
 
+    reference: Reference | None = None
     settings: dict[str, Any] = {}
     columns: StoredColumns = StoredColumns()
     missing: list[str] = []  # texts that meant a missing value

@@ -1,6 +1,7 @@
 """Registering a challenger made from a registered version, without training."""
 
 from dataclasses import replace
+from typing import Any
 
 from pet.evaluation.experiment import TrainedModel
 from pet.model import Capacity, CostMatrix, Model, Table
@@ -12,18 +13,16 @@ from registry.store import Store
 
 
 def register_variant(
-    store: Store, loaded: LoadedVersion, new_model: Model, note: str
+    store: Store, loaded: LoadedVersion, trained: TrainedModel, note: str, **changed: Any
 ) -> LoadedVersion:
-    """Register `new_model`, which has the trees of `loaded`, as the challenger.
+    """Register a model that has the trees of `loaded` as the challenger.
 
-    It keeps how that was trained and its fingerprints, so it can be promoted on evidence. It keeps
-    the metrics only if the probabilities are the same. `note` becomes its description in MLflow.
+    It keeps how that was trained, and its fingerprints, so it can be promoted on evidence.
+    `changed` are fields of `About`, and `note` becomes its description in MLflow.
     """
     check_publishable(store, name := loaded.version.name)
-    about = loaded.about.model_copy(update={"fingerprints": None})  # it gets a copy of its own
-    if replace(new_model, policy=None).checksum != replace(loaded.model, policy=None).checksum:
-        about = about.model_copy(update={"metrics": {}, "measured_on": None})
-    trained = TrainedModel(new_model, fingerprints=load_fingerprints(store, loaded))
+    about = loaded.about.model_copy(update=changed | {"fingerprints": None})  # it gets its own copy
+    trained = replace(trained, fingerprints=load_fingerprints(store, loaded))
     return publish(store, name, trained, about, note)
 
 
@@ -31,7 +30,8 @@ def register_policy(store: Store, loaded: LoadedVersion, new_model: Model) -> Lo
     note = (
         f"The trees of {loaded.version}, with a new policy. That version's report has the curves."
     )
-    return register_variant(store, loaded, new_model, note)
+    reference = loaded.about.reference and replace(loaded.about.reference, actions=None, cost=None)
+    return register_variant(store, loaded, TrainedModel(new_model), note, reference=reference)
 
 
 def set_policy(

@@ -12,6 +12,7 @@ from pet.decisions.costs import CostTable
 from pet.decisions.policy import Policy
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.experiment import Stage, TrainedModel, check_fitted, digest_of, run_experiment
+from pet.evaluation.reference import reference_of
 from pet.files.labelled import Roles, read_for_testing, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.learners.constraining import checked_constraints
@@ -132,7 +133,10 @@ def _register(
             basis, time=columns.time, period=trained.period, training_period=trained.training_period
         )
     metrics, warnings = found.metrics() if found else {}, list(trained.warnings)
-    about = About(metrics=metrics, measured_on=basis, warnings=warnings, **known)
+    reference = reference_of(trained.model, found) if found else None
+    about = About(
+        metrics=metrics, measured_on=basis, warnings=warnings, reference=reference, **known
+    )
     made = publish(store, name, trained, about)
     for warning in warnings:
         log.warning(f"Warning: {warning}")

@@ -1,0 +1,55 @@
+"""A new calibrator for the same trees."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import pet
+import registry
+from pet.evaluation.assessment import labelled_rows
+from pet.evaluation.recalibration import recalibrate
+from tests.support.tables import loans
+
+
+def riskier(n_rows, seed):
+    """Loans from a time when two thirds of the good customers stayed away."""
+    rows = loans(n_rows, seed)
+    return rows.filter((pl.col("outcome") == "bad") | (pl.int_range(n_rows) % 3 == 0))
+
+
+def test_a_moved_base_rate_is_followed_and_promoted(home, no_charts, run):
+    past = loans(1500, 1)
+    fitted = pet.learner(n_estimators=20, priors={"bad": 0.1, "good": 0.9})
+    registry.log_model(fitted.fit(past.drop("outcome"), past["outcome"]), "loans")
+    registry.promote("loans", 1)
+    riskier(4000, 2).write_csv("recent.csv", separator=";")
+    said = run("recalibrate", "loans", "recent.csv", "--json")
+    assert "priors are dropped" in said.err
+    assert said.json["metrics"]["test_log_loss"] < 0.8 * said.json["before"]["test_log_loss"]
+
+    old, new, later = *map(registry.load_model, ("loans", "loans@challenger")), riskier(4000, 3)
+    rate, risks = (later["outcome"] == "bad").mean(), new.predict_proba(later)[:, 0]
+    assert risks.mean() == pytest.approx(rate, abs=0.03)
+    assert np.all(np.diff(risks[np.argsort(old.predict_proba(later)[:, 0])]) > -1e-12)
+    blank = dict.fromkeys(new.schema.names)
+    assert new.predict_proba([blank])[0, 0] == pytest.approx(rate, abs=0.03)
+    reasons = [m.score(later[:5], reasons={"class": "bad"}).reasons for m in (old, new)]
+    assert reasons[0].contributions == pytest.approx(reasons[1].contributions)
+    assert registry.promote("loans", 2, data=later).move.version == 2
+
+    with pytest.raises(pet.PetError, match="of these rows trained loans"):
+        registry.recalibrate("loans", past)
+    with pytest.raises(pet.PetError, match="wait for more outcomes"):
+        registry.recalibrate("loans", later.head(15))
+
+
+def test_it_helps_on_banks_drift(data):
+    bank = pl.read_parquet(data / "large/bank.parquet")
+    past, recent, last = bank[:36_168], bank[36_168:40_689], bank[40_689:]
+    model = pet.learner().fit(past.drop("class"), past["class"]).model_
+    new, _ = recalibrate(model, labelled_rows(model, recent, recent["class"])[0])
+    before, after = (
+        pet.evaluate(m, last, last["class"]).metrics["test_log_loss"] for m in (model, new)
+    )
+    print(before, after)
+    assert after < 0.95 * before
