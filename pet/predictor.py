@@ -53,7 +53,7 @@ class Predictor(StoredModel):
     def corrector(self) -> Corrector | None:
         if self.correction is None:
             return None
-        return Corrector(self.correction, self.schema, self.classes, self.frequencies)
+        return Corrector(self.correction, self.schema, self.classes)
 
     @property
     def n_trees(self) -> int:

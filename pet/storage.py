@@ -53,6 +53,7 @@ class _CorrectionHeader(BaseModel):
 
     derived: tuple[Derived, ...]
     blend: Calibrator
+    base_rate: tuple[_Share, ...]
 
 
 class _Header(BaseModel):
@@ -87,7 +88,7 @@ class StoredModel:
     forest: Forest
     probabilities: np.ndarray  # (nodes, classes)
     counts_are: str  # "training rows" or "bootstrap draws", perhaps "weighted ..."
-    frequencies: Shares  # in training
+    frequencies: Shares  # in training, or in the rows that it was recalibrated on
     calibrator: Calibrator | None = None
     priors: Shares | None = None
     correction: Correction | None = None
@@ -136,7 +137,11 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
         own |= {"cell_counts": derivation.counts, "unknown_bias": correction.unknown_bias}
         arrays |= {_PREFIX + name: array for name, array in own.items()}
         derived = list(map(asdict, derivation.features))
-        about_correction = {"derived": derived, "blend": asdict(correction.blend)}
+        about_correction = {
+            "derived": derived,
+            "blend": asdict(correction.blend),
+            "base_rate": correction.base_rate,
+        }
     header = {
         "format": "pet",
         "format_version": FORMAT_VERSION,
@@ -265,8 +270,11 @@ def _correction(header: _Header, arrays: dict[str, np.ndarray]) -> Correction | 
     require(bias.shape == (len(schema.names), n_classes) and np.abs(bias).max() <= 1, "a bias")
     check_forest(forest, with_derived(schema, header.classes, derivation).n_categories, n_classes)
     require(values.shape == (forest.n_nodes, n_lanes(n_classes)), "the shape of the correction")
+    require(len(header.correction.base_rate) == n_classes, "class frequencies")
     require(np.abs(values) < 1e100, "the correction's values")
-    return Correction(forest, values, derivation, header.correction.blend, bias)
+    return Correction(
+        forest, values, derivation, header.correction.blend, header.correction.base_rate, bias
+    )
 
 
 def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str]) -> Stored:

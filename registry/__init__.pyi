@@ -8,4 +8,5 @@ from .loading import load_model as load_model
 from .promotion import Promotion as Promotion
 from .promotion import promote as promote
 from .promotion import rollback as rollback
+from .recalibration import recalibrate as recalibrate
 from .train import log_model as log_model

@@ -82,7 +82,7 @@ def _corrected_gains(
     with it hidden, while the others stay at their mean."""
     game, slope, offset = _game(corrector), corrector.blend.slope, corrector.blend.offset + 1e-12
     # The log-odds are of the class against the rest, which count by their probability.
-    rest = np.sqrt(raw * model.frequencies) + 1e-300
+    rest = np.sqrt(raw * corrector.base_rate) + 1e-300
     rest[:, place] = 0
     mix = -rest / rest.sum(axis=1, keepdims=True)
     mix[:, place] = 1
@@ -117,7 +117,7 @@ def _corrected_gains(
 def base_rate(model: Predictor, place: int) -> float:
     """The class's probability before any feature is seen."""
     if model.correction is not None:
-        return model.frequencies[place]
+        return model.correction.base_rate[place]
     return float(model.forest.tree_weight @ model.probabilities[model.forest.roots, place])
 
 
@@ -138,7 +138,7 @@ def contributions(
     out[np.abs(out) < ROUNDING] = 0
     # The mean log-odds, where a correction's game starts, is not the base rate, and the integral
     # is not exact. Features share the difference by their size, as far as that turns no sign.
-    origin = model.frequencies[place] if model.correction else _mean_leaf(model)[0, place]
+    origin = model.correction.base_rate[place] if model.correction else _mean_leaf(model)[0, place]
     sizes = np.abs(out)
     gap, size_of_all = raw[:, place] - origin - out.sum(axis=1), sizes.sum(axis=1)
     stretch = (gap / np.maximum(size_of_all, ROUNDING)).clip(-1, 1)

@@ -148,9 +148,12 @@ class Learner:
         forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed, self.workers)
         forest, derived = only_used(forest, len(data.matrix), self.derived)
         derivation = count_cells(data, derived)
+        base_rate = tuple(self.base_rate.tolist())
         no_bias = np.zeros((len(data.matrix), len(data.classes)))
         calibrator = _blended(self.bag.calibrator, blend, self.base_rate)
-        return Correction(forest, values * blend.weights[1], derivation, calibrator, no_bias)
+        return Correction(
+            forest, values * blend.weights[1], derivation, calibrator, base_rate, no_bias
+        )
 
 
 def _bag_alone(

@@ -31,6 +31,7 @@ class Correction:
     values: np.ndarray  # (nodes, 1 or classes); a split's is the mean of its training rows'
     derivation: Derivation
     blend: Calibrator
+    base_rate: tuple[float, ...]  # in training; a recalibrated model's `frequencies` move on
     unknown_bias: np.ndarray  # (features, classes); see `pet.learners.unknown_bias`
 
     def __post_init__(self) -> None:
@@ -81,19 +82,14 @@ def _corrected(
 class Corrector:
     """A correction, laid out for scoring. A `matrix` is (the model's features, rows)."""
 
-    def __init__(
-        self,
-        correction: Correction,
-        schema: Schema,
-        classes: tuple[str, ...],
-        frequencies: tuple[float, ...],
-    ) -> None:
+    def __init__(self, correction: Correction, schema: Schema, classes: tuple[str, ...]) -> None:
+        self.base_rate = correction.base_rate
         self.forest, self.values = correction.forest, correction.values
         self.derivation, self.blend = correction.derivation, correction.blend
         self.schema = with_derived(schema, classes, self.derivation)
         complete = np.array([not feature.has_missing for feature in self.schema.features])
         self.compiled = compile_forest(self.forest, self.schema.n_categories, complete)
-        self.recipes = self.derivation.recipes(schema, frequencies)
+        self.recipes = self.derivation.recipes(schema, self.base_rate)
         self._bias = np.array(self.blend.bias)
 
     @cached_property
