@@ -26,8 +26,10 @@ class ResultArrays:
     ids: Cells | None = None
     priors: Shares | None = None
     positions: np.ndarray | None = None  # of the input rows, when they are part of a larger whole
+    logged_as: str | None = None  # what the decision ids start with, if the log is on
 
     listed: np.ndarray | None = None
+    scored: np.ndarray | None = None  # the probabilities of all the input rows, listed or not
     ranks: np.ndarray | None = None
     ranked_class: int = 0
     expected_values: np.ndarray | None = None
@@ -56,6 +58,9 @@ class ResultArrays:
     def index_of(self, part: slice) -> np.ndarray:
         rows = self.rows_of(part)
         return rows if self.positions is None else self.positions[rows]
+
+    def decision_ids(self, part: slice = slice(None)) -> list[str]:
+        return [f"{self.logged_as}-{index}" for index in self.index_of(part).tolist()]
 
     @property
     def rows(self) -> np.ndarray:

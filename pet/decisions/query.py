@@ -203,6 +203,7 @@ class Query:
             listed = bought[order]
             results.budget, results.spends = ranking.budget, costs[listed]
             results.last_place_tied = is_tied(listed, key, costs)
+        results.scored = results.probabilities
         results.listed, results.probabilities = listed, results.probabilities[listed]
         results.ranked_class = place
         results.expected_values = None if ranking.value is None else key[listed]

@@ -67,7 +67,8 @@ def series_of_values(name: str, values: Sequence[Any]) -> pl.Series:
     return pl.Series(name, values, pl.Object)
 
 
-def _shown(value: Any) -> str | None:
+def shown(value: Any) -> str | None:
+    """Any cell as text, or None if it is missing."""
     try:
         return category_text(value)
     except BadValue:
@@ -78,7 +79,7 @@ def as_text(column: pl.Series) -> pl.Series:
     """A column of mixed objects as text, for showing or writing. Any other stays as it is."""
     if column.dtype != pl.Object:
         return column
-    return pl.Series(column.name, [_shown(value) for value in column.to_list()], pl.String)
+    return pl.Series(column.name, [shown(value) for value in column.to_list()], pl.String)
 
 
 def _by_code(categories: pl.Series, column: Any) -> pl.Series:
@@ -127,7 +128,7 @@ def _kept_categorical(name: str, column: Any) -> pl.Series:
     """pandas' categories can be numbers or dates, and are categories all the same."""
     if not (is_pandas(column) and column.dtype.name == "category"):
         return to_series(name, column)
-    names = pl.Series(name, [_shown(each) for each in column.cat.categories], pl.String)
+    names = pl.Series(name, [shown(each) for each in column.cat.categories], pl.String)
     return _by_code(names, column)
 
 

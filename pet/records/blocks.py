@@ -1,0 +1,182 @@
+"""Records as a request leaves them: its arrays as they are, since a table would cost more than
+scoring a row. They become a table later, many blocks at a time."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import polars as pl
+
+from pet.decisions.options import QUERIES
+from pet.decisions.query import EncodedRows, Query
+from pet.decisions.results import Results
+from pet.records.format import OWN_COLUMNS, Layout
+from pet.tables.encoding import UNSEEN_CATEGORY
+from pet.tables.frames import shown
+from pet.tables.rows import Cells
+
+INDEX, ACTION, RANK = -3, -2, -1  # the lines of numbers that follow the inputs and probabilities
+_KINDS = {options: kind for kind, options in QUERIES.items()}
+
+
+class Origin(NamedTuple):
+    """The request or command that records come from."""
+
+    name: str
+    time: int  # microseconds since 1970
+    request_id: str | None = None
+
+
+class Block(NamedTuple):
+    """The records of some rows that were scored together."""
+
+    numbers: np.ndarray  # (inputs + classes + 3, rows), with categories as codes and NaN for null
+    asked: Sequence[str]  # the columns `query`, `options` and `applied`
+    actions: Sequence[str]
+    ids: Sequence[str | None] | None
+    texts: Sequence[tuple[int, Sequence[int], Sequence[str | None]]]  # input, rows, uncoded text
+
+
+def _texts(cells: Cells, rows: np.ndarray | None = None) -> list[str | None]:
+    if isinstance(cells, pl.Series):
+        cells = cells if rows is None else cells.gather(rows)
+        if cells.dtype == pl.String or cells.dtype.is_integer():
+            return cells.cast(pl.String).to_list()
+    elif rows is not None:
+        cells = [cells[row] for row in rows.tolist()]
+    return [cell if type(cell) is str else shown(cell) for cell in cells]
+
+
+class Recorder:
+    """Makes blocks of one query's answers."""
+
+    def __init__(self, query: Query) -> None:
+        self.query, options = query, query.options
+        self.amounts = tuple(name for name in query.amount_columns if self._is_extra(name))
+        group = query.group_column
+        self.group = group if self._is_extra(group) and group not in self.amounts else None
+        self.asked = (
+            _KINDS[type(options)],
+            options.model_dump_json(by_alias=True, exclude_defaults=True),
+        )
+
+    def _is_extra(self, name: str | None) -> bool:
+        return name in self.query.columns and name not in self.query.model.schema.kinds
+
+    def layout(self, version: int) -> Layout:
+        model = self.query.model
+        inputs: list[Any] = [(f.name, f.kind, f.categories) for f in model.schema.features]
+        inputs += [(name, "numeric", ()) for name in self.amounts]
+        inputs += [] if self.group is None else [(self.group, "categorical", ())]
+        return Layout(version, model.checksum, model.classes, inputs)
+
+    @cached_property
+    def _applied(self) -> dict[str, Any]:
+        query, applied = self.query, dict[str, Any]()
+        if priors := query.priors or query.model.priors:
+            applied["priors"] = dict(zip(query.model.classes, map(float, priors), strict=True))
+        if query.costs:
+            is_stored = not getattr(query.options, "costs", None)
+            applied |= {"costs": query.costs.as_applied(), "stored_policy": is_stored}
+        return applied
+
+    def block(self, read: EncodedRows, results: Results, unlisted_only: bool = False) -> Block:
+        """The records of all the rows read, or only of those that a ranking left out."""
+        matrix, names = read.encoded.matrix, self.query.model.schema.names
+        scored = results.probabilities if results.scored is None else results.scored
+        at, n_rows = len(matrix) + len(self.amounts) + (self.group is not None), len(scored)
+        numbers = np.empty((at + scored.shape[1] + 3, n_rows))
+        numbers[: len(matrix)], numbers[at:INDEX] = matrix, scored.T
+        for place, name in enumerate(self.amounts, len(matrix)):
+            numbers[place] = read.amounts[name]
+        numbers[INDEX] = np.arange(n_rows) if results.positions is None else results.positions
+        numbers[ACTION:], kept = np.nan, None
+        if results.chosen is not None:
+            numbers[ACTION] = results.chosen
+        if results.listed is not None:
+            numbers[RANK, results.listed] = results.ranks
+        uncoded = [
+            (names.index(found.feature.name), found.cells)
+            for found in read.encoded.warnings
+            if found.kind == UNSEEN_CATEGORY
+        ]
+        if self.group is not None:
+            numbers[at - 1] = -1
+            uncoded.append((at - 1, read.rows.cells(self.group)))
+        if unlisted_only:
+            numbers = numbers.take(kept := np.flatnonzero(np.isnan(numbers[RANK])), axis=1)
+        texts = []
+        for place, cells in uncoded:
+            rows = np.flatnonzero(numbers[place] < 0)
+            texts.append(
+                (place, rows.tolist(), _texts(cells, rows if kept is None else kept[rows]))
+            )
+        applied = self._applied
+        if results.prices:
+            applied = applied | {"prices": results.prices}
+        if results.limits:
+            applied = applied | {"capacity": results.limits}
+        return Block(
+            numbers,
+            (*self.asked, orjson.dumps(applied).decode()),
+            self.query.costs.actions if self.query.costs else (),
+            None if results.ids is None else _texts(results.ids, kept),
+            texts,
+        )
+
+
+def _decoded(codes: np.ndarray, texts: Sequence[str | None]) -> pl.Series:
+    places = pl.Series(np.where(codes >= 0, codes, len(texts)).astype(np.uint32))
+    return pl.Series([*texts, None], dtype=pl.String).gather(places)
+
+
+def table_of(layout: Layout, found: Sequence[tuple[Origin, Block]]) -> pl.DataFrame:
+    """The blocks' records, in the columns of `layout.schema`."""
+    origins, blocks = zip(*found, strict=True)
+    numbers = np.concatenate([block.numbers for block in blocks], axis=1)
+    sizes = [block.numbers.shape[1] for block in blocks]
+    owners = pl.Series(np.repeat(np.arange(len(blocks), dtype=np.uint32), sizes))
+    shared = zip(
+        ("decision_id", "time", "request_id", "query", "options", "applied"),
+        (*zip(*origins, strict=True), *zip(*(block.asked for block in blocks), strict=True)),
+        strict=True,
+    )
+    columns = {
+        name: pl.Series(each, dtype=OWN_COLUMNS[name]).gather(owners) for name, each in shared
+    }
+    columns["decision_id"] += "-" + pl.Series(numbers[INDEX].astype(np.int64)).cast(pl.String)
+
+    ids: list[str | None] = []
+    actions: list[str] = []
+    uncoded: dict[int, list[str | None]] = {}
+    has_ids, start = any(block.ids for block in blocks), 0
+    for block, size in zip(blocks, sizes, strict=True):
+        if has_ids:
+            ids += block.ids or [None] * size
+        if block.actions:
+            numbers[ACTION, start : start + size] += len(actions)
+            actions += block.actions
+        for place, rows, texts in block.texts:
+            if place not in uncoded:
+                uncoded[place] = list(layout.inputs[place][2])
+            numbers[place, start:][rows] = len(uncoded[place]) + np.arange(len(rows))
+            uncoded[place] += texts
+        start += size
+
+    names = [name for name in layout.schema if name not in OWN_COLUMNS]
+    kinds = [kind for _, kind, _ in layout.inputs] + ["numeric"] * len(layout.classes)
+    for place, (name, kind) in enumerate(zip(names, kinds, strict=True)):
+        if kind == "categorical":
+            columns[name] = _decoded(numbers[place], uncoded.get(place, layout.inputs[place][2]))
+        else:
+            values = pl.Series(numbers[place], nan_to_null=True)
+            columns[name] = values.cast(pl.Int64) if kind == "date" else values
+    columns["action"] = _decoded(numbers[ACTION], actions)
+    columns["rank"] = pl.Series(numbers[RANK], nan_to_null=True)
+    for name, value in (("id", None), ("version", layout.version), ("checksum", layout.checksum)):
+        columns[name] = pl.Series([value], dtype=OWN_COLUMNS[name]).new_from_index(0, start)
+    if has_ids:
+        columns["id"] = pl.Series(ids, dtype=pl.String)
+    return pl.DataFrame({name: columns[name].cast(dtype) for name, dtype in layout.schema.items()})

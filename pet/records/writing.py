@@ -1,0 +1,151 @@
+"""Writing the decision log: request by request for the service, all or nothing for a command."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+from pet.errors import PetError
+from pet.records.blocks import Block, Origin, Recorder
+from pet.records.format import PENDING, SEGMENT, day_folder, new_name
+from pet.records.segments import Segment, is_linked, make_private_folder
+from pet.records.settling import settle_all
+
+SEGMENT_BYTES = 64 * 2**20
+SEGMENT_SECONDS = 300
+SWEEP_SECONDS = 30
+MAX_OPEN = 64
+_DAY = 86_400 * 10**6
+
+
+def _day_of(origin: Origin) -> date:
+    return date(1970, 1, 1) + timedelta(origin.time // _DAY)
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PetError(f"cannot write the decision log in {folder}: {error.strerror}") from None
+
+
+def check_writable(folder: Path) -> None:
+    with _explained(folder):
+        make_private_folder(folder)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise PetError(f"cannot write the decision log in {folder}: it is read-only to this user")
+
+
+class DecisionLog:
+    """One process's writer. A thread borrows a segment for each request, so that a small request
+    never waits for a large one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._idle: list[tuple[Any, Segment]] = []  # the last used is last
+        self._guard, self._due = threading.Lock(), threading.Event()
+        self._settler: threading.Thread | None = None
+
+    def _borrow(self, key: Any) -> Segment | None:
+        with self._guard:
+            for place in reversed(range(len(self._idle))):
+                if self._idle[place][0] == key:
+                    return self._idle.pop(place)[1]
+        return None
+
+    def _give_back(self, key: Any, segment: Segment) -> None:
+        if segment.file.closed or segment.size >= SEGMENT_BYTES:
+            segment.file.close()
+            self._due.set()
+            return
+        with self._guard:
+            self._idle.append((key, segment))
+            if len(self._idle) > MAX_OPEN:
+                self._idle.pop(0)[1].file.close()
+
+    def write(
+        self, name: str, version: int, recorder: Recorder, origin: Origin, blocks: Iterable[Block]
+    ) -> None:
+        """Hand a request's records to the operating system, or raise OSError and leave none."""
+        checksum = recorder.query.model.checksum
+        key = name, version, checksum, recorder.amounts, recorder.group, origin.time // _DAY
+        while (segment := self._borrow(key)) and not is_linked(segment.file):
+            with suppress(OSError):
+                segment.file.close()  # its day was deleted
+        if segment is None:
+            day = day_folder(self.folder, name, _day_of(origin))
+            segment = Segment(day, recorder.layout(version))
+        try:
+            segment.append(origin, blocks)
+        finally:
+            self._give_back(key, segment)
+
+    def settle(self, older_than: float = 0) -> None:
+        """Close the segments of this age in seconds, and settle them with any dead writer's."""
+        with self._guard:
+            limit = time.monotonic() - older_than
+            old = [segment for _, segment in self._idle if segment.opened <= limit]
+            self._idle = [each for each in self._idle if each[1].opened > limit]
+        for segment in old:
+            with suppress(OSError):
+                segment.file.close()
+        settle_all(self.folder)
+
+    def _keep_settling(self) -> None:
+        while self._settler:
+            try:
+                self.settle(SEGMENT_SECONDS)
+            except Exception:
+                logging.getLogger(__name__).exception("settling the decision log failed")
+            self._due.wait(SWEEP_SECONDS)
+            self._due.clear()
+
+    def start(self) -> None:
+        """Settle in the background from now on."""
+        self._settler = threading.Thread(target=self._keep_settling, name="settler", daemon=True)
+        self._settler.start()
+
+    def close(self) -> None:
+        settler, self._settler = self._settler, None
+        self._due.set()
+        if settler:
+            settler.join()
+        self.settle()
+
+
+class PendingRecords:
+    """A command's records, which count only once it commits them. It is a context, to be left
+    after the results are delivered: an error withdraws the records."""
+
+    def __init__(self, folder: Path, name: str, version: int, recorder: Recorder) -> None:
+        self.folder, self.name, self.recorder = folder, name, recorder
+        self.origin = Origin(*new_name())
+        with _explained(folder):
+            day = day_folder(folder, name, _day_of(self.origin))
+            self.segment = Segment(day, recorder.layout(version), PENDING)
+
+    def add(self, block: Block) -> None:
+        with _explained(self.folder):
+            self.segment.append(self.origin, [block])
+
+    def commit(self) -> None:
+        """Call it just before delivering, so that nothing is delivered without its record."""
+        with _explained(self.folder):
+            self.segment.path = self.segment.path.replace(self.segment.path.with_suffix(SEGMENT))
+
+    def __enter__(self) -> "PendingRecords":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # A reader that closed the pipe, as `head` does, has had some of the results.
+        if self.segment.path.suffix == SEGMENT and kind in (None, BrokenPipeError):
+            self.segment.file.close()
+            settle_all(self.folder, self.name)
+        else:
+            self.segment.discard()
