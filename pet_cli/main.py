@@ -9,7 +9,18 @@ from typing import Annotated, NoReturn
 import typer
 
 from pet import PetError, __version__
-from pet_cli.commands import compare, demo, evaluate, policy, promote, score, serve, show, train
+from pet_cli.commands import (
+    compare,
+    demo,
+    evaluate,
+    log,
+    policy,
+    promote,
+    score,
+    serve,
+    show,
+    train,
+)
 from pet_cli.console import say, say_remarks_of
 
 app = typer.Typer(
@@ -23,6 +34,7 @@ for command in (
     demo.demo,
     train.train,
     policy.policy,
+    recalibrate.recalibrate,
     promote.promote,
     promote.rollback,
     promote.history,
@@ -33,6 +45,8 @@ for command in (
     score.score,
     score.rank,
     score.decide,
+    log.log,
+    log.audit,
     compare.compare,
     train.tests,
 ):

@@ -138,6 +138,10 @@ class Outcomes:
 
     def label(self, records: pl.DataFrame) -> pl.DataFrame:
         """The records with the target column, which is null where the outcome is unknown."""
+        return records.with_columns(self.labels(records))
+
+    def labels(self, records: pl.DataFrame) -> pl.Series:
+        """That column alone."""
         keys, codes = records["decision_id"].hash().to_numpy(), np.full(records.height, np.nan)
         if len(self._labels):
             order = keys.argsort()  # searching in order spares the cache
@@ -145,7 +149,7 @@ class Outcomes:
             is_known = self._decision_keys[places] == keys[order]
             codes[order[is_known]] = self._labels[places[is_known]]
         known = pl.Series(codes, nan_to_null=True).cast(pl.UInt32)
-        return records.with_columns(pl.Series(self.target, self.classes, pl.String).gather(known))
+        return pl.Series(self.target, self.classes, pl.String).gather(known)
 
     @property
     def remarks(self) -> list[str]:
