@@ -6,7 +6,9 @@ from .ledger import RefusedError as RefusedError
 from .ledger import history as history
 from .loading import load_model as load_model
 from .promotion import Promotion as Promotion
+from .promotion import canary as canary
 from .promotion import promote as promote
 from .promotion import rollback as rollback
+from .promotion import stop_canary as stop_canary
 from .recalibration import recalibrate as recalibrate
 from .train import log_model as log_model

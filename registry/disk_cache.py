@@ -18,7 +18,7 @@ from pet.atomic import whole_file
 from pet.errors import ModelFileError
 from registry.artifact import LoadedVersion, Version, open_folder
 from registry.fetching import fetch
-from registry.refs import Ref
+from registry.refs import Canary, Ref
 from registry.store import Store
 
 SPARE_COPIES = 4  # that no name points to: a rollback finds its version at hand
@@ -148,6 +148,24 @@ class DiskCache:
             self._note_file(ref).unlink(missing_ok=True)
         except OSError:
             self._outdated.add(ref)
+
+    def _canary_file(self, name: str) -> Path:
+        return self.notes_folder / f"{_digest(name)}.canary"
+
+    def canary(self, name: str) -> Canary | None:
+        try:
+            return Canary(**json.loads(self._canary_file(name).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def remember_canary(self, name: str, canary: Canary | None) -> None:
+        if canary == self.canary(name):
+            return
+        with suppress(OSError):
+            self._canary_file(name).unlink(missing_ok=True)  # no share is better than an old one
+            if canary:
+                with whole_file(self._canary_file(name)) as file:
+                    file.write(json.dumps(asdict(canary)).encode())
 
     def _trim(self) -> None:
         """Keep within the limits. Copies named by number go first, and champions' last."""

@@ -3,10 +3,15 @@
 MLflow has no lock and no compare-and-set. A mover first writes its intent, then reads everyone's:
 of two that overlap, at least one sees the other and steps back. It then moves the alias, and
 marks the record done. If it dies in between, the alias itself tells whether the move happened.
+
+A canary's record is also its state, so its version and share change together. It counts only while
+the alias `canary` agrees and the champion has not moved since.
 """
 
 import getpass
+import heapq
 import json
+import logging
 import os
 import random
 import socket
@@ -22,15 +27,18 @@ from filelock import FileLock
 
 from pet.errors import PetError
 from registry.lookup import registered_model, set_alias
-from registry.refs import CHAMPION
+from registry.refs import CANARY, CHAMPION, Canary
 from registry.store import Store
 
 if TYPE_CHECKING:
     from pet.evaluation.paired import Comparison
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 PREFIX = "pet.history."
 REFUSALS = "pet.refusal."  # apart from the moves, so that no reader can take one for a move
+CANARIES = "pet.canary."
 LEASE_SECONDS = 20  # an intent from another machine is taken for dead after this long
 MAX_REASON = 500  # a tag holds 5,000 characters on PostgreSQL
 
@@ -61,9 +69,12 @@ class Move:
 
     The action "refused" changed nothing: `version` was turned down, `previous` stayed the champion,
     and `evidence["refusal"]` says why. Its `sequence` is that of the move before it.
+
+    The actions "canary" and "canary-stop" leave `previous` the champion too. They give `version`
+    the part of the requests in `evidence["share"]`, and take it away.
     """
 
-    action: Literal["promote", "rollback", "outside", "refused"]
+    action: Literal["promote", "rollback", "outside", "refused", "canary", "canary-stop"]
     previous: int | None
     version: int | None
     user: str | None = None
@@ -96,8 +107,8 @@ class Ledger:
         with FileLock(self.lock_path):
             yield
 
-    def _read(self, prefix: str = PREFIX) -> tuple[list[Move], int | None]:
-        model, moves = registered_model(self.store, self.name), []
+    def _read(self, prefix: str = PREFIX, model: Any = None) -> tuple[list[Move], int | None]:
+        model, moves = model or registered_model(self.store, self.name), []
         for key, text in model.tags.items():
             if key.startswith(prefix):
                 try:
@@ -125,9 +136,9 @@ class Ledger:
         with self.store.client() as client:
             client.delete_registered_model_tag(self.name, move.key)
 
-    def moves(self) -> list[Move]:
+    def moves(self, model: Any = None) -> list[Move]:
         """The moves that happened, oldest first, with any made outside `pet` filled in."""
-        recorded, champion = self._read()
+        recorded, champion = self._read(model=model)
         moves: list[Move] = []
         for move in recorded:
             if move.pending and (move.version != champion or move.sequence < recorded[-1].sequence):
@@ -150,6 +161,46 @@ class Ledger:
     def record_refusal(self, refused: Move) -> None:
         key = f"{REFUSALS}{time.time_ns():020d}.{uuid.uuid4().hex[:8]}"
         self._write(replace(_signed(refused), sequence=len(self.moves()), key=key))
+
+    def canary_records(self) -> list[Move]:
+        return self._read(CANARIES)[0]
+
+    def canary(self) -> Canary | None:
+        """The canary that is running, from one reading of the registry."""
+        model = registered_model(self.store, self.name)
+        if CANARY not in model.aliases:
+            return None
+        records, champion = self._read(CANARIES, model)
+        if not records or champion is None:
+            return None
+        last, version = records[-1], int(model.aliases[CANARY])
+        now = "canary", champion, version, len(self.moves(model))
+        if (last.action, last.previous, last.version, last.sequence) != now:
+            return None
+        return Canary(version, last.evidence["share"], champion)
+
+    def _record_canary(self, move: Move, sequence: int) -> Move:
+        # Numbered, not timed: the last record rules, and machines' clocks differ.
+        last = max((int(each.key.split(".")[2]) for each in self.canary_records()), default=0)
+        key = f"{CANARIES}{last + 1:06d}.{uuid.uuid4().hex[:8]}"
+        return self._write(replace(_signed(move), sequence=sequence, key=key))
+
+    def start_canary(self, move: Move) -> Move:
+        """Start a canary or change its share, unless the champion has moved. Needs the lock."""
+        if (moves := self.moves())[-1].version != move.previous:
+            raise RefusedError("someone else has just moved the champion; run this again")
+        with self.store.client() as client:
+            set_alias(client, self.name, CANARY, move.version or 0)
+        return self._record_canary(move, len(moves))
+
+    def stop_canary(self, reason: str | None) -> Move | None:
+        """Remove the alias `canary`, if it is there, and record that. Needs the lock."""
+        if (version := registered_model(self.store, self.name).aliases.get(CANARY)) is None:
+            return None
+        with self.store.client() as client:
+            client.delete_registered_model_alias(self.name, CANARY)
+        stop = Move("canary-stop", self.champion(), int(version), reason=reason)
+        return self._record_canary(stop, len(self.moves()))
 
     def settle(self) -> tuple[list[Move], int | None]:
         """Wait for moves under way elsewhere, and close those whose mover died. Needs the lock."""
@@ -190,7 +241,13 @@ class Ledger:
             time.sleep(random.uniform(0.05, 0.5))
         with self.store.client() as client:
             set_alias(client, self.name, CHAMPION, move.version or 0)
-        return self._write(replace(intent, pending=None))
+        done = self._write(replace(intent, pending=None))
+        try:
+            if (records := self.canary_records()) and records[-1].action == "canary":
+                self.stop_canary(f"ended by the move of the champion to version {move.version}")
+        except PetError as error:  # the move is made, and that alone ends the canary's traffic
+            log.warning(f"Warning: the end of the canary could not be recorded: {error}")
+        return done
 
 
 def _signed(move: Move) -> Move:
@@ -219,7 +276,8 @@ def earlier_champions(moves: list[Move]) -> list[int]:
 def history(name: str, *, moves_only: bool = False) -> list[Move]:
     """The moves of a model's champion, oldest first, with any made in MLflow itself.
 
-    Refused promotions stand among them, with the action "refused", unless `moves_only`.
+    Refused promotions stand among them, with the action "refused", and so do the starts and stops
+    of canaries, unless `moves_only`.
 
     >>> import registry
     >>> _ = registry.promote("loans", registry.log_model(classifier, "loans"))
@@ -227,5 +285,8 @@ def history(name: str, *, moves_only: bool = False) -> list[Move]:
     [('promote', None, 1)]
     """
     ledger = Ledger(Store(), name)
-    records = ledger.moves() + ([] if moves_only else ledger.refusals())
+    records = ledger.moves()
+    if not moves_only:
+        others = ledger.refusals(), ledger.canary_records()
+        records += heapq.merge(*others, key=lambda record: (record.sequence, record.time or ""))
     return sorted(records, key=lambda record: record.sequence)

@@ -1,4 +1,4 @@
-"""Promotion on evidence, and rollback."""
+"""Giving a version traffic: promotion on evidence, canaries, and rollback."""
 
 import logging
 from collections.abc import Mapping
@@ -84,14 +84,15 @@ def _checked_reason(reason: str | None) -> str | None:
     return (reason or "").strip() or None
 
 
-def _share(text: str) -> float:
-    """A margin as a share. A bare 2 could mean 2% or 200%, so it is refused."""
+def _share(given: float | str, option: str, most_percent: float) -> float:
+    """A percentage or a fraction as a share. A bare 2 could mean 2% or 200%, so it is refused."""
+    text = str(given).strip()
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         share = -1.0
-    if not 0 <= share < (100 if text.endswith("%") else 1):
-        raise PetError(f"give --margin as in 2% or 0.02, not {quoted(text)}")
+    if not (0 <= share <= most_percent / 100 if text.endswith("%") else 0 <= share < 1):
+        raise PetError(f"give {option} as in 2% or 0.02, not {quoted(text)}")
     return share
 
 
@@ -245,7 +246,7 @@ def promote(
     >>> registry.promote("loans", "challenger", data=fresh).comparison.verdict
     'pass'
     """
-    reason, margin = _checked_reason(reason), _share(str(margin).strip())
+    reason, margin = _checked_reason(reason), _share(margin, "--margin", 9999)
     if force and not reason:
         raise PetError("--force needs --reason TEXT, for the history")
     data = Path(data) if isinstance(data, str | PathLike) else data
@@ -273,8 +274,8 @@ def promote(
 def rollback(name: str, *, reason: str | None = None) -> Move:
     """Return to the previous champion, and give the record of that move.
 
-    Each call goes back one more step. It raises `RefusedError` if there is no earlier champion,
-    or if that version no longer loads.
+    Each call goes back one more step, and ends any canary. It raises `RefusedError` if there is no
+    earlier champion, or if that version no longer loads.
 
     >>> import registry
     >>> for _ in range(2):
@@ -288,7 +289,8 @@ def rollback(name: str, *, reason: str | None = None) -> Move:
     with ledger.locked():
         ledger.settle()
         if not (earlier := earlier_champions(moves := ledger.moves())):
-            raise RefusedError(f"{name!r} has no earlier champion to return to")
+            hint = f"; end its canary with `pet canary {name} --stop`" if ledger.canary() else ""
+            raise RefusedError(f"{name!r} has no earlier champion to return to{hint}")
         try:
             evidence = {"checksum": _load(store, name, earlier[-1]).model.checksum}
         except (ModelFileError, NotFoundError) as error:
@@ -298,3 +300,63 @@ def rollback(name: str, *, reason: str | None = None) -> Move:
             ) from None
         move = Move("rollback", moves[-1].version, earlier[-1], reason=reason, evidence=evidence)
         return ledger.move(move)
+
+
+def canary(
+    name: str,
+    version: int | str,
+    *,
+    share: float | str,
+    allow_breaking: bool = False,
+    reason: str | None = None,
+) -> Move:
+    """Give a version, by number or alias, a share (0.05 or "5%") of the requests to the bare name.
+
+    It replaces any earlier canary, and lasts until `stop_canary`, a promotion or a rollback.
+    A version that would break the champion's callers raises `RefusedError`, unless
+    `allow_breaking`.
+
+    >>> import registry
+    >>> _ = registry.promote("loans", registry.log_model(classifier, "loans"))
+    >>> move = registry.canary("loans", registry.log_model(classifier, "loans"), share="5%")
+    >>> move.version, move.evidence["share"]
+    (2, 0.05)
+    """
+    reason, share = _checked_reason(reason), _share(share, "--share", 100)
+    if not share:
+        raise PetError(f"a share must be above 0; end a canary with `pet canary {name} --stop`")
+    candidate, ledger = _load(store := Store(), name, version), Ledger(store, name)
+    number = candidate.version.number
+    with ledger.locked():
+        if (champion := ledger.settle()[1]) is None:
+            raise RefusedError(
+                f"{name!r} has no champion to share requests with; name one with "
+                f"`pet promote {name} VERSION`"
+            )
+        if champion == number:
+            raise RefusedError(f"{candidate.version} is the champion, so it cannot be the canary")
+        _log_priors(candidate)
+        asked = Promotion(name, number, champion=champion)
+        judged = _challenge(store, asked, candidate, None, allow_breaking)
+        if judged.evidence.get("champion_loads") is False:
+            refusal = "the champion does not load, so breaking changes cannot be ruled out"
+            judged = replace(judged, refusal=refusal)
+        evidence = judged.evidence | {"share": share, "checksum": candidate.model.checksum}
+        move = Move("canary", champion, number, reason=reason, evidence=evidence)
+        if judged.refusal:
+            _refuse(ledger, replace(judged, evidence=evidence), move)
+        return ledger.start_canary(move)
+
+
+def stop_canary(name: str, *, reason: str | None = None) -> Move | None:
+    """Send all requests to the champion again. Gives the record, or None if there was no canary.
+
+    >>> import registry
+    >>> _ = registry.promote("loans", registry.log_model(classifier, "loans"))
+    >>> _ = registry.canary("loans", registry.log_model(classifier, "loans"), share=0.05)
+    >>> registry.stop_canary("loans").version, registry.stop_canary("loans")
+    (2, None)
+    """
+    ledger, reason = Ledger(Store(), name), _checked_reason(reason)
+    with ledger.locked():
+        return ledger.stop_canary(reason)

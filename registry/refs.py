@@ -56,8 +56,17 @@ class Ref:
 
     @property
     def precedence(self) -> int:
-        """Its rank in a cache: 0 for a champion, 1 for another alias, 2 for a number."""
-        return 0 if self.alias == CHAMPION else 1 if self.alias else 2
+        """Its rank in a cache: a champion is first, then a canary, another alias and a number."""
+        return {CHAMPION: 0, CANARY: 1, None: 3}.get(self.alias, 2)
 
     def __str__(self) -> str:
         return f"{self.name}@{self.alias or f'v{self.version}'}"
+
+
+@dataclass(frozen=True)
+class Canary:
+    """A version that takes a share of the requests to the bare name from this champion."""
+
+    version: int
+    share: float
+    champion: int

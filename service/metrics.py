@@ -2,7 +2,9 @@
 
 import json
 import os
+import threading
 import time
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,16 +30,128 @@ SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MAX_SERIES = 5000  # past this, a new model or feature is counted under "other"
 STALE_SECONDS = 5  # a worker that has not written for this long is gone
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+SCORE_BUCKETS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+MAX_VERSIONS, MAX_CLASSES = 200, 10  # that get series of their own
+MAX_ACTIONS, MAX_ACTION_LENGTH = 20, 60  # for each version, stored and from callers apart
+FEW_ROWS, MAX_WAITING = 64, 4096
 # The worst worker speaks for all.
 _GAUGES = {
     "pet_live_version": (min, "The version that a name is answered with."),
     "pet_seconds_since_confirmed": (max, "Since the registry last said where a name points."),
     "pet_reload_failing": (max, "1 if the name points to a version that does not load."),
 }
+_CANARY_GAUGES = {
+    "pet_canary_share": (max, "The canary's share of the requests to the bare name."),
+    "pet_canary_loaded": (min, "0 if the champion is answering in the canary's place."),
+}
 _FLAGS = {
     "registry_up": "1 if the registry answers.",
     "cache_writable": "1 if the folder for copies of models can be written.",
 }
+
+
+class AnswerCounts:
+    """Each version's rows, scores and actions.
+
+    Small answers wait in a queue and are counted together by `flush`, off the event loop: counting
+    each alone would cost a good part of a one-row request.
+    """
+
+    def __init__(self, registry: CollectorRegistry | None) -> None:
+        labels = "model", "version"
+        self._rows = Counter("pet_version_rows", "Rows scored.", labels, registry=registry)
+        self._scores = Histogram(
+            "pet_score", "Probabilities answered.", [*labels, "class"], registry=registry,
+            buckets=SCORE_BUCKETS,
+        )  # fmt: skip
+        self._actions = Counter(
+            "pet_actions", "Actions chosen.", [*labels, "costs", "action"], registry=registry
+        )
+        self._versions: set[tuple[str, int]] = set()
+        self._named: defaultdict[tuple[Any, ...], set[str]] = defaultdict(set)
+        self._waiting: deque[tuple[Any, ...]] = deque()
+        self._lock = threading.Lock()
+
+    def add(self, version: Version, query: Query, n_rows: int, results: list[Results]) -> None:
+        costs = query.costs
+        source = "request" if costs and getattr(query.options, "costs", None) else "stored"
+        actions = tuple(costs.actions) if costs else ()
+        kind = version.name, version.number, query.model.classes, source, actions
+        # A ranking holds only its best rows, which would skew the distribution.
+        parts = [] if query.ranking else [(each.probabilities, each.chosen) for each in results]
+        if n_rows > FEW_ROWS or len(self._waiting) >= MAX_WAITING:
+            self._count(*kind, n_rows, parts)
+        else:
+            self._waiting.append((kind, n_rows, parts))
+
+    def flush(self) -> None:
+        with self._lock:
+            waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        rows, parts_of = defaultdict[Any, int](int), defaultdict[Any, list[Any]](list)
+        for kind, n_rows, parts in waiting:
+            rows[kind] += n_rows
+            parts_of[kind] += parts
+        for (name, number, classes, source, actions), n_rows in rows.items():
+            parts = parts_of[name, number, classes, source, actions]
+            if parts:
+                scores, chosen = zip(*parts, strict=True)
+                parts = [(np.concatenate(scores), np.concatenate(chosen) if actions else None)]
+            self._count(name, number, classes, source, actions, n_rows, parts)
+
+    def _admits(self, known: set[Any], new: Any, most: int) -> bool:
+        with self._lock:
+            if len(known) < most:
+                known.add(new)
+            return new in known
+
+    def _count(
+        self,
+        name: str,
+        number: int,
+        classes: Sequence[str],
+        source: str,
+        actions: Sequence[str],
+        n_rows: int,
+        parts: list[Any],
+    ) -> None:
+        if not self._admits(self._versions, (name, number), MAX_VERSIONS):
+            self._rows.labels("other", "other").inc(n_rows)
+            return
+        self._rows.labels(name, number).inc(n_rows)
+        for probabilities, chosen in parts:
+            for place, label in enumerate(classes[:MAX_CLASSES]):
+                _observe_all(self._scores.labels(name, number, label), probabilities[:, place])
+            if chosen is None:
+                continue
+            named, counts = self._named[name, number, source], np.bincount(chosen)
+            for place in np.flatnonzero(counts).tolist():
+                action = actions[place]
+                is_fit = len(action) <= MAX_ACTION_LENGTH and action.isprintable()
+                label = action if is_fit and self._admits(named, action, MAX_ACTIONS) else "other"
+                self._actions.labels(name, number, source, label).inc(int(counts[place]))
+
+
+def _observe_all(histogram: Histogram, scores: np.ndarray) -> None:
+    """`observe` for an array. The library has no public way, and a loop is far too slow."""
+    scores = np.ascontiguousarray(scores)
+    below = [np.count_nonzero(scores <= edge) for edge in SCORE_BUCKETS]
+    for bucket, count in zip(histogram._buckets, np.diff([0, *below, len(scores)]), strict=True):
+        bucket.inc(int(count))
+    histogram._sum.inc(float(scores.sum()))
+
+
+def _worst(
+    gauges: dict[str, Any], labels: list[str], readings: list[Any]
+) -> Iterator[GaugeMetricFamily]:
+    """A reading is one worker's values of the labels, and of each of the gauges."""
+    by_labels = defaultdict(list)
+    for values, seen in readings:
+        by_labels[values].append(seen)
+    for place, (metric, (worst, text)) in enumerate(gauges.items()):
+        family = GaugeMetricFamily(metric, text, labels=labels)
+        for values, workers in by_labels.items():
+            family.add_metric(values, worst(each[place] for each in workers))
+        yield family
 
 
 class Metrics:
@@ -64,11 +178,15 @@ class Metrics:
         }
         self._failures = counter("reload_failures", "Failed attempts to load a version.", "model")
         self._lost = counter("lost_records", "Rows answered, but not in the decision log.", "model")
+        self._fallbacks = counter(
+            "canary_fallbacks", "A canary's requests that the champion answered.", "model"
+        )
+        self.answers = AnswerCounts(own)
         self._seconds = Histogram(
             "pet_request_seconds", "Time to answer.", ["route"], registry=own, buckets=BUCKETS
         )
         self._children: dict[tuple[Any, ...], Any] = {}
-        self._state: dict[str, Any] = dict.fromkeys(_FLAGS, True) | {"names": []}
+        self._state: dict[str, Any] = dict.fromkeys(_FLAGS, True) | {"names": [], "canaries": []}
         if self.folder:
             multiprocess.MultiProcessCollector(self.registry)
         self.registry.register(self)
@@ -89,8 +207,14 @@ class Metrics:
     def count_scored(
         self, version: Version, query: Query, rows: list[EncodedRows], results: list[Results]
     ) -> None:
+        n_rows = 0
         for batch in rows:
             self._count_rows(version.name, query.model.schema.names, batch.encoded)
+            n_rows += batch.encoded.matrix.shape[1]
+        self.answers.add(version, query, n_rows, results)
+
+    def count_canary_fallback(self, model: str) -> None:
+        self._child(self._fallbacks, model).inc()
 
     def count_lost_records(self, model: str, n: int) -> None:
         self._child(self._lost, model).inc(n)
@@ -111,13 +235,23 @@ class Metrics:
         self._child(self._failures, model).inc()
 
     def share_state(
-        self, names: list[tuple[str, str, int, float, int]], registry_up: bool, writable: bool
+        self,
+        names: list[tuple[str, str, int, float, int]],
+        canaries: list[tuple[str, float, int]],
+        registry_up: bool,
+        writable: bool,
     ) -> None:
         """Publish the gauges: each alias's model, name, version, time confirmed and failure flag.
 
+        Each canary has its model, its share and whether it is loaded.
         They go through files of our own, since the library's cannot drop a label.
         """
-        self._state = {"registry_up": registry_up, "cache_writable": writable, "names": names}
+        self._state = {
+            "registry_up": registry_up,
+            "cache_writable": writable,
+            "names": names,
+            "canaries": canaries,
+        }
         if self.folder:
             with suppress(OSError):
                 draft = self.folder / f"{os.getpid()}.draft"
@@ -132,17 +266,18 @@ class Metrics:
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         states = list(self._states())
-        by_name: dict[tuple[str, str], list[tuple[float, ...]]] = {}
-        for name, alias, version, confirmed, failing in (n for s in states for n in s["names"]):
-            seen = version, time.time() - confirmed, failing
-            by_name.setdefault((name, alias), []).append(seen)
-        for place, (metric, (worst, text)) in enumerate(_GAUGES.items()):
-            family = GaugeMetricFamily(metric, text, labels=["model", "alias"])
-            for labels, workers in by_name.items():
-                family.add_metric(labels, worst(each[place] for each in workers))
-            yield family
+        now = time.time()
+        names = [
+            ((name, alias), (version, now - confirmed, failing))
+            for state in states
+            for name, alias, version, confirmed, failing in state["names"]
+        ]
+        canaries = [((name,), seen) for state in states for name, *seen in state["canaries"]]
+        yield from _worst(_GAUGES, ["model", "alias"], names)
+        yield from _worst(_CANARY_GAUGES, ["model"], canaries)
         for flag, text in _FLAGS.items():
             yield GaugeMetricFamily(f"pet_{flag}", text, int(all(state[flag] for state in states)))
 
     def exposition(self) -> bytes:
+        self.answers.flush()
         return generate_latest(self.registry)

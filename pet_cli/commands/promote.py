@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from registry.roles import Columns
 
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Why, for the history.")]
+AllowBreaking = Annotated[
+    bool, Option("--allow-breaking", help="Accept a schema that breaks callers.")
+]
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def _changes(found: "DecisionChanges") -> str:
@@ -106,9 +113,7 @@ def promote(
         Path | None, Option(help="A JSON file of costs to charge both by. Default: stored ones.")
     ] = None,
     margin: Annotated[str, Option(help="The rise in log-loss that must be ruled out.")] = "2%",
-    allow_breaking: Annotated[
-        bool, Option("--allow-breaking", help="Accept a schema that breaks callers.")
-    ] = False,
+    allow_breaking: AllowBreaking = False,
     force: Annotated[bool, Option("--force", help="Skip the comparison; needs --reason.")] = False,
     reason: Reason = None,
     dry_run: Annotated[
@@ -144,7 +149,7 @@ def promote(
 
 
 def rollback(name: shared.Name, reason: Reason = None, as_json: shared.AsJson = False) -> None:
-    """Return to the previous champion."""
+    """Return to the previous champion, and end any canary."""
     move = registry.rollback(name, reason=reason)
     _tell_outcome(registry.Promotion(name, move.version or 0, move), as_json)
 
@@ -154,6 +159,8 @@ def _grounds(move: "registry.Move") -> str:
 
     found: dict[str, Any] = move.evidence
     parts = ["moved in MLflow"] * (move.action == "outside") + ["forced"] * move.forced
+    if "share" in found:
+        parts.append(f"{percent(found['share'])} of the requests")
     if "refusal" in found:
         parts.append(found.get("verdict") or found["refusal"].partition(":")[0])
     if "increase" in found:
@@ -176,10 +183,12 @@ def _grounds(move: "registry.Move") -> str:
 
 def history(
     name: shared.Name,
-    moves_only: Annotated[bool, Option("--moves-only", help="Leave out refusals.")] = False,
+    moves_only: Annotated[
+        bool, Option("--moves-only", help="Leave out refusals and canaries.")
+    ] = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Show who moved the champion or was refused, when, and on what evidence."""
+    """Show who moved the champion, ran a canary or was refused, when, and on what evidence."""
     moves = registry.history(name, moves_only=moves_only)
     if as_json:
         tell_json([move.to_dict() for move in moves])

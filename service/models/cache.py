@@ -13,7 +13,7 @@ from registry.artifact import Version
 from registry.disk_cache import DiskCache
 from registry.errors import NotFoundError, UnavailableError, redacted
 from registry.lookup import resolve
-from registry.refs import Ref
+from registry.refs import CANARY, Canary, Ref
 from registry.store import Store
 from service.errors import HttpError, overloaded
 from service.logs import log, trace
@@ -53,6 +53,8 @@ class ModelCache:
         self.store, self.settings, self.metrics = store, settings, metrics
         self.disk = DiskCache(store, settings.cache_dir, settings.cache_models, settings.disk_bytes)
         self.entries: dict[Ref, CacheEntry] = {}
+        self.canaries: dict[str, Canary] = {}
+        self.crowded_out: dict[Ref, float] = {}  # when a canary last found no room
         self.registry_is_down = False
         self.started = False
         self.loads: dict[Ref, Load] = {}
@@ -77,6 +79,11 @@ class ModelCache:
         entry = self.entries.get(ref) or self._by_number(ref) or await self._wait_for(ref)
         entry.used = time.monotonic()
         return entry
+
+    def canary_entry(self, name: str, canary: Canary) -> CacheEntry | None:
+        """The canary, if that very version is loaded: the alias may still hold an earlier one."""
+        entry = self.entries.get(Ref(name, CANARY))
+        return entry if entry and entry.served.version.number == canary.version else None
 
     def _by_number(self, ref: Ref) -> CacheEntry | None:
         for entry in () if ref.alias else list(self.entries.values()):
@@ -209,11 +216,20 @@ class ModelCache:
         return len(entries) > self.settings.cache_models or held > self.settings.cache_bytes
 
     def _evict(self, keep: CacheEntry) -> None:
-        """Make room. Champions go last, so that browsing old versions cannot push one out."""
+        """Make room. Champions go last, so that browsing old versions cannot push one out.
+
+        A canary is loaded unasked, so it gives way itself before a champion or another canary.
+        """
         order = sorted(self.entries.values(), key=lambda e: (-e.ref.precedence, e.used))
+        is_canary = keep.ref.alias == CANARY
         for entry in order:
-            if entry is not keep and self.is_full():
-                del self.entries[entry.ref]
+            if entry is keep or not self.is_full():
+                continue
+            if is_canary and entry.ref.precedence <= keep.ref.precedence:
+                del self.entries[keep.ref]
+                self.crowded_out[keep.ref] = time.monotonic()
+                return
+            del self.entries[entry.ref]
 
     def drop(self, ref: Ref) -> None:
         self.disk.forget(ref)

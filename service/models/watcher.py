@@ -1,5 +1,6 @@
 """Following the registry, on threads of its own."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,19 +13,22 @@ from pet.errors import PetError
 from registry.artifact import Version
 from registry.errors import NotFoundError, UnavailableError
 from registry.fetching import is_pet
+from registry.ledger import Ledger
 from registry.lookup import list_models, resolve
-from registry.refs import CHAMPION, Ref
+from registry.refs import CANARY, CHAMPION, Ref
 from service.errors import HttpError
 from service.logs import log, trace
 from service.models import memory
-from service.models.cache import ANSWER_SECONDS, ModelCache
+from service.models.cache import ANSWER_SECONDS, Load, ModelCache
 from service.models.entry import CacheEntry
 
 IDLE_SECONDS = 60  # a name unused for this long is polled at half the rate
+CROWDED_SECONDS = 60  # between attempts to load a canary that found no room
 LIST_SECONDS = 3.0
 LIST_SHARE = 0.01  # of the time, at most: a large registry is listed less often
 FIRST_CHAMPION_LIST_SHARE = 0.1  # `/invocations` has no model until a list shows one
 FIRST_CONTACT_SECONDS = 5.0
+CANARY_SECONDS = 10.0  # that a canary may delay readiness
 
 
 class Watcher:
@@ -77,14 +81,26 @@ class Watcher:
         if since is not None and time.monotonic() - since > patience:
             self._set_down("the registry does not answer")
         if cache.registry_is_down and not cache.started:
-            self._load_all([note.ref for note in cache.disk.notes()], from_disk=True)
+            notes = cache.disk.notes()
+            for ref, version, _ in notes:
+                canary = cache.disk.canary(ref.name) if ref.alias == CHAMPION else None
+                if canary and canary.champion == version.number:
+                    cache.canaries[ref.name] = canary
+            self._load_all([note.ref for note in notes], from_disk=True)
             cache.started = True
         names = [
             (ref.name, ref.alias, e.served.version.number, e.confirmed, int(bool(e.failure)))
             for ref, e in cache.entries.copy().items()
             if ref.alias
         ]
-        cache.metrics.share_state(names, not cache.registry_is_down, not cache.disk.trouble)
+        canaries = [
+            (name, canary.share, int(cache.canary_entry(name, canary) is not None))
+            for name, canary in cache.canaries.copy().items()
+            if Ref(name) in cache.entries
+        ]
+        metrics = cache.metrics
+        metrics.share_state(names, canaries, not cache.registry_is_down, not cache.disk.trouble)
+        metrics.answers.flush()
 
     def poll(self) -> None:
         """Ask where each loaded name points, and start loading those that have moved."""
@@ -133,12 +149,32 @@ class Watcher:
             self.cache.drop(ref)
             return
         self._set_down(None)
-        self._troubled.discard(ref)
         if version.identity != entry.served.identity:
             self.cache.refresh(ref)  # which confirms the name once it has the outcome
-            return
-        entry.confirmed, entry.failure = time.time(), None
-        self.cache.disk.confirm(ref, version)
+        else:
+            entry.confirmed, entry.failure = time.time(), None
+            self.cache.disk.confirm(ref, version)
+        if ref.alias == CHAMPION:
+            with self._asking():
+                self._follow_canary(ref.name)
+        self._troubled.discard(ref)
+
+    def _follow_canary(self, name: str) -> Load | None:
+        """Read a model's canary, and start to load it if need be."""
+        cache, ref = self.cache, Ref(name, CANARY)
+        canary = Ledger(self.store, name).canary()
+        if canary != cache.canaries.get(name):
+            version, share = (canary.version, canary.share) if canary else (None, 0)
+            log("canary", model=name, version=version, share=share)
+        if canary:
+            cache.canaries[name] = canary
+        else:
+            cache.canaries.pop(name, None)
+        cache.disk.remember_canary(name, canary)
+        if canary is None or cache.canary_entry(name, canary):
+            return None
+        is_due = time.monotonic() - cache.crowded_out.get(ref, -math.inf) > CROWDED_SECONDS
+        return cache.refresh(ref) if is_due else None
 
     def _is_ours(self, version: Version) -> bool:
         if version.identity not in self._is_pet:
@@ -197,6 +233,8 @@ class Watcher:
                 wanted.add((Ref.of_version(name, model["versions"][-1]), 0))
         fresh = wanted - self._preloaded if self.cache.entries else wanted
         self._load_all(sorted((ref for ref, _ in fresh), key=str))
+        if not self.cache.started:
+            self._load_canaries([name for name in known if CANARY in known[name]["aliases"]])
         self._preloaded, self.cache.started = wanted, True
         if self.cache.entries:
             self._list_due = time.monotonic() + pause
@@ -208,3 +246,10 @@ class Watcher:
         for ref in sorted(new, key=lambda ref: ref.precedence)[:room]:
             if load := cache.refresh(ref, from_disk):
                 wait([load.done], timeout=120)
+
+    def _load_canaries(self, names: list[str]) -> None:
+        """Before it is ready, so that a new replica routes a key as the others do."""
+        for name in names:
+            with suppress(PetError):  # the next poll reports it
+                if Ref(name) in self.cache.entries and (load := self._follow_canary(name)):
+                    wait([load.done], timeout=CANARY_SECONDS)
