@@ -16,6 +16,7 @@ from pet_cli.commands import (
     log,
     policy,
     promote,
+    recalibrate,
     score,
     serve,
     show,
