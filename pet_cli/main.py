@@ -10,6 +10,7 @@ import typer
 
 from pet import PetError, __version__
 from pet_cli.commands import (
+    canary,
     compare,
     demo,
     evaluate,
@@ -37,6 +38,7 @@ for command in (
     policy.policy,
     recalibrate.recalibrate,
     promote.promote,
+    canary.canary,
     promote.rollback,
     promote.history,
     show.models,
