@@ -11,17 +11,21 @@ from typing import Any
 
 import polars as pl
 
+from pet.decisions.fields import decision_id_column
 from pet.decisions.query import Query
 from pet.errors import PetError
 from pet.files.read_options import ReadOptions
 from pet.learners.factory import TreeFactory, TreeTask
-from pet.streaming import FileJob, Part, Tally
+from pet.records.blocks import INDEX, Block, Recorder
+from pet.records.writing import PendingRecords
+from pet.streaming import Answered, FileJob, Part, Tally
 from pet.trees.forest import Forest
 
 TREES_A_TASK = 4
 WAIT_SECONDS = 20
 
-FileAnswer = tuple[list[Any], list[pl.DataFrame], Tally]
+FileTask = tuple[Path, ReadOptions, str | None, bool, str | None]
+FileAnswer = tuple[list[Any], list[pl.DataFrame], Tally, list[Block]]
 
 
 def _same(value: Any) -> Any:
@@ -32,15 +36,24 @@ def _grow(factory: TreeFactory, tasks: Sequence[TreeTask]) -> list[Forest]:
     return [factory.grow(task) for task in tasks]
 
 
-def _answer_file(query: Query, task: tuple[Path, ReadOptions, str | None, bool]) -> FileAnswer:
-    """One file's tables of results, or rows to weigh with the rest. Indexes count from its top."""
-    path, options, name, keep_going = task
+def _answer_file(query: Query, task: FileTask) -> FileAnswer:
+    """One file's tables of results, or rows to weigh with the rest, and the records of the rows
+    that it is done with. Indexes count from its top."""
+    path, options, name, keep_going, logged_as = task
     rejects: list[pl.DataFrame] = []
+    blocks: list[Block] = []
     job = FileJob(query, rejects.append if keep_going else None)
+
+    def witness(answered: Answered) -> None:
+        answered.results.logged_as = logged_as
+        blocks.append(Recorder(query).block(*answered))
+
+    if logged_as:
+        job.witness = witness
     parts = job.parts_of_file(path, options, name)
     if query.needs_all_rows:
-        return [job.shortlist(parts)], rejects, job.tally
-    return [results.to_frame() for results in job.results(parts)], rejects, job.tally
+        return [job.shortlist(parts)], rejects, job.tally, blocks
+    return [results.to_frame() for results in job.results(parts)], rejects, job.tally, blocks
 
 
 class DaskCluster:
@@ -71,22 +84,34 @@ class DaskCluster:
             yield from trees
 
     def answers(
-        self, job: FileJob, files: Mapping[Path, str | None], options: ReadOptions
+        self,
+        job: FileJob,
+        files: Mapping[Path, str | None],
+        options: ReadOptions,
+        records: PendingRecords | None = None,
     ) -> Iterator[Any]:
         """What `_answer_file` gives, file after file, with indexes that run through them all."""
+        logged_as, keep_going = records.origin.name if records else None, job.reject is not None
         tasks = (
-            (path.resolve(), options, name, job.reject is not None) for path, name in files.items()
+            (path.resolve(), options, name, keep_going, logged_as) for path, name in files.items()
         )
-        for found, rejects, tally in self._map(_answer_file, job.query, tasks):
+        for found, rejects, tally, blocks in self._map(_answer_file, job.query, tasks):
             first = job.tally.rows
             job.tally.add(tally)
+            if records:
+                for block in blocks:
+                    numbers = block.numbers.copy()  # what Dask hands over may be read-only
+                    numbers[INDEX] += first
+                    records.add(block._replace(numbers=numbers))
             for frame in rejects if job.reject else ():
                 job.reject(frame.with_columns(pl.col("index") + first))  # type: ignore[misc]
             for each in found:
                 if isinstance(each, Part):
                     yield replace(each, positions=each.positions + first)
                 else:
-                    yield each.with_columns(pl.col("index") + first)
+                    index = each["index"] + first
+                    ids = [decision_id_column(logged_as, index)] if logged_as else []
+                    yield each.with_columns(index, *ids)
 
 
 @contextmanager

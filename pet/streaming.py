@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -57,6 +57,14 @@ class Part:
         return Part(self.frame[rows], self.positions[rows], ids)
 
 
+class Answered(NamedTuple):
+    """Rows with their answer. Between them, a job's have each of its rows once."""
+
+    read: EncodedRows
+    results: Results
+    unlisted_only: bool = False  # the listed rows go on to a later round of the ranking
+
+
 def join_parts(parts: list[Part]) -> Part:
     if len(parts) == 1:
         return parts[0]
@@ -98,7 +106,8 @@ class _Spool:
 class FileJob:
     """One query, answered for the rows of one file or several.
 
-    Bad rows go to `reject` with their reasons; without it, the first one raises.
+    Bad rows go to `reject` with their reasons; without it, the first one raises. `witness` is
+    shown every row that is scored, listed or not, before its result is given out.
     """
 
     def __init__(
@@ -108,6 +117,7 @@ class FileJob:
         budget: Budget | None = None,
     ) -> None:
         self.query, self.reject, self.budget, self.tally = query, reject, budget, Tally()
+        self.witness: Callable[[Answered], None] = lambda answered: None
 
     def parts(self, table: TableFile) -> Iterator[Part]:
         query, first = self.query, self.tally.rows
@@ -166,11 +176,14 @@ class FileJob:
         return pl.DataFrame([*own, *cells])
 
     def answer(
-        self, part: Part, query: Query | None = None, assigned: Assignment | None = None
+        self, part: Part, heat: Query | None = None, assigned: Assignment | None = None
     ) -> Results:
-        query = query or self.query
-        results = query.answer_read(part.read or query.read(part.frame), self.budget, assigned)
+        """`heat` stands in for the query in an early round of a ranking."""
+        query = heat or self.query
+        read = part.read or query.read(part.frame)
+        results = query.answer_read(read, self.budget, assigned)
         results.positions, results.ids = part.positions, part.ids
+        self.witness(Answered(read, results, heat is not None))
         return results
 
     def shortlist(self, parts: Iterable[Part]) -> Part:

@@ -41,8 +41,12 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         watcher.start()
+        if dispatcher.recording:
+            dispatcher.recording.log.start()
         yield
         watcher.stop()
+        if dispatcher.recording:
+            dispatcher.recording.log.close()
 
     app = FastAPI(
         title="petserve",

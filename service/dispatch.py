@@ -1,4 +1,4 @@
-"""The one road of a scoring request: choose a version, decode, score, record, encode."""
+"""The one road of a scoring request: choose a version, decode, score, encode, record."""
 
 import asyncio
 from collections.abc import Callable
@@ -24,6 +24,7 @@ from service.limits import LARGE, QUICK, SMALL, USUAL, Attempt, caller_left
 from service.models.cache import ModelCache
 from service.models.entry import CacheEntry, ServedModel
 from service.models.routing import route
+from service.recording import Recording
 from service.scoring import Scored, score_rows, score_table
 from service.settings import Settings
 
@@ -99,6 +100,8 @@ class Dispatcher:
         self.small = BoundedExecutor(2, self.settings.max_queue)
         self.usual = BoundedExecutor(2, self.settings.max_queue)
         self.large = BoundedExecutor(1, self.settings.max_large_queue)
+        folder, is_required = self.settings.decision_log, self.settings.decision_log_required
+        self.recording = Recording(folder, is_required, cache.metrics) if folder else None
 
     async def choose(
         self, request: Request, ref: Ref | None = None, scores: bool = False
@@ -187,13 +190,14 @@ class Dispatcher:
         else:
             scored = score_rows(attempt, query, rows)
         attempt.stop_if_abandoned()
-        self.record(call, query, scored)
-        return decoded.encode(call, scored), scored.n_rows
-
-    def record(self, call: Call, query: Query, scored: Scored) -> None:
-        """Account for a scored request, exactly once, before its reply is written.
-
-        This alone sees the request id, version, options, rows and results together. It may run on
-        the event loop, so it must not block.
-        """
-        self.cache.metrics.count_scored(call.served.version, query, scored.rows, scored.results)
+        version = call.served.version
+        if self.recording is None:
+            response = decoded.encode(call, scored)
+        else:
+            # Recording comes last, so that a reply that cannot be made leaves no record.
+            origin = self.recording.identify(call.request_id, scored)
+            response = decoded.encode(call, scored)
+            attempt.stop_if_abandoned()
+            self.recording.write(origin, version, query, scored)
+        self.cache.metrics.count_scored(version, query, scored.rows, scored.results)
+        return response, scored.n_rows

@@ -14,7 +14,7 @@ from pet.decisions.results import Results
 from pet.files.batch import Batch
 from pet.files.grid import Choose
 from pet.files.reading import TableFile
-from pet.streaming import FileJob, Part
+from pet.streaming import Answered, FileJob, Part
 from service.http.table_sizes import least_shape
 from service.limits import Attempt
 
@@ -28,6 +28,7 @@ class Scored:
     n_rows: int
     rows: list[EncodedRows]
     results: list[Results]
+    answered: list[Answered]  # with the rows that a ranking left out
     remarks: Sequence[str] = ()  # on how a table was read
 
 
@@ -45,13 +46,16 @@ def score_rows(attempt: Attempt, query: Query, rows: list[dict[str, Any]] | pl.D
     attempt.admit(query, len(rows))
     read, budget = query.read(rows), attempt.budget(query)
     if not _explains(query) or query.needs_all_rows or len(steps := _steps(query, len(rows))) < 2:
-        return Scored(len(rows), [read], [query.answer_read(read, budget)])
+        results = query.answer_read(read, budget)
+        return Scored(len(rows), [read], [results], [Answered(read, results)])
     read.encoded.raise_first_fault()
-    results = []
+    answered = []
     for step in steps:
-        results.append(query.answer(rows[step.start : step.stop], budget))
-        results[-1].positions = np.array(step)
-    return Scored(len(rows), [read], results)
+        some = query.read(rows[step.start : step.stop])
+        results = query.answer_read(some, budget)
+        results.positions = np.array(step)
+        answered.append(Answered(some, results))
+    return Scored(len(rows), [read], [each.results for each in answered], answered)
 
 
 class _AdmittedTable(TableFile):
@@ -85,8 +89,11 @@ def score_table(attempt: Attempt, query: Query, table: TableFile, body: bytes) -
     """The whole table is read first, so that nothing is scored for a request that is refused."""
     attempt.admit(query, *least_shape(table, body), n_bytes=len(body))
     job = FileJob(query, budget=attempt.budget(query))
+    answered: list[Answered] = []
+    if attempt.settings.decision_log:
+        job.witness = answered.append
     parts = list(job.parts(_AdmittedTable(table, body, attempt, query)))
     steps = _in_steps(query, parts)
     results = list(job.results(list(steps) if query.capacity else steps))  # a list is not spooled
     rows = [part.read for part in parts if part.read]
-    return Scored(job.tally.rows, rows, results, job.tally.remarks)
+    return Scored(job.tally.rows, rows, results, answered, job.tally.remarks)

@@ -16,6 +16,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from pet.errors import PetError
+from pet.records.writing import check_writable
 from registry.disk_cache import DiskCache
 from registry.errors import UnavailableError
 from registry.refs import Ref
@@ -95,6 +96,8 @@ def run(
     os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(settings.registry_seconds)
     port = free_port(host, port)
     _check_store(settings)
+    if settings.decision_log and settings.decision_log_required:
+        check_writable(settings.decision_log)
 
     configure_logging(settings.log_level)
     log("starting", url=f"http://{f'[{host}]' if ':' in host else host}:{port}", workers=workers)

@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     root_path: Annotated[str, AfterValidator(_prefix)] = ""
     access_log: bool = True
     log_level: Annotated[LogLevel, BeforeValidator(str.lower)] = "info"
+    decision_log: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    decision_log_required: bool = True
 
     max_body_bytes: PositiveInt = 128 * 2**20
     max_rows: PositiveInt = 1_000_000

@@ -34,6 +34,9 @@ def _bare_records(results: Results, part: slice) -> bytes:
     keys = b",".join(dumps(name).replace(b"%", b"%%") + b":%b" for name in classes)
     template = b'{"index":%d,"probabilities":{' + keys + b"}"
     columns = [results.index_of(part).tolist(), *[numbers_in_turn] * len(classes)]
+    if results.logged_as is not None:
+        template += b',"decision_id":"' + results.logged_as.encode() + b'-%d"'
+        columns.append(columns[0])
     if results.ranks is not None:
         template += b',"rank":%d'
         columns.append(results.ranks[part].tolist())

@@ -79,6 +79,10 @@ def _id_column(results: Any) -> list[pl.Series]:
     return [as_text(ids).gather(results.rows).alias("id")]
 
 
+def decision_id_column(logged_as: str | pl.Series, index: pl.Series) -> pl.Series:
+    return (logged_as + "-" + index.cast(pl.Int64).cast(pl.String)).alias("decision_id")
+
+
 def _by_name(names: Sequence[str], rows: np.ndarray) -> list[dict[str, float]]:
     return [dict(zip(names, row, strict=False)) for row in rows.tolist()]
 
@@ -117,6 +121,11 @@ FIELDS = (
     ResultField(
         "id", Any | None, "The row's value in the column `id`.", "ids",
         lambda r, part: _cells(r.ids, r.rows_of(part)), _id_column,
+    ),
+    ResultField(
+        "decision_id", str | None, "Its record in the decision log, if that is on.", "logged_as",
+        lambda r, part: r.decision_ids(part),
+        lambda r: [decision_id_column(r.logged_as, pl.Series(r.index))],
     ),
     ResultField(
         "rank", int, "From 1, within the row's group.", "ranks",

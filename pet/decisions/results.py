@@ -29,8 +29,8 @@ class Results(ResultArrays):
         return [field for field in DETAILS if getattr(self, field.source) is not None]
 
     def is_bare(self, part: slice) -> bool:
-        """Whether these records hold only an index, probabilities and perhaps a rank."""
-        has_details = any(field.name != "rank" for field in self._details())
+        """Whether these records hold at most an index, probabilities, a decision id and a rank."""
+        has_details = any(field.name not in ("decision_id", "rank") for field in self._details())
         return not has_details and self.warnings.keys().isdisjoint(range(len(self))[part])
 
     def summary(self) -> dict[str, Any]:

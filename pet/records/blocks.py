@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from pet.decisions.fields import decision_id_column
 from pet.decisions.options import QUERIES
 from pet.decisions.query import EncodedRows, Query
 from pet.decisions.results import Results
@@ -146,7 +147,7 @@ def table_of(layout: Layout, found: Sequence[tuple[Origin, Block]]) -> pl.DataFr
     columns = {
         name: pl.Series(each, dtype=OWN_COLUMNS[name]).gather(owners) for name, each in shared
     }
-    columns["decision_id"] += "-" + pl.Series(numbers[INDEX].astype(np.int64)).cast(pl.String)
+    columns["decision_id"] = decision_id_column(columns["decision_id"], pl.Series(numbers[INDEX]))
 
     ids: list[str | None] = []
     actions: list[str] = []

@@ -20,7 +20,10 @@ from pet.errors import PetError, quoted
 from pet.files.folders import table_files
 from pet.files.read_options import ReadOptions
 from pet.files.writing import format_of, open_writer, output_file
-from pet.streaming import FileJob, Part
+from pet.records.blocks import Recorder
+from pet.records.reading import configured_folder
+from pet.records.writing import PendingRecords
+from pet.streaming import Answered, FileJob, Part
 from pet_cli.console import Advance, progress, say, say_warnings
 from pet_cli.options import refuse_overwriting
 from registry.artifact import LoadedVersion
@@ -88,6 +91,21 @@ def _standard_output() -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
 
 
+def _pending_records(loaded: LoadedVersion, job: FileJob) -> PendingRecords | None:
+    """If the decision log is on, the records that the job will now add to."""
+    if (folder := configured_folder()) is None:
+        return None
+    version, recorder = loaded.version, Recorder(job.query)
+    records = PendingRecords(folder, version.name, version.number, recorder)
+
+    def witness(answered: Answered) -> None:
+        answered.results.logged_as = records.origin.name
+        records.add(recorder.block(*answered))
+
+    job.witness = witness
+    return records
+
+
 def _write(
     out: IO[bytes], form: str, loaded: LoadedVersion, batches: Iterable[Any], remarks: list[str]
 ) -> None:
@@ -141,6 +159,8 @@ class Destination:
 
         of_rejects: list[str] = []
         with ExitStack() as stack:
+            if records := _pending_records(loaded, job):
+                stack.enter_context(records)
             to_file = self.output is not None and str(self.output) != "-"
             out = stack.enter_context(
                 output_file(self.output) if self.output and to_file else _standard_output()
@@ -155,10 +175,13 @@ class Destination:
             if self.scheduler is None:
                 batches = _with_totals_said(job.results(_parts(job, files, reading, bar)))
             else:
-                batches = stack.enter_context(connect(self.scheduler)).answers(job, files, reading)
+                cluster = stack.enter_context(connect(self.scheduler))
+                batches = cluster.answers(job, files, reading, records)
                 if job.query.needs_all_rows:
                     batches = _with_totals_said(job.results(batches))
             _write(out, form, loaded, batches, remarks)
+            if records:
+                records.commit()
 
         of_files = job.tally.remarks
         if (more := len(of_files) - MAX_REMARKS) > 0:

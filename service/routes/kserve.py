@@ -38,7 +38,7 @@ _TRANSPORT = ("binary_data_output", "content_type", "headers", "priority", "time
 _FIELDS = {*InferRequest.model_fields, "model_name", "model_version"}  # KServe's client adds two
 
 
-def _metadata(served: ServedModel) -> dict[str, Any]:
+def _metadata(served: ServedModel, is_logged: bool) -> dict[str, Any]:
     model = served.model
     inputs = [
         {"name": f.name, "datatype": "FP64" if f.kind == "numeric" else "BYTES", "shape": [-1]}
@@ -48,6 +48,7 @@ def _metadata(served: ServedModel) -> dict[str, Any]:
         {"name": "probabilities", "datatype": "FP64", "shape": [-1, len(model.classes)]},
         {"name": "warnings", "datatype": "BYTES", "shape": [-1]},
     ]
+    outputs += [{"name": "decision_id", "datatype": "BYTES", "shape": [-1]}] * is_logged
     versions = [str(served.version.number)]
     head = {"name": served.version.name, "versions": versions, "platform": "petserve"}
     return head | {"inputs": inputs, "outputs": outputs, "parameters": _parameters(served)}
@@ -128,7 +129,10 @@ def _output(name: str, results: Results, binary: bool) -> tuple[dict[str, Any], 
             b"" if binary else orjson.dumps(values.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
         )
     else:
-        data = ["; ".join(results.warnings.get(row, ())) for row in range(len(results))]
+        if name == "decision_id":
+            data = results.decision_ids()
+        else:
+            data = ["; ".join(results.warnings.get(row, ())) for row in range(len(results))]
         tensor = {"name": name, "datatype": "BYTES", "shape": [len(data)]}
         texts = map(str.encode, data if binary else ())
         raw = b"".join(len(text).to_bytes(4, "little") + text for text in texts)
@@ -142,6 +146,9 @@ def decode(call: Call) -> Decoded:
         raise PetError("Inference-Header-Content-Length must be a length within the body")
     fields = parse_object(call.body[: int(given)], call.settings)
     request = validated(InferRequest, fields, "field")
+    wanted = {output.name for output in request.outputs or ()}
+    if "decision_id" in wanted and not call.settings.decision_log:
+        raise PetError("there is no output 'decision_id', since the decision log is off")
     parameters = request.parameters or {}
     ours = {name: value for name, value in parameters.items() if not name.startswith(_TRANSPORT)}
     options, ignored = sift(ours, fields.keys() - _FIELDS)
@@ -156,6 +163,8 @@ def decode(call: Call) -> Decoded:
 def encode(request: InferRequest, ignored: list[str], call: Call, scored: Scored) -> Response:
     [results], parameters, outputs = scored.results, request.parameters or {}, []
     everything = [RequestedOutput(name="probabilities"), RequestedOutput(name="warnings")]
+    if results.logged_as:
+        everything.append(RequestedOutput(name="decision_id"))
     for output in request.outputs or everything:
         binary = (output.parameters or {}).get("binary_data", parameters.get("binary_data_output"))
         outputs.append(_output(output.name, results, bool(binary)))
@@ -186,7 +195,8 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
         return json_response(about | {"extensions": ["binary_tensor_data"]})
 
     async def metadata(request: Request) -> Response:
-        return json_response(_metadata((await dispatcher.choose(request)).served))
+        served = (await dispatcher.choose(request)).served
+        return json_response(_metadata(served, dispatcher.recording is not None))
 
     async def ready(request: Request) -> Response:
         return json_response({"name": (await dispatcher.choose(request)).ref.name, "ready": True})

@@ -84,6 +84,8 @@ def encode(call: Call, scored: Scored, ignored: Sequence[str] = ()) -> Response:
     if warnings or scored.remarks or ignored:
         counted = (f"{column}: {kind} in {n} rows" for (column, kind), n in warnings.items())
         head["warnings"] = [*ignored, *scored.remarks, *counted]
+    if call.settings.decision_log:
+        head["decision_ids"] = [each for part in scored.results for each in part.decision_ids()]
     lists = (
         [dict(zip(model.classes, row, strict=True)) for row in part.tolist()]
         for part in predictions

@@ -93,6 +93,7 @@ class Invocation(BaseModel):
 
 class Predictions(Versioned):
     predictions: list[ByClass]
+    decision_ids: list[str] | None = Field(None, description="If the decision log is on.")
     warnings: list[str] | None = None
 
 
@@ -144,7 +145,7 @@ class InputTensor(BaseModel):
 
 
 class RequestedOutput(BaseModel):
-    name: Literal["probabilities", "warnings"]
+    name: Literal["probabilities", "warnings", "decision_id"]
     parameters: Parameters = None
 
 
@@ -152,4 +153,4 @@ class InferRequest(BaseModel):
     id: str | None = None
     parameters: Parameters = None
     inputs: Annotated[list[InputTensor], Field(min_length=1)]
-    outputs: Annotated[list[RequestedOutput], Field(max_length=2)] | None = None
+    outputs: Annotated[list[RequestedOutput], Field(max_length=3)] | None = None

@@ -16,22 +16,24 @@ from tests.support.tables import ROW
     [("score", 1, True), ("leaves", 1, True), ("leaves", 20, False), ("score", 1000, False)],
 )
 def test_a_request_is_decoded_and_recorded_once(
-    limited, fitted, monkeypatch, route, n_rows, on_the_loop
+    limited, fitted, monkeypatch, tmp_path, route, n_rows, on_the_loop
 ):
-    service, parsed, seen = limited(), [], []
-    parse, record = native.parse_object, service.dispatcher.record
+    service, parsed, seen = limited(decision_log=tmp_path / "log"), [], []
+    recording = service.dispatcher.recording
+    parse, write = native.parse_object, recording.write
 
-    def watch(call, query, scored):
-        seen.append((threading.current_thread(), call, scored))
-        record(call, query, scored)
+    def watch(origin, version, query, scored):
+        seen.append((threading.current_thread(), origin, version, scored))
+        write(origin, version, query, scored)
 
     monkeypatch.setattr(native, "parse_object", lambda *given: parsed.append(1) or parse(*given))
-    monkeypatch.setattr(service.dispatcher, "record", watch)
+    monkeypatch.setattr(recording, "write", watch)
     body, headers = {"rows": [ROW] * n_rows}, {"x-request-id": "r1"}
     reply = service.post(f"/v1/models/loans/{route}", json=body, headers=headers)
-    [(thread, call, scored)] = seen
+    recording.log.close()
+    [(thread, origin, version, scored)] = seen
     assert (len(parsed), thread is threading.current_thread()) == (1, on_the_loop)
-    assert (call.request_id, call.served.version.number, scored.n_rows) == ("r1", 1, n_rows)
+    assert (origin.request_id, version.number, scored.n_rows) == ("r1", 1, n_rows)
     assert scored.rows[0].encoded.matrix[0].tolist() == [ROW["age"]] * n_rows
     expected = [fitted.predict_proba([ROW])[0, 0]] * n_rows
     assert scored.results[0].probabilities[:, 0].tolist() == chances(reply) == expected
