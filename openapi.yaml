@@ -1439,6 +1439,12 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        decision_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Decision Id
+          description: Its record in the decision log, if that is on.
         probabilities:
           additionalProperties:
             type: number
@@ -1628,7 +1634,7 @@ components:
           anyOf:
           - items:
               $ref: '#/components/schemas/RequestedOutput'
-            maxItems: 2
+            maxItems: 3
             type: array
           - type: 'null'
           default: null
@@ -1900,6 +1906,12 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        decision_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Decision Id
+          description: Its record in the decision log, if that is on.
         probabilities:
           additionalProperties:
             type: number
@@ -2128,6 +2140,14 @@ components:
             type: object
           type: array
           title: Predictions
+        decision_ids:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Decision Ids
+          description: If the decision log is on.
         warnings:
           anyOf:
           - items:
@@ -2374,6 +2394,12 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        decision_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Decision Id
+          description: Its record in the decision log, if that is on.
         rank:
           type: integer
           title: Rank
@@ -2490,6 +2516,7 @@ components:
           enum:
           - probabilities
           - warnings
+          - decision_id
           title: Name
           type: string
         parameters:
@@ -2636,6 +2663,12 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        decision_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Decision Id
+          description: Its record in the decision log, if that is on.
         probabilities:
           additionalProperties:
             type: number
