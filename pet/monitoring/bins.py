@@ -1,0 +1,41 @@
+"""A feature's bins: those of training, then one for odd values and one for gaps."""
+
+import numpy as np
+
+from pet.tables.columns import UNSEEN
+from pet.tables.schema import Feature
+
+ODD, GAP = -2, -1  # an odd value is an unseen category, unreadable, or far outside the range
+
+
+def training_shares(feature: Feature) -> np.ndarray:
+    assert feature.distribution
+    return np.array([*feature.distribution.shares, 0.0, feature.distribution.missing])
+
+
+def bins_of(feature: Feature, codes: np.ndarray) -> np.ndarray:
+    """Each encoded value's bin."""
+    seen = feature.distribution
+    assert seen
+    n_bins = len(seen.shares) + 2
+    if feature.kind == "categorical":
+        bins = np.nan_to_num(codes, posinf=-1, neginf=-1).astype(np.int64)
+        is_odd = bins < 0
+    else:
+        low, high = feature.bounds
+        bins, is_odd = np.searchsorted(seen.edges, codes), (codes < low) | (codes > high)
+    bins[is_odd] = n_bins + ODD
+    bins[np.isnan(codes)] = n_bins + GAP
+    return bins
+
+
+def typical_values(feature: Feature) -> np.ndarray:
+    """An encoded value for each bin: one that training had, or just above the last edge."""
+    seen = feature.distribution
+    assert seen
+    if feature.kind == "categorical":
+        return np.array([*range(len(seen.shares)), UNSEEN, np.nan])
+    top = seen.high
+    if len(seen.edges) > 1:  # the greatest value may be far out in a tail
+        top = min(top, 2 * seen.edges[-1] - seen.edges[-2])
+    return np.array([*(*seen.edges, top)[: len(seen.shares)], np.nan, np.nan])

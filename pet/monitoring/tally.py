@@ -1,0 +1,186 @@
+"""One pass over scored rows, in bounded memory: exact sums by period, and uniform samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
+
+import numpy as np
+import polars as pl
+from scipy.special import entr
+
+from pet.explanations.summary import shown_class
+from pet.files.batch import stacked
+from pet.metrics import row_log_loss
+from pet.model import Model
+from pet.monitoring.bins import bins_of, training_shares
+from pet.tables.values import date_text
+
+MAX_PERIODS = 24
+SAMPLE_CELLS = 1_000_000  # of the sample for AUC, segments and the score's distribution
+MODEL_ROWS = 2000  # in the sample that is scored again
+NO_ACTION = "(none)"
+BAND_EDGES = (0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
+# Each length of period divides the next, so that sums can be merged when the span grows.
+_ROW_WIDTHS = tuple(50 * 2**n for n in range(50))
+_TIME_WIDTHS = tuple(accumulate((60_000, 5, 3, 4, 3, 2, 4, 7, *[2] * 30), mul))
+_KEYS = "period", "action", "class", "band"
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Some rows with the answers that they were given, and what is known of their outcomes."""
+
+    matrix: np.ndarray  # (features, rows); infinite where a cell could not be read
+    probabilities: np.ndarray
+    times: np.ndarray | None = None  # milliseconds; without them, the rows' order stands in
+    labels: np.ndarray | None = None  # -1 where unknown
+    actions: pl.Series | None = None
+    costs: np.ndarray | None = None  # (rows, classes), of each row's action; NaN where unknown
+    weights: np.ndarray | None = None
+    is_usual: np.ndarray | None = None  # answered by the reference version, with no other options
+    by: Sequence[pl.Series] = ()
+
+
+def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
+    return np.argpartition(keys, count)[:count] if len(keys) > count else np.arange(len(keys))
+
+
+class Tally:
+    """What monitoring keeps of the rows that it has seen.
+
+    `sums` has a row for each period, action, judged class and band of its probability. `counts`
+    has each period's weight in each bin of each feature. `sample` has a uniform sample of the
+    answers, and `matrix` a smaller one of the rows, whose times are `matrix_times`.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, shown = model, shown_class(model)
+        self.places = list(range(len(model.classes))) if shown is None else [shown]
+        self.shown = int(np.argmin(model.frequencies))
+        self.features = {n: f for n, f in enumerate(model.schema.features) if f.distribution}
+        self.rows, self.weight, self._squares = 0, 0.0, 0.0
+        self.is_timed, self.width = False, 1
+        self.first, self.last = np.iinfo(np.int64).max, np.iinfo(np.int64).min
+        self.sums, self.sample = pl.DataFrame(), pl.DataFrame()
+        self.counts: dict[int, dict[int, np.ndarray]] = {place: {} for place in self.features}
+        self.matrix = np.empty((len(model.schema.features), 0))
+        self.matrix_times, self._matrix_keys = np.empty(0), np.empty(0)
+        self.by: list[str] = []
+        self._random, self._cutoff = np.random.default_rng(0), 1.0
+
+    @property
+    def efficiency(self) -> float:
+        """The plain rows that one unit of weight is worth as evidence, by Kish's rule."""
+        return self.weight / self._squares
+
+    @property
+    def training_rows(self) -> int | None:
+        return next((f.distribution.rows for f in self.features.values() if f.distribution), None)
+
+    def start(self, period: int) -> int:
+        """A period's first time, or row."""
+        return max(period * self.width, self.first)
+
+    def name(self, period: int) -> str:
+        if self.is_timed:
+            return date_text(period * self.width)
+        return f"row {period * self.width + 1:,}"
+
+    def add(self, part: Scored) -> None:
+        if not (n_rows := len(part.probabilities)):
+            return
+        self.is_timed = part.times is not None
+        times = self.rows + np.arange(n_rows) if part.times is None else part.times.astype(np.int64)
+        weights = np.ones(n_rows) if part.weights is None else part.weights
+        self.rows += n_rows
+        self.weight += float(weights.sum())
+        self._squares += float(weights @ weights)
+        self._widen(times)
+        self._count(part.matrix, times // self.width, weights)
+        labels = np.full(n_rows, -1) if part.labels is None else part.labels
+        rows = pl.DataFrame({"time": times, "weight": weights, "label": labels}).with_columns(
+            action=pl.lit(NO_ACTION) if part.actions is None else part.actions.fill_null(NO_ACTION),
+            is_usual=pl.lit(True) if part.is_usual is None else pl.Series(part.is_usual),
+        )
+        self._sum(part, rows, labels)
+        self._sample(part, rows, times)
+
+    def _widen(self, times: np.ndarray) -> None:
+        self.first, self.last = min(self.first, int(times.min())), max(self.last, int(times.max()))
+        widths = _TIME_WIDTHS if self.is_timed else _ROW_WIDTHS
+        width = next(w for w in widths if self.last // w - self.first // w < MAX_PERIODS)
+        factor, self.width = width // self.width, width
+        if factor == 1 or self.sums.is_empty():
+            return
+        self.sums = self.sums.with_columns(pl.col("period") // factor)
+        for place, by_period in self.counts.items():
+            merged: dict[int, np.ndarray] = {}
+            for period, counts in by_period.items():
+                merged[period // factor] = counts + merged.get(period // factor, 0)
+            self.counts[place] = merged
+
+    def _count(self, matrix: np.ndarray, periods: np.ndarray, weights: np.ndarray) -> None:
+        first, last = int(periods.min()), int(periods.max())
+        for place, feature in self.features.items():
+            n_bins, kept = len(training_shares(feature)), self.counts[place]
+            cells = (periods - first) * n_bins + bins_of(feature, matrix[place])
+            counts = np.bincount(cells, weights, (last - first + 1) * n_bins).reshape(-1, n_bins)
+            for period, own in enumerate(counts, first):
+                if own.any():
+                    kept[period] = own + kept.get(period, 0)
+
+    def _sum(self, part: Scored, rows: pl.DataFrame, labels: np.ndarray) -> None:
+        given, known = part.probabilities, labels >= 0
+        costs = np.full(given.shape, np.nan) if part.costs is None else part.costs
+        expected_cost, entropy = np.einsum("ij,ij->i", costs, given), entr(given).sum(axis=1)
+        costed = ~np.isnan(expected_cost)
+        shared = {
+            "all": np.ones(len(known)),
+            "usual": rows["is_usual"].to_numpy(),
+            "known": known,
+            "entropy": entropy,
+            "known_entropy": entropy * known,
+            "loss": row_log_loss(given, labels) * known,
+            "costed": costed,
+            "expected_cost": np.where(costed, expected_cost, 0),
+            "known_costed": costed & known,
+            "known_expected_cost": np.where(costed & known, expected_cost, 0),
+            "cost": np.where(costed & known, costs[np.arange(len(known)), labels], 0),
+        }
+        parts = [] if self.sums.is_empty() else [self.sums]
+        for place in self.places:
+            own = given[:, place]
+            terms = shared | {"predicted": own, "known_predicted": own * known}
+            terms["hits"] = labels == place
+            frame = pl.DataFrame(terms).select(
+                pl.all().cast(pl.Float64) * rows["weight"],
+                rows=pl.lit(1, pl.Int64),
+                known_rows=pl.Series(known).cast(pl.Int64),
+                period=rows["time"] // self.width,
+                action=rows["action"],
+                band=pl.Series(np.searchsorted(BAND_EDGES, own)),
+                **{"class": pl.lit(place)},
+            )
+            parts.append(frame.group_by(_KEYS).sum())
+        self.sums = pl.concat(parts).group_by(_KEYS).sum().sort(_KEYS)
+
+    def _sample(self, part: Scored, rows: pl.DataFrame, times: np.ndarray) -> None:
+        """Keep the rows with the lowest random keys."""
+        keys = self._random.random(len(rows))
+        new = _lowest(keys, MODEL_ROWS)
+        kept = _lowest(both := np.append(self._matrix_keys, keys[new]), MODEL_ROWS)
+        self.matrix = np.hstack([self.matrix, part.matrix[:, new]])[:, kept]
+        self.matrix_times = np.append(self.matrix_times, times[new])[kept]
+        self._matrix_keys = both[kept]
+
+        self.by = [column.name for column in part.by]
+        rows = rows.with_columns(
+            *(pl.Series(f"p{place}", own) for place, own in enumerate(part.probabilities.T)),
+            *(column.alias(f"by{place}") for place, column in enumerate(part.by)),
+            key=keys,
+        ).filter(keys < self._cutoff)
+        self.sample = rows if self.sample.is_empty() else stacked([self.sample, rows])
+        if len(self.sample) > 2 * (size := SAMPLE_CELLS // rows.width):
+            self._cutoff = float(np.partition(self.sample["key"].to_numpy(), size)[size])
+            self.sample = self.sample.filter(pl.col("key") < self._cutoff)
