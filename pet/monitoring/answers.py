@@ -74,7 +74,9 @@ def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | 
             f"is {percentages(quantiles[at])[0]} or less in {share:.0%} of the rows, "
             f"against {levels[at]:.0%} in training"
         )
-    return Finding("score", name, "retrain", f"The probability of {quoted(name)} {change}. {ADVICE}")
+    return Finding(
+        "score", name, "retrain", f"The probability of {quoted(name)} {change}. {ADVICE}"
+    )
 
 
 def _action_finding(tally: Tally, sums: pl.DataFrame, reference: Reference) -> Finding | None:

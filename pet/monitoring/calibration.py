@@ -32,7 +32,9 @@ class Rates:
     bounds: tuple[float, float]
 
     @classmethod
-    def of(cls, name: str, class_name: str, sums: Mapping[str, float], efficiency: float) -> "Rates":
+    def of(
+        cls, name: str, class_name: str, sums: Mapping[str, float], efficiency: float
+    ) -> "Rates":
         total, known, hits = sums["all"], sums["known"], sums["hits"]
         cases = Sample(np.array([hits, max(known - hits, 0)]) * efficiency, are_counts=True)
         return cls(

@@ -102,7 +102,10 @@ def _feed_fault(tally: Tally, place: int, is_counting: bool, limit: float) -> st
     totals = np.cumsum([by_period[period] for period in latest_first], axis=0)
     sizes = totals.sum(axis=1) * tally.efficiency
     recent = min(int(np.searchsorted(sizes, MIN_RECENT)), len(sizes) - 1)
-    for span, rows in (-1, "the rows"), (recent, f"the rows from {tally.name(latest_first[recent])} on"):
+    for span, rows in (
+        (-1, "the rows"),
+        (recent, f"the rows from {tally.name(latest_first[recent])} on"),
+    ):
         shares = totals[span] / totals[span].sum()
         for at, least, what in checks:
             now, before = shares[at], trained[at]
@@ -144,7 +147,9 @@ def compare_features(
     """Each feature's shift and the findings among them, with the greatest effect first."""
     totals = {at: np.sum(list(own.values()), axis=0) for at, own in tally.counts.items()}
     shares = {at: counts / counts.sum() for at, counts in totals.items()}
-    changed = sorted(shares, key=lambda at: -abs(shares[at] - training_shares(tally.features[at])).sum())
+    changed = sorted(
+        shares, key=lambda at: -abs(shares[at] - training_shares(tally.features[at])).sum()
+    )
     given, results = tally.model.estimate(_readable(tally.matrix))[1], []
     for rank, place in enumerate(changed):
         feature, own = tally.features[place], shares[place]

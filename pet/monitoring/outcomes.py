@@ -114,14 +114,20 @@ class _Judge:
         ]
 
     def off(self, candidates: list[Rates]) -> Rates | None:
-        limit, efficiency = critical(OUTCOMES_RISK / N_CHECKS, len(candidates)), self.tally.efficiency
+        limit, efficiency = (
+            critical(OUTCOMES_RISK / N_CHECKS, len(candidates)),
+            self.tally.efficiency,
+        )
         found = [r for r in candidates if r.is_off(MIN_ODDS, efficiency, self.trained_on, limit)]
         return max(found, key=lambda r: abs(r.nearest - r.predicted_of_all), default=None)
 
     def part_off(self, parts: list[Rates], n_tests: int) -> Rates | None:
         """The part that is furthest off, among those whose gap is a fair share of all events."""
         limit, efficiency = critical(OUTCOMES_RISK / N_CHECKS, n_tests), self.tally.efficiency
-        total, events = sum(r.weight for r in parts), sum(r.weight * r.predicted_of_all for r in parts)
+        total, events = (
+            sum(r.weight for r in parts),
+            sum(r.weight * r.predicted_of_all for r in parts),
+        )
         gaps = {
             r: abs(r.nearest - r.predicted_of_all) * r.weight
             for r in parts
@@ -165,7 +171,11 @@ class _Judge:
         for where, off in checks:
             if off:
                 sentence = f"The probability of {quoted(off.class_name)}{where} is {off}."
-                return [Finding("calibration", off.class_name, "recalibrate", f"{sentence} {RECALIBRATE}")]
+                return [
+                    Finding(
+                        "calibration", off.class_name, "recalibrate", f"{sentence} {RECALIBRATE}"
+                    )
+                ]
         n_tests, findings = sum(map(len, found.segments.values())), []
         for column, parts in found.segments.items():
             if off := self.part_off(parts, n_tests):

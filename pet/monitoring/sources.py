@@ -11,16 +11,16 @@ import polars as pl
 from pet.decisions.costs import CostTable, cheapest
 from pet.decisions.policy import policy_of, surcharges
 from pet.errors import PetError, RowError, listed, quoted
-from pet.files.matching import read_as
+from pet.files.matching import tidier_for
 from pet.files.reading import TableFile
 from pet.model import Model
 from pet.monitoring.tally import Scored
 from pet.records.format import input_columns
+from pet.records.outcomes import Outcomes
 from pet.tables.columns import encode_cells
-from pet.tables.rows import match_column
+from pet.tables.rows import ColumnMatcher
 from pet.tables.schema import ColumnNames, Feature, Kind
 from pet.tables.training_set import encode_labels, encode_weights
-from pet.tables.values import milliseconds
 
 LOG_ROWS = 50_000  # a log has many small files, and each part has a fixed cost
 
@@ -82,9 +82,25 @@ class FileRows:
         roles: dict[str | None, Kind | None] = {self.target: "categorical", self.weight: "numeric"}
         roles |= dict.fromkeys(map(spelled, costs.columns if costs else ()), "numeric")
         kinds: dict[str, Kind | None] = {**dict.fromkeys(by), **schema.kinds}
-        optional = {name: kind for name, kind in roles.items() if name and name not in schema.kinds}
-        for batch, frame in read_as(self.table, kinds | optional, schema, optional.keys() - by):
+        needed, found = list(kinds), dict[str, str]()
+        kinds |= {name: kind for name, kind in roles.items() if name and name not in schema.kinds}
+
+        def choose(names: list[str]) -> list[str]:
+            matches = zip(kinds, map(ColumnMatcher(names, kinds).find, kinds), strict=True)
+            found.clear()
+            found.update({name: column for name, column in matches if column is not None})
+            if absent := [name for name in needed if name not in found]:
+                raise PetError(f"no column {listed(absent)}; the columns are {listed(names, 30)}")
+            return list(dict.fromkeys(found.values()))
+
+        tidier = None
+        for batch in self.table.batches(needed, choose):
+            tidier = tidier or tidier_for(self.table, schema)
+            cells = pl.DataFrame([batch.frame[own].alias(name) for name, own in found.items()])
+            frame = tidier.tidy(cells, {name: kinds[name] for name in found}, batch.faults)
             batch.raise_first_fault()
+            if frame.is_empty():
+                continue
             try:
                 part = self._scored(frame, by)
             except RowError as error:
@@ -105,7 +121,7 @@ class FileRows:
 
 @dataclass
 class LogRows:
-    """Records of the log, with `target` if outcomes were joined. `version` is the reference.
+    """Records of the log, with any outcomes. `version` is the reference.
 
     `versions` counts the records that were read, and `left_out` those of a version with other
     classes or without some feature of the reference.
@@ -114,7 +130,7 @@ class LogRows:
     model: Model
     version: int
     records: Iterable[pl.DataFrame]
-    target: str | None = None
+    outcomes: Outcomes | None = None
     by: Sequence[str] = ()
     versions: Counter[int] = field(default_factory=Counter)
     left_out: Counter[int] = field(default_factory=Counter)
@@ -129,7 +145,9 @@ class LogRows:
             n_rows += frame.height
         if waiting:
             yield self._scored(pl.concat(waiting, rechunk=True))
-        elif self.left_out:
+        elif not self.left_out:
+            raise PetError("the log has no decisions of this model in that period")
+        else:
             raise PetError(
                 f"no record has the features and classes of version {self.version}; name one "
                 f"that answered them as the reference, as in NAME@v{max(self.left_out)}"
@@ -157,15 +175,20 @@ class LogRows:
         if costs:
             chosen = encode_cells(Feature("", "categorical", (*costs.actions,)), frame["action"])
             is_costed = (chosen >= 0) & is_usual.to_numpy()
-            own = costs.of_chosen(np.where(is_costed, chosen, 0).astype(int), _amounts(model, costs, inputs))
+            own = costs.of_chosen(
+                np.where(is_costed, chosen, 0).astype(int), _amounts(model, costs, inputs)
+            )
             paid = np.where(is_costed[:, None], own, np.nan)
+        labels = (
+            encode_labels(self.outcomes.labels(frame), model.classes) if self.outcomes else None
+        )
         others = [name for name in frame.columns if name not in inputs.columns]
         known = inputs.hstack(frame[others])
         return Scored(
             _matrix(model, inputs),
             frame.select(f"p_{name}" for name in model.classes).to_numpy(),
             frame["time"].dt.epoch("ms").to_numpy(),
-            encode_labels(frame[self.target], model.classes) if self.target else None,
+            labels,
             frame["action"], paid, None, is_usual.to_numpy(),
             [known[ColumnNames(known.columns).named(name)] for name in self.by],
         )  # fmt: skip

@@ -84,7 +84,11 @@ def _outcome_charts(found: Review, outcomes: Outcomes) -> list[Chart]:
         charts.append(_over_time(found, "Predicted and observed", caption, series))
     if outcomes.known < found.rows:
         lines = [
-            _line([(c["start"], c["known"] / c["rows"]) for c in cells if c["action"] == name], name, n)
+            _line(
+                [(c["start"], c["known"] / c["rows"]) for c in cells if c["action"] == name],
+                name,
+                n,
+            )
             for n, name in enumerate(sorted({each["action"] for each in cells})[:N_COLOURS])
         ]
         charts.append(_over_time(found, "Known outcomes", "Their share, for each action.", lines))

@@ -30,9 +30,13 @@ def _shown(value: float | None, style: str) -> str:
 
 def _answers(found: Review) -> Table:
     answers, trained = found.answers, found.answers.training_actions or {}
-    rows = [(f"mean probability of {quoted(answers.class_name)}", answers.mean, answers.training_mean)]
+    rows = [
+        (f"mean probability of {quoted(answers.class_name)}", answers.mean, answers.training_mean)
+    ]
     for action in (answers.actions | trained) if answers.actions else ():
-        rows.append((f"share of {quoted(action)}", answers.actions.get(action, 0), trained.get(action)))
+        rows.append(
+            (f"share of {quoted(action)}", answers.actions.get(action, 0), trained.get(action))
+        )
     cells = [(name, _shown(now, ".2%"), _shown(before, ".2%")) for name, now, before in rows]
     return Table("Answers", "", ("", "now", "in training"), cells)
 
@@ -109,7 +113,10 @@ def tables(found: Review) -> list[Table]:
 
 def summary(found: Review, reference: str) -> str:
     """What was compared with what, and how much was found."""
-    count, span = len(found.findings), " from {} to {}".format(*found.period) if found.period else ""
+    count, span = (
+        len(found.findings),
+        " from {} to {}".format(*found.period) if found.period else "",
+    )
     result = f"{count} finding{'s' * (count > 1)}" if count else "Nothing found"
     rows = f"{found.rows:,} row{'s' * (found.rows > 1)}"
     return f"{result} in {rows}{span}. The reference is the training of {reference}."

@@ -24,6 +24,7 @@ def _log_rows(
     since: str | None,
     outcomes: Path | None,
     target: str | None,
+    id_column: str | None,
     by: list[str],
     reading: ReadOptions,
 ) -> "LogRows":
@@ -41,7 +42,7 @@ def _log_rows(
         raise PetError("name the column of outcomes with --target")
     known = Outcomes(
         outcomes, target, model.classes, read_log(folder, name, columns=KEY_COLUMNS),
-        schema=model.schema, reading=reading, since=start,
+        schema=model.schema, reading=reading, since=start, id_column=id_column,
     )  # fmt: skip
     for remark in known.remarks:
         say(remark)
@@ -74,6 +75,9 @@ def monitor(
         shared.Names, Option(metavar="COL", help="Judge each of its segments; may be repeated.")
     ] = None,
     target: shared.Target = None,
+    id_column: Annotated[
+        str | None, Option("--id", metavar="COL", help="The outcomes' ids, if not in 'id'.")
+    ] = None,
     report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -91,6 +95,8 @@ def monitor(
             "--outcomes and --since apply to the decision log; a file is read whole, with its "
             "outcomes in the target column"
         )
+    if id_column and not outcomes:
+        raise PetError("--id describes the file of --outcomes; give that too")
     shared.refuse_overwriting([report], [file, outcomes])
     loaded, segments = load_ref(Store(), ref), shared.names(by)
     model, about, reference = loaded.model, loaded.about, str(loaded.version)
@@ -98,7 +104,7 @@ def monitor(
     if file:
         source = TableFile(file, reading, target=label)
         rows = FileRows(model, source, label, about.columns.weight, segments)
-    parts = rows or _log_rows(loaded, since, outcomes, label, segments, reading)
+    parts = rows or _log_rows(loaded, since, outcomes, label, id_column, segments, reading)
     found = review(model, parts, Training(about.reference, about.metrics, about.columns.time))
     if found.outcomes is None and (outcomes or target):
         say(f"Warning: no row has an outcome in {label!r}.")

@@ -1,0 +1,152 @@
+"""Monitoring finds what changed, and nothing in what did not."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import pet
+from pet.evaluation.assessment import assess
+from pet.evaluation.reference import reference_of
+from pet.metrics import auc, log_loss
+from pet.monitoring import tally
+from pet.monitoring.review import Training, review
+from pet.monitoring.sources import score
+from pet.report.monitoring import monitoring_page
+from tests.support.tables import COSTS, loans
+
+ROWS = 8000
+
+
+def fit(table):
+    return pet.learner("bagged").fit(table.drop("outcome"), table["outcome"]).model_
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(loans(3000)).with_policy(COSTS)
+
+
+@pytest.fixture(scope="module")
+def training(model):
+    held = loans(1000, 1)
+    found = assess(model, "holdout", held, held["outcome"])
+    return Training(reference_of(model, found), found.metrics())
+
+
+@pytest.fixture(scope="module")
+def rows(model):
+    """Scored rows whose outcomes follow the probabilities exactly."""
+    part = score(model, loans(ROWS, 2))
+    return replace(part, labels=drawn(part.probabilities[:, 0]))
+
+
+def drawn(risks):
+    return (np.random.default_rng(3).random(len(risks)) >= risks).astype(int)  # 0 is bad
+
+
+def raised(found):
+    return [(each.kind, each.subject, each.remedy) for each in found.findings]
+
+
+def test_the_figures_are_those_of_the_plain_metrics(model, training, rows):
+    found = review(model, [rows], training)
+    assert raised(found) == []
+    observed, given = found.outcomes.observed, rows.probabilities
+    assert observed["log_loss"] == pytest.approx(log_loss(given, rows.labels))
+    assert observed["auc"] == pytest.approx(auc(given[:, 0], rows.labels == 0))
+    assert observed["cost"] == pytest.approx(rows.costs[np.arange(ROWS), rows.labels].mean())
+    assert found.expected == pytest.approx(observed, rel=0.05)
+    json.dumps(found.to_dict(), allow_nan=False)
+
+
+def test_parts_add_up_and_the_sample_stays_bounded(model, monkeypatch):
+    monkeypatch.setattr(tally, "SAMPLE_CELLS", 4000)
+    table, whole, parts = loans(ROWS, 2), tally.Tally(model), tally.Tally(model)
+    whole.add(score(model, table))
+    for piece in table.iter_slices(700):
+        parts.add(score(model, piece))
+    assert parts.sums.drop("action").to_numpy() == pytest.approx(
+        whole.sums.drop("action").to_numpy()
+    )
+    np.testing.assert_equal(parts.counts, whole.counts)
+    assert len(parts.sample) <= 1000
+    assert parts.sample["time"].mean() == pytest.approx(ROWS / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("income", pl.lit(None, pl.Float64)),
+        ("amount", pl.col("amount") * 100),
+        ("region", pl.lit("<b>")),
+        ("age", pl.when(pl.int_range(ROWS) < ROWS - 200).then("age")),  # only of late
+    ],
+)
+def test_a_broken_feed_is_named_first(model, training, name, change):
+    found = review(model, [score(model, loans(ROWS, 2).with_columns(change.alias(name)))], training)
+    assert raised(found)[0] == ("feed", name, "check the feed")
+
+
+def test_features_come_in_the_order_of_their_effect(model, training):
+    moved = loans(ROWS, 2).with_columns(pl.col("income") * 0.6, pl.col("amount") // 2)
+    found = review(model, [score(model, moved)], training)
+    first = found.features[0]
+    assert first.name == "income"
+    assert first.push == pytest.approx(found.answers.mean - found.answers.training_mean, abs=0.04)
+    assert {"score", "actions", "feature"} == {each.kind for each in found.findings}
+
+
+def test_outcomes_for_one_action_and_early_bad_ones_are_no_finding(model, training, rows):
+    is_unripe = (np.arange(ROWS) >= 4000) & (rows.labels == 1)
+    hidden = (rows.actions == "decline").to_numpy() | is_unripe
+    found = review(model, [replace(rows, labels=np.where(hidden, -1, rows.labels))], training)
+    assert raised(found) == []
+    assert found.outcomes.observed["auc"] < found.training["auc"] - 0.05
+    ripe = {(c["action"], c["start"] < 4000) for c in found.outcomes.coverage if c["is_ripe"]}
+    assert ripe == {("approve", True)}
+
+
+@pytest.mark.parametrize("all_known", [True, False])
+def test_a_higher_base_rate_shows_even_before_the_good_outcomes(model, training, rows, all_known):
+    labels = drawn(rows.probabilities[:, 0] * 2)
+    labels[labels == 1] = 1 if all_known else -1
+    found = review(model, [replace(rows, labels=labels)], training)
+    assert raised(found) == [("calibration", "bad", "recalibrate")]
+
+
+def test_a_model_that_no_longer_ranks_needs_retraining(model, training, rows):
+    found = review(model, [replace(rows, labels=rows.labels[::-1])], training)
+    assert raised(found)[0] == ("ranking", "AUC", "retrain")
+
+
+def test_a_segment_that_is_off_is_named_and_stays_text_on_the_page(model, training, rows):
+    inside = np.arange(ROWS) % 10 == 0
+    labels = drawn(np.where(inside, 0.75, rows.probabilities[:, 0] * 0.95))
+    shop = pl.Series("shop", np.where(inside, "<i>", "other"))
+    found = review(model, [replace(rows, labels=labels, by=[shop])], training)
+    assert ("segment", "shop", "retrain") in raised(found)
+    page = monitoring_page(found, "loans")
+    assert "&lt;i&gt;" in page
+    assert "<i>'" not in page
+
+
+def test_dates_and_counters_may_move_on():
+    def dated(start):
+        number = pl.int_range(start, start + 2000)
+        day = (number // 10).cast(pl.Date)
+        return loans(2000, start).with_columns(serial=number * 1.5, on=day, month=day.dt.month())
+
+    model = fit(dated(0))
+    found = review(model, [score(model, dated(9000)[:400])], Training())
+    assert raised(found) == []
+    assert {f.name for f in found.features if f.moves_with_time} == {"serial", "on", "month"}
+
+
+def test_without_stored_distributions_it_says_so(model, rows):
+    bare = tuple(replace(each, distribution=None) for each in model.schema.features)
+    found = review(replace(model, schema=replace(model.schema, features=bare)), [rows], Training())
+    assert (found.features, found.findings) == ([], [])
+    assert "does not store its features' training distributions" in found.notes[0]
