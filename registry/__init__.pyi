@@ -1,7 +1,6 @@
 from .derive import set_policy as set_policy
 from .errors import NotFoundError as NotFoundError
 from .errors import UnavailableError as UnavailableError
-from .ledger import Move as Move
 from .ledger import RefusedError as RefusedError
 from .ledger import history as history
 from .loading import load_model as load_model
@@ -11,4 +10,5 @@ from .promotion import promote as promote
 from .promotion import rollback as rollback
 from .promotion import stop_canary as stop_canary
 from .recalibration import recalibrate as recalibrate
+from .records import Move as Move
 from .train import log_model as log_model

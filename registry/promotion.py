@@ -17,9 +17,10 @@ from registry.artifact import LoadedVersion
 from registry.compatibility import changes_from
 from registry.errors import NotFoundError
 from registry.evidence import Gate, changes_without_labels, compare
-from registry.ledger import MAX_REASON, Ledger, Move, RefusedError, earlier_champions
+from registry.ledger import MAX_REASON, Ledger, RefusedError, earlier_champions
 from registry.loading import load_version
 from registry.lookup import resolve
+from registry.records import Move
 from registry.refs import Ref
 from registry.roles import Columns
 from registry.store import Store
