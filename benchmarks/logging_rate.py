@@ -40,7 +40,7 @@ def _seconds(server: Server, body: bytes, media: str, n_requests: int) -> float:
     before = sum(process.cpu_times()[:2])
     for _ in range(n_requests):
         headers = {"content-type": media, "accept": media}
-        connection.request("POST", "/v1/models/loans/score", body, headers)
+        connection.request("POST", "/v1/models/loans@v1/score", body, headers)
         reply = connection.getresponse()
         text = reply.read()
         assert reply.status == 200, text
@@ -67,8 +67,8 @@ def main() -> None:
         train = [*PET, "train", "loans.csv", "--target", "outcome", "--name", "loans"]
         subprocess.run(train, cwd=folder, env=environment(env), check=True, capture_output=True)
         with (
-            pet_service(folder, env=env) as off,
-            pet_service(folder, env=env | {"PET_DECISION_LOG": str(log)}) as on,
+            pet_service(folder, env=env, until="live") as off,
+            pet_service(folder, env=env | {"PET_DECISION_LOG": str(log)}, until="live") as on,
         ):
             print("| Request | Log off, ms | Log on, ms | Settling, ms | Rate kept |")
             for n_rows, media, n_requests in CASES:

@@ -52,8 +52,10 @@ services:
     environment:
       MLFLOW_TRACKING_URI: http://mlflow:5000
       PET_API_KEYS: ${PET_API_KEYS:?choose the keys that callers will send}
+      # Any value turns the decision log on, in the volume `home`.
+      PET_DECISION_LOG: ${PET_DECISION_LOG:+/home/pet/decisions}
     ports: ["127.0.0.1:8000:8000"]
-    volumes: ["models:/var/cache/pet"]
+    volumes: ["models:/var/cache/pet", "home:/home/pet"]
     tmpfs: [/tmp]
     mem_limit: 4g
     stop_grace_period: 65s
@@ -63,4 +65,5 @@ services:
 volumes:
   artifacts:
   database:
+  home:
   models:

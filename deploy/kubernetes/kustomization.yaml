@@ -1,6 +1,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
+# Add decision-log to turn the decision log on.
+components: []
 images:
   # Set newName to where you pushed the image.
   - { name: petserve, newName: registry.example.com/petserve, newTag: 0.2.0 }
