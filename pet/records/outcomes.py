@@ -27,12 +27,14 @@ from pet.tables.values import EXACT_INTEGERS, SPACES, milliseconds
 
 KEY_COLUMNS = ("decision_id", "id", "time")  # what the join needs of each record
 TIME_NAMES = ("outcome_time", "outcome_date", "time", "timestamp", "date")
-PARTITIONS = 32
+PARTITION_BITS = 5
+PARTITIONS = 2**PARTITION_BITS
 _DAY = 86_400_000  # milliseconds
 _UUID = "^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$"
 # An id is the hash of its text without leading zeros, and the number of those zeros.
 _ID = [("key", "u8"), ("zeros", "u1"), ("time", "f8")]
 _OUTCOME, _DECISION = np.dtype([*_ID, ("label", "i4")]), np.dtype([*_ID, ("decision", "u8")])
+_LABEL = np.dtype([("key", "u8"), ("label", "u2")])  # by the hash of a decision_id
 
 # Each row of the file is counted under exactly one of these.
 FATES = {
@@ -75,13 +77,13 @@ def _keyed(texts: pl.Series, dtype: np.dtype, **others: np.ndarray) -> np.ndarra
 
 
 class _Partitions:
-    """Rows in nameless temporary files, divided by key and otherwise in their order."""
+    """Rows in nameless temporary files, divided into ranges of keys, each in its order."""
 
     def __init__(self, stack: ExitStack, dtype: np.dtype, parts: Iterable[np.ndarray]) -> None:
         self.dtype = dtype
         self.files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(PARTITIONS)]  # noqa: SIM115
         for rows in parts:
-            places = (rows["key"] % PARTITIONS).astype(np.uint8)
+            places = (rows["key"] >> (64 - PARTITION_BITS)).astype(np.uint8)
             ends = np.bincount(places, minlength=PARTITIONS).cumsum()
             pieces = np.split(rows.take(places.argsort(kind="stable")), ends[:-1])
             for file, piece in zip(self.files, pieces, strict=True):
@@ -132,9 +134,12 @@ class Outcomes:
             except PetError as error:
                 raise PetError(f"{path.name}: {error}") from None
             made = _Partitions(stack, _DECISION, map(self._decisions, decisions))
-            joined = pl.concat(map(self._join, reported, made))
-        joined = joined.sort("decision")
-        self._decision_keys, self._labels = (column.to_numpy() for column in joined)
+            joined = _Partitions(stack, _LABEL, map(self._join, reported, made))
+            size, at = self.counts["joined"], 0
+            self._decision_keys, self._labels = np.empty(size, "u8"), np.empty(size, "u2")
+            for part in joined:
+                span = slice(at, at := at + part.height)
+                self._decision_keys[span], self._labels[span] = part.sort("key").get_columns()
 
     def label(self, records: pl.DataFrame) -> pl.DataFrame:
         """The records with the target column, which is null where the outcome is unknown."""
@@ -263,8 +268,8 @@ class Outcomes:
         both = exact.with_columns(respelled=False), respelled.with_columns(respelled=True)
         return pl.concat(both, how="diagonal")
 
-    def _join(self, reported: pl.DataFrame, made: pl.DataFrame) -> pl.DataFrame:
-        """The `decision` and `label` of each outcome in one partition."""
+    def _join(self, reported: pl.DataFrame, made: pl.DataFrame) -> np.ndarray:
+        """The decision and label of each outcome in one partition."""
         time, first = pl.col("time"), pl.col("reported")
         # A date without a time of day covers all of that day.
         known_by = pl.when(first % _DAY == 0).then(first + _DAY - 1).otherwise(first)
@@ -280,4 +285,4 @@ class Outcomes:
         inside = chosen.filter(time >= since, time < until).with_columns(late=first >= until)
         self.counts.update(joined=inside.height, other_period=chosen.height - inside.height)
         self.counts.update({name: int(inside[name].sum()) for name in NOTES})
-        return inside.select("decision", pl.col("label").cast(pl.UInt16))
+        return np.rec.fromarrays([inside["decision"], inside["label"]], _LABEL)
