@@ -104,7 +104,7 @@ def review(model: Model, parts: Iterable[Scored], training: Training) -> Review:
     held_out = reference.rows if reference else int(training.metric("rows") or 0) or None
     features, of_features = compare_features(tally, training.time_column)
     answers, of_answers = compare_answers(tally, reference)
-    outcomes, of_outcomes = compare_outcomes(tally, held_out, training.metric("expected_auc"))
+    outcomes, of_outcomes = compare_outcomes(tally, held_out, training.metric("auc"))
     sums = totals(tally.sums.filter(pl.col("class") == tally.shown))
     expected = {
         "log_loss": sums["entropy"] / sums["all"],
@@ -113,7 +113,7 @@ def review(model: Model, parts: Iterable[Scored], training: Training) -> Review:
     }
     trained = {
         "log_loss": training.metric("log_loss"),
-        "auc": training.metric("expected_auc"),
+        "auc": training.metric("auc"),
         "cost": reference.cost if reference else None,
     }
     return Review(

@@ -21,7 +21,7 @@ ROWS = 8000
 
 
 def fit(table):
-    return pet.learner("bagged").fit(table.drop("outcome"), table["outcome"]).model_
+    return pet.learner("bag", n_estimators=20).fit(table.drop("outcome"), table["outcome"]).model_
 
 
 @pytest.fixture(scope="module")
