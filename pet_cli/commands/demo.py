@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from pet.errors import PetError
+from pet_cli.commands.demo_loop import show_loop
 from pet_cli.commands.serve import DEFAULT_PORT, chosen_port
 from pet_cli.commands.train import run_job
 from pet_cli.console import say, stored_metrics, tell
@@ -92,14 +93,19 @@ def _tell_requests(port: int, rows: list[dict[str, Any]]) -> None:
 
 
 def demo(
+    context: Context,
     port: Annotated[
         int | None, Option(min=0, max=65535, help="Default: PET_PORT, or 8000 if free.")
     ] = None,
+    loop: Annotated[bool, Option(help="First show logging, monitoring and a canary.")] = True,
 ) -> None:
-    """Train, promote and serve an example, and print requests to try."""
+    """Show a model's life after promotion, then serve an example and print requests to try."""
     from service.server import free_port, run
 
     port = chosen_port(port)
+    if loop:
+        show_loop(context.find_root().command)
+        tell("\n# Now a real table, to serve.")
     table = _table()
     loaded = _champion(table)
     rows = table.drop(columns="diagnosis").loc[EXAMPLE_ROWS].to_dict("records")

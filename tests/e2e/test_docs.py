@@ -57,10 +57,11 @@ def test_the_demos_requests_work_as_printed(home, tmp_path, run, monkeypatch):
         replies = [json.loads(subprocess.check_output(["bash", "-c", line])) for line in lines]
     assert [reply["version"] for reply in replies] == [1] * 5
     assert replies[-1]["results"][0]["evidence"]["action_is_stable"]
+    assert "loans version 2 is now the champion" in demo.log.read_text()
 
     # A second run differs only in reusing the model, so it need not serve again.
     monkeypatch.setattr("service.server.run", lambda *_, **__: None)
-    again = run("demo")
+    again = run("demo", "--no-loop")
     assert "is the champion from an earlier run" in again.out + again.err
     assert "Registered" not in again.out + again.err
 
