@@ -1227,6 +1227,26 @@ components:
       - rows
       title: Basis
       description: The rows that some metrics were measured on. As text, it is a sentence that says so.
+    CanaryShare:
+      properties:
+        version:
+          type: integer
+          title: Version
+        share:
+          type: number
+          title: Share
+          description: Its part of the scoring requests to the bare name.
+        loaded:
+          type: boolean
+          title: Loaded
+          description: If not, the champion answers in its place.
+      additionalProperties: false
+      type: object
+      required:
+      - version
+      - share
+      - loaded
+      title: CanaryShare
     Constraints:
       properties:
         of_class:
@@ -2065,6 +2085,10 @@ components:
           anyOf:
           - $ref: '#/components/schemas/FailedReload'
           - type: 'null'
+        canary:
+          anyOf:
+          - $ref: '#/components/schemas/CanaryShare'
+          - type: 'null'
       type: object
       required:
       - model
@@ -2089,6 +2113,7 @@ components:
       - ref
       - seconds_since_confirmed
       - failed_reload
+      - canary
       title: ModelDescription
       description: A version, and the state of the name that points to it.
     ModelList:

@@ -40,11 +40,16 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
         if entry.failure and entry.ref == ref:  # not a version number, answered by an alias's entry
             number, error = entry.failure.version.number, entry.failure.message
             failed = schemas.FailedReload(version=number, error=error)
+        share = None
+        if canary := cache.canaries.get(ref.name):
+            loaded = cache.canary_entry(ref.name, canary) is not None
+            share = schemas.CanaryShare(version=canary.version, share=canary.share, loaded=loaded)
         description = schemas.ModelDescription(
             **dict(entry.served.description),
             ref=str(ref),
             seconds_since_confirmed=round(max(0.0, time.time() - entry.confirmed), 3),
             failed_reload=failed,
+            canary=share,
         )
         return json_response(description.model_dump())
 

@@ -51,12 +51,19 @@ class FailedReload(Closed):
     error: str
 
 
+class CanaryShare(Closed):
+    version: int
+    share: float = Field(description="Its part of the scoring requests to the bare name.")
+    loaded: bool = Field(description="If not, the champion answers in its place.")
+
+
 class ModelDescription(VersionDescription):
     """A version, and the state of the name that points to it."""
 
     ref: str
     seconds_since_confirmed: float
     failed_reload: FailedReload | None
+    canary: CanaryShare | None
 
 
 class Health(Closed):

@@ -69,7 +69,9 @@ def test_a_canary_takes_its_share_of_the_bare_name_in_every_protocol(versions, s
     assert answered_by(service.step(), 2) == below(0.6) > few > set()
     assert {service.score().json()["version"] for _ in range(60)} == {1, 2}
     registry.canary("loans", 2, share="100%")
-    assert service.step().get("/v1/models/loans").json()["version"] == 1
+    described = service.step().get("/v1/models/loans").json()
+    assert described["version"] == 1
+    assert described["canary"] == {"version": 2, "share": 1, "loaded": True}
     found = service.metrics()
     assert (found["pet_canary_share", "loans"], found["pet_canary_loaded", "loans"]) == (1, 1)
     registry.stop_canary("loans")
