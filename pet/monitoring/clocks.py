@@ -36,7 +36,9 @@ def is_counter(feature: Feature, codes: np.ndarray, times: np.ndarray) -> bool:
     values, times = codes[known], times[known]
     if values.min() < seen.edges[-1] or values.max() <= seen.high:
         return False
-    if values.min() >= seen.high and values.max() <= 2 * seen.high - seen.low:
+    # One value throughout may be today's number, but further out it is a placeholder such as 99.
+    reach = (seen.high - seen.low) * (1 if np.ptp(values) else 0.1)
+    if values.min() >= seen.high and values.max() <= seen.high + reach:
         return True
     return bool(np.ptp(values) and np.ptp(times) and spearmanr(values, times)[0] > MIN_TREND)
 

@@ -58,7 +58,8 @@ def _shift(feature: Feature, counts: np.ndarray) -> tuple[float, str, float, flo
     now, before = _cuts(feature, counts), _cuts(feature, trained)
     cut = int(np.argmax(np.abs(now - before).round(5)))
     if feature.kind != "categorical":
-        values = f"up to {feature.text(typical_values(feature)[cut])}"
+        edge = typical_values(feature)[cut]
+        values = f"up to {feature.text(edge if abs(edge) >= 1e6 else float(f'{edge:.6g}'))}"
     elif cut < len(feature.categories):
         values = quoted(feature.categories[cut])
     else:

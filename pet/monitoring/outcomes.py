@@ -17,7 +17,7 @@ from pet.monitoring.tally import BAND_EDGES, Tally
 MIN_AUC_LOSS = 0.03
 MIN_EVENTS = 10
 N_CHECKS = 6  # the ripe rows, all rows, the latest ripe period, bands, segments and AUC
-RECALIBRATE = "Recalibrate on recent rows, with `pet recalibrate`."
+RECALIBRATE = "Recalibrate on recent rows."
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,8 @@ class _Judge:
         latest = self.sums.filter(pl.col("period") == pl.col("period").max())
         checks = [
             ("", self.off(found.overall)),
-            ("", self.off(self.each_class(with_outcomes, ""))),  # too many have already happened
+            # Too many may have happened already, whatever is still to come.
+            (", counting the rows not yet ripe,", self.off(self.each_class(with_outcomes, ""))),
             (" in the latest ripe period", self.off(self.each_class(latest, ""))),
         ]
         if band := self.part_off(found.bands, len(found.bands)):

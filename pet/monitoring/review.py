@@ -75,6 +75,8 @@ def _notes(
             "This version does not store its scores and actions on held-out rows, so they were "
             "not compared."
         )
+    elif model.policy and not training.reference.actions:
+        notes.append("This version does not store its mix of actions, so that was not compared.")
     if outcomes is None:
         notes.append("No outcome is known, so calibration was not judged.")
     elif left := outcomes.known - outcomes.ripe:

@@ -56,7 +56,11 @@ def _feature_charts(found: Review) -> list[Chart]:
     first = sorted(found.features, key=lambda each: each.name not in named)[:N_FEATURES]
     faulty = sorted(found.features, key=lambda f: -max(p["gaps"] + p["odd"] for p in f.history))
     shifts = [
-        _line([(p["start"], p["shift"]) for p in each.history], each.name, place)
+        _line(
+            [(p["start"], p["shift"]) for p in each.history if p["gaps"] + p["odd"] < 1],
+            each.name,
+            place,
+        )
         for place, each in enumerate(first)
     ]
     faults = [

@@ -150,3 +150,24 @@ def test_without_stored_distributions_it_says_so(model, rows):
     found = review(replace(model, schema=replace(model.schema, features=bare)), [rows], Training())
     assert (found.features, found.findings) == ([], [])
     assert "does not store its features' training distributions" in found.notes[0]
+
+
+def test_a_feed_stuck_at_a_placeholder_is_no_counter(model, training):
+    found = review(model, [score(model, loans(500, 2).with_columns(age=99))], training)
+    assert raised(found)[0] == ("feature", "age", "check the feed")
+
+
+def test_a_weight_counts_as_copies_of_its_row(model, training, rows):
+    weights = np.arange(ROWS) % 3
+    found = review(model, [replace(rows, weights=weights.astype(float))], training).outcomes
+    copies = np.repeat(rows.labels, weights)
+    assert found.overall[0].observed == pytest.approx(np.mean(copies == 0))
+
+
+def test_each_of_many_classes_is_judged():
+    table = loans(3000).with_columns(outcome="region").drop("region")
+    model = fit(table)
+    part = score(model, table)
+    found = review(model, [replace(part, labels=np.arange(3000) % 3)], Training())
+    assert [each.class_name for each in found.outcomes.overall] == list(model.classes)
+    assert ("calibration", model.classes[3], "recalibrate") in raised(found)
