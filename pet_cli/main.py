@@ -15,6 +15,7 @@ from pet_cli.commands import (
     demo,
     evaluate,
     log,
+    monitor,
     policy,
     promote,
     recalibrate,
@@ -50,6 +51,7 @@ for command in (
     score.decide,
     log.log,
     log.audit,
+    monitor.monitor,
     compare.compare,
     train.tests,
 ):

@@ -1,5 +1,6 @@
 """The decision log as one table, though its versions may differ in their columns."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -14,7 +15,9 @@ class LogTable:
     def __init__(self, batches: Iterable[pl.DataFrame]) -> None:
         types = dict(LEADING)
         self.versions: set[int] = set()
+        self.rows_with: Counter[str] = Counter()  # by column, the records that have it
         for batch in batches:
+            self.rows_with.update(dict.fromkeys(batch.columns, batch.height))
             self.versions.add(batch["version"][0])
             for name, dtype in batch.schema.items():
                 if types.setdefault(name, dtype) != dtype:
@@ -35,6 +38,11 @@ class LogTable:
                 while name.casefold() in taken:
                     name = f"record_{name}"
                 self.names[column] = name
+
+    def partial_features(self) -> list[str]:
+        """The model's features that some records lack, since their version did not read them."""
+        total = self.rows_with["decision_id"]
+        return [name for column, name in self.names.items() if self.rows_with[column] < total]
 
     def fit(self, batch: pl.DataFrame) -> pl.DataFrame:
         """A batch with the table's columns."""

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from pet.errors import ModelFileError, PetError, quoted
+from pet.errors import ModelFileError, PetError, listed, quoted
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import progress, say, table, tell, tell_json
@@ -127,6 +127,11 @@ def log(
         say(remark)
     having = f", {labelled:,} with an outcome" * bool(known)
     say(f"Wrote {written:,} decision{'s' * (written != 1)}{having}.")
+    if partial := whole.partial_features():
+        say(
+            f"Warning: some decisions came from a version that did not read {listed(partial)}. "
+            "A model will take those empty cells for missing values; --since can leave them out."
+        )
     if known and not labelled:
         say("Warning: none has an outcome. A decision has an id only if the option `id` gave one.")
 

@@ -72,6 +72,9 @@ def test_versions_with_other_columns_share_one_table(in_store, run, record):
     assert Path("all.parquet").stat().st_mode & 0o777 == 0o600
     assert (found["age"].dtype, found["debt"].count(), found["region"].count()) == (pl.String, 2, 3)
     assert pl.read_csv(io.StringIO(run("log", "loans").out)).columns == found.columns
+    Path("y.csv").write_text("id,y\n000,bad\n")
+    said = run("log", "loans", "--outcomes", "y.csv", "--target", "y").err
+    assert "did not read 'income', 'region', 'amount'" in said
     assert "no decisions" in run("log", "loans", "--until", "1h", ok=False).err
     assert "inside the log" in run("log", "loans", "-o", "log/all.csv", ok=False).err
 
