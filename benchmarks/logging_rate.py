@@ -22,9 +22,11 @@ from pet.records.reading import read_log
 from pet.records.settling import settle_all
 from tests.support.tables import loans
 
-ROUNDS = 5
+ROUNDS = 15
 JSON, PARQUET = "application/json", "application/vnd.apache.parquet"
-CASES = ((1, JSON, 1000), (1000, JSON, 40), (50_000, PARQUET, 4))  # rows, type, requests a round
+# Rows, type, and requests a round. Each case fits in one segment, or the service would begin to
+# settle it meanwhile, and that work would count twice.
+CASES = ((1, JSON, 1000), (1000, JSON, 40), (50_000, PARQUET, 1))
 
 
 def _body(rows: pl.DataFrame, media: str) -> bytes:
