@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+import weakref
 from pathlib import Path
 
 from pet.decisions.query import Query
@@ -24,6 +25,7 @@ class Recording:
     def __init__(self, folder: Path, is_required: bool, metrics: Metrics) -> None:
         self.log, self.is_required, self.metrics = DecisionLog(folder), is_required, metrics
         self._complained = -math.inf
+        self._recorders = weakref.WeakKeyDictionary[Query, Recorder]()
 
     @staticmethod
     def identify(request_id: str, scored: Scored) -> Origin:
@@ -34,7 +36,9 @@ class Recording:
         return origin
 
     def write(self, origin: Origin, version: Version, query: Query, scored: Scored) -> None:
-        recorder = Recorder(query)
+        # Plain requests share a query. The proxy lets its model be unloaded.
+        if (recorder := self._recorders.get(query)) is None:
+            recorder = self._recorders[query] = Recorder(weakref.proxy(query))
         blocks = (recorder.block(*answered) for answered in scored.answered)
         try:
             self.log.write(version.name, version.number, recorder, origin, blocks)

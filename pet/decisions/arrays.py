@@ -1,5 +1,6 @@
 """An answer, held as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,8 +60,12 @@ class ResultArrays:
         rows = self.rows_of(part)
         return rows if self.positions is None else self.positions[rows]
 
+    def indexes(self, part: slice) -> Sequence[int]:
+        in_order = self.listed is None and self.positions is None
+        return range(len(self))[part] if in_order else self.index_of(part).tolist()
+
     def decision_ids(self, part: slice = slice(None)) -> list[str]:
-        return [f"{self.logged_as}-{index}" for index in self.index_of(part).tolist()]
+        return [f"{self.logged_as}-{index}" for index in self.indexes(part)]
 
     @property
     def rows(self) -> np.ndarray:

@@ -69,11 +69,6 @@ def _cells(cells: Cells, rows: np.ndarray) -> list[Any]:
     return [cells[row] for row in rows.tolist()]
 
 
-def _index(results: ResultArrays, part: slice) -> Iterable[int]:
-    in_order = results.listed is None and results.positions is None
-    return range(len(results))[part] if in_order else results.index_of(part).tolist()
-
-
 def _id_column(results: Any) -> list[pl.Series]:
     ids = results.ids if isinstance(results.ids, pl.Series) else series_of_values("id", results.ids)
     return [as_text(ids).gather(results.rows).alias("id")]
@@ -104,7 +99,7 @@ def _leaves(results: Any, part: slice) -> list[Any]:
 
 INDEX = ResultField(
     "index", int, "The row's place in the request.", "probabilities",
-    _index, lambda r: [pl.Series("index", r.index)],
+    ResultArrays.indexes, lambda r: [pl.Series("index", r.index)],
 )  # fmt: skip
 PROBABILITIES = ResultField(
     "probabilities", ByClass, "One for each class.", "probabilities",

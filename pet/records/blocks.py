@@ -19,6 +19,7 @@ from pet.tables.frames import shown
 from pet.tables.rows import Cells
 
 INDEX, ACTION, RANK = -3, -2, -1  # the lines of numbers that follow the inputs and probabilities
+_FIRST_AND_UNDECIDED = np.array([[0], [np.nan], [np.nan]])
 _KINDS = {options: kind for kind, options in QUERIES.items()}
 
 
@@ -83,8 +84,21 @@ class Recorder:
             applied |= {"costs": query.costs.as_applied(), "stored_policy": is_stored}
         return applied
 
+    @cached_property
+    def _asked_plainly(self) -> tuple[str, ...]:
+        return (*self.asked, orjson.dumps(self._applied).decode())
+
     def block(self, read: EncodedRows, results: Results, unlisted_only: bool = False) -> Block:
         """The records of all the rows read, or only of those that a ranking left out."""
+        encoded, probabilities = read.encoded, results.probabilities
+        is_alone = len(probabilities) == 1 and results.positions is None
+        if is_alone and self.asked[0] == "score" and not encoded.warnings:  # the usual request
+            numbers = np.concatenate((encoded.matrix, probabilities.T, _FIRST_AND_UNDECIDED))
+            ids = None if results.ids is None else _texts(results.ids)
+            return Block(numbers, self._asked_plainly, (), ids, ())
+        return self._any_block(read, results, unlisted_only)
+
+    def _any_block(self, read: EncodedRows, results: Results, unlisted_only: bool) -> Block:
         matrix, names = read.encoded.matrix, self.query.model.schema.names
         scored = results.probabilities if results.scored is None else results.scored
         at, n_rows = len(matrix) + len(self.amounts) + (self.group is not None), len(scored)
@@ -128,26 +142,35 @@ class Recorder:
         )
 
 
+def _coded(texts: Sequence[str | None]) -> pl.Series:
+    """Texts as categories, which are far quicker to repeat and to write."""
+    column = pl.Series(texts, dtype=pl.String)
+    return column.cast(pl.Enum(column.drop_nulls().unique(maintain_order=True)))
+
+
 def _decoded(codes: np.ndarray, texts: Sequence[str | None]) -> pl.Series:
     places = pl.Series(np.where(codes >= 0, codes, len(texts)).astype(np.uint32))
-    return pl.Series([*texts, None], dtype=pl.String).gather(places)
+    return _coded([*texts, None]).gather(places)
 
 
 def table_of(layout: Layout, found: Sequence[tuple[Origin, Block]]) -> pl.DataFrame:
-    """The blocks' records, in the columns of `layout.schema`."""
+    """The blocks' records, in the columns of `layout.schema`, but with repeated texts as enums."""
     origins, blocks = zip(*found, strict=True)
     numbers = np.concatenate([block.numbers for block in blocks], axis=1)
     sizes = [block.numbers.shape[1] for block in blocks]
     owners = pl.Series(np.repeat(np.arange(len(blocks), dtype=np.uint32), sizes))
-    shared = zip(
-        ("decision_id", "time", "request_id", "query", "options", "applied"),
-        (*zip(*origins, strict=True), *zip(*(block.asked for block in blocks), strict=True)),
-        strict=True,
-    )
-    columns = {
-        name: pl.Series(each, dtype=OWN_COLUMNS[name]).gather(owners) for name, each in shared
+    starts, times, request_ids = zip(*origins, strict=True)
+    query, options, applied = zip(*(block.asked for block in blocks), strict=True)
+    shared = {
+        "time": pl.Series(times, dtype=OWN_COLUMNS["time"]),
+        "query": _coded(query),
+        "options": _coded(options),
+        "applied": _coded(applied),
+        "request_id": _coded(request_ids),
     }
-    columns["decision_id"] = decision_id_column(columns["decision_id"], pl.Series(numbers[INDEX]))
+    columns = {name: values.gather(owners) for name, values in shared.items()}
+    index = pl.Series(numbers[INDEX])
+    columns["decision_id"] = decision_id_column(pl.Series(starts).gather(owners), index)
 
     ids: list[str | None] = []
     actions: list[str] = []
@@ -176,8 +199,14 @@ def table_of(layout: Layout, found: Sequence[tuple[Origin, Block]]) -> pl.DataFr
             columns[name] = values.cast(pl.Int64) if kind == "date" else values
     columns["action"] = _decoded(numbers[ACTION], actions)
     columns["rank"] = pl.Series(numbers[RANK], nan_to_null=True)
-    for name, value in (("id", None), ("version", layout.version), ("checksum", layout.checksum)):
-        columns[name] = pl.Series([value], dtype=OWN_COLUMNS[name]).new_from_index(0, start)
-    if has_ids:
-        columns["id"] = pl.Series(ids, dtype=pl.String)
-    return pl.DataFrame({name: columns[name].cast(dtype) for name, dtype in layout.schema.items()})
+    columns["version"] = pl.Series([layout.version]).new_from_index(0, start)
+    columns["checksum"] = _coded([layout.checksum]).new_from_index(0, start)
+    columns["id"] = pl.Series(ids or [None], dtype=pl.String).extend_constant(
+        None, 0 if ids else start - 1
+    )
+    return pl.DataFrame(
+        {
+            name: columns[name] if dtype == pl.String else columns[name].cast(dtype)
+            for name, dtype in layout.schema.items()
+        }
+    )

@@ -23,7 +23,7 @@ name another column has, in any letter case, gets the prefix `input_`: see `inpu
 Records lie in FOLDER/NAME/day=YYYY-MM-DD, first in `.STEM.segment` and then in `STEM.parquet`.
 """
 
-import os
+import random
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -39,6 +39,7 @@ FORMAT = 1
 FORMAT_KEY, RENAMED_KEY = b"pet.log.format", b"pet.log.renamed"  # in a Parquet file's metadata
 SEGMENT, PENDING, DAMAGED = ".segment", ".pending", ".damaged"
 BATCH_CELLS = 1_000_000
+_RANDOM = random.Random()  # seeded by the system, without a system call for each name
 
 TEXT = pl.String()
 TYPES: dict[str, pl.DataType] = {
@@ -109,7 +110,7 @@ def check_format(found: int, path: Path) -> None:
 def new_name() -> tuple[str, int]:
     """A unique name that sorts by time, and that time in microseconds since 1970."""
     now = time.time_ns() // 1000
-    return f"{now // 1000:011x}{os.urandom(8).hex()}", now
+    return f"{now // 1000:011x}{_RANDOM.getrandbits(64):016x}", now
 
 
 def day_folder(folder: Path, name: str, day: date) -> Path:

@@ -80,7 +80,7 @@ def _settled(
     file: BinaryIO, columns: Sequence[str] | None, holding: pl.Expr | None
 ) -> Iterator[pl.DataFrame]:
     parquet = pq.ParquetFile(file)
-    notes = parquet.schema_arrow.metadata or {}
+    notes = parquet.metadata.metadata or {}
     if FORMAT_KEY not in notes:
         raise PetError(f"{file.name} is not a file of the decision log")
     check_format(int(notes[FORMAT_KEY]), Path(file.name))

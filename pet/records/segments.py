@@ -166,8 +166,10 @@ class SegmentReader:
         if found:
             yield table_of(layout, found)
 
-    def tables(self) -> Iterator[pl.DataFrame]:
-        yield from self._tables()
+    def tables(self, coded: bool = False) -> Iterator[pl.DataFrame]:
+        """`coded` leaves repeated texts as enums."""
+        for table in self._tables():
+            yield table if coded else table.cast({pl.selectors.enum(): pl.String})
         if self.is_damaged:
             warn_of_damage(self.path)
 

@@ -8,9 +8,11 @@ import logging
 import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import orjson
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pet.errors import PetError
@@ -25,7 +27,13 @@ from pet.records.format import (
 )
 from pet.records.segments import SegmentReader, is_linked, lock, private
 
-_TYPE_WORDS = {pl.Float64: "number", pl.String: "text", pl.Datetime: "date", pl.Int64: "integer"}
+_TYPE_WORDS = {
+    pl.Float64: "number",
+    pl.String: "text",
+    pl.Enum: "text",
+    pl.Datetime: "date",
+    pl.Int64: "integer",
+}
 
 
 def _stored_names(model: Path, schema: pl.Schema) -> dict[str, str]:
@@ -48,26 +56,34 @@ def _stored_names(model: Path, schema: pl.Schema) -> dict[str, str]:
     return renamed
 
 
+def _writer(file: BinaryIO, schema: pa.Schema, renamed: dict[str, str]) -> pq.ParquetWriter:
+    """Without Arrow's own schema in the file, coded texts are read as plain ones."""
+    coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    codes = pa.dictionary(pa.int32(), pa.large_string())
+    fields = [field.with_type(codes) if field.name in coded else field for field in schema]
+    writer = pq.ParquetWriter(
+        file,
+        pa.schema(fields),
+        use_dictionary=coded,
+        write_statistics=["time", "version"],
+        store_schema=False,
+    )
+    writer.add_key_value_metadata({FORMAT_KEY: str(FORMAT), RENAMED_KEY: orjson.dumps(renamed)})
+    return writer
+
+
 def _write_parquet(reader: SegmentReader, draft: Path) -> bool:
     """False if there are no records."""
     with open(draft, "wb", opener=private) as file:
         with ExitStack() as stack:
             writer, renamed = None, {}
-            for frame in reader.tables():
+            for frame in reader.tables(coded=True):
                 if writer is None:
                     renamed = _stored_names(draft.parent.parent, frame.schema)
                 table = (frame := frame.rename(renamed)).to_arrow()
                 if writer is None:
-                    texts = {name for name, dtype in frame.schema.items() if dtype == pl.String}
-                    notes = {FORMAT_KEY: str(FORMAT), RENAMED_KEY: orjson.dumps(renamed)}
-                    writer = pq.ParquetWriter(
-                        file,
-                        table.schema.with_metadata(notes),
-                        use_dictionary=sorted(texts - {"decision_id", "id"}),
-                        write_statistics=["time", "version"],
-                    )
-                    stack.enter_context(writer)
-                writer.write_table(table)
+                    writer = stack.enter_context(_writer(file, table.schema, renamed))
+                writer.write_table(table.cast(writer.schema))
         file.flush()
         os.fsync(file.fileno())
     return writer is not None

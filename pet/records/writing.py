@@ -13,7 +13,7 @@ from typing import Any
 from pet.errors import PetError
 from pet.records.blocks import Block, Origin, Recorder
 from pet.records.format import PENDING, SEGMENT, day_folder, new_name
-from pet.records.segments import Segment, is_linked, make_private_folder
+from pet.records.segments import Segment, make_private_folder
 from pet.records.settling import settle_all
 
 SEGMENT_BYTES = 64 * 2**20
@@ -75,7 +75,7 @@ class DecisionLog:
         """Hand a request's records to the operating system, or raise OSError and leave none."""
         checksum = recorder.query.model.checksum
         key = name, version, checksum, recorder.amounts, recorder.group, origin.time // _DAY
-        while (segment := self._borrow(key)) and not is_linked(segment.file):
+        while (segment := self._borrow(key)) and not os.access(segment.path, os.F_OK):
             with suppress(OSError):
                 segment.file.close()  # its day was deleted
         if segment is None:
