@@ -137,7 +137,7 @@ def _columnar(file: IO[bytes], opener: Callable[..., Any]) -> Iterator[Write]:
 
 
 def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
-    """Probabilities, places and decision ids seldom repeat, so a dictionary for them is time lost."""
+    """Numbers and decision ids seldom repeat, so a dictionary for them is time lost."""
     texts = [field.name for field in schema if pa.types.is_large_string(field.type)]
     return pq.ParquetWriter(file, schema, use_dictionary=[t for t in texts if t != "decision_id"])
 
