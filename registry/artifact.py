@@ -80,6 +80,7 @@ class About(BaseModel, frozen=True):
     """A version's about.json: how it was trained, and what was measured."""
 
     reference: Reference | None = None
+    calibration_rows: list[int] = []  # the lowest hashes of the rows that it was recalibrated on
     settings: dict[str, Any] = {}
     columns: StoredColumns = StoredColumns()
     missing: list[str] = []  # texts that meant a missing value

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pet.basis import Basis
 from pet.errors import PetError, RowError
 from pet.evaluation.assessment import checked_weights
-from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.fingerprints import Fingerprints, row_hashes
 from pet.evaluation.money import policy_query
 from pet.evaluation.paired import Comparison, ScoredRows, Trial
 from pet.evaluation.policies import DecisionChanges, Policies
@@ -131,6 +132,16 @@ def _refuse_training_rows(
             f"training rows, whose own repeat rate is {overlap.repeat_rate:.0%}. Give rows that "
             "neither model has seen"
         )
+    sample = np.array(side.about.calibration_rows, np.uint64)
+    if (
+        len(sample)
+        and np.isin(sample, row_hashes(scored.matrix)).mean() > 0.1 + overlap.repeat_rate
+    ):
+        log.warning(
+            f"Warning: {side.version} was recalibrated on some of these rows. That flatters its "
+            "log-loss by about 1 / their number, and later rows would be a sterner test."
+        )
+        return False
     return overlap.can_tell
 
 

@@ -6,11 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pet.basis import Basis
 from pet.errors import PetError
 from pet.evaluation import recalibration
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.experiment import TrainedModel
+from pet.evaluation.fingerprints import row_hashes
 from pet.evaluation.reference import reference_of
 from pet.evaluation.units import Units
 from pet.files.read_options import ReadOptions
@@ -19,10 +22,12 @@ from registry.artifact import LoadedVersion
 from registry.derive import register_variant
 from registry.evidence import load_fingerprints
 from registry.loading import load_ref
-from registry.roles import Columns
+from registry.roles import Columns, read_unlabelled
 from registry.store import Store
 
 log = logging.getLogger(__name__)
+
+N_HASHES = 50  # enough to know the same rows again
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,18 @@ def register_recalibrated(
             "them too well to calibrate on; give later rows"
         )
     new, after = recalibration.recalibrate(model, rows)
+    reference, everyone = (
+        reference_of(new, after),
+        read_unlabelled(data, model.schema, model.schema.kinds, reading),
+    )
+    if (n_rows := everyone.features.height) > 1.02 * len(rows):
+        log.warning(
+            f"Warning: only {len(rows):,} of {n_rows:,} rows have outcomes. That is sound if the "
+            "decisions chose them, but not if bad outcomes arrive sooner than good ones."
+        )
+        with everyone.locating():
+            new, reference = recalibration.for_population(new, everyone.features)
+        after = replace(after, model=new)
     before = replace(
         after, model=model, probabilities=model.estimate(after.matrix)[1], warnings=before.warnings
     )
@@ -74,7 +91,8 @@ def register_recalibrated(
     made = register_variant(
         store, loaded, TrainedModel(new, after), note, metrics=after.metrics(),
         measured_on=replace(basis, trained_on=overlap.trained_on if overlap else None),
-        reference=reference_of(new, after),
+        reference=reference,
+        calibration_rows=np.unique(row_hashes(rows.matrix))[:N_HASHES].tolist(),
     )  # fmt: skip
     return Recalibration(loaded, made, before, after)
 

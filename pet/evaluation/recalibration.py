@@ -3,15 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from pet.errors import PetError, quoted
 from pet.evaluation.assessment import Assessment
+from pet.evaluation.reference import Reference, reference_of
 from pet.learners.cases import check_weights, examine, without_copies
 from pet.learners.counts import written_out
 from pet.learners.hyperparameters import Settings
 from pet.learners.out_of_sample import deal, folds
 from pet.model import Model
 from pet.probabilities.calibration import fit_calibrator
+from pet.tables.encoding import encode
+from pet.tables.rows import Rows
 from pet.tables.training_set import TrainingSet
 
 MIN_CASES = 10  # in each of two classes; fewer cannot place even a base rate
@@ -47,3 +51,15 @@ def recalibrate(model: Model, data: TrainingSet) -> tuple[Model, Assessment]:
     for part, held in folds(dealt, fold):
         unseen[held] = _refitted(model, part).estimate(dealt.matrix[:, held])[1]
     return new, Assessment(new, "test", dealt.matrix, unseen, dealt.labels, dealt.row_weights, [])
+
+
+def for_population(model: Model, rows: pl.DataFrame) -> tuple[Model, Reference]:
+    """The model with the class rates that it expects of all these rows, and its answers for them.
+    The rows that have outcomes, such as approved loans, may be far safer than the rest."""
+    encoded = encode(model.schema, Rows(rows, model.schema.kinds))
+    encoded.raise_first_fault()
+    rates = model.estimate(encoded.matrix)[1].mean(axis=0)
+    model = replace(model, frequencies=tuple(rates.tolist()))
+    answers, unknown = model.estimate(encoded.matrix)[1], np.zeros(rows.height, np.int64)
+    found = Assessment(model, "test", encoded.matrix, answers, unknown, np.ones(rows.height), [])
+    return model, replace(reference_of(model, found), cost=None)

@@ -51,5 +51,20 @@ def test_it_helps_on_banks_drift(data):
     before, after = (
         pet.evaluate(m, last, last["class"]).metrics["test_log_loss"] for m in (model, new)
     )
-    print(before, after)
     assert after < 0.95 * before
+
+
+def test_rows_without_outcomes_count_towards_the_base_rate(home, no_charts, run):
+    past, recent = loans(1500, 1), loans(3000, 2)
+    fitted = pet.learner(n_estimators=20).fit(past.drop("outcome"), past["outcome"])
+    registry.promote("loans", registry.log_model(fitted, "loans"))
+    approved = pl.Series(fitted.predict_proba(recent)[:, 0] < 0.4)
+    recent.with_columns(pl.when(approved).then("outcome")).write_parquet("log.parquet")
+    assert "rows have outcomes" in run("recalibrate", "loans", "log.parquet").err
+    rate = (recent["outcome"] == "bad").mean()
+    assert registry.load_model("loans@v2").frequencies[0] == pytest.approx(rate, abs=0.04)
+    recent.drop("outcome").write_parquet("unlabelled.parquet")
+    run("monitor", "loans@v2", "unlabelled.parquet")
+    said = run("promote", "loans", 2, "--data", "log.parquet", "--dry-run", "--margin", "5%")
+    assert "was recalibrated on some of these rows" in said.err
+    assert "They were not trained on" not in said.out
