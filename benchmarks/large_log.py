@@ -14,8 +14,7 @@ import pet
 import registry
 from benchmarks.datasets import print_table
 from benchmarks.generated import draw
-from benchmarks.processes import OFFLINE, PET
-from benchmarks.streaming import _MEASURE
+from benchmarks.processes import OFFLINE, PEAK_MEMORY, PET
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
 from pet.files.writing import WRITERS
@@ -53,7 +52,7 @@ def write_log(folder: Path, name: str, n_rows: int) -> None:
 
 def measured_pet(arguments: list[str], folder: Path) -> str:
     started = time.perf_counter()
-    out = subprocess.check_output([sys.executable, "-c", _MEASURE, *PET, *arguments], cwd=folder)
+    out = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *PET, *arguments], cwd=folder)
     return f"{time.perf_counter() - started:.0f} s, {int(out.split()[-1])} MB"
 
 

@@ -24,6 +24,12 @@ OFFLINE = {
 }
 BIN = Path(sys.executable).parent
 PET = [sys.executable, "-m", "pet_cli"]
+# Runs a command and prints its peak memory in MB, which in a child starts at its parent's.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
+"""
 
 Found = TypeVar("Found")
 

@@ -13,15 +13,8 @@ import polars as pl
 import pet
 import registry
 from benchmarks.datasets import arguments, load, print_table
-from benchmarks.processes import HOST, OFFLINE, PET
+from benchmarks.processes import HOST, OFFLINE, PEAK_MEMORY, PET
 from pet.files.writing import WRITERS
-
-# From a small parent, since a child's peak memory starts at its parent's.
-_MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
-"""
 
 
 def commands(folder: Path, million: pl.DataFrame) -> None:
@@ -36,7 +29,9 @@ def commands(folder: Path, million: pl.DataFrame) -> None:
             for count in (1, 10):
                 line = [*PET, *command, "adult@v1", f"{count}.{form}", "-o", f"out.{form}"]
                 started = time.perf_counter()
-                peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *line], cwd=folder)
+                peak = subprocess.check_output(
+                    [sys.executable, "-c", PEAK_MEMORY, *line], cwd=folder
+                )
                 cells.append(f"{time.perf_counter() - started:.0f} s, {int(peak)} MB")
             rows.append([f"`pet {command[0]}`", form, *cells])
     print_table("Scoring files", ["command", "format", "1 million rows", "10 million"], rows)

@@ -12,7 +12,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
-from pet.files.grid import SAMPLE_LINES, Choose, Line, Typed, find_header
+from pet.files.blocks import Line
+from pet.files.grid import SAMPLE_LINES, Choose, Typed, find_header
 from pet.files.read_options import ReadOptions
 from pet.files.size_limits import SizeGuard
 from pet.tables.frames import refuse_duplicates

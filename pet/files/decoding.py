@@ -5,15 +5,14 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain
 from typing import IO
-
-from bs4.dammit import EncodingDetector
 
 from pet.errors import PetError, quoted
 from pet.files.read_options import ReadOptions
 
 GUESS = "windows-1252"  # for bytes that are not UTF-8
-BLOCK_CHARACTERS = 2**16
+BLOCK_CHARACTERS = 2**16, 2**21  # the first block, which is read several times, and the others
 # Python's handlers of decoding errors are global, so this tells ours whose file it is reading.
 _reading: ContextVar["Text"] = ContextVar("reading")
 
@@ -28,31 +27,43 @@ def _guess(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("pet.guess", _guess)
 
 
+def lines_of(text: str) -> Iterator[str]:
+    """Lines with their ends. Unlike in `str.splitlines`, a form feed ends none."""
+    return io.StringIO(text, newline="")
+
+
 class Text:
     """Each pass gives the lines from the first."""
 
     def __init__(self, file: IO[bytes], encoding: str | None) -> None:
-        encoding = encoding or EncodingDetector.strip_byte_order_mark(file.read(4))[1]
+        if not encoding and not (start := file.read(4)).isascii():
+            from bs4.dammit import EncodingDetector  # slow to import, and seldom needed
+
+            encoding = EncodingDetector.strip_byte_order_mark(start)[1]
         errors = "strict" if encoding else "pet.guess"
         self.stream = io.TextIOWrapper(file, encoding or "utf-8", errors, newline="")
         self.guessed = b""  # the first bytes that were not UTF-8
 
-    def _block(self) -> list[str]:
+    def _block(self, size: int) -> str:
         token = _reading.set(self)
         try:
-            return self.stream.readlines(BLOCK_CHARACTERS)
+            return self.stream.read(size) + self.stream.readline()
         finally:
             _reading.reset(token)
 
-    def __iter__(self) -> Iterator[str]:
+    def blocks(self) -> Iterator[str]:
+        """The text from its start, in pieces of whole lines."""
         self.stream.seek(0)
-        if block := self._block():
-            block[0] = block[0].removeprefix("\ufeff")
-            if "\0" in block[0]:
-                raise UnicodeError
+        first, later = BLOCK_CHARACTERS
+        block = self._block(first).removeprefix("\ufeff")
+        if "\0" in next(lines_of(block), ""):
+            raise UnicodeError
         while block:
-            yield from block
-            block = self._block()
+            yield block
+            block = self._block(later)
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(map(lines_of, self.blocks()))
 
 
 @contextmanager

@@ -2,23 +2,25 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date, datetime, time
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import LimitError, PetError, RowError, quoted
-from pet.files.batch import BATCH_CELLS, Batch
+from pet.files.batch import BATCH_CELLS, Batch, joined
+from pet.files.blocks import Block, Line
 from pet.files.doubts import FIGURE, RECENT_ROWS, is_data_row, is_note, total_label
 from pet.files.read_options import ReadOptions
 from pet.tables.frames import refuse_duplicates, series_of_values
 from pet.tables.markers import MARKERS
 from pet.tables.values import fold
 
-Line = tuple[int, list[str]]  # its number in the file, and its cells
+Rows = Iterator[Line | Block]  # each step treats a block as it would treat its lines
 Choose = Callable[[list[str]], list[str]]  # picks the columns to keep
 
 SAMPLE_LINES = 100
@@ -90,26 +92,61 @@ def _is_units_row(first: list[str], below: list[list[str]]) -> bool:
     return texts > 1 or (texts == 1 and 2 * _filled(first) <= len(first))
 
 
-def _rows(lines: Iterable[Line], header: list[str], is_sheet: bool, notes: Notes) -> Iterator[Line]:
+def _lines(piece: Line | Block) -> Iterable[Line]:
+    return piece if isinstance(piece, Block) else (piece,)
+
+
+def _top(rows: Rows, count: int) -> tuple[list[Line], Rows]:
+    """The first lines, and the rest."""
+    top: list[Line] = []
+    for piece in rows:
+        if isinstance(piece, Block) and len(piece) > count - len(top):
+            piece, rest = piece.cut(count - len(top))
+            return [*top, *piece], chain([rest], rows)
+        top += _lines(piece)
+        if len(top) == count:
+            break
+    return top, rows
+
+
+def _from_line(rows: Rows, number: int) -> Rows:
+    for piece in rows:
+        if isinstance(piece, Block):
+            if rest := piece.cut(number - piece.first)[1]:
+                yield rest
+        elif piece[0] >= number:
+            yield piece
+
+
+def _is_plain(block: Block, header: list[str]) -> bool:
+    """Whether a block is as wide as the header, and does not repeat it."""
+    return block.cells.width == len(header) and not block.has_row(lambda at, c: c == header[at])
+
+
+def _rows(pieces: Rows, header: list[str], is_sheet: bool, notes: Notes) -> Rows:
     """A line with nothing on it is a row only in a table of one column."""
-    for line in lines:
-        cells = line[1]
-        if cells == header:
-            notes.add("Left out {n} repeat{s} of the header", line)
+    for piece in pieces:
+        if isinstance(piece, Block):
+            is_plain = _is_plain(piece, header)
+            yield from [piece] if is_plain else _rows(iter(piece), header, is_sheet, notes)
+        elif (cells := piece[1]) == header:
+            notes.add("Left out {n} repeat{s} of the header", piece)
         elif len(header) == 1 or (len(cells) > 1 and not is_sheet) or not _is_blank(cells):
-            yield line
+            yield piece
         elif is_sheet:
-            notes.add("Left out {n} blank row{s} of the sheet", line)
+            notes.add("Left out {n} blank row{s} of the sheet", piece)
 
 
-def _without_first(rows: Iterator[Line], options: ReadOptions, notes: Notes) -> Iterator[Line]:
+def _without_first(rows: Rows, options: ReadOptions, notes: Notes) -> Rows:
     """Blank rows do not count among those to skip, here or at the end."""
     if (left := options.skip_first) is not None:
-        while left and (line := next(rows, None)):
-            left -= not _is_blank(line[1])
-            notes.add("Left out {n} row{s} under the header", line)
+        while left:
+            top, rows = _top(rows, left)
+            for line in top:
+                notes.add("Left out {n} row{s} under the header", line)
+            left -= sum(not _is_blank(cells) for _, cells in top) if top else left
         return rows
-    top = list(islice(rows, SAMPLE_LINES))
+    top, rows = _top(rows, SAMPLE_LINES)
     filled = [line for line in top if not _is_blank(line[1])][:20]
     below = [cells for _, cells in filled[1:] if not is_note(cells, len(filled[0][1]))]
     if below and _is_units_row(filled[0][1], below):
@@ -121,12 +158,20 @@ def _without_first(rows: Iterator[Line], options: ReadOptions, notes: Notes) -> 
     return chain(top, rows)
 
 
-def _without_last(rows: Iterator[Line], count: int, notes: Notes) -> Iterator[Line]:
+def _without_last(rows: Rows, count: int, notes: Notes) -> Rows:
     held: deque[Line] = deque()
     filled = 0
     for line in rows:
-        held.append(line)
-        filled += not _is_blank(line[1])
+        if isinstance(line, Block):
+            most, last = line.cut(len(line) - count)
+            if most:
+                yield from (*held, most)
+                held, filled = deque(), 0
+            held += last
+            filled += len(last)
+        else:
+            held.append(line)
+            filled += not _is_blank(line[1])
         while held and (filled > count or _is_blank(held[0][1])):
             filled -= not _is_blank(held[0][1])
             yield held.popleft()
@@ -136,20 +181,24 @@ def _without_last(rows: Iterator[Line], count: int, notes: Notes) -> Iterator[Li
         notes.add("Left out {n} row{s} at the end", line)
 
 
-def _checked(
-    rows: Iterator[Line], width: int, options: ReadOptions, notes: Notes
-) -> Iterator[Line]:
+def _checked(rows: Rows, width: int, options: ReadOptions, notes: Notes) -> Rows:
     """Notes the blank rows. At the end, raises all the doubts about the layout together."""
-    recent: deque[Line] = deque(maxlen=RECENT_ROWS)
+    recent: deque[Line | Block] = deque(maxlen=RECENT_ROWS)
     for line in rows:
-        if _is_blank(line[1]):
+        if isinstance(line, Block) and len(line) < RECENT_ROWS:
+            recent += line
+        elif isinstance(line, Block):
+            recent.clear()
+            recent.append(line.cut(len(line) - RECENT_ROWS)[1])
+        elif _is_blank(line[1]):
             notes.add("Read {n} empty row{s} as missing values", line)
         else:
             recent.append(line)
         if not notes.doubts:
             yield line
     if options.skip_last is None:
-        notes.doubts += _doubts_of_end(list(recent), width, options)
+        last = list(chain.from_iterable(map(_lines, recent)))[-RECENT_ROWS:]
+        notes.doubts += _doubts_of_end(last, width, options)
     if notes.doubts:
         raise PetError("\nAlso, ".join(notes.doubts))
 
@@ -200,12 +249,7 @@ def _sheet_column(name: str, cells: list[str]) -> pl.Series:
 
 
 def _batch(
-    lines: list[Line],
-    names: list[str],
-    kept: list[str],
-    widths: set[int],
-    start: int,
-    is_sheet: bool,
+    lines: list[Line], names: list[str], kept: list[str], widths: set[int], is_sheet: bool
 ) -> Batch:
     rows, width, faults = [cells for _, cells in lines], len(names), []
     for row, cells in enumerate(rows):
@@ -220,11 +264,38 @@ def _batch(
     columns = {name: cells[place::width] for place, name in enumerate(names) if name in wanted}
     to_column = _sheet_column if is_sheet else partial(pl.Series, dtype=pl.String)
     frame = pl.DataFrame([to_column(*each) for each in columns.items()] or None, height=len(rows))
-    return Batch(frame, start, np.array([number for number, _ in lines], np.int64), faults)
+    return Batch(frame, 0, np.array([number for number, _ in lines], np.int64), faults)
+
+
+def _block_batch(block: Block, names: list[str], kept: list[str]) -> Batch:
+    wanted = set(kept)
+    columns = [c.alias(name) for name, c in zip(names, block.cells, strict=True) if name in wanted]
+    lines = np.arange(block.first, block.first + len(block), dtype=np.int64)
+    return Batch(pl.DataFrame(columns or None, height=len(block)), 0, lines)
+
+
+def _in_sizes(rows: Rows, size: int) -> Iterator[list[list[Line] | Block]]:
+    """So many rows at a time, as blocks and lists of lines; at least once."""
+    part: list[list[Line] | Block] = []
+    count = 0
+    for piece in rows:
+        rest: list[Line] | Block = piece if isinstance(piece, Block) else [piece]
+        while rest:
+            taken, rest = rest.cut(size - count % size) if isinstance(rest, Block) else (rest, [])
+            if part and isinstance(part[-1], list) and isinstance(taken, list):
+                part[-1] += taken
+            else:
+                part.append(taken)
+            count += len(taken)
+            if count % size == 0:
+                yield part
+                part = []
+    if part or not count:
+        yield part or [[]]
 
 
 def grid_batches(
-    lines: Iterator[Line],
+    lines: Rows,
     expected: Collection[str],
     choose: Choose,
     options: ReadOptions,
@@ -235,8 +306,9 @@ def grid_batches(
 
     At least one batch. Only a sheet's columns can be other than text.
     """
-    lines = (line for line in lines if line[0] >= (options.header_line or 1))
-    sample = list(islice(lines, SAMPLE_LINES))
+    if options.header_line:
+        lines = _from_line(lines, options.header_line)
+    sample, lines = _top(lines, SAMPLE_LINES)
     if not any(_filled(cells) for _, cells in sample):
         raise PetError("the file is empty")
     at, header = _header(sample, expected, options)
@@ -255,8 +327,15 @@ def grid_batches(
     if options.skip_last:
         rows = _without_last(rows, options.skip_last, notes)
     rows = _checked(rows, len(names), options, notes)
-    start, size = 0, max(1, BATCH_CELLS // max(len(names), 10))
-    while (part := list(islice(rows, size))) or not start:
-        yield _batch(part, names, kept, widths, start, is_sheet)
-        start += size
+    start = 0
+    for part in _in_sizes(rows, max(1, BATCH_CELLS // max(len(names), 10))):
+        first, batches = start, []
+        for piece in part:
+            if isinstance(piece, Block) and piece.cells.width == len(names):
+                batch = _block_batch(piece, names, kept)
+            else:
+                batch = _batch(list(piece), names, kept, widths, is_sheet)
+            batches.append(replace(batch, start=start - first))
+            start += len(piece)
+        yield replace(joined(batches), start=first)
     remarks += notes.remarks()

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -14,11 +14,12 @@ import polars as pl
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
 from pet.files.binary import columnar_batches, excel_lines
+from pet.files.blocks import Line
 from pet.files.declarations import Declaration, c45_declaration, c45_lines, is_arff, read_arff
-from pet.files.decoding import open_text
+from pet.files.decoding import Text, open_text
 from pet.files.folders import partition_of, table_files, typed_value
 from pet.files.formats import DAMAGE, DAMAGED, spooled, unpacked
-from pet.files.grid import SAMPLE_LINES, Choose, Line, grid_batches
+from pet.files.grid import SAMPLE_LINES, Choose, grid_batches
 from pet.files.json_lines import array_as_lines, json_batches
 from pet.files.read_options import Format, ReadOptions
 from pet.files.statistical import PACKAGES, statistical_batch
@@ -169,7 +170,7 @@ class TableFile:
         return grid_batches(rows, expected, choose_used, options, self.remarks)
 
     def _text_batches(
-        self, lines: Iterable[str], expected: Collection[str], choose: Choose
+        self, lines: Text, expected: Collection[str], choose: Choose
     ) -> Iterator[Batch]:
         top = list(islice(lines, 2 * SAMPLE_LINES))
         opening = "".join("".join(top)[:200].split())
@@ -188,5 +189,5 @@ class TableFile:
         if self.format == "jsonl":
             return json_batches(lines, expected, choose, self.sparse)
         self.separator = self.options.separator or find_separator(top, expected)
-        rows = split_lines(lines, self.separator, self.options)
+        rows = split_lines(lines.blocks(), self.separator, self.options)
         return grid_batches(rows, expected, choose, self.options, self.remarks)

@@ -2,15 +2,17 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import jiter
 
 from pet.errors import PetError
+from pet.files.blocks import MAX_CELL, Block, Line, tidy_block
+from pet.files.decoding import lines_of
 from pet.files.doubts import FIGURE
-from pet.files.grid import SAMPLE_LINES, Line, find_header, usual_width
+from pet.files.grid import SAMPLE_LINES, find_header, usual_width
 from pet.files.read_options import WHITESPACE, ReadOptions
 from pet.tables.markers import MARKERS
 
@@ -18,7 +20,7 @@ SEPARATORS = ",;\t|"
 RARE_SEPARATORS = (WHITESPACE, *"^~:\x01\x1f")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
-csv.field_size_limit(2**24)
+csv.field_size_limit(MAX_CELL)
 
 
 def _cells_of_line(line: str, separator: str) -> list[str]:
@@ -74,28 +76,39 @@ def _unescaped(line: str, separator: str, width: int) -> str:
     return separator.join(cells) + "\n" if cells else line
 
 
-def split_lines(lines: Iterable[str], separator: str, options: ReadOptions) -> Iterator[Line]:
-    """The cells of each row of delimited text, with the number of its first line."""
+def split_lines(
+    blocks: Iterator[str], separator: str, options: ReadOptions
+) -> Iterator[Line | Block]:
+    """The cells of each row of delimited text, with the number of its first line.
+
+    The text comes in blocks of whole lines, and the rows of a tidy one stay together.
+    """
     if separator == WHITESPACE:
-        lines, separator = map(_spaced, lines), " "
+        blocks, separator = ("".join(map(_spaced, lines_of(text))) for text in blocks), " "
     if options.multiline == "no":
+        lines = chain.from_iterable(map(lines_of, blocks))
         yield from enumerate((_cells_of_line(line, separator) for line in lines), 1)
         return
     ended, number, width, is_padded = False, 1, 0, False
     held: list[str] = []  # the lines of the row being read
     way_out = f"read each line as a row with {options.spell('multiline', 'no')}"
 
-    def source() -> Iterator[str]:
+    def source(text: str) -> Iterator[str]:
+        """A block's lines, and the next one's too while a quote is open."""
         nonlocal ended
-        for line in lines:
-            if "\\" in line and not held and ('\\"' in line or "\\" + separator in line):
-                line = _unescaped(line, separator, width)
-            held.append(line)
-            yield line
-        ended = True
+        while text:
+            for line in lines_of(text):
+                if "\\" in line and not held and ('\\"' in line or "\\" + separator in line):
+                    line = _unescaped(line, separator, width)
+                held.append(line)
+                yield line
+            text = next(blocks, "") if held else ""
+        ended = bool(held)
 
-    try:
-        for cells in csv.reader(source(), delimiter=separator, skipinitialspace=separator != " "):
+    def rows(text: str) -> Iterator[Line]:
+        nonlocal number, width, is_padded
+        reader = csv.reader(source(text), delimiter=separator, skipinitialspace=separator != " ")
+        for cells in reader:
             if ended:  # the reader ran off the end of the file inside this row
                 raise csv.Error
             if len(held) > 1 and not options.multiline:
@@ -112,6 +125,14 @@ def split_lines(lines: Iterable[str], separator: str, options: ReadOptions) -> I
             number += len(held)
             width = len(cells) or width
             held.clear()
+
+    try:
+        for text in blocks:
+            if block := tidy_block(text, separator, width, number):
+                yield block
+                number += len(block)
+            else:
+                yield from rows(text)
     except csv.Error:
         raise PetError(f"line {number} opens a quote that is never closed; {way_out}") from None
 

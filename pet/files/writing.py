@@ -1,6 +1,7 @@
 """Writing tables batch by batch. Users' text stays text in CSV and Excel."""
 
 import gzip
+import io
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -79,7 +80,8 @@ def _delimited(
         safe = pl.DataFrame(list(map(guarded, _flat(frame))))
         if not started:
             safe.columns = guarded(pl.Series(frame.columns)).to_list()
-        file.write(safe.write_csv(separator=separator, include_header=not started).encode())
+        safe.write_csv(text := io.BytesIO(), separator=separator, include_header=not started)
+        file.write(text.getbuffer())
         started = True
 
     yield write

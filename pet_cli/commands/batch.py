@@ -11,7 +11,6 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from pet.cluster import connect
 from pet.decisions.encoded_json import line_pieces, reply_pieces
 from pet.decisions.options import ScoreOptions, parse_options
 from pet.decisions.query import Query
@@ -26,6 +25,7 @@ from pet.records.writing import PendingRecords
 from pet.streaming import Answered, FileJob, Part
 from pet_cli.console import Advance, progress, say, say_warnings
 from pet_cli.options import refuse_overwriting
+from pet_cli.startup import starting_up
 from registry.artifact import LoadedVersion
 from registry.loading import load_ref
 from registry.store import Store
@@ -154,7 +154,8 @@ class Destination:
             )
         if self.rejects and format_of(self.rejects) == "json":
             raise PetError("rejects are a table: write .csv, .parquet or .jsonl")
-        loaded = load_ref(Store(), ref)
+        with starting_up():
+            loaded = load_ref(Store(), ref)
         job = FileJob(Query(loaded.model, options))
 
         of_rejects: list[str] = []
@@ -175,6 +176,8 @@ class Destination:
             if self.scheduler is None:
                 batches = _with_totals_said(job.results(_parts(job, files, reading, bar)))
             else:
+                from pet.cluster import connect  # with it comes all of training
+
                 cluster = stack.enter_context(connect(self.scheduler))
                 batches = cluster.answers(job, files, reading, records)
                 if job.query.needs_all_rows:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from pet.errors import PetError
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
+from pet_cli.startup import starting_up
 
 if TYPE_CHECKING:
     from pet_cli.commands.batch import Destination
@@ -57,7 +58,8 @@ def _destination(
     ] = None,
     scheduler: shared.Scheduler = None,
 ) -> "Destination":
-    from pet_cli.commands.batch import Destination
+    with starting_up():
+        from pet_cli.commands.batch import Destination
 
     return Destination(output, as_json, rejects, scheduler)
 

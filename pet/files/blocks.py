@@ -1,0 +1,79 @@
+"""Tidy stretches of delimited text, which Arrow's reader splits far faster than `split_lines`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from pyarrow import csv
+
+Line = tuple[int, list[str]]  # its number in the file, and its cells
+
+MAX_CELL = 2**24  # characters
+_BLANK = r"^[\s\x1c-\x1f]*$"  # as `str.strip` has it
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive lines that are one row each, all equally wide, and none of them blank."""
+
+    first: int  # its number in the file
+    cells: pl.DataFrame
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    def __iter__(self) -> Iterator[Line]:
+        return enumerate(map(list, self.cells.iter_rows()), self.first)
+
+    def cut(self, at: int) -> tuple["Block", "Block"]:
+        """The lines before this place, and the rest."""
+        at = min(max(at, 0), len(self))
+        return Block(self.first, self.cells.head(at)), Block(self.first + at, self.cells.slice(at))
+
+    def has_row(self, fits: Callable[[int, pl.Series], pl.Series]) -> bool:
+        """Whether every cell of some row fits. As a rule, the first column settles it."""
+        rows = None
+        for place in range(self.cells.width):
+            column = self.cells.to_series(place)
+            found = fits(place, column if rows is None else column.gather(rows))
+            if not found.any():
+                return False
+            rows = np.flatnonzero(found) if rows is None else rows[found.to_numpy()]
+        return True
+
+
+def _has_plain_quotes(text: str, separator: str) -> bool:
+    """Whether each quote encloses a whole cell on one line, and no bare cell is padded."""
+    mark = f"\\x{ord(separator):02x}"
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^ "\r\n{mark}][^"\r\n{mark}]*)?'
+    return bool(pl.Series([text]).str.contains(rf"\A{cell}(?:[\r\n{mark}]{cell})*\z").item())
+
+
+def tidy_block(text: str, separator: str, width: int, first: int) -> Block | None:
+    """Whole lines as a block, or None if any of them needs a closer look."""
+    is_usual = width > 1 and separator.isascii() and separator not in " \\\0"
+    if not is_usual or len(text) > MAX_CELL or "\0" in text or text.startswith("\ufeff"):
+        return None
+    if "\\" in text and ('\\"' in text or "\\" + separator in text):
+        return None
+    if (has_quotes := '"' in text) and not _has_plain_quotes(text, separator):
+        return None
+    data, names = text.encode(), list(map(str, range(width)))
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter=separator, quote_char=has_quotes and '"', ignore_empty_lines=False
+            ),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:  # a line of another width
+        return None
+    cells = pl.DataFrame(table)
+    if not has_quotes and " " in text:
+        cells = cells.select(pl.all().str.strip_chars_start(" "))
+    block = Block(first, cells)
+    return None if block.has_row(lambda _, column: column.str.contains(_BLANK)) else block
