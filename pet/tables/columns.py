@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ import polars as pl
 
 from pet.errors import quoted
 from pet.tables.dates import DateReader
-from pet.tables.floats import as_written
+from pet.tables.floats import as_written, restore_decimals
 from pet.tables.forks import needs_polars, polars_is_lost
 from pet.tables.markers import MARKERS, NEVER_VALUES
 from pet.tables.numbers import NumberCells, NumberReader, has_one_reading
+from pet.tables.pandas_cells import Factors
 from pet.tables.schema import Feature
 from pet.tables.values import (
     BadValue,
@@ -73,6 +75,11 @@ def _date(feature: Feature, reader: DateReader, value: Any) -> float:
     return reader.read(value)
 
 
+def _without_markers(feature: Feature, codes: np.ndarray) -> np.ndarray:
+    gaps = feature.marker_codes
+    return np.where(np.isin(codes, gaps), np.nan, codes) if gaps else codes
+
+
 class ColumnReader:
     """Reads cells for one feature: under the model's conventions, unless a file has its own."""
 
@@ -114,9 +121,7 @@ class ColumnReader:
         codes = self._series(cells, parsed) if isinstance(cells, pl.Series) else self._values(cells)
         if self.feature.kind == "numeric":
             codes = as_written(codes)
-        if gaps := self.feature.marker_codes:
-            codes = np.where(np.isin(codes, gaps), np.nan, codes)
-        return codes
+        return _without_markers(self.feature, codes)
 
     def _written_numbers(self, texts: pl.Series, parsed: NumberCells | None = None) -> np.ndarray:
         codes, feature = self.numbers.read(parsed or NumberCells.parse(texts)), self.feature
@@ -192,6 +197,28 @@ def _by_distinct_value(series: pl.Series, encode: Callable[[Any], float]) -> np.
 def encode_cells(feature: Feature, cells: pl.Series | Sequence[Any]) -> np.ndarray:
     """A column's cells as numbers, under the model's own conventions."""
     return ColumnReader(feature).read(cells)
+
+
+def encode_numbers(feature: Feature, numbers: np.ndarray, codes: np.ndarray) -> None:
+    """`encode_cells` for a numeric feature and an array of numbers, into `codes`."""
+    codes[:] = numbers
+    if numbers.dtype.kind == "f":
+        restore_decimals(codes)
+    if feature.marker_codes:
+        codes[:] = _without_markers(feature, codes)
+
+
+def encode_factors(feature: Feature, factors: Factors, codes: np.ndarray) -> None:
+    """`encode_cells` for a categorical feature, into `codes`, reading each value only once."""
+    places, distinct = factors
+    exact = map(feature.spellings.exact.get, distinct, repeat(UNSEEN))
+    table = np.array([*exact, math.nan], np.float64)  # a gap's place, -1, is the last
+    if (is_inexact := table == UNSEEN).any():
+        is_used = np.zeros(len(table), np.bool_)
+        is_used[places] = True
+        rest = np.flatnonzero(is_inexact & is_used).tolist()
+        table[rest] = encode_cells(feature, [distinct[place] for place in rest])
+    _without_markers(feature, table).take(places, out=codes, mode="wrap")
 
 
 def problem_with(feature: Feature, value: Any) -> str:

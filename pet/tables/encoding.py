@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from pet.compiled import kernel
 from pet.errors import RowError, quoted
-from pet.tables.columns import encode_cells, problem_with
-from pet.tables.floats import restore_decimals
+from pet.tables.columns import encode_cells, encode_factors, encode_numbers, problem_with
+from pet.tables.floats import as_written, restore_decimals
+from pet.tables.pandas_cells import as_factors, as_numbers
 from pet.tables.rows import Cells, Rows
 from pet.tables.schema import LARGEST, Feature, Schema
+from pet.tables.values import built_in
 
 UNSEEN_CATEGORY = "unseen category"
 UNEXPECTED_MISSING = "missing value"
@@ -67,41 +70,89 @@ def count_warnings(warnings: Sequence[Finding]) -> Counter[tuple[str, str]]:
     return Counter({(found.feature.name, found.kind): len(found.rows) for found in warnings})
 
 
+def _unusual_code(feature: Feature, value: Any) -> float:
+    """The code of a cell that is no exact category or plain number in range: NaN for a gap, and
+    infinity if it takes its whole column to tell what it means, or if it deserves a warning."""
+    value = built_in(value)
+    if value is None or (type(value) is float and math.isnan(value)):
+        return math.nan
+    if feature.kind != "numeric":
+        value = encode_cells(feature, [value])[0]
+    elif type(value) not in _NUMBERS:
+        return math.inf
+    elif feature.marker_codes:
+        value = encode_cells(feature, [value])[0]
+    low, high = _usual_codes(feature)
+    return math.inf if value < low or value > high else float(value)
+
+
 def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encoded | None:
-    """The usual single request: exact names, plain values, nothing to warn of. Else None."""
+    """The usual single request: exact names, and nothing to warn of. Else None."""
     codes: list[float] = []
     has_gaps = False
     try:
         for record in records:
             for name, categories, has_missing, low, high, markers in schema.lookups:
-                value = record[name]
-                if value is None and has_missing:
-                    value, has_gaps = math.nan, True
-                elif categories is not None:
-                    value = categories[value]
+                code = value = record[name]
+                if categories is not None:
+                    code = categories.get(value)
                 elif type(value) not in _NUMBERS or not low <= value <= high:
-                    return None
-                if markers and value in markers:
-                    return None
-                codes.append(value)
-    except (KeyError, TypeError):
+                    code = None
+                if code is None or (markers and as_written(np.array(code)) in markers):
+                    code = _unusual_code(schema.features[len(codes) % len(schema.features)], value)
+                    if math.isinf(code) or (math.isnan(code) and not has_missing):
+                        return None
+                    has_gaps |= math.isnan(code)
+                codes.append(code)
+    except (KeyError, TypeError, ValueError, OverflowError):  # the columns will name the cause
         return None
     restore_decimals(values := np.array(codes, np.float64))
     return Encoded(np.ascontiguousarray(values.reshape(len(records), -1).T), [], [], has_gaps)
+
+
+def _usual_codes(feature: Feature) -> tuple[float, float]:
+    """The range of the codes that need no warning."""
+    return (0.0, LARGEST) if feature.kind == "categorical" else feature.bounds
+
+
+@kernel
+def _survey(codes: np.ndarray, low: float, high: float) -> tuple[int, int]:
+    """How many codes are missing, and how many are outside the range."""
+    n_gaps = n_outside = 0
+    for i in range(len(codes)):
+        n_gaps += codes[i] != codes[i]
+        n_outside += (codes[i] < low) | (codes[i] > high)
+    return n_gaps, n_outside
+
+
+def _encode_column(feature: Feature, rows: Rows, codes: np.ndarray) -> Cells | None:
+    """Fill `codes`, and return the cells, unless pandas' own array made them needless."""
+    if (array := rows.array(feature.name)) is not None:
+        if feature.kind == "numeric" and (numbers := as_numbers(array)) is not None:
+            encode_numbers(feature, numbers, codes)
+            return None
+        if feature.kind == "categorical" and (factors := as_factors(array)) is not None:
+            encode_factors(feature, factors, codes)
+            return None
+    cells = rows.cells(feature.name)
+    codes[:] = encode_cells(feature, cells)
+    return cells
 
 
 def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
     """Rows as a matrix. Under `strict`, each warning is a fault."""
     if (few := rows.few()) and (plain := _encode_plain(schema, few)) is not None:
         return plain
-    encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [])
+    encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [], may_have_gaps=False)
     warnings = encoded.faults if strict else encoded.warnings
     for feature, codes in zip(schema.features, encoded.matrix, strict=True):
-        cells = rows.cells(feature.name)
-        codes[:] = encode_cells(feature, cells)
-        low, high = feature.bounds if feature.kind != "categorical" else (0, LARGEST)
-        if not rows.count or (low <= codes.min() and codes.max() <= high):  # never so with NaN
+        cells = _encode_column(feature, rows, codes)
+        low, high = _usual_codes(feature)
+        n_gaps, n_outside = _survey(codes, float(low), float(high))
+        encoded.may_have_gaps |= bool(n_gaps or n_outside)
+        if not n_outside and (feature.has_missing or not n_gaps):
             continue
+        cells = rows.cells(feature.name) if cells is None else cells
         refused = np.isinf(codes)
         odd = UNSEEN_CATEGORY if feature.kind == "categorical" else OUT_OF_RANGE
         checks = [

@@ -87,6 +87,11 @@ def _by_code(categories: pl.Series, column: Any) -> pl.Series:
     return categories.gather(codes.set(codes < 0, None))
 
 
+def _from_numpy(name: str, column: np.ndarray, nan_to_null: bool = False) -> pl.Series:
+    usual = np.float64 if column.dtype.char in "eg" else column.dtype.newbyteorder("=")
+    return pl.Series(name, column.astype(usual, copy=False), nan_to_null=nan_to_null)
+
+
 def _from_pandas(name: str, column: Any) -> pl.Series:
     pandas, dtype = sys.modules["pandas"], column.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
@@ -98,8 +103,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     elif isinstance(dtype, pandas.DatetimeTZDtype):  # polars knows named zones only
         column = column.dt.tz_convert("UTC")
     elif isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        series = to_series(name, column.to_numpy())
-        return series.fill_nan(None) if dtype.kind == "f" else series
+        return _from_numpy(name, column.to_numpy(), nan_to_null=True)
     elif dtype.kind in "Oc" and not isinstance(dtype, pandas.StringDtype):
         return series_of_values(name, column.tolist())
     return pl.Series(pl.from_pandas(column)).alias(name)
@@ -117,8 +121,7 @@ def to_series(name: str, column: Any) -> pl.Series:
         if column.dtype.kind == "M":
             return pl.Series(name, column.astype("datetime64[ms]"))
         if column.dtype.kind in "biufU":
-            usual = np.float64 if column.dtype.char in "eg" else column.dtype.newbyteorder("=")
-            return pl.Series(name, column.astype(usual, copy=False))
+            return _from_numpy(name, column)
     if isinstance(column, str) or not isinstance(column, Iterable):
         raise PetError(f"{name!r} must be a column of values; give one row as [{{...}}]")
     return series_of_values(name, list(column))
@@ -170,6 +173,16 @@ def to_records(data: Any) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def matchable(columns: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """The columns that some spelling of these names could match, or all if there is none."""
+    if all(name in names for name in columns):
+        return columns
+    keys = set(map(name_key, names))
+    return {
+        n: cells for n, cells in columns.items() if n in names or name_key(n) in keys
+    } or columns
+
+
 def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
     """Any table as a polars one.
 
@@ -182,10 +195,7 @@ def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
         return data.collect()
     if hasattr(data, "__arrow_c_stream__") and not is_pandas(data):
         return pl.DataFrame(data)
-    columns = _named_columns(data)
-    if only is not None and not all(name in only for name in columns):
-        wanted = set(map(name_key, only))
-        columns = {n: cells for n, cells in columns.items() if name_key(n) in wanted} or columns
+    columns = _named_columns(data) if only is None else matchable(_named_columns(data), only)
     convert = _kept_categorical if only is None else to_series
     series = [convert(name, column) for name, column in columns.items()]
     if len({len(column) for column in series}) > 1:

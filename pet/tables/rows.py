@@ -9,7 +9,8 @@ import polars as pl
 
 from pet.errors import PetError, RowError, listed
 from pet.tables.forks import polars_is_lost
-from pet.tables.frames import is_records, to_frame, to_records
+from pet.tables.frames import is_records, matchable, to_frame, to_records, to_series
+from pet.tables.pandas_cells import column_arrays, first_cells
 from pet.tables.schema import ColumnNames
 
 # Below this, Python's loops beat the fixed cost of array calls.
@@ -50,7 +51,13 @@ def _within_calendar(cells: pl.Series) -> pl.Series:
     """The cells, unless one is a date that Python cannot hold, as a database's "infinity" is."""
     if isinstance(cells.dtype, pl.Date | pl.Datetime):
         ticks = TICKS_A_DAY[getattr(cells.dtype, "time_unit", None)]
-        for row in (cells.to_physical() // ticks).is_between(*CALENDAR).not_().arg_true()[:1]:
+        counts: Any = cells.to_physical()
+        if all(
+            CALENDAR[0] <= (end or 0) // ticks <= CALENDAR[1]
+            for end in (counts.min(), counts.max())
+        ):
+            return cells
+        for row in (counts // ticks).is_between(*CALENDAR).not_().arg_true()[:1]:
             raise RowError(row, cells.name, "the date is outside the years 1 to 9999")
     return cells
 
@@ -65,29 +72,48 @@ class Rows:
         self.wanted = wanted
         self.records: Sequence[Mapping[str, Any]] = ()
         self.frame: pl.DataFrame | None = None
+        self._data, self._arrays = data, None
         self._matchers: dict[tuple[str, ...], ColumnMatcher] = {}
         if is_records(data):
             self.records = data
+            self.count: int = len(data)
         elif polars_is_lost():
             self.records = to_records(data)
+            self.count = len(self.records)
+        elif (arrays := column_arrays(data)) is not None:  # converted only if they are asked for
+            self._arrays, self.count = arrays, len(data)
         else:
             self.frame = to_frame(data, wanted)
-        self.count: int = len(self.records) if self.frame is None else self.frame.height
+            self.count = self.frame.height
 
     @cached_property
     def _columns(self) -> ColumnMatcher:
-        return ColumnMatcher([] if self.frame is None else self.frame.columns, self.wanted)
+        if self.frame is not None:
+            return ColumnMatcher(self.frame.columns, self.wanted)
+        return ColumnMatcher(list(matchable(self._arrays or {}, self.wanted)), self.wanted)
+
+    def _column(self, name: str) -> str:
+        if self._arrays is not None and name in self._arrays:
+            return name
+        if (column := self._columns.find(name)) is None:
+            found = listed(list(self._columns.columns), 30)
+            raise PetError(f"column {name!r} is absent; found {found}")
+        return column
+
+    def array(self, name: str) -> Any:
+        """A column as pandas holds it, or None if the rows are not a pandas frame."""
+        return None if self._arrays is None else self._arrays[self._column(name)]
 
     def cells(self, name: str) -> Cells:
-        if self.frame is None:
-            try:
-                return list(map(itemgetter(name), self.records))
-            except (KeyError, TypeError):
-                return self._respelled(name)
-        column = self._columns.find(name)
-        if column is None:
-            raise PetError(f"column {name!r} is absent; found {listed(self.frame.columns, 30)}")
-        return _within_calendar(self.frame.get_column(column))
+        if self.frame is not None:
+            return _within_calendar(self.frame.get_column(self._column(name)))
+        if self._arrays is not None:
+            column = self._column(name)
+            return _within_calendar(to_series(column, self._data[column]))
+        try:
+            return list(map(itemgetter(name), self.records))
+        except (KeyError, TypeError):
+            return self._respelled(name)
 
     def _respelled(self, name: str) -> list[Any]:
         cells = []
@@ -106,6 +132,13 @@ class Rows:
         """The rows as objects, if there are few enough to take one by one."""
         if self.count > FEW_ROWS:
             return ()
+        if (arrays := self._arrays) is not None:
+            names = [name for name in self.wanted if name in arrays]
+            try:
+                columns = [first_cells(arrays[name], self.count) for name in names]
+            except (ValueError, OverflowError):  # a date that Python cannot hold
+                return ()
+            return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         if self.frame is None:
             return self.records
         if not {pl.Date, pl.Datetime}.isdisjoint(map(type, self.frame.dtypes)):
