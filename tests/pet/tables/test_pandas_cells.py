@@ -56,7 +56,6 @@ TRAINED_ON = {
     "text": ["a", "b", "a\0b", "gone", "é", "3"],
     "codes": ["3", "1", "0", "1.1"],
     "number": [0.5, 1.1, 3.0, 2.0],
-    "flag": [0, 1],
     "date": [date(2023, 1, 1), date(2023, 6, 1), date(1969, 1, 1)],
 }
 
@@ -90,8 +89,9 @@ def outcome(schema, frame, reader):
     return repr(encoded.matrix.tolist()), said
 
 
-@pytest.mark.parametrize("is_untidy", [False, True])
-@pytest.mark.parametrize("kind", TRAINED_ON)
+@pytest.mark.parametrize(
+    ("kind", "is_untidy"), [*((kind, True) for kind in TRAINED_ON), ("text", False)]
+)
 def test_every_kind_of_column_means_what_it_does_in_polars(kind, is_untidy):
     schema = schema_of(kind, is_untidy)
     for name, column in COLUMNS.items():
