@@ -1,6 +1,7 @@
 FROM python:3.11-slim AS build
-# For any processor of the family, or Numba would compile again on each new machine.
-ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=generic
+# For any processor with AVX2, or Numba would compile again on each new machine.
+# On Arm, pet/compiled.py takes generic code instead.
+ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=x86-64-v3
 WORKDIR /source
 COPY requirements.txt .
 RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir --no-deps -r requirements.txt
@@ -14,7 +15,7 @@ FROM python:3.11-slim
 RUN useradd --create-home --uid 10001 pet && install -d -o pet /var/cache/pet /srv/artifacts
 COPY --from=build /opt/venv /opt/venv
 COPY --from=build --chown=pet /opt/kernels /opt/kernels
-ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=generic
+ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=x86-64-v3
 ENV PATH=/opt/venv/bin:$PATH PET_HOST=0.0.0.0 PET_PORT=8000 PET_CACHE_DIR=/var/cache/pet
 ENV MPLCONFIGDIR=/tmp/matplotlib XDG_CACHE_HOME=/tmp/cache
 # Promotion's locks and the embedded store stay writable under a read-only root.

@@ -1,6 +1,8 @@
 """How kernels are compiled. Never `fastmath`: missing values depend on NaN."""
 
 import logging
+import os
+import platform
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import binding
 from numba.core import caching, event
 from numba.core.runtime import rtsys
 
@@ -17,6 +20,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 U: Any = np.uint64
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_BASELINE = "x86-64-v3"  # what the image compiles for
+_BASELINE_FEATURES = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
+
+
+def _fit_processor() -> None:
+    """Compile generic code on Arm or an old x86, where the baseline's would crash."""
+    if numba.config.CPU_NAME == _BASELINE:
+        has = binding.get_host_cpu_features() if platform.machine() == "x86_64" else {}
+        name = _BASELINE if all(map(has.get, _BASELINE_FEATURES)) else "generic"
+        # Numba would add this machine's own features, and so miss the cache on any other.
+        os.environ.update(NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES="")
+        numba.config.reload_config()
+
+
+_fit_processor()
 
 
 class _ReadOnlyLocator(caching.InTreeCacheLocator):  # type: ignore[misc]

@@ -165,7 +165,8 @@ def _without_last(rows: Rows, count: int, notes: Notes) -> Rows:
         if isinstance(line, Block):
             most, last = line.cut(len(line) - count)
             if most:
-                yield from (*held, most)
+                yield from held
+                yield most
                 held, filled = deque(), 0
             held += last
             filled += len(last)

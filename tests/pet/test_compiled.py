@@ -1,8 +1,10 @@
-"""Kernels in a folder that cannot be written, as in a container."""
+"""Kernels in a container: in a folder that cannot be written, and on another processor."""
 
 import errno
 import os
+import platform
 import runpy
+import subprocess
 import sys
 from types import ModuleType
 
@@ -32,3 +34,24 @@ def test_a_read_only_cache_is_read_and_new_kernels_still_run(named, tmp_path, mo
     assert (double(3), double(0.25)) == (6, 0.5)
     assert list(double.stats.cache_hits) == [(numba.int64,)]
     assert list(double.stats.cache_misses) == [(numba.float64,)]
+
+
+ON_A_PROCESSOR = """
+import sys
+from llvmlite import binding
+has = binding.get_host_cpu_features()
+has["avx2"] &= sys.argv[1] == "avx2"
+binding.get_host_cpu_features = lambda: has
+from pet.compiled import inlined
+double = inlined(lambda x: 2 * x)
+print(double.targetctx.codegen().magic_tuple()[1:], has["avx2"])
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the baseline is for x86")
+@pytest.mark.parametrize("extension", ["avx2", "none"])
+def test_the_image_compiles_for_its_baseline_only_where_that_runs(extension):
+    env = {**os.environ, "NUMBA_CPU_NAME": "x86-64-v3"}
+    line = [sys.executable, "-c", ON_A_PROCESSOR, extension]
+    said = subprocess.check_output(line, env=env, text=True).strip()
+    assert said in ("('x86-64-v3', '') True", "('generic', '') False")
