@@ -18,6 +18,7 @@ from pet.trees.predict.bitvector import BitProgram, compile_program
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest, compile_forest
 from pet.trees.predict.lifts import with_lifts
+from pet.trees.predict.traversal import rows_with
 
 
 class Predictor(StoredModel):
@@ -134,6 +135,7 @@ class Predictor(StoredModel):
         self, matrix: np.ndarray, priors: Shares | None = None, budget: Budget | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The uncalibrated and the final probabilities of any encoded rows."""
+        matrix = np.ascontiguousarray(matrix)
         blanks = blank_rows(matrix)
         if len(blanks) > 1:
             fewer, places = with_one_blank(matrix, blanks)
@@ -144,16 +146,17 @@ class Predictor(StoredModel):
         raw = self.corrected(bag, matrix, budget)
         final = self.calibrated(raw, priors)
         if self.calibrator is not None and (self.correction or self.constraints or hidden.any()):
-            unknown = self.unknown(matrix)
-            if len(rows := np.flatnonzero(unknown.any(axis=0))):
+            categorical = self.schema.n_categories >= 0
+            if len(rows := np.flatnonzero(rows_with(matrix, self.complete, categorical))):
+                some = matrix.take(rows, axis=1)
                 factors = np.ones(len(self.classes))
                 if self.correction is not None:
                     factors = np.exp(
-                        np.einsum("fr,fc->rc", unknown[:, rows], self.correction.unknown_bias)
+                        np.einsum("fr,fc->rc", self.unknown(some), self.correction.unknown_bias)
                     )
-                mixed = self.mixture(
-                    matrix[:, rows], bag[rows], raw[rows], hidden[rows], budget
-                ).answer(factors)
+                mixed = self.mixture(some, bag[rows], raw[rows], hidden[rows], budget).answer(
+                    factors
+                )
                 final[rows] = self._under_priors(mixed, priors)
         # A form that nobody filled in says nothing, whatever single gaps meant in training.
         if len(blanks) and self.calibrator is not None and self.complete.any():

@@ -1,4 +1,4 @@
-"""A model as a folder: model.json and one file of plain arrays. docs/format.md describes it."""
+"""A model as a folder: model.json and one file of packed arrays. docs/format.md describes it."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pet.atomic import whole_file
@@ -27,6 +28,7 @@ from pet.trees.forest import ARRAY_TYPES, Forest
 
 FORMAT_VERSION = 2
 HEADER_FILE = "model.json"
+MAX_BYTES = 16 * 2**30  # unpacked; twice what a learner may grow
 
 _TYPES: dict[str, type] = ARRAY_TYPES | {"probabilities": np.float64}
 _CORRECTION_TYPES = ARRAY_TYPES | {
@@ -192,8 +194,8 @@ def save(model: StoredModel, path: str | os.PathLike[str]) -> None:
     header, arrays = _contents(model)
     name = arrays_file(model.checksum)
     with whole_file(folder / name) as file:
-        for array in arrays:
-            file.write(array.data)
+        data = b"".join(array.tobytes() for array in arrays)
+        file.write(data if header["format_version"] == 1 else pa.compress(data, "zstd"))
     with whole_file(folder / HEADER_FILE) as file:
         file.write(json.dumps(header | {"checksum": model.checksum}, indent=1).encode())
     for older in folder.glob(arrays_file("?" * 16)):
@@ -214,20 +216,38 @@ def _verified(folder: Path) -> tuple[_Header, bytes, str]:
             f"{FORMAT_VERSION}; upgrade petserve"
         )
     require(isinstance(checksum, str) and checksum.isalnum(), "it has no checksum")
-    data = (folder / arrays_file(checksum)).read_bytes()
-    require(digest(header, [data]) == checksum, "its checksum does not match its contents")
     try:
-        return _Header.model_validate(header), data, checksum
+        checked = _Header.model_validate(header)
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise ModelFileError(f"the model is damaged: {where} in {HEADER_FILE}") from None
+    data = (folder / arrays_file(checksum)).read_bytes()
+    if checked.format_version > 1:
+        data = _unpacked(data, sum(_sizes(checked)))
+    require(digest(header, [data]) == checksum, "its checksum does not match its contents")
+    return checked, data, checksum
 
 
-def _split(data: bytes, header: _Header) -> dict[str, np.ndarray]:
+def _sizes(header: _Header) -> list[int]:
+    """The bytes of each array, in the file's order."""
     shapes, layout = header.shapes, _layout(header.correction is not None)
     require(shapes.keys() == dict(layout).keys(), "the list of arrays")
     require([len(shape) in (1, 2) for shape in shapes.values()], "array shapes")
-    sizes = [math.prod(shapes[name]) * dtype.itemsize for name, dtype in layout]
+    return [math.prod(shapes[name]) * dtype.itemsize for name, dtype in layout]
+
+
+def _unpacked(data: bytes, size: int) -> bytes:
+    require(size <= MAX_BYTES, "the arrays have the wrong length")
+    try:
+        return bytes(pa.decompress(data, size, "zstd", asbytes=True))
+    except OSError:
+        raise ModelFileError(
+            "the model is damaged: its checksum does not match its contents"
+        ) from None
+
+
+def _split(data: bytes, header: _Header) -> dict[str, np.ndarray]:
+    shapes, layout, sizes = header.shapes, _layout(header.correction is not None), _sizes(header)
     require(sum(sizes) == len(data), "the arrays have the wrong length")
     arrays, start = {}, 0
     for (name, dtype), size in zip(layout, sizes, strict=True):

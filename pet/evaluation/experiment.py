@@ -27,6 +27,10 @@ from pet.tables.frames import to_series
 from pet.tables.schema import Feature
 from pet.tables.training_set import TrainingSet, checked_codes, kind_of
 
+# From here on, the hold-out's bag takes the final bag's size, mix, smoothing and pruning. So few
+# and coarse choices cannot flatter so many rows.
+MANY_ROWS = 20_000
+
 Stage = Callable[[str], Workers]  # told what starts, it says where to run it
 
 
@@ -96,7 +100,7 @@ def _on_hold_out(
     if data.weights is not None:
         part = replace(part, weights=weights[0][learned])
     part = Counts.of(part) if isinstance(data, Counts) else part
-    model = fit_examined(part, settings, stage("Measuring on a hold-out"))
+    model, _ = fit_examined(part, settings, stage("Measuring on a hold-out"))
     held_weights = None if data.weights is None else pl.Series("weight", weights[1][held])
     return assess(
         model, "holdout", table.features[rows[held]], table.labels[rows[held]], held_weights
@@ -148,9 +152,12 @@ def run_experiment(
         if is_in_order and (drifting := drift(distinct.labels, data.classes)):
             say(drifting)
         parts = _held_out_weights(data, originals, times, settings)
+    model, plan = fit_examined(learned, settings, stage("Fitting on all rows"))
+    if test is None:
+        if len(learned) >= MANY_ROWS:
+            settings = settings.model_copy(update={"bag_plan": plan})
         assessment = _on_hold_out(table, rows, data, parts, settings, stage)
-    model = fit_examined(learned, settings, stage("Fitting on all rows"))
-    if test is not None:
+    else:
         assessment = assess(model, "test", *given)
     trained = TrainedModel(model, assessment, fingerprints, warnings, trained_on)
     held = np.flatnonzero(parts[1]) if test is None else np.empty(0, np.int64)

@@ -62,6 +62,11 @@ def _blended(own: Calibrator, blend: Blend, base_rate: np.ndarray) -> Calibrator
     return Calibrator(slope, own.offset, tuple((bias - bias.max()).tolist()))
 
 
+def _seven_digits(values: np.ndarray) -> np.ndarray:
+    """Further digits are noise, which would double the stored size."""
+    return values.astype(np.float32).astype(np.float64)
+
+
 def _base_rate(data: TrainingSet) -> np.ndarray:
     return (data.class_weights + 0.01) / np.sum(data.class_weights + 0.01)
 
@@ -83,7 +88,9 @@ class Learner:
         """Constrained columns take no part: a ratio or a weekday would not keep their direction."""
         free = [place for place in self.columns if not (self.directions and self.directions[place])]
         unseen = self.bag.unseen
-        return choose_features(self.data, unseen, self.tempered(unseen, 0.6), free, self.seed)
+        return choose_features(
+            self.data, unseen, self.tempered(unseen, 0.6), free, self.seed, self.workers
+        )
 
     def tempered(self, probabilities: np.ndarray, share: float = START) -> np.ndarray:
         """The probabilities with only a share of their log-odds against the base rate."""
@@ -152,7 +159,12 @@ class Learner:
         no_bias = np.zeros((len(data.matrix), len(data.classes)))
         calibrator = _blended(self.bag.calibrator, blend, self.base_rate)
         return Correction(
-            forest, values * blend.weights[1], derivation, calibrator, base_rate, no_bias
+            forest,
+            _seven_digits(values * blend.weights[1]),
+            derivation,
+            calibrator,
+            base_rate,
+            no_bias,
         )
 
 
@@ -191,10 +203,11 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
             return _bag_alone(data, settings, forcing, workers, trial)
     learner = learner_for(data, n_trees, workers)
     bag, table = learner.bag, learner.table()
-    alone = FittedTrees(bag.forest, bag.probabilities, calibrator=bag.calibrator)
+    alone = FittedTrees(bag.forest, bag.probabilities, calibrator=bag.calibrator, bag_plan=bag.plan)
     if table is None or not (trial := trial or learner.try_on_folds(table)).helps:
         # A larger table's bag was cut down for a correction to make up for.
         is_whole = len(data) < SMALL_TABLE
         return alone if is_whole else _bag_alone(data, settings, forcing, workers, None)
     correction = learner.correction(table, trial)
-    return replace(alone, calibrator=unchanged(len(data.classes)), correction=correction)
+    calibrator, rounded = unchanged(len(data.classes)), _seven_digits(bag.probabilities)
+    return replace(alone, probabilities=rounded, calibrator=calibrator, correction=correction)

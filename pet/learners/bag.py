@@ -45,12 +45,17 @@ def kinds_of_tree(n_features: int) -> list[GrowerParams]:
 
 
 def descend(
-    loss: Callable[[float], float], grid: Sequence[float], start: int
+    loss: Callable[[float], float], grid: Sequence[float], start: int, workers: Workers
 ) -> tuple[float, float]:
-    """Walk downhill along the grid; return the best point and its loss."""
+    """Walk downhill along the grid; return the best point and its loss. A second thread tries the
+    point after the next."""
     loss, best = cache(loss), start
     for step in (1, -1):
-        while 0 <= best + step < len(grid) and loss(grid[best + step]) < loss(grid[best]):
+        while 0 <= best + step < len(grid):
+            ahead = [grid[at] for at in (best, best + step, best + 2 * step) if 0 <= at < len(grid)]
+            workers.each(loss, ahead[: 3 if workers.n_threads > 1 and best != start else 2])
+            if loss(grid[best + step]) >= loss(grid[best]):
+                break
             best += step
     return grid[best], loss(grid[best])
 
@@ -61,11 +66,12 @@ def best_strength(
     forest: Forest,
     gains: np.ndarray,
     n_cells: int = TUNING_CELLS,
+    workers: Workers | None = None,
 ) -> tuple[float, float]:
     """The best smoothing strength, and the total log-loss that it gives out of bag, calibrated."""
     rows = sample_rows(factory, max(n_cells // len(factory.data.classes), 5000))
     held, directions = (
-        OutOfBag(factory, tasks, forest, rows),
+        OutOfBag(factory, tasks, forest, rows, workers),
         np.array(tasks[0][1].forcing.directions),
     )
     n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)
@@ -75,7 +81,7 @@ def best_strength(
         sums = held.sums(monotone(forest, probabilities, directions))
         return float(n_cases * fit_calibrator(*normalised(sums, held.data))[1])
 
-    return descend(loss, STRENGTHS, 2)
+    return descend(loss, STRENGTHS, 2, workers or Workers())
 
 
 def _mixture(losses: np.ndarray) -> np.ndarray:
@@ -106,24 +112,30 @@ class Nursery:
             for place in range(count)
         ]
 
-    def grow(self, tasks: list[TreeTask], planned: int = 0, still_to_come: int = 0) -> Forest:
-        """The tasks' unpruned trees. `planned` is the size of the final bag."""
+    def sow(self, tasks: list[TreeTask], planned: int = 0, still_to_come: int = 0) -> None:
+        """Grow those of the trees that are new. `planned` is the size of the final bag."""
         new, before = [task for task in tasks if task[0] not in self.grown], len(self.grown)
         total, report = before + len(new) + still_to_come, self.workers.progress
         counted = replace(self.workers, progress=lambda n, _: report(before + n, total))
         self.grown.update(zip(dict(new), counted.grow(self.factory, new, planned), strict=True))
+
+    def grow(self, tasks: list[TreeTask], planned: int = 0) -> Forest:
+        """The tasks' unpruned trees."""
+        self.sow(tasks, planned)
         return join([self.grown[number] for number, _ in tasks])
 
     def best_shares(self, pilot_trees: int, n_cells: int, planned: int) -> np.ndarray:
         """The shares of the kinds that small trial bags favour, for a bag of `planned` trees."""
-        losses = np.empty(len(PILOTS))
-        for place, shares in enumerate(PILOTS):
-            tasks, to_come = self.tasks(shares, pilot_trees), pilot_trees * max(3 - place, 0)
-            pilot = self.grow(tasks, planned, to_come + planned)
-            _, losses[place] = best_strength(
-                self.factory, tasks, pilot, split_gains(pilot), n_cells
-            )
-        return _mixture(losses)
+        pilots = [self.tasks(shares, pilot_trees) for shares in PILOTS]
+        self.sow(
+            list({task[0]: task for tasks in pilots for task in tasks}.values()), planned, planned
+        )
+
+        def loss(tasks: list[TreeTask]) -> float:
+            pilot = join([self.grown[number] for number, _ in tasks])
+            return best_strength(self.factory, tasks, pilot, split_gains(pilot), n_cells)[1]
+
+        return _mixture(np.array(self.workers.each(loss, pilots)))
 
 
 def smoothed(
@@ -144,7 +156,7 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     tasks = nursery.tasks(nursery.best_shares(PILOT_TREES, TUNING_CELLS, n_trees), n_trees)
     forest = nursery.grow(tasks, n_trees)
     gains = split_gains(forest)
-    strength, _ = best_strength(factory, tasks, forest, gains)
+    strength, _ = best_strength(factory, tasks, forest, gains, workers=workers)
     forest, probabilities = smoothed(forest, trust(gains, strength), NEGLIGIBLE_TRUST, forcing)
     unseen = out_of_bag(factory, tasks, forest, probabilities) if settings.calibrate else None
     return FittedTrees(forest, probabilities, unseen=unseen)

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pet.compiled import U, allocating_kernel
+from pet.learners.factory import Workers
 from pet.learners.seeds import Stream
 from pet.tables.derived import (
     MAX_CELLS,
@@ -107,9 +108,9 @@ def _best(scores: dict[Candidate, float], count: int) -> list[Candidate]:
     return sorted(scores, key=scores.__getitem__, reverse=True)[:count]
 
 
-def _pairs(errors: _Errors, places: list[int]) -> list[Derived]:
+def _pairs(errors: _Errors, places: list[int], workers: Workers) -> list[Derived]:
     """The differences and ratios that explain clearly more than either of their terms."""
-    data, scores, candidates = errors.data, {}, []
+    data, scores, candidates = errors.data, dict[Derived, float](), list[Derived]()
     known = data.schema.features
     alone = {place: max(errors.by_number(np.array(data.matrix[place]))[0], 0) for place in places}
     for a, b in subsets(places, 2):
@@ -118,13 +119,17 @@ def _pairs(errors: _Errors, places: list[int]) -> list[Derived]:
             is_date = known[a].kind == "date"
             operations: list[Operation] = ["days"] if is_date else ["difference", "ratio"]
             candidates += [Derived(operation, (a, b)) for operation in operations]
-    for start in range(0, len(candidates), 16):
+
+    def rate(start: int) -> None:
         some = candidates[start : start + 16]
         for each, values in zip(some, _values(data, some), strict=True):
             score, noise = errors.by_number(values)
             score -= 0.5 * max(alone[source] for source in each.sources)
             if score > CLEARLY * noise:
                 scores[each] = score
+
+    workers.each(rate, range(0, len(candidates), 16))
+    scores = {each: scores[each] for each in candidates if each in scores}  # in a fixed order
     better = {each.sources: each for each in reversed(_best(scores, len(scores)))}
     return _best({each: scores[each] for each in better.values()}, MAX_PAIRS)
 
@@ -162,7 +167,12 @@ def _counted_pairs(
 
 
 def choose_features(
-    data: TrainingSet, unseen: np.ndarray, tempered: np.ndarray, ranked: list[int], seed: int
+    data: TrainingSet,
+    unseen: np.ndarray,
+    tempered: np.ndarray,
+    ranked: list[int],
+    seed: int,
+    workers: Workers,
 ) -> list[Derived]:
     """The features to derive from the columns in `ranked`, the most useful first.
 
@@ -176,7 +186,7 @@ def choose_features(
     dates = [place for place in ranked if known[place].kind == "date"][:MAX_CATEGORICALS]
     features = [Derived(part, (place,)) for place in dates for part in DATE_PARTS]
     numbers = [place for place in ranked if widths[place] < 0 and not known[place].is_flag]
-    features += _pairs(errors, numbers[:MAX_NUMBERS])
+    features += _pairs(errors, numbers[:MAX_NUMBERS], workers)
 
     rated: list[tuple[int, ...]] = [(p,) for p in ranked if widths[p] >= MIN_RATED_CATEGORIES]
     tried = [place for place in ranked if widths[place] > 1][:MAX_CATEGORICALS]

@@ -52,6 +52,7 @@ class TreeFactory:
 
     def __init__(self, data: TrainingSet, seed: int) -> None:
         self.data, self.seed = data, seed
+        self._left_out: dict[tuple[int, Sampling], np.ndarray] = {}  # a bit for each row
 
     def __reduce__(self) -> tuple[type, tuple[TrainingSet, int]]:
         return TreeFactory, (self.data, self.seed)
@@ -91,7 +92,13 @@ class TreeFactory:
         return draws if draws.any() else cases
 
     def left_out(self, number: int, sampling: Sampling) -> np.ndarray:
-        """The rows that tree `number` did not see. One case speaks for all those of a count."""
+        """The rows that tree `number` did not see."""
+        if (number, sampling) not in self._left_out:
+            self._left_out[number, sampling] = np.packbits(self._find_left_out(number, sampling))
+        return np.unpackbits(self._left_out[number, sampling], count=len(self.data)).view(np.bool_)
+
+    def _find_left_out(self, number: int, sampling: Sampling) -> np.ndarray:
+        """One case speaks for all those of a count."""
         data, draws = self.data, self.draws(number, sampling)
         if not isinstance(data, Counts) or data.groups is not None:
             return draws == 0
@@ -168,7 +175,7 @@ class Workers:
 
     def each(self, function: Callable[[Given], Made], items: Sequence[Given]) -> list[Made]:
         """`function` of each item, on this machine's threads."""
-        if self.n_threads == 1 or len(items) == 1:
+        if self.n_threads == 1 or len(items) < 2:
             return list(map(function, items))
         with ThreadPoolExecutor(self.n_threads) as pool:
             return list(pool.map(function, items))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pet.learners.counts import written_out
+from pet.learners.hyperparameters import BagPlan
 from pet.learners.out_of_sample import Unseen, deal, folds, predict
 from pet.probabilities.calibration import Calibrator
 from pet.probabilities.correction import Correction
@@ -23,6 +24,7 @@ class FittedTrees:
     unseen: Unseen | None = None  # predictions for calibration, if the learner has them to hand
     calibrator: Calibrator | None = None  # if the learner has seen to calibration itself
     correction: Correction | None = None
+    bag_plan: BagPlan | None = None
 
 
 def cross_validated(

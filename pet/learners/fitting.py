@@ -11,7 +11,7 @@ from pet.learners.counts import Counts
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import parse_forcing
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import BagPlan, Settings
 from pet.learners.methods import METHODS
 from pet.learners.unknown_bias import with_unknown_bias
 from pet.model import Model
@@ -25,11 +25,13 @@ def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -
     if data.weights is not None or not settings.is_as_published:
         data, originals = examine(data)
         data = data if settings.is_as_published else without_copies(data, originals)
-    return fit_examined(data, settings, workers or Workers())
+    return fit_examined(data, settings, workers or Workers())[0]
 
 
-def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Model:
-    """Fit to a table whose copies and counts have been seen to."""
+def fit_examined(
+    data: TrainingSet, settings: Settings, workers: Workers
+) -> tuple[Model, BagPlan | None]:
+    """Fit to a table whose copies and counts have been seen to. Also return `auto`'s choices."""
     check_weights(data, settings)
     ours, is_weighted = settings.is_ours, data.weights is not None and not isinstance(data, Counts)
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
@@ -69,4 +71,4 @@ def fit_examined(data: TrainingSet, settings: Settings, workers: Workers) -> Mod
         correction=fitted.correction,
         constraints=constraints,
     )
-    return with_unknown_bias(model, data) if settings.calibrate else model
+    return with_unknown_bias(model, data, workers) if settings.calibrate else model, fitted.bag_plan

@@ -1,6 +1,6 @@
 """The settings that a learner reads. Each method's defaults are in `pet.learners.methods`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -15,6 +15,15 @@ class Monotone(Checked):
     of_class: ClassName | None = None
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
+
+
+class BagPlan(NamedTuple):
+    """What `auto` chose for its bag."""
+
+    shares: tuple[float, ...]  # of the kinds of tree
+    n_trees: int
+    strength: float
+    pruning_level: float
 
 
 class Settings(Checked):
@@ -36,6 +45,8 @@ class Settings(Checked):
     # A trait of the method, not an option. Ours part categories into two sets, and judge a split by
     # its evidence whatever the weights' unit; the papers' take a weight as a number of cases.
     is_ours: bool = Field(default=False, exclude=True)
+    # No option either: the choices of a fit on nearly the same rows, to spare making them again.
+    bag_plan: BagPlan | None = Field(default=None, exclude=True)
 
     @property
     def is_as_published(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pet.learners.counts import Counts, written_out
-from pet.learners.factory import TreeFactory, TreeTask
+from pet.learners.factory import TreeFactory, TreeTask, Workers
 from pet.learners.seeds import Stream
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
@@ -56,17 +56,29 @@ class OutOfBag:
     """Some trees, and which of the given rows each of them left out."""
 
     def __init__(
-        self, factory: TreeFactory, tasks: Sequence[TreeTask], forest: Forest, rows: np.ndarray
+        self,
+        factory: TreeFactory,
+        tasks: Sequence[TreeTask],
+        forest: Forest,
+        rows: np.ndarray,
+        workers: Workers | None = None,
     ) -> None:
-        self.data = factory.data.take(rows)
+        self.data, self.workers = factory.data.take(rows), workers or Workers()
         self.compiled = compile_forest(forest, self.data.schema.n_categories)
         self.left_out = np.array(
-            [factory.left_out(number, spec.sampling)[rows] for number, spec in tasks]
+            [factory.left_out(number, spec.sampling).take(rows) for number, spec in tasks]
         )
 
     def sums(self, probabilities: np.ndarray) -> np.ndarray:
         """Each row's weighted sum of probabilities over the trees that left it out, if any."""
-        return average(self.compiled, probabilities, self.data.matrix, only=self.left_out)
+
+        def score(start: int) -> np.ndarray:
+            rows = np.s_[:, start : start + size]
+            only = np.ascontiguousarray(self.left_out[rows])
+            return average(self.compiled, probabilities, self.data.matrix[rows], only=only)
+
+        size = max(-(-len(self.data) // self.workers.n_threads), 1000)
+        return np.concatenate(self.workers.each(score, range(0, len(self.data), size)))
 
 
 def normalised(sums: np.ndarray, data: TrainingSet) -> Unseen:

@@ -1,13 +1,14 @@
 """The bag that `auto` corrects: as few trees and nodes as its out-of-bag predictions allow."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pet.learners.bag import NEGLIGIBLE_TRUST, PILOT_TREES, Nursery, best_strength, smoothed
 from pet.learners.factory import TreeFactory, TreeTask, Workers
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import BagPlan, Settings
 from pet.learners.out_of_sample import OutOfBag, normalised, sample_rows
 from pet.probabilities.calibration import Calibrator, apply, fit_calibrator
 from pet.probabilities.smoothing import towards_ancestors, trust
@@ -32,6 +33,7 @@ class Bag:
     probabilities: np.ndarray
     calibrator: Calibrator
     unseen: np.ndarray
+    plan: BagPlan
 
     def ranked_features(self, n_features: int) -> list[int]:
         """The features, by what their splits gained."""
@@ -45,57 +47,73 @@ def _loss(held: OutOfBag, probabilities: np.ndarray) -> float:
 
 def _trees_needed(held: OutOfBag, forest: Forest, probabilities: np.ndarray) -> int:
     """A bag's loss falls as 1 / its size, so halving the bag shows how much there is to gain."""
-    whole, voters = _loss(held, probabilities), held.left_out.mean() * forest.n_trees
-    half = _loss(held, probabilities * (forest.tree_of % 2)[:, None])
+    halved, voters = (
+        probabilities * (forest.tree_of % 2)[:, None],
+        held.left_out.mean() * forest.n_trees,
+    )
+    whole, half = held.workers.each(partial(_loss, held), [probabilities, halved])
     needed = (half - whole) * voters / (TOLERANCE * whole)
     return int(np.clip(8 * np.ceil(needed / 8), FEWEST_TREES, MOST_TREES))
 
 
-def _pruned(
-    factory: TreeFactory,
-    tasks: list[TreeTask],
-    forest: Forest,
-    trusted: np.ndarray,
-    forcing: Forcing,
-    rows: np.ndarray,
-) -> tuple[Forest, np.ndarray]:
-    """The smoothed trees, pruned as hard as the tolerance allows."""
-    full = smoothed(forest, trusted, NEGLIGIBLE_TRUST, forcing)
-    if len(factory.data) < SMALL_TABLE:
-        return full
-    allowed = _loss(OutOfBag(factory, tasks, full[0], rows), full[1]) * (1 + TOLERANCE / 3)
-    for level in PRUNING_LEVELS:
-        smaller, probabilities = smoothed(forest, trusted, level, forcing)
-        if _loss(OutOfBag(factory, tasks, smaller, rows), probabilities) <= allowed:
-            return smaller, probabilities
-    return full
+def _pruning_level(
+    nursery: Nursery, tasks: list[TreeTask], forest: Forest, trusted: np.ndarray, rows: np.ndarray
+) -> float:
+    """The trust below which subtrees go: as high as the tolerance allows."""
+
+    def loss(level: float) -> float:
+        smaller, probabilities = smoothed(forest, trusted, level, tasks[0][1].forcing)
+        return _loss(OutOfBag(nursery.factory, tasks, smaller, rows), probabilities)
+
+    least, *losses = nursery.workers.each(loss, [NEGLIGIBLE_TRUST, *PRUNING_LEVELS])
+    allowed = (
+        level
+        for level, found in zip(PRUNING_LEVELS, losses, strict=True)
+        if found <= least * (1 + TOLERANCE / 3)
+    )
+    return next(allowed, NEGLIGIBLE_TRUST)
+
+
+def _plan(nursery: Nursery, n_trees: int | None) -> BagPlan:
+    factory, workers = nursery.factory, nursery.workers
+    is_small = len(factory.data) < SMALL_TABLE
+    n_trees = n_trees or (MOST_TREES if is_small else None)
+    pilot_trees = PILOT_TREES if is_small else PILOT_TREES // 2
+    shares = nursery.best_shares(pilot_trees, TUNING_CELLS, n_trees or FEWEST_TREES)
+    rows = sample_rows(factory, max(TUNING_CELLS // len(factory.data.classes), 5000))
+
+    def grown(size: int) -> tuple[list[TreeTask], Forest, np.ndarray, float]:
+        forest = nursery.grow(tasks := nursery.tasks(shares, size), size)
+        gains = split_gains(forest)
+        strength, _ = best_strength(factory, tasks, forest, gains, TUNING_CELLS, workers)
+        return tasks, forest, trust(gains, strength), strength
+
+    tasks, forest, trusted, strength = grown(n_trees or FEWEST_TREES)
+    if n_trees is None:
+        held = OutOfBag(factory, tasks, forest, rows, workers)
+        if (n_trees := _trees_needed(held, forest, towards_ancestors(forest, trusted))) > len(
+            tasks
+        ):
+            tasks, forest, trusted, strength = grown(n_trees)
+    level = NEGLIGIBLE_TRUST if is_small else _pruning_level(nursery, tasks, forest, trusted, rows)
+    return BagPlan(tuple(shares.tolist()), n_trees, strength, level)
 
 
 def grow_small_bag(
     data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers, n_trees: int | None
 ) -> Bag:
-    """A bag of `n_trees` or, for None, of as many as it needs."""
+    """A bag of `n_trees` or, for None, of as many as it needs; or as the settings' plan says."""
     factory = TreeFactory(data, settings.seed)
     nursery = Nursery(factory, settings, forcing, workers)
-    is_small = len(data) < SMALL_TABLE
-    n_trees = n_trees or (MOST_TREES if is_small else None)
-    pilot_trees = PILOT_TREES if is_small else PILOT_TREES // 2
-    shares = nursery.best_shares(pilot_trees, TUNING_CELLS, n_trees or FEWEST_TREES)
-    forest = nursery.grow(tasks := nursery.tasks(shares, n_trees or FEWEST_TREES))
-    gains = split_gains(forest)
-    strength, _ = best_strength(factory, tasks, forest, gains, TUNING_CELLS)
-    rows = sample_rows(factory, max(TUNING_CELLS // len(data.classes), 5000))
-    if n_trees is None:
-        held = OutOfBag(factory, tasks, forest, rows)
-        n_trees = _trees_needed(held, forest, towards_ancestors(forest, trust(gains, strength)))
-    if n_trees > len(tasks):
-        forest = nursery.grow(tasks := nursery.tasks(shares, n_trees), n_trees)
-        gains = split_gains(forest)
-        strength, _ = best_strength(factory, tasks, forest, gains, TUNING_CELLS)
-    forest, probabilities = _pruned(factory, tasks, forest, trust(gains, strength), forcing, rows)
+    plan = settings.bag_plan or _plan(nursery, n_trees)
+    tasks = nursery.tasks(np.array(plan.shares), n_trees or plan.n_trees)
+    forest = nursery.grow(tasks)
+    del nursery
+    trusted = trust(split_gains(forest), plan.strength)
+    forest, probabilities = smoothed(forest, trusted, plan.pruning_level, forcing)
 
-    sums = OutOfBag(factory, tasks, forest, np.arange(len(data))).sums(probabilities)
+    sums = OutOfBag(factory, tasks, forest, np.arange(len(data)), workers).sums(probabilities)
     sums += 1e-12 * data.class_weights / data.class_weights.sum()  # for a row that no tree left out
     raw, some = sums / sums.sum(axis=1, keepdims=True), sample_rows(factory)
     calibrator, _ = fit_calibrator(raw[some], data.labels[some], data.row_weights[some])
-    return Bag(forest, probabilities, calibrator, apply(calibrator, raw))
+    return Bag(forest, probabilities, calibrator, apply(calibrator, raw), plan)

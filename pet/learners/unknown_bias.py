@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pet.learners.factory import Workers
 from pet.model import Model
 from pet.tables.columns import UNSEEN
 from pet.tables.training_set import TrainingSet
@@ -39,7 +40,7 @@ def _unknown_code(data: TrainingSet, place: int) -> float | None:
     return UNSEEN if np.sum(sizes == 1) < MANY_SINGLETONS * len(data) else None
 
 
-def with_unknown_bias(model: Model, data: TrainingSet) -> Model:
+def with_unknown_bias(model: Model, data: TrainingSet, workers: Workers) -> Model:
     """The model, with its correction's `unknown_bias` measured on its training rows."""
     if (correction := model.correction) is None or model.corrector is None:
         return model
@@ -48,9 +49,10 @@ def with_unknown_bias(model: Model, data: TrainingSet) -> Model:
     uses = correction.derivation.credited(uses / max(uses.sum(), 1e-300))
     whole, bias = _typical_rows(model, data), np.zeros(correction.unknown_bias.shape)
     wanted = model.estimate(whole, model.frequencies)[1].mean(axis=0)
-    for place in np.argsort(-uses, kind="stable")[:MAX_FEATURES].tolist():
+
+    def measure(place: int) -> None:
         if uses[place] < LEAST_SHARE or (code := _unknown_code(data, place)) is None:
-            continue
+            return
         matrix, hidden = whole.copy(), np.zeros(N_ROWS)
         matrix[place, ~np.isnan(matrix[place])] = code
         bag = model.bag_mean(matrix, hidden=hidden)
@@ -58,4 +60,6 @@ def with_unknown_bias(model: Model, data: TrainingSet) -> Model:
         for _ in range(8):
             found = mixture.answer(np.exp(bias[place])).mean(axis=0)
             bias[place] = np.clip(bias[place] + np.log(wanted / found), -1, 1)
+
+    workers.each(measure, np.argsort(-uses, kind="stable")[:MAX_FEATURES].tolist())
     return replace(model, correction=replace(correction, unknown_bias=bias))

@@ -19,7 +19,7 @@ from pet.trees.predict.averaging import FEW_ROWS, Budget, average, average_batch
 from pet.trees.predict.bitvector import BitProgram, compile_program
 from pet.trees.predict.compiled_forest import compile_forest
 
-BLOCK_ROWS = 8192  # whose derived features are held at once
+BLOCK_ROWS = 4096  # whose derived features are held at once
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from pet.errors import WorkLimitError
 from pet.trees.predict.bitvector import BitProgram
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS, run_program
 from pet.trees.predict.compiled_forest import CompiledForest
-from pet.trees.predict.traversal import average_values, find_ends, shared_rows
+from pet.trees.predict.traversal import average_values, find_ends, rows_with
 
 UNLIMITED = 2**62
 FEW_ROWS = 32  # never worth a BitProgram
@@ -91,6 +91,11 @@ def ends(compiled: CompiledForest, matrix: np.ndarray, budget: Budget | None = N
         )
     budget.leaves_listed += len(nodes)
     return Ends(offsets, nodes, weights)
+
+
+def shared_rows(compiled: CompiledForest, matrix: np.ndarray) -> np.ndarray:
+    """For each row, whether it holds a value that a split may share out."""
+    return rows_with(matrix, compiled.shares_gaps, compiled.tests_categories)
 
 
 def average_batch(

@@ -44,7 +44,7 @@ from pet.trees.predict.layout import CHILD, FEATURE, GAP_CODE, OFFSET
 MAX_NODES = 65_000  # in a tree, so that ends and sets are numbered in 16 bits
 NO_TEST = 0
 # The sets that a program works in: bits of the code, a spare, no rows, all rows, boundaries.
-N_BITS = SPARE = 16
+SPARE = 16
 NO_ROWS, ALL_ROWS, FIRST_BOUNDARY = 17, 18, 19
 LOW, HIGH, BEFORE, FLIP = range(4)  # columns of `sets`
 OPERATION, END = range(2)  # columns of `starts`
@@ -58,6 +58,7 @@ class BitProgram(NamedTuple):
     ends: np.ndarray  # each tree's nodes by code, end to end
     starts: np.ndarray  # (trees + 1, 2): the first operation, and the first entry in `ends`
     first_test: np.ndarray  # a feature's tests go by code, and its last one is "missing"
+    features: np.ndarray  # those that some split tests
     n_sets: int
 
 
@@ -184,6 +185,7 @@ def compile_program(forest: Forest, compiled: CompiledForest) -> BitProgram | No
         ends=np.zeros(starts[-1, END], np.uint32),
         starts=starts,
         first_test=np.cumsum([NO_TEST + 1, *n_codes(compiled)]),
+        features=np.unique(forest.feature[forest.kind != LEAF]).astype(np.int64),
         n_sets=0,
     )
     _write_program(program, compiled, forest.kind, forest.missing, forest.category, n_ends)

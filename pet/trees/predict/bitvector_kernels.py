@@ -1,142 +1,162 @@
 """Running a `BitProgram`. For rows that no split shares out, it gives the same sums as walking."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pet.compiled import U, allocating_kernel, inlined
 from pet.trees.predict import bitvector
-from pet.trees.predict.bitvector import ALL_ROWS, N_BITS, NO_ROWS, BitProgram
+from pet.trees.predict.bitvector import ALL_ROWS, END, NO_ROWS, BitProgram
 from pet.trees.predict.compiled_forest import CompiledForest
-from pet.trees.predict.layout import IS_CATEGORICAL
-from pet.trees.predict.traversal import add_values, encode_rows
+from pet.trees.predict.layout import FIRST_CUT, IS_CATEGORICAL
+from pet.trees.predict.traversal import add_values, encode_feature
+from pet.trees.predict.vectors import WORDS, at_most, equal_to, operate, prefetch, spell
 
-WORDS = 16  # in a vector
 VECTOR_ROWS = 64 * WORDS
 MAX_VECTORS = 4  # in a set of rows
 MAX_TEST_BYTES = 2**23
-AHEAD = 12  # rows, for prefetching
-# A byte's eight bits, each in a byte of its own.
-_SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _operate(
-    typing: Any,
-    sets: Any,
-    passing: Any,
-    test: Any,
-    other: Any,
-    low: Any,
-    high: Any,
-    out: Any,
-    bit: Any,
-) -> Any:
-    """sets[out] = sets[low] | sets[high] & (passing[test] | passing[other]); sets[bit] ^= that.
-
-    Indices count vectors. As a loop, it would stay word by word, since the sets may overlap.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        vector = ir.VectorType(ir.IntType(64), WORDS).as_pointer()
-
-        # Both numbers are places among the arguments: 0 is `sets`, 1 `passing`, 2 `test`....
-        def address(array: int, index: int) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, given[array]).data
-            return builder.gep(builder.bitcast(data, vector), [given[index]])
-
-        def load(array: int, index: int) -> Any:
-            return builder.load(address(array, index), align=8)
-
-        passes = builder.or_(load(1, 2), load(1, 3))
-        before = builder.or_(load(0, 4), builder.and_(load(0, 5), passes))
-        builder.store(before, address(0, 6), align=8)
-        builder.store(builder.xor(load(0, 7), before), address(0, 7), align=8)
-
-    return types.void(sets, passing, *[types.uint64] * 6), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(typing: Any, array: Any, at: Any) -> Any:
-    """Ask for a cache line early. With many classes, a leaf's values span several."""
-
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, given[0]).data
-        address = builder.bitcast(builder.gep(data, [given[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
-
-    return types.void(array, types.uint64), generate
+FEW_TESTS = 64  # of one feature; up to here, trying each on all rows beats a search for each row
+TOGETHER = 4  # trees whose values are added in one pass
+AHEAD = 6  # rows, for prefetching
 
 
 @inlined
-def _add_all(out: np.ndarray, values: np.ndarray, reached: np.ndarray, weight: float) -> None:
-    n_classes = values.shape[1]
-    if n_classes <= 2:
+def _add_together(
+    out: np.ndarray,
+    values: np.ndarray,
+    program: BitProgram,
+    weights: np.ndarray,
+    tree: int,
+    codes: np.ndarray,
+) -> None:
+    """Add the values of four trees from `tree` on, in their order, given the rows' `codes`."""
+    starts, n_lanes, flat = program.starts, values.shape[1], values.reshape(-1)
+    ea, eb = program.ends[starts[tree, END] :], program.ends[starts[tree + 1, END] :]
+    ec, ed = program.ends[starts[tree + 2, END] :], program.ends[starts[tree + 3, END] :]
+    wa, wb, wc, wd = weights[tree], weights[tree + 1], weights[tree + 2], weights[tree + 3]
+    ca, cb, cc, cd, sums = codes[0], codes[1], codes[2], codes[3], out.reshape(-1)
+    if n_lanes == 1:
         for row in range(len(out)):
-            add_values(out, row, values, reached[U(row)], weight)
+            r = U(row)
+            a, b, c, d = ea[ca[r]], eb[cb[r]], ec[cc[r]], ed[cd[r]]
+            sums[r] = sums[r] + wa * flat[a] + wb * flat[b] + wc * flat[c] + wd * flat[d]
         return
+    width = U(n_lanes)
     for row in range(len(out)):
-        ahead = U(reached[U(row + AHEAD)]) * U(n_classes)
-        for c in range(0, n_classes + 7, 8):
-            _prefetch(values, ahead + U(c))
-        add_values(out, row, values, reached[U(row)], weight)
+        r = U(row)
+        a, b, c, d = ea[ca[r]] * width, eb[cb[r]] * width, ec[cc[r]] * width, ed[cd[r]] * width
+        if n_lanes == 2:  # a loop of fixed length is spared a vector loop's set-up
+            for lane in range(2):
+                k, at = U(lane), U(2 * row + lane)
+                sums[at] = (
+                    sums[at]
+                    + wa * flat[a + k]
+                    + wb * flat[b + k]
+                    + wc * flat[c + k]
+                    + wd * flat[d + k]
+                )
+            continue
+        later = U(min(row + AHEAD, len(out) - 1))
+        for lane in range(0, (n_lanes + 7) * (n_lanes > 8), 8):
+            prefetch(flat, ea[ca[later]] * width + U(lane))
+            prefetch(flat, eb[cb[later]] * width + U(lane))
+            prefetch(flat, ec[cc[later]] * width + U(lane))
+            prefetch(flat, ed[cd[later]] * width + U(lane))
+        for lane in range(n_lanes):
+            k, at = U(lane), r * width + U(lane)
+            sums[at] = (
+                sums[at] + wa * flat[a + k] + wb * flat[b + k] + wc * flat[c + k] + wd * flat[d + k]
+            )
+
+
+@inlined
+def _try_each_test(
+    thresholds: np.ndarray,
+    numeric: bool,
+    values: np.ndarray,
+    own: np.ndarray,
+    passing: np.ndarray,
+    used: int,
+) -> int:
+    """Give each of a feature's tests the next entry of `passing`; return the last one used."""
+    n_words = len(values) // 64
+    for code in range(len(own)):
+        own[code], rows = used + 1 + code, passing[used + 1 + code]
+        if code == len(own) - 1:
+            for word in range(n_words):
+                rows[U(word)] = ~at_most(values, U(word), np.inf)
+        elif numeric:
+            threshold = thresholds[code] if code < len(own) - 2 else np.inf
+            for word in range(n_words):
+                rows[U(word)] = at_most(values, U(word), threshold)
+        else:
+            for word in range(n_words):
+                rows[U(word)] = equal_to(values, U(word), np.float64(code))
+    return used + len(own)
+
+
+@inlined
+def _sort_into_tests(
+    codes: np.ndarray, numeric: bool, own: np.ndarray, passing: np.ndarray, used: int
+) -> int:
+    """The same from the rows' codes. A feature may have far more thresholds than the block has
+    rows, so tests with the same outcome share an entry. Entry 0 is empty."""
+    missing, n_words = U(len(own) - 1), passing.shape[1]
+    for code in range(len(own)):
+        own[U(code)] = 0
+    for row in range(len(codes)):
+        own[min(U(codes[U(row)]), missing)] = 1
+    first, below = used + 1, 0
+    for code in range(len(own)):
+        used += own[U(code)]
+        below = used if own[U(code)] else below * (numeric and U(code) != missing)
+        own[U(code)] = below
+    for entry in range(first, used + 1):
+        for word in range(n_words):
+            passing[U(entry), U(word)] = 0
+    for row in range(len(codes)):
+        entry = own[min(U(codes[U(row)]), missing)]
+        passing[entry, U(row >> 6)] |= U(1) << U(row & 63)
+    for entry in range(first + 1, used + 1 - (own[missing] > 0) if numeric else 0):
+        for word in range(n_words):
+            passing[U(entry), U(word)] |= passing[U(entry - 1), U(word)]
+    return used
 
 
 @inlined
 def _run_tests(
     program: BitProgram,
     compiled: CompiledForest,
+    matrix: np.ndarray,
+    start: int,
     codes: np.ndarray,
-    n_rows: int,
+    padded: np.ndarray,
     passing: np.ndarray,
     where: np.ndarray,
 ) -> None:
-    """The rows that pass test t go in `passing[where[t]]`. A feature may have far more thresholds
-    than the block has rows, so tests with the same outcome share an entry. Entry 0 is empty."""
-    width, n_words, used = len(compiled.features), passing.shape[1], 0
-    for feature in range(width - 1):
+    """Of the `len(codes)` rows from `start`, those that pass test t go in `passing[where[t]]`."""
+    n_rows, used = len(codes), 0
+    for feature in program.features:
         own = where[program.first_test[feature] : program.first_test[feature + 1]]
-        missing, numeric = U(len(own) - 1), not compiled.features[feature, IS_CATEGORICAL]
-        for code in range(len(own)):
-            own[U(code)] = 0
-        for row in range(n_rows):
-            own[min(U(codes[U(row * width + feature)]), missing)] = 1
-        first, below = used + 1, 0
-        for code in range(len(own)):
-            used += own[U(code)]
-            below = used if own[U(code)] else below * (numeric and U(code) != missing)
-            own[U(code)] = below
-        for entry in range(first, used + 1):
-            for word in range(n_words):
-                passing[U(entry), U(word)] = 0
-        for row in range(n_rows):
-            entry = own[min(U(codes[U(row * width + feature)]), missing)]
-            passing[entry, U(row >> 6)] |= U(1) << U(row & 63)
-        for entry in range(first + 1, used + 1 - (own[missing] > 0) if numeric else 0):
-            for word in range(n_words):
-                passing[U(entry), U(word)] |= passing[U(entry - 1), U(word)]
-
-
-@inlined
-def _spell(bits: np.ndarray, first: int, n_rows: int, out: np.ndarray) -> None:
-    """One byte of each row's code, eight rows at a time, from the sets of its bits."""
-    for group in range((n_rows + 7) >> 3):
-        spelled = U(0)
-        for bit in range(first, first + 8):
-            spelled |= _SPREAD[bits[U(bit), U(group)]] << U(bit - first)
-        out[U(group)] = spelled
+        numeric, values = (
+            not compiled.features[feature, IS_CATEGORICAL],
+            matrix[feature][start : start + n_rows],
+        )
+        if len(own) > FEW_TESTS:
+            encode_feature(compiled, feature, values, codes, 1)
+            used = _sort_into_tests(codes, numeric, own, passing, used)
+            continue
+        if n_rows % 64:
+            for row in range(n_rows):
+                padded[U(row)] = values[U(row)]
+            values = padded[: n_rows + -n_rows % 64]
+        thresholds = compiled.thresholds[compiled.features[feature, FIRST_CUT] :]
+        used = _try_each_test(thresholds, numeric, values, own, passing, used)
 
 
 @inlined
 def _max_entries(program: BitProgram, n_rows: int) -> int:
     n_entries = 1
-    for feature in range(len(program.first_test) - 1):
+    for feature in program.features:
         n_entries += min(program.first_test[feature + 1] - program.first_test[feature], n_rows)
     return n_entries
 
@@ -166,8 +186,11 @@ def _run_tree(
     passing: np.ndarray,
     sets: np.ndarray,
     n_rows: int,
+    codes: np.ndarray,
 ) -> None:
-    for bit in range(N_BITS):
+    """Write the code of each row's end."""
+    n_bits = trailing_zeros(program.starts[tree + 1, END] - program.starts[tree, END])
+    for bit in range(n_bits):
         for word in range(sets.shape[1]):
             sets[U(bit), U(word)] = 0
     stride, in_use = U(sets.shape[1] // WORDS), U(-(-n_rows // VECTOR_ROWS))
@@ -179,7 +202,9 @@ def _run_tree(
         low, high = used[bitvector.LOW] * stride, used[bitvector.HIGH] * stride
         out, flip = used[bitvector.BEFORE] * stride, used[bitvector.FLIP] * stride
         for v in range(in_use):
-            _operate(sets, passing, test + v, other + v, low + v, high + v, out + v, flip + v)
+            operate(sets, passing, test + v, other + v, low + v, high + v, out + v, flip + v)
+    for word in range((n_rows + 63) >> 6):
+        spell(sets, n_bits, U(word), codes)
 
 
 @allocating_kernel
@@ -187,30 +212,25 @@ def run_program(
     program: BitProgram, compiled: CompiledForest, values: np.ndarray, matrix: np.ndarray
 ) -> np.ndarray:
     """For each row, the weighted sum of `values` at the nodes where it ends."""
-    out = np.zeros((matrix.shape[1], values.shape[1]))
+    out, n_trees = np.zeros((matrix.shape[1], values.shape[1])), len(compiled.roots)
     block_rows = VECTOR_ROWS * _vectors_a_set(program, len(out))
-    codes = np.empty(block_rows * len(compiled.features), np.uint32)
+    codes, padded = np.empty(block_rows, np.uint32), np.zeros(block_rows)
     where = np.zeros(program.first_test[-1], np.uint32)
     passing = _row_sets(_max_entries(program, block_rows), block_rows // 64)
     sets = _row_sets(program.n_sets, block_rows // 64)
     for word in range(block_rows // 64):
         passing[0, word], sets[NO_ROWS, word], sets[ALL_ROWS, word] = 0, 0, ~U(0)
-    spelled = np.empty((2, block_rows // 8), np.uint64)
-    bits, halves = sets.view(np.uint8), spelled.view(np.uint8)
-    reached = np.zeros(block_rows + AHEAD, np.uint32)
+    spelled = np.empty((TOGETHER, block_rows + 32), np.uint16)  # staggered in the cache
     for start in range(0, len(out), block_rows):
         block = out[start : start + block_rows]
-        encode_rows(compiled, matrix, start, len(block), codes)
-        _run_tests(program, compiled, codes, len(block), passing, where)
-        for tree in range(len(compiled.roots)):
-            _run_tree(program, tree, where, passing, sets, len(block))
-            _spell(bits, 0, len(block), spelled[0])
-            _spell(bits, 8, len(block), spelled[1])
-            ends, weight = (
-                program.ends[program.starts[tree, bitvector.END] :],
-                compiled.tree_weight[tree],
-            )
+        _run_tests(program, compiled, matrix, start, codes[: len(block)], padded, passing, where)
+        for tree in range(n_trees):
+            place = tree % TOGETHER
+            _run_tree(program, tree, where, passing, sets, len(block), spelled[place])
+            if place == TOGETHER - 1:
+                _add_together(block, values, program, compiled.tree_weight, tree - place, spelled)
+        for tree in range(n_trees - n_trees % TOGETHER, n_trees):
+            ends, own = program.ends[program.starts[tree, END] :], spelled[tree % TOGETHER]
             for row in range(len(block)):
-                reached[U(row)] = ends[U(halves[0, U(row)]) | U(halves[1, U(row)]) << U(8)]
-            _add_all(block, values, reached, weight)
+                add_values(block, row, values, ends[own[U(row)]], compiled.tree_weight[tree])
     return out

@@ -39,6 +39,7 @@ class CompiledForest(NamedTuple):
     share: np.ndarray  # a node's part of a row that its parent shares out
     lift: np.ndarray  # see `pet.trees.predict.lifts`; empty for none
     shares_gaps: np.ndarray  # for each feature, whether some split shares its gaps out
+    tests_categories: np.ndarray  # and whether it has categories that some split tests
     roots: np.ndarray
     tree_weight: np.ndarray
     most_pending: int  # bounds the branches that one row can have waiting in one tree
@@ -143,6 +144,7 @@ def compile_forest(
         share=share,
         lift=np.empty(0, np.float32),
         shares_gaps=shares_gaps,
+        tests_categories=np.bincount(forest.feature[by_category], minlength=n_features) > 0,
         roots=forest.roots,
         tree_weight=forest.tree_weight,
         most_pending=int(np.diff(forest.tree_start).max()) if len(share) else 1,

@@ -20,32 +20,47 @@ PENDING, ENDED = range(2)  # rows of `spread`'s `nodes` and `weights`
 
 
 @inlined
+def encode_feature(
+    compiled: CompiledForest, feature: int, values: np.ndarray, codes: np.ndarray, stride: int
+) -> None:
+    """Write the code of each of one feature's `values`, `stride` apart."""
+    about = compiled.features[feature]
+    first, if_missing = about[FIRST_CUT], about[GAP_CODE]
+    if about[IS_CATEGORICAL]:
+        for row in range(len(values)):
+            value = values[U(row)]
+            known = if_missing + 1 if value < 0 else np.int64(value)
+            codes[U(row * stride)] = if_missing if value != value else known
+        return
+    count, thresholds = (
+        compiled.features[feature + 1, FIRST_CUT] - first,
+        compiled.thresholds[first:],
+    )
+    for row in range(len(values)):
+        codes[U(row * stride)] = 0
+    # Every row's search takes the same steps, with no branch, so they can go side by side.
+    span = count + 1
+    while span > 1:
+        half = span >> 1
+        middles = thresholds[half - 1 :]
+        for row in range(len(values)):
+            code = codes[U(row * stride)]
+            codes[U(row * stride)] = code + half * (middles[code] < values[U(row)])
+        span -= half
+    for row in range(len(values)):
+        if values[U(row)] != values[U(row)]:
+            codes[U(row * stride)] = if_missing
+
+
+@inlined
 def encode_rows(
     compiled: CompiledForest, matrix: np.ndarray, start: int, n_rows: int, codes: np.ndarray
 ) -> None:
     """Fill `codes` (rows x (features + 1), flat) for `n_rows` rows from `start`."""
     width = len(compiled.features)
     for feature in range(width - 1):
-        about = compiled.features[feature]
-        first, categorical, if_missing = about[FIRST_CUT], about[IS_CATEGORICAL], about[GAP_CODE]
-        count, values = compiled.features[feature + 1, FIRST_CUT] - first, matrix[feature]
-        thresholds, own = compiled.thresholds[first:], codes[feature:]
-        for i in range(n_rows):
-            own[U(i * width)] = 0
-        # Every row's search takes the same steps, with no branch, so they can go side by side.
-        span = count + 1
-        while span > 1:
-            half = span >> 1
-            for i in range(n_rows):
-                code = own[U(i * width)]
-                below = thresholds[U(code) + U(half - 1)] < values[U(start + i)]
-                own[U(i * width)] = code + half * below
-            span -= half
-        for i in range(n_rows):
-            value = values[U(start + i)]
-            category = if_missing + 1 if value < 0 else np.int64(value)
-            known = category if categorical else own[U(i * width)]
-            own[U(i * width)] = if_missing if value != value else known
+        values = matrix[feature][start : start + n_rows]
+        encode_feature(compiled, feature, values, codes[feature:], width)
     for i in range(n_rows):
         codes[U(i * width + width - 1)] = 0
 
@@ -219,17 +234,17 @@ def _score_block(
 
 
 @allocating_kernel
-def shared_rows(compiled: CompiledForest, matrix: np.ndarray) -> np.ndarray:
-    """For each row, whether it holds a value that a split may share out."""
-    shared = np.zeros(matrix.shape[1], np.bool_)
+def rows_with(matrix: np.ndarray, gaps_in: np.ndarray, unseen_in: np.ndarray) -> np.ndarray:
+    """For each row, whether it has a gap, or an unseen category, in a feature marked for that."""
+    found = np.zeros(matrix.shape[1], np.bool_)
     for feature, values in enumerate(matrix):
-        if compiled.shares_gaps[feature]:
-            for row in range(len(shared)):
-                shared[U(row)] |= values[U(row)] != values[U(row)]
-        if compiled.features[feature, IS_CATEGORICAL]:
-            for row in range(len(shared)):
-                shared[U(row)] |= values[U(row)] < 0
-    return shared
+        if gaps_in[feature]:
+            for row in range(len(found)):
+                found[U(row)] |= values[U(row)] != values[U(row)]
+        if unseen_in[feature]:
+            for row in range(len(found)):
+                found[U(row)] |= values[U(row)] < 0
+    return found
 
 
 @allocating_kernel

@@ -58,7 +58,7 @@ def test_the_top_reason_is_that_of_the_shapley_values(method, n_classes):
 def test_a_corrected_model_starts_from_the_base_rate_and_nears_the_interventional_values():
     model, matrix = fitted("auto")
     reasons = reasons_of(model, matrix)
-    assert reasons.base_rate == pytest.approx(loans(6000, 0)[1].mean())
+    assert reasons.base_rate == pytest.approx(loans(6000, 0)[1].mean(), abs=1e-5)
     assert np.mean(reasons.remainder == 0) > 0.9
     exact = over_background(model, matrix, 1, encoded(model, loans(100, 2)[0]))
     assert agreement(model, matrix, 1, exact) >= 0.8

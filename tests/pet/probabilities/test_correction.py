@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -211,7 +212,7 @@ def test_forged_derived_features_with_a_true_checksum_never_crash_a_kernel(model
         derived[place][key] = data.draw(st.sampled_from(FORGED_FIELDS[key]))
     if not keys:
         del derived[place]
-    checksum = storage.digest(header, [arrays.read_bytes()])
+    checksum = storage.digest(header, [pa.input_stream(arrays, "zstd").read()])
     arrays.rename(scratch / storage.arrays_file(checksum))
     (scratch / storage.HEADER_FILE).write_text(json.dumps(header | {"checksum": checksum}))
     assert_refused_or_harmless(scratch)

@@ -9,7 +9,7 @@ from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.tables.training_set import training_set
 from pet.trees.forest import NODE_TYPES, THRESHOLD, one_tree
-from pet.trees.predict.averaging import average
+from pet.trees.predict.averaging import average, shared_rows
 from pet.trees.predict.bitvector import (
     ALL_ROWS,
     FIRST_BOUNDARY,
@@ -21,7 +21,6 @@ from pet.trees.predict.bitvector import (
 )
 from pet.trees.predict.bitvector_kernels import run_program
 from pet.trees.predict.compiled_forest import compile_forest
-from pet.trees.predict.traversal import shared_rows
 from tests.support.small_tables import classes, gaps, seeds
 from tests.support.tables import mixed
 
