@@ -17,7 +17,7 @@ from scipy.special import expit
 import pet
 from pet.evaluation.assessment import assess
 from pet.evaluation.reference import reference_of
-from pet.model import Model
+from pet.model import CostMatrix, Model
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import score
 from pet.monitoring.tally import Scored
@@ -43,7 +43,7 @@ def loans(n_rows: int, random: np.random.Generator, risk: float = 1.0) -> pl.Dat
     )
 
 
-def trained(table: pl.DataFrame, target: str, costs: dict | None) -> tuple[Model, Training]:
+def trained(table: pl.DataFrame, target: str, costs: CostMatrix | None) -> tuple[Model, Training]:
     """As `pet train` does: measure on a held-out fifth, then fit on all the rows."""
 
     def fit(rows: pl.DataFrame) -> Model:
@@ -71,7 +71,7 @@ CHANGES: dict[str, tuple[Draw, str]] = {
 }
 
 
-def monitored(fitted: tuple[Model, Training], draw: Draw, n_rows: int, seed: object) -> Review:
+def monitored(fitted: tuple[Model, Training], draw: Draw, n_rows: int, seed: list[int]) -> Review:
     (model, training), random = fitted, np.random.default_rng(seed)
 
     def parts() -> Iterator[Scored]:
@@ -101,13 +101,13 @@ def main() -> None:
         for finding in review(model, [scored(model, bank[cut:], "class")], training).findings:
             print(f"bank's last fifth: {finding.sentence}", flush=True)
     for n_rows, repeats in RUNS.items():
-        runs = [
+        found = [
             monitored(each, loans, n_rows, [2, n, n_rows, repeat]).findings
             for n, each in enumerate(models)
             for repeat in range(repeats)
         ]
-        alarms = list(filter(None, runs))
-        print(f"no change, {n_rows:,} rows: findings in {len(alarms)} of {len(runs)} runs")
+        alarms = list(filter(None, found))
+        print(f"no change, {n_rows:,} rows: findings in {len(alarms)} of {len(found)} runs")
         for findings in alarms:
             print(f"  {findings[0].sentence}", flush=True)
 

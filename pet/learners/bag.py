@@ -71,7 +71,7 @@ def best_strength(
     """The best smoothing strength, and the total log-loss that it gives out of bag, calibrated."""
     rows = sample_rows(factory, max(n_cells // len(factory.data.classes), 5000))
     held, directions = (
-        OutOfBag(factory, tasks, forest, rows, workers),
+        OutOfBag(factory, tasks, forest, rows),
         np.array(tasks[0][1].forcing.directions),
     )
     n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)

@@ -45,13 +45,15 @@ def _loss(held: OutOfBag, probabilities: np.ndarray) -> float:
     return fit_calibrator(*normalised(held.sums(probabilities), held.data))[1]
 
 
-def _trees_needed(held: OutOfBag, forest: Forest, probabilities: np.ndarray) -> int:
+def _trees_needed(
+    held: OutOfBag, forest: Forest, probabilities: np.ndarray, workers: Workers
+) -> int:
     """A bag's loss falls as 1 / its size, so halving the bag shows how much there is to gain."""
     halved, voters = (
         probabilities * (forest.tree_of % 2)[:, None],
         held.left_out.mean() * forest.n_trees,
     )
-    whole, half = held.workers.each(partial(_loss, held), [probabilities, halved])
+    whole, half = workers.each(partial(_loss, held), [probabilities, halved])
     needed = (half - whole) * voters / (TOLERANCE * whole)
     return int(np.clip(8 * np.ceil(needed / 8), FEWEST_TREES, MOST_TREES))
 
@@ -90,10 +92,10 @@ def _plan(nursery: Nursery, n_trees: int | None) -> BagPlan:
 
     tasks, forest, trusted, strength = grown(n_trees or FEWEST_TREES)
     if n_trees is None:
-        held = OutOfBag(factory, tasks, forest, rows, workers)
-        if (n_trees := _trees_needed(held, forest, towards_ancestors(forest, trusted))) > len(
-            tasks
-        ):
+        held = OutOfBag(factory, tasks, forest, rows)
+        if (
+            n_trees := _trees_needed(held, forest, towards_ancestors(forest, trusted), workers)
+        ) > len(tasks):
             tasks, forest, trusted, strength = grown(n_trees)
     level = NEGLIGIBLE_TRUST if is_small else _pruning_level(nursery, tasks, forest, trusted, rows)
     return BagPlan(tuple(shares.tolist()), n_trees, strength, level)

@@ -16,6 +16,7 @@ from tests.support.paths import ROOT
 from tests.support.tables import mixed
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
+FORMAT_2 = ROOT / "tests/fixtures/format-2"
 METHODS = ["auto", "c4.4-b"]
 
 
@@ -28,6 +29,28 @@ def test_a_model_of_format_1_gives_ordinary_rows_the_answers_it_always_gave(meth
     same = np.abs(results.probabilities - expected["probabilities"]).max(axis=1) < 1e-6
     assert set(np.flatnonzero(~same)) <= results.warnings.keys()
     assert len(results.warnings) < len(same) / 4
+
+
+def test_a_model_of_format_2_gives_the_answers_it_always_gave():
+    model = pet.load(FORMAT_2 / "auto")
+    expected = json.loads((FORMAT_2 / "auto.json").read_text())
+    assert model.checksum == storage.checksum_of(model) == expected["checksum"]
+    assert model.correction.derivation.features and model.constraints.increasing == ("income",)
+    results = model.decide(expected["rows"])
+    assert np.abs(results.probabilities - expected["probabilities"]).max() < 1e-6
+    assert results.actions == expected["actions"]
+
+
+@pytest.mark.parametrize("where", [0, 3, 20, 1000, -1])
+def test_damaged_packed_arrays_are_refused(tmp_path, where):
+    shutil.copytree(FORMAT_2 / "auto", tmp_path, dirs_exist_ok=True)
+    [file] = tmp_path.glob("*.bin")
+    content = bytearray(file.read_bytes())
+    content[where] ^= 0x55
+    for damaged in (content, file.read_bytes()[:where]):
+        file.write_bytes(damaged)
+        with pytest.raises(pet.ModelFileError, match="damaged"):
+            pet.load(tmp_path)
 
 
 def test_the_auto_of_format_1_opens_as_the_bag_that_it_is():
