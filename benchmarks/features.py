@@ -5,6 +5,7 @@ The command runs in this process, so its start-up is left out. HTTP's time is th
 
 import argparse
 import cProfile
+import gc
 import io
 import json
 import os
@@ -253,6 +254,7 @@ def main() -> None:
                 benches.append(Bench(shape, folder, client))
             with pet_service(Path(home)) as server:
                 client.base_url, service = server.url, psutil.Process(server.process.pid)
+                gc.freeze()  # or one sweep of every import lands on some feature, by chance
                 found = [measure(bench, service, given.only) for bench in benches]
                 for bench in benches if given.profile else ():
                     profile(bench, given.only)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pet.explanations.rules import Trees, rule
+from pet.explanations.rules import Paths, Trees
 from pet.predictor import Predictor
 from pet.probabilities.correction import Corrector
+from pet.tables.columns import UNSEEN
 from pet.trees.predict.averaging import Budget, ends
 
 
@@ -16,6 +17,13 @@ class _Reached:
     def __init__(self, trees: Trees, matrix: np.ndarray, first_tree: int, budget: Budget | None):
         self.trees, self.matrix, self.first_tree = trees, matrix, first_tree
         self.ends = ends(trees.compiled, matrix, budget)
+        self._whole_rows = Paths(trees)
+
+    def _paths(self, row: int) -> Paths:
+        """Rows without gaps or unseen categories all have the same rule for a leaf."""
+        values = self.matrix[:, row]
+        is_unknown = np.isnan(values) | (values == UNSEEN) & (self.trees.schema.n_categories >= 0)
+        return Paths(self.trees, values) if is_unknown.any() else self._whole_rows
 
     def of_row(self, row: int, classes: tuple[str, ...], rules: bool) -> list[dict[str, Any]]:
         forest, part = self.trees.forest, slice(*self.ends.offsets[row : row + 2])
@@ -36,8 +44,9 @@ class _Reached:
             for leaf, shifts in zip(leaves, self.trees.added_at(nodes).tolist(), strict=True):
                 leaf["adds"] = dict(zip(classes, shifts, strict=True))
         if rules:
+            paths = self._paths(row)
             for leaf, node in zip(leaves, nodes.tolist(), strict=True):
-                leaf["rule"] = rule(self.trees, node, self.matrix[:, row])
+                leaf["rule"] = paths.rule(node)
         return leaves
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from pet.tables.values import date_text, number_text, word
 from pet.trees.forest import CATEGORY, FRACTIONAL, THRESHOLD
 
 Trees = Predictor | Corrector  # each has a forest, and the schema that it tests
+MAX_REMEMBERED = 50_000  # nodes
+_word = lru_cache(4096)(word)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Condition:
         return Condition(self.feature, low, high, codes, *also)
 
     def _for_known_values(self) -> str | None:
-        name, categories = self.feature.word, self.feature.categories
+        name, categories = _word(self.feature.name), self.feature.categories
         if self.codes is None:
             show = date_text if self.feature.kind == "date" else number_text
             if self.low >= self.high:
@@ -50,16 +53,20 @@ class Condition:
             return f"{name} is known" if self.codes else None
         inside = len(self.codes) <= max(len(categories) / 2, 3)
         shown = self.codes if inside else set(range(len(categories))) - self.codes
-        words = ", ".join(word(categories[code]) for code in sorted(shown))
+        words = ", ".join(_word(categories[code]) for code in sorted(shown))
         if len(shown) == 1:
             return f"{name} {'=' if inside else '!='} {words}"
         return f"{name} {'in' if inside else 'not in'} {{{words}}}"
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         known = self._for_known_values()
         other = "unseen" if self.or_unseen else "missing"
         if known is None:
-            return f"{self.feature.word} is {other}"
+            return f"{_word(self.feature.name)} is {other}"
         return f"({known} or {other})" if self.or_missing or self.or_unseen else known
 
 
@@ -76,32 +83,54 @@ def branch_condition(model: Trees, node: int, row: np.ndarray | None = None) -> 
     else:
         passes = feature.has_missing and missing == side
     unseen = feature.kind == "categorical" and value == UNSEEN
-    condition = Condition(feature, or_missing=bool(passes), or_unseen=bool(unseen))
+    condition = partial(Condition, feature, or_missing=bool(passes), or_unseen=bool(unseen))
     if forest.kind[parent] == THRESHOLD:
         threshold = float(as_written(forest.threshold[parent]))
-        return replace(condition, low=threshold) if side else replace(condition, high=threshold)
+        return condition(low=threshold) if side else condition(high=threshold)
     if forest.kind[parent] == CATEGORY:
-        return replace(condition, codes=frozenset([int(forest.category[node])]))
+        return condition(codes=frozenset([int(forest.category[node])]))
     on_side = forest.second_set(parent, len(feature.categories)) == side
-    return replace(condition, codes=frozenset(np.flatnonzero(on_side).tolist()))
+    return condition(codes=frozenset(np.flatnonzero(on_side).tolist()))
 
 
-def conditions(model: Trees, node: int, row: np.ndarray | None = None) -> dict[str, Condition]:
-    """The whole path's conditions, one for each feature, from the root down."""
-    path = []
-    while model.forest.parent[node] >= 0:
-        path.append(branch_condition(model, node, row))
-        node = int(model.forest.parent[node])
-    merged: dict[str, Condition] = {}
-    for step in reversed(path):
-        name = step.feature.name
-        merged[name] = merged[name] & step if name in merged else step
-    return merged
+class Paths:
+    """The conditions on the way to nodes, each worked out once, since paths share their tops.
+
+    They also admit the encoded `row`, of which only the gaps and unseen categories matter.
+    """
+
+    def __init__(self, model: Trees, row: np.ndarray | None = None) -> None:
+        self.model, self.row = model, row
+        self._merged: dict[int, dict[str, Condition]] = {}
+        self._rules: dict[int, str] = {}
+
+    def conditions(self, node: int) -> dict[str, Condition]:
+        """The whole path's conditions, one for each feature, from the root down."""
+        if len(self._merged) > MAX_REMEMBERED:
+            self._merged.clear()
+            self._rules.clear()
+        path, parents = [], self.model.forest.parent
+        while node not in self._merged and (parent := int(parents[node])) >= 0:
+            path.append(node)
+            node = parent
+        merged = self._merged.get(node, {})
+        for below in reversed(path):
+            step = branch_condition(self.model, below, self.row)
+            name = step.feature.name
+            merged = merged | {name: merged[name] & step if name in merged else step}
+            self._merged[below] = merged
+        return merged
+
+    def rule(self, node: int) -> str:
+        """The conditions that lead to a node, in words."""
+        if node not in self._rules:
+            self._rules[node] = " and ".join(map(str, self.conditions(node).values()))
+        return self._rules[node] or "every row"
 
 
 def rule(model: Trees, node: int, row: np.ndarray | None = None) -> str:
-    """The conditions that lead to a node, in words."""
-    return " and ".join(map(str, conditions(model, node, row).values())) or "every row"
+    """One node's rule, from nothing."""
+    return Paths(model, row).rule(node)
 
 
 @dataclass(frozen=True)
@@ -116,7 +145,7 @@ class Line:
 
 def outline(model: Trees, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
     """A tree's nodes in reading order. Of a wide split, the heaviest branches are shown."""
-    forest = model.forest
+    forest, paths = model.forest, Paths(model)
     stack = [(int(forest.roots[tree]), 0)]
     while stack:
         node, level = stack.pop()
@@ -124,7 +153,7 @@ def outline(model: Trees, tree: int, depth: int, most_branches: int = 1000) -> I
         if level:
             step = branch_condition(model, node)
             # A set's bits also place the categories that were ruled out higher up.
-            step = step if step.codes is None else conditions(model, node)[step.feature.name]
+            step = step if step.codes is None else paths.conditions(node)[step.feature.name]
             condition = str(step)
         children = list(forest.children(node)) if level < depth else []
         yield Line(node, level, condition, not children)
