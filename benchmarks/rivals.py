@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 import polars as pl
 from numba.core.event import install_recorder
@@ -297,6 +298,7 @@ def main() -> None:
     given = parser.parse_args()
     if given.saved:
         return report(saved(given.saved))
+    numba.set_num_threads(1)  # or ChimeraBoost pays for changing it in every call
     compile_kernels()
     tables = {}
     for table in QUICK if given.quick else given.tables:
