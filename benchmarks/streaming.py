@@ -1,4 +1,4 @@
-"""Time and peak memory of the scoring commands on 1 and 10 million rows, and MLflow's Spark UDF."""
+"""Time and peak memory of the scoring commands on 10 to 10 million rows, and the Spark UDF."""
 
 import os
 import subprocess
@@ -15,6 +15,32 @@ import registry
 from benchmarks.datasets import arguments, load, print_table
 from benchmarks.processes import HOST, OFFLINE, PEAK_MEMORY, PET
 from pet.files.writing import WRITERS
+from registry.lookup import set_alias
+from registry.store import Store
+
+# The least that any program must do to find a model.
+LOOK_UP = """
+import mlflow
+mlflow.MlflowClient("sqlite:///mlflow.db").get_model_version_by_alias("adult", "champion")
+"""
+
+
+def measured(line: list[str], folder: Path) -> tuple[float, float, int]:
+    """Seconds on the clock, seconds of CPU and peak MB."""
+    started, before = time.perf_counter(), sum(os.times()[2:4])
+    peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *line], cwd=folder)
+    return time.perf_counter() - started, sum(os.times()[2:4]) - before, int(peak)
+
+
+def start_up(folder: Path, ten: pl.DataFrame) -> None:
+    ten.write_csv(folder / "ten.csv")
+    lines = {
+        "only open MLflow and look up the alias": [sys.executable, "-c", LOOK_UP],
+        "`pet score`": [*PET, "score", "adult", "ten.csv", "-o", "out.csv"],
+    }
+    runs = np.median([[measured(line, folder) for line in lines.values()] for _ in range(5)], 0)
+    rows = [[name, f"{run[0]:.2f}", f"{run[1]:.2f}"] for name, run in zip(lines, runs, strict=True)]
+    print_table("Ten rows, the median of five runs", ["", "seconds", "seconds of CPU"], rows)
 
 
 def commands(folder: Path, million: pl.DataFrame) -> None:
@@ -27,12 +53,8 @@ def commands(folder: Path, million: pl.DataFrame) -> None:
         for command in (["score"], ["rank", "--class", ">50K", "--top", "1000"]):
             cells = []
             for count in (1, 10):
-                line = [*PET, *command, "adult@v1", f"{count}.{form}", "-o", f"out.{form}"]
-                started = time.perf_counter()
-                peak = subprocess.check_output(
-                    [sys.executable, "-c", PEAK_MEMORY, *line], cwd=folder
-                )
-                cells.append(f"{time.perf_counter() - started:.0f} s, {int(peak)} MB")
+                line = [*PET, *command, "adult", f"{count}.{form}", "-o", f"out.{form}"]
+                cells.append("{:.1f} s ({:.1f} of CPU), {} MB".format(*measured(line, folder)))
             rows.append([f"`pet {command[0]}`", form, *cells])
     print_table("Scoring files", ["command", "format", "1 million rows", "10 million"], rows)
 
@@ -67,10 +89,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(OFFLINE, PET_HOME=folder, MLFLOW_TRACKING_URI="", MLFLOW_REGISTRY_URI="")
         fitted = pet.learner(n_jobs=2).fit(table.features, table.labels)
-        registry.log_model(fitted, "adult")
+        version = registry.log_model(fitted, "adult")
         if given.spark:
             spark(Path(folder), table.features, fitted.predict_proba(table.features))
         else:
+            with Store().client() as client:
+                set_alias(client, "adult", "champion", version)
+            start_up(Path(folder), table.features.head(10))
             commands(Path(folder), table.features.sample(10**6, with_replacement=True, seed=0))
 
 

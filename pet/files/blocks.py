@@ -44,11 +44,15 @@ class Block:
         return True
 
 
-def _has_plain_quotes(text: str, separator: str) -> bool:
+def _holds(text: str, pattern: str) -> bool:
+    """By polars' regular expressions, which are many times faster than Python's."""
+    return bool(pl.Series([text]).str.contains(pattern).item())
+
+
+def _has_plain_quotes(text: str, ends: str) -> bool:
     """Whether each quote encloses a whole cell on one line, and no bare cell is padded."""
-    mark = f"\\x{ord(separator):02x}"
-    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^ "\r\n{mark}][^"\r\n{mark}]*)?'
-    return bool(pl.Series([text]).str.contains(rf"\A{cell}(?:[\r\n{mark}]{cell})*\z").item())
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^ "{ends}][^"{ends}]*)?'
+    return _holds(text, rf"\A{cell}(?:[{ends}]{cell})*\z")
 
 
 def tidy_block(text: str, separator: str, width: int, first: int) -> Block | None:
@@ -58,7 +62,8 @@ def tidy_block(text: str, separator: str, width: int, first: int) -> Block | Non
         return None
     if "\\" in text and ('\\"' in text or "\\" + separator in text):
         return None
-    if (has_quotes := '"' in text) and not _has_plain_quotes(text, separator):
+    ends = rf"\r\n\x{ord(separator):02x}"  # of a cell
+    if (has_quotes := '"' in text) and not _has_plain_quotes(text, ends):
         return None
     data, names = text.encode(), list(map(str, range(width)))
     try:
@@ -73,7 +78,7 @@ def tidy_block(text: str, separator: str, width: int, first: int) -> Block | Non
     except pa.ArrowInvalid:  # a line of another width
         return None
     cells = pl.DataFrame(table)
-    if not has_quotes and " " in text:
+    if not has_quotes and " " in text and (text[0] == " " or _holds(text, f"[{ends}] ")):
         cells = cells.select(pl.all().str.strip_chars_start(" "))
     block = Block(first, cells)
     return None if block.has_row(lambda _, column: column.str.contains(_BLANK)) else block

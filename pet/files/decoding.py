@@ -32,6 +32,12 @@ def lines_of(text: str) -> Iterator[str]:
     return io.StringIO(text, newline="")
 
 
+def cut_up(text: str, size: int) -> list[str]:
+    """Pieces of whole lines, each of at least this size but for the last."""
+    stream = io.StringIO(text, newline="")
+    return list(iter(lambda: stream.read(size) + stream.readline(), ""))
+
+
 class Text:
     """Each pass gives the lines from the first."""
 

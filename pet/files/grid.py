@@ -186,11 +186,11 @@ def _checked(rows: Rows, width: int, options: ReadOptions, notes: Notes) -> Rows
     """Notes the blank rows. At the end, raises all the doubts about the layout together."""
     recent: deque[Line | Block] = deque(maxlen=RECENT_ROWS)
     for line in rows:
-        if isinstance(line, Block) and len(line) < RECENT_ROWS:
-            recent += line
-        elif isinstance(line, Block):
-            recent.clear()
-            recent.append(line.cut(len(line) - RECENT_ROWS)[1])
+        if isinstance(line, Block):
+            recent.append(line)
+            sizes = [len(each) if isinstance(each, Block) else 1 for each in reversed(recent)]
+            for _ in range(np.count_nonzero(np.cumsum(sizes)[:-1] >= RECENT_ROWS)):
+                recent.popleft()
         elif _is_blank(line[1]):
             notes.add("Read {n} empty row{s} as missing values", line)
         else:
@@ -198,7 +198,8 @@ def _checked(rows: Rows, width: int, options: ReadOptions, notes: Notes) -> Rows
         if not notes.doubts:
             yield line
     if options.skip_last is None:
-        last = list(chain.from_iterable(map(_lines, recent)))[-RECENT_ROWS:]
+        ends = (p.cut(len(p) - RECENT_ROWS)[1] if isinstance(p, Block) else [p] for p in recent)
+        last = list(chain.from_iterable(ends))[-RECENT_ROWS:]
         notes.doubts += _doubts_of_end(last, width, options)
     if notes.doubts:
         raise PetError("\nAlso, ".join(notes.doubts))

@@ -10,7 +10,7 @@ import jiter
 
 from pet.errors import PetError
 from pet.files.blocks import MAX_CELL, Block, Line, tidy_block
-from pet.files.decoding import lines_of
+from pet.files.decoding import cut_up, lines_of
 from pet.files.doubts import FIGURE
 from pet.files.grid import SAMPLE_LINES, find_header, usual_width
 from pet.files.read_options import WHITESPACE, ReadOptions
@@ -18,6 +18,7 @@ from pet.tables.markers import MARKERS
 
 SEPARATORS = ",;\t|"
 RARE_SEPARATORS = (WHITESPACE, *"^~:\x01\x1f")
+PIECE_COLUMN = 2**13  # characters for each column, below which a block is not worth the call
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 csv.field_size_limit(MAX_CELL)
@@ -91,7 +92,11 @@ def split_lines(
         return
     ended, number, width, is_padded = False, 1, 0, False
     held: list[str] = []  # the lines of the row being read
+    pieces: list[str] = []  # what is left of an untidy block, last first
     way_out = f"read each line as a row with {options.spell('multiline', 'no')}"
+
+    def following() -> str:
+        return pieces.pop() if pieces else next(blocks, "")
 
     def source(text: str) -> Iterator[str]:
         """A block's lines, and the next one's too while a quote is open."""
@@ -102,7 +107,7 @@ def split_lines(
                     line = _unescaped(line, separator, width)
                 held.append(line)
                 yield line
-            text = next(blocks, "") if held else ""
+            text = following() if held else ""
         ended = bool(held)
 
     def rows(text: str) -> Iterator[Line]:
@@ -127,10 +132,12 @@ def split_lines(
             held.clear()
 
     try:
-        for text in blocks:
+        while text := following():
             if block := tidy_block(text, separator, width, number):
                 yield block
                 number += len(block)
+            elif len(finer := cut_up(text, PIECE_COLUMN * max(width, 8))) > 1:
+                pieces += reversed(finer)  # one odd line slows only its own piece
             else:
                 yield from rows(text)
     except csv.Error:

@@ -69,6 +69,7 @@ def test_blocks_change_no_cell_line_fault_or_remark(seed, monkeypatch):
         monkeypatch.setattr(text, "tidy_block", lambda *_: None)
         expected = outcome(*case)
         monkeypatch.setattr(decoding, "BLOCK_CHARACTERS", (20, draw.choice([60, 250, 1000])))
+        monkeypatch.setattr(text, "PIECE_COLUMN", draw.choice([15, 1000]))
         monkeypatch.setattr(text, "tidy_block", counted)
         assert outcome(*case) == expected, case
     assert 2 * sum(map(bool, taken)) > len(taken)
