@@ -16,6 +16,7 @@ from typing import Any
 import httpx
 import numpy as np
 import polars as pl
+import psutil
 
 import pet
 import registry
@@ -23,6 +24,7 @@ from benchmarks.datasets import load, numbered, print_table
 from benchmarks.processes import BIN, HOST, PET, Server, environment, free_port, running
 
 SECONDS, ROUNDS, BODIES = 5, 3, 200
+COSTS = {"offer": {"<=50K": 1, ">50K": -4}, "skip": {"<=50K": 0, ">50K": 0}}
 Target = tuple[str, str, Sequence[Any]]  # a name, a URL, and the bodies to send in turn
 
 _WRK = """
@@ -42,15 +44,23 @@ joblib.dump(forest.fit(numpy.load("x.npy"), numpy.load("y.npy")), "model.joblib"
 """
 
 
-def _wrk(folder: Path, url: str, bodies: Sequence[Any]) -> tuple[float, float]:
-    """Requests a second, and the 99th percentile in milliseconds."""
+def _load(folder: Path, url: str, bodies: Sequence[Any], seconds: int) -> str:
+    """What wrk reports."""
     httpx.post(url, json=bodies[0], timeout=60).raise_for_status()
     (folder / "bodies").write_text("\n".join(map(json.dumps, bodies)))
     (folder / "post.lua").write_text(_WRK)
-    command = f"taskset -c 1 wrk -t1 -c8 -d{SECONDS} --timeout 30 --latency -s post.lua".split()
+    command = f"taskset -c 1 wrk -t1 -c8 -d{seconds} --timeout 30 --latency -s post.lua".split()
     out = subprocess.check_output([*command, url], cwd=folder, text=True)
+    if "Non-2xx" in out:
+        raise RuntimeError(out)
+    return out
+
+
+def _wrk(folder: Path, url: str, bodies: Sequence[Any]) -> tuple[float, float]:
+    """Requests a second, and the 99th percentile in milliseconds."""
+    out = _load(folder, url, bodies, SECONDS)
     found = re.search(r"99%\s+([\d.]+)(us|ms|s).*Requests/sec:\s+([\d.]+)", out, re.DOTALL)
-    if not found or "Non-2xx" in out:
+    if not found:
         raise RuntimeError(out)
     time.sleep(1)  # for the requests that wrk left behind
     return float(found[3]), float(found[1]) * {"us": 1e-3, "ms": 1, "s": 1e3}[found[2]]
@@ -66,6 +76,47 @@ def _race(title: str, folder: Path, targets: Sequence[Target]) -> None:
         )
     ]
     print_table(title, ["server", "requests a second", "ours over theirs", "99%, ms"], rows)
+
+
+def _processor_time(folder: Path, server: Server, path: str, bodies: Sequence[Any]) -> float:
+    """The server's microseconds a request, which a busy machine disturbs less than its rate."""
+    process = psutil.Process(server.process.pid)
+    before = sum(process.cpu_times()[:2])
+    n_requests = re.findall(r"(\d+) requests in", _load(folder, server.url + path, bodies, 1))[0]
+    return 1e6 * (sum(process.cpu_times()[:2]) - before) / int(n_requests)
+
+
+def beside_bare_route(
+    folder: Path, ours: Server, bare: Server, rows: list[Any], rounds: int = 5
+) -> None:
+    """`adult` is the default model, and `adult-policy` and `adult-capped` have stored policies."""
+    lines = []
+    for size, title, path, options in (
+        (1, "score", "adult/score", {}),
+        (1, "decide, with costs", "adult/decide", {"costs": COSTS}),
+        (1, "decide, by a stored policy", "adult-policy@v1/decide", {}),
+        (1, "decide, by one with a capacity", "adult-capped@v1/decide", {}),
+        (1000, "score", "adult/score", {}),
+        (1000, "decide, with costs", "adult/decide", {"costs": COSTS}),
+    ):
+        starts = range(0, len(rows) - size + 1, size)[:BODIES]
+        bodies = [{"rows": rows[at : at + size]} | options for at in starts]
+        sides = (ours, f"/v1/models/{path}"), (bare, "/score")
+        httpx.post(ours.url + sides[0][1], json=bodies[0], timeout=60)  # loads the model
+        times = np.array(
+            [[_processor_time(folder, *side, bodies) for side in sides] for _ in range(rounds)]
+        )
+        share = np.median(times[:, 1] / times[:, 0])
+        lines.append(
+            [size, title, *(f"{t:,.0f}" for t in np.median(times, axis=0)), f"{share:.0%}"]
+        )
+    header = ["rows", "request", "petserve", "a route that only parses", "share of its rate"]
+    print_table("Processor time, microseconds a request", header, lines)
+
+
+def log_policies(model: pet.Model, rows: Any) -> None:
+    registry.log_model(model.with_policy(COSTS), "adult-policy")
+    registry.log_model(model.with_policy(COSTS, {"offer": 0.1}, rows), "adult-capped")
 
 
 @contextmanager
@@ -156,18 +207,21 @@ def measure(data: Path, mlserver: Path | None) -> None:
         hundred = pet.learner(n_estimators=100, n_jobs=2).fit(train.features, train.labels)
         registry.log_model(hundred, "adult")
 
-        def start(command: Sequence[object], port: int, path: str = "/health/ready") -> str:
-            return stack.enter_context(_on_one_core(folder, command, port, path)).url
+        def start(command: Sequence[object], port: int, path: str = "/health/ready") -> Server:
+            return stack.enter_context(_on_one_core(folder, command, port, path))
 
-        ours = start([*PET, "serve", "--port", port := free_port()], port)
+        service = start([*PET, "serve", "--port", port := free_port()], port)
         uvicorn = [BIN / "uvicorn", "benchmarks.bare_route:app", "--no-access-log", "--host", HOST]
-        bare = start([*uvicorn, "--app-dir", Path.cwd(), "--port", port := free_port()], port)
+        route = start([*uvicorn, "--app-dir", Path.cwd(), "--port", port := free_port()], port)
+        log_policies(default.model_, train.features)
+        beside_bare_route(folder, service, route, test.features.head(10_000).to_dicts())
+        ours, bare = service.url, route.url
         theirs = start(
             _mlflow_serve(folder, fit_on, train.labels, port := free_port()), port, "/ping"
-        )
+        ).url
         if mlserver:
             command = _mlserver(folder, mlserver.absolute(), port := free_port())
-            seldon = start(command, port, "/v2/models/adult/ready")
+            seldon = start(command, port, "/v2/models/adult/ready").url
 
         for size, ref, count in ((1, "adult", BODIES), (1000, "adult@v2", 10)):
             parts = [slice(at * size, (at + 1) * size) for at in range(count)]

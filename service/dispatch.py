@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
-import polars as pl
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive
@@ -25,7 +24,7 @@ from service.models.cache import ModelCache
 from service.models.entry import CacheEntry, ServedModel
 from service.models.routing import route
 from service.recording import Recording
-from service.scoring import Scored, score_rows, score_table
+from service.scoring import GivenRows, Scored, score_rows, score_table
 from service.settings import Settings
 
 __all__ = ["Call", "Decoded", "Dispatcher", "Scored", "ref_of"]
@@ -84,7 +83,7 @@ class Decoded:
     """What a protocol makes of a call: the query, the rows, and how to write the reply."""
 
     query: Query
-    rows: list[dict[str, Any]] | pl.DataFrame | TableFile
+    rows: GivenRows | TableFile
     encode: Callable[[Call, Scored], Response]
 
 

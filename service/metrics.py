@@ -33,7 +33,7 @@ BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 SCORE_BUCKETS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 MAX_VERSIONS, MAX_CLASSES = 200, 10  # that get series of their own
 MAX_ACTIONS, MAX_ACTION_LENGTH = 20, 60  # for each version, stored and from callers apart
-FEW_ROWS, MAX_WAITING = 64, 4096
+MAX_WAITING, MAX_WAITING_VALUES = 512, 2**17  # answers and their probabilities
 # The worst worker speaks for all.
 _GAUGES = {
     "pet_live_version": (min, "The version that a name is answered with."),
@@ -53,8 +53,8 @@ _FLAGS = {
 class AnswerCounts:
     """Each version's rows, scores and actions.
 
-    Small answers wait in a queue and are counted together by `flush`, off the event loop: counting
-    each alone would cost a good part of a one-row request.
+    Small answers wait in a queue and are counted together by `flush`: counting each alone would
+    cost more than all the rest of a one-row request.
     """
 
     def __init__(self, registry: CollectorRegistry | None) -> None:
@@ -70,7 +70,7 @@ class AnswerCounts:
         self._versions: set[tuple[str, int]] = set()
         self._named: defaultdict[tuple[Any, ...], set[str]] = defaultdict(set)
         self._waiting: deque[tuple[Any, ...]] = deque()
-        self._lock = threading.Lock()
+        self._lock, self._n_values = threading.Lock(), 0
 
     def add(self, version: Version, query: Query, n_rows: int, results: list[Results]) -> None:
         costs = query.costs
@@ -79,13 +79,18 @@ class AnswerCounts:
         kind = version.name, version.number, query.model.classes, source, actions
         # A ranking holds only its best rows, which would skew the distribution.
         parts = [] if query.ranking else [(each.probabilities, each.chosen) for each in results]
-        if n_rows > FEW_ROWS or len(self._waiting) >= MAX_WAITING:
+        n_values = n_rows * len(query.model.classes)
+        if n_values > MAX_WAITING_VALUES:
             self._count(*kind, n_rows, parts)
-        else:
-            self._waiting.append((kind, n_rows, parts))
+            return
+        self._waiting.append((kind, n_rows, parts))
+        self._n_values += n_values  # a race between threads only moves a flush
+        if len(self._waiting) >= MAX_WAITING or self._n_values > MAX_WAITING_VALUES:
+            self.flush()
 
     def flush(self) -> None:
         with self._lock:
+            self._n_values = 0
             waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
         rows, parts_of = defaultdict[Any, int](int), defaultdict[Any, list[Any]](list)
         for kind, n_rows, parts in waiting:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pet.decisions.json_rows import JsonRows
 from pet.decisions.options import LeavesOptions
 from pet.decisions.query import EncodedRows, Query
 from pet.decisions.results import Results
@@ -18,6 +19,7 @@ from pet.streaming import Answered, FileJob, Part
 from service.http.table_sizes import least_shape
 from service.limits import Attempt
 
+GivenRows = list[dict[str, Any]] | pl.DataFrame | JsonRows
 STEP_WALKS = 400_000  # rows times trees, between two looks at whether the caller is still there
 
 
@@ -42,14 +44,14 @@ def _steps(query: Query, n_rows: int) -> list[range]:
     return [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
-def score_rows(attempt: Attempt, query: Query, rows: list[dict[str, Any]] | pl.DataFrame) -> Scored:
+def score_rows(attempt: Attempt, query: Query, rows: GivenRows) -> Scored:
     attempt.admit(query, len(rows))
     read, budget = query.read(rows), attempt.budget(query)
     if not _explains(query) or query.needs_all_rows or len(steps := _steps(query, len(rows))) < 2:
         results = query.answer_read(read, budget)
         return Scored(len(rows), [read], [results], [Answered(read, results)])
     read.encoded.raise_first_fault()
-    answered = []
+    answered, rows = [], rows.records if isinstance(rows, JsonRows) else rows
     for step in steps:
         some = query.read(rows[step.start : step.stop])
         results = query.answer_read(some, budget)

@@ -5,12 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from pet.compiled import kernel
 from pet.decisions.options import Costs, RowCost
 from pet.errors import quoted
 from pet.validation import by_class
 
 Amounts = Mapping[str, np.ndarray]
 TIE = 1e-12  # relative: a tie must not hang on rounding
+_NO_AMOUNTS = np.empty((0, 0))
+
+
+@kernel
+def _expect(
+    probabilities: np.ndarray, terms: np.ndarray, amounts: np.ndarray, expected: np.ndarray
+) -> None:
+    for row in range(len(probabilities)):
+        for action in range(len(terms)):
+            total = 0.0
+            for place in range(probabilities.shape[1]):
+                column, cost = terms[action, place, 0], terms[action, place, 2]
+                if column >= 0:
+                    cost += amounts[int(column), row] * terms[action, place, 1]
+                total += cost * probabilities[row, place]
+            expected[row, action] = total
 
 
 class CostTable:
@@ -23,6 +40,13 @@ class CostTable:
         ]
         by_row = (entry for row in self.entries for entry in row if isinstance(entry, RowCost))
         self.columns = list(dict.fromkeys(entry.column for entry in by_row))
+        self._terms = np.array([list(map(self._term, row)) for row in self.entries], np.float64)
+
+    def _term(self, entry: float | RowCost) -> tuple[float, float, float]:
+        """The place of its column (-1 for none), what that is multiplied by, and what is added."""
+        if isinstance(entry, RowCost):
+            return self.columns.index(entry.column), entry.times, entry.plus
+        return -1, 0, entry
 
     def as_applied(self) -> dict[str, dict[str, Any]]:
         return {
@@ -46,9 +70,8 @@ class CostTable:
     def expected(self, probabilities: np.ndarray, amounts: Amounts) -> np.ndarray:
         """(rows, actions)"""
         expected = np.empty((len(probabilities), len(self.actions)))
-        for action in range(len(self.actions)):
-            costs = self.of_action(action, amounts, len(probabilities))
-            expected[:, action] = np.einsum("ij,ij->i", costs, probabilities)
+        by_row = np.array([amounts[name] for name in self.columns]) if self.columns else _NO_AMOUNTS
+        _expect(np.ascontiguousarray(probabilities), self._terms, by_row, expected)
         return expected
 
     def of_chosen(self, chosen: np.ndarray, amounts: Amounts) -> np.ndarray:
@@ -83,7 +106,21 @@ class CostTable:
         return holds
 
 
+@kernel
+def _choose(expected: np.ndarray, chosen: np.ndarray) -> None:
+    for row in range(len(expected)):
+        least = np.inf
+        for action in range(expected.shape[1]):
+            least = min(least, expected[row, action])
+        chosen[row] = 0
+        for action in range(expected.shape[1]):
+            if expected[row, action] <= least + TIE * abs(least):
+                chosen[row] = action
+                break
+
+
 def cheapest(expected: np.ndarray) -> np.ndarray:
     """A tie goes to the action listed first."""
-    least = expected.min(axis=1, keepdims=True)
-    return np.argmax(expected <= least + TIE * np.abs(least), axis=1)
+    chosen = np.empty(len(expected), np.int64)
+    _choose(np.ascontiguousarray(expected), chosen)
+    return chosen

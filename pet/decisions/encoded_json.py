@@ -1,15 +1,17 @@
 """Results as JSON text, made in pieces so that neither memory nor the GIL is held for long."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, starmap
 from typing import Any
 
 import orjson
 import pydantic_core
 
+from pet.decisions.record_text import bare_records
 from pet.decisions.results import Results
 
 RECORDS_A_PIECE = 1000
+FEW_WARNINGS = 30  # in a piece; up to here, the records between them still come from the template
 
 
 def dumps(value: Any) -> bytes:
@@ -26,27 +28,21 @@ def _parts(batches: Iterable[Results]) -> Iterator[tuple[Results, slice]]:
         yield from ((results, slice(at, at + size)) for at in range(0, len(results), size))
 
 
-def _bare_records(results: Results, part: slice) -> bytes:
-    """The text of `records`, from a template: their dictionaries cost as much as scoring."""
-    probabilities, classes = results.probabilities[part], results.model.classes
-    numbers = orjson.dumps(probabilities.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
-    numbers_in_turn = iter(numbers[1:-1].split(b","))
-    keys = b",".join(dumps(name).replace(b"%", b"%%") + b":%b" for name in classes)
-    template = b'{"index":%d,"probabilities":{' + keys + b"}"
-    columns = [results.index_of(part).tolist(), *[numbers_in_turn] * len(classes)]
-    if results.logged_as is not None:
-        template += b',"decision_id":"' + results.logged_as.encode() + b'-%d"'
-        columns.append(columns[0])
-    if results.ranks is not None:
-        template += b',"rank":%d'
-        columns.append(results.ranks[part].tolist())
-    return b",".join(map((template + b"}").__mod__, zip(*columns, strict=True)))
-
-
 def _records(results: Results, part: slice) -> bytes:
-    if results.is_bare(part):
-        return _bare_records(results, part)
-    return dump_items(results.records(part.start, part.stop))
+    if results.has_details:
+        return dump_items(results.records(part.start, part.stop))
+    if not results.findings:
+        return bare_records(results, part)
+    places = range(len(results))[part]
+    if len(warned := sorted(results.warnings.keys() & places)) > FEW_WARNINGS:
+        return dump_items(results.records(part.start, part.stop))
+    pieces, start = [], places.start
+    for place in [*warned, places.stop]:
+        if start < place:
+            pieces.append(bare_records(results, slice(start, place)))
+        if place < places.stop:
+            pieces.append(dump_items(results.records(place, start := place + 1)))
+    return b",".join(pieces)
 
 
 def dump_items(items: list[Any]) -> bytes:
@@ -58,13 +54,24 @@ def with_commas(pieces: Iterable[bytes]) -> Iterator[bytes]:
     return (b"," * bool(place) + piece for place, piece in enumerate(pieces))
 
 
+def reply_opening(head: dict[str, Any], results: Results) -> bytes:
+    """A JSON reply up to its first result."""
+    return dumps(head | results.summary())[:-1] + b',"results":['
+
+
 def reply_pieces(head: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
     """One JSON reply that holds all the batches' results."""
     batches = iter(batches)
-    first = next(batches)
-    yield dumps(head | first.summary())[:-1] + b',"results":['
+    yield reply_opening(head, first := next(batches))
     yield from with_commas(starmap(_records, _parts(chain([first], batches))))
     yield b"]}"
+
+
+def whole_reply(opening: bytes, batches: Sequence[Results]) -> bytes:
+    """The same at once."""
+    if len(batches) == 1 == len(batches[0].probabilities):
+        return b"%b%b]}" % (opening, _records(batches[0], slice(0, 1)))
+    return b"".join([opening, *with_commas(starmap(_records, _parts(batches))), b"]}"])
 
 
 def line_pieces(stamp: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:

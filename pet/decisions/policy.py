@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from pet.compiled import U, inlined, kernel
 from pet.decisions.costs import CostTable
 from pet.decisions.options import MAX_ACTIONS, Costs, RowCost
 from pet.errors import PetError, quoted
@@ -65,11 +66,26 @@ def policy_of(model: StoredModel) -> Policy | None:
     return policy
 
 
-def _mixed(bits: np.ndarray) -> np.ndarray:
+@inlined
+def _mixed(bits: np.uint64) -> np.uint64:
     """SplitMix64's finaliser. Stored prices depend on it, so it must never change."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ bits >> np.uint64(31)
+
+
+@kernel
+def _add_lots(matrix: np.ndarray, prices: np.ndarray, tie_width: float, added: np.ndarray) -> None:
+    """An action without a price has NaN."""
+    for row in range(matrix.shape[1]):
+        hashed = U(0)
+        for feature in range(len(matrix)):
+            value = matrix[feature, row]
+            bits = np.float64(np.inf if np.isnan(value) else value + 0.0).view(np.uint64)
+            hashed = _mixed(hashed + bits + U(1))
+        for place, price in enumerate(prices):
+            lot = _mixed(hashed + U(place + 1)) / 2.0**64
+            added[row, place] = 0.0 if np.isnan(price) else price + tie_width * lot
 
 
 def surcharges(
@@ -77,14 +93,9 @@ def surcharges(
 ) -> np.ndarray:
     """(rows, actions): each price, with the row's lot. A price alone would move all the rows of one
     probability together. The lot is a hash of the features, so a row always draws the same."""
-    hashed = np.zeros(matrix.shape[1], np.uint64)
-    for values in matrix:
-        bits = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float64).view(np.uint64)
-        hashed = _mixed(hashed + bits + np.uint64(1))
-    added = np.zeros((len(hashed), len(actions)))
-    for place, action in enumerate(actions):
-        if action in prices:
-            added[:, place] = prices[action] + tie_width * (_mixed(hashed + place + 1) / 2.0**64)
+    added = np.empty((matrix.shape[1], len(actions)))
+    in_order = np.array([prices.get(action, np.nan) for action in actions], np.float64)
+    _add_lots(np.ascontiguousarray(matrix, np.float64), in_order, float(tie_width), added)
     return added
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pet.decisions.capacity import Assignment, assign, check_actions
 from pet.decisions.costs import CostTable, cheapest
+from pet.decisions.json_rows import JsonRows
 from pet.decisions.knapsack import buy
 from pet.decisions.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
 from pet.decisions.policy import Policy, policy_of, surcharges
@@ -100,8 +101,11 @@ class Query:
         return Feature(name, "categorical", categories, conventions=schema.conventions)
 
     def read(self, data: Any) -> EncodedRows:
-        rows = Rows(data, self.columns)
-        encoded = encode(self.model.schema, rows, self.options.strict)
+        if isinstance(data, JsonRows):
+            rows, encoded = data.read(self.model.schema, self.columns, self.options.strict)
+        else:
+            rows = Rows(data, self.columns)
+            encoded = encode(self.model.schema, rows, self.options.strict)
         amounts = {
             name: encode_amounts(self._column(name), rows, encoded.faults, self.model.schema)
             for name in self.amount_columns

@@ -1,5 +1,6 @@
 """An answer in the shapes that callers want: JSON, and a polars or pandas table."""
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -10,6 +11,9 @@ from pet.tables.forks import needs_polars
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_BARE = "decision_id", "rank", "action", "expected_costs"
+_SOURCES_OF_DETAILS = attrgetter(*(field.source for field in DETAILS if field.name not in _BARE))
 
 
 class Results(ResultArrays):
@@ -28,10 +32,13 @@ class Results(ResultArrays):
     def _details(self) -> list[ResultField]:
         return [field for field in DETAILS if getattr(self, field.source) is not None]
 
-    def is_bare(self, part: slice) -> bool:
-        """Whether these records hold at most an index, probabilities, a decision id and a rank."""
-        has_details = any(field.name not in ("decision_id", "rank") for field in self._details())
-        return not has_details and self.warnings.keys().isdisjoint(range(len(self))[part])
+    @property
+    def has_details(self) -> bool:
+        """Whether its records hold more than probabilities, a decision, a rank and warnings."""
+        for source in _SOURCES_OF_DETAILS(self):  # noqa: SIM110  (a generator is slower)
+            if source is not None:
+                return True
+        return False
 
     def summary(self) -> dict[str, Any]:
         """The reply, apart from `results`."""

@@ -9,7 +9,33 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from service.settings import Settings
 
-MAX_HEADER_BYTES = 2**16
+MAX_HEADER_BYTES = MAX_JOINED_BYTES = 2**16
+
+
+class _JoinedWrites:
+    """A transport that sends a short reply's head with its body, in one system call and packet."""
+
+    __slots__ = "close", "head", "is_closing", "transport"
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.transport, self.close, self.is_closing = (
+            transport,
+            transport.close,
+            transport.is_closing,
+        )
+        self.head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self.head is None and data.startswith(b"HTTP/1.1 200 "):
+            self.head = data
+            return
+        if self.head and len(data) > MAX_JOINED_BYTES:
+            self.transport.write(self.head)
+        elif self.head:
+            data = self.head + data
+        self.transport.write(data)
+        if self.head:
+            self.head = b""
 
 
 class BoundedConnection(HttpToolsProtocol):
@@ -67,6 +93,10 @@ class BoundedConnection(HttpToolsProtocol):
         self.request_due = self.heard + self.settings.body_seconds + self.settings.header_seconds
         self.header_bytes = 0
         super().on_headers_complete()
+        if (
+            self.scope["method"] == "POST"
+        ):  # whose replies always have a body, and are never streams
+            self.cycle.transport = _JoinedWrites(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self.header_bytes = 0

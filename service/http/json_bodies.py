@@ -103,5 +103,15 @@ def checked_rows(rows: object, name: str = "rows") -> list[dict[str, object]]:
     return rows
 
 
+class JsonResponse(Response):
+    """A reply of JSON text, without the general work of finding its headers."""
+
+    status_code, media_type, background = 200, JSON, None
+    _type = b"content-type", JSON.encode()
+
+    def __init__(self, body: bytes) -> None:
+        self.body, self.raw_headers = body, [(b"content-length", b"%d" % len(body)), self._type]
+
+
 def json_response(value: Any) -> Response:
-    return Response(dumps(value), media_type=JSON)
+    return JsonResponse(dumps(value))

@@ -5,14 +5,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from pet.decisions.json_rows import JsonReader
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
+from pet.decisions.warming import warm_decisions
 from pet.errors import PetError
 from pet.explanations.rules import Trees
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Ref
 from service.models import memory
+
+
+@dataclass(slots=True)
+class Asked:
+    """A query, with the start of its JSON replies once that is known, if it never changes."""
+
+    query: Query
+    opening: bytes | None = None
 
 
 class ServedModel:
@@ -25,6 +35,8 @@ class ServedModel:
         self.report = report.read_bytes() if report.is_file() else None
         self.stamp = loaded.stamp
         self.plain_query = Query(self.model, parse_options("score", {}))
+        self.json_reader = JsonReader(self.model.schema)
+        self.asked: dict[tuple[str, bytes, bytes], Asked] = {}  # by kind and options as sent
         self.headers = [
             (b"pet-model", self.version.name.encode()),
             (b"pet-version", str(self.version.number).encode()),
@@ -38,6 +50,7 @@ class ServedModel:
         rows, first = self.description.example["rows"], self.model.classes[0]
         self.model.leaves(rows, evidence=True, reasons={"class": first}).records()
         self.model.predict_proba(rows * VECTOR_ROWS)
+        warm_decisions(self.model)
 
     @cached_property
     def size(self) -> int:

@@ -7,23 +7,29 @@ from functools import partial
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel
 
-from pet.decisions.encoded_json import dumps, line_pieces, reply_pieces
+from pet.decisions.encoded_json import dumps, line_pieces, reply_opening, whole_reply
+from pet.decisions.json_rows import JsonRows
 from pet.decisions.options import LeavesOptions
 from pet.decisions.replies import REPLIES
 from pet.decisions.results import stamped
+from pet.errors import PetError
+from pet.files.reading import TableFile
 from pet.files.writing import WRITERS
 from service.dispatch import Call, Decoded, Dispatcher, Scored
 from service.errors import HttpError
-from service.http.json_bodies import checked_rows, json_response, parse_object
+from service.http.json_bodies import JsonResponse, checked_rows, parse_object
 from service.http.media_types import JSON, TABLE_TYPES, reply_type
+from service.http.usual_bodies import split_body
+from service.models.entry import Asked
 from service.routes import schemas
 from service.routes.documentation import takes
+from service.scoring import GivenRows
 
-FEW_ROWS = 8  # up to here, writing a reply in pieces costs more than it saves
 IN_HEADER = (
     "capacity", "prices", "expected_hits", "expected_value", "last_place_tied", "budget",
     "expected_spend", "expected_return", "shortfall_at_most",
 )  # fmt: skip
+MAX_QUERIES = 64  # that a version keeps checked
 MAX_HEADER = 2000  # proxies refuse a reply with long headers
 ROUTES: dict[str, tuple[str, type[BaseModel]]] = {
     "score": ("Class probabilities", schemas.ScoreRequest),
@@ -33,12 +39,37 @@ ROUTES: dict[str, tuple[str, type[BaseModel]]] = {
 }
 
 
+def _usual(kind: str, call: Call) -> tuple[JsonRows, Asked] | None:
+    """A usual body's rows and query. Options that were checked before are not checked again."""
+    if not (split := split_body(call.body, call.served.json_reader, call.settings)):
+        return None
+    (rows, rest), known = split, call.served.asked
+    if (asked := known.get(key := (kind, rest, call.query_string))) is None:
+        try:
+            given = parse_object(rest, call.settings)
+        except PetError:
+            return None  # the message must point into the whole body
+        del given["rows"]
+        if len(known) >= MAX_QUERIES:
+            known.clear()
+        asked = known[key] = Asked(call.query(kind, given))
+    return rows, asked
+
+
+def _rows_and_query(kind: str, call: Call) -> tuple[GivenRows | TableFile, Asked]:
+    if call.media_type != JSON:
+        return call.table(), Asked(call.query(kind, {}))
+    if usual := _usual(kind, call):
+        return usual
+    given = parse_object(call.body, call.settings)
+    return checked_rows(given.pop("rows", None)), Asked(call.query(kind, given))
+
+
 def decode(kind: str, call: Call) -> Decoded:
-    given = parse_object(call.body, call.settings) if call.media_type == JSON else {}
-    rows = checked_rows(given.pop("rows", None)) if call.media_type == JSON else call.table()
-    query, media = call.query(kind, given), reply_type(call.headers.get(b"accept", b""))
+    rows, asked = _rows_and_query(kind, call)
+    query, media = asked.query, reply_type(call.headers.get(b"accept", b""))
     if media == JSON:
-        return Decoded(query, rows, encode_json)
+        return Decoded(query, rows, partial(encode_json, asked))
     options = query.options
     is_nested = options.evidence or isinstance(options, LeavesOptions)
     if TABLE_TYPES[media][1] == "jsonl" and (is_nested or options.reasons):
@@ -56,14 +87,14 @@ def _summary_header(scored: Scored) -> dict[str, str]:
     return {"Pet-Summary": text} if told and len(text) <= MAX_HEADER else {}
 
 
-def encode_json(call: Call, scored: Scored) -> Response:
-    head, remarks = call.served.head, scored.remarks
-    if scored.n_rows <= FEW_ROWS and len(scored.results) == 1 and not remarks:
-        return json_response(head | scored.results[0].to_dict())
-    body = b"".join(reply_pieces(head, scored.results))
+def encode_json(asked: Asked, call: Call, scored: Scored) -> Response:
+    opening = asked.opening or reply_opening(call.served.head, scored.results[0])
+    if not (asked.opening or asked.query.needs_all_rows):
+        asked.opening = opening
+    body, remarks = whole_reply(opening, scored.results), scored.remarks
     if remarks:
         body = body[:-1] + b"," + dumps({"warnings": remarks})[1:]
-    return Response(body, media_type=JSON)
+    return JsonResponse(body)
 
 
 def encode_lines(media: str, call: Call, scored: Scored) -> Response:
