@@ -81,7 +81,7 @@ class Learner:
         self.data, self.bag, self.seed, self.workers = data, bag, seed, workers
         self.base_rate = _base_rate(data)
         self.fold, self.start = deal(data, seed)[1], self.tempered(bag.unseen)
-        self.columns = bag.ranked_features(len(data.matrix))[:MAX_COLUMNS]
+        self.columns = bag.ranked_features(data.schema.n_categories)[:MAX_COLUMNS]
 
     @cached_property
     def derived(self) -> list[Derived]:

@@ -1,6 +1,6 @@
 """The bag that `auto` corrects: as few trees and nodes as its out-of-bag predictions allow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,6 +23,7 @@ TUNING_CELLS = 40_000  # rows times classes
 # correction wins most of that back.
 TOLERANCE = 0.005
 PRUNING_LEVELS = (0.7, 0.5)
+MAX_CATEGORIES = 1000
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,23 @@ class Bag:
     unseen: np.ndarray
     plan: BagPlan
 
-    def ranked_features(self, n_features: int) -> list[int]:
-        """The features, by what their splits gained."""
-        gains = np.bincount(self.forest.feature, split_gains(self.forest), n_features)
+    def ranked_features(self, n_categories: np.ndarray) -> list[int]:
+        """The features: first those too wide for the bag, then by what their splits gained."""
+        gains = np.bincount(self.forest.feature, split_gains(self.forest), len(n_categories))
+        gains[n_categories > MAX_CATEGORIES] = np.inf
         return np.argsort(-gains, kind="stable").tolist()
+
+
+def _without_wide(data: TrainingSet, forcing: Forcing) -> TrainingSet:
+    """The table with its very wide categories made constant. The correction's rates do better with
+    them, where the bag's sets would be large, and slow for every new category."""
+    is_wide = data.schema.n_categories > MAX_CATEGORIES
+    is_wide[[test.feature for test in forcing.tests]] = False
+    return (
+        replace(data, matrix=np.where(is_wide[:, None], 0.0, data.matrix))
+        if is_wide.any()
+        else data
+    )
 
 
 def _loss(held: OutOfBag, probabilities: np.ndarray) -> float:
@@ -105,7 +119,7 @@ def grow_small_bag(
     data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers, n_trees: int | None
 ) -> Bag:
     """A bag of `n_trees` or, for None, of as many as it needs; or as the settings' plan says."""
-    factory = TreeFactory(data, settings.seed)
+    factory = TreeFactory(_without_wide(data, forcing), settings.seed)
     nursery = Nursery(factory, settings, forcing, workers)
     plan = settings.bag_plan or _plan(nursery, n_trees)
     tasks = nursery.tasks(np.array(plan.shares), n_trees or plan.n_trees)

@@ -21,3 +21,17 @@ def test_a_category_too_wide_is_named_with_the_trees_that_would_fit(monkeypatch)
     advised = int(re.search(r"at most (\d+) trees", str(refusal.value))[1])
     monkeypatch.setattr(factory, "MAX_STEPS", 3_000_000 / advised * 20)
     assert pet.learner("c4.4-b", n_estimators=20).fit(frame, labels).model_.forest.n_trees == 20
+
+
+def test_auto_leaves_a_very_wide_category_to_the_correction():
+    random = np.random.default_rng(0)
+    risks, shops = random.beta(1, 3, 3000), random.integers(3000, size=24_000)
+    labels = random.random(len(shops)) < risks[shops]
+    model = pet.learner().fit({"shop": shops.astype(str)}, labels).model_
+    assert model.forest.n_nodes == model.forest.n_trees
+    seen = np.unique(shops)
+    found = model.predict_proba({"shop": seen.astype(str)})[:, 1]
+    assert np.corrcoef(found, risks[seen])[0, 1] > 0.7
+    for unknown in ("new", None):
+        result = model.score([{"shop": unknown}], evidence=True, reasons={"class": True})
+        assert result.probabilities[0, 1] == pytest.approx(0.25, abs=0.03)
