@@ -17,6 +17,7 @@ from pet.trees.forest import Forest
 from pet.trees.pruning import split_gains
 
 FEWEST_TREES, MOST_TREES = 48, 200
+MOST_NODES = 200_000  # past this, further trees cost more time and space than they are worth
 SMALL_TABLE = 2000  # rows; so few cannot tell what a smaller bag would lose
 TUNING_CELLS = 40_000  # rows times classes
 # What the bag may lose by its size, and again by pruning, as a share of its log-loss. The
@@ -106,10 +107,15 @@ def _plan(nursery: Nursery, n_trees: int | None) -> BagPlan:
 
     tasks, forest, trusted, strength = grown(n_trees or FEWEST_TREES)
     if n_trees is None:
-        held = OutOfBag(factory, tasks, forest, rows)
-        if (
-            n_trees := _trees_needed(held, forest, towards_ancestors(forest, trusted), workers)
-        ) > len(tasks):
+        n_nodes = 2 * np.count_nonzero(trusted > NEGLIGIBLE_TRUST) + len(tasks)
+        n_trees, affordable = len(tasks), len(tasks) * MOST_NODES // int(n_nodes)
+        if affordable > n_trees:
+            held, values = (
+                OutOfBag(factory, tasks, forest, rows),
+                towards_ancestors(forest, trusted),
+            )
+            n_trees = min(_trees_needed(held, forest, values, workers), affordable)
+        if n_trees > len(tasks):
             tasks, forest, trusted, strength = grown(n_trees)
     level = NEGLIGIBLE_TRUST if is_small else _pruning_level(nursery, tasks, forest, trusted, rows)
     return BagPlan(tuple(shares.tolist()), n_trees, strength, level)
