@@ -59,8 +59,8 @@ def widened(column: pl.Series) -> pl.Series:
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Frames end to end, even where a column's type differs between them."""
-    first = frames[0].schema
-    if first and pl.Object not in first.values() and all(f.schema == first for f in frames):
+    first, *others = ((frame.columns, frame.dtypes) for frame in frames)
+    if first[0] and pl.Object not in first[1] and all(other == first for other in others):
         return pl.concat(frames, rechunk=True)
     columns = [stacked_column([frame[name] for frame in frames]) for name in frames[0].columns]
     return pl.DataFrame(columns or None, height=sum(frame.height for frame in frames))

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -71,7 +71,8 @@ def find_header(sample: Sequence[Line], expected: Collection[str]) -> tuple[int,
     wanted = {fold(name) for name in expected}
     fills = [_filled(cells) for _, cells in sample]
     usual = float(np.median([fill for fill in fills if fill] or [0]))
-    matches = [len(wanted & {fold(cell) for cell in cells}) for _, cells in sample]
+    folded = cache(fold)
+    matches = [len(wanted and wanted.intersection(map(folded, cells))) for _, cells in sample]
     wide = [2 * fill > usual or found > 1 for fill, found in zip(fills, matches, strict=True)]
     best = max(range(len(sample)), key=lambda at: (wide[at], matches[at], -at), default=0)
     return best, matches[best] if sample else 0
