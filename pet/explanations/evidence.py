@@ -15,7 +15,7 @@ import polars as pl
 
 from pet.compiled import allocating_kernel
 from pet.predictor import Predictor
-from pet.trees.predict.averaging import Budget
+from pet.trees.predict.averaging import Budget, average_batch, shared_rows
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
 from pet.trees.predict.traversal import ENDED, encode_rows, spread
@@ -88,6 +88,39 @@ def _wilson(p: np.ndarray, per_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return (centre - half) / (1 + Z * Z * per_row), (centre + half) / (1 + Z * Z * per_row)
 
 
+def _all_moments(model: Predictor, matrix: np.ndarray, budget: Budget) -> list[np.ndarray]:
+    """`_moments`. A row that ends at one leaf in each tree needs only means, which in a batch the
+    faster scorer gives to the same bits."""
+    forest, matrix = model.forest, np.ascontiguousarray(matrix)
+    walks, n_rows = shared_rows(model.compiled, matrix), matrix.shape[1]
+    # The table of values costs about as much as walking this many rows.
+    walks |= n_rows < forest.n_nodes / forest.n_trees
+    moments = [np.empty(n_rows), *np.empty((2, n_rows, len(model.classes)))]
+    if not walks.all():
+        values, plain = np.column_stack([forest.weight, model.probabilities**2]), ~walks
+        values.flags.writeable = False
+        means = average_batch(
+            model.program, model.compiled, values, matrix.compress(plain, axis=1), budget
+        )
+        moments[0][plain], moments[1][plain], moments[2][plain] = (
+            means[:, 0],
+            means[:, 1:],
+            means[:, 1:],
+        )
+    walked = matrix.compress(walks, axis=1)
+    *found, left = _moments(
+        model.compiled,
+        forest.weight,
+        model.probabilities,
+        walked,
+        budget.nodes_for(walked.shape[1]),
+    )
+    budget.spend_down_to(left)
+    for moment, part in zip(moments, found, strict=True):
+        moment[walks] = part
+    return moments
+
+
 def weigh_evidence(
     model: Predictor, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
 ) -> Evidence:
@@ -96,15 +129,7 @@ def weigh_evidence(
     fewer, places = with_one_blank(matrix, blank_rows(matrix))
     if model.correction is not None:  # the range is the bag's, moved to the corrected answer
         raw = model.bag_mean(fewer, budget)[places]
-    *moments, left = _moments(
-        model.compiled,
-        forest.weight,
-        model.probabilities,
-        np.ascontiguousarray(fewer),
-        budget.nodes_for(len(raw)),
-    )
-    budget.spend_down_to(left)
-    support, squares, tree_squares = (moment[places] for moment in moments)
+    support, squares, tree_squares = (m[places] for m in _all_moments(model, fewer, budget))
 
     # The evidence is about the training population; priors then shift the range's odds.
     p = np.clip(model.calibrated(raw, model.frequencies), 1e-15, 1 - 1e-15)
