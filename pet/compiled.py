@@ -29,6 +29,8 @@ def _fit_processor() -> None:
     if numba.config.CPU_NAME == _BASELINE:
         has = binding.get_host_cpu_features() if platform.machine() == "x86_64" else {}
         name = _BASELINE if all(map(has.get, _BASELINE_FEATURES)) else "generic"
+        if name == _BASELINE:  # or the search for a row's code gets branches that mispredict
+            binding.set_option("pet", "-x86-cmov-converter=false")
         # Numba would add this machine's own features, and so miss the cache on any other.
         os.environ.update(NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES="")
         numba.config.reload_config()
