@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -57,8 +57,10 @@ class AnswerCounts:
     cost more than all the rest of a one-row request.
     """
 
-    def __init__(self, registry: CollectorRegistry | None) -> None:
-        labels = "model", "version"
+    def __init__(
+        self, registry: CollectorRegistry | None, count_rows: Callable[[str, int], None]
+    ) -> None:
+        self._count_rows, labels = count_rows, ("model", "version")
         self._rows = Counter("pet_version_rows", "Rows scored.", labels, registry=registry)
         self._scores = Histogram(
             "pet_score", "Probabilities answered.", [*labels, "class"], registry=registry,
@@ -119,13 +121,16 @@ class AnswerCounts:
         n_rows: int,
         parts: list[Any],
     ) -> None:
+        self._count_rows(name, n_rows)
         if not self._admits(self._versions, (name, number), MAX_VERSIONS):
             self._rows.labels("other", "other").inc(n_rows)
             return
         self._rows.labels(name, number).inc(n_rows)
         for probabilities, chosen in parts:
             for place, label in enumerate(classes[:MAX_CLASSES]):
-                _observe_all(self._scores.labels(name, number, label), probabilities[:, place])
+                _observe_all(
+                    self._scores.labels(name, number, label), probabilities[:, place], SCORE_BUCKETS
+                )
             if chosen is None:
                 continue
             named, counts = self._named[name, number, source], np.bincount(chosen)
@@ -136,10 +141,10 @@ class AnswerCounts:
                 self._actions.labels(name, number, source, label).inc(int(counts[place]))
 
 
-def _observe_all(histogram: Histogram, scores: np.ndarray) -> None:
+def _observe_all(histogram: Histogram, scores: np.ndarray, edges: Sequence[float]) -> None:
     """`observe` for an array. The library has no public way, and a loop is far too slow."""
     scores = np.ascontiguousarray(scores)
-    below = [np.count_nonzero(scores <= edge) for edge in SCORE_BUCKETS]
+    below = [np.count_nonzero(scores <= edge) for edge in edges]
     for bucket, count in zip(histogram._buckets, np.diff([0, *below, len(scores)]), strict=True):
         bucket.inc(int(count))
     histogram._sum.inc(float(scores.sum()))
@@ -186,7 +191,9 @@ class Metrics:
         self._fallbacks = counter(
             "canary_fallbacks", "A canary's requests that the champion answered.", "model"
         )
-        self.answers = AnswerCounts(own)
+        self.answers = AnswerCounts(own, lambda model, n: self._child(self._rows, model).inc(n))
+        self._timings: deque[tuple[str, int, float]] = deque()
+        self._lock = threading.Lock()
         self._seconds = Histogram(
             "pet_request_seconds", "Time to answer.", ["route"], registry=own, buckets=BUCKETS
         )
@@ -206,17 +213,31 @@ class Metrics:
         return child
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._child(self._requests, route, status).inc()
-        self._child(self._seconds, route).observe(seconds)
+        self._timings.append((route, status, seconds))
+        if len(self._timings) >= MAX_WAITING:
+            self.flush()
 
     def count_scored(
         self, version: Version, query: Query, rows: list[EncodedRows], results: list[Results]
     ) -> None:
         n_rows = 0
         for batch in rows:
-            self._count_rows(version.name, query.model.schema.names, batch.encoded)
+            if batch.encoded.may_have_gaps:
+                self._count_gaps(version.name, query.model.schema.names, batch.encoded)
             n_rows += batch.encoded.matrix.shape[1]
         self.answers.add(version, query, n_rows, results)
+
+    def flush(self) -> None:
+        """Count the requests and answers that wait."""
+        with self._lock:
+            timings = [self._timings.popleft() for _ in range(len(self._timings))]
+        by_kind = defaultdict(list)
+        for route, status, seconds in timings:
+            by_kind[route, status].append(seconds)
+        for (route, status), times in by_kind.items():
+            self._child(self._requests, route, status).inc(len(times))
+            _observe_all(self._child(self._seconds, route), np.array(times), BUCKETS)
+        self.answers.flush()
 
     def count_canary_fallback(self, model: str) -> None:
         self._child(self._fallbacks, model).inc()
@@ -224,11 +245,8 @@ class Metrics:
     def count_lost_records(self, model: str, n: int) -> None:
         self._child(self._lost, model).inc(n)
 
-    def _count_rows(self, name: str, features: Sequence[str], encoded: Encoded) -> None:
-        self._child(self._rows, name).inc(encoded.matrix.shape[1])
-        if not encoded.may_have_gaps:
-            return
-        counts = np.count_nonzero(np.isnan(encoded.matrix), axis=1).tolist()
+    def _count_gaps(self, name: str, features: Sequence[str], encoded: Encoded) -> None:
+        counts = np.isnan(encoded.matrix).sum(axis=1).tolist()
         for found in encoded.warnings:
             if found.kind in self._odd:
                 self._child(self._odd[found.kind], name, found.feature.name).inc(len(found.rows))
@@ -284,5 +302,5 @@ class Metrics:
             yield GaugeMetricFamily(f"pet_{flag}", text, int(all(state[flag] for state in states)))
 
     def exposition(self) -> bytes:
-        self.answers.flush()
+        self.flush()
         return generate_latest(self.registry)

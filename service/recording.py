@@ -4,6 +4,7 @@ import logging
 import math
 import time
 import weakref
+from itertools import starmap
 from pathlib import Path
 
 from pet.decisions.query import Query
@@ -36,10 +37,10 @@ class Recording:
         return origin
 
     def write(self, origin: Origin, version: Version, query: Query, scored: Scored) -> None:
-        # Plain requests share a query. The proxy lets its model be unloaded.
+        # Requests with the same options share a query. The proxy lets its model be unloaded.
         if (recorder := self._recorders.get(query)) is None:
             recorder = self._recorders[query] = Recorder(weakref.proxy(query))
-        blocks = (recorder.block(*answered) for answered in scored.answered)
+        blocks = starmap(recorder.block, scored.answered)
         try:
             self.log.write(version.name, version.number, recorder, origin, blocks)
         except OSError as error:

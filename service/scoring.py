@@ -45,11 +45,11 @@ def _steps(query: Query, n_rows: int) -> list[range]:
 
 
 def score_rows(attempt: Attempt, query: Query, rows: GivenRows) -> Scored:
-    attempt.admit(query, len(rows))
+    attempt.admit(query, n_rows := len(rows))
     read, budget = query.read(rows), attempt.budget(query)
-    if not _explains(query) or query.needs_all_rows or len(steps := _steps(query, len(rows))) < 2:
+    if not _explains(query) or query.needs_all_rows or len(steps := _steps(query, n_rows)) < 2:
         results = query.answer_read(read, budget)
-        return Scored(len(rows), [read], [results], [Answered(read, results)])
+        return Scored(n_rows, [read], [results], [Answered(read, results)])
     read.encoded.raise_first_fault()
     answered, rows = [], rows.records if isinstance(rows, JsonRows) else rows
     for step in steps:
@@ -57,7 +57,7 @@ def score_rows(attempt: Attempt, query: Query, rows: GivenRows) -> Scored:
         results = query.answer_read(some, budget)
         results.positions = np.array(step)
         answered.append(Answered(some, results))
-    return Scored(len(rows), [read], [each.results for each in answered], answered)
+    return Scored(n_rows, [read], [each.results for each in answered], answered)
 
 
 class _AdmittedTable(TableFile):

@@ -72,11 +72,10 @@ class JsonRows:
 
 
 class _Columns(Rows):
-    """Rows whose columns are parsed when they are asked for."""
+    """Rows that are already encoded. A column's cells are parsed if they are asked for."""
 
     def __init__(self, source: JsonRows, wanted: Collection[str]) -> None:
-        super().__init__([], wanted)
-        self.source, self.count = source, len(source)
+        self.source, self.wanted, self.count = source, wanted, source.matrix.shape[1]
 
     def cells(self, name: str) -> Cells:
         if name in self.source.keys:

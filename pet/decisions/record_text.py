@@ -6,11 +6,12 @@ from functools import lru_cache
 import numpy as np
 import orjson
 
-from pet.compiled import U, allocating_kernel, inlined
+from pet.compiled import U, inlined, kernel
 from pet.decisions.arrays import ResultArrays
 
 # A template's slots are control characters, which JSON text never holds.
 _NUMBER, _INDEX, _RANK, _ACTION, _ORIGIN = range(5)
+_ORIGIN_SLOT = bytes([_ORIGIN])
 _COMMA, _CLOSE_LIST, _ZERO = b",]0"
 _MOST_DIGITS = 19
 _NONE = np.empty(0, np.int64)
@@ -34,18 +35,14 @@ def _write_whole(whole: int, out: np.ndarray, size: int) -> int:
     return end
 
 
-@allocating_kernel
+@kernel
 def _fill(
     text: bytes, bounds: np.ndarray, numbers: bytes, n_rows: int, index: np.ndarray, first: int,
-    ranks: np.ndarray, chosen: np.ndarray,
-) -> np.ndarray:  # fmt: skip
-    """`text` has the actions, between `bounds`, and then the template. `numbers` is a flat JSON
-    list. Without an `index`, the rows count from `first`."""
-    widest = 0
-    for action in range(len(bounds) - 1):
-        widest = max(widest, bounds[action + 1] - bounds[action])
-    row_size = len(text) - bounds[-1] + widest + 3 * _MOST_DIGITS
-    out, size, at = np.empty(n_rows * row_size + len(numbers), np.uint8), 0, 1
+    ranks: np.ndarray, chosen: np.ndarray, out: np.ndarray,
+) -> int:  # fmt: skip
+    """Write the records, and return their size. `text` has the actions, between `bounds`, and then
+    the template. `numbers` is a flat JSON list. Without an `index`, the rows count from `first`."""
+    size, at = 0, 1
     for row in range(n_rows):
         for place in range(bounds[-1], len(text)):
             byte = text[U(place)]
@@ -61,7 +58,7 @@ def _fill(
                 size = _write_whole(ranks[row], out, size)
             else:
                 size = _write_whole(index[row] if len(index) else first + row, out, size)
-    return out[: size - 1]
+    return size - 1
 
 
 def _by_name(names: tuple[str, ...]) -> bytes:
@@ -97,9 +94,11 @@ def bare_records(results: ResultArrays, part: slice) -> bytes:
         index = _wholes(results.index_of(part))
     text, bounds = _template(results.model.classes, actions, origin is not None, ranks is not _NONE)
     if origin is not None:
-        text = text.replace(b"%c" % _ORIGIN, origin.encode())
+        text = text.replace(_ORIGIN_SLOT, origin.encode())
     written = orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
-    return _fill(text, bounds, written, len(numbers), index, part.start, ranks, chosen).tobytes()
+    out = np.empty(len(numbers) * (len(text) + 3 * _MOST_DIGITS) + len(written), np.uint8)
+    size = _fill(text, bounds, written, len(numbers), index, part.start, ranks, chosen, out)
+    return out[:size].tobytes()
 
 
 def _wholes(values: np.ndarray) -> np.ndarray:

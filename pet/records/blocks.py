@@ -63,6 +63,9 @@ class Recorder:
             _KINDS[type(options)],
             options.model_dump_json(by_alias=True, exclude_defaults=True),
         )
+        self.layout_key = query.model.checksum, self.amounts, self.group
+        self._actions = query.costs.actions if query.costs else ()
+        self._is_plain = not (query.needs_all_rows or self.amounts)
 
     def _is_extra(self, name: str | None) -> bool:
         return name in self.query.columns and name not in self.query.model.schema.kinds
@@ -86,16 +89,21 @@ class Recorder:
 
     @cached_property
     def _asked_plainly(self) -> tuple[str, ...]:
-        return (*self.asked, orjson.dumps(self._applied).decode())
+        """For a query without a capacity, whose prices can only be the stored ones."""
+        policy = self.query.policy
+        prices = {"prices": policy.prices} if policy and policy.prices else {}
+        return (*self.asked, orjson.dumps(self._applied | prices).decode())
 
     def block(self, read: EncodedRows, results: Results, unlisted_only: bool = False) -> Block:
         """The records of all the rows read, or only of those that a ranking left out."""
         encoded, probabilities = read.encoded, results.probabilities
         is_alone = len(probabilities) == 1 and results.positions is None
-        if is_alone and self.asked[0] == "score" and not encoded.warnings:  # the usual request
+        if is_alone and self._is_plain and not encoded.warnings:  # the usual request
             numbers = np.concatenate((encoded.matrix, probabilities.T, _FIRST_AND_UNDECIDED))
+            if results.chosen is not None:
+                numbers[ACTION, 0] = results.chosen[0]
             ids = None if results.ids is None else _texts(results.ids)
-            return Block(numbers, self._asked_plainly, (), ids, ())
+            return Block(numbers, self._asked_plainly, self._actions, ids, ())
         return self._any_block(read, results, unlisted_only)
 
     def _any_block(self, read: EncodedRows, results: Results, unlisted_only: bool) -> Block:
@@ -136,7 +144,7 @@ class Recorder:
         return Block(
             numbers,
             (*self.asked, orjson.dumps(applied).decode()),
-            self.query.costs.actions if self.query.costs else (),
+            self._actions,
             None if results.ids is None else _texts(results.ids, kept),
             texts,
         )
@@ -149,18 +157,30 @@ def _coded(texts: Sequence[str | None]) -> pl.Series:
 
 
 def _decoded(codes: np.ndarray, texts: Sequence[str | None]) -> pl.Series:
+    if not texts:
+        return _coded([None]).new_from_index(0, len(codes))
     places = pl.Series(np.where(codes >= 0, codes, len(texts)).astype(np.uint32))
     return _coded([*texts, None]).gather(places)
 
 
-def table_of(layout: Layout, found: Sequence[tuple[Origin, Block]]) -> pl.DataFrame:
-    """The blocks' records, in the columns of `layout.schema`, but with repeated texts as enums."""
-    origins, blocks = zip(*found, strict=True)
-    numbers = np.concatenate([block.numbers for block in blocks], axis=1)
-    sizes = [block.numbers.shape[1] for block in blocks]
-    owners = pl.Series(np.repeat(np.arange(len(blocks), dtype=np.uint32), sizes))
-    starts, times, request_ids = zip(*origins, strict=True)
-    query, options, applied = zip(*(block.asked for block in blocks), strict=True)
+def _side_by_side(numbers: Sequence[bytes], sizes: Sequence[int], width: int) -> np.ndarray:
+    if max(sizes) == 1:  # a block of one row is a column of the whole
+        return np.frombuffer(b"".join(numbers), "<f8").reshape(-1, width).T.copy()
+    return np.concatenate(
+        [np.frombuffer(each, "<f8").reshape(width, -1) for each in numbers], axis=1
+    )
+
+
+def table_of(layout: Layout, notes: Sequence[Any], stored: Sequence[bytes]) -> pl.DataFrame:
+    """The blocks' records, in the columns of `layout.schema`, but with repeated texts as enums.
+
+    Each block comes as it is stored: its origin's fields and its own as notes, and its numbers.
+    """
+    starts, times, request_ids, asked, all_actions, all_ids, all_texts = zip(*notes, strict=True)
+    sizes = [len(each) // (8 * layout.width) for each in stored]
+    numbers = _side_by_side(stored, sizes, layout.width)
+    owners = pl.Series(np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))
+    query, options, applied = zip(*asked, strict=True)
     shared = {
         "time": pl.Series(times, dtype=OWN_COLUMNS["time"]),
         "query": _coded(query),
@@ -175,19 +195,22 @@ def table_of(layout: Layout, found: Sequence[tuple[Origin, Block]]) -> pl.DataFr
     ids: list[str | None] = []
     actions: list[str] = []
     uncoded: dict[int, list[str | None]] = {}
-    has_ids, start = any(block.ids for block in blocks), 0
-    for block, size in zip(blocks, sizes, strict=True):
+    has_ids, start, firsts, offsets = any(all_ids), 0, dict[tuple[str, ...], int](), []
+    for named, own_ids, own_texts, size in zip(all_actions, all_ids, all_texts, sizes, strict=True):
         if has_ids:
-            ids += block.ids or [None] * size
-        if block.actions:
-            numbers[ACTION, start : start + size] += len(actions)
-            actions += block.actions
-        for place, rows, texts in block.texts:
+            ids += own_ids or [None] * size
+        if (key := tuple(named)) not in firsts:
+            firsts[key] = len(actions)
+            actions += named
+        offsets.append(firsts[key])
+        for place, rows, texts in own_texts:
             if place not in uncoded:
                 uncoded[place] = list(layout.inputs[place][2])
             numbers[place, start:][rows] = len(uncoded[place]) + np.arange(len(rows))
             uncoded[place] += texts
         start += size
+    if any(offsets):
+        numbers[ACTION] += np.repeat(offsets, sizes)
 
     names = [name for name in layout.schema if name not in OWN_COLUMNS]
     kinds = [kind for _, kind, _ in layout.inputs] + ["numeric"] * len(layout.classes)

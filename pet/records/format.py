@@ -92,6 +92,11 @@ class Layout:
     inputs: Sequence[tuple[str, str, Sequence[str]]]  # name, kind and categories
 
     @cached_property
+    def width(self) -> int:
+        """A record's numbers in a segment: inputs, probabilities, index, action and rank."""
+        return len(self.inputs) + len(self.classes) + 3
+
+    @cached_property
     def schema(self) -> dict[str, pl.DataType]:
         columns = input_columns((name for name, _, _ in self.inputs), self.classes)
         inputs = {columns[name]: TYPES[kind] for name, kind, _ in self.inputs}
@@ -110,7 +115,7 @@ def check_format(found: int, path: Path) -> None:
 def new_name() -> tuple[str, int]:
     """A unique name that sorts by time, and that time in microseconds since 1970."""
     now = time.time_ns() // 1000
-    return f"{now // 1000:011x}{_RANDOM.getrandbits(64):016x}", now
+    return "%027x" % (now // 1000 << 64 | _RANDOM.getrandbits(64)), now
 
 
 def day_folder(folder: Path, name: str, day: date) -> Path:

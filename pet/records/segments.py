@@ -15,7 +15,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import orjson
 import polars as pl
 
@@ -35,6 +34,7 @@ from pet.records.format import (
 # damaged size does not pass for a torn end.
 _HEAD = struct.Struct("<QQI")
 _HEAD_BYTES = _HEAD.size + 4
+_STORED = np.dtype("<f8")
 _BLOCKS_A_TABLE = 10_000
 _TABLE_BYTES = 32 * 2**20
 
@@ -70,11 +70,6 @@ def is_linked(file: BinaryIO) -> bool:
         return False
 
 
-def _head(notes: bytes, numbers: memoryview) -> bytes:
-    head = _HEAD.pack(len(notes), len(numbers), zlib.crc32(numbers, zlib.crc32(notes)))
-    return head + zlib.crc32(head).to_bytes(4, "little")
-
-
 class Segment:
     """A new segment in a day's folder, for one thread at a time."""
 
@@ -83,6 +78,7 @@ class Segment:
         while True:
             make_private_folder(day)
             self.path = segment_path(day, new_name()[0], state)
+            self.first_path = os.fsencode(self.path)  # quicker to look up than a Path
             self.file = open(self.path, "xb", buffering=0, opener=private)  # noqa: SIM115
             try:
                 if lock(self.file):  # or a sweep took it, still empty, for a dead writer's
@@ -94,13 +90,14 @@ class Segment:
             self.file.close()
 
     def _write(self, notes: bytes, numbers: memoryview) -> None:
-        start = _head(notes, numbers) + notes
-        done = os.writev(self.file.fileno(), (start, numbers))
-        if done < len(start) + len(numbers):
+        head = _HEAD.pack(len(notes), len(numbers), zlib.crc32(numbers, zlib.crc32(notes)))
+        start = b"".join((head, zlib.crc32(head).to_bytes(4, "little"), notes))
+        size, done = len(start) + len(numbers), os.writev(self.file.fileno(), (start, numbers))
+        if done < size:
             rest = memoryview(start + numbers)[done:]
             while rest:
                 rest = rest[self.file.write(rest) :]
-        self.size += len(start) + len(numbers)
+        self.size += size
 
     def append(self, origin: Origin, blocks: Iterable[Block]) -> None:
         """Hand all the blocks to the operating system, or else none."""
@@ -108,8 +105,8 @@ class Segment:
         try:
             for block in blocks:
                 if block.numbers.size:
-                    numbers = block.numbers.astype("<f8", copy=False).data.cast("B")
-                    self._write(orjson.dumps((*origin, *block[1:])), numbers)
+                    numbers = block.numbers.astype(_STORED, copy=False).data.cast("B")
+                    self._write(orjson.dumps(origin + block[1:]), numbers)
         except BaseException:
             try:
                 self.file.truncate(before)
@@ -154,17 +151,17 @@ class SegmentReader:
         described = orjson.loads(first[0])
         check_format(described.pop("format"), self.path)
         layout = Layout(**described)
-        width, most = len(layout.inputs) + len(layout.classes) + 3, batch_rows(len(layout.schema))
-        found, n_rows, n_bytes = [], 0, 0
-        for notes, numbers in frames:
-            fields, array = orjson.loads(notes), np.frombuffer(numbers, "<f8").reshape(width, -1)
-            found.append((Origin(*fields[:3]), Block(array, *fields[3:])))
-            n_rows, n_bytes = n_rows + array.shape[1], n_bytes + len(notes)
-            if n_rows >= most or len(found) >= _BLOCKS_A_TABLE or n_bytes >= _TABLE_BYTES:
-                yield from table_of(layout, found).iter_slices(2 * most)
-                found, n_rows, n_bytes = [], 0, 0
-        if found:
-            yield table_of(layout, found)
+        most, row_bytes = batch_rows(len(layout.schema)), 8 * layout.width
+        notes, stored, n_rows, n_bytes = [], [], 0, 0
+        for text, numbers in frames:
+            notes.append(orjson.loads(text))
+            stored.append(numbers)
+            n_rows, n_bytes = n_rows + len(numbers) // row_bytes, n_bytes + len(text)
+            if n_rows >= most or len(notes) >= _BLOCKS_A_TABLE or n_bytes >= _TABLE_BYTES:
+                yield from table_of(layout, notes, stored).iter_slices(2 * most)
+                notes, stored, n_rows, n_bytes = [], [], 0, 0
+        if notes:
+            yield table_of(layout, notes, stored)
 
     def tables(self, coded: bool = False) -> Iterator[pl.DataFrame]:
         """`coded` leaves repeated texts as enums."""

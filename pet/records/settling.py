@@ -64,7 +64,8 @@ def _writer(file: BinaryIO, schema: pa.Schema, renamed: dict[str, str]) -> pq.Pa
     writer = pq.ParquetWriter(
         file,
         pa.schema(fields),
-        use_dictionary=coded,
+        use_dictionary=[*coded, "time", "version"],
+        write_batch_size=2**14,
         write_statistics=["time", "version"],
         store_schema=False,
     )

@@ -54,6 +54,8 @@ class DecisionLog:
 
     def _borrow(self, key: Any) -> Segment | None:
         with self._guard:
+            if self._idle and self._idle[-1][0] == key:
+                return self._idle.pop()[1]
             for place in reversed(range(len(self._idle))):
                 if self._idle[place][0] == key:
                     return self._idle.pop(place)[1]
@@ -73,9 +75,8 @@ class DecisionLog:
         self, name: str, version: int, recorder: Recorder, origin: Origin, blocks: Iterable[Block]
     ) -> None:
         """Hand a request's records to the operating system, or raise OSError and leave none."""
-        checksum = recorder.query.model.checksum
-        key = name, version, checksum, recorder.amounts, recorder.group, origin.time // _DAY
-        while (segment := self._borrow(key)) and not os.access(segment.path, os.F_OK):
+        key = name, version, recorder.layout_key, origin.time // _DAY
+        while (segment := self._borrow(key)) and not os.access(segment.first_path, os.F_OK):
             with suppress(OSError):
                 segment.file.close()  # its day was deleted
         if segment is None:

@@ -59,7 +59,7 @@ class RequestMiddleware:
         if prefix := scope.get("root_path"):
             # The server puts back the prefix that the proxy took off; nothing of ours wants it.
             scope["path"], scope["root_path"] = scope["path"].removeprefix(prefix), ""
-        started, status = time.perf_counter(), 0
+        started, scope["pet.status"] = time.perf_counter(), 0
         scope["pet.headers"] = headers = dict(scope["headers"])
         scope["pet.log"] = {}
         request_id = headers.get(b"x-request-id", b"")
@@ -68,9 +68,8 @@ class RequestMiddleware:
         scope["pet.id"] = request_id.decode()
 
         async def send_with_id(message: Message) -> None:
-            nonlocal status
-            if not status:
-                status = message["status"]
+            if not scope["pet.status"]:
+                scope["pet.status"] = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             await send(message)
 
@@ -81,17 +80,10 @@ class RequestMiddleware:
             if not isinstance(error, PetError):
                 log("crashed", ERROR, request_id=scope["pet.id"], trace=trace(error))
                 error = HttpError(500, "a fault in the service; its log has this request's id")
-            if not status:
+            if not scope["pet.status"]:
                 await problem_response(error, scope["path"])(scope, receive, send_with_id)
 
         seconds, route = time.perf_counter() - started, getattr(scope.get("route"), "path", "other")
-        self.metrics.count_request(route, status, seconds)
+        self.metrics.count_request(route, status := scope["pet.status"], seconds)
         if self.settings.access_log and not (status == 200 and route in HEALTH_PATHS):
-            log_request(
-                request_id=scope["pet.id"],
-                method=scope["method"],
-                route=route,
-                status=status,
-                ms=round(1000 * seconds, 2),
-                **scope["pet.log"],
-            )
+            log_request(scope["pet.id"], scope["method"], route, status, seconds, scope["pet.log"])

@@ -6,12 +6,26 @@ as scoring a row.
 
 from collections.abc import Sequence
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from service.http.json_bodies import JsonResponse
+
 PREFIX = "/v1/models/"
+
+
+def _sent_at_once(scope: Scope, response: Response) -> bool:
+    """The service's own connections can send a JSON reply for less than ASGI's messages cost."""
+    if type(response) is not JsonResponse or not (reply := scope.get("pet.reply")):
+        return False
+    if not reply(
+        [*response.raw_headers, (b"x-request-id", scope["pet.id"].encode())], response.body
+    ):
+        return False
+    scope["pet.status"] = 200
+    return True
 
 
 class Shortcut:
@@ -30,6 +44,7 @@ class Shortcut:
             if route := self.by_last_word.get(word):
                 scope["route"], scope["path_params"] = route, {"ref": ref}
                 response = await route.endpoint(Request(scope, receive))
-                await response(scope, receive, send)
+                if not _sent_at_once(scope, response):
+                    await response(scope, receive, send)
                 return
         await self.app(scope, receive, send)

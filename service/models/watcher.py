@@ -100,7 +100,7 @@ class Watcher:
         ]
         metrics = cache.metrics
         metrics.share_state(names, canaries, not cache.registry_is_down, not cache.disk.trouble)
-        metrics.answers.flush()
+        metrics.flush()
 
     def poll(self) -> None:
         """Ask where each loaded name points, and start loading those that have moved."""

@@ -58,8 +58,14 @@ def test_keys_logs_and_metrics_under_two_workers(store, tmp_path):
             replies = list(pool.map(lambda _: score(server, row=row, **key), range(40)))
         assert {reply.headers["x-request-id"] for reply in replies} == {"trace-7"}
         assert score(server, row=ROW | {"age": "private-value"}, **key).status_code == 422
-        found = metrics(server, **key)
-    route = "/v1/models/{ref}/score"
+        route = "/v1/models/{ref}/score"
+
+        def once_all_are_counted():
+            found = metrics(server, **key)
+            counted = found.get(("pet_request_seconds_count", route), 0)
+            return counted >= 41 and found.get(("pet_rows_total", "loans"), 0) >= 40 and found
+
+        found = eventually(once_all_are_counted, 10)
     assert found["pet_requests_total", route, "200"] == found["pet_rows_total", "loans"] == 40
     assert found["pet_unseen_values_total", "region", "loans"] == 40
     assert found["pet_missing_values_total", "income", "loans"] == 40

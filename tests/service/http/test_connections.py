@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 from contextlib import ExitStack, suppress
 
@@ -80,3 +81,24 @@ def test_workers_end_with_their_parent(store, tmp_path):
                 return probe.connect_ex(("127.0.0.1", server.port)) != 0
 
         eventually(is_refused, 30)
+
+
+def test_replies_keep_their_order_and_headers_whichever_way_they_are_sent(connect):
+    def request(name, more=b""):
+        body = json.dumps({"rows": [ROW]}).encode()
+        head = b"X-Request-Id: %b\r\nContent-Length: %d\r\n%b\r\n" % (name, len(body), more)
+        return HEAD.replace(b"leaves", b"score") + head + body
+
+    link = connect(request(b"one") + request(b"two"))
+    received = b""
+    while received.count(b"]}") < 2:
+        received += link.recv(2**20)
+    link.sendall(request(b"end", b"Connection: close\r\n"))
+    replies = (received + until_closed(link)).split(b"HTTP/1.1 200 OK\r\n")[1:]
+    assert [re.findall(rb"x-request-id: (\w+)", r) for r in replies] == [
+        [b"one"],
+        [b"two"],
+        [b"end"],
+    ]
+    varying = rb"(date|x-request-id|connection): .*\r\n"
+    assert len({re.sub(varying, b"", reply) for reply in replies}) == 1
