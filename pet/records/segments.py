@@ -15,6 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import orjson
 import polars as pl
 
