@@ -56,6 +56,17 @@ class Part:
         ids = None if self.ids is None else self.ids.gather(rows)
         return Part(self.frame[rows], self.positions[rows], ids)
 
+    def copied(self) -> "Part":
+        """The same with text of its own. Rows that were taken keep all their batch's alive."""
+
+        def copy(column: pl.Series) -> pl.Series:
+            if column.dtype != pl.String:
+                return column
+            return pl.Series(column.name, column.to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+        frame = pl.DataFrame(list(map(copy, self.frame)))
+        return Part(frame, self.positions, None if self.ids is None else copy(self.ids))
+
 
 class Answered(NamedTuple):
     """Rows with their answer. Between them, a job's have each of its rows once."""
@@ -199,7 +210,7 @@ class FileJob:
         query = Query(self.query.model, bare)
 
         def best(part: Part) -> Part:
-            return part.take(np.sort(self.answer(part, query).rows))
+            return part.take(np.sort(self.answer(part, query).rows)).copied()
 
         pool: list[Part] = []
         for part in parts:

@@ -3,12 +3,15 @@
 import io
 import random
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from pet.errors import PetError
 from pet.files import blocks, decoding, grid, text
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
+from pet.streaming import Part
 
 PLAIN = ["1", "2.5", "-30", "red", "dark blue", "é", "", "NA", "x "]
 QUOTED = ['"a"', '"a,b;c"', '""', '"say ""so"""', '" padded "', '""""']
@@ -81,3 +84,12 @@ def test_an_odd_cell_is_read_alike_or_left_to_the_lines(cell, shape):
     lines = shape.format(cell)
     if block := blocks.tidy_block(lines, ",", 2, 1):
         assert list(block) == list(text.split_lines(iter([lines]), ",", ReadOptions()))
+
+
+def test_the_rows_that_a_ranking_keeps_let_go_of_their_block():
+    before = pa.total_allocated_bytes()
+    cells = blocks.tidy_block("a text too long to be inlined,1\n" * 10_000, ",", 2, 1).cells
+    kept = Part(cells, np.arange(10_000), cells["0"]).take(np.arange(500)).copied()
+    del cells
+    assert pa.total_allocated_bytes() - before < 100_000
+    assert kept.frame.row(0) == (kept.ids[0], "1") == ("a text too long to be inlined", "1")
