@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from pet.cluster import connect
 from pet.errors import PetError
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.units import Units
+from pet.evaluation.independence import Units
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
 from pet.learners.hyperparameters import Monotone, Settings

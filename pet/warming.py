@@ -12,6 +12,7 @@ def compile_kernels() -> None:
     """Fit and score small models, so that every kernel is compiled."""
     a, b = np.random.default_rng(0).normal(size=(2, 600))
     frame = {"a": a, "b": b, "category": ["a", "b", "c", "d", "e", None] * 100}
+    pet.learner("bag", n_estimators=20, monotonic_cst={"a": 1}).fit(frame, a > b)
     for method in ("auto", "tree", "c4.5", "c4.4-x"):
         with tempfile.TemporaryDirectory() as folder:
             pet.learner(method).fit(frame, a > b).model_.save(folder)

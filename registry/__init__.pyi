@@ -1,10 +1,10 @@
 from .derive import set_policy as set_policy
 from .errors import NotFoundError as NotFoundError
 from .errors import UnavailableError as UnavailableError
+from .judgement import Promotion as Promotion
 from .ledger import RefusedError as RefusedError
 from .ledger import history as history
 from .loading import load_model as load_model
-from .promotion import Promotion as Promotion
 from .promotion import canary as canary
 from .promotion import promote as promote
 from .promotion import rollback as rollback

@@ -1,82 +1,20 @@
 """Giving a version traffic: promotion on evidence, canaries, and rollback."""
 
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from pet.basis import priors_in_words
 from pet.errors import ModelFileError, PetError, quoted
-from pet.evaluation.paired import Comparison
-from pet.evaluation.policies import DecisionChanges
-from pet.explanations.summary import example_row
 from pet.files.read_options import ReadOptions
-from registry.artifact import LoadedVersion
-from registry.compatibility import changes_from
 from registry.errors import NotFoundError
-from registry.evidence import Gate, changes_without_labels, compare
+from registry.evidence import Gate
+from registry.judgement import Promotion, challenge, judge, load_working, log_priors, refuse
 from registry.ledger import MAX_REASON, Ledger, RefusedError, earlier_champions
-from registry.loading import load_version
-from registry.lookup import resolve
 from registry.records import Move
-from registry.refs import Ref
 from registry.roles import Columns
 from registry.store import Store
-
-log = logging.getLogger(__name__)
-
-MAX_REFUSAL = 600  # characters in the history, beside the evidence and the reason
-YARDSTICKS = {
-    "given": "the given costs",
-    "candidate": "the candidate's costs",
-    "champion": "the champion's costs",
-}
-
-
-@dataclass(frozen=True)
-class Promotion:
-    """What `promote` did or, in a dry run, would do.
-
-    `move` is the record in the history, or None if nothing moved. `comparison` is None if nothing
-    was measured: for a first champion, under `force`, or on rows without labels. `decisions` are
-    those that would change, under costs or a policy. In a dry run, `would_promote` is the outcome,
-    or None if rows without labels leave it open, and `refusal` says what stands in the way.
-    """
-
-    name: str
-    version: int
-    move: Move | None = None
-    comparison: Comparison | None = None
-    decisions: DecisionChanges | None = None
-    champion: int | None = None  # before the promotion
-    refusal: str | None = None
-    dry_run: bool = False
-    would_promote: bool | None = None
-    evidence: dict[str, Any] = field(default_factory=dict)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The outcome as `pet promote --json` prints it."""
-        found: dict[str, Any] = {
-            "name": self.name,
-            "version": self.version,
-            "promoted": self.move is not None,
-        }
-        if self.dry_run:
-            found |= {"dry_run": True, "would_promote": self.would_promote}
-        if self.dry_run or self.refusal:
-            found |= {"previous": self.champion, "refusal": self.refusal, "evidence": self.evidence}
-        if self.decisions:
-            found["decisions"] = self.decisions.to_dict()
-        return found | (self.move.to_dict() if self.move else {})
-
-
-def _load(store: Store, name: str, version: int | str) -> LoadedVersion:
-    """A version, by number or alias, that has shown that it can score a row."""
-    loaded = load_version(store, resolve(store, Ref.within(name, version)))
-    loaded.model.predict_proba([example_row(loaded.model)])
-    return loaded
 
 
 def _checked_reason(reason: str | None) -> str | None:
@@ -95,111 +33,6 @@ def _share(given: float | str, option: str, most_percent: float) -> float:
     if not (0 <= share <= most_percent / 100 if text.endswith("%") else 0 <= share < 1):
         raise PetError(f"give {option} as in 2% or 0.02, not {quoted(text)}")
     return share
-
-
-def _verdict_in_words(found: Comparison) -> str:
-    if found.verdict == "biased":
-        rates = found.rates
-        return (
-            f"the candidate is biased: its mean prediction of {quoted(rates.name)} is "
-            f"{rates.candidate:.2%} and the champion's {rates.champion:.2%}, where "
-            f"{rates.observed:.2%} is observed. Check its priors, weights and training rows"
-        )
-    if found.verdict == "dearer":
-        return (
-            f"the candidate is dearer: by {YARDSTICKS[found.yardstick or 'given']}, its decisions "
-            f"cost {found.candidate['cost']:,.4f} a row, and the champion's "
-            f"{found.champion['cost']:,.4f}"
-        )
-    figures = (
-        f"its log-loss differs from the champion's by {found.increase:+.1%} (95% bounds, each "
-        f"one-sided: {found.lower:+.1%} and {found.upper:+.1%}), and the margin is "
-        f"{found.margin:.1%}"
-    )
-    if found.verdict == "worse":
-        return f"the candidate is worse: {figures}"
-    group = found.measured_on.group
-    more = f"rows from more groups of {quoted(group)}" if group else "more rows"
-    return f"too few rows to tell: on {found.rows:,} rows {figures}. Give {more}, of every class"
-
-
-def _log_priors(side: LoadedVersion) -> None:
-    if words := priors_in_words(side.model, str(side.version)):
-        log.info(words)
-
-
-def _challenge(
-    store: Store, asked: Promotion, candidate: LoadedVersion, gate: Gate | None, may_break: bool
-) -> Promotion:
-    """The grounds for replacing the champion, or for refusing. With no `gate`, it is forced."""
-    try:
-        champion = _load(store, asked.name, asked.champion or 0)
-    except (ModelFileError, NotFoundError) as error:
-        if gate:
-            return replace(asked, refusal=f"{error}. With no champion to compare, use --force")
-        return replace(asked, evidence={"champion_loads": False})
-    _log_priors(champion)
-    changes = changes_from(champion.model, candidate.model)
-    if breaking := [text[:150] for text, breaks in changes if breaks][:8]:
-        asked = replace(asked, evidence={"breaking": breaking})
-    if breaking and not may_break:
-        refusal = (
-            f"the candidate would break callers: {'; '.join(breaking)}. Once they are ready for "
-            "that, give --allow-breaking"
-        )
-        return replace(asked, refusal=refusal)
-    if gate is None:
-        return asked
-    if asked.dry_run and (decisions := changes_without_labels(champion, candidate, gate)):
-        return replace(asked, decisions=decisions)
-    try:
-        found = compare(store, champion, candidate, gate)
-    except RefusedError as error:
-        return replace(asked, refusal=str(error))
-    return replace(
-        asked,
-        comparison=found,
-        decisions=found.decisions,
-        evidence=asked.evidence | found.to_dict(),
-        refusal=None if found.verdict == "pass" else _verdict_in_words(found),
-    )
-
-
-def _judge(
-    store: Store,
-    asked: Promotion,
-    candidate: LoadedVersion,
-    gate: Gate,
-    force: bool,
-    may_break: bool,
-) -> Promotion:
-    """All of a promotion but the move."""
-    _log_priors(candidate)
-    for warning in candidate.about.warnings:
-        log.warning(f"Warning from its training: {warning}")
-    if gate.data is not None and (asked.champion is None or force):
-        why = "--force skips the comparison" if force else "there is no champion yet"
-        source = gate.data.name if isinstance(gate.data, Path) else "the data"
-        log.warning(f"Nothing is measured on {source}: {why}.")
-    if asked.champion is not None:
-        if gate.data is None and not force:
-            raise RefusedError(
-                f"version {asked.champion} is the champion; to replace it, give labelled rows with "
-                "--data FILE, or --force --reason TEXT"
-            )
-        asked = _challenge(store, asked, candidate, None if force else gate, may_break)
-    return replace(asked, evidence=asked.evidence | {"checksum": candidate.model.checksum})
-
-
-def _refuse(ledger: Ledger, judged: Promotion, move: Move) -> NoReturn:
-    evidence = judged.evidence | {"refusal": str(judged.refusal)[:MAX_REFUSAL]}
-    try:
-        ledger.record_refusal(replace(move, action="refused", evidence=evidence))
-    except PetError as error:  # the refusal matters more than its record
-        log.warning(f"Warning: the refusal could not be recorded: {error}")
-    refusal = RefusedError(str(judged.refusal))
-    refusal.comparison = judged.comparison
-    raise refusal
 
 
 def promote(
@@ -252,23 +85,23 @@ def promote(
         raise PetError("--force needs --reason TEXT, for the history")
     data = Path(data) if isinstance(data, str | PathLike) else data
     gate = Gate(data, Columns(target, weight, group), reading or ReadOptions(), costs, margin)
-    candidate, ledger = _load(store := Store(), name, version), Ledger(store, name)
+    candidate, ledger = load_working(store := Store(), name, version), Ledger(store, name)
     number = candidate.version.number
     if dry_run:
         asked = Promotion(name, number, champion=ledger.champion(), dry_run=True)
         if asked.champion == number:
             return replace(asked, would_promote=False)
-        judged = _judge(store, asked, candidate, gate, force, allow_breaking)
+        judged = judge(store, asked, candidate, gate, force, allow_breaking)
         is_open = judged.decisions and not judged.comparison
         return replace(judged, would_promote=None if is_open else judged.refusal is None)
     with ledger.locked():
         asked = Promotion(name, number, champion=ledger.settle()[1])
         if asked.champion == number:
             return asked
-        judged = _judge(store, asked, candidate, gate, force, allow_breaking)
+        judged = judge(store, asked, candidate, gate, force, allow_breaking)
         move = Move("promote", asked.champion, number, forced=force, reason=reason)
         if judged.refusal:
-            _refuse(ledger, judged, move)
+            refuse(ledger, judged, move)
         return replace(judged, move=ledger.move(replace(move, evidence=judged.evidence)))
 
 
@@ -293,7 +126,7 @@ def rollback(name: str, *, reason: str | None = None) -> Move:
             hint = f"; end its canary with `pet canary {name} --stop`" if ledger.canary() else ""
             raise RefusedError(f"{name!r} has no earlier champion to return to{hint}")
         try:
-            evidence = {"checksum": _load(store, name, earlier[-1]).model.checksum}
+            evidence = {"checksum": load_working(store, name, earlier[-1]).model.checksum}
         except (ModelFileError, NotFoundError) as error:
             raise RefusedError(
                 f"cannot return to the previous champion: {error}. Choose another with "
@@ -326,7 +159,7 @@ def canary(
     reason, share = _checked_reason(reason), _share(share, "--share", 100)
     if not share:
         raise PetError(f"a share must be above 0; end a canary with `pet canary {name} --stop`")
-    candidate, ledger = _load(store := Store(), name, version), Ledger(store, name)
+    candidate, ledger = load_working(store := Store(), name, version), Ledger(store, name)
     number = candidate.version.number
     with ledger.locked():
         if (champion := ledger.settle()[1]) is None:
@@ -336,16 +169,16 @@ def canary(
             )
         if champion == number:
             raise RefusedError(f"{candidate.version} is the champion, so it cannot be the canary")
-        _log_priors(candidate)
+        log_priors(candidate)
         asked = Promotion(name, number, champion=champion)
-        judged = _challenge(store, asked, candidate, None, allow_breaking)
+        judged = challenge(store, asked, candidate, None, allow_breaking)
         if judged.evidence.get("champion_loads") is False:
             refusal = "the champion does not load, so breaking changes cannot be ruled out"
             judged = replace(judged, refusal=refusal)
         evidence = judged.evidence | {"share": share, "checksum": candidate.model.checksum}
         move = Move("canary", champion, number, reason=reason, evidence=evidence)
         if judged.refusal:
-            _refuse(ledger, replace(judged, evidence=evidence), move)
+            refuse(ledger, replace(judged, evidence=evidence), move)
         return ledger.start_canary(move)
 
 

@@ -14,8 +14,8 @@ from pet.evaluation import recalibration
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.experiment import TrainedModel
 from pet.evaluation.fingerprints import row_hashes
+from pet.evaluation.independence import Units
 from pet.evaluation.reference import reference_of
-from pet.evaluation.units import Units
 from pet.files.read_options import ReadOptions
 from pet.tables.training_set import TrainingSet, number_groups
 from registry.artifact import LoadedVersion

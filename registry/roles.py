@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.frames import labelled_frame
+from pet.evaluation.labelled_frame import labelled_frame
 from pet.files.batch import Batch, joined
 from pet.files.labelled import LabelledTable, read_for_testing
 from pet.files.matching import read_as

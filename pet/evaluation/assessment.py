@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError
+from pet.evaluation.independence import Units
 from pet.evaluation.resampling import MIN_UNITS, Resampling
-from pet.evaluation.units import Units
 from pet.evaluation.verdict import Sample, Verdict, judge_classes
 from pet.explanations.summary import shown_class
 from pet.metrics import measure, row_log_loss

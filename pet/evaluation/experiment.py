@@ -14,8 +14,8 @@ from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.holdout import drift, hold_out_cases, hold_out_originals
+from pet.evaluation.independence import Units
 from pet.evaluation.leaks import leak_remarks
-from pet.evaluation.units import Units
 from pet.files.labelled import LabelledTable
 from pet.learners.cases import check_weights, describe, examine, without_copies
 from pet.learners.counts import Counts

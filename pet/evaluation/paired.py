@@ -8,9 +8,9 @@ import polars as pl
 
 from pet.basis import Basis
 from pet.evaluation.assessment import checked_weights
+from pet.evaluation.independence import Units
 from pet.evaluation.policies import Decided, DecisionChanges, Policies, Yardstick
 from pet.evaluation.resampling import MIN_UNITS, Resampling
-from pet.evaluation.units import Units
 from pet.metrics import measure, row_half_brier, row_log_loss
 from pet.model import Model
 from pet.tables.training_set import TrainingSet, encode_labels, number_groups

@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
-from pet.monitoring.calibration import MIN_ODDS, MIN_PART_ODDS
 from pet.monitoring.findings import SCORES_RISK, Finding, critical, surprise
+from pet.monitoring.miscalibration import MIN_ODDS, MIN_PART_ODDS
 from pet.monitoring.tally import NO_ACTION, Tally
 from pet.reference import Reference
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
-from pet.monitoring.bins import GAP, ODD, bins_of, training_shares, typical_values
 from pet.monitoring.clocks import is_clock, is_counter
+from pet.monitoring.feature_bins import GAP, ODD, bins_of, training_shares, typical_values
 from pet.monitoring.findings import FEATURES_RISK, Finding, critical, surprise
 from pet.monitoring.tally import Tally
 from pet.tables.schema import Feature

@@ -9,8 +9,8 @@ import polars as pl
 from pet.errors import quoted
 from pet.evaluation.segments import split
 from pet.metrics import auc
-from pet.monitoring.calibration import MIN_ODDS, MIN_PART_ODDS, MIN_PART_SHARE, Rates
 from pet.monitoring.findings import OUTCOMES_RISK, Finding, critical
+from pet.monitoring.miscalibration import MIN_ODDS, MIN_PART_ODDS, MIN_PART_SHARE, Rates
 from pet.monitoring.ripeness import coverage
 from pet.monitoring.tally import BAND_EDGES, Tally
 

@@ -13,7 +13,7 @@ from pet.explanations.summary import shown_class
 from pet.files.batch import stacked
 from pet.metrics import row_log_loss
 from pet.model import Model
-from pet.monitoring.bins import bins_of, training_shares
+from pet.monitoring.feature_bins import bins_of, training_shares
 from pet.tables.values import date_text
 
 MAX_PERIODS = 24

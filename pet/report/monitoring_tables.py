@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
-from pet.monitoring.calibration import Rates
+from pet.monitoring.miscalibration import Rates
 from pet.monitoring.outcomes import Outcomes
 from pet.monitoring.review import Review
 from pet.monitoring.tally import NO_ACTION

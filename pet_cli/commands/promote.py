@@ -42,7 +42,7 @@ def _changes(found: "DecisionChanges") -> str:
 
 def _side_by_side(found: "Comparison") -> str:
     from pet.metrics import NAMES
-    from registry.promotion import YARDSTICKS
+    from registry.judgement import YARDSTICKS
 
     rows, rates = [], found.rates
     for name, label in (NAMES | {"cost": "cost per row"}).items():

@@ -104,21 +104,6 @@ def test_a_hold_out_keeps_groups_whole():
     assert times[learned].max() < times[held].min()
 
 
-# Stops the real command just after one of its real calls to MLflow.
-STOP_AFTER = """
-import os, sys, registry, mlflow
-name, number = sys.argv.pop(1), int(sys.argv.pop(1))
-real = getattr(mlflow.MlflowClient, name)
-def stopping(*given, **named):
-    setattr(mlflow.MlflowClient, name, real)
-    real(*given, **named)
-    os.kill(os.getpid(), number)
-setattr(mlflow.MlflowClient, name, stopping)
-from pet_cli.main import main
-main()
-"""
-
-
 @pytest.mark.parametrize(
     ("call", "number"),
     [

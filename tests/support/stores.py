@@ -65,6 +65,7 @@ def stocked(home):
     return home
 
 
+# Stops the real command just after one of its real calls to MLflow.
 STOP_AFTER = """
 import os, sys, registry, mlflow
 name, number = sys.argv.pop(1), int(sys.argv.pop(1))
