@@ -46,7 +46,7 @@ pins:
 	@touch $@
 
 # Numba's cache misses an edit to a function that a kernel calls from another file.
-.venv/kernels: .venv/base $(wildcard pet/compiled.py pet/tables/derived.py pet/trees/*.py pet/trees/*/*.py)
+.venv/kernels: .venv/base $(shell grep -rl --include='*.py' -e pet.compiled -e numba pet)
 	@find pet -name '*.nb[ci]' -delete
 	$(BIN)/python -m pet.warming
 	@touch $@

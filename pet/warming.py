@@ -6,6 +6,7 @@ import numpy as np
 
 import pet
 from pet.decisions.capacity import assign
+from pet.decisions.warming import warm_decisions
 
 
 def compile_kernels() -> None:
@@ -17,6 +18,7 @@ def compile_kernels() -> None:
         with tempfile.TemporaryDirectory() as folder:
             pet.learner(method).fit(frame, a > b).model_.save(folder)
             pet.load(folder).leaves(frame, evidence=True, reasons={"class": True})
+    warm_decisions(pet.learner().fit(frame, a > b).model_)
     assign(["approve", "review"], np.zeros((2, 2)), {"review": 1})
 
 

@@ -12,10 +12,10 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
-from pet.files.blocks import Line
 from pet.files.grid import SAMPLE_LINES, Choose, Typed, find_header
 from pet.files.read_options import ReadOptions
 from pet.files.size_limits import SizeGuard
+from pet.files.tidy_blocks import Line
 from pet.tables.frames import refuse_duplicates
 
 BATCH_ROWS = 131_072

@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from pet.errors import PetError, quoted
-from pet.files.blocks import Line
 from pet.files.decoding import open_text
 from pet.files.read_options import ReadOptions
+from pet.files.tidy_blocks import Line
 from pet.tables.schema import ColumnNames, Kind, name_key
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -13,9 +13,9 @@ import polars as pl
 
 from pet.errors import LimitError, PetError, RowError, quoted
 from pet.files.batch import BATCH_CELLS, Batch, joined
-from pet.files.blocks import Block, Line
 from pet.files.doubts import FIGURE, RECENT_ROWS, is_data_row, is_note, total_label
 from pet.files.read_options import ReadOptions
+from pet.files.tidy_blocks import Block, Line
 from pet.tables.frames import refuse_duplicates, series_of_values
 from pet.tables.markers import MARKERS
 from pet.tables.values import fold

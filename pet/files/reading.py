@@ -14,7 +14,6 @@ import polars as pl
 from pet.errors import PetError, listed
 from pet.files.batch import Batch
 from pet.files.binary import columnar_batches, excel_lines
-from pet.files.blocks import Line
 from pet.files.declarations import Declaration, c45_declaration, c45_lines, is_arff, read_arff
 from pet.files.decoding import Text, open_text
 from pet.files.folders import partition_of, table_files, typed_value
@@ -24,6 +23,7 @@ from pet.files.json_lines import array_as_lines, json_batches
 from pet.files.read_options import Format, ReadOptions
 from pet.files.statistical import PACKAGES, statistical_batch
 from pet.files.text import find_separator, split_lines
+from pet.files.tidy_blocks import Line
 from pet.tables.schema import Kind
 
 _JSON_LINE = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')

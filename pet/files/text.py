@@ -9,11 +9,11 @@ from typing import Any
 import jiter
 
 from pet.errors import PetError
-from pet.files.blocks import MAX_CELL, Block, Line, tidy_block
 from pet.files.decoding import cut_up, lines_of
 from pet.files.doubts import FIGURE
 from pet.files.grid import SAMPLE_LINES, find_header, usual_width
 from pet.files.read_options import WHITESPACE, ReadOptions
+from pet.files.tidy_blocks import MAX_CELL, Block, Line, tidy_block
 from pet.tables.markers import MARKERS
 
 SEPARATORS = ",;\t|"

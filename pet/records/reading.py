@@ -24,7 +24,7 @@ from pet.records.format import (
     segment_path,
     settled_path,
 )
-from pet.records.segments import SegmentReader, warn_of_damage
+from pet.records.segment_files import SegmentReader, warn_of_damage
 
 VARIABLE = "PET_DECISION_LOG"
 

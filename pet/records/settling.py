@@ -25,7 +25,7 @@ from pet.records.format import (
     SEGMENT,
     settled_path,
 )
-from pet.records.segments import SegmentReader, is_linked, lock, private
+from pet.records.segment_files import SegmentReader, is_linked, lock, private
 
 _TYPE_WORDS = {
     pl.Float64: "number",

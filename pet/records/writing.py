@@ -13,7 +13,7 @@ from typing import Any
 from pet.errors import PetError
 from pet.records.blocks import Block, Origin, Recorder
 from pet.records.format import PENDING, SEGMENT, day_folder, new_name
-from pet.records.segments import Segment, make_private_folder
+from pet.records.segment_files import Segment, make_private_folder
 from pet.records.settling import settle_all
 
 SEGMENT_BYTES = 64 * 2**20

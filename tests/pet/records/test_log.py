@@ -16,7 +16,7 @@ from pet.decisions.query import Query
 from pet.records.blocks import Origin, Recorder
 from pet.records.format import input_columns, new_name
 from pet.records.reading import find_records, log_folder, read_log
-from pet.records.segments import Segment
+from pet.records.segment_files import Segment
 from pet.records.settling import settle_all
 from pet.records.writing import DecisionLog, PendingRecords
 from tests.support.paths import ROOT
@@ -235,7 +235,7 @@ def test_format_1_still_opens(tmp_path):
 
 def test_a_later_format_is_refused_and_kept(log, fitted, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("pet.records.segments.FORMAT", 2)
+        patch.setattr("pet.records.segment_files.FORMAT", 2)
         segment = Segment(log.folder / "m/day=2026-01-01", answered(fitted, [ROW])[0].layout(1))
     segment.file.close()
     settle_all(log.folder)
