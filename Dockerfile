@@ -17,7 +17,7 @@ COPY --from=build /opt/venv /opt/venv
 COPY --from=build --chown=pet /opt/kernels /opt/kernels
 ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=x86-64-v3
 ENV PATH=/opt/venv/bin:$PATH PET_HOST=0.0.0.0 PET_PORT=8000 PET_CACHE_DIR=/var/cache/pet
-ENV MPLCONFIGDIR=/tmp/matplotlib XDG_CACHE_HOME=/tmp/cache
+ENV XDG_CACHE_HOME=/tmp/cache
 # Promotion's locks and the embedded store stay writable under a read-only root.
 VOLUME /home/pet
 USER 10001
