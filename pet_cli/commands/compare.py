@@ -74,7 +74,7 @@ def compare(
     ] = None,
     splits: Annotated[int, Option(min=1, max=1000, help="Random 2/3 to 1/3 splits.")] = 20,
     trees: Annotated[int | None, Option(help="In each bag; else the method's default.")] = None,
-    seed: Annotated[int, Option(help="For the splits and the trees.")] = 0,
+    seed: Annotated[int, Option(help="For the trees; the splits stay the same.")] = 0,
     jobs: shared.Jobs = -1,
     as_json: shared.AsJson = False,
 ) -> None:
