@@ -14,13 +14,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import psutil
 
+from benchmarks.monitoring import loans
 from benchmarks.processes import HOST, PET, Server, environment, pet_service
 from pet.records.reading import read_log
 from pet.records.settling import settle_all
-from tests.support.tables import loans
 
 ROUNDS = 15
 JSON, PARQUET = "application/json", "application/vnd.apache.parquet"
@@ -65,7 +66,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         log, env = folder / "log", {"PET_HOME": str(folder / "home"), "PET_DECISION_LOG": ""}
-        loans(5000).write_csv(folder / "loans.csv")
+        loans(5000, np.random.default_rng(0)).write_csv(folder / "loans.csv")
         train = [*PET, "train", "loans.csv", "--target", "outcome", "--name", "loans"]
         subprocess.run(train, cwd=folder, env=environment(env), check=True, capture_output=True)
         with (
@@ -74,7 +75,8 @@ def main() -> None:
         ):
             print("| Request | Log off, ms | Log on, ms | Settling, ms | Rate kept |")
             for n_rows, media, n_requests in CASES:
-                body, total = _body(loans(n_rows, 1).drop("outcome"), media), ROUNDS * n_requests
+                rows = loans(n_rows, np.random.default_rng(1)).drop("outcome")
+                body, total = _body(rows, media), ROUNDS * n_requests
                 for server in (off, on):
                     _seconds(server, body, media, 3)
                 _settling_seconds(log, 3 * n_rows)

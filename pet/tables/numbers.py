@@ -174,7 +174,10 @@ class NumberReader:
         usual = is_decimal and not is_foreign
         if self.certainty >= (Certainty.USUAL if usual else Certainty.KNOWN):
             return np.where(self._fits(other) & ~self._fits(own), np.inf, own)
-        return self._only_plausible(own, other)
+        found = self._only_plausible(own, other)
+        # Only a file's own cells can speak for a comma as the decimal mark; the range alone cannot.
+        is_unvouched = self.certainty >= Certainty.USUAL and not is_decimal and self.mark == "."
+        return np.where(found == own, own, np.inf) if is_unvouched else found
 
     def problem(self, text: str) -> str:
         """Why `read` refuses this cell."""

@@ -67,3 +67,12 @@ def test_a_structured_array_is_a_table_with_names(fitted):
     refitted = pet.learner("c4.4").fit(records, frame["x"] > 4)
     assert list(refitted.feature_names_in_) == ["x", "kind"]
     assert np.array_equal(refitted.predict_proba(records), classifier.predict_proba(frame))
+
+
+def test_the_range_alone_does_not_make_a_comma_a_decimal_mark():
+    small = np.linspace(-3, 3, 200)
+    model = pet.learner("c4.4").fit({"x": small, "amount": 9000 + 2500 * small}, small > 0).model_
+    with pytest.raises(pet.RowError, match="ambiguous"):
+        model.score([{"x": "1,234", "amount": 9000}])
+    texts, numbers = ({"x": 0.5, "amount": amount} for amount in ("9,234", 9234))
+    assert model.score([texts]).records() == model.score([numbers]).records()

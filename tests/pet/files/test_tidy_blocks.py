@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from pet.errors import PetError
-from pet.files import blocks, decoding, grid, text
+from pet.files import decoding, grid, text, tidy_blocks
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
 from pet.streaming import Part
@@ -60,7 +60,7 @@ def test_blocks_change_no_cell_line_fault_or_remark(seed, monkeypatch):
     draw, taken = random.Random(seed), []
 
     def counted(*given):
-        taken.append(block := blocks.tidy_block(*given))
+        taken.append(block := tidy_blocks.tidy_block(*given))
         return block
 
     monkeypatch.setattr(grid, "BATCH_CELLS", 700)
@@ -82,13 +82,13 @@ def test_blocks_change_no_cell_line_fault_or_remark(seed, monkeypatch):
 @pytest.mark.parametrize("shape", ["{0},1\n", "1,{0}\n", "{0},{0}", '"q",{0}\r\n2,3\r\n'])
 def test_an_odd_cell_is_read_alike_or_left_to_the_lines(cell, shape):
     lines = shape.format(cell)
-    if block := blocks.tidy_block(lines, ",", 2, 1):
+    if block := tidy_blocks.tidy_block(lines, ",", 2, 1):
         assert list(block) == list(text.split_lines(iter([lines]), ",", ReadOptions()))
 
 
 def test_the_rows_that_a_ranking_keeps_let_go_of_their_block():
     before = pa.total_allocated_bytes()
-    cells = blocks.tidy_block("a text too long to be inlined,1\n" * 10_000, ",", 2, 1).cells
+    cells = tidy_blocks.tidy_block("a text too long to be inlined,1\n" * 10_000, ",", 2, 1).cells
     kept = Part(cells, np.arange(10_000), cells["0"]).take(np.arange(500)).copied()
     del cells
     assert pa.total_allocated_bytes() - before < 100_000
