@@ -54,7 +54,7 @@ def step_by_step(train: Dataset, test: Dataset) -> list[float]:
 def main() -> None:
     folder = arguments(__doc__).parse_args().data
     columns = [step_by_step(*load(folder, name).split()) for name in TABLES]
-    steps = zip(["the small bag, not corrected", *STEPS], np.transpose(columns), strict=True)
+    steps = zip(["no correction: `bag`", *STEPS], np.transpose(columns), strict=True)
     rows = [[name, *(f"{loss:.4f}" for loss in losses)] for name, losses in steps]
     print_table("Test log-loss", ["", *TABLES], rows)
     splits = (load(folder, name).split_in_time() for name in IN_TIME_ORDER)

@@ -22,7 +22,14 @@ from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
 from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
-from pet.learners.small_bag import FEWEST_TREES, MOST_TREES, SMALL_TABLE, Bag, grow_small_bag
+from pet.learners.small_bag import (
+    FEWEST_TREES,
+    MOST_NODES,
+    MOST_TREES,
+    SMALL_TABLE,
+    Bag,
+    grow_small_bag,
+)
 from pet.learners.time_order import split_in_time
 from pet.probabilities.calibration import SLOPE_RANGE, Calibrator, apply, fit_calibrator, unchanged
 from pet.probabilities.correction import Correction
@@ -205,8 +212,8 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     bag, table = learner.bag, learner.table()
     alone = FittedTrees(bag.forest, bag.probabilities, calibrator=bag.calibrator, bag_plan=bag.plan)
     if table is None or not (trial := trial or learner.try_on_folds(table)).helps:
-        # A larger table's bag was cut down for a correction to make up for.
-        is_whole = len(data) < SMALL_TABLE
+        # The bag was cut down for a correction to make up for, unless it was small or at its limit.
+        is_whole = len(data) < SMALL_TABLE or bag.forest.n_nodes > MOST_NODES / 2
         return alone if is_whole else _bag_alone(data, settings, forcing, workers, None)
     correction = learner.correction(table, trial)
     calibrator, rounded = unchanged(len(data.classes)), _seven_digits(bag.probabilities)
