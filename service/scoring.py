@@ -16,6 +16,7 @@ from pet.files.batch import Batch
 from pet.files.grid import Choose
 from pet.files.reading import TableFile
 from pet.streaming import Answered, FileJob, Part
+from pet.trees.predict.averaging import shared_rows
 from service.http.table_sizes import least_shape
 from service.limits import Attempt
 
@@ -78,11 +79,13 @@ class _AdmittedTable(TableFile):
 
 
 def _in_steps(query: Query, parts: list[Part]) -> Iterator[Part]:
-    """Plain complete rows are quick enough to be scored a whole batch at a time."""
+    """Only explanations, and rows that take several branches, are slow enough to count."""
     for part in parts:
-        is_slow = _explains(query) or (part.read and part.read.encoded.may_have_gaps)
-        if is_slow and len(steps := _steps(query, part.frame.height)) > 1:
-            yield from (part.take(np.array(step)) for step in steps)
+        slow = np.arange(part.frame.height)
+        if part.read and not _explains(query):
+            slow = np.flatnonzero(shared_rows(query.model.compiled, part.read.encoded.matrix))
+        if cuts := [slow[step.start] for step in _steps(query, len(slow))[1:]]:
+            yield from map(part.take, np.split(np.arange(part.frame.height), cuts))
         else:
             yield part
 
