@@ -39,7 +39,7 @@ class Condition:
         return Condition(self.feature, low, high, codes, *also)
 
     def _for_known_values(self) -> str | None:
-        name, categories = _word(self.feature.name), self.feature.categories
+        name, categories = self.feature.word, self.feature.categories
         if self.codes is None:
             show = date_text if self.feature.kind == "date" else number_text
             if self.low >= self.high:
@@ -66,7 +66,7 @@ class Condition:
         known = self._for_known_values()
         other = "unseen" if self.or_unseen else "missing"
         if known is None:
-            return f"{_word(self.feature.name)} is {other}"
+            return f"{self.feature.word} is {other}"
         return f"({known} or {other})" if self.or_missing or self.or_unseen else known
 
 
