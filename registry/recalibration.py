@@ -63,10 +63,7 @@ def register_recalibrated(
             "them too well to calibrate on; give later rows"
         )
     new, after = recalibration.recalibrate(model, rows)
-    reference, everyone = (
-        reference_of(new, after),
-        read_unlabelled(data, model.schema, model.schema.kinds, reading),
-    )
+    everyone = read_unlabelled(data, model.schema, model.schema.kinds, reading)
     if (n_rows := everyone.features.height) > 1.02 * len(rows):
         log.warning(
             f"Warning: only {len(rows):,} of {n_rows:,} rows have outcomes. That is sound if the "
@@ -75,6 +72,8 @@ def register_recalibrated(
         with everyone.locating():
             new, reference = recalibration.for_population(new, everyone.features)
         after = replace(after, model=new)
+    else:
+        reference = reference_of(new, after)
     before = replace(
         after, model=model, probabilities=model.estimate(after.matrix)[1], warnings=before.warnings
     )

@@ -1,10 +1,10 @@
 """Choosing the rows to measure on, and noticing when a random choice would flatter."""
 
 import numpy as np
-from scipy.special import chdtrc
 
 from pet.errors import PetError
 from pet.learners.seeds import Stream
+from pet.learners.time_order import drifting_counts
 
 SHARE = 0.2
 
@@ -85,13 +85,7 @@ def hold_out_cases(labels: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarr
 
 def drift(labels: np.ndarray, classes: tuple[str, ...]) -> str | None:
     """A remark, if the class rate changes along the rows by more than chance would have it."""
-    parts = np.array(
-        [np.bincount(part, minlength=len(classes)) for part in np.array_split(labels, 5)]
-    )
-    expected = np.outer(parts.sum(axis=1), parts.sum(axis=0)) / len(labels)
-    common = expected.min(axis=0) >= 2
-    statistic = np.sum((parts - expected)[:, common] ** 2 / expected[:, common])
-    if not common.any() or chdtrc(4 * max(1, common.sum() - 1), statistic) > 1e-4:
+    if (parts := drifting_counts(labels, len(classes), 5)) is None:
         return None
     rates = parts / parts.sum(axis=1, keepdims=True)
     moved = int(np.argmax(np.ptp(rates, axis=0) / np.sqrt(rates.mean(axis=0) + 1e-9)))

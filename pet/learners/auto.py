@@ -137,20 +137,16 @@ class Learner:
         late = np.arange(len(data), len(both))
         later = both.take(late)
         unseen = apply(bag.calibrator, predict(bag.forest, bag.probabilities, later))
+        truth = self.base_rate, later.labels, later.row_weights, PULL
+        foreseen = fit_blend([np.log(unseen / self.base_rate)], [0.0], *truth)
+        if foreseen.loss > fit_blend([], [], *truth).loss - MIN_GAIN:
+            return None
         recipes = count_cells(data, self.derived).recipes(data.schema, self.base_rate.tolist())
         early = training_values(data, self.derived, self.fold)
         values = map(np.append, early, derive(recipes, later.matrix, False))
         start = np.vstack([self.start, self.tempered(unseen)])
-        if (
-            table := make_table(both, self.columns, self.derived, values, start, self.directions)
-        ) is None:
-            return None
-        truth = self.base_rate, later.labels, later.row_weights, PULL
-        nothing = fit_blend([], [], *truth)
-        if (
-            fit_blend([np.log(unseen / self.base_rate)], [0.0], *truth).loss
-            > nothing.loss - MIN_GAIN
-        ):
+        table = make_table(both, self.columns, self.derived, values, start, self.directions)
+        if table is None:
             return None
         trial = self._judge(table, both, [late], unseen, PULL_IN_TIME)
         # What the class rates did lately says little of what they will do next.

@@ -28,13 +28,15 @@ def _is_sorted(codes: np.ndarray) -> bool:
     return bool(np.all(steps >= 0) or np.all(steps <= 0))
 
 
-def _classes_drift(labels: np.ndarray, n_classes: int) -> bool:
-    parts = np.array_split(labels, N_PARTS)
+def drifting_counts(labels: np.ndarray, n_classes: int, n_parts: int) -> np.ndarray | None:
+    """The class counts (parts, classes) of equal runs of the rows, if their rates differ by more
+    than chance would have it; else None."""
+    parts = np.array_split(labels, n_parts)
     seen = np.array([np.bincount(part, minlength=n_classes) for part in parts])
     expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(labels)
     common = expected.min(axis=0) >= 2
     statistic = np.sum((seen - expected)[:, common] ** 2 / expected[:, common])
-    return bool(chdtrc((N_PARTS - 1) * max(1, common.sum() - 1), statistic) < 1e-4)
+    return seen if chdtrc((n_parts - 1) * max(1, common.sum() - 1), statistic) < 1e-4 else None
 
 
 def _times(data: TrainingSet) -> np.ndarray | None:
@@ -47,7 +49,7 @@ def _times(data: TrainingSet) -> np.ndarray | None:
     for feature, values in columns:
         if feature.kind == "date" and abs(trend := _trend(values)) > 0.9:
             return order * np.sign(trend)
-    if not _classes_drift(data.labels, len(data.classes)):
+    if drifting_counts(data.labels, len(data.classes), N_PARTS) is None:
         return None
     if np.count_nonzero(np.diff(data.labels)) < 4 * len(data.classes):
         return None
