@@ -38,6 +38,13 @@ Capacity = Annotated[
     list[str] | None,
     Option(metavar="ACTION=5%", help="The most rows that an action may get; may be repeated."),
 ]
+Horizon = Annotated[
+    str | None,
+    Option(
+        metavar="SPAN",
+        help="Outcomes are due this long after a decision, as in 90d; 0 if all have come.",
+    ),
+]
 Names = list[str] | None
 
 

@@ -81,6 +81,7 @@ class About(BaseModel, frozen=True):
 
     reference: Reference | None = None
     calibration_rows: list[int] = []  # the lowest hashes of the rows that it was recalibrated on
+    horizon: str | None = None  # how long after its decision an outcome is due
     settings: dict[str, Any] = {}
     columns: StoredColumns = StoredColumns()
     missing: list[str] = []  # texts that meant a missing value

@@ -111,8 +111,8 @@ def _choose(expected: np.ndarray, chosen: np.ndarray) -> None:
     for row in range(len(expected)):
         least = np.inf
         for action in range(expected.shape[1]):
-            least = min(least, expected[row, action])
-        chosen[row] = 0
+            least = np.minimum(least, expected[row, action])
+        chosen[row] = -1 if np.isnan(least) else 0
         for action in range(expected.shape[1]):
             if expected[row, action] <= least + TIE * abs(least):
                 chosen[row] = action
@@ -120,7 +120,7 @@ def _choose(expected: np.ndarray, chosen: np.ndarray) -> None:
 
 
 def cheapest(expected: np.ndarray) -> np.ndarray:
-    """A tie goes to the action listed first."""
+    """A tie goes to the action listed first, and a row with an unknown cost gets -1."""
     chosen = np.empty(len(expected), np.int64)
     _choose(np.ascontiguousarray(expected), chosen)
     return chosen

@@ -4,13 +4,14 @@ A price is added to an action's expected cost when choosing, and is no part of t
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from pet.compiled import U, inlined, kernel
-from pet.decisions.costs import CostTable
+from pet.decisions.costs import Amounts, CostTable, cheapest
 from pet.decisions.options import MAX_ACTIONS, Costs, RowCost
 from pet.errors import PetError, quoted
 from pet.storage import StoredModel
@@ -97,6 +98,37 @@ def surcharges(
     in_order = np.array([prices.get(action, np.nan) for action in actions], np.float64)
     _add_lots(np.ascontiguousarray(matrix, np.float64), in_order, float(tie_width), added)
     return added
+
+
+class Choice(NamedTuple):
+    """Each row's action, with the (rows, actions) that led to it."""
+
+    chosen: np.ndarray  # -1 for a row that lacks an amount that its costs need
+    expected: np.ndarray
+    prices: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Decider:
+    """Costs and prices, ready to choose actions. Every policy is applied by one of these."""
+
+    costs: CostTable
+    prices: dict[str, float] = field(default_factory=dict)
+    tie_width: float = 0.0
+
+    @classmethod
+    def of(cls, model: StoredModel) -> "Decider | None":
+        """That of the model's stored policy, if it has one."""
+        if (policy := policy_of(model)) is None:
+            return None
+        return cls(CostTable(model.classes, policy.costs), policy.prices, policy.tie_width)
+
+    def apply(self, probabilities: np.ndarray, matrix: np.ndarray, amounts: Amounts) -> Choice:
+        expected = self.costs.expected(probabilities, amounts)
+        if not self.prices:
+            return Choice(cheapest(expected), expected, None)
+        added = surcharges(self.costs.actions, self.prices, self.tie_width, matrix)
+        return Choice(cheapest(expected + added), expected, added)
 
 
 def _cost_in_words(cost: float | RowCost) -> str:

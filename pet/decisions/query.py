@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pet.decisions.capacity import Assignment, assign, check_actions
-from pet.decisions.costs import CostTable, cheapest
+from pet.decisions.costs import CostTable
 from pet.decisions.json_rows import JsonRows
 from pet.decisions.knapsack import buy
 from pet.decisions.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
-from pet.decisions.policy import Policy, policy_of, surcharges
+from pet.decisions.policy import Decider, Policy, policy_of
 from pet.decisions.ranking import group_numbers, is_tied, ranked
 from pet.decisions.results import Results
 from pet.errors import PetError, quoted
@@ -53,6 +53,7 @@ class Query:
         )
         self.costs = None
         self.policy: Policy | None = None  # the stored one, if its prices apply
+        self.decider: Decider | None = None  # unless the rows share a capacity
         self.capacity: dict[str, float] = {}
         self.amount_columns: list[str] = []
         if isinstance(options, DecideOptions):
@@ -63,7 +64,9 @@ class Query:
                 )
             self.costs, self.capacity = CostTable(classes, costs), options.capacity or {}
             check_actions(self.costs.actions, self.capacity)
-            self.policy = None if self.capacity else stored
+            if not self.capacity:
+                self.policy = stored
+                self.decider = Decider.of(model) if stored else Decider(self.costs)
             self.amount_columns = self.costs.columns
         elif self.ranking:
             named = self.ranking.value, self.ranking.cost
@@ -172,18 +175,17 @@ class Query:
     ) -> np.ndarray | None:
         """Choose the actions, and return the prices that swayed them, (rows, actions)."""
         results.costs = costs
-        results.expected_costs = expected = costs.expected(results.probabilities, read.amounts)
-        if self.capacity:
-            assigned = assigned or assign(costs.actions, expected, self.capacity)
-            results.chosen, results.limits, results.prices = assigned
-            prices = [assigned.prices.get(action, 0.0) for action in costs.actions]
-            return np.broadcast_to(prices, expected.shape)
-        if (policy := self.policy) and policy.prices:
-            added = surcharges(costs.actions, policy.prices, policy.tie_width, read.encoded.matrix)
-            results.chosen, results.prices = cheapest(expected + added), policy.prices
+        if self.decider:
+            choice = self.decider.apply(results.probabilities, read.encoded.matrix, read.amounts)
+            results.chosen, results.expected_costs, added = choice
+            if self.decider.prices:
+                results.prices = self.decider.prices
             return added
-        results.chosen = cheapest(expected)
-        return None
+        results.expected_costs = expected = costs.expected(results.probabilities, read.amounts)
+        assigned = assigned or assign(costs.actions, expected, self.capacity)
+        results.chosen, results.limits, results.prices = assigned
+        prices = [assigned.prices.get(action, 0.0) for action in costs.actions]
+        return np.broadcast_to(prices, expected.shape)
 
     def _rank(
         self,

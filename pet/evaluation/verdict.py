@@ -4,14 +4,15 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from pet.errors import quoted
+from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 
 LEVEL = 0.95
 FEW_EVENTS = 10  # with fewer hits or misses, their own spread says too little
 
-Direction = Literal["too low", "too high", "in line"]
+Direction = Literal["too low", "too high", "in line", "not judged"]
 
 
 @dataclass(frozen=True)
@@ -49,24 +50,14 @@ class Sample:
             )
         return float(size), n_groups
 
-    def interval(self, hits: np.ndarray, level: float = LEVEL) -> tuple[float, float]:
-        """Wilson's interval of the rate of `hits`, at their effective size."""
-        size, n_groups = self.effective_size(hits)
-        if n_groups == 1:
-            return 0.0, 1.0
-        rate, tail = float(np.average(hits, weights=self.weights)), (1 + level) / 2
-        pull = float(stdtrit(n_groups - 1, tail) if n_groups else ndtri(tail)) ** 2 / size
-        middle, half = rate + pull / 2, (pull * rate * (1 - rate) + pull**2 / 4) ** 0.5
-        low, high = (middle - half) / (1 + pull), (middle + half) / (1 + pull)
-        return low if rate > 0 else 0.0, high if rate < 1 else 1.0
-
 
 @dataclass(frozen=True)
 class Verdict:
     """A class's mean predicted probability beside its observed rate. As text, it is a sentence.
 
     `interval` is that of the observed rate, at `level`. `direction` is "too low" or "too high" if
-    the prediction lies outside it, and else "in line".
+    the prediction lies outside it. Inside it, that is "in line", or "not judged" if an
+    `open_share` of the rows may yet turn out either way.
     """
 
     class_name: str
@@ -75,27 +66,74 @@ class Verdict:
     interval: tuple[float, float]
     direction: Direction
     level: float = LEVEL
+    open_share: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        class_name: str,
+        predicted: float,
+        observed: float,
+        size: float,
+        level: float = LEVEL,
+        open_share: float = 0.0,
+    ) -> "Verdict":
+        """The one test of predicted against observed: Clopper and Pearson's exact interval, for
+        as much evidence as `size` plain rows give.
+
+        `predicted` is the mean of all the rows, and `observed` the rate among those whose outcome
+        is not open. The interval holds however the open ones turn out.
+        """
+        least = observed * (1 - open_share)
+        tail = (1 - level) / 2
+        low = _exact_lower_end(least, size, tail)
+        high = 1 - _exact_lower_end(1 - least - open_share, size, tail)
+        inside: Direction = "not judged" if open_share else "in line"
+        direction = "too low" if predicted < low else "too high" if predicted > high else inside
+        return cls(class_name, predicted, observed, (low, high), direction, level, open_share)
+
+    @property
+    def is_off(self) -> bool:
+        return self.direction in ("too low", "too high")
+
+    @property
+    def nearest(self) -> float:
+        """The rate under the open outcomes that are kindest to the model."""
+        least = self.observed * (1 - self.open_share)
+        return float(np.clip(self.predicted, least, least + self.open_share))
 
     @property
     def distance(self) -> float:
         """The gap, in lengths of the interval's arm on that side: above 1 is outside."""
-        arm = self.interval[self.predicted > self.observed] - self.observed
-        return abs(self.predicted - self.observed) / max(abs(arm), 1e-12)
+        arm = self.interval[self.predicted > self.nearest] - self.nearest
+        return abs(self.predicted - self.nearest) / max(abs(arm), 1e-12)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"sentence": str(self)}
 
     def __str__(self) -> str:
-        rates = self.predicted, self.observed, *self.interval
-        predicted, observed, low, high = percentages(*rates)
+        predicted, nearest, low, high = percentages(self.predicted, self.nearest, *self.interval)
+        name = quoted(self.class_name)
+        if self.direction == "not judged":
+            return (
+                f"These rows cannot judge the model's probability of {name}: it predicts "
+                f"{predicted}, and the missing outcomes leave the rate anywhere from {low} to "
+                f"{high}. {HORIZON_ADVICE}."
+            )
+        if self.open_share:
+            nearest = f"at {'least' if self.direction == 'too low' else 'most'} {nearest}"
         figures = (
-            f"it predicts {predicted} where {observed} happened "
+            f"it predicts {predicted} where {nearest} happened "
             f"({100 * self.level:.4g}% interval {low} to {high})"
         )
-        name = quoted(self.class_name)
         if self.direction == "in line":
             return f"These rows show no bias in the model's probability of {name}: {figures}."
         return f"The model's probability of {name} is {self.direction} on these rows: {figures}."
+
+
+def _exact_lower_end(rate: float, size: float, tail: float) -> float:
+    hits = min(rate, 1) * size
+    return float(betaincinv(hits, size - hits + 1, tail)) if hits > 1e-9 else 0.0
 
 
 def percentages(*rates: float) -> list[str]:
@@ -113,10 +151,13 @@ def judge(
 ) -> Verdict:
     """The verdict on each row's probability of a class, given whether the row was of it."""
     sample = sample or Sample(np.ones(len(hits)))
-    mean, observed = (float(np.average(x, weights=sample.weights)) for x in (predicted, hits))
-    low, high = sample.interval(hits, level)
-    direction: Direction = "too low" if mean < low else "too high" if mean > high else "in line"
-    return Verdict(class_name, mean, observed, (low, high), direction, level)
+    size, n_groups = sample.effective_size(hits)
+    if n_groups:  # a few groups tell their own spread poorly
+        tail = (1 + level) / 2
+        size *= (ndtri(tail) / stdtrit(n_groups - 1, tail)) ** 2 if n_groups > 1 else 0
+    mean = float(np.average(predicted, weights=sample.weights))
+    observed = float(np.average(hits, weights=sample.weights))
+    return Verdict.of(class_name, mean, observed, size, level)
 
 
 def judge_classes(

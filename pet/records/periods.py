@@ -1,4 +1,4 @@
-"""The ends of a period, as `--since` and `--until` take them."""
+"""Times and spans, as `--since`, `--until` and `--horizon` take them."""
 
 import math
 import re
@@ -14,7 +14,22 @@ _UNITS = {
     "min": "minutes", "minute": "minutes", "h": "hours", "hour": "hours",
     "d": "days", "day": "days", "w": "weeks", "week": "weeks",
 }  # fmt: skip
+MAX_DAYS = 36_500
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def _span(text: str) -> timedelta | None:
+    span = _SPAN.fullmatch(text.strip().lower())
+    return timedelta(**{_UNITS[span[2]]: float(span[1])}) if span and span[2] in _UNITS else None
+
+
+def parse_span(text: str) -> timedelta:
+    """A length of time such as 90d, or 0."""
+    with suppress(OverflowError):
+        span = timedelta() if str(text).strip() == "0" else _span(str(text))
+        if span is not None and span.days <= MAX_DAYS:
+            return span
+    raise PetError(f"{quoted(text)} is not a span of time; write it as in 12h, 90d or 4w, or as 0")
 
 
 def parse_time(text: str, now: datetime | None = None) -> datetime:
@@ -23,8 +38,8 @@ def parse_time(text: str, now: datetime | None = None) -> datetime:
     A date stands for its first moment, and a time with no zone is UTC.
     """
     with suppress(BadValue, OverflowError):
-        if (span := _SPAN.fullmatch(text.strip().lower())) and span[2] in _UNITS:
-            return (now or datetime.now(UTC)) - timedelta(**{_UNITS[span[2]]: float(span[1])})
+        if (span := _span(text)) is not None:
+            return (now or datetime.now(UTC)) - span
         if not math.isnan(moment := DateReader(None, None).read(text)):
             return _EPOCH + timedelta(milliseconds=moment)
     raise PetError(
