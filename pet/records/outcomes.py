@@ -1,12 +1,12 @@
-"""Joining a file of outcomes to the decisions that they belong to.
+"""Finding the decisions that were acted on, and joining a table of outcomes to them.
 
 Ids are held as 64-bit hashes, and both sides wait on disk in partitions that are joined one at a
-time. What stays in memory is about ten bytes for each labelled decision.
+time. What stays in memory is about ten bytes for each decision that is labelled or passed over.
 """
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
@@ -17,15 +17,15 @@ import polars as pl
 from pet.errors import PetError, RowError, listed, quoted
 from pet.files.batch import Batch
 from pet.files.matching import tidier_for
-from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
+from pet.records.traffic import Term, had_traffic
 from pet.tables.columns import encode_cells
 from pet.tables.frames import as_text
 from pet.tables.markers import MARKERS
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema
 from pet.tables.values import EXACT_INTEGERS, SPACES, milliseconds
 
-KEY_COLUMNS = ("decision_id", "id", "time")  # what the join needs of each record
+KEY_COLUMNS = ("decision_id", "id", "time", "version", "action")  # all that the join reads
 TIME_NAMES = ("outcome_time", "outcome_date", "time", "timestamp", "date")
 PARTITION_BITS = 5
 PARTITIONS = 2**PARTITION_BITS
@@ -33,8 +33,11 @@ _DAY = 86_400_000  # milliseconds
 _UUID = "^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$"
 # An id is the hash of its text without leading zeros, and the number of those zeros.
 _ID = [("key", "u8"), ("zeros", "u1"), ("time", "f8")]
-_OUTCOME, _DECISION = np.dtype([*_ID, ("label", "i4")]), np.dtype([*_ID, ("decision", "u8")])
-_LABEL = np.dtype([("key", "u8"), ("label", "u2")])  # by the hash of a decision_id
+_OUTCOME = np.dtype([*_ID, ("label", "i4")])
+_DECISION = np.dtype([*_ID, ("decision", "u8"), ("version", "u4"), ("claim", "u1")])
+_MARK = np.dtype([("key", "u8"), ("mark", "i2")])  # by the hash of a decision_id
+# A record's claim to be the one that was acted on is a sum of these.
+_HAD_TRAFFIC, _HAS_ACTION, _BY_CHAMPION = 4, 2, 1
 
 # Each row of the file is counted under exactly one of these.
 FATES = {
@@ -50,7 +53,7 @@ FATES = {
 NOTES = {
     "late": "came after the period's end",
     "early": "are dated before any decision for their id, and went to the first",
-    "rescored": "had an id that was scored more than once, and went to one decision each",
+    "rescored": "had an id that was scored more than once, and went to the decision acted on",
     "respelled": "matched only without their leading zeros",
 }
 
@@ -97,29 +100,59 @@ class _Partitions:
             yield pl.DataFrame(columns, nan_to_null=True)
 
 
+def _rows(dtype: np.dtype, frame: pl.DataFrame) -> np.ndarray:
+    return np.rec.fromarrays([frame[name].to_numpy() for name in dtype.names or ()], dtype)
+
+
+class _Marks:
+    """A small number for each of some decisions."""
+
+    def __init__(self, stack: ExitStack, parts: Iterable[pl.DataFrame]) -> None:
+        waiting = _Partitions(stack, _MARK, (_rows(_MARK, part) for part in parts))
+        self._table = pl.concat((part.sort("key") for part in waiting), rechunk=True)
+
+    def of(self, hashes: pl.Series) -> np.ndarray:
+        """Each decision's number, or -1."""
+        keys, marks = (column.to_numpy() for column in self._table)
+        wanted = hashes.to_numpy()
+        found = np.full(len(wanted), -1)
+        if len(keys):
+            order = wanted.argsort()  # searching in order spares the cache
+            places = keys[:-1].searchsorted(wanted[order])
+            found[order] = np.where(keys[places] == wanted[order], marks[places], -1)
+        return found
+
+
 class Outcomes:
-    """A file of outcomes, matched to decisions. `label` then adds them to batches of records.
+    """The decisions that were acted on, and the outcomes in `table` that belong to them.
 
     `decisions` are the `KEY_COLUMNS` of a model's whole log, whatever the period, so that an
-    outcome belongs to the same decision in every period. That is the last one for its id, or, if
-    the file has times, the last one before the outcome was first reported. Of several rows for
-    one id the last wins, or the latest. `counts` has `rows`, and each of `FATES` and `NOTES`.
+    outcome belongs to the same decision in every period. Among an id's records that is one made
+    under `traffic`, then one made before the outcome was first reported, then one with an action,
+    then the champion's, and then the latest. `pinned` are versions that callers ask for by name,
+    and so are not on trial.
+
+    Of several rows for one id the last wins, or the latest. `counts` has `rows`, and each of
+    `FATES` and `NOTES`.
     """
 
     def __init__(
         self,
-        path: Path,
+        table: TableFile | None,
         target: str,
         classes: Sequence[str],
         decisions: Iterable[pl.DataFrame],
         *,
+        traffic: Sequence[Term] = (),
+        pinned: Collection[int] = (),
         schema: Schema | None = None,
-        reading: ReadOptions | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         id_column: str | None = None,
     ) -> None:
-        self.target, self.classes, self.schema = target, tuple(classes), schema or Schema(())
+        self.target = target
+        self.classes = tuple(classes)
+        self.schema = schema or Schema(())
         self.counts = Counter(dict.fromkeys(["rows", *FATES, *NOTES], 0))
         self.key = "id"  # the column of the records that the file refers to
         self.columns: dict[str, str] = {}  # the file's own names for id, label and time
@@ -127,44 +160,50 @@ class Outcomes:
             milliseconds(since) if since else -np.inf,
             milliseconds(until) if until else np.inf,
         )
-        self._table = TableFile(path, reading or ReadOptions(), sparse=True, target=target)
+        self._table = table
+        self._traffic = traffic
+        self._pinned = set(pinned)
+        self._has_traffic = False
         with ExitStack() as stack:
             try:
-                reported = _Partitions(stack, _OUTCOME, self._read(id_column))
+                rows = self._read(table, id_column) if table else ()
+                reported = _Partitions(stack, _OUTCOME, rows)
             except PetError as error:
-                raise PetError(f"{path.name}: {error}") from None
-            made = _Partitions(stack, _DECISION, map(self._decisions, decisions))
-            joined = _Partitions(stack, _LABEL, map(self._join, reported, made))
-            size, at = self.counts["joined"], 0
-            self._decision_keys, self._labels = np.empty(size, "u8"), np.empty(size, "u2")
-            for part in joined:
-                span = slice(at, at := at + part.height)
-                self._decision_keys[span], self._labels[span] = part.sort("key").get_columns()
-
-    def label(self, records: pl.DataFrame) -> pl.DataFrame:
-        """The records with the target column, which is null where the outcome is unknown."""
-        return records.with_columns(self.labels(records))
+                name = table.source.name if table and isinstance(table.source, Path) else "outcomes"
+                raise PetError(f"{name}: {error}") from None
+            by_id = by_key = _Partitions(stack, _DECISION, map(self._decisions, decisions))
+            if self.key == "decision_id":
+                rekeyed = (part.with_columns(key="decision", zeros=0) for part in by_id)
+                by_key = _Partitions(stack, _DECISION, (_rows(_DECISION, p) for p in rekeyed))
+            self._labels = _Marks(stack, map(self._join, reported, by_key))
+            recurs = self.key == "decision_id" and any(map(self._has_recurring_ids, by_id))
+            self._passed_over = _Marks(stack, (self._others(part, recurs) for part in by_id))
 
     def labels(self, records: pl.DataFrame) -> pl.Series:
-        """That column alone."""
-        keys, codes = records["decision_id"].hash().to_numpy(), np.full(records.height, np.nan)
-        if len(self._labels):
-            order = keys.argsort()  # searching in order spares the cache
-            places = self._decision_keys[:-1].searchsorted(keys[order])
-            is_known = self._decision_keys[places] == keys[order]
-            codes[order[is_known]] = self._labels[places[is_known]]
-        known = pl.Series(codes, nan_to_null=True).cast(pl.UInt32)
-        return pl.Series(self.target, self.classes, pl.String).gather(known)
+        """The target column for some records. It is null where the outcome is unknown."""
+        codes = pl.Series(self._labels.of(records["decision_id"].hash())).replace(-1, None)
+        return pl.Series(self.target, self.classes, pl.String).gather(codes)
+
+    def acted_on(self, records: pl.DataFrame) -> pl.Series:
+        """Whether each record was acted on: it was neither retried nor a version's trial."""
+        stands = self._passed_over.of(records["decision_id"].hash()) < 0
+        if self._has_traffic:  # otherwise every caller names a version
+            is_pinned = records["version"].is_in(list(self._pinned)).to_numpy()
+            stands &= had_traffic(records, self._traffic) | is_pinned
+        return pl.Series("acted_on", stands)
 
     @property
     def remarks(self) -> list[str]:
         """How the file was read, and what became of its rows, in sentences."""
+        if self._table is None:
+            return []
         fates, notes = (
             [f"{self.counts[name]:,} {text}" for name, text in kind.items() if self.counts[name]]
             for kind in (FATES, NOTES)
         )
         lines = [f"Of {self.counts['rows']:,} rows of outcomes: {'; '.join(fates) or 'none'}."]
-        lines += [f"Of those joined: {'; '.join(notes)}."] * bool(notes)
+        if notes:
+            lines.append(f"Of those joined: {'; '.join(notes)}.")
         if time := self.columns.get("time"):
             lines.insert(0, f"Took {quoted(time)} for the time of each outcome.")
         return self._table.remarks + lines
@@ -187,11 +226,11 @@ class Outcomes:
                 self.columns.setdefault("time", known.named(name))
         return list(self.columns.values())
 
-    def _read(self, id_column: str | None) -> Iterator[np.ndarray]:
+    def _read(self, table: TableFile, id_column: str | None) -> Iterator[np.ndarray]:
         tidier = None
         expected = [id_column or "id", self.target]
-        for batch in self._table.batches(expected, lambda names: self._choose(names, id_column)):
-            tidier = tidier or tidier_for(self._table, self.schema)
+        for batch in table.batches(expected, lambda names: self._choose(names, id_column)):
+            tidier = tidier or tidier_for(table, self.schema)
             label, time = self.columns["label"], self.columns.get("time")
             kinds: dict[str, Kind] = {label: "categorical"}
             if time:
@@ -233,12 +272,18 @@ class Outcomes:
         return codes
 
     def _decisions(self, records: pl.DataFrame) -> np.ndarray:
-        if self.key not in records:
-            return np.empty(0, _DECISION)
-        texts = id_texts(records[self.key])
-        times, keys = records["time"].dt.epoch("ms"), records["decision_id"].hash()
-        rows = _keyed(texts, _DECISION, time=times.to_numpy(), decision=keys.to_numpy())
-        return rows[texts.is_not_null().to_numpy()]
+        is_live = had_traffic(records, self._traffic)
+        self._has_traffic |= bool(is_live.any())
+        by_champion = had_traffic(records, [term for term in self._traffic if term.is_champion])
+        has_action = records["action"].is_not_null().to_numpy()
+        return _keyed(
+            id_texts(records["id"]).fill_null(records["decision_id"]),
+            _DECISION,
+            time=records["time"].dt.epoch("ms").to_numpy(),
+            decision=records["decision_id"].hash().to_numpy(),
+            version=records["version"].to_numpy(),
+            claim=_HAD_TRAFFIC * is_live + _HAS_ACTION * has_action + _BY_CHAMPION * by_champion,
+        )
 
     def _settled(self, reported: pl.DataFrame) -> pl.DataFrame:
         """One row for each id: the outcome that stands, and when it was first reported."""
@@ -268,21 +313,42 @@ class Outcomes:
         both = exact.with_columns(respelled=False), respelled.with_columns(respelled=True)
         return pl.concat(both, how="diagonal")
 
-    def _join(self, reported: pl.DataFrame, made: pl.DataFrame) -> np.ndarray:
+    def _join(self, reported: pl.DataFrame, made: pl.DataFrame) -> pl.DataFrame:
         """The decision and label of each outcome in one partition."""
         time, first = pl.col("time"), pl.col("reported")
         # A date without a time of day covers all of that day.
         known_by = pl.when(first % _DAY == 0).then(first + _DAY - 1).otherwise(first)
+        is_live = pl.col("claim") >= _HAD_TRAFFIC
+        nearness = pl.when("early").then(-time).otherwise(time)
         chosen = (
             made.with_row_index("order")
             .join(self._matched(self._settled(reported), made), on=["key", "zeros"])
             .with_columns(early=(time > known_by).fill_null(False))
-            .sort(pl.when("early").then(-time).otherwise(time), "order")
+            .sort(is_live, ~pl.col("early"), "claim", nearness, "order")
             .group_by("key", "zeros")
             .agg(pl.all().last(), rescored=pl.len() > 1)
         )
+        # An outcome that no record with traffic could take shows that its version is in use.
+        self._pinned.update(chosen.filter(~is_live)["version"].unique())
         since, until = self._period
         inside = chosen.filter(time >= since, time < until).with_columns(late=first >= until)
         self.counts.update(joined=inside.height, other_period=chosen.height - inside.height)
         self.counts.update({name: int(inside[name].sum()) for name in NOTES})
-        return np.rec.fromarrays([inside["decision"], inside["label"]], _LABEL)
+        return chosen.select(key="decision", mark="label")
+
+    def _has_recurring_ids(self, made: pl.DataFrame) -> bool:
+        """Whether an id has several outcomes, as a customer's has."""
+        labelled = made.filter(self._labels.of(made["decision"]) >= 0)
+        return labelled.select("key", "zeros").is_duplicated().any()
+
+    def _others(self, made: pl.DataFrame, recurs: bool) -> pl.DataFrame:
+        """The records in one partition that gave way to another of their id. Where ids recur,
+        only one of the same day replaces a record."""
+        day = pl.col("time") // _DAY if recurs else pl.lit(0)
+        is_last = pl.struct("key", "zeros", day=day).is_last_distinct()
+        return (
+            made.with_columns(is_labelled=self._labels.of(made["decision"]) >= 0)
+            .sort("is_labelled", "claim", "time", maintain_order=True)
+            .filter(~is_last, ~pl.col("is_labelled"))
+            .select(key="decision", mark=0)
+        )
