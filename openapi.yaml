@@ -1588,7 +1588,7 @@ components:
         degraded:
           type: boolean
           title: Degraded
-          description: It serves, but cannot use its disk cache.
+          description: It cannot write its disk cache or its decision log.
           default: false
       additionalProperties: false
       type: object

@@ -19,12 +19,13 @@ from pet.learners.factory import TreeFactory, TreeTask
 from pet.records.blocks import INDEX, Block, Recorder
 from pet.records.writing import PendingRecords
 from pet.streaming import Answered, FileJob, Part, Tally
+from pet.tables.schema import Kind
 from pet.trees.forest import Forest
 
 TREES_A_TASK = 4
 WAIT_SECONDS = 20
 
-FileTask = tuple[Path, ReadOptions, str | None, bool, str | None]
+FileTask = tuple[Path, ReadOptions, str | None, bool, str | None, dict[str, Kind]]
 FileAnswer = tuple[list[Any], list[pl.DataFrame], Tally, list[Block]]
 
 
@@ -39,14 +40,15 @@ def _grow(factory: TreeFactory, tasks: Sequence[TreeTask]) -> list[Forest]:
 def _answer_file(query: Query, task: FileTask) -> FileAnswer:
     """One file's tables of results, or rows to weigh with the rest, and the records of the rows
     that it is done with. Indexes count from its top."""
-    path, options, name, keep_going, logged_as = task
+    path, options, name, keep_going, logged_as, optional = task
     rejects: list[pl.DataFrame] = []
     blocks: list[Block] = []
     job = FileJob(query, rejects.append if keep_going else None)
+    job.optional = optional
 
     def witness(answered: Answered) -> None:
         answered.results.logged_as = logged_as
-        blocks.append(Recorder(query).block(*answered))
+        blocks.append(Recorder(query, optional).block(*answered))
 
     if logged_as:
         job.witness = witness
@@ -92,8 +94,10 @@ class DaskCluster:
     ) -> Iterator[Any]:
         """What `_answer_file` gives, file after file, with indexes that run through them all."""
         logged_as, keep_going = records.origin.name if records else None, job.reject is not None
+        optional = records.recorder.optional if records else {}
         tasks = (
-            (path.resolve(), options, name, keep_going, logged_as) for path, name in files.items()
+            (path.resolve(), options, name, keep_going, logged_as, optional)
+            for path, name in files.items()
         )
         for found, rejects, tally, blocks in self._map(_answer_file, job.query, tasks):
             first = job.tally.rows

@@ -17,11 +17,12 @@ from pet.decisions.results import Results
 from pet.errors import PetError, RowError
 from pet.files.batch import Batch, stacked, stacked_column
 from pet.files.folders import partition_of
-from pet.files.matching import read_as
+from pet.files.matching import read_as, tidier_for
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
 from pet.tables.encoding import count_warnings
 from pet.tables.rows import match_column
+from pet.tables.tidying import Kinds
 from pet.trees.predict.averaging import Budget
 
 RESULT_CELLS = 2_000_000  # bounds a batch's probabilities
@@ -119,6 +120,7 @@ class FileJob:
 
     Bad rows go to `reject` with their reasons; without it, the first one raises. `witness` is
     shown every row that is scored, listed or not, before its result is given out.
+    Its rows have the `optional` columns too, which are empty where a file lacks them.
     """
 
     def __init__(
@@ -129,10 +131,32 @@ class FileJob:
     ) -> None:
         self.query, self.reject, self.budget, self.tally = query, reject, budget, Tally()
         self.witness: Callable[[Answered], None] = lambda answered: None
+        self.optional: Kinds = {}
+
+    def _read(self, table: TableFile) -> Iterator[tuple[Batch, pl.DataFrame]]:
+        """Optional columns are tidied apart, so that they sway no other and refuse no row."""
+        query = self.query
+        optional = [name for name in self.optional if name not in query.columns]
+        kinds = query.columns | dict.fromkeys(optional)
+        for batch, tidied in read_as(table, kinds, query.model.schema, optional):
+            if optional:
+                more = [self._optional_column(table, tidied, name) for name in optional]
+                tidied = pl.DataFrame([*map(tidied.get_column, query.columns), *more])
+                batch.frame = pl.DataFrame(list(map(batch.frame.get_column, query.columns)))
+                batch.faults = [fault for fault in batch.faults if fault.column not in optional]
+            yield batch, tidied
+
+    def _optional_column(self, table: TableFile, frame: pl.DataFrame, name: str) -> pl.Series:
+        absent = pl.repeat(None, frame.height, dtype=pl.String, eager=True).alias(name)
+        cells = frame.get_column(name, default=absent)
+        if self.optional[name] != "numeric":
+            return cells
+        tidier = tidier_for(table, self.query.model.schema)
+        return tidier.tidy(cells.to_frame(), {name: "numeric"}, []).to_series()
 
     def parts(self, table: TableFile) -> Iterator[Part]:
         query, first = self.query, self.tally.rows
-        for batch, tidied in read_as(table, query.columns, query.model.schema):
+        for batch, tidied in self._read(table):
             name = query.options.id
             ids = (
                 None

@@ -4,6 +4,9 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Annotated, NoReturn
 
 import typer
@@ -51,6 +54,7 @@ for command in (
     score.decide,
     log.log,
     log.audit,
+    log.forget,
     monitor.monitor,
     compare.compare,
     train.tests,
@@ -62,6 +66,26 @@ def _print_version(asked: bool) -> None:
     if asked:
         print(f"petserve {__version__}")
         raise typer.Exit
+
+
+class _SaidOnce(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.say = cache(say)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.say(f"Warning: {record.getMessage()}")
+
+
+@contextmanager
+def _damage_said_once() -> Iterator[None]:
+    """A command may go through the decision log several times."""
+    logger = logging.getLogger("pet.records")
+    logger.addHandler(handler := _SaidOnce())
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 @app.callback()
@@ -76,6 +100,7 @@ def _root(
     if context.invoked_subcommand != "serve":
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+        context.with_resource(_damage_said_once())
 
 
 def _fail(message: object) -> NoReturn:

@@ -1,3 +1,7 @@
+from .decision_log import ErasureError as ErasureError
+from .decision_log import audit as audit
+from .decision_log import forget as forget
+from .decision_log import read_log as read_log
 from .derive import set_policy as set_policy
 from .errors import NotFoundError as NotFoundError
 from .errors import UnavailableError as UnavailableError
@@ -5,6 +9,7 @@ from .judgement import Promotion as Promotion
 from .ledger import RefusedError as RefusedError
 from .ledger import history as history
 from .loading import load_model as load_model
+from .monitoring import monitor as monitor
 from .promotion import canary as canary
 from .promotion import promote as promote
 from .promotion import rollback as rollback

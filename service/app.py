@@ -63,7 +63,7 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     )
     app.state.dispatcher, app.state.watcher = dispatcher, watcher
     native.add_routes(app, dispatcher)
-    health.add_routes(app, cache)
+    health.add_routes(app, cache, dispatcher.recording)
     models.add_routes(app, dispatcher, watcher)
     mlflow.add_routes(app, dispatcher, watcher)
     kserve.add_routes(app, dispatcher)

@@ -185,7 +185,7 @@ class Dispatcher:
     def _answer(self, call: Call, decoded: Decoded, attempt: Attempt) -> tuple[Response, int]:
         query, rows = decoded.query, decoded.rows
         if isinstance(rows, TableFile):
-            scored = score_table(attempt, query, rows, call.body)
+            scored = score_table(attempt, query, rows, call.body, call.served.role_columns)
         else:
             scored = score_rows(attempt, query, rows)
         attempt.stop_if_abandoned()
@@ -197,6 +197,6 @@ class Dispatcher:
             origin = self.recording.identify(call.request_id, scored)
             response = decoded.encode(call, scored)
             attempt.stop_if_abandoned()
-            self.recording.write(origin, version, query, scored)
+            self.recording.write(origin, call.served, query, scored)
         self.cache.metrics.count_scored(version, query, scored.rows, scored.results)
         return response, scored.n_rows

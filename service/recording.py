@@ -11,10 +11,10 @@ from pet.decisions.query import Query
 from pet.records.blocks import Origin, Recorder
 from pet.records.format import new_name
 from pet.records.writing import DecisionLog
-from registry.artifact import Version
 from service.errors import HttpError
 from service.logs import log
 from service.metrics import Metrics
+from service.models.entry import ServedModel
 from service.scoring import Scored
 
 COMPLAINT_SECONDS = 10  # a full disk fails every request, and must not flood the log
@@ -24,9 +24,16 @@ class Recording:
     """A worker's decision log, and what becomes of a request that it cannot take."""
 
     def __init__(self, folder: Path, is_required: bool, metrics: Metrics) -> None:
-        self.log, self.is_required, self.metrics = DecisionLog(folder), is_required, metrics
+        self.log = DecisionLog(folder, self._count_loss)
+        self.is_required = is_required
+        self.metrics = metrics
+        self.is_failing = False  # from a failure until the next record is written
         self._complained = -math.inf
         self._recorders = weakref.WeakKeyDictionary[Query, Recorder]()
+
+    def _count_loss(self, name: str, n_records: int) -> None:
+        self.is_failing = True
+        self.metrics.count_lost_records(name, n_records)
 
     @staticmethod
     def identify(request_id: str, scored: Scored) -> Origin:
@@ -36,14 +43,18 @@ class Recording:
             results.logged_as = origin.name
         return origin
 
-    def write(self, origin: Origin, version: Version, query: Query, scored: Scored) -> None:
+    def write(self, origin: Origin, served: ServedModel, query: Query, scored: Scored) -> None:
+        version = served.version
         # Requests with the same options share a query. The proxy lets its model be unloaded.
         if (recorder := self._recorders.get(query)) is None:
-            recorder = self._recorders[query] = Recorder(weakref.proxy(query))
+            recorder = Recorder(weakref.proxy(query), served.role_columns)
+            self._recorders[query] = recorder
         blocks = starmap(recorder.block, scored.answered)
         try:
             self.log.write(version.name, version.number, recorder, origin, blocks)
+            self.is_failing = False
         except OSError as error:
+            self.is_failing = True
             if time.monotonic() - self._complained > COMPLAINT_SECONDS:
                 self._complained = time.monotonic()
                 log("decision log failed", logging.ERROR, model=version.name, error=str(error))

@@ -16,6 +16,7 @@ from pet.files.batch import Batch
 from pet.files.grid import Choose
 from pet.files.reading import TableFile
 from pet.streaming import Answered, FileJob, Part
+from pet.tables.tidying import Kinds
 from pet.trees.predict.averaging import shared_rows
 from service.http.table_sizes import least_shape
 from service.limits import Attempt
@@ -90,13 +91,19 @@ def _in_steps(query: Query, parts: list[Part]) -> Iterator[Part]:
             yield part
 
 
-def score_table(attempt: Attempt, query: Query, table: TableFile, body: bytes) -> Scored:
-    """The whole table is read first, so that nothing is scored for a request that is refused."""
+def score_table(
+    attempt: Attempt, query: Query, table: TableFile, body: bytes, logged: Kinds
+) -> Scored:
+    """The whole table is read first, so that nothing is scored for a request that is refused.
+
+    `logged` are the further columns that the decision log keeps.
+    """
     attempt.admit(query, *least_shape(table, body), n_bytes=len(body))
     job = FileJob(query, budget=attempt.budget(query))
     answered: list[Answered] = []
     if attempt.settings.decision_log:
         job.witness = answered.append
+        job.optional = logged
     parts = list(job.parts(_AdmittedTable(table, body, attempt, query)))
     steps = _in_steps(query, parts)
     results = list(job.results(list(steps) if query.capacity else steps))  # a list is not spooled

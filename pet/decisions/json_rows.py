@@ -16,7 +16,7 @@ from pet.errors import PetError
 from pet.files.text import parse_json
 from pet.tables.columns import encode_cells
 from pet.tables.encoding import Encoded, encode
-from pet.tables.rows import Cells, Rows
+from pet.tables.rows import Cells, Rows, optional_column
 from pet.tables.schema import Feature, Schema
 
 _LEAST_CELL = len('"":0,')
@@ -81,6 +81,10 @@ class _Columns(Rows):
         if name in self.source.keys:
             return self.source.column(name)
         return Rows(self.source.records, self.wanted).cells(name)
+
+    def optional_cells(self, name: str) -> Cells | None:
+        key = optional_column(name, list(self.source.keys), self.wanted)
+        return None if key is None else self.source.column(key)
 
 
 def _words(place: int, feature: Feature) -> list[tuple[int, int, bytes]]:

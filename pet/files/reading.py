@@ -18,7 +18,8 @@ from pet.files.declarations import Declaration, c45_declaration, c45_lines, is_a
 from pet.files.decoding import Text, open_text
 from pet.files.folders import partition_of, table_files, typed_value
 from pet.files.formats import DAMAGE, DAMAGED, spooled, unpacked
-from pet.files.grid import SAMPLE_LINES, Choose, grid_batches
+from pet.files.formulas import is_our_header, unguarded
+from pet.files.grid import SAMPLE_LINES, Choose, Rows, grid_batches
 from pet.files.json_lines import array_as_lines, json_batches
 from pet.files.read_options import Format, ReadOptions
 from pet.files.statistical import PACKAGES, statistical_batch
@@ -190,4 +191,25 @@ class TableFile:
             return json_batches(lines, expected, choose, self.sparse)
         self.separator = self.options.separator or find_separator(top, expected)
         rows = split_lines(lines.blocks(), self.separator, self.options)
-        return grid_batches(rows, expected, choose, self.options, self.remarks)
+        if not is_our_header(top[0] if top else "", self.separator):
+            return grid_batches(rows, expected, choose, self.options, self.remarks)
+        return self._our_batches(rows, expected, choose)
+
+    def _our_batches(
+        self, rows: Rows, expected: Collection[str], choose: Choose
+    ) -> Iterator[Batch]:
+        """The cells of a table that we wrote, as they were before that."""
+        self.options = replace(self.options, decimal=self.options.decimal or ".")
+        written: dict[str, str] = {}
+
+        def choose_written(names: list[str]) -> list[str]:
+            written.update(zip(unguarded(pl.Series(names)), names, strict=True))
+            return [written[name] for name in choose(list(written))]
+
+        for batch in grid_batches(rows, expected, choose_written, self.options, self.remarks):
+            own = {
+                name: unguarded(batch.frame[at])
+                for name, at in written.items()
+                if at in batch.frame
+            }
+            yield replace(batch, frame=pl.DataFrame(own or None, height=batch.frame.height))

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,8 @@ import pyarrow.parquet as pq
 from pet.atomic import whole_file
 from pet.errors import LimitError, PetError, listed
 from pet.files.batch import widened
-from pet.tables.numbers import ANY_NUMBER
+from pet.files.formulas import guarded
+from pet.tables.moments import within_calendar
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -48,17 +49,11 @@ def format_of(path: Path) -> str:
     return SUFFIXES[suffix]
 
 
-def defused(texts: pl.Series) -> pl.Series:
-    """A spreadsheet runs a CSV cell that starts like a formula; a leading ' keeps it text."""
-    risky = texts.str.contains(r"^\s*[-=+@]|^[\t\r]") & ~texts.str.contains(f"^{ANY_NUMBER}$")
-    return ("'" + texts).zip_with(risky, texts).alias(texts.name) if risky.any() else texts
-
-
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     for name, dtype in frame.schema.items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
             raise PetError(f"column {name!r} holds {dtype.base_type()}, which has no cell form")
-    return frame
+    return pl.DataFrame(list(map(within_calendar, frame)))
 
 
 @contextmanager
@@ -67,20 +62,27 @@ def _delimited(
 ) -> Iterator[Write]:
     started, changed = False, 0
 
-    def guarded(column: pl.Series) -> pl.Series:
+    def counted(column: pl.Series) -> pl.Series:
         nonlocal changed
         if column.dtype not in (pl.String, pl.Enum, pl.Categorical):
             return column
-        safe = defused(texts := column.cast(pl.String))
+        safe = guarded(texts := column.cast(pl.String))
         changed += 0 if safe is texts else int((safe != texts).sum())
         return safe
 
     def write(frame: pl.DataFrame) -> None:
         nonlocal started
-        safe = pl.DataFrame(list(map(guarded, _flat(frame))))
+        safe = pl.DataFrame(list(map(counted, _flat(frame))))
         if not started:
-            safe.columns = guarded(pl.Series(frame.columns)).to_list()
-        safe.write_csv(text := io.BytesIO(), separator=separator, include_header=not started)
+            safe.columns = counted(pl.Series(frame.columns)).to_list()
+        # Readers take the spaces before a bare cell for padding.
+        is_padded = any(c.dtype == pl.String and c.str.starts_with(" ").any() for c in safe)
+        safe.write_csv(
+            text := io.BytesIO(),
+            separator=separator,
+            include_header=not started,
+            quote_style="non_numeric" if is_padded else "necessary",
+        )
         file.write(text.getbuffer())
         started = True
 
@@ -88,7 +90,7 @@ def _delimited(
     if changed and remarks is not None:
         remarks.append(
             f"Put ' before {changed:,} cell{'s' * (changed > 1)} that a spreadsheet would run as a "
-            "formula. Parquet, JSON Lines and Excel files keep such text as it is."
+            "formula. Our commands take it off again; for other programs, write Parquet."
         )
 
 
@@ -144,12 +146,23 @@ def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(file, schema, use_dictionary=[t for t in texts if t != "decision_id"])
 
 
+class _AllDigits(float):
+    """A number that the workbook's writer, which formats to 16 digits, cannot round."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(float(self))
+
+
 def _excel_cell(cell: Any) -> Any:
     """Excel keeps 15 digits of a number, and no time zone; what that would change goes as text."""
     if isinstance(cell, Decimal):
         return cell if Decimal(f"{float(cell):.15g}") == cell and abs(cell) < 1e15 else f"{cell:f}"
     if isinstance(cell, int | float) and abs(cell) >= 1e15:
         return str(cell)
+    if isinstance(cell, float):
+        return _AllDigits(cell)
+    if isinstance(cell, date) and not 1900 < cell.year < 9999:
+        return cell.isoformat()
     if isinstance(cell, datetime) and (cell.tzinfo or cell.microsecond % 1000):
         return cell.isoformat()
     if isinstance(cell, str) and len(cell) > EXCEL_CHARACTERS:

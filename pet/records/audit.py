@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, Literal
 
 from pet.decisions.options import parse_options
@@ -88,19 +87,11 @@ def replay(record: Record, model: Model, explained: str | None = None) -> Replay
     )  # fmt: skip
 
 
-def _plain(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else value
-
-
 def describe_record(record: Record, model: Model | None) -> dict[str, Any]:
-    """A record as JSON, with its `inputs` and `probabilities` gathered.
-
-    Records of several versions share one table, so a null can be a missing value or another
-    version's column. Only the model that answered can tell; without it, nulls are left out.
-    """
-    own = {name: _plain(record.get(name)) for name in OWN_COLUMNS}
+    """A record as JSON, with its `inputs` and `probabilities` gathered."""
+    own = {name: record[name] for name in OWN_COLUMNS} | {"time": record["time"].isoformat()}
     own |= {name: json.loads(own[name] or "{}") for name in ("options", "applied")}
-    rest = {name: _plain(v) for name, v in record.items() if name not in own and v is not None}
+    rest = {name: value for name, value in record.items() if name not in own}
     if model is not None and model.checksum == record["checksum"]:
         classes, features = list(model.classes), model.schema.names
     else:

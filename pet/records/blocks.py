@@ -1,7 +1,7 @@
 """Records as a request leaves them: its arrays as they are, since a table would cost more than
 scoring a row. They become a table later, many blocks at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,9 +14,11 @@ from pet.decisions.options import QUERIES
 from pet.decisions.query import EncodedRows, Query
 from pet.decisions.results import Results
 from pet.records.format import OWN_COLUMNS, Layout
+from pet.tables.columns import encode_cells
 from pet.tables.encoding import UNSEEN_CATEGORY
 from pet.tables.frames import shown
 from pet.tables.rows import Cells
+from pet.tables.schema import ColumnNames, Kind
 
 INDEX, ACTION, RANK = -3, -2, -1  # the lines of numbers that follow the inputs and probabilities
 _FIRST_AND_UNDECIDED = np.array([[0], [np.nan], [np.nan]])
@@ -51,21 +53,31 @@ def _texts(cells: Cells, rows: np.ndarray | None = None) -> list[str | None]:
     return [cell if type(cell) is str else shown(cell) for cell in cells]
 
 
-class Recorder:
-    """Makes blocks of one query's answers."""
+def role_columns(roles: Mapping[str, str | None]) -> dict[str, Kind]:
+    """A model's time, group and weight columns, which retraining needs. The first two are text."""
+    kinds: dict[str, Kind] = {"time": "categorical", "group": "categorical", "weight": "numeric"}
+    return {name: kind for role, kind in kinds.items() if (name := roles[role])}
 
-    def __init__(self, query: Query) -> None:
+
+class Recorder:
+    """Makes blocks of one query's answers. The `optional` columns are kept where rows have them."""
+
+    def __init__(self, query: Query, optional: Mapping[str, Kind] | None = None) -> None:
         self.query, options = query, query.options
         self.amounts = tuple(name for name in query.amount_columns if self._is_extra(name))
         group = query.group_column
         self.group = group if self._is_extra(group) and group not in self.amounts else None
+        self.optional: dict[str, Kind] = {}
+        if optional:
+            kept = ColumnNames([*query.model.schema.names, *self.amounts, self.group or ""])
+            self.optional = {n: kind for n, kind in optional.items() if not kept.candidates(n)}
         self.asked = (
             _KINDS[type(options)],
             options.model_dump_json(by_alias=True, exclude_defaults=True),
         )
         self.layout_key = query.model.checksum, self.amounts, self.group
         self._actions = query.costs.actions if query.costs else ()
-        self._is_plain = not (query.needs_all_rows or self.amounts)
+        self._is_plain = not (query.needs_all_rows or self.amounts or self.optional)
 
     def _is_extra(self, name: str | None) -> bool:
         return name in self.query.columns and name not in self.query.model.schema.kinds
@@ -75,6 +87,7 @@ class Recorder:
         inputs: list[Any] = [(f.name, f.kind, f.categories) for f in model.schema.features]
         inputs += [(name, "numeric", ()) for name in self.amounts]
         inputs += [] if self.group is None else [(self.group, "categorical", ())]
+        inputs += [(name, kind, ()) for name, kind in self.optional.items()]
         return Layout(version, model.checksum, model.classes, inputs)
 
     @cached_property
@@ -109,7 +122,9 @@ class Recorder:
     def _any_block(self, read: EncodedRows, results: Results, unlisted_only: bool) -> Block:
         matrix, names = read.encoded.matrix, self.query.model.schema.names
         scored = results.probabilities if results.scored is None else results.scored
-        at, n_rows = len(matrix) + len(self.amounts) + (self.group is not None), len(scored)
+        n_rows = len(scored)
+        n_required = len(matrix) + len(self.amounts) + (self.group is not None)
+        at = n_required + len(self.optional)
         numbers = np.empty((at + scored.shape[1] + 3, n_rows))
         numbers[: len(matrix)], numbers[at:INDEX] = matrix, scored.T
         for place, name in enumerate(self.amounts, len(matrix)):
@@ -126,8 +141,17 @@ class Recorder:
             if found.kind == UNSEEN_CATEGORY
         ]
         if self.group is not None:
-            numbers[at - 1] = -1
-            uncoded.append((at - 1, read.rows.cells(self.group)))
+            numbers[n_required - 1] = -1
+            uncoded.append((n_required - 1, read.rows.cells(self.group)))
+        for place, (name, kind) in enumerate(self.optional.items(), n_required):
+            if (cells := read.rows.optional_cells(name)) is None:
+                numbers[place] = np.nan
+            elif kind == "numeric":
+                values = encode_cells(self.query.model.schema.column(name, kind), cells)
+                numbers[place] = np.where(np.isinf(values), np.nan, values)
+            else:
+                numbers[place] = -1
+                uncoded.append((place, cells))
         if unlisted_only:
             numbers = numbers.take(kept := np.flatnonzero(np.isnan(numbers[RANK])), axis=1)
         texts = []

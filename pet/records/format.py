@@ -5,7 +5,8 @@
     id           String             the caller's id, if the option `id` named one
     version      Int64
     checksum     String
-    <inputs>                        the features, then any columns that costs or a ranking read:
+    <inputs>                        the features, then any columns that costs or a ranking read,
+                                    then the model's time, weight and group:
                                     Float64, String for categories, Datetime(ms) for dates
     p_<class>    Float64            as answered, so after any priors
     action       String             from `decide`; else null
@@ -23,6 +24,7 @@ name another column has, in any letter case, gets the prefix `input_`: see `inpu
 Records lie in FOLDER/NAME/day=YYYY-MM-DD, first in `.STEM.segment` and then in `STEM.parquet`.
 """
 
+import logging
 import random
 import time
 from collections.abc import Iterable, Sequence
@@ -38,8 +40,12 @@ from pet.errors import PetError
 FORMAT = 1
 FORMAT_KEY, RENAMED_KEY = b"pet.log.format", b"pet.log.renamed"  # in a Parquet file's metadata
 SEGMENT, PENDING, DAMAGED = ".segment", ".pending", ".damaged"
+DRAFT = ".draft"
+WANTED = ".wanted"  # an empty file that asks a writer to finish its segment
 BATCH_CELLS = 1_000_000
 _RANDOM = random.Random()  # seeded by the system, without a system call for each name
+
+logger = logging.getLogger("pet.records")
 
 TEXT = pl.String()
 TYPES: dict[str, pl.DataType] = {
@@ -110,6 +116,10 @@ def batch_rows(n_columns: int) -> int:
 def check_format(found: int, path: Path) -> None:
     if found != FORMAT:
         raise PetError(f"{path} is in format {found} of the log; this petserve reads {FORMAT}")
+
+
+def warn_of_damage(path: Path | str) -> None:
+    logger.warning("%s is damaged or is not the log's own, so some records may be missing", path)
 
 
 def new_name() -> tuple[str, int]:

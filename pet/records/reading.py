@@ -1,31 +1,34 @@
-"""Reading the decision log, settled or not. Nothing here writes, locks or waits."""
+"""Reading the decision log, settled or not. Nothing here writes or waits.
+
+Damage costs only the records that it touched, and is reported to the logger `pet.records`.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
-import orjson
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pet.errors import PetError, quoted
+from pet.records.column_types import check_types
 from pet.records.format import (
     DAMAGED,
-    FORMAT_KEY,
-    OWN_COLUMNS,
-    RENAMED_KEY,
     SEGMENT,
+    TYPES,
     batch_rows,
-    check_format,
+    logger,
     segment_path,
     settled_path,
+    warn_of_damage,
 )
-from pet.records.segment_files import SegmentReader, warn_of_damage
+from pet.records.segment_files import SegmentReader
+from pet.records.settled_files import SettledReader
+from pet.tables.moments import moment_texts
 
+BATCH_BYTES = 32 * 2**20
 VARIABLE = "PET_DECISION_LOG"
 
 
@@ -45,77 +48,69 @@ def log_folder() -> Path:
 
 
 def _listed(folder: Path) -> list[str]:
-    try:
+    with suppress(FileNotFoundError, NotADirectoryError):
         return os.listdir(folder)
-    except FileNotFoundError:
-        return []
+    return []
 
 
-def _segments(folder: Path, name: str, first: date, last: date) -> Iterator[Path]:
-    """The path that each file of records has, or had before it was settled."""
+def day_folders(
+    folder: Path, name: str, first: date = date.min, last: date = date.max
+) -> list[Path]:
+    """A model's days, oldest first."""
     if Path(name).name != name or name.startswith("."):
         raise PetError(f"{quoted(name)} cannot name a model")
-    for day in sorted(_listed(folder / name)):
-        if not f"day={first}" <= day <= f"day={last}":
-            continue
-        # One listing can miss both names of a file that settles meanwhile; the next then has it.
-        path, stems = folder / name / day, set()
-        for file in sorted(map(Path, {*_listed(path), *_listed(path)})):
-            if file.suffix == (SEGMENT if file.name.startswith(".") else ".parquet"):
-                stems.add(file.stem.removeprefix("."))
-            elif file.suffix == DAMAGED:
-                warn_of_damage(path / file)
-        yield from (segment_path(path, stem) for stem in sorted(stems))
+    days = sorted(_listed(folder / name))
+    return [folder / name / day for day in days if f"day={first}" <= day <= f"day={last}"]
 
 
-def _opened(segment: Path) -> BinaryIO | None:
-    """A segment is deleted only after its Parquet file appears. With neither, it is forgotten."""
-    for path in (segment, settled_path(segment)):
-        with suppress(FileNotFoundError):
-            return path.open("rb")
-    return None
+def segments_of(day: Path) -> list[Path]:
+    """The path that each file of a day has as a segment, or had, or will have."""
+    # One listing can miss both names of a file that settles meanwhile; the next then has it.
+    files = map(Path, {*_listed(day), *_listed(day)})
+    stems = {f.stem.removeprefix(".") for f in files if f.name[0] == "." or f.suffix == ".parquet"}
+    return [segment_path(day, stem) for stem in sorted(stems)]
 
 
-def _settled(
-    file: BinaryIO, columns: Sequence[str] | None, holding: pl.Expr | None
+def _tables(
+    segment: Path, columns: Sequence[str] | None, holding: pl.Expr | None
 ) -> Iterator[pl.DataFrame]:
-    parquet = pq.ParquetFile(file)
-    notes = parquet.metadata.metadata or {}
-    if FORMAT_KEY not in notes:
-        raise PetError(f"{file.name} is not a file of the decision log")
-    check_format(int(notes[FORMAT_KEY]), Path(file.name))
-    names = {stored: name for name, stored in orjson.loads(notes[RENAMED_KEY]).items()}
-    stored = parquet.schema_arrow.names
-    wanted = [each for each in stored if columns is None or names.get(each, each) in columns]
-    for group in range(parquet.num_row_groups):
-        if holding is not None:
-            keys = pl.DataFrame(parquet.read_row_group(group, list({*holding.meta.root_names()})))
-            if not keys.select(holding.any()).item():
-                continue
-        frame = pl.DataFrame(parquet.read_row_group(group, wanted)).rename(names, strict=False)
-        yield from frame.iter_slices(2 * batch_rows(len(stored)))
+    """A segment is deleted only after its Parquet file appears. With neither, it is forgotten."""
+    reader: SegmentReader | SettledReader
+    for path in (segment, settled_path(segment)):
+        try:
+            with path.open("rb") as file:
+                if path.suffix == SEGMENT:
+                    reader = SegmentReader(file)
+                    yield from reader.tables()
+                else:
+                    reader = SettledReader(file)
+                    yield from reader.tables(columns, holding)
+            if reader.is_damaged:
+                warn_of_damage(path)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            logger.warning("%s cannot be read, so records are missing: %s", path, error.strerror)
+        break
+    if (kept := segment.with_suffix(DAMAGED)).exists():
+        warn_of_damage(kept)
+
+
+def in_batches(table: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Records in batches that are bounded in cells and in bytes, and never empty."""
+    within_bytes = int(BATCH_BYTES * table.height / max(table.estimated_size(), 1))
+    return table.iter_slices(max(1, min(within_bytes, 2 * batch_rows(table.width))))
 
 
 def _matching(
-    segments: Iterator[Path], columns: Sequence[str] | None, holding: pl.Expr | None
+    days: Sequence[Path], columns: Sequence[str] | None, holding: pl.Expr | None
 ) -> Iterator[pl.DataFrame]:
-    keep: Callable[[pl.DataFrame], pl.DataFrame] = (
-        (lambda frame: frame) if holding is None else (lambda frame: frame.filter(holding))
-    )
-    for segment in segments:
-        if (file := _opened(segment)) is None:
-            continue
-        with file:
-            is_settled = file.name.endswith(".parquet")
-            frames = (
-                _settled(file, columns, holding)
-                if is_settled
-                else SegmentReader(file, segment).tables()
-            )
-            try:
-                yield from filter(len, map(keep, frames))
-            except (pa.ArrowException, OSError) as error:
-                raise PetError(f"cannot read {file.name}: {error}") from None
+    if days:
+        check_types(days[0].parent)
+    for day in days:
+        for segment in segments_of(day):
+            for table in _tables(segment, columns, holding):
+                yield from in_batches(table if holding is None else table.filter(holding))
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -144,17 +139,19 @@ def read_log(
         bounds.append(pl.col("time") < _in_utc(until))
     wanted = None if columns is None else [*columns, "time"]
     holding = None if not bounds else bounds[0] if len(bounds) == 1 else bounds[0] & bounds[1]
-    for frame in _matching(_segments(folder, name, first, last), wanted, holding):
+    for frame in _matching(day_folders(folder, name, first, last), wanted, holding):
         if columns is not None:
-            absent = [pl.lit(None).alias(each) for each in columns if each not in frame.schema]
-            frame = frame.with_columns(absent)[list(columns)]
+            absent = pl.Series([None]).new_from_index(0, frame.height)
+            frame = pl.DataFrame({name: frame.get_column(name, default=absent) for name in columns})
         yield frame
 
 
-def find_records(folder: Path, name: str, id: str) -> pl.DataFrame:
-    """The records with this caller's id or decision_id, oldest first. There may be none."""
+def find_records(folder: Path, name: str, id: str) -> list[dict[str, Any]]:
+    """The records with this caller's id or decision_id, oldest first. Dates among their inputs are
+    text, since Python cannot hold them all."""
     holding = (pl.col("id") == id) | (pl.col("decision_id") == id)
-    found = list(_matching(_segments(folder, name, date.min, date.max), None, holding))
-    if not found:
-        return pl.DataFrame(schema=OWN_COLUMNS)
-    return pl.concat(found, how="diagonal_relaxed").sort("time", maintain_order=True)
+    found = []
+    for batch in _matching(day_folders(folder, name), None, holding):
+        columns = [moment_texts(c) if c.dtype == TYPES["date"] else c for c in batch]
+        found += pl.DataFrame(columns).to_dicts()
+    return sorted(found, key=lambda record: record["time"])

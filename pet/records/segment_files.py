@@ -4,11 +4,9 @@ It is a run of frames, each with its JSON notes and then its numbers. The first 
 the layout, and each of the rest a block.
 """
 
-import logging
+import math
 import os
-import struct
 import time
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -23,6 +21,7 @@ from pet.errors import PetError
 from pet.records.blocks import Block, Origin, table_of
 from pet.records.format import (
     FORMAT,
+    PENDING,
     SEGMENT,
     Layout,
     batch_rows,
@@ -30,11 +29,8 @@ from pet.records.format import (
     new_name,
     segment_path,
 )
+from pet.records.frames import Frame, Unreadable, mended_notes, opening, read_frames
 
-# The sizes of the notes and the numbers, and their CRC-32. Its own CRC-32 follows it, so that a
-# damaged size does not pass for a torn end.
-_HEAD = struct.Struct("<QQI")
-_HEAD_BYTES = _HEAD.size + 4
 _STORED = np.dtype("<f8")
 _BLOCKS_A_TABLE = 10_000
 _TABLE_BYTES = 32 * 2**20
@@ -51,14 +47,15 @@ def make_private_folder(folder: Path) -> None:
     folder.mkdir(0o700, exist_ok=True)
 
 
-def lock(file: BinaryIO, wait: bool = True) -> bool:
+def lock(file: BinaryIO, wait: bool = True, shared: bool = False) -> bool:
     """Lock a file until it is closed or its process dies. False if it is held, or was deleted."""
     try:
         import fcntl
     except ImportError:
         raise PetError("writing the decision log needs Linux or macOS") from None
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        fcntl.flock(file, kind | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:
         return False
     return is_linked(file)
@@ -75,15 +72,18 @@ class Segment:
     """A new segment in a day's folder, for one thread at a time."""
 
     def __init__(self, day: Path, layout: Layout, state: str = SEGMENT) -> None:
-        self.size, self.opened = 0, time.monotonic()
+        self.size = 0
+        self.n_records = 0
+        self.opened = time.monotonic()
         while True:
             make_private_folder(day)
-            self.path = segment_path(day, new_name()[0], state)
-            self.first_path = os.fsencode(self.path)  # quicker to look up than a Path
+            self.path = segment_path(day, new_name()[0], PENDING)  # so no segment is ever empty
             self.file = open(self.path, "xb", buffering=0, opener=private)  # noqa: SIM115
             try:
                 if lock(self.file):  # or a sweep took it, still empty, for a dead writer's
                     self._write(orjson.dumps({"format": FORMAT} | asdict(layout)), memoryview(b""))
+                    self.path = self.path.replace(self.path.with_suffix(state))
+                    self.first_path = os.fsencode(self.path)  # quicker to look up than a Path
                     return
             except BaseException:
                 self.discard()
@@ -91,8 +91,7 @@ class Segment:
             self.file.close()
 
     def _write(self, notes: bytes, numbers: memoryview) -> None:
-        head = _HEAD.pack(len(notes), len(numbers), zlib.crc32(numbers, zlib.crc32(notes)))
-        start = b"".join((head, zlib.crc32(head).to_bytes(4, "little"), notes))
+        start = opening(notes, numbers)
         size, done = len(start) + len(numbers), os.writev(self.file.fileno(), (start, numbers))
         if done < size:
             rest = memoryview(start + numbers)[done:]
@@ -103,18 +102,25 @@ class Segment:
     def append(self, origin: Origin, blocks: Iterable[Block]) -> None:
         """Hand all the blocks to the operating system, or else none."""
         before = self.size
+        n_records = 0
         try:
             for block in blocks:
                 if block.numbers.size:
                     numbers = block.numbers.astype(_STORED, copy=False).data.cast("B")
                     self._write(orjson.dumps(origin + block[1:]), numbers)
+                    n_records += block.numbers.shape[1]
         except BaseException:
             try:
                 self.file.truncate(before)
                 self.size = self.file.seek(before)
-            except OSError:  # nothing may follow a torn frame
-                self.file.close()
+            except OSError:
+                self.finish()  # nothing may follow a torn frame
             raise
+        self.n_records += n_records
+
+    def finish(self) -> None:
+        """Have its owner close it, instead of writing to it again."""
+        self.opened = -math.inf
 
     def discard(self) -> None:
         with suppress(OSError), self.file:
@@ -122,35 +128,41 @@ class Segment:
 
 
 class SegmentReader:
-    """The records that a segment has now. A torn last frame was never answered, and is left out."""
+    """The records that a segment has now. A frame that is still being written is left out."""
 
-    def __init__(self, file: BinaryIO, path: Path) -> None:
-        self.file, self.path, self.is_damaged = file, path, False
+    def __init__(self, file: BinaryIO, is_finished: bool = False) -> None:
+        self.file = file
+        self.is_finished = is_finished
+        self.is_damaged = False
 
-    def _frames(self) -> Iterator[tuple[bytes, bytes]]:
-        read, left = self.file.read, os.fstat(self.file.fileno()).st_size
-        while left > 0 and len(head := read(_HEAD_BYTES)) == _HEAD_BYTES:
-            if zlib.crc32(head[:-4]) != int.from_bytes(head[-4:], "little"):
+    def _has_ended(self) -> bool:
+        """Whether all has been read that will ever be written."""
+        if self.is_finished:
+            return True
+        is_free = lock(self.file, wait=False, shared=True)
+        return is_free and self.file.tell() == os.fstat(self.file.fileno()).st_size
+
+    def _frames(self) -> Iterator[Frame]:
+        """The whole frames. The first is mended if it can be, since all the others need it."""
+        place = -1
+        for place, frame in enumerate(read_frames(self.file)):
+            if not isinstance(frame, Unreadable):
+                yield frame
+            elif frame.is_torn:
+                self.is_damaged |= self._has_ended()
+            else:
                 self.is_damaged = True
-                return
-            n_notes, n_numbers, checksum = _HEAD.unpack_from(head)
-            notes, numbers = read(n_notes), read(n_numbers)
-            if len(notes) + len(numbers) < n_notes + n_numbers:
-                return
-            left -= _HEAD_BYTES + n_notes + n_numbers
-            if zlib.crc32(numbers, zlib.crc32(notes)) == checksum:
-                yield notes, numbers
-                continue
-            self.is_damaged = True
-            if not n_numbers:  # without the layout, the rest cannot be read
-                return
+                if not place and (notes := mended_notes(frame.raw)):
+                    yield Frame(notes, b"")
+        self.is_damaged |= place < 0
 
     def _tables(self) -> Iterator[pl.DataFrame]:
         frames = self._frames()
-        if (first := next(frames, None)) is None:
+        if (first := next(frames, None)) is None or first.body:
+            self.is_damaged = True
             return
-        described = orjson.loads(first[0])
-        check_format(described.pop("format"), self.path)
+        described = orjson.loads(first.notes)
+        check_format(described.pop("format"), Path(self.file.name))
         layout = Layout(**described)
         most, row_bytes = batch_rows(len(layout.schema)), 8 * layout.width
         notes, stored, n_rows, n_bytes = [], [], 0, 0
@@ -167,10 +179,11 @@ class SegmentReader:
     def tables(self, coded: bool = False) -> Iterator[pl.DataFrame]:
         """`coded` leaves repeated texts as enums."""
         for table in self._tables():
-            yield table if coded else table.cast({pl.selectors.enum(): pl.String})
-        if self.is_damaged:
-            warn_of_damage(self.path)
+            yield table if coded else pl.DataFrame(list(map(_plain, table)))
 
 
-def warn_of_damage(path: Path) -> None:
-    logging.getLogger(__name__).warning("%s is damaged, so some records may be missing", path)
+def _plain(column: pl.Series) -> pl.Series:
+    """Rows share a repeated text, so that they cost the same however long it is."""
+    if not isinstance(column.dtype, pl.Enum):
+        return column
+    return column.dtype.categories.gather(column.to_physical()).alias(column.name)

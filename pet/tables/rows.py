@@ -1,6 +1,7 @@
 """A caller's rows, as a frame or a list of objects, read column by column and matched by name."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -10,6 +11,7 @@ import polars as pl
 from pet.errors import PetError, RowError, listed
 from pet.tables.forks import polars_is_lost
 from pet.tables.frames import is_records, matchable, to_frame, to_records, to_series
+from pet.tables.moments import within_calendar
 from pet.tables.pandas_cells import column_arrays, first_cells
 from pet.tables.schema import ColumnNames
 
@@ -47,6 +49,18 @@ def match_column(name: str, columns: Sequence[str], others: Collection[str]) -> 
     return ColumnMatcher(columns, others).find(name)
 
 
+def optional_column(name: str, columns: Sequence[str], others: Collection[str]) -> str | None:
+    """The same, but none if several could."""
+    with suppress(PetError):
+        return match_column(name, columns, others)
+    return None
+
+
+def _without_dates(cells: pl.Series) -> pl.Series:
+    """Dates as text, which holds even those that Python cannot."""
+    return cells.cast(pl.String) if cells.dtype in (pl.Date, pl.Datetime) else cells
+
+
 def _within_calendar(cells: pl.Series) -> pl.Series:
     """The cells, unless one is a date that Python cannot hold, as a database's "infinity" is."""
     if isinstance(cells.dtype, pl.Date | pl.Datetime):
@@ -57,6 +71,8 @@ def _within_calendar(cells: pl.Series) -> pl.Series:
             for end in (counts.min(), counts.max())
         ):
             return cells
+        if (texts := within_calendar(cells)) is not cells:
+            return texts
         for row in (counts // ticks).is_between(*CALENDAR).not_().arg_true()[:1]:
             raise RowError(row, cells.name, "the date is outside the years 1 to 9999")
     return cells
@@ -114,6 +130,15 @@ class Rows:
             return list(map(itemgetter(name), self.records))
         except (KeyError, TypeError):
             return self._respelled(name)
+
+    def optional_cells(self, name: str) -> Cells | None:
+        """A column that the caller need not send, in any row. No cell is refused."""
+        if self.frame is not None:
+            column = optional_column(name, tuple(self.frame.columns), self.wanted)
+            return None if column is None else _without_dates(self.frame.get_column(column))
+        layouts = set(map(tuple, self.records))
+        found = {keys: optional_column(name, keys, self.wanted) for keys in layouts}
+        return [record.get(found[tuple(record)] or name) for record in self.records]
 
     def _respelled(self, name: str) -> list[Any]:
         cells = []

@@ -19,7 +19,7 @@ from pet.errors import PetError, quoted
 from pet.files.folders import table_files
 from pet.files.read_options import ReadOptions
 from pet.files.writing import format_of, open_writer, output_file
-from pet.records.blocks import Recorder
+from pet.records.blocks import Recorder, role_columns
 from pet.records.reading import configured_folder
 from pet.records.writing import PendingRecords
 from pet.streaming import Answered, FileJob, Part
@@ -95,7 +95,9 @@ def _pending_records(loaded: LoadedVersion, job: FileJob) -> PendingRecords | No
     """If the decision log is on, the records that the job will now add to."""
     if (folder := configured_folder()) is None:
         return None
-    version, recorder = loaded.version, Recorder(job.query)
+    version = loaded.version
+    recorder = Recorder(job.query, role_columns(loaded.about.columns.model_dump()))
+    job.optional = recorder.optional
     records = PendingRecords(folder, version.name, version.number, recorder)
 
     def witness(answered: Answered) -> None:

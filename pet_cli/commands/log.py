@@ -1,4 +1,4 @@
-"""`pet log` and `pet audit`."""
+"""`pet log`, `pet audit` and `pet forget`."""
 
 import json
 import os
@@ -6,20 +6,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from pet.errors import ModelFileError, PetError, listed, quoted
+from pet.errors import PetError, listed, quoted
 from pet.files.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import progress, say, table, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.model import Model
-    from registry.artifact import LoadedVersion
+    from pet.records.forgetting import Erasure
 
 
 @contextmanager
@@ -41,19 +39,6 @@ def _private_output(path: Path | None) -> Iterator[IO[bytes]]:
         os.umask(mask)
 
 
-def _labelling_version(name: str, newest: int) -> "LoadedVersion":
-    """The version whose target and classes the outcomes have: the champion, if there is one."""
-    from registry.errors import NotFoundError
-    from registry.loading import load_ref
-    from registry.store import Store
-
-    store = Store()
-    try:
-        return load_ref(store, name)
-    except NotFoundError:
-        return load_ref(store, f"{name}@v{newest}")
-
-
 @shared.with_reading
 def log(
     name: shared.Name,
@@ -69,71 +54,50 @@ def log(
     id_column: Annotated[
         str | None, Option("--id", metavar="COL", help="The outcomes' ids, if not in 'id'.")
     ] = None,
+    horizon: shared.Horizon = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The file to write. Default: CSV, printed.")
     ] = None,
 ) -> None:
     """Write a model's logged decisions as one table."""
     from pet.files.writing import format_of, open_writer
-    from pet.records.export import LogTable
-    from pet.records.outcomes import KEY_COLUMNS, Outcomes
-    from pet.records.periods import parse_period
-    from pet.records.reading import log_folder, read_log
-    from registry.refs import checked_name
+    from pet.records.reading import log_folder
+    from registry.decision_log import log_batches
 
-    folder, (start, end) = log_folder(), parse_period(since, until)
     output = None if str(output) == "-" else output
     if (form := format_of(output) if output else "csv") == "json":
         raise PetError("the log is a table: write .csv, .parquet or .jsonl")
-    if output and output.resolve().is_relative_to(folder.resolve()):
+    if output and output.resolve().is_relative_to(log_folder().resolve()):
         raise PetError(f"{output} is inside the log's folder; write it somewhere else")
-    if outcomes is None and (target or id_column):
-        raise PetError("--target and --id describe the file of --outcomes; give that too")
     shared.refuse_overwriting([output], [outcomes])
-    whole = LogTable(read_log(folder, checked_name(name), start, end))
-    if not whole.versions:
-        period = " in that period" * bool(start or end)
-        raise PetError(f"the log in {folder} has no decisions of {quoted(name)}{period}")
-
-    known = None
-    if outcomes is not None:
-        loaded = _labelling_version(name, max(whole.versions))
-        if not (target := target or loaded.about.columns.target):
-            raise PetError("name the label column with --target")
-        model, decisions = loaded.model, read_log(folder, name, columns=KEY_COLUMNS)
-        if target in model.schema.names:
-            raise PetError(f"the target {quoted(target)} is one of the model's features")
-        known = Outcomes(
-            outcomes, target, model.classes, decisions,
-            schema=model.schema, reading=reading, since=start, until=end, id_column=id_column,
-        )  # fmt: skip
-        whole.name_for_model(model.schema.names, model.classes, target)
-
-    written, labelled, remarks = 0, 0, list[str]()
+    batches = log_batches(
+        name,
+        since=since,
+        until=until,
+        outcomes=outcomes,
+        target=target,
+        id_column=id_column,
+        horizon=horizon,
+        reading=reading,
+    )
+    written = 0
+    labelled = 0
+    remarks: list[str] = []
     with (
         _private_output(output) as file,
         open_writer(form, file, remarks) as write,
         progress() as start_bar,
     ):
         bar = start_bar("Decisions written")
-        for batch in read_log(folder, name, start, end):
-            frame = whole.fit(batch)
-            if known:
-                labels = known.labels(batch)
-                frame, labelled = frame.with_columns(labels), labelled + labels.count()
+        for frame in batches:
             write(frame)
-            bar(written := written + frame.height, None)
-    for remark in (*(known.remarks if known else ()), *remarks):
+            written += frame.height
+            labelled += frame.to_series(-1).count()  # with outcomes, the target comes last
+            bar(written, None)
+    for remark in remarks:
         say(remark)
-    having = f", {labelled:,} with an outcome" * bool(known)
+    having = f", {labelled:,} with an outcome" if outcomes else ""
     say(f"Wrote {written:,} decision{'s' * (written != 1)}{having}.")
-    if partial := whole.partial_features():
-        say(
-            f"Warning: some decisions came from a version that did not read {listed(partial)}. "
-            "A model will take those empty cells for missing values; --since can leave them out."
-        )
-    if known and not labelled:
-        say("Warning: none has an outcome. A decision has an id only if the option `id` gave one.")
 
 
 def _shown(value: Any) -> str:
@@ -191,34 +155,45 @@ def audit(
     as_json: shared.AsJson = False,
 ) -> None:
     """Show the logged decisions for an id, and replay them."""
-    from pet.records.audit import Replay, describe_record, replay
-    from pet.records.reading import find_records, log_folder
-    from registry.errors import NotFoundError, UnavailableError
-    from registry.loading import load_ref
-    from registry.refs import checked_name
-    from registry.store import Store
+    from registry import decision_log
 
-    @cache
-    def model_of(version: int) -> "Model | Replay":
-        try:
-            return load_ref(Store(), f"{name}@v{version}").model
-        except (NotFoundError, UnavailableError, ModelFileError) as error:
-            return Replay("impossible", f"It cannot be replayed: {error}.")
-
-    audited = []
-    for record in find_records(log_folder(), checked_name(name), id).iter_rows(named=True):
-        if isinstance(model := model_of(record["version"]), Replay):
-            found, replayed = describe_record(record, None), model
-        else:
-            found, replayed = describe_record(record, model), replay(record, model, class_name)
-        audited.append(found | {"replay": asdict(replayed)})
-    if not audited:
-        raise PetError(f"no logged decision of {quoted(name)} has the id {quoted(id)}")
-    failed = sum(each["replay"]["status"] != "same" for each in audited)
+    found = decision_log.audit(name, id, class_=class_name)
+    count = len(found.decisions)
     if as_json:
-        tell_json({"model": name, "confirmed": not failed, "decisions": audited})
+        tell_json(asdict(found))
     else:
-        count = [f"{quoted(id)} was scored {len(audited):,} times. The oldest is first."]
-        tell("\n\n".join(count * (len(audited) > 1) + [_account(name, each) for each in audited]))
-    if failed:
-        raise PetError(f"the replay did not confirm {failed:,} of {len(audited):,} decisions")
+        if count > 1:
+            tell(f"{quoted(id)} was scored {count:,} times. The oldest is first.\n")
+        tell("\n\n".join(_account(name, each) for each in found.decisions))
+    if failed := sum(each["replay"]["status"] != "same" for each in found.decisions):
+        raise PetError(f"the replay did not confirm {failed:,} of {count:,} decisions")
+
+
+def _tell_erasure(erasure: "Erasure") -> None:
+    tell(f"Erased {erasure.erased:,} record{'s' * (erasure.erased != 1)}.")
+    if absent := erasure.not_found:
+        tell(f"Not found: {listed(absent, len(absent))}.")
+
+
+def forget(
+    name: shared.Name,
+    ids: Annotated[
+        list[str] | None, Argument(metavar="ID...", help="Callers' ids, or decision ids.")
+    ] = None,
+    file: Annotated[
+        Path | None,
+        Option("--ids", help="More ids: a .txt with one a line, or a table with the column 'id'."),
+    ] = None,
+    drop_damaged: Annotated[
+        bool, Option("--drop-damaged", help="Also erase what is too damaged to be read.")
+    ] = False,
+) -> None:
+    """Erase the logged decisions for some ids, for good."""
+    from registry import decision_log
+
+    given = [*(ids or ()), *(decision_log.read_ids(file) if file else ())]
+    try:
+        _tell_erasure(decision_log.forget(name, given, drop_damaged=drop_damaged))
+    except decision_log.ErasureError as error:
+        _tell_erasure(error.erasure)
+        raise

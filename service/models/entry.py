@@ -11,6 +11,7 @@ from pet.decisions.query import Query
 from pet.decisions.warming import warm_decisions
 from pet.errors import PetError
 from pet.explanations.rules import Trees
+from pet.records.blocks import role_columns
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Ref
@@ -34,6 +35,7 @@ class ServedModel:
         report = folder / REPORT_FILE
         self.report = report.read_bytes() if report.is_file() else None
         self.stamp = loaded.stamp
+        self.role_columns = role_columns(loaded.about.columns.model_dump())
         self.plain_query = Query(self.model, parse_options("score", {}))
         self.json_reader = JsonReader(self.model.schema)
         self.asked: dict[tuple[str, bytes, bytes], Asked] = {}  # by kind and options as sent

@@ -8,14 +8,16 @@ from service.errors import HttpError
 from service.executor import BoundedExecutor
 from service.http.json_bodies import json_response
 from service.models.cache import ModelCache
+from service.recording import Recording
 from service.routes import schemas
 
 
-def add_routes(app: FastAPI, cache: ModelCache) -> None:
+def add_routes(app: FastAPI, cache: ModelCache, recording: Recording | None) -> None:
     scraping = BoundedExecutor(1, 8)
 
     async def is_live() -> Response:
-        degraded = {"degraded": True} if cache.disk.trouble else {}
+        has_trouble = cache.disk.trouble or (recording and recording.is_failing)
+        degraded = {"degraded": True} if has_trouble else {}
         return json_response({"live": True, "ready": cache.is_ready} | degraded)
 
     async def is_ready() -> Response:

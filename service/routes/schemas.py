@@ -69,7 +69,7 @@ class ModelDescription(VersionDescription):
 class Health(Closed):
     live: bool
     ready: bool
-    degraded: bool = Field(False, description="It serves, but cannot use its disk cache.")
+    degraded: bool = Field(False, description="It cannot write its disk cache or its decision log.")
 
 
 class Problem(BaseModel):

@@ -1,6 +1,9 @@
 """`pet log` and `pet audit`, on records that the log's own writer made."""
 
+import doctest
 import io
+import json
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +14,9 @@ import pet
 import registry
 from pet.decisions.options import parse_options
 from pet.decisions.query import Query
+from pet.files.matching import read_as
+from pet.files.read_options import ReadOptions
+from pet.files.reading import TableFile
 from pet.records.blocks import Recorder
 from pet.records.writing import PendingRecords
 from tests.support.stores import force
@@ -55,7 +61,7 @@ def test_the_labelled_log_is_taken_as_it_is(home, run, record, no_charts):
     )
     assert logged == [pytest.approx(plain)] * 2
     run("promote", "loans", 1, "--data", "new.csv")
-    run("train", "new.csv", "--like", "loans", "--name", "loans")
+    run("train", "new.csv", "--like", "loans", "--name", "loans", "--horizon", 0)
     assert registry.load_model("loans@v2").schema.names == ["day", "time", "region", "amount"]
 
 
@@ -120,3 +126,120 @@ def test_an_audit_fails_unless_the_replay_confirms_it(in_store, run, record):
         outcome = run("audit", "loans", key, ok=False)
         assert (outcome.status, problem in outcome.out, "income" in outcome.out) == (1, True, True)
     assert "and was 'wait'" in run("audit", "loans", "000", "--json", ok=False).out
+
+
+TEXTS = [
+    "-", "+x", "=x", "@x", "'-", "''=x", "'a", "'", "'-5", "-5", " =x", " a", "007", "1.50", "1e5",
+    "NA", "None", "true", "a,b", 'a"b', "a\\,b", "a\nb", "\tx",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl", "parquet", "arrow", "xlsx"])
+def test_what_is_written_reads_back_exactly(home, run, record, suffix):
+    n = len(TEXTS)
+    rows = pl.DataFrame(
+        {
+            "=grade": TEXTS,
+            "x": [0.1 + 0.2, 1.234, -1e-300, 1e20, None, *(k / 7 for k in range(n - 5))],
+            "opened": [datetime(1890 + 9 * k, 1, 2, k, 3, 4, 5000 * k) for k in range(n)],
+        }
+    )
+    fitted = pet.learner("c4.4").fit(pl.concat([rows] * 2), ["a"] * n + ["b"] * n)
+    registry.log_model(fitted, "loans")
+    sent = rows.with_columns(key="=grade").to_dicts()
+    sent[0]["opened"], sent[1]["opened"] = "9999-12-31T23:59:59-05:00", "0001-01-01T00:00:00+01:00"
+    record(sent)
+    run("log", "loans", "-o", file := Path(f"log.{suffix}"))
+    kinds = fitted.model_.schema.kinds | {"id": None, "p_a": "numeric"}
+    [(batch, found)] = read_as(TableFile(file, ReadOptions()), kinds, fitted.model_.schema)
+    logged = registry.read_log("loans")
+    assert not batch.faults and found["id"].to_list() == TEXTS
+    assert all(found[name].equals(logged[name]) for name in kinds)
+    run("score", "loans@v1", file, "--id", "id", "-o", file := Path(f"scores.{suffix}"))
+    kinds = {"id": None, "p_a": "numeric"}
+    [(_, found)] = read_as(TableFile(file, ReadOptions()), kinds, fitted.model_.schema)
+    assert found.rows() == logged.select("id", "p_a").rows()
+    if suffix == "csv":
+        assert pl.read_csv(file)["id"][:4].to_list() == ["'-", "'+x", "'=x", "'@x"]
+        audited = registry.audit("loans", "-")
+        assert audited.confirmed and audited.decisions[0]["inputs"]["opened"] == sent[0]["opened"]
+
+
+def test_an_apostrophe_in_anybody_elses_file_is_kept(tmp_path):
+    (path := tmp_path / "theirs.csv").write_text("grade,x\n'-,1\n'=a,2\n")
+    [batch] = TableFile(path, ReadOptions()).batches(["grade", "x"], list)
+    assert batch.frame["grade"].to_list() == ["'-", "'=a"]
+
+
+@pytest.mark.parametrize("name", ["*", "^.*$", "a.b"])
+def test_a_column_named_like_a_pattern_reads_back(in_store, run, record, name):
+    rows = [row | {name: 2.5} for row in ROWS[:3].to_dicts()]
+    record(rows, "rank", value=name, **{"class": "bad"})
+    record(rows[:1], "rank", group=name, **{"class": "bad"})
+    for file, read in (("all.csv", pl.read_csv), ("all.parquet", pq.read_table)):
+        run("log", "loans", "--since", "1h", "-o", file)
+        assert len(read(file)[name]) == 4
+    run("log", "loans", "-o", "all.jsonl")
+    assert json.loads(Path("all.jsonl").read_text().splitlines()[0])[name] == "2.5"
+    assert run("audit", "loans", "001", "--json").json["decisions"][0]["inputs"][name] == 2.5
+    assert registry.forget("loans", "001").erased == 1
+    Path("y.csv").write_text("id,y\n002,bad\n")
+    assert "1 with" in run("log", "loans", "--outcomes", "y.csv", "--target", "y").err
+
+
+def test_retraining_finds_the_time_weight_and_group(home, run, monkeypatch, no_charts):
+    monkeypatch.setenv("PET_DECISION_LOG", "log")
+    place = pl.int_range(300)
+    rows = ROWS.with_columns(
+        time=pl.date(2025, 1, 1) + pl.duration(days=place), w=place % 2 + 1.5, firm=place // 3
+    )
+    rows.drop("key").write_csv("old.csv")
+    roles = "--time", "time", "--weight", "w", "--group", "firm"
+    run("train", "old.csv", "--name", "loans", "--target", "outcome", "--method", "c4.4", *roles)
+    force("loans", 1)
+    rows.write_csv("new.csv", separator=";", decimal_comma=True)
+    run("score", "loans", "new.csv", "--id", "key")
+    rows.select("outcome", id="key").write_csv("outcomes.csv")
+    run("log", "loans", "--outcomes", "outcomes.csv", "-o", "labelled.csv")
+    found = pl.read_csv("labelled.csv", try_parse_dates=True)
+    assert found.select("time", "w", "firm").equals(rows.select("time", "w", "firm"))
+    assert found["acted_on"].all() and "record_time" in found
+    run("train", "labelled.csv", "--like", "loans", "--name", "loans")
+    run("evaluate", "loans", "labelled.csv")
+    Path("gaps.jsonl").write_text(rows[:1].write_ndjson() + ROWS[:1].write_ndjson())
+    run("rank", "loans", "gaps.jsonl", "--class", "bad", "--top", 1)
+    assert registry.read_log("loans")["w"][-2:].to_list() == [1.5, None]
+
+
+def test_decisions_younger_than_the_horizon_are_left_out(in_store, run, record, monkeypatch):
+    then = (datetime.now() - timedelta(40)).timestamp()
+    with monkeypatch.context() as patch:
+        patch.setattr("pet.records.writing.new_name", lambda: ("old", int(then * 1e6)))
+        record(ROWS[:3])
+    record(ROWS[3:5])
+    ROWS[1:5].select("outcome", id="key").write_csv("y.csv")
+    given = "log", "loans", "--outcomes", "y.csv", "--target", "outcome", "--horizon"
+    said = run(*given, "30d").err
+    assert "Left out 2 decisions" in said and "3 decisions, 2 with an outcome" in said
+    assert "5 decisions, 4 with an outcome" in run(*given, "0").err
+
+
+def test_forgetting_says_what_it_did(in_store, run, record):
+    record(ROWS[:5])
+    Path("ids.txt").write_text("001\n\nnobody\n")
+    Path("ids.csv").write_text("name,id\nAda,002\n")
+    said = run("forget", "loans", "000", "--ids", "ids.txt").out
+    assert said == "Erased 2 records.\nNot found: 'nobody'.\n"
+    [file] = Path("log").rglob("*.parquet")
+    file.with_name("odd.parquet").write_text("not a record")
+    outcome = run("forget", "loans", "--ids", "ids.csv", ok=False)
+    assert outcome.out == "Erased 1 record.\n" and "may be left" in outcome.err
+    exported = run("log", "loans")
+    assert exported.err.count("odd.parquet") == 1 and "Wrote 2 decisions" in exported.err
+
+
+@pytest.mark.parametrize("name", ["read_log", "audit", "forget"])
+def test_the_example_in_the_docstring(in_store, record, name):
+    record(ROWS[:2].with_columns(key=pl.Series(["A-1", "A-2"])))
+    [example] = doctest.DocTestFinder().find(getattr(registry, name), globs={})
+    assert example.examples and not doctest.DocTestRunner().run(example).failed

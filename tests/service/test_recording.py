@@ -1,6 +1,9 @@
+import errno
 import io
 import json
 import shutil
+from collections import Counter
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -89,7 +92,7 @@ def test_untidy_cells_replay_to_the_same_answer(logged, tmp_path):
     assert records.select("id", "income", "region").rows() == [
         (str(long), 52000.5, "Atlantis"), ("007", None, "north"), (str(long), 52000.5, "7"),
     ]  # fmt: skip
-    assert find_records(tmp_path / "log", "loans", str(long)).height == 2
+    assert len(find_records(tmp_path / "log", "loans", str(long))) == 2
     records.write_parquet(body := io.BytesIO())
     parquet = {"content-type": "application/vnd.apache.parquet"}
     again = logged.post(SCORE, content=body.getvalue(), headers=parquet)
@@ -106,6 +109,7 @@ def test_a_log_that_cannot_be_written_refuses_or_counts(logged, limited, tmp_pat
     shutil.rmtree(folder := tmp_path / "log")
     folder.touch()
     assert "cannot write the decision log" in problem(logged.score(), 503)
+    assert logged.get("/health/ready").json()["degraded"]
     lenient = limited(decision_log=folder, decision_log_required=False)
     chances(lenient.score(rows=[ROW] * 3))
     assert lenient.metrics()["pet_lost_records_total", "loans"] == 3
@@ -113,6 +117,49 @@ def test_a_log_that_cannot_be_written_refuses_or_counts(logged, limited, tmp_pat
     assert [logged.score().json()["results"][0]["decision_id"]] == [
         *logged.records()["decision_id"]
     ]
+    assert "degraded" not in logged.get("/health/ready").json()
+
+
+def test_an_error_at_closing_is_counted_and_logged(logged, caplog):
+    class OverQuota(io.FileIO):
+        def close(self):
+            if not self.closed:
+                super().close()
+                raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    chances(logged.score(rows=[ROW] * 3))
+    log = logged.dispatcher.recording.log
+    [segment] = log._open
+    segment.file.close()
+    segment.file = OverQuota(segment.path, "a")
+    log.settle()
+    assert logged.metrics()["pet_lost_records_total", "loans"] == 3
+    assert "3 records may be lost" in caplog.text
+    assert logged.get("/health/ready").json()["degraded"]
+
+
+def test_the_time_weight_and_group_are_kept_when_they_are_sent(home, run, serve, no_charts):
+    place = pl.int_range(300)
+    loans(300).with_columns(at=place, w=place % 2 + 1.5, firm=place // 3).write_csv("old.csv")
+    roles = "--time", "at", "--weight", "w", "--group", "firm"
+    run("train", "old.csv", "--name", "m", "--target", "outcome", "--method", "c4.4", *roles)
+    service = serve(decision_log=Path("log")).step()
+    sent = ROW | {"at": "2026-01-31", "w": 2.5, "Firm": 7}
+    url = "/v1/models/m@v1"
+    inputs = [{"name": k, "shape": [1], "datatype": "BYTES", "data": [v]} for k, v in sent.items()]
+    replies = [
+        service.post(f"{url}/score", json={"rows": [sent]}),
+        service.post(f"{url}/score", json={"rows": [ROW, sent, ROW | {"w": "heavy"}]}),
+        service.post(f"{url}/score", json={"rows": [ROW]}),
+        service.post(f"{url}/score", content=pl.DataFrame([sent]).write_csv(), headers=CSV),
+        service.post(f"{url}/score", content=pl.DataFrame([ROW]).write_csv(), headers=CSV),
+        service.post(f"{url}/invocations", json={"dataframe_records": [sent]}),
+        service.post("/v2/models/m@v1/infer", json={"inputs": inputs}),
+    ]
+    assert {reply.status_code for reply in replies} == {200}
+    service.dispatcher.recording.log.close()
+    records = pl.concat(read_log(Path("log"), "m", columns=["at", "w", "firm"]))
+    assert Counter(records.rows()) == {("2026-01-31", 2.5, "7"): 5, (None, None, None): 4}
 
 
 def test_with_the_log_off_there_is_no_decision_id(local):

@@ -11,49 +11,17 @@ import polars as pl
 import pytest
 
 import pet
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
-from pet.records.blocks import Origin, Recorder
+from pet.records.blocks import Origin
 from pet.records.format import input_columns, new_name
 from pet.records.reading import find_records, log_folder, read_log
 from pet.records.segment_files import Segment
 from pet.records.settling import settle_all
-from pet.records.writing import DecisionLog, PendingRecords
+from pet.records.writing import PendingRecords
+from tests.support.logs import answered, keys, left_by_a_dead_writer
 from tests.support.paths import ROOT
 from tests.support.tables import ROW
 
 FIXTURE = ROOT / "tests/fixtures/log-1"
-
-
-def answered(fitted, rows, **options):
-    query = Query(fitted.model_, parse_options("score", options))
-    recorder, read = Recorder(query), query.read(rows)
-    return recorder, [recorder.block(read, query.answer_read(read))]
-
-
-@pytest.fixture
-def log(tmp_path):
-    log = DecisionLog(tmp_path / "log")
-    yield log
-    log.close()
-
-
-@pytest.fixture
-def write(log, fitted):
-    def write(*keys, days_ago=0):
-        recorder, blocks = answered(fitted, [ROW | {"key": key} for key in keys], id="key")
-        name, now = new_name()
-        log.write("m", 1, recorder, Origin(name, now - days_ago * 86_400 * 10**6), blocks)
-
-    return write
-
-
-def keys(folder, **more):
-    return sorted(key for frame in read_log(folder, "m", **more) for key in frame["id"])
-
-
-def left_by_a_dead_writer(log, name="dead"):
-    return shutil.copytree(log.folder, log.folder.with_name(name))
 
 
 def test_a_live_writers_segment_is_read_but_not_settled(log, write):
@@ -80,7 +48,8 @@ def test_a_segment_torn_anywhere_keeps_its_whole_frames(log, write):
         segment.write_bytes(whole[:size])
         assert keys(dead) == ["a"] * (size >= first)
     settle_all(dead)
-    assert (keys(dead), [path.suffix for path in segment.parent.iterdir()]) == (["a"], [".parquet"])
+    assert keys(dead) == ["a"]
+    assert {path.suffix for path in segment.parent.iterdir()} == {".parquet", ".damaged"}
 
 
 def test_damage_is_told_and_the_file_is_kept(log, write, caplog):
@@ -170,12 +139,12 @@ def test_periods_columns_and_lookups(log, write, settled):
     if settled:
         log.settle()
     found = find_records(log.folder, "m", "a")
-    then, now = found["time"]
+    then, now = (record["time"] for record in found)
     assert keys(log.folder, since=then, until=now, columns=["id"]) == ["a", "b"]
     assert keys(log.folder, since=then + timedelta(microseconds=1)) == ["a"]
     assert next(read_log(log.folder, "m", columns=["nil", "age"])).row(0) == (None, 41)
-    assert find_records(log.folder, "m", found["decision_id"][1]).equals(found[1])
-    assert find_records(log.folder, "m", "z").is_empty()
+    assert find_records(log.folder, "m", found[1]["decision_id"]) == found[1:]
+    assert not find_records(log.folder, "m", "z")
 
 
 def test_inputs_keep_clear_of_other_columns():

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import pet
-from pet.files.writing import defused
+from pet.files.formulas import guarded
 from pet.tables.inference import infer_kind
 from pet.tables.merging import one_spelling
 
@@ -43,7 +43,7 @@ def test_a_flag_written_in_two_ways_has_two_values(usual, strays):
 
 def test_negative_numbers_with_a_decimal_comma_are_no_formulas():
     cells = pl.Series(["-2,5", "-1.200,50", "-1,200", "-1+2", "-2,5+A1"])
-    assert defused(cells).to_list() == ["-2,5", "-1.200,50", "-1,200", "'-1+2", "'-2,5+A1"]
+    assert guarded(cells).to_list() == ["-2,5", "-1.200,50", "-1,200", "'-1+2", "'-2,5+A1"]
 
 
 @pytest.fixture(scope="module")

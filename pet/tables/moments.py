@@ -1,0 +1,41 @@
+"""Moments at the calendar's ends. In UTC, 9999-12-31T23:59:59-05:00 is in the year 10000, which
+Python cannot hold, so it travels as text with an offset."""
+
+from datetime import datetime, timedelta, timezone
+
+import polars as pl
+
+from pet.tables.values import milliseconds
+
+_FIRST = int(milliseconds(datetime.min))
+_LAST = int(milliseconds(datetime.max))
+_HOUR = 3_600_000
+_WIDEST_OFFSET = 24 * _HOUR - 60_000
+
+
+def _text(moment: int) -> str:
+    offset = 0
+    if moment > _LAST:
+        offset = max((_LAST - moment) // _HOUR * _HOUR, -_WIDEST_OFFSET)
+    elif moment < _FIRST:
+        offset = min(-((moment - _FIRST) // _HOUR) * _HOUR, _WIDEST_OFFSET)
+    local = datetime.min + timedelta(milliseconds=moment + offset - _FIRST)
+    zone = timezone(timedelta(milliseconds=offset)) if offset else None
+    return local.replace(tzinfo=zone).isoformat()
+
+
+def moment_texts(column: pl.Series) -> pl.Series:
+    """A column of moments as ISO 8601 text, to the millisecond."""
+    texts = [None if each is None else _text(each) for each in column.dt.epoch("ms")]
+    return pl.Series(column.name, texts, pl.String)
+
+
+def within_calendar(column: pl.Series) -> pl.Series:
+    """The column as text if some moment needs an offset, and an offset is enough. Else as it is."""
+    if column.dtype != pl.Datetime:
+        return column
+    moments = column.dt.epoch("ms")
+    if moments.is_between(_FIRST, _LAST).all():
+        return column
+    is_near = moments.is_between(_FIRST - _WIDEST_OFFSET, _LAST + _WIDEST_OFFSET).all()
+    return moment_texts(column) if is_near else column

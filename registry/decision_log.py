@@ -1,0 +1,230 @@
+"""Reading, auditing and erasing a model's logged decisions."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pet.errors import ModelFileError, PetError, listed, quoted
+from pet.files.batch import joined
+from pet.files.read_options import ReadOptions
+from pet.model import Model
+from pet.records import reading as log
+from pet.records.audit import Replay, describe_record, replay
+from pet.records.blocks import role_columns
+from pet.records.export import LogTable
+from pet.records.forgetting import Erasure, forget_records
+from pet.records.periods import parse_period, parse_span
+from pet.tables.frames import shown
+from pet.tables.schema import name_key
+from registry.artifact import LoadedVersion
+from registry.errors import NotFoundError, UnavailableError
+from registry.loading import load_ref
+from registry.outcomes import join_outcomes, open_table
+from registry.refs import checked_name
+from registry.store import Store
+
+logger = logging.getLogger(__name__)
+
+
+def _labelling_version(name: str, newest: int) -> LoadedVersion:
+    """The version whose target and classes the outcomes have: the champion, if there is one."""
+    store = Store()
+    try:
+        return load_ref(store, name)
+    except NotFoundError:
+        return load_ref(store, f"{name}@v{newest}")
+
+
+def log_batches(
+    name: str,
+    *,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    outcomes: Any = None,
+    target: str | None = None,
+    id_column: str | None = None,
+    horizon: str | None = None,
+    reading: ReadOptions | None = None,
+) -> Iterator[pl.DataFrame]:
+    """The table of `read_log`, a batch at a time, so that memory stays level."""
+    folder = log.log_folder()
+    start, end = parse_period(*(None if each is None else str(each) for each in (since, until)))
+    if outcomes is None and (target or id_column or horizon is not None):
+        raise PetError("--target, --id and --horizon describe --outcomes; give that too")
+    whole = LogTable(log.read_log(folder, checked_name(name), start, end))
+    if not whole.versions:
+        period = " in that period" if start or end else ""
+        raise PetError(f"the log in {folder} has no decisions of {quoted(name)}{period}")
+    batches = log.read_log(folder, name, start, end)
+    if outcomes is None:
+        yield from map(whole.fit, batches)
+        return
+
+    loaded = _labelling_version(name, max(whole.versions))
+    model = loaded.model
+    horizon = loaded.about.horizon if horizon is None else horizon
+    span = parse_span(horizon or "0")
+    due = datetime.now(UTC) - span
+    if not (target := target or loaded.about.columns.target):
+        raise PetError("name the label column with --target")
+    roles = role_columns(loaded.about.columns.model_dump())
+    if target in model.schema.names or target in roles:
+        raise PetError(f"the target {quoted(target)} is one of the model's inputs")
+    known = join_outcomes(
+        loaded,
+        outcomes,
+        target=target,
+        id_column=id_column,
+        reading=reading,
+        since=start,
+        until=end,
+    )
+    whole.name_for_model(model.schema.names, list(roles), model.classes, target)
+    acted_on = whole.free_name("acted_on", [target])
+    n_young = 0
+    n_labelled = 0
+    for batch in batches:
+        ripe = batch.filter(batch["time"] <= due) if span else batch
+        n_young += batch.height - ripe.height
+        labels = known.labels(ripe)
+        n_labelled += labels.count()
+        yield whole.fit(ripe).hstack([known.acted_on(ripe).alias(acted_on), labels])
+
+    for remark in known.remarks:
+        logger.info(remark)
+    if span:
+        logger.info(f"Left out {n_young:,} decisions younger than the horizon of {horizon}.")
+    if partial := whole.partial_inputs():
+        logger.warning(
+            f"Warning: some decisions were not sent or did not read {listed(partial)}. "
+            "A model will take those empty cells for missing values; --since can leave them out."
+        )
+    if not n_labelled and not n_young:
+        logger.warning(
+            "Warning: none has an outcome. A decision has an id only if the option `id` gave one."
+        )
+
+
+def read_log(
+    name: str,
+    *,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    outcomes: Any = None,
+    target: str | None = None,
+    id_column: str | None = None,
+    horizon: str | None = None,
+    reading: ReadOptions | None = None,
+) -> pl.DataFrame:
+    """A model's logged decisions as one table, as `pet log` writes it.
+
+    `outcomes`, a file or a data frame, adds the columns `acted_on` and the target, and leaves out
+    the decisions that are younger than the horizon.
+
+    >>> import registry
+    >>> table = registry.read_log("loans", since="7d", outcomes={"id": ["A-1"], "outcome": ["bad"]})
+    >>> table.select("id", "outcome").rows()
+    [('A-1', 'bad'), ('A-2', None)]
+    """
+    batches = log_batches(
+        name,
+        since=since,
+        until=until,
+        outcomes=outcomes,
+        target=target,
+        id_column=id_column,
+        horizon=horizon,
+        reading=reading,
+    )
+    return pl.concat(list(batches))
+
+
+@dataclass(frozen=True)
+class Audit:
+    """An id's decisions, oldest first, each with its `inputs`, `probabilities` and `replay`."""
+
+    model: str
+    confirmed: bool  # every replay gave the recorded answer
+    decisions: list[dict[str, Any]]
+
+
+def audit(name: str, id: str | int, *, class_: str | None = None) -> Audit:
+    """Find the logged decisions for a caller's id or a decision_id, and replay them.
+
+    `class_` is the class to give reasons for. Raises `PetError` if no record has the id.
+
+    >>> import registry
+    >>> found = registry.audit("loans", "A-1")
+    >>> found.confirmed, found.decisions[0]["replay"]["statement"]
+    (True, 'The replay gives the same probabilities.')
+    """
+
+    @cache
+    def model_of(version: int) -> Model | Replay:
+        try:
+            return load_ref(Store(), f"{name}@v{version}").model
+        except (NotFoundError, UnavailableError, ModelFileError) as error:
+            return Replay("impossible", f"It cannot be replayed: {error}.")
+
+    decisions = []
+    for record in log.find_records(log.log_folder(), checked_name(name), str(id)):
+        if isinstance(model := model_of(record["version"]), Replay):
+            decisions.append(describe_record(record, None) | {"replay": asdict(model)})
+        else:
+            replayed = asdict(replay(record, model, class_))
+            decisions.append(describe_record(record, model) | {"replay": replayed})
+    if not decisions:
+        raise PetError(f"no logged decision of {quoted(name)} has the id {quoted(id)}")
+    return Audit(name, all(each["replay"]["status"] == "same" for each in decisions), decisions)
+
+
+def read_ids(path: Path) -> list[Any]:
+    """The lines of a text file, or a table's columns `id` and `decision_id`."""
+    if path.suffix.lower() in ("", ".txt"):
+        try:
+            return path.read_text("utf-8-sig").splitlines()
+        except UnicodeError:
+            raise PetError(f"{path} is not text in UTF-8") from None
+
+    def choose(names: list[str]) -> list[str]:
+        if keys := [name for name in names if name_key(name) in ("id", "decisionid")]:
+            return keys
+        raise PetError(f"{path} has no column 'id' or 'decision_id'; a plain list must be a .txt")
+
+    batches = open_table(path, ReadOptions(header_line=1), sparse=True).batches(["id"], choose)
+    table = joined(list(batches))
+    table.raise_first_fault()
+    return [cell for column in table.frame for cell in column]
+
+
+class ErasureError(PetError):
+    """Some records may be left. `erasure` tells what was erased all the same."""
+
+    def __init__(self, erasure: Erasure) -> None:
+        super().__init__("\n  ".join(["some records may be left:", *erasure.failures]))
+        self.erasure = erasure
+
+
+def forget(name: str, ids: str | int | Iterable[Any], *, drop_damaged: bool = False) -> Erasure:
+    """Erase the logged decisions that have these callers' ids or decision ids, for good.
+
+    Raises `ErasureError`, after erasing all that it can, if some may be left. `drop_damaged` also
+    erases whatever is too damaged to be read.
+
+    >>> import registry
+    >>> registry.forget("loans", ["A-2", "A-3"])
+    Erasure(erased=1, not_found=['A-3'], failures=[])
+    """
+    texts = list(filter(None, map(shown, [ids] if isinstance(ids, str | int) else ids)))
+    if not texts:
+        raise PetError("give the ids to forget")
+    erasure = forget_records(log.log_folder(), checked_name(name), texts, drop_damaged)
+    if erasure.failures:
+        raise ErasureError(erasure)
+    return erasure
