@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from pet.errors import quoted
+from pet.errors import listed, quoted
 from pet.model import Model
 from pet.tables.schema import Kind
 from pet.tables.values import date_text, number_text
@@ -21,6 +21,40 @@ _SEEN = {
     False: "They were not trained on.",
     None: "Whether they were trained on is unknown.",
 }
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many rows a verdict rests on, and which it could not see. As text, it says so.
+
+    `measured` rows have an outcome that counts, and `absent` ones lack it beside them. `open` rows
+    are in groups where only some outcomes are known, `open_known` of them. `unseen` rows are in
+    groups with next to none, and got the `unseen_actions`. `young` rows are under the horizon.
+    """
+
+    rows: int
+    measured: int
+    absent: int = 0
+    open: int = 0
+    open_known: int = 0
+    unseen: int = 0
+    unseen_actions: tuple[str, ...] = ()
+    young: int = 0
+
+    def __str__(self) -> str:
+        if self.measured == self.rows:
+            return f"All {self.rows:,} rows have outcomes."
+        where = "in bands of the score"
+        if self.unseen_actions:
+            where = f"among those given {listed(self.unseen_actions)}"
+        reasons = {
+            "are younger than the horizon": self.young,
+            f"are {where}, where next to no outcome is known": self.unseen,
+            f"are in groups where only some outcomes are known ({self.open_known:,})": self.open,
+            "lack one among rows that have theirs": self.absent,
+        }
+        others = "; ".join(f"{count:,} {text}" for text, count in reasons.items() if count)
+        return f"{self.measured:,} of {self.rows:,} rows have outcomes that count: {others}."
 
 
 @dataclass(frozen=True)
@@ -44,6 +78,9 @@ class Basis:
     time: Annotated[str | None, Field(description="The column that orders the rows.")] = None
     period: Annotated[Period | None, Field(description="Their first and last time.")] = None
     training_period: Annotated[Period | None, Field(description="That of training.")] = None
+    coverage: Annotated[
+        Coverage | None, Field(description="Which outcomes were missing; null if none.")
+    ] = None
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields, with names cut so that a record of the history fits in its tag."""
@@ -65,7 +102,8 @@ class Basis:
         source = f" of {self.file}" if self.file else ""
         if self.hold_out:
             source += f" (chosen {_HELD[self.hold_out]}, before refitting on all rows)"
-        return f"Measured on {self.counted}{source}, {self.treatment}. {_SEEN[self.trained_on]}"
+        text = f"Measured on {self.counted}{source}, {self.treatment}. {_SEEN[self.trained_on]}"
+        return f"{text} {self.coverage}" if self.coverage else text
 
 
 def period_of(times: np.ndarray, kind: Kind) -> Period | None:

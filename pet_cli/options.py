@@ -146,10 +146,12 @@ def _columns(
     ] = None,
     no_weight: NoWeight = False,
     no_group: NoGroup = False,
+    horizon: Horizon = None,
 ) -> "Columns":
     from registry.roles import Columns
 
-    return Columns(target, chosen("weight", weight, no_weight), chosen("group", group, no_group))
+    weight = chosen("weight", weight, no_weight)
+    return Columns(target, weight, chosen("group", group, no_group), horizon=horizon)
 
 
 with_columns = with_group("columns", _columns)

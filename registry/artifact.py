@@ -12,9 +12,11 @@ from pet.basis import Basis, HoldOut, priors_of
 from pet.errors import ModelFileError
 from pet.explanations.summary import example_row
 from pet.model import Model, load
+from pet.probabilities.calibration import Calibrator
 from pet.probabilities.constraints import Constraints
 from pet.reference import Reference
 from pet.tables.schema import Kind
+from pet.tables.values import is_number
 
 CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"
 
@@ -81,6 +83,7 @@ class About(BaseModel, frozen=True):
 
     reference: Reference | None = None
     calibration_rows: list[int] = []  # the lowest hashes of the rows that it was recalibrated on
+    fold_calibrators: list[Calibrator] = []  # each fitted without one fold of those rows
     horizon: str | None = None  # how long after its decision an outcome is due
     settings: dict[str, Any] = {}
     columns: StoredColumns = StoredColumns()
@@ -121,6 +124,7 @@ class VersionDescription(BaseModel, serialize_by_alias=True, validate_by_name=Tr
     priors: dict[str, float] | None = Field(description="The class frequencies that it assumes.")
     metrics: dict[str, float]
     measured_on: Basis | None = Field(description="The rows behind the metrics, if any.")
+    horizon: str | None = Field(description="How long after its decision an outcome is due.")
     warnings: list[str] = Field(description="What training found suspect.")
     example: dict[str, Any] = Field(description="A valid request to score.")
 
@@ -142,6 +146,12 @@ class LoadedVersion:
     def stamp(self) -> dict[str, Any]:
         """How each row of a table of results names it."""
         return {"version": self.version.number, "checksum": self.model.checksum}
+
+    @property
+    def date_column(self) -> str | None:
+        """Its time column, unless that held numbers."""
+        period = self.about.measured_on and self.about.measured_on.training_period
+        return None if period and is_number(period[0]) else self.about.columns.time
 
     @property
     def basis(self) -> Basis | None:
@@ -179,6 +189,7 @@ class LoadedVersion:
             priors=priors_of(model),
             metrics=self.about.metrics,
             measured_on=self.basis,
+            horizon=self.about.horizon,
             warnings=self.about.warnings,
             example={"rows": [example_row(model)]},
         )

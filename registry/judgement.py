@@ -7,13 +7,14 @@ from typing import Any, NoReturn
 
 from pet.basis import priors_in_words
 from pet.errors import ModelFileError, PetError, quoted
+from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 from pet.evaluation.paired import Comparison
 from pet.evaluation.policies import DecisionChanges
 from pet.explanations.summary import example_row
 from registry.artifact import LoadedVersion
 from registry.compatibility import changes_from
 from registry.errors import NotFoundError
-from registry.evidence import Gate, changes_without_labels, compare
+from registry.gate import Gate, changes_without_labels, compare
 from registry.ledger import Ledger, RefusedError
 from registry.loading import load_version
 from registry.lookup import resolve
@@ -89,13 +90,25 @@ def _verdict_in_words(found: Comparison) -> str:
             f"cost {found.candidate['cost']:,.4f} a row, and the champion's "
             f"{found.champion['cost']:,.4f}"
         )
+    if found.verdict == "over capacity" and (overrun := found.overrun):
+        return (
+            f"the candidate is over capacity: it gives {quoted(overrun.action)} to "
+            f"{overrun.share:.1%} of these rows, and its policy allows {overrun.capacity:.1%}. "
+            "Price it on recent rows with `pet policy --capacity --data`"
+        )
     figures = (
-        f"its log-loss differs from the champion's by {found.increase:+.1%} (95% bounds, each "
-        f"one-sided: {found.lower:+.1%} and {found.upper:+.1%}), and the margin is "
-        f"{found.margin:.1%}"
+        f"its log-loss differs from the champion's by {found.lower:+.1%} to {found.upper:+.1%} "
+        f"(one-sided 95% bounds), and the margin is {found.margin:.1%}"
     )
+    coverage = found.measured_on.coverage
     if found.verdict == "worse":
-        return f"the candidate is worse: {figures}"
+        unseen = coverage and coverage.unseen
+        hint = ". Where no outcome is known, the champion's probabilities stand" if unseen else ""
+        return f"the candidate is worse: {figures}{hint}"
+    if found.verdict == "outcomes missing":
+        return (
+            f"too many outcomes are missing to tell: as they turn out, {figures}. {HORIZON_ADVICE}"
+        )
     group = found.measured_on.group
     more = f"rows from more groups of {quoted(group)}" if group else "more rows"
     return f"too few rows to tell: on {found.rows:,} rows {figures}. Give {more}, of every class"

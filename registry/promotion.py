@@ -9,7 +9,7 @@ from typing import Any
 from pet.errors import ModelFileError, PetError, quoted
 from pet.files.read_options import ReadOptions
 from registry.errors import NotFoundError
-from registry.evidence import Gate
+from registry.gate import Gate
 from registry.judgement import Promotion, challenge, judge, load_working, log_priors, refuse
 from registry.ledger import MAX_REASON, Ledger, RefusedError, earlier_champions
 from registry.records import Move
@@ -43,6 +43,7 @@ def promote(
     target: str | None = None,
     weight: str | None = None,
     group: str | None = None,
+    horizon: str | None = None,
     costs: Mapping[str, Any] | None = None,
     margin: float | str = 0.02,
     allow_breaking: bool = False,
@@ -61,6 +62,7 @@ def promote(
 
     `target`, `weight` and `group` name columns of `data`; None takes those stored with the
     versions, and "" does without a weight or group. `reading` says how to read a file.
+    Rows may lack outcomes; `horizon`, as in "90d", overrides the stored time in which one is due.
 
     `force` skips the comparison and needs a `reason`. A schema that would break the champion's
     callers needs `allow_breaking`, even then. A refusal raises `RefusedError` and moves nothing,
@@ -84,7 +86,8 @@ def promote(
     if force and not reason:
         raise PetError("--force needs --reason TEXT, for the history")
     data = Path(data) if isinstance(data, str | PathLike) else data
-    gate = Gate(data, Columns(target, weight, group), reading or ReadOptions(), costs, margin)
+    columns = Columns(target, weight, group, horizon=horizon)
+    gate = Gate(data, columns, reading or ReadOptions(), costs, margin)
     candidate, ledger = load_working(store := Store(), name, version), Ledger(store, name)
     number = candidate.version.number
     if dry_run:

@@ -201,9 +201,7 @@ def publish(
     """Register a new version under the alias `challenger`, with `note` as its description."""
     model, challenger, logged = trained.model, None, None
     remarks = [*about.warnings, note] if note else about.warnings
-    report = render(
-        name, model, trained.assessment, about.measured_on, remarks, groups=trained.groups
-    )
+    report = render(name, model, trained.assessment, about.measured_on, remarks)
     tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}
     with store.client() as client:
         source = {"mlflow.user": current_user(), "mlflow.source.name": "petserve"}

@@ -6,94 +6,112 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pet.basis import Basis
 from pet.errors import PetError
 from pet.evaluation import recalibration
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.experiment import TrainedModel
-from pet.evaluation.fingerprints import row_hashes
-from pet.evaluation.independence import Units
+from pet.evaluation.missing_outcomes import MEASURED
+from pet.evaluation.money import policy_query
+from pet.evaluation.policies import repriced, stored_actions
+from pet.evaluation.recalibration import folds_of, out_of_fold
 from pet.evaluation.reference import reference_of
 from pet.files.read_options import ReadOptions
-from pet.tables.training_set import TrainingSet, number_groups
 from registry.artifact import LoadedVersion
 from registry.derive import register_variant
 from registry.evidence import load_fingerprints
 from registry.loading import load_ref
-from registry.roles import Columns, read_unlabelled
+from registry.roles import Columns
 from registry.store import Store
 
 log = logging.getLogger(__name__)
 
-N_HASHES = 50  # enough to know the same rows again
-
 
 @dataclass(frozen=True)
 class Recalibration:
-    """The new version, and the measures of the old and the new on the recent rows."""
+    """The new version, and the old one's measure on the same rows."""
 
     source: LoadedVersion
     made: LoadedVersion
     before: Assessment
-    after: Assessment
+
+
+def _refuse_training_rows(store: Store, loaded: LoadedVersion, seen: Assessment) -> bool | None:
+    """Return False if the rows are new to the version's trees, or None if that cannot be told."""
+    if (fingerprints := load_fingerprints(store, loaded)) is None:
+        return None
+    overlap = fingerprints.overlap(seen.matrix, seen.units.cases)
+    if overlap.is_excessive:
+        raise PetError(
+            f"{overlap.share:.0%} of these rows trained {loaded.version}, so its probabilities fit "
+            "them too well to calibrate on; give later rows"
+        )
+    return overlap.trained_on
 
 
 def register_recalibrated(
     ref: str, data: Any, columns: Columns, reading: ReadOptions
 ) -> Recalibration:
     """`data` is a path or a data frame."""
-    loaded = load_ref(store := Store(), ref)
-    model, columns = loaded.model, columns.completed([loaded])
-    table = columns.read(data, loaded, model.classes, reading)
+    store = Store()
+    loaded = load_ref(store, ref)
+    model = loaded.model
+    columns = columns.completed([loaded])
+    query = policy_query(model)
+    costed = query.columns if query else {}
+    needed = costed if query and query.policy and query.policy.capacity else {}
+    table, context = columns.read(data, model, reading, needed, optional=costed)
     for remark in table.remarks:
         log.info(remark)
-    weights, groups = table.extras.get("weight"), table.extras.get("group")
+    groups = table.extras.get("group")
     with table.locating():
-        before = assess(model, "test", table.features, table.labels, weights)
-        numbers = None if groups is None else number_groups(groups)
-    given = None if weights is None else before.weights
-    rows = TrainingSet(model.schema, model.classes, before.matrix, before.labels, given, numbers)
-    fingerprints = load_fingerprints(store, loaded)
-    overlap = fingerprints.overlap(rows.matrix, Units.of(rows).cases) if fingerprints else None
-    if overlap and overlap.is_excessive:
-        raise PetError(
-            f"{overlap.share:.0%} of these rows trained {loaded.version}, so its probabilities fit "
-            "them too well to calibrate on; give later rows"
+        old = assess(
+            model, "test", table.features, table.labels, table.extras.get("weight"), groups
         )
-    new, after = recalibration.recalibrate(model, rows)
-    everyone = read_unlabelled(data, model.schema, model.schema.kinds, reading)
-    if (n_rows := everyone.features.height) > 1.02 * len(rows):
-        log.warning(
-            f"Warning: only {len(rows):,} of {n_rows:,} rows have outcomes. That is sound if the "
-            "decisions chose them, but not if bad outcomes arrive sooner than good ones."
-        )
-        with everyone.locating():
-            new, reference = recalibration.for_population(new, everyone.features)
-        after = replace(after, model=new)
-    else:
-        reference = reference_of(new, after)
-    before = replace(
-        after, model=model, probabilities=model.estimate(after.matrix)[1], warnings=before.warnings
-    )
+    trained_on = _refuse_training_rows(store, loaded, old.labelled)
+    actions = stored_actions(model, table.features)
+    account = context.account(model, old.probabilities, old.labels, old.weights, actions)
+    folds = folds_of(old.matrix, groups)
+    fitted = recalibration.recalibrate(old, account, folds, context.times)
+    if fitted.n_inferred:
+        log.info(f"In {fitted.n_inferred:,} rows, the probabilities of {loaded.version} stand.")
     if model.priors:
         log.info("The stored priors are dropped: the recent rows' class rates take their place.")
-    if model.policy and model.policy.get("capacity"):
-        log.info("The policy's prices were set for the old probabilities; run `pet policy` anew.")
-    file = data.name if isinstance(data, Path) else None
-    basis = Basis(len(after.labels), file, weight=columns.weight, group=columns.group)
+    with table.locating():
+        new = repriced(fitted.model, fitted.model, table.features, old.weights)
+    everyone = replace(old, model=new, probabilities=new.estimate(old.matrix)[1])
+    unseen = out_of_fold(new, fitted.fold_calibrators, old.matrix, folds)
+    measured = (account.standing == MEASURED) & (old.labels >= 0)
+    after = replace(everyone, probabilities=unseen).take(measured)
+    metrics = after.metrics()
+    if len(new.classes) == 2:  # one calibrator keeps the order, which those of the folds would mix
+        metrics["test_auc"] = everyone.take(measured).metrics()["test_auc"]
+    basis = Basis(
+        rows=len(after.labels),
+        file=data.name if isinstance(data, Path) else None,
+        weight=columns.weight,
+        group=columns.group,
+        trained_on=trained_on,
+        coverage=account.gaps,
+    )
+    if earlier := loaded.about.measured_on:
+        basis = replace(basis, time=earlier.time, training_period=earlier.training_period)
     note = (
-        f"The trees of {loaded.version}, recalibrated on {len(rows):,} recent rows. Each of those "
+        f"The trees of {loaded.version}, recalibrated on {basis.rows:,} recent rows. Each of those "
         "is measured with a calibrator that was fitted to the other folds."
     )
     made = register_variant(
-        store, loaded, TrainedModel(new, after), note, metrics=after.metrics(),
-        measured_on=replace(basis, trained_on=overlap.trained_on if overlap else None),
-        reference=reference,
-        calibration_rows=np.unique(row_hashes(rows.matrix))[:N_HASHES].tolist(),
-    )  # fmt: skip
-    return Recalibration(loaded, made, before, after)
+        store,
+        loaded,
+        TrainedModel(new, after),
+        note,
+        metrics=metrics,
+        measured_on=basis,
+        reference=reference_of(new, everyone),
+        calibration_rows=fitted.hashes,
+        fold_calibrators=fitted.fold_calibrators,
+    )
+    return Recalibration(loaded, made, old.take(measured))
 
 
 def recalibrate(
@@ -103,6 +121,7 @@ def recalibrate(
     target: str | None = None,
     weight: str | None = None,
     group: str | None = None,
+    horizon: str | None = None,
     reading: ReadOptions | None = None,
 ) -> int:
     """Register a challenger with the trees of `ref` and a new calibrator; return its version.
@@ -116,5 +135,5 @@ def recalibrate(
     1
     """
     data = Path(data) if isinstance(data, str | PathLike) else data
-    columns = Columns(target, weight, group)
+    columns = Columns(target, weight, group, horizon=horizon)
     return register_recalibrated(ref, data, columns, reading or ReadOptions()).made.version.number

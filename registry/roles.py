@@ -1,26 +1,20 @@
 """The label, weight and group columns that versions remember, and reading a file by them."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.labelled_frame import labelled_frame
-from pet.files.batch import Batch, joined
-from pet.files.labelled import LabelledTable, read_for_testing
-from pet.files.matching import read_as
+from pet.evaluation.context import Context, ContextColumns
+from pet.files.for_model import read_for_model
+from pet.files.labelled import LabelledTable
 from pet.files.read_options import ReadOptions
-from pet.files.reading import TableFile
-from pet.tables.columns import encode_cells
-from pet.tables.frames import to_frame
-from pet.tables.rows import match_column
-from pet.tables.schema import Feature, Kind, Schema, find_column
+from pet.model import Model
+from pet.tables.schema import Kind
+from pet.tables.tidying import Kinds
+from pet.tables.training_set import TrainingSet
 from pet.tables.values import fold
 from registry.artifact import LoadedVersion
 
@@ -35,6 +29,8 @@ class Columns:
     weight: str | None = None
     group: str | None = None
     stored: Mapping[str, str] = field(default_factory=dict)  # by role, the version that named it
+    horizon: str | None = None  # how long after its decision an outcome is due
+    time: str | None = None  # the column of the decisions' dates
 
     def completed(self, versions: Sequence[LoadedVersion]) -> "Columns":
         """These columns, with the open ones filled in from the versions.
@@ -63,33 +59,15 @@ class Columns:
                 log.warning(
                     f"Warning: {each.version} was fitted with weights; name theirs with --weight."
                 )
-        return Columns(target, names["weight"] or None, names["group"] or None, stored)
-
-    def has_labels(
-        self, data: Any, versions: Sequence[LoadedVersion], reading: ReadOptions
-    ) -> bool:
-        """Whether any row has a label. A column that the user named is taken to be there."""
-        if self.target:
-            return True
-        if not (targets := [t for each in reversed(versions) if (t := each.about.columns.target)]):
-            return False
-        target, schema = targets[0], versions[-1].model.schema
-
-        def choose(names: list[str]) -> list[str]:
-            return [match_column(target, names, schema.names) or names[0]]
-
-        if isinstance(data, Path):
-            batches = TableFile(data, reading, target=target).batches(schema.names, choose)
-            frames: Iterable[pl.DataFrame] = (batch.frame for batch in batches)
-        else:
-            frames = [to_frame(data, [target, *schema.names])]
-        known = Feature(target, "categorical", versions[-1].model.classes)
-        for frame in frames:
-            if (name := match_column(target, frame.columns, schema.names)) is None:
-                return False
-            if not np.isnan(encode_cells(known, frame[name])).all():
-                return True
-        return False
+        horizons = [self.horizon, *(each.about.horizon for each in versions)]
+        return Columns(
+            target,
+            names["weight"] or None,
+            names["group"] or None,
+            stored,
+            horizon=next((span for span in horizons if span is not None), None),
+            time=next(filter(None, (each.date_column for each in versions)), None),
+        )
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -111,40 +89,35 @@ class Columns:
     def read(
         self,
         data: Any,
-        loaded: LoadedVersion,
-        classes: Sequence[str],
+        like: Model | TrainingSet,
         reading: ReadOptions,
-        others: Mapping[str, Kind | None] | None = None,
-    ) -> LabelledTable:
-        """The labelled rows of a file or a data frame, under the version's schema."""
-        assert self.target is not None
-        kinds: dict[str, Kind | None] = {self.group: "categorical"} if self.group else {}
-        kinds.update(others or {})
-        schema = loaded.model.schema
+        others: Kinds | None = None,
+        *,
+        classes: Sequence[str] = (),
+        optional: Kinds | None = None,
+    ) -> tuple[LabelledTable, Context]:
+        """The rows of a file or a data frame under the schema of `like`, with what the table says
+        of their decisions. `classes` are labels beside its own, and `others` further columns.
+        Unless the target is among the `optional` columns, some row must have a label."""
+        kinds: dict[str, Kind | None] = dict(others or {})
+        if self.group:
+            kinds.setdefault(self.group, "categorical")
+        if self.weight:
+            kinds[self.weight] = "numeric"
+        taken = *like.schema.names, self.target, self.weight, self.group, self.time
+        beside = ContextColumns(taken, like.classes, self.time, self.horizon)
+        may_lack = {**beside.kinds, **(optional or {})}
         with self.explaining():
-            if isinstance(data, Path):
-                table = read_for_testing(
-                    data, schema, classes, self.target, self.weight, reading, kinds
-                )
-            else:
-                table = labelled_frame(data, schema, classes, self.target, self.weight, kinds)
-        if not self.group:
-            return table
-        return replace(table, extras=table.extras | {"group": table.features[self.group]})
-
-
-def read_unlabelled(
-    data: Any, schema: Schema, kinds: Mapping[str, Kind | None], reading: ReadOptions
-) -> LabelledTable:
-    """Every row of a file or a data frame, as a table whose labels are all missing."""
-    if isinstance(data, Path):
-        parts = read_as(TableFile(data, reading), kinds, schema)
-        batch = joined([replace(batch, frame=tidied) for batch, tidied in parts])
-        batch.raise_first_fault()
-    else:
-        given = to_frame(data, kinds)
-        batch = Batch(to_frame({n: given[find_column(n, given.columns)] for n in kinds}, kinds))
-    if not (n_rows := batch.frame.height):
-        raise PetError("the table has a header but no rows")
-    labels = pl.repeat(None, n_rows, dtype=pl.String, eager=True)
-    return LabelledTable(batch.frame, labels, {}, batch, np.arange(n_rows), [])
+            table = read_for_model(
+                data, like.schema, [*like.classes, *classes], self.target, reading, kinds, may_lack
+            )
+        if self.target and self.target not in may_lack and table.labels.is_null().all():
+            raise PetError(f"no row has a label in {self.target!r}")
+        roles = {"weight": self.weight, "group": self.group}
+        extras = {role: table.features[name] for role, name in roles.items() if name}
+        table = beside.acted_on(replace(table, extras=extras))
+        context = beside.read(table)
+        if context.horizon and context.times is None and table.labels.has_nulls():
+            remark = f"The rows have no dates, so the horizon of {self.horizon} does not apply."
+            table = replace(table, remarks=[*table.remarks, remark])
+        return table, context

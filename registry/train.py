@@ -11,15 +11,19 @@ from pet.basis import Basis
 from pet.decisions.costs import CostTable
 from pet.decisions.policy import Policy
 from pet.errors import PetError, listed, quoted
+from pet.evaluation.context import Context, ContextColumns
 from pet.evaluation.experiment import Stage, TrainedModel, check_fitted, digest_of, run_experiment
+from pet.evaluation.policies import repriced
 from pet.evaluation.reference import reference_of
-from pet.files.labelled import Roles, read_for_testing, read_for_training
+from pet.evaluation.retraining import Inference, for_learning
+from pet.files.labelled import LabelledTable, Roles, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.learners.constraining import checked_constraints
 from pet.learners.methods import applies, settings_from
 from pet.probabilities.constraints import Constraints
+from pet.records.periods import parse_span
 from pet.report.evaluate import fitted_model
-from pet.tables.schema import ColumnNames, Spellings
+from pet.tables.schema import ColumnNames, Kind, Spellings
 from pet.tables.training_set import TrainingSet
 from pet.validation import validated
 from registry.artifact import About, LoadedVersion, StoredColumns
@@ -44,6 +48,8 @@ class Job:
     test: Path | None = None
     inherited: Columns = field(default_factory=Columns)
     policy: dict[str, Any] | None = None  # costs, and perhaps a capacity; empty for "inherit none"
+    horizon: str | None = None
+    earlier: LoadedVersion | None = None  # it speaks for the rows that it kept from an outcome
 
 
 def _inherited_roles(roles: Roles, earlier: LoadedVersion) -> dict[str, str]:
@@ -105,14 +111,19 @@ def like(job: Job, earlier: LoadedVersion) -> Job:
     if job.policy is None and earlier.model.policy:
         job = replace(job, policy=earlier.model.policy)
         parts.append("its policy")
+    if job.horizon is None and earlier.about.horizon is not None:
+        job = replace(job, horizon=earlier.about.horizon)
+        parts.append(f"horizon {job.horizon}")
     if markers := earlier.model.schema.conventions.missing:
         parts.append(f"missing markers {listed(markers)}")
     log.info(f"Inherited from {earlier.version}: {', '.join(parts)}.")
     stored: dict[str, str] = {r: str(earlier.version) for r in ("weight", "group") if r in roles}
     schema, kinds = earlier.model.schema, kinds | dict(job.roles.kinds)
-    merged = replace(job.roles, **roles, kinds=kinds, only_named=True, like=schema)
+    changed = ColumnNames([*job.roles.drop, *job.roles.kinds])
+    beside = {name: kind for name, kind in schema.kinds.items() if changed.candidates(name)}
+    merged = replace(job.roles, **roles, kinds=kinds, only_named=True, like=schema, beside=beside)
     inherited = Columns(None, roles.get("weight"), roles.get("group"), stored)
-    return replace(job, roles=merged, options=own | given, inherited=inherited)
+    return replace(job, roles=merged, options=own | given, inherited=inherited, earlier=earlier)
 
 
 def _register(
@@ -126,14 +137,16 @@ def _register(
         basis = Basis(len(found.labels), *held, trained_on=False)
     elif found:
         file = test.name if test else None
-        basis = Basis(len(found.labels), file, weight=columns.weight, trained_on=trained.trained_on)
+        n_rows = len(found.labelled.labels)
+        basis = Basis(n_rows, file, weight=columns.weight, trained_on=trained.trained_on)
+    basis = basis and replace(basis, coverage=trained.coverage)
     if basis and about.data:
         basis = replace(basis, training_file=about.data.file, training_rows=about.data.rows)
         basis = replace(
             basis, time=columns.time, period=trained.period, training_period=trained.training_period
         )
     metrics, warnings = found.metrics() if found else {}, list(trained.warnings)
-    reference = reference_of(trained.model, found) if found else None
+    reference = reference_of(trained.model, trained.population) if trained.population else None
     about = About(
         metrics=metrics, measured_on=basis, warnings=warnings, reference=reference, **known
     )
@@ -151,46 +164,95 @@ def _checked_policy(given: dict[str, Any], data: TrainingSet) -> dict[str, Any]:
         name for name in costs.columns if not ColumnNames(data.schema.names).candidates(name)
     ]:
         log.info(f"The costs use {listed(extra)}, which rows must have besides the features.")
-    if policy.capacity:
-        log.info(
-            "The policy's prices were set for the earlier trees. To set them anew, run "
-            "`pet policy` with --capacity and --data."
-        )
     return validated(Policy, policy.model_dump() | {"costs": costs.as_applied()}).to_json()
+
+
+def _cost_columns(policy: dict[str, Any] | None) -> dict[str, Kind | None]:
+    """The columns that a capacity's prices depend on, beside the features."""
+    if not policy or not policy.get("capacity"):
+        return {}
+    entries = (entry for costs in policy["costs"].values() for entry in costs.values())
+    return {entry["column"]: "numeric" for entry in entries if isinstance(entry, dict)}
+
+
+def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
+    """The rows to learn from, with a label for each."""
+    roles = job.roles
+    earlier = job.earlier.model if job.earlier else None
+    taken = *roles.kinds, roles.target, roles.weight, roles.group, roles.time
+    columns = ContextColumns(taken, earlier.classes if earlier else (), None, job.horizon)
+    beside = {**columns.kinds, **_cost_columns(job.policy), **roles.beside}
+    with job.inherited.explaining():
+        table = read_for_training(job.file, replace(roles, beside=beside), job.reading)
+    table = columns.acted_on(table)
+    if "time" in table.extras:
+        columns.time = table.extras["time"].name
+    table, inference = for_learning(table, columns.read(table), earlier)
+    for remark in table.remarks:
+        log.info(remark)
+    if inference:
+        log.info(inference.coverage)
+    if job.earlier and inference and inference.is_inferred.any():
+        log.info(
+            f"{inference.is_inferred.sum():,} rows take inferred outcomes, drawn from the "
+            f"probabilities that the table records for them, or else those of "
+            f"{job.earlier.version}. The new model learns little that is new about such rows, and "
+            "is measured on real outcomes only."
+        )
+    return table, inference
+
+
+def _read_test(job: Job, data: TrainingSet, target: str) -> tuple[LabelledTable, Context]:
+    assert job.test is not None
+    columns = Columns(target, job.roles.weight or None, horizon=job.horizon)
+    try:
+        test, context = columns.read(
+            job.test, data, job.reading, optional=_cost_columns(job.policy)
+        )
+    except PetError as error:
+        raise PetError(f"{job.test.name}: {error}") from None
+    for remark in test.remarks:
+        log.info(f"{job.test.name}: {remark}")
+    return test, context
+
+
+def _with_policy(trained: TrainedModel, policy: dict[str, Any] | None) -> TrainedModel:
+    """Any capacity is priced again, on rows that the model which scores them has not seen."""
+    model = replace(trained.model, policy=policy)
+    if policy and policy.get("capacity") and trained.population and trained.rows:
+        rows = trained.rows.columns([*model.schema.names, *_cost_columns(policy)])
+        try:
+            model = repriced(model, trained.population.model, rows, trained.population.weights)
+        except PetError as error:
+            log.warning(
+                f"Warning: the policy keeps its earlier prices, since {error}. Set them anew with "
+                "`pet policy --capacity --data`."
+            )
+    return replace(trained, model=model)
 
 
 def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) -> LoadedVersion:
     """Read the job's file, fit and measure a model, and register it as the challenger."""
-    name, settings = checked_name(job.name), settings_from(job.options)
-    with job.inherited.explaining():
-        table = read_for_training(job.file, job.roles, job.reading)
-    for remark in table.remarks:
-        log.info(remark)
+    name = checked_name(job.name)
+    settings = settings_from(job.options)
+    table, inference = _read(job)
     show_schema(data := table.for_training())
     if constraints := checked_constraints(data, settings):
         log.info(constraints)
     policy = _checked_policy(job.policy, data) if job.policy else None
-    target, test = table.labels.name, None
-    if job.test is not None:
-        try:
-            test = read_for_testing(
-                job.test, data.schema, data.classes, target, job.roles.weight or None, job.reading
-            )
-        except PetError as error:
-            raise PetError(f"{job.test.name}: {error}") from None
-        for remark in test.remarks:
-            log.info(f"{job.test.name}: {remark}")
+    target = table.labels.name
+    test, context = _read_test(job, data, target) if job.test else (None, None)
     check_publishable(store := Store(create=True), name)
     compare_with_champion(store, name, data)
-    trained = run_experiment(table, data, settings, test, stage, log.info)
-    trained = replace(trained, model=replace(trained.model, policy=policy))
+    trained = run_experiment(table, data, settings, test, stage, log.info, inference, context)
     known = {
         "settings": settings.applied(),
         "columns": {"target": target} | {role: c.name for role, c in table.extras.items()},
         "missing": data.schema.conventions.missing,
         "data": {"file": job.file.name, "rows": len(data), "digest": digest_of(data)},
+        "horizon": job.horizon,
     }
-    return _register(store, name, trained, job.test, **known)
+    return _register(store, name, _with_policy(trained, policy), job.test, **known)
 
 
 def log_model(
@@ -200,12 +262,14 @@ def log_model(
     test: tuple[Any, Any] | None = None,
     target: str | None = None,
     training_rows: Any = None,
+    horizon: str | None = None,
 ) -> int:
     """Register a fitted estimator or a `pet.Model` as the challenger of `name`; return the version.
 
     `test` is (rows, labels) that it never saw, for metrics and the report. `target` names the
     label column for `pet evaluate` and `pet promote`. A bare `pet.Model` needs its
     `training_rows` too if it is to be promoted on evidence; an estimator remembers them.
+    `horizon`, as in "90d", is how long after its decision an outcome is due.
 
     The checks are those of `pet train`. Test rows that were trained on are refused. A schema that
     would break the champion's callers, and a column that gives the label away in `test`, are
@@ -215,7 +279,10 @@ def log_model(
     >>> registry.log_model(classifier, "loans", test=(fresh, fresh["outcome"]))
     1
     """
-    name, (fitted, fingerprints) = checked_name(name), fitted_model(model, training_rows)
+    name = checked_name(name)
+    fitted, fingerprints = fitted_model(model, training_rows)
+    if horizon is not None:
+        parse_span(horizon)
     trained = check_fitted(fitted, fingerprints, test)
     check_publishable(store := Store(create=True), name)
     compare_with_champion(store, name, fitted)
@@ -223,4 +290,5 @@ def log_model(
     settings = given.applied() if given else {"method": fitted.method}
     target = target or getattr(model, "target_name_", None)
     columns = {"target": None if target is None else str(target)}
-    return _register(store, name, trained, settings=settings, columns=columns).version.number
+    made = _register(store, name, trained, settings=settings, columns=columns, horizon=horizon)
+    return made.version.number

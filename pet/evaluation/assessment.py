@@ -1,4 +1,4 @@
-"""A model's predictions on labelled rows, and the metrics that follow."""
+"""A model's predictions for some rows, beside their labels, and the metrics that follow."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +9,7 @@ import polars as pl
 
 from pet.errors import PetError
 from pet.evaluation.independence import Units
+from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
 from pet.evaluation.resampling import MIN_UNITS, Resampling
 from pet.evaluation.verdict import Sample, Verdict, judge_classes
 from pet.explanations.summary import shown_class
@@ -21,7 +22,7 @@ from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, 
 
 @dataclass(frozen=True)
 class Assessment:
-    """A model's probabilities for labelled rows, beside the labels and weights."""
+    """A model's probabilities for some rows, beside their weights and labels (-1 for none)."""
 
     model: Model
     split: str  # the name that its metrics carry
@@ -31,13 +32,40 @@ class Assessment:
     weights: np.ndarray
     warnings: list[Finding]
     reweighted: bool = False  # to the model's priors
+    groups: np.ndarray | None = None  # rows that stand or fall together share a number
+
+    def take(self, rows: np.ndarray) -> "Assessment":
+        """The rows that a mask chooses."""
+        if rows.all():
+            return self
+        if not self.weights[rows].any():
+            raise PetError("no row that is left to measure on has an outcome")
+        return replace(
+            self,
+            matrix=self.matrix.compress(rows, axis=1),
+            probabilities=self.probabilities[rows],
+            labels=self.labels[rows],
+            weights=self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    @cached_property
+    def labelled(self) -> "Assessment":
+        return self.take(self.labels >= 0)
+
+    def counting(self, account: Account) -> np.ndarray:
+        """A mask of the rows that a verdict rests on. Open groups are among them, whole, unless
+        they are too small to matter."""
+        measured = (account.standing == MEASURED) & (self.labels >= 0)
+        return measured if account.is_settled else measured | (account.standing == OPEN)
 
     def metrics(self) -> dict[str, float]:
         """Each metric beside its baseline: the figure for predicting the class frequencies."""
-        constant = np.tile(self.model.priors or self.model.frequencies, (len(self.labels), 1))
-        found = {f"{self.split}_rows": float(len(self.labels))}
-        baseline = measure(constant, self.labels, self.weights)
-        for name, value in measure(self.probabilities, self.labels, self.weights).items():
+        own = self.labelled
+        constant = np.tile(self.model.priors or self.model.frequencies, (len(own.labels), 1))
+        found = {f"{self.split}_rows": float(len(own.labels))}
+        baseline = measure(constant, own.labels, own.weights)
+        for name, value in measure(own.probabilities, own.labels, own.weights).items():
             found[f"{self.split}_{name}"] = value
             found[f"{self.split}_{name}_baseline"] = baseline[name]
         return found
@@ -47,29 +75,29 @@ class Assessment:
         schema, classes = self.model.schema, self.model.classes
         return Units.of(TrainingSet(schema, classes, self.matrix, self.labels, self.weights))
 
-    def bootstrap(self, groups: pl.Series | None = None) -> Resampling:
-        return self.units.bootstrap(self.weights, None if groups is None else number_groups(groups))
+    @cached_property
+    def bootstrap(self) -> Resampling:
+        return self.units.bootstrap(self.weights, self.groups)
 
-    def sample(self, groups: pl.Series | None = None) -> Sample:
+    @property
+    def sample(self) -> Sample:
         """How the rows count as evidence: by group, by case, or with copies as one."""
         are_counts = self.units.cases is not None
-        if groups is not None:
-            return Sample(self.weights, number_groups(groups), are_counts)
-        return Sample(self.weights, None if are_counts else self.units.numbers, are_counts)
+        groups = self.units.numbers if self.groups is None and not are_counts else self.groups
+        return Sample(self.weights, groups, are_counts, is_open=self.labels < 0)
 
-    def verdict(self, groups: pl.Series | None = None, place: int | None = None) -> Verdict:
+    def verdict(self, place: int | None = None) -> Verdict:
         """The verdict on a class: by default the rarer of two, or the one most surely off."""
-        sample = self.sample(groups)
-        found = judge_classes(self.model.classes, self.probabilities, self.labels, sample)
+        found = judge_classes(self.model.classes, self.probabilities, self.labels, self.sample)
         place = shown_class(self.model) if place is None else place
         return max(found, key=lambda each: each.distance) if place is None else found[place]
 
-    def log_loss_interval(self, groups: pl.Series | None = None) -> tuple[float, float] | None:
+    def log_loss_interval(self) -> tuple[float, float] | None:
         """The 90% interval of log-loss; None if there are too few rows, or groups, to resample."""
-        bootstrap = self.bootstrap(groups)
-        if bootstrap.n_units < MIN_UNITS:
+        own = self.labelled
+        if own.bootstrap.n_units < MIN_UNITS:
             return None
-        return bootstrap.interval(row_log_loss(self.probabilities, self.labels))
+        return own.bootstrap.interval(row_log_loss(own.probabilities, own.labels))
 
     def under_priors(self) -> "Assessment":
         """The same rows, reweighted to the model's priors if it has any."""
@@ -80,8 +108,9 @@ class Assessment:
         return replace(self, weights=weights / weights.mean(), reweighted=True)
 
 
-def checked_weights(weights: pl.Series | None, n_rows: int) -> np.ndarray:
-    found = np.ones(n_rows) if weights is None else encode_weights(weights)
+def checked_weights(weights: pl.Series | None, labels: np.ndarray) -> np.ndarray:
+    """Each row's weight. One that lacks both its weight and its label has the mean."""
+    found = np.ones(len(labels)) if weights is None else encode_weights(weights, labels < 0)
     if not found.any():
         raise PetError("all weights are zero")
     return found
@@ -94,20 +123,26 @@ def labelled_rows(
     encoded = encode(like.schema, Rows(rows, like.schema.kinds))
     encoded.raise_first_fault()
     codes = encode_labels(labels, like.classes)
-    if (n_rows := encoded.matrix.shape[1]) != len(codes) or not n_rows or codes.min() < 0:
+    if (n_rows := encoded.matrix.shape[1]) != len(codes) or not (codes >= 0).any():
         counts = f"there are {n_rows:,} rows and {np.count_nonzero(codes >= 0):,} labels"
-        raise PetError(f"measuring needs some rows, each with one label; {counts}")
-    row_weights = checked_weights(weights, len(codes))
+        raise PetError(f"measuring needs some rows, each with one label or a gap; {counts}")
+    row_weights = checked_weights(weights, codes)
     data = TrainingSet(like.schema, like.classes, encoded.matrix, codes, row_weights)
     return data, encoded.warnings
 
 
 def assess(
-    model: Model, split: str, rows: Any, labels: pl.Series, weights: pl.Series | None = None
+    model: Model,
+    split: str,
+    rows: Any,
+    labels: pl.Series,
+    weights: pl.Series | None = None,
+    groups: pl.Series | None = None,
 ) -> Assessment:
-    """Score labelled rows. `split` is the prefix of the metrics' names."""
+    """Score rows beside their labels. `split` is the prefix of the metrics' names."""
     data, warnings = labelled_rows(model, rows, labels, weights)
     probabilities = model.estimate(data.matrix)[1]
-    return Assessment(
+    found = Assessment(
         model, split, data.matrix, probabilities, data.labels, data.row_weights, warnings
     )
+    return found if groups is None else replace(found, groups=number_groups(groups))

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.basis import Period, period_of
+from pet.basis import Coverage, Period, period_of
 from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
+from pet.evaluation.context import Context
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.holdout import drift, hold_out_cases, hold_out_originals
 from pet.evaluation.independence import Units
 from pet.evaluation.leaks import leak_remarks
+from pet.evaluation.retraining import Inference
 from pet.files.labelled import LabelledTable
 from pet.learners.cases import check_weights, describe, examine, without_copies
 from pet.learners.counts import Counts
@@ -43,9 +45,11 @@ class TrainedModel:
     fingerprints: Fingerprints | None = None
     warnings: tuple[str, ...] = ()
     trained_on: bool | None = None  # whether it saw the rows of `assessment`; None if unknown
-    groups: pl.Series | None = None  # of the rows of `assessment`
     period: Period | None = None  # of those rows, by the time column
     training_period: Period | None = None
+    coverage: Coverage | None = None  # of the table that those rows are from
+    population: Assessment | None = None  # those rows, and the ones beside them with no outcome
+    rows: LabelledTable | None = None  # the cells of `population`
 
 
 def digest_of(data: TrainingSet) -> str:
@@ -102,9 +106,35 @@ def _on_hold_out(
     part = Counts.of(part) if isinstance(data, Counts) else part
     model, _ = fit_examined(part, settings, stage("Measuring on a hold-out"))
     held_weights = None if data.weights is None else pl.Series("weight", weights[1][held])
-    return assess(
-        model, "holdout", table.features[rows[held]], table.labels[rows[held]], held_weights
-    ).under_priors()
+    own = table.take(rows[held])
+    return assess(model, "holdout", own.features, own.labels, held_weights, own.extras.get("group"))
+
+
+def _measured_on_test(
+    trained: TrainedModel, everyone: Assessment, context: Context | None = None
+) -> TrainedModel:
+    scored = everyone.probabilities, everyone.labels, everyone.weights
+    account = (context or Context()).account(trained.model, *scored)
+    found = everyone.take(everyone.counting(account))
+    return replace(trained, assessment=found, coverage=account.gaps, population=everyone)
+
+
+def _with_hold_out(
+    trained: TrainedModel, found: Assessment, inference: Inference | None
+) -> TrainedModel:
+    """Inferred labels would only show how like the earlier model this one is, so they are part
+    of the population but are not measured on."""
+    if inference is None:
+        found = found.under_priors()
+        return replace(trained, assessment=found, population=found)
+    everyone = replace(found, weights=found.weights * inference.stands_for).under_priors()
+    labels = np.where(inference.is_inferred, -1, found.labels)
+    return replace(
+        trained,
+        assessment=(everyone if everyone.reweighted else found).take(labels >= 0),
+        population=replace(everyone, labels=labels),
+        coverage=inference.coverage,
+    )
 
 
 def refuse_training_rows(test: TrainingSet, fingerprints: Fingerprints) -> bool | None:
@@ -125,6 +155,8 @@ def run_experiment(
     test: LabelledTable | None,
     stage: Stage,
     say: Callable[[str], None],
+    inference: Inference | None = None,
+    test_context: Context | None = None,
 ) -> TrainedModel:
     """Check the table, fit on all of it, and measure on `test` or else on a hold-out."""
     weights = table.extras.get("weight")
@@ -141,9 +173,9 @@ def run_experiment(
     )
     trained_on: bool | None = False
     if test is not None:
-        given = test.features, test.labels, test.extras.get("weight")
         with test.locating():
-            trained_on = refuse_training_rows(labelled_rows(data, *given)[0], fingerprints)
+            tested, _ = labelled_rows(data, test.features, test.labels, test.extras.get("weight"))
+        trained_on = refuse_training_rows(tested, fingerprints)
     warnings = tuple(leak_remarks(distinct))
     for remark in (*describe(data, originals, settings), *warnings):
         say(remark)
@@ -153,16 +185,20 @@ def run_experiment(
             say(drifting)
         parts = _held_out_weights(data, originals, times, settings)
     model, plan = fit_examined(learned, settings, stage("Fitting on all rows"))
+    if inference:
+        inference = inference.take(rows)
+        model = inference.described(model, data)
+    trained = TrainedModel(model, None, fingerprints, warnings, trained_on)
+    held = np.flatnonzero(parts[1]) if test is None else np.empty(0, np.int64)
     if test is None:
         if len(learned) >= MANY_ROWS:
             settings = settings.model_copy(update={"bag_plan": plan})
-        assessment = _on_hold_out(table, rows, data, parts, settings, stage)
+        found = _on_hold_out(table, rows, data, parts, settings, stage)
+        trained = _with_hold_out(trained, found, inference and inference.take(held))
+        trained = replace(trained, rows=table.take(rows[held]))
     else:
-        assessment = assess(model, "test", *given)
-    trained = TrainedModel(model, assessment, fingerprints, warnings, trained_on)
-    held = np.flatnonzero(parts[1]) if test is None else np.empty(0, np.int64)
-    if len(held) and "group" in table.extras:
-        trained = replace(trained, groups=table.extras["group"][rows[held]])
+        found = assess(model, "test", test.features, test.labels, test.extras.get("weight"))
+        trained = replace(_measured_on_test(trained, found, test_context), rows=test)
     if times is None:
         return trained
     kind = kind_of(table.extras["time"])
@@ -177,8 +213,12 @@ def check_fitted(
     hand with their labels, so leaks are sought in those."""
     if test is None:
         return TrainedModel(model, None, fingerprints)
-    found = assess(model, "test", test[0], to_series("label", test[1]))
-    data = TrainingSet(model.schema, model.classes, found.matrix, found.labels)
+    labels = to_series("label", test[1])
+    everyone = assess(model, "test", test[0], labels)
+    seen = everyone.labelled
+    data = TrainingSet(model.schema, model.classes, seen.matrix, seen.labels)
     trained_on = refuse_training_rows(data, fingerprints) if fingerprints else None
     warnings = tuple(leak_remarks(without_copies(*examine(data))))
-    return TrainedModel(model, found, fingerprints, warnings, trained_on)
+    return _measured_on_test(
+        TrainedModel(model, None, fingerprints, warnings, trained_on), everyone
+    )

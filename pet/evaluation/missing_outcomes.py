@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 from scipy.special import entr
 
-from pet.errors import listed
+from pet.basis import Coverage
+
+__all__ = ["Coverage"]
 
 MEASURED = 0  # nearly all outcomes are known, or no more will come
 OPEN = 1  # a result counts only if it holds however the missing ones turn out
@@ -30,40 +32,6 @@ HORIZON_ADVICE = (
 
 
 @dataclass(frozen=True)
-class Coverage:
-    """How many rows a verdict rests on, and which it could not see. As text, it says so.
-
-    `measured` rows have an outcome that counts, and `absent` ones lack it beside them. `open` rows
-    are in groups where only some outcomes are known, `open_known` of them. `unseen` rows are in
-    groups with next to none, and got the `unseen_actions`. `young` rows are under the horizon.
-    """
-
-    rows: int
-    measured: int
-    absent: int = 0
-    open: int = 0
-    open_known: int = 0
-    unseen: int = 0
-    unseen_actions: tuple[str, ...] = ()
-    young: int = 0
-
-    def __str__(self) -> str:
-        if self.measured == self.rows:
-            return f"All {self.rows:,} rows have outcomes."
-        where = "in bands of the score"
-        if self.unseen_actions:
-            where = f"among those given {listed(self.unseen_actions)}"
-        reasons = {
-            "are younger than the horizon": self.young,
-            f"are {where}, where next to no outcome is known": self.unseen,
-            f"are in groups where only some outcomes are known ({self.open_known:,})": self.open,
-            "lack one among rows that have theirs": self.absent,
-        }
-        others = "; ".join(f"{count:,} {text}" for text, count in reasons.items() if count)
-        return f"{self.measured:,} of {self.rows:,} rows have outcomes that count: {others}."
-
-
-@dataclass(frozen=True)
 class Account:
     """Each row's `standing`, and the number of its group's rows that its outcome `stands_for`:
     0 without one that counts, 1 in an open group, and more where others' will never come."""
@@ -71,6 +39,16 @@ class Account:
     standing: np.ndarray
     stands_for: np.ndarray
     coverage: Coverage
+
+    @property
+    def gaps(self) -> Coverage | None:
+        """The coverage, unless every row has an outcome that counts."""
+        return None if self.coverage.measured == self.coverage.rows else self.coverage
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the open groups are too small to matter beside the measured outcomes."""
+        return self.coverage.measured >= NEARLY_ALL * (self.coverage.measured + self.coverage.open)
 
     def outcomes(self, labels: np.ndarray, champion: np.ndarray) -> np.ndarray:
         """(rows, classes): the champion's probabilities, corrected by the outcomes that count.
@@ -147,7 +125,7 @@ def account_for(
     )
     n_rows = np.bincount(standing, rows, 4).round().astype(int).tolist()
     n_known = np.bincount(standing, known, 4).round().astype(int).tolist()
-    unseen = [] if actions is None else actions.filter(standing == UNSEEN).drop_nulls().unique()
+    unseen = set() if actions is None else set(actions.filter(standing == UNSEEN).unique()) - {None}
     coverage = Coverage(
         rows=sum(n_rows),
         measured=n_known[MEASURED],

@@ -22,6 +22,7 @@ class Money:
     `single_actions` has the cost of giving every row one action; the cheapest is `best_action`, at
     `best_action_cost`, and `saving` is that less `cost`. Intervals are at 90%, and None below 30
     rows or groups. `actions` has each action's share. A policy's prices steer, and are not charged.
+    In `assumed_rows` rows, the model's probabilities stand for outcomes that could not be seen.
     """
 
     cost: float
@@ -35,6 +36,7 @@ class Money:
     actions: dict[str, float]
     costs: dict[str, dict[str, Any]]
     is_stored: bool  # the costs are those of the model's own policy
+    assumed_rows: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"sentence": str(self)}
@@ -44,12 +46,14 @@ class Money:
         if self.saving_interval:
             ends = sorted(end if self.saving >= 0 else -end for end in self.saving_interval)
             span = f" (90% interval {ends[0]:,.4f} to {ends[1]:,.4f})"
+        assumed = f" In {self.assumed_rows:,} rows with no outcome, its own probabilities stand."
         return (
             f"Under {'its stored policy' if self.is_stored else 'the given costs'}, the decisions "
             f"{_per_row(self.cost)}, where the model expected them to "
             f"{_per_row(self.expected_cost)}. The best single action, {quoted(self.best_action)}, "
             f"would {_per_row(self.best_action_cost)}, so the model "
             f"{'saves' if self.saving >= 0 else 'loses'} {abs(self.saving):,.4f} a row{span}."
+            f"{assumed if self.assumed_rows else ''}"
         )
 
 
@@ -62,13 +66,13 @@ def count_money(
     amounts: Amounts,
     chosen: np.ndarray,
     probabilities: np.ndarray,
-    labels: np.ndarray,
+    outcomes: np.ndarray,
     weights: np.ndarray,
     bootstrap: Resampling,
     is_stored: bool = False,
     capped: Collection[str] = (),
 ) -> Money:
-    """Charge each row's `chosen` action, a place in the actions of `costs`, at its true class.
+    """Charge each row's `chosen` action, a place in the actions of `costs`, under its `outcomes`.
     A `capped` action cannot be given to every row, so it is never the best single one."""
 
     def mean(values: np.ndarray) -> float:
@@ -77,19 +81,30 @@ def count_money(
     def interval(values: np.ndarray) -> tuple[float, float] | None:
         return bootstrap.interval(values) if bootstrap.n_units >= MIN_UNITS else None
 
-    def always(action: str) -> np.ndarray:
-        return costs.of_action(costs.actions.index(action), amounts, len(labels))[rows, labels]
+    def under(costs: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->i", costs, chances)
 
-    rows, own = np.arange(len(labels)), costs.of_chosen(chosen, amounts)
+    def always(action: str) -> np.ndarray:
+        return under(costs.of_action(costs.actions.index(action), amounts, len(chosen)), outcomes)
+
+    own = costs.of_chosen(chosen, amounts)
+    paid = under(own, outcomes)
     single = {action: mean(always(action)) for action in costs.actions}
-    best, paid = min(single, key=lambda a: (a in capped, single[a])), own[rows, labels]
+    best = min(single, key=lambda action: (action in capped, single[action]))
     saved = always(best) - paid
     return Money(
-        mean(paid), interval(paid), mean(np.einsum("ij,ij->i", own, probabilities)),
-        best, single[best], mean(saved), interval(saved), single,
-        {action: mean(chosen == place) for place, action in enumerate(costs.actions)},
-        costs.as_applied(), is_stored,
-    )  # fmt: skip
+        cost=mean(paid),
+        cost_interval=interval(paid),
+        expected_cost=mean(under(own, probabilities)),
+        best_action=best,
+        best_action_cost=single[best],
+        saving=mean(saved),
+        saving_interval=interval(saved),
+        single_actions=single,
+        actions={action: mean(chosen == place) for place, action in enumerate(costs.actions)},
+        costs=costs.as_applied(),
+        is_stored=is_stored,
+    )
 
 
 def policy_query(model: Model, costs: Any = None) -> Query | None:

@@ -1,16 +1,20 @@
 """Two models' decisions on the same rows: each by its own policy, both charged by one yardstick."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from pet.decisions.costs import CostTable
 from pet.decisions.options import parse_options
-from pet.decisions.policy import policy_of
+from pet.decisions.policy import Policy, policy_of
+from pet.decisions.pricing import TOLERANCE
 from pet.decisions.query import Query
 from pet.errors import PetError, listed
 from pet.evaluation.money import policy_query
+from pet.evaluation.verdict import Verdict
+from pet.learners.cases import effective_rows
 from pet.model import Model
 
 Yardstick = Literal["given", "candidate", "champion"]  # whose costs
@@ -64,13 +68,38 @@ class DecisionChanges:
 
 
 @dataclass(frozen=True)
+class Overrun:
+    """An action that goes to a larger share of the rows than its capacity."""
+
+    action: str
+    share: float
+    capacity: float
+
+
+@dataclass(frozen=True)
 class Decided:
-    """One model's actions, and what they would cost for each of its classes: (rows, classes)."""
+    """One model's actions, and what they would cost under each class: (rows, classes)."""
 
     actions: list[str]
     chosen: np.ndarray
     charged: np.ndarray | None = None  # by the yardstick
     own: np.ndarray | None = None  # by its stored policy, if it has one
+    excess: float = 0.0  # the price, per row, of what it uses beyond the yardstick's capacity
+    overrun: Overrun | None = None  # of its own capacity
+
+    @property
+    def names(self) -> pl.Series:
+        return pl.Series(self.actions).gather(self.chosen)
+
+
+def _overrun(policy: Policy, shares: dict[str, float], n_rows: float) -> Overrun | None:
+    """An action that is clearly past its capacity, allowing for the error of its price."""
+    size = 1 / (1 / n_rows + 1 / max(policy.priced_on, 1))
+    for action, most in policy.capacity.items():
+        allowed = max(most, policy.shares[action]) + min(most / 10, TOLERANCE)
+        if Verdict.of(action, allowed, shares[action], size).direction == "too low":
+            return Overrun(action[:100], shares[action], most)
+    return None
 
 
 def costs_of(query: Query) -> CostTable:
@@ -101,17 +130,6 @@ class Policies:
         self.costs = offered[self.yardstick].as_applied() if self.yardstick else None
         self.limiting = policy_of(candidate) if self.yardstick == "candidate" else None
 
-    def overrun(self, decided: Decided, weights: np.ndarray) -> float:
-        """The price, per row, of what some decisions use beyond the yardstick's capacity."""
-        if self.limiting is None:
-            return 0.0
-        used = np.bincount(decided.chosen, weights, len(decided.actions)) / weights.sum()
-        shares = dict(zip(decided.actions, used.tolist(), strict=True))
-        return sum(
-            self.limiting.prices[action] * max(shares.get(action, 0.0) - most, 0.0)
-            for action, most in self.limiting.capacity.items()
-        )
-
     def check(self) -> None:
         """Raise if the models decide, and no costs can charge them both."""
         if self.unpriced:
@@ -130,17 +148,53 @@ class Policies:
         charging = policy_query(model, self.costs)
         return self.query(model).columns | (charging.columns if charging else {})
 
-    def decide(self, model: Model, rows: Any) -> tuple[np.ndarray, np.ndarray, Decided | None]:
-        """A model's encoded rows, its probabilities and, under any costs, its decisions."""
-        read = (query := self.query(model)).read(rows)
-        results, decided = query.answer_read(read), None
-        if (chosen := results.chosen) is not None:
-            actions, charged = costs_of(query).actions, None
-            own = costs_of(query).of_chosen(chosen, read.amounts) if model.policy else None
-            if self.costs and (charging := policy_query(model, self.costs)):
-                priced = charging.read(rows) if model.policy else read
-                priced.encoded.raise_first_fault()
-                places = np.array([costs_of(charging).actions.index(name) for name in actions])
-                charged = costs_of(charging).of_chosen(places[chosen], priced.amounts)
-            decided = Decided(actions, chosen, charged, own)
-        return read.encoded.matrix, results.probabilities, decided
+    def decide(
+        self, model: Model, rows: Any, probabilities: np.ndarray, weights: np.ndarray
+    ) -> Decided | None:
+        """A model's decisions on these probabilities; None without any costs."""
+        query = self.query(model)
+        if query.decider is None:
+            return None
+        read = query.read(rows)
+        read.encoded.raise_first_fault()
+        costs = query.decider.costs
+        chosen = query.decider.apply(probabilities, read.encoded.matrix, read.amounts).chosen
+        decided = Decided(costs.actions, chosen)
+        used = np.bincount(chosen, weights, len(costs.actions)) / weights.sum()
+        shares = dict(zip(costs.actions, used.tolist(), strict=True))
+        if query.policy:
+            overrun = _overrun(query.policy, shares, effective_rows(weights))
+            decided = replace(decided, own=costs.of_chosen(chosen, read.amounts), overrun=overrun)
+        if self.costs and (charging := policy_query(model, self.costs)):
+            priced = charging.read(rows) if model.policy else read
+            priced.encoded.raise_first_fault()
+            places = np.array([costs_of(charging).actions.index(name) for name in costs.actions])
+            charged = costs_of(charging).of_chosen(places[chosen], priced.amounts)
+            decided = replace(decided, charged=charged)
+        if limiting := self.limiting:
+            excess = sum(
+                limiting.prices[action] * max(shares.get(action, 0.0) - most, 0.0)
+                for action, most in limiting.capacity.items()
+            )
+            decided = replace(decided, excess=excess)
+        return decided
+
+
+def stored_actions(model: Model, rows: pl.DataFrame) -> pl.Series | None:
+    """The actions of the model's policy, if it has one and the rows have all that it reads."""
+    query = policy_query(model)
+    if query is None or not query.columns.keys() <= set(rows.columns):
+        return None
+    read = query.read(rows)
+    return None if read.encoded.faults else pl.Series(query.answer_read(read).actions)
+
+
+def repriced(model: Model, scorer: Model, rows: pl.DataFrame, weights: np.ndarray) -> Model:
+    """The model with any capacity priced anew, by the probabilities that `scorer` gives `rows`."""
+    policy = policy_of(model)
+    if policy is None or not policy.capacity:
+        return model
+    evenly = (np.arange(len(weights)) + 0.5) * weights.mean()
+    drawn = np.searchsorted(weights.cumsum(), evenly)
+    priced = scorer.with_policy(policy.model_dump()["costs"], policy.capacity, rows[drawn])
+    return replace(model, policy=priced.policy)

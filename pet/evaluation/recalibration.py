@@ -1,65 +1,122 @@
 """A new calibrator for the same trees, fitted to recent rows."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
 from pet.errors import PetError, quoted
 from pet.evaluation.assessment import Assessment
-from pet.evaluation.reference import Reference, reference_of
-from pet.learners.cases import check_weights, examine, without_copies
-from pet.learners.counts import written_out
+from pet.evaluation.fingerprints import row_hashes
+from pet.evaluation.missing_outcomes import Account
+from pet.evaluation.reject_inference import rows_to_fit
+from pet.learners.cases import check_weights, effective_rows
+from pet.learners.counts import Counts, written_out
 from pet.learners.hyperparameters import Settings
-from pet.learners.out_of_sample import deal, folds
+from pet.metrics import expected_auc
 from pet.model import Model
-from pet.probabilities.calibration import fit_calibrator
-from pet.tables.encoding import encode
-from pet.tables.rows import Rows
-from pet.tables.training_set import TrainingSet
+from pet.probabilities.calibration import Calibrator, fit_calibrator, unchanged
+from pet.tables.training_set import TrainingSet, distinct_texts, number_groups
 
 MIN_CASES = 10  # in each of two classes; fewer cannot place even a base rate
+N_FOLDS = 5
+N_HASHES = 100  # enough to know the same rows again
 
 
-def _refitted(model: Model, data: TrainingSet) -> Model:
-    """The recent rows' class rates take the place of training's, and of any stored priors."""
-    # Rows with unknown values get less of the calibrator, so they would mislead it.
-    whole = np.flatnonzero(~model.unknown(data.matrix).any(axis=0))
-    rows = data.take(whole) if 2 * len(whole) > len(data) else data
-    raw, _ = model.estimate(rows.matrix)
-    calibrator, _ = fit_calibrator(*written_out(rows, raw, rows.labels, rows.row_weights))
-    weights = np.maximum(data.class_weights, data.row_weights.min() / len(data.classes))
-    frequencies = tuple((weights / weights.sum()).tolist())
-    return replace(model, calibrator=calibrator, frequencies=frequencies, priors=None)
+def folds_of(matrix: np.ndarray, groups: pl.Series | None) -> np.ndarray:
+    """Each row's fold. It hangs on the row's values or its group alone, so that a later table
+    which holds the same row puts it in the same fold."""
+    folds = (row_hashes(matrix) % np.uint64(N_FOLDS)).astype(np.int64)
+    if groups is not None:
+        names = distinct_texts(groups)
+        numbers = number_groups(groups)
+        named = numbers - (numbers.max() + 1 - len(names))  # rows with no group come first
+        of_name = np.array([crc32(name.encode()) % N_FOLDS for name in names], np.int64)
+        folds[named >= 0] = of_name[named[named >= 0]]
+    return folds
 
 
-def recalibrate(model: Model, data: TrainingSet) -> tuple[Model, Assessment]:
-    """The recalibrated model, and its measure on these rows: each by a calibrator that was fitted
-    to the other folds. `data` is encoded under the model's schema and classes."""
-    data = without_copies(*examine(data.take(np.flatnonzero(data.row_weights))))
-    check_weights(data, Settings(is_ours=True))
-    sizes = np.bincount(data.labels, getattr(data, "cases", None), len(data.classes))
-    if sizes[second := np.argsort(sizes)[-2]] < MIN_CASES:
+def was_calibrated_on(hashes: Sequence[int], matrix: np.ndarray) -> bool:
+    """Whether any of these rows is among those whose lowest `hashes` a version keeps."""
+    return bool(len(hashes) and np.isin(np.array(hashes, np.uint64), row_hashes(matrix)).any())
+
+
+def out_of_fold(
+    model: Model, calibrators: Sequence[Calibrator], matrix: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
+    """Each row's probabilities, by the calibrator that was fitted without its fold."""
+    probabilities = np.empty((len(folds), len(model.classes)))
+    for fold in np.unique(folds):
+        without = replace(model, calibrator=calibrators[fold])
+        probabilities[folds == fold] = without.estimate(matrix[:, folds == fold])[1]
+    return probabilities
+
+
+@dataclass(frozen=True)
+class Recalibrated:
+    """The new model, a calibrator for each fold that was fitted without it, the lowest hashes of
+    the rows, and the number of them whose labels were inferred."""
+
+    model: Model
+    fold_calibrators: list[Calibrator]
+    hashes: list[int]
+    n_inferred: int
+
+
+def _check(found: Assessment) -> None:
+    """Refuse outcomes that no calibrator can be fitted to."""
+    classes = found.model.classes
+    sizes = np.bincount(found.labels, found.units.cases, len(classes))
+    second = np.argsort(sizes)[-2]
+    if sizes[second] < MIN_CASES:
         raise PetError(
-            f"only {sizes[second]:.0f} rows are of the class {quoted(data.classes[second])}, and "
+            f"only {sizes[second]:.0f} rows are of the class {quoted(classes[second])}, and "
             f"a calibrator needs {MIN_CASES} in each of two classes; wait for more outcomes"
         )
-    new, (dealt, fold) = _refitted(model, data), deal(data, 0)
-    if len(np.unique(fold)) < 2:
-        raise PetError("all the rows are in one group, so none can be held out")
-    unseen = np.empty((len(dealt), len(data.classes)))
-    for part, held in folds(dealt, fold):
-        unseen[held] = _refitted(model, part).estimate(dealt.matrix[:, held])[1]
-    return new, Assessment(new, "test", dealt.matrix, unseen, dealt.labels, dealt.row_weights, [])
+    area = expected_auc(found.probabilities, found.labels, found.weights)
+    n_cases = sizes.sum() if found.units.cases is not None else effective_rows(found.weights)
+    rate = sizes[second] / sizes.sum()
+    if area < 0.5 - 2 / np.sqrt(12 * n_cases * rate * (1 - rate)):  # two standard errors
+        raise PetError(
+            f"the ranking is reversed on these rows: AUC is {area:.2f}. A calibrator keeps the "
+            "order, so it cannot mend that; check the labels and the features, or retrain"
+        )
 
 
-def for_population(model: Model, rows: pl.DataFrame) -> tuple[Model, Reference]:
-    """The model with the class rates that it expects of all these rows, and its answers for them.
-    The rows that have outcomes, such as approved loans, may be far safer than the rest."""
-    encoded = encode(model.schema, Rows(rows, model.schema.kinds))
-    encoded.raise_first_fault()
-    rates = model.estimate(encoded.matrix)[1].mean(axis=0)
-    model = replace(model, frequencies=tuple(rates.tolist()))
-    answers, unknown = model.estimate(encoded.matrix)[1], np.zeros(rows.height, np.int64)
-    found = Assessment(model, "test", encoded.matrix, answers, unknown, np.ones(rows.height), [])
-    return model, replace(reference_of(model, found), cost=None)
+def recalibrate(
+    found: Assessment, account: Account, folds: np.ndarray, times: np.ndarray | None = None
+) -> Recalibrated:
+    """Fit to the rows of `found`. Their class rates take the place of training's, and of any
+    stored priors."""
+    model, units = found.model, found.units
+    fitting = rows_to_fit(account, found.labels, found.probabilities, times, units.cases)
+    rows = fitting.rows
+    _check(found.take(np.isin(np.arange(len(folds)), rows[~fitting.is_inferred])))
+    weights = found.weights[rows] * fitting.share
+    if units.cases is None:
+        weights *= np.where(fitting.is_inferred, 1, account.stands_for[rows])
+        weights /= np.bincount(units.numbers)[units.numbers[rows]]  # copies count once
+    kind = TrainingSet if units.cases is None else Counts
+    data = kind(model.schema, model.classes, found.matrix[:, rows], fitting.labels, weights)
+    check_weights(data, Settings(is_ours=True))
+    raw = model.estimate(data.matrix)[0]
+    # Rows with unknown values get less of the calibrator, so they would mislead it.
+    is_whole = ~model.unknown(data.matrix).any(axis=0)
+    is_used = (weights > 0) & (is_whole | (is_whole.mean() <= 0.5))
+
+    def fitted(chosen: np.ndarray) -> Calibrator:
+        if not chosen.any():
+            return model.calibrator or unchanged(len(model.classes))
+        pieces = written_out(data, raw[chosen], data.labels[chosen], weights[chosen])
+        return fit_calibrator(*pieces)[0]
+
+    sizes = np.maximum(data.class_weights, weights[is_used].min() / len(model.classes))
+    frequencies = tuple((sizes / sizes.sum()).tolist())
+    return Recalibrated(
+        replace(model, calibrator=fitted(is_used), frequencies=frequencies, priors=None),
+        [fitted(is_used & (folds[rows] != fold)) for fold in range(N_FOLDS)],
+        np.unique(row_hashes(data.matrix[:, ~fitting.is_inferred]))[:N_HASHES].tolist(),
+        len(np.unique(rows[fitting.is_inferred])),
+    )

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pet.decisions.costs import CostTable, cheapest
-from pet.decisions.policy import policy_of, surcharges
+from pet.decisions.costs import Amounts
+from pet.decisions.policy import Decider
 from pet.evaluation.assessment import Assessment
 from pet.model import Model
 from pet.reference import N_QUANTILES, Reference
@@ -14,30 +14,39 @@ from pet.tables.schema import Spellings
 __all__ = ["Reference", "reference_of"]
 
 
+def _feature_amounts(model: Model, matrix: np.ndarray, names: list[str]) -> Amounts:
+    """The named columns. Those that are no numeric features are unknown."""
+    features = Spellings(model.schema.names)
+    amounts = dict.fromkeys(names, np.full(matrix.shape[1], np.nan))
+    for name in names:
+        place = features.find(name)
+        if place is not None and model.schema.features[place].kind == "numeric":
+            amounts[name] = matrix[place]
+    return amounts
+
+
 def reference_of(model: Model, found: Assessment) -> Reference:
-    """The reference for `model`, whose policy is applied to the probabilities in `found`."""
-    levels, weights = np.linspace(0, 1, N_QUANTILES), found.weights
+    """The reference for `model`, whose policy is applied to the probabilities in `found`.
+    Rows without labels are part of it: monitoring sees declined applicants too."""
+    levels = np.linspace(0, 1, N_QUANTILES)
     quantiles, means = {}, {}
     for name, scores in zip(model.classes, found.probabilities.T, strict=True):
-        points = np.quantile(scores, levels, weights=weights, method="inverted_cdf")
-        quantiles[name], means[name] = (
-            tuple(points.tolist()),
-            float(np.average(scores, weights=weights)),
-        )
-    reference = Reference(len(weights), quantiles, means)
-    if (policy := policy_of(model)) is None:
+        points = np.quantile(scores, levels, weights=found.weights, method="inverted_cdf")
+        quantiles[name] = tuple(points.tolist())
+        means[name] = float(np.average(scores, weights=found.weights))
+    reference = Reference(len(found.weights), quantiles, means)
+    if (decider := Decider.of(model)) is None:
         return reference
-    costs, features = CostTable(model.classes, policy.costs), Spellings(model.schema.names)
-    places = {name: features.find(name) for name in costs.columns}
-    if any(p is None or model.schema.features[p].kind != "numeric" for p in places.values()):
+    costs = decider.costs
+    amounts = _feature_amounts(model, found.matrix, costs.columns)
+    chosen = decider.apply(found.probabilities, found.matrix, amounts).chosen
+    weights = found.weights * (chosen >= 0)
+    if not weights.any():
         return reference
-    amounts = {name: found.matrix[place] for name, place in places.items()}
-    expected = costs.expected(found.probabilities, amounts)
-    if not (known := np.isfinite(expected).all(axis=1) * weights).any():
+    chosen = chosen.clip(0)
+    shares = np.bincount(chosen, weights, len(costs.actions)) / weights.sum()
+    reference = replace(reference, actions=dict(zip(costs.actions, shares.tolist(), strict=True)))
+    if (found.labels < 0).any():
         return reference
-    prices = surcharges(costs.actions, policy.prices, policy.tie_width, found.matrix)
-    chosen = cheapest(np.nan_to_num(expected) + prices)
-    paid = np.nan_to_num(costs.of_chosen(chosen, amounts)[np.arange(len(chosen)), found.labels])
-    shares = (np.bincount(chosen, known, len(costs.actions)) / known.sum()).tolist()
-    actions = dict(zip(costs.actions, shares, strict=True))
-    return replace(reference, actions=actions, cost=float(np.average(paid, weights=known)))
+    paid = costs.of_chosen(chosen, amounts)[np.arange(len(chosen)), found.labels]
+    return replace(reference, cost=float(np.average(np.nan_to_num(paid), weights=weights)))

@@ -11,6 +11,7 @@ import polars as pl
 
 from pet.errors import RowError
 from pet.evaluation.verdict import Direction, Sample, judge
+from pet.learners.cases import effective_rows
 from pet.metrics import auc
 from pet.tables.columns import encode_cells
 from pet.tables.inference import infer_kind
@@ -30,7 +31,8 @@ class Segment:
     """The rows with one value, or band of values, of a column.
 
     `predicted`, `observed`, `interval` (95%, of `observed`), `direction` and `auc` are of one
-    class; `auc` is None without rows both in and out of it. `actions` has each action's share, and
+    class, in the rows whose outcomes count. `observed` is None without any, and `auc` without rows
+    both in and out of the class. `actions` has each action's share of all the rows, and
     `action_ratios` that share over the highest in any segment that is not small.
 
     `ratio` compares with the best-treated segment, which `is_best`. Where there are actions, it is
@@ -45,7 +47,7 @@ class Segment:
     share: float  # of all the weight
     class_name: str
     predicted: float
-    observed: float
+    observed: float | None
     interval: tuple[float, float]
     direction: Direction
     auc: float | None
@@ -149,27 +151,41 @@ def segments(
     hits: np.ndarray,
     sample: Sample | None = None,
     actions: Mapping[str, np.ndarray] | None = None,
+    counting: np.ndarray | None = None,
 ) -> list[Segment]:
     """A column's segments, from each row's probability of a class and whether it was of it.
 
-    `actions` tells, for each action, which rows were given it.
+    `actions` tells, for each action, which rows were given it. `counting` tells those whose
+    outcomes count, if not all do.
     """
     sample, actions, found = sample or Sample(np.ones(len(hits))), actions or {}, []
+    counted = sample if counting is None else replace(sample, weights=sample.weights * counting)
     for value, rows in split(column, sample.weights):
-        part, scores, own = sample.take(rows), predicted[rows], hits[rows]
-        verdict, weights = judge(class_name, scores, own, part), part.weights
+        weights = sample.weights[rows]
+        part = counted.take(rows)
+        own = hits[rows]
+        verdict = judge(class_name, predicted[rows], own, part)
+        known = part.weights if part.is_open is None else part.weights * ~part.is_open
         share = float(weights.sum() / sample.weights.sum())
-        size = weights.sum() if sample.are_counts else weights.sum() ** 2 / (weights @ weights)
-        has_both = weights[own].any() and weights[~own].any()
+        size = weights.sum() if sample.are_counts else effective_rows(weights)
+        has_both = known[own].any() and known[~own].any()
+        shares = {name: float(np.average(x[rows], weights=weights)) for name, x in actions.items()}
         found.append(
             Segment(
-                column.name, value, len(rows), share, class_name, verdict.predicted,
-                verdict.observed, verdict.interval, verdict.direction,
-                auc(scores, own, weights) if has_both else None,
-                {name: float(np.average(x[rows], weights=weights)) for name, x in actions.items()},
+                column=column.name,
+                value=value,
+                rows=len(rows),
+                share=share,
+                class_name=class_name,
+                predicted=verdict.predicted,
+                observed=verdict.observed if known.any() else None,
+                interval=verdict.interval,
+                direction=verdict.direction,
+                auc=auc(predicted[rows], own, known) if has_both else None,
+                actions=shares,
                 is_small=bool(size < MIN_ROWS or share < MIN_SHARE),
             )
-        )  # fmt: skip
+        )
     risks = {
         name: float(np.average(predicted[given], weights=sample.weights[given]))
         for name, given in actions.items()

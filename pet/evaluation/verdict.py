@@ -22,10 +22,12 @@ class Sample:
     weights: np.ndarray
     groups: np.ndarray | None = None  # rows that stand or fall together share a number
     are_counts: bool = False  # each weight is a number of separate cases
+    is_open: np.ndarray | None = None  # the rows whose outcomes may yet turn out either way
 
     def take(self, rows: np.ndarray) -> "Sample":
         groups = None if self.groups is None else self.groups[rows]
-        return Sample(self.weights[rows], groups, self.are_counts)
+        is_open = None if self.is_open is None else self.is_open[rows]
+        return Sample(self.weights[rows], groups, self.are_counts, is_open)
 
     def effective_size(self, hits: np.ndarray) -> tuple[float, int | None]:
         """How many plain rows would measure the rate of `hits` as well as these do (Korn and
@@ -151,13 +153,17 @@ def judge(
 ) -> Verdict:
     """The verdict on each row's probability of a class, given whether the row was of it."""
     sample = sample or Sample(np.ones(len(hits)))
+    if not sample.weights.any():
+        return Verdict.of(class_name, float(predicted.mean()), 0, 0, level, open_share=1)
     size, n_groups = sample.effective_size(hits)
     if n_groups:  # a few groups tell their own spread poorly
         tail = (1 + level) / 2
         size *= (ndtri(tail) / stdtrit(n_groups - 1, tail)) ** 2 if n_groups > 1 else 0
     mean = float(np.average(predicted, weights=sample.weights))
-    observed = float(np.average(hits, weights=sample.weights))
-    return Verdict.of(class_name, mean, observed, size, level)
+    is_open = np.zeros(len(hits)) if sample.is_open is None else sample.is_open
+    open_share = float(np.average(is_open, weights=sample.weights))
+    observed = float(np.average(hits, weights=sample.weights)) / max(1 - open_share, 1e-300)
+    return Verdict.of(class_name, mean, observed, size, level, open_share)
 
 
 def judge_classes(

@@ -1,7 +1,7 @@
-"""Labelled files: for training, where the schema is inferred, and for testing a model."""
+"""A labelled file to learn from, whose cells decide the schema."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,14 +12,14 @@ import polars as pl
 
 from pet.errors import PetError, RowError, listed
 from pet.files.batch import Batch, joined
-from pet.files.matching import read_as, tidier_for
+from pet.files.matching import matched_columns, tidier_for
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
-from pet.tables.columns import encode_cells
 from pet.tables.frames import refuse_duplicates
 from pet.tables.identifiers import screen_columns
 from pet.tables.inference import infer_kind
 from pet.tables.merging import one_spelling, without_marker_texts
+from pet.tables.rows import match_column
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema, find_column
 from pet.tables.tidying import Kinds, Tidier, without_own_markers
 from pet.tables.training_set import TrainingSet, checked_codes, distinct_texts, training_set
@@ -46,11 +46,12 @@ class Roles:
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     only_named: bool = False  # the features are just those in `kinds`
     like: Schema | None = None  # an earlier model's, whose conventions apply
+    beside: Kinds = field(default_factory=dict)  # no features, but kept where the file has them
 
 
 @dataclass
 class LabelledTable:
-    """The labelled rows of a file."""
+    """The rows of a file with their labels, which are null where the outcome is missing."""
 
     features: pl.DataFrame
     labels: pl.Series
@@ -59,6 +60,37 @@ class LabelledTable:
     kept: np.ndarray  # their places in the file
     remarks: list[str]
     written: Schema | None = None  # the conventions that its cells were read under
+    beside: pl.DataFrame = field(default_factory=pl.DataFrame)  # see `Roles.beside`
+
+    def column(self, name: str) -> pl.Series | None:
+        """The column that was read under this name, if any was."""
+        columns = [*self.extras.values(), *self.beside, *self.features]
+        names = [column.name for column in columns]
+        found = name if name in names else match_column(name, self.features.columns, ())
+        return None if found is None else columns[names.index(found)]
+
+    def columns(self, names: Iterable[str]) -> pl.DataFrame:
+        """Those of the named columns that were read."""
+        found = {name: self.column(name) for name in names}
+        return pl.DataFrame({name: own for name, own in found.items() if own is not None})
+
+    def take(self, rows: np.ndarray) -> "LabelledTable":
+        return replace(
+            self,
+            features=self.features[rows],
+            labels=self.labels[rows],
+            extras={role: column[rows] for role, column in self.extras.items()},
+            kept=self.kept[rows],
+            beside=self.beside[rows] if self.beside.width else self.beside,
+        )
+
+    def labelled(self) -> "LabelledTable":
+        """Just the rows that have a label."""
+        if not (count := self.labels.null_count()):
+            return self
+        remark = f"Left out {count:,} unlabelled row{'s' * (count > 1)}."
+        rows = self.labels.is_not_null().arg_true().to_numpy()
+        return replace(self.take(rows), remarks=[*self.remarks, remark])
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -100,18 +132,17 @@ def _raise_doubts(batch: Batch, faults: list[RowError]) -> None:
         raise PetError(f"{len(firsts):,} columns need a correction or an option:{lines}")
 
 
-def _without_unlabelled(
-    batch: Batch, frame: pl.DataFrame, target: str, absent: pl.Series
-) -> tuple[pl.DataFrame, np.ndarray, list[str]]:
-    batch.faults = [fault for fault in batch.faults if not (fault.column and absent[fault.row])]
-    _raise_doubts(batch, batch.faults)
-    if not frame.height:
-        raise PetError("the table has a header but no rows")
-    if absent.all():
-        raise PetError(f"no row has a label in {target!r}")
-    count = int(absent.sum())
-    remarks = [f"Left out {count:,} unlabelled row{'s' * (count > 1)}."] if count else []
-    return frame.filter(~absent), (~absent).arg_true().to_numpy(), remarks
+def usable_rows(
+    batch: Batch, features: pl.DataFrame, labels: pl.Series
+) -> tuple[np.ndarray, list[str]]:
+    """The places of the rows, but for those with no label that are empty or cannot be read, such
+    as a note under the table. A fault in any other row raises."""
+    is_unlabelled = labels.is_null().to_numpy()
+    _raise_doubts(batch, [f for f in batch.faults if not (f.column and is_unlabelled[f.row])])
+    is_junk = np.all([column.is_null().to_numpy() for column in features], axis=0) & is_unlabelled
+    is_junk[[fault.row for fault in batch.faults]] = True
+    remark = f"Left out {is_junk.sum():,} empty or unreadable rows that have no label."
+    return np.flatnonzero(~is_junk), [remark] if is_junk.any() else []
 
 
 def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, Kind], list[str]]:
@@ -202,15 +233,20 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
         raise PetError("name the column to predict with --target")
     table = TableFile(path, options, sparse=True, target=roles.target)
     resolved = []
+    beside: dict[str, str] = {}
 
     def choose(names: list[str]) -> list[str]:
         resolved.append(_resolve(roles, names))
         played, _, free = resolved[-1]
-        return list(dict.fromkeys([*free, *played.values()]))
+        beside.clear()
+        beside.update(matched_columns(names, roles.beside, roles.beside))
+        return list(dict.fromkeys([*free, *played.values(), *beside.values()]))
 
     batch = joined(list(table.batches([roles.target, *roles.kinds], choose)))
     played, given, free = resolved[-1]
     batch.raise_first_fault()
+    others = pl.DataFrame([batch.frame[own].alias(name) for name, own in beside.items()])
+    batch.frame = pl.DataFrame([batch.frame[n] for n in dict.fromkeys([*free, *played.values()])])
     target, tidier = played["target"], tidier_for(table, _conventions(roles.like), is_learning=True)
     kinds = (
         table.declared
@@ -233,14 +269,23 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
             cleaned.append(column)
             remarks += [f"In {name!r}, read {listed(markers)} as missing."] * bool(markers)
     frame = frame.with_columns(cleaned)
-    frame, kept, left_out = _without_unlabelled(batch, frame, target, frame[target].is_null())
+    if others.width:
+        as_before = tidier_for(table, roles.like or Schema(()))
+        others = as_before.tidy(others, {name: roles.beside[name] for name in beside}, [])
+    kept, left_out = usable_rows(batch, frame[free], frame[target])
+    if not frame.height:
+        raise PetError("the table has a header but no rows")
+    if frame[target].null_count() == frame.height:
+        raise PetError(f"no row has a label in {target!r}")
+    frame = frame[kept]
     labels, merged = frame[target], list[str]()
     if target not in given:
         witnesses = [frame[name] for name in free if frame[name].dtype in _PLAIN_TYPES]
         labels, merged = one_spelling(labels, witnesses, is_target=True)
 
-    codes = labels.rank("dense").to_numpy().astype(np.int64)
-    names, screened = screen_columns(frame[free], codes, given, "group" in played)
+    codes = labels.drop_nulls().rank("dense").to_numpy().astype(np.int64)
+    labelled = frame[free].filter(labels.is_not_null()) if free else frame[free]
+    names, screened = screen_columns(labelled, codes, given, "group" in played)
     remarks += left_out + merged + screened
     if not names:
         raise PetError(" ".join(["no column is left to learn from.", *remarks]))
@@ -251,29 +296,7 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     extras = {role: frame[name] for role, name in played.items() if role != "target"}
     batch.frame = pl.DataFrame()
     written = _written(tidier, kinds, names)
-    return LabelledTable(pl.DataFrame(features), labels, extras, batch, kept, remarks, written)
-
-
-def read_for_testing(
-    path: Path,
-    schema: Schema,
-    classes: Sequence[str],
-    target: str,
-    weight: str | None,
-    options: ReadOptions,
-    others: Kinds | None = None,
-) -> LabelledTable:
-    """A file to measure on, read under a model's schema. `others` are further columns to keep."""
-    wanted: dict[str, Kind | None] = {**(others or {}), **schema.kinds, target: "categorical"}
-    if weight:
-        wanted[weight] = "numeric"
-    batches, table = [], TableFile(path, options, target=target)
-    for batch, tidied in read_as(table, wanted, schema):
-        batch.frame = tidied
-        batches.append(batch)
-    batch = joined(batches)
-    known = Feature(target, "categorical", tuple(dict.fromkeys(classes)))
-    absent = pl.Series(np.isnan(encode_cells(known, batch.frame[target])))
-    frame, kept, remarks = _without_unlabelled(batch, batch.frame, target, absent)
-    extras = {"weight": frame[weight]} if weight else {}
-    return LabelledTable(frame, frame[target], extras, batch, kept, table.remarks + remarks)
+    others = others[kept] if others.width else others
+    return LabelledTable(
+        pl.DataFrame(features), labels, extras, batch, kept, remarks, written, others
+    )

@@ -1,19 +1,23 @@
 """`pet.evaluate`: a model's metrics on labelled rows, with what is needed to read them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pet.basis import Basis, priors_of
 from pet.errors import PetError
 from pet.evaluation.assessment import Assessment, assess
+from pet.evaluation.context import Context
 from pet.evaluation.fingerprints import Fingerprints, Overlap
+from pet.evaluation.missing_outcomes import YOUNG
 from pet.evaluation.money import Money, count_money, policy_query
 from pet.evaluation.segments import Segment, segments
 from pet.evaluation.verdict import Verdict
 from pet.model import Model
+from pet.records.periods import parse_span
 from pet.tables.encoding import encode
 from pet.tables.frames import to_series
 from pet.tables.rows import Rows
@@ -31,7 +35,8 @@ class Evaluation:
     match training rows, where those are known. `warnings` are those of the model's training.
 
     `verdict` sets one class's predicted rate against the observed. `segments` are those of the
-    columns in `by`, and `money` is None without costs or a stored policy.
+    columns in `by`, and `money` is None without costs or a stored policy, or while many outcomes
+    are open.
     """
 
     metrics: dict[str, float]
@@ -43,7 +48,6 @@ class Evaluation:
     segments: tuple[Segment, ...] = ()
     money: Money | None = None
     warnings: tuple[str, ...] = ()
-    groups: pl.Series | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain values, under the keys of `pet evaluate --json`."""
@@ -72,7 +76,6 @@ class Evaluation:
             segments=self.segments,
             money=self.money,
             verdict=self.verdict,
-            groups=self.groups,
         )
 
 
@@ -98,6 +101,7 @@ def evaluate(
     by: str | Sequence[str] | Mapping[str, Any] = (),
     costs: Mapping[str, Any] | None = None,
     class_: Any = None,
+    horizon: str | None = None,
 ) -> Evaluation:
     """Measure a fitted estimator or a `pet.Model` on labelled rows.
 
@@ -110,6 +114,9 @@ def evaluate(
     They need not be features. `costs` are as for `decide`, and default to the stored policy.
     `class_` is the class of the verdict and the segments: by default the rarer of two, or else the
     one whose prediction is most surely off.
+
+    A label may be missing. `measured_on.coverage` then says which rows the figures rest on, and
+    `horizon="0"` says that no more outcomes will come.
 
     >>> import pet
     >>> rows, labels = {"age": [20, 25, 30, 60, 65, 70]}, ["bad"] * 3 + ["good"] * 3
@@ -128,35 +135,68 @@ def evaluate(
             extras[role] = to_series(_name(given, role), given)
             if len(extras[role]) != len(labels):
                 raise PetError(f"{role} has {len(extras[role])} values for {len(labels)} labels")
-    found = assess(fitted, "test", rows, labels, extras.get("sample_weight"))
-    overlap = fingerprints.overlap(found.matrix, found.units.cases) if fingerprints else None
+    found = assess(fitted, "test", rows, labels, extras.get("sample_weight"), extras.get("groups"))
+    context = Context(None if horizon is None else parse_span(horizon))
+    evaluation = evaluate_assessed(found, rows, context, fingerprints, by, costs, class_)
     weight, group = (extras[r].name if r in extras else None for r in ("sample_weight", "groups"))
-    trained_on = overlap.trained_on if overlap else None
-    basis = Basis(len(labels), weight=weight, group=group, trained_on=trained_on)
-    grouped, money, actions = extras.get("groups"), None, {}
-    if query := policy_query(fitted, costs):
+    basis = replace(evaluation.measured_on, weight=weight, group=group)
+    return replace(evaluation, measured_on=basis)
+
+
+def evaluate_assessed(
+    everyone: Assessment,
+    rows: Any,
+    context: Context,
+    fingerprints: Fingerprints | None,
+    by: Any,
+    costs: Mapping[str, Any] | None,
+    class_: Any,
+) -> Evaluation:
+    """The evaluation of scored `rows`, some of which may lack outcomes."""
+    model, given, weights = everyone.model, everyone.probabilities, everyone.weights
+    query = policy_query(model, costs)
+    names, actions, money = None, {}, None
+    if query and query.decider:
         read = query.read(rows)
-        results = query.answer_read(read)
-        assert results.costs is not None and results.chosen is not None
-        actions = {name: results.chosen == at for at, name in enumerate(results.costs.actions)}
+        read.encoded.raise_first_fault()
+        chosen = query.decider.apply(given, everyone.matrix, read.amounts).chosen
+        names = pl.Series(query.decider.costs.actions).gather(chosen)
+        actions = {name: chosen == at for at, name in enumerate(query.decider.costs.actions)}
+    account = context.account(model, given, everyone.labels, weights, names)
+    counting = everyone.counting(account)
+    if not counting.any():
+        raise PetError(f"there is no outcome to measure on. {account.coverage}")
+    found = everyone.take(counting)
+    if query and query.decider and account.is_settled:
+        outcomes = np.where(counting[:, None], account.outcomes(everyone.labels, given), given)
+        due = weights * (account.standing != YOUNG)
         money = count_money(
-            results.costs, read.amounts, results.chosen, found.probabilities, found.labels,
-            found.weights, found.bootstrap(grouped), is_stored=costs is None,
+            query.decider.costs,
+            read.amounts,
+            chosen,
+            given,
+            outcomes,
+            due,
+            everyone.units.bootstrap(due, everyone.groups),
+            is_stored=costs is None,
             capped=query.policy.capacity if query.policy else (),
-        )  # fmt: skip
-    place = None if class_ is None else class_place(fitted.classes, category_text(class_) or "")
-    verdict, sample = found.verdict(grouped, place), found.sample(grouped)
-    place = fitted.classes.index(verdict.class_name)
-    outcome = verdict.class_name, found.probabilities[:, place], found.labels == place
+        )
+        money = replace(money, assumed_rows=account.coverage.unseen + account.coverage.open)
+    place = None if class_ is None else class_place(model.classes, category_text(class_) or "")
+    verdict = found.verdict(place)
+    place = model.classes.index(verdict.class_name)
+    outcome = verdict.class_name, given[:, place], everyone.labels == place
     parts = tuple(
         segment
-        for column in _segment_columns(by, rows, len(labels))
-        for segment in segments(column, *outcome, sample, actions)
+        for column in _segment_columns(by, rows, len(weights))
+        for segment in segments(column, *outcome, everyone.sample, actions, counting)
     )
-    interval = found.log_loss_interval(grouped)
-    return Evaluation(
-        found.metrics(), interval, basis, overlap, found, verdict, parts, money, groups=grouped
-    )
+    seen = found.labelled
+    overlap = fingerprints.overlap(seen.matrix, seen.units.cases) if fingerprints else None
+    trained_on = overlap.trained_on if overlap else None
+    basis = Basis(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
+    interval = found.log_loss_interval()
+    return Evaluation(found.metrics(), interval, basis, overlap, found, verdict, parts, money)
 
 
 def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from pet.basis import Basis, period_of, priors_in_words
 from pet.decisions.policy import describe_policy
@@ -39,7 +38,7 @@ def _dates(model: Model, assessment: Assessment | None) -> list[tuple[str, Any, 
 
 
 def _class_rows(
-    model: Model, assessment: Assessment | None, curves: list[Curve], groups: pl.Series | None
+    model: Model, assessment: Assessment | None, curves: list[Curve]
 ) -> list[dict[str, Any]]:
     """The commonest classes, each with its rate in training and what was measured of it."""
     rows: list[dict[str, Any]] = [
@@ -48,8 +47,8 @@ def _class_rows(
     ]
     if assessment:
         scored = assessment.probabilities, assessment.labels
-        verdicts = judge_classes(model.classes, *scored, assessment.sample(groups))
-        sizes = np.bincount(assessment.labels, minlength=len(rows))
+        verdicts = judge_classes(model.classes, *scored, assessment.sample)
+        sizes = np.bincount(assessment.labelled.labels, minlength=len(rows))
         for row, verdict, size in zip(rows, verdicts, sizes, strict=True):
             row |= {"verdict": verdict, "rows": size}
     for curve in curves:
@@ -72,13 +71,11 @@ def _explanation(model: Model, assessment: Assessment | None) -> dict[str, Any]:
     }
 
 
-def _measures(
-    assessment: Assessment, curves: list[Curve], groups: pl.Series | None
-) -> dict[str, Any]:
-    deciles = deciles_of(assessment, assessment.sample(groups).groups)
+def _measures(assessment: Assessment, curves: list[Curve]) -> dict[str, Any]:
+    deciles = deciles_of(assessment)
     n_classes = len(assessment.model.classes)
     return {
-        "metrics": metrics_of(assessment, curves, assessment.bootstrap(groups)),
+        "metrics": metrics_of(assessment.labelled, curves, assessment.labelled.bootstrap),
         "deciles": deciles,
         "reliability": [deciles.chart(), *([cost_chart(curves)] if curves else [])],
         "ranking": ranking_charts(curves, n_classes) if curves else [],
@@ -95,15 +92,14 @@ def render(
     segments: Sequence[Segment] = (),
     money: Money | None = None,
     verdict: Verdict | None = None,
-    groups: pl.Series | None = None,
 ) -> str:
     """The report as HTML. Without an assessment it describes the model and measures nothing.
 
-    `groups` keeps measured rows together in the intervals. `verdict` replaces the default one.
+    `verdict` replaces the default one.
     """
     if assessment and not basis:
         basis = Basis(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
-    curves = curves_of(assessment) if assessment else []
+    curves = curves_of(assessment.labelled) if assessment else []
     columns: dict[str, list[Segment]] = {}
     for segment in segments:
         columns.setdefault(segment.column, []).append(segment)
@@ -117,12 +113,12 @@ def render(
         priors=priors_in_words(model),
         policy=describe_policy(model),
         warnings=warnings,
-        verdict=verdict or (assessment.verdict(groups) if assessment else None),
-        ignores_groups=bool(basis and basis.group and groups is None),
+        verdict=verdict or (assessment.verdict() if assessment else None),
+        ignores_groups=bool(basis and basis.group and assessment and assessment.groups is None),
         is_refitted=assessment is not None and assessment.split == "holdout",
-        classes=_class_rows(model, assessment, curves, groups),
-        measured=_measures(assessment, curves, groups) if assessment else None,
-        explained=_explanation(model, assessment),
+        classes=_class_rows(model, assessment, curves),
+        measured=_measures(assessment, curves) if assessment else None,
+        explained=_explanation(model, assessment and assessment.labelled),
         segments=columns,
         money=money,
         features=schema_rows(model.schema),

@@ -145,8 +145,11 @@ def encode_labels(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
     return np.nan_to_num(codes, nan=-1).astype(np.int64)
 
 
-def encode_weights(weights: pl.Series) -> np.ndarray:
+def encode_weights(weights: pl.Series, may_lack: np.ndarray | None = None) -> np.ndarray:
+    """The weights as numbers. A row that `may_lack` its weight then has the mean of the others."""
     codes = checked_codes(Feature(weights.name, "numeric"), weights)
+    if may_lack is not None and not np.isnan(codes).all():
+        codes = np.where(may_lack & np.isnan(codes), np.nanmean(codes), codes)
     for row in np.flatnonzero(~((codes >= 0) & (codes < 1e100)))[:1].tolist():
         problem = f"a weight must be a number from 0 to 1e100, not {quoted(weights[row])}"
         raise RowError(row, weights.name, problem)

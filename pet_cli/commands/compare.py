@@ -25,7 +25,7 @@ def _read(files: list[Path], roles: "Roles", reading: ReadOptions) -> dict[str, 
     tables, distinct = {}, len({path.stem for path in files}) == len(files)
     for path in files:
         try:
-            labelled = read_for_training(path, roles, reading)
+            labelled = read_for_training(path, roles, reading).labelled()
             tables[path.stem if distinct else str(path)] = labelled.for_training()
         except PetError as error:
             raise PetError(f"{path.name}: {error}") from None

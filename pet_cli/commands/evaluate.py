@@ -41,10 +41,12 @@ def _segments(found: Sequence["Segment"]) -> str:
 
     first, rows = found[0], []
     for each in found:
-        predicted, observed, *ends = percentages(each.predicted, each.observed, *each.interval)
+        predicted, observed, *ends = percentages(each.predicted, each.observed or 0, *each.interval)
+        observed = "-" if each.observed is None else observed
         auc, ratio = ("-" if x is None else f"{x:.3f}" for x in (each.auc, each.ratio))
         shares = (f"{share:.1%}" for share in each.actions.values())
-        notes = [f"predicts {each.direction}"] * (each.direction != "in line")
+        remarks = {"in line": [], "not judged": ["not judged"]}
+        notes = remarks.get(each.direction, [f"predicts {each.direction}"])
         notes += ["small"] * each.is_small + ["best treated"] * each.is_best
         cells = each.value, f"{each.rows:,}", predicted, observed, " to ".join(ends), auc
         rows.append((*cells, *shares, ratio, ", ".join(notes)))

@@ -64,6 +64,10 @@ def _side_by_side(found: "Comparison") -> str:
         f"Log-loss changes by {found.increase:+.1%}, with an upper bound of {found.upper:+.1%}; "
         f"the margin is {found.margin:.1%}.",
     ]
+    if found.measured_on.coverage:
+        lines.append(
+            "In losses and costs, the champion's probabilities stand for missing outcomes."
+        )
     if found.yardstick:
         lines.append(
             f"The cost per row charges both versions by {YARDSTICKS[found.yardstick]}. Each "
@@ -132,7 +136,7 @@ def promote(
             name, number, data=data, target=columns.target, weight=columns.weight,
             group=columns.group, costs=shared.read_costs(costs) if costs else None, margin=margin,
             allow_breaking=allow_breaking, force=force, reason=reason, reading=reading,
-            dry_run=dry_run,
+            dry_run=dry_run, horizon=columns.horizon,
         )  # fmt: skip
     except registry.RefusedError as error:
         found = error.comparison
@@ -172,6 +176,8 @@ def _grounds(move: "registry.Move") -> str:
             basis = Basis(**found["measured_on"])
             seen = "not trained on" if basis.trained_on is False else "perhaps trained on"
             parts[-1] += f", {basis.treatment}, {seen}"
+            if coverage := found["measured_on"].get("coverage"):
+                parts[-1] += f", {coverage['measured']:,} with outcomes that count"
         if "cost" in found["champion"]:
             before, after = (found[side]["cost"] for side in ("champion", "candidate"))
             parts.append(f"cost per row from {before:,.4f} to {after:,.4f}")

@@ -26,9 +26,12 @@ def recalibrate(
 
     done = register_recalibrated(ref, file, columns, reading)
     say_warnings(count_warnings(done.before.warnings))
-    made, before, after = done.made, done.before.metrics(), done.after.metrics()
+    made = done.made
+    before = done.before.metrics()
+    after = made.about.metrics
     if as_json:
         found = {"source": done.source.version.number, "before": before, "metrics": after}
+        found |= made.describe().model_dump(include={"measured_on"})
         tell_json({"name": made.version.name} | made.stamp | found)
         return
     tell(f"Before: {done.before.verdict()}\n")
@@ -36,6 +39,8 @@ def recalibrate(
         (label, f"{before[f'test_{name}']:.4f}", f"{after[f'test_{name}']:.4f}")
         for name, label in NAMES.items()
     ]
-    tell(table((f"on {len(done.after.labels):,} rows", "before", "after, out of fold"), rows))
+    tell(table((f"on {len(done.before.labels):,} rows", "before", "after, out of fold"), rows))
+    if made.basis and made.basis.coverage:
+        tell(made.basis.coverage)
     tell(f"Registered {made.version} as the challenger, with the trees of {done.source.version}.")
     say(f"To serve it: pet promote {made.version.name} {made.version.number} --data FILE")

@@ -150,6 +150,7 @@ def train(
     ] = None,
     costs: Annotated[Path | None, Option(help="Store these costs as its policy.")] = None,
     no_policy: Annotated[bool, Option("--no-policy", help="Inherit none with --like.")] = False,
+    horizon: shared.Horizon = None,
     no_weight: shared.NoWeight = False,
     no_group: shared.NoGroup = False,
     jobs: shared.Jobs = -1,
@@ -169,7 +170,7 @@ def train(
     if costs and no_policy:
         raise PetError("give --costs or --no-policy, not both")
     policy = {"costs": shared.read_costs(costs)} if costs else {} if no_policy else None
-    job = training.Job(file, name, roles, settings, reading, test, policy=policy)
+    job = training.Job(file, name, roles, settings, reading, test, policy=policy, horizon=horizon)
     if like is not None:
         job = training.like(job, load_ref(Store(), like))
     if job.options.get("calibrate") is None:
@@ -204,7 +205,7 @@ def tests(
     from pet.files.writing import WRITERS
     from pet.learners.ranked_tests import tests_at
 
-    labelled = read_for_training(file, roles, reading)
+    labelled = read_for_training(file, roles, reading).labelled()
     for remark in labelled.remarks:
         say(remark)
     ranked = tests_at(labelled.for_training(), at or ())

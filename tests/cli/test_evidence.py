@@ -99,6 +99,7 @@ def test_priors_and_reweighting_are_printed_also_for_older_versions(home, run):
 
     shown = run("show", "m", "--json").json["measured_on"]
     assert shown == {
+        "coverage": None,
         "rows": 100,
         "file": "train.csv",
         "hold_out": "random",

@@ -6,8 +6,9 @@ import pytest
 
 import pet
 import registry
-from pet.evaluation.assessment import labelled_rows
-from pet.evaluation.recalibration import recalibrate
+from pet.evaluation.assessment import assess
+from pet.evaluation.missing_outcomes import account_for
+from pet.evaluation.recalibration import folds_of, recalibrate
 from tests.support.tables import loans
 
 
@@ -47,7 +48,9 @@ def test_it_helps_on_banks_drift(data):
     bank = pl.read_parquet(data / "large/bank.parquet")
     past, recent, last = bank[:36_168], bank[36_168:40_689], bank[40_689:]
     model = pet.learner().fit(past.drop("class"), past["class"]).model_
-    new, _ = recalibrate(model, labelled_rows(model, recent, recent["class"])[0])
+    found = assess(model, "test", recent, recent["class"])
+    account = account_for(found.labels >= 0, found.probabilities[:, 0])
+    new = recalibrate(found, account, folds_of(found.matrix, None)).model
     before, after = (
         pet.evaluate(m, last, last["class"]).metrics["test_log_loss"] for m in (model, new)
     )
@@ -60,11 +63,13 @@ def test_rows_without_outcomes_count_towards_the_base_rate(home, no_charts, run)
     registry.promote("loans", registry.log_model(fitted, "loans"))
     approved = pl.Series(fitted.predict_proba(recent)[:, 0] < 0.4)
     recent.with_columns(pl.when(approved).then("outcome")).write_parquet("log.parquet")
-    assert "rows have outcomes" in run("recalibrate", "loans", "log.parquet").err
+    assert (
+        "the probabilities of loans version 1 stand"
+        in run("recalibrate", "loans", "log.parquet").err
+    )
     rate = (recent["outcome"] == "bad").mean()
     assert registry.load_model("loans@v2").frequencies[0] == pytest.approx(rate, abs=0.04)
     recent.drop("outcome").write_parquet("unlabelled.parquet")
     run("monitor", "loans@v2", "unlabelled.parquet")
     said = run("promote", "loans", 2, "--data", "log.parquet", "--dry-run", "--margin", "5%")
-    assert "was recalibrated on some of these rows" in said.err
-    assert "They were not trained on" not in said.out
+    assert "scored out of fold" in said.err

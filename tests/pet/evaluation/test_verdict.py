@@ -7,14 +7,28 @@ from scipy.stats import binomtest
 from pet.evaluation.verdict import Sample, judge, judge_classes
 
 
+def interval(sample, hits):
+    return judge("a", np.zeros(len(hits)), hits, sample).interval
+
+
 @pytest.mark.parametrize(("n_hits", "n_rows"), [(0, 20), (3, 50), (310, 1000), (7, 7), (1, 1)])
-def test_plain_rows_and_their_counts_give_wilsons_interval(n_hits, n_rows):
-    expected = pytest.approx(tuple(binomtest(n_hits, n_rows).proportion_ci(method="wilson")))
+def test_plain_rows_and_their_counts_give_the_exact_interval(n_hits, n_rows):
+    expected = pytest.approx(tuple(binomtest(n_hits, n_rows).proportion_ci(method="exact")))
     hits = np.arange(n_rows) < n_hits
-    assert Sample(np.ones(n_rows)).interval(hits) == expected
-    assert Sample(np.full(n_rows, 0.01)).interval(hits) == expected
+    assert interval(Sample(np.ones(n_rows)), hits) == expected
+    assert interval(Sample(np.full(n_rows, 0.01)), hits) == expected
     counts = Sample(np.array([n_hits, n_rows - n_hits], float), are_counts=True)
-    assert counts.interval(np.array([True, False])) == expected
+    assert interval(counts, np.array([True, False])) == expected
+
+
+def test_open_outcomes_allow_only_a_verdict_that_holds_however_they_turn_out():
+    place = np.arange(10_000)
+    hits, sample = place < 2000, Sample(np.ones(10_000), is_open=place >= 7000)
+    found = [judge("bad", np.full(10_000, rate), hits, sample) for rate in (0.1, 0.2, 0.5, 0.6)]
+    assert [v.direction for v in found] == ["too low", "not judged", "not judged", "too high"]
+    assert "where at least 20.0% happened" in str(found[0])
+    assert "where at most 50.0% happened" in str(found[3])
+    assert "--horizon" in str(found[1])
 
 
 @pytest.mark.parametrize("design", ["groups", "weights", "sampled by class"])
@@ -29,7 +43,7 @@ def test_the_interval_covers_the_true_rate_as_often_as_it_says(design):
         elif design == "sampled by class":
             hits = hits[hits | (random.random(2000) < 0.1)]
             sample = Sample(np.where(hits, 1.0, 10.0))
-        low, high = sample.interval(hits)
+        low, high = interval(sample, hits)
         covered.append(low <= 0.2 <= high)
     assert 0.92 < np.mean(covered) < 0.98
 

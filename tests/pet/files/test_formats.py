@@ -16,7 +16,8 @@ import pytest
 import pet
 from pet.errors import PetError
 from pet.files.batch import joined
-from pet.files.labelled import Roles, read_for_testing, read_for_training
+from pet.files.for_model import read_for_model
+from pet.files.labelled import Roles, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.files.reading import TableFile
 from pet.files.writing import WRITERS, output_file
@@ -84,7 +85,7 @@ def test_shares_are_not_taken_for_percentages(tmp_path):
 
     def numbers(cells, write=pl.DataFrame.write_csv):
         write(pl.DataFrame({"x": cells, "y": "a"}), path)
-        table = read_for_testing(path, schema, "ab", "y", None, ReadOptions())
+        table = read_for_model(path, schema, "ab", "y", ReadOptions(), {}, {})
         return table.features["x"].to_list()
 
     assert numbers(["0.3%", "0"]) == [0.3, 0]

@@ -97,7 +97,9 @@ def read(tmp_path):
     def read(content, roles=None, **options):
         path = tmp_path / "table"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_for_training(path, Roles("outcome", **roles or {}), ReadOptions(**options))
+        return read_for_training(
+            path, Roles("outcome", **roles or {}), ReadOptions(**options)
+        ).labelled()
 
     return read
 

@@ -9,13 +9,14 @@ from pet.errors import PetError
 from pet.evaluation.experiment import run_experiment
 from pet.evaluation.holdout import hold_out_originals
 from pet.evaluation.protocol import splits
-from pet.files.labelled import Roles, read_for_testing, read_for_training
+from pet.files.labelled import Roles, read_for_training
 from pet.files.read_options import ReadOptions
 from pet.learners.cases import examine
 from pet.learners.counts import Counts
 from pet.learners.factory import Workers
 from pet.learners.methods import settings_from
 from pet.tables.training_set import training_set
+from registry.roles import Columns
 
 RATES = np.array([0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.15, 0.3, 0.45, 0.3, 0.6, 0.9])
 
@@ -54,7 +55,7 @@ def experiment(folder, frame, method="auto", test=None, **roles):
     if test is not None:
         test.write_csv(path := folder / "test.csv")
         weight = roles.get("weight")
-        test = read_for_testing(path, data.schema, data.classes, "y", weight, ReadOptions())
+        test, _ = Columns("y", weight).read(path, data, ReadOptions())
     settings = settings_from({"method": method, "n_estimators": 30 if method == "auto" else None})
     trained = run_experiment(table, data, settings, test, lambda _: Workers(), said.append)
     return trained, " ".join(said)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import binom, chi2, ks_2samp
+from scipy.stats import binomtest, ks_2samp
 from sklearn.metrics import r2_score, roc_auc_score
 
 import pet
@@ -37,7 +37,7 @@ def rare(random, n_rows=4000):
 def test_gini_ks_and_their_intervals_match_a_plain_bootstrap(fitted):
     scores, is_bad = rare(random := np.random.default_rng(0))
     found = scored(fitted.model_, scores := scores.round(3), is_bad)
-    shown = {each.name: each for each in metrics_of(found, curves_of(found), found.bootstrap())}
+    shown = {each.name: each for each in metrics_of(found, curves_of(found), found.bootstrap)}
 
     def figures(rows):
         own, hits = scores[rows], is_bad[rows]
@@ -55,7 +55,7 @@ def test_the_auc_of_many_classes_is_the_stored_one():
     frame, labels = mixed(0, 900, 5)
     model = pet.learner("c4.4").fit(frame[:500], labels[:500]).model_
     found = assess(model, "test", frame[500:], pl.Series(labels[500:]))
-    area = metrics_of(found, curves_of(found), found.bootstrap())[0]
+    area = metrics_of(found, curves_of(found), found.bootstrap)[0]
     assert area.value == pytest.approx(found.metrics()["test_auc"])
 
 
@@ -65,12 +65,12 @@ def test_deciles_at_a_low_base_rate(fitted):
     found = deciles_of(scored(fitted.model_, scores, is_bad))
     own, hits = (each[np.argsort(-scores)].reshape(10, -1) for each in (scores, is_bad))
     assert found.rows.tolist() == [2000] * 10
-    assert found.predicted == pytest.approx(own.mean(axis=1))
-    assert found.observed == pytest.approx(hits.mean(axis=1))
-    statistic = np.sum((hits - own).sum(axis=1) ** 2 / (own * (1 - own)).sum(axis=1))
-    assert np.log(found.p_value) == pytest.approx(chi2.logsf(statistic, 10))
-    exact = binom.ppf([[0.05], [0.95]], 2000, found.predicted) / 2000
-    assert found.chance == pytest.approx(exact, abs=1e-3)
+    for verdict, scores, is_bad in zip(found.verdicts, own, hits, strict=True):
+        assert verdict.predicted == pytest.approx(scores.mean())
+        assert verdict.observed == pytest.approx(is_bad.mean())
+        exact = binomtest(int(is_bad.sum()), 2000).proportion_ci(0.995)
+        assert verdict.interval == pytest.approx(tuple(exact))
+    assert found.verdicts[-1].direction == "too high"
 
 
 @pytest.mark.parametrize("design", ["plain", "weighted", "undersampled", "grouped"])
@@ -86,9 +86,9 @@ def test_right_probabilities_seldom_fail_the_test(fitted, design):
         elif design == "grouped":
             groups = np.arange(len(scores)) // 4
             scores, is_bad = scores[groups], is_bad[groups]
-        found = deciles_of(scored(fitted.model_, scores, is_bad, weights), groups)
-        failures += found.p_value < 0.05
-    assert 1 <= failures <= 11
+        found = deciles_of(replace(scored(fitted.model_, scores, is_bad, weights), groups=groups))
+        failures += any(verdict.is_off for verdict in found.verdicts)
+    assert failures <= 8
 
 
 def test_an_effect_is_the_mean_prediction_with_one_value_set(fitted):
