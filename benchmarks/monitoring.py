@@ -2,12 +2,14 @@
 
     python -m benchmarks.monitoring [--bank bank.parquet]
 
-The rows are generated loans. Each model is trained afresh, and only the approved have outcomes.
+The rows are generated loans. Each model is trained afresh. The decisions span twice the horizon.
+Declines and a fifth of the offers never have an outcome, and only bad ones come before it is due.
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +26,9 @@ from pet.monitoring.tally import Scored
 from pet.tables.training_set import encode_labels
 
 COSTS = {"approve": {"good": 0, "bad": 4}, "decline": {"good": 1, "bad": 0}}
-PART = 100_000
+HORIZON = timedelta(days=90)
 TRAINING_ROWS = 1000, 5000, 20_000
-RUNS = {100: 20, 10_000: 10, 1_000_000: 1}  # for each model
+RUNS = {200: 20, 20_000: 10}  # for each model
 
 
 def loans(n_rows: int, random: np.random.Generator, risk: float = 1.0) -> pl.DataFrame:
@@ -57,10 +59,7 @@ def trained(table: pl.DataFrame, target: str, costs: CostMatrix | None) -> tuple
 
 
 def scored(model: Model, rows: pl.DataFrame, target: str) -> Scored:
-    part, labels = score(model, rows), encode_labels(rows[target], model.classes)
-    if part.actions is not None:
-        labels[(part.actions == "decline").to_numpy()] = -1
-    return replace(part, labels=labels)
+    return replace(score(model, rows), labels=encode_labels(rows[target], model.classes))
 
 
 Draw = Callable[[int, np.random.Generator], pl.DataFrame]
@@ -72,13 +71,18 @@ CHANGES: dict[str, tuple[Draw, str]] = {
 
 
 def monitored(fitted: tuple[Model, Training], draw: Draw, n_rows: int, seed: list[int]) -> Review:
-    (model, training), random = fitted, np.random.default_rng(seed)
-
-    def parts() -> Iterator[Scored]:
-        for start in range(0, n_rows, PART):
-            yield scored(model, draw(min(PART, n_rows - start), random), "outcome")
-
-    return review(model, parts(), training)
+    model, training = fitted
+    random = np.random.default_rng(seed)
+    rows = draw(n_rows, random)
+    part = scored(model, rows, "outcome")
+    assert part.labels is not None
+    assert part.actions is not None
+    horizons_ago = 2 * random.random(n_rows)
+    times = 1000 * (datetime.now(UTC).timestamp() - horizons_ago * HORIZON.total_seconds())
+    is_lent = (part.actions == "approve").to_numpy() & (random.random(n_rows) < 0.8)
+    has_come = (horizons_ago > 1) | (rows["outcome"] == "bad").to_numpy()
+    labels = np.where(is_lent & has_come, part.labels, -1)
+    return review(model, [replace(part, times=times, labels=labels)], training, HORIZON)
 
 
 def main() -> None:
@@ -91,7 +95,7 @@ def main() -> None:
         for n in range(given.models)
     ]
     for name, (draw, subject) in CHANGES.items():
-        for n_rows in 100, 10_000:
+        for n_rows in RUNS:
             runs = [monitored(each, draw, n_rows, [1, n]) for n, each in enumerate(models)]
             hits = sum(any(f.subject == subject for f in run.findings) for run in runs)
             print(f"{name}, {n_rows:,} rows: found in {hits} of {len(runs)} runs", flush=True)

@@ -7,16 +7,24 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+from pet.decisions.policy import Decider
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
-from pet.monitoring.findings import SCORES_RISK, Finding, critical, surprise
-from pet.monitoring.miscalibration import MIN_ODDS, MIN_PART_ODDS
-from pet.monitoring.tally import NO_ACTION, Tally
+from pet.monitoring.findings import (
+    MIN_ODDS,
+    MIN_PART_ODDS,
+    SCORES_RISK,
+    Finding,
+    critical,
+    odds_apart,
+    surprise,
+)
+from pet.monitoring.tally import MODEL_ROWS, NO_ACTION, Tally, readable
 from pet.reference import Reference
 
-MIN_SHIFT, MIN_ACTION_CHANGE = 0.10, 0.05
+MIN_SHIFT = 0.10
+MIN_ACTION_CHANGE = 0.05
 N_CHECKS = 3  # the score's mean, its spread, and the actions
-ADVICE = "Look at the features that changed; if their feeds are sound, retrain on recent rows."
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | 
     now = float(np.average(scores, weights=weights))
     spread = max(quantiles.var(), np.average((scores - now) ** 2, weights=weights))
     variance = spread / rows + (spread + before * (1 - before) / 20) / reference.rows
-    is_large = np.ptp(logit(np.clip([now, before], 1e-12, 1 - 1e-12))) >= np.log(MIN_ODDS)
+    is_large = odds_apart(now, before) >= MIN_ODDS
     if is_large and abs(now - before) > critical(risk) * np.sqrt(variance):
         change = "averages {}, against {} in training".format(*percentages(now, before))
     else:
@@ -74,24 +82,49 @@ def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | 
             f"is {percentages(quantiles[at])[0]} or less in {share:.0%} of the rows, "
             f"against {levels[at]:.0%} in training"
         )
-    return Finding(
-        "score", name, "retrain", f"The probability of {quoted(name)} {change}. {ADVICE}"
-    )
+    return Finding("score", name, "retrain", f"The probability of {quoted(name)} {change}.")
 
 
-def _action_finding(tally: Tally, sums: pl.DataFrame, reference: Reference) -> Finding | None:
-    if not reference.actions or not (mix := _mix(sums, "usual")):
+def _implied_mix(tally: Tally, reference: Reference) -> dict[str, float] | None:
+    """The policy's actions on the sampled rows, had their probabilities been spread as in
+    training. It stands in where the policy was set after the held-out rows were gone."""
+    if (decider := Decider.of(tally.model)) is None:
+        return None
+    matrix = readable(tally.matrix)
+    weights = tally.inputs["weight"].to_numpy()
+    given = tally.model.estimate(matrix)[1]
+    moved = np.empty_like(given)
+    for place, name in enumerate(tally.model.classes):
+        order = np.argsort(given[:, place], kind="stable")
+        ranks = (np.cumsum(weights[order]) - weights[order] / 2) / max(weights.sum(), 1e-300)
+        quantiles = reference.quantiles[name]
+        moved[order, place] = np.interp(ranks, np.linspace(0, 1, len(quantiles)), quantiles)
+    if len(tally.model.classes) == 2:  # so that a tie falls the same way in both
+        moved[:, 1] = 1 - moved[:, 0]
+    moved /= np.maximum(moved.sum(axis=1, keepdims=True), 1e-300)
+    amounts = {name: tally.inputs[f"amount {name}"].to_numpy() for name in decider.costs.columns}
+    chosen = decider.apply(moved, matrix, amounts).chosen
+    sizes = np.bincount(chosen + 1, weights, len(decider.costs.actions) + 1)[1:]
+    if not sizes.any():
+        return None
+    return dict(zip(decider.costs.actions, (sizes / sizes.sum()).tolist(), strict=True))
+
+
+def _action_finding(
+    tally: Tally, sums: pl.DataFrame, trained: dict[str, float] | None, held_out: float
+) -> Finding | None:
+    if not trained or not (mix := _mix(sums, "usual")):
         return None
     rows = float(sums.filter(pl.col("action") != NO_ACTION)["usual"].sum()) * tally.efficiency
-    limit = critical(SCORES_RISK / N_CHECKS, len(reference.actions))
-    for action, before in reference.actions.items():
+    limit = critical(SCORES_RISK / N_CHECKS, len(trained))
+    for action, before in trained.items():
         now = mix.get(action, 0.0)
         # A rare action matters when it doubles or halves. A refit moves the shares about as much
         # as the sampling of the held-out rows does, so they count half.
         is_large = abs(now - before) >= np.clip(min(now, before), 0.01, MIN_ACTION_CHANGE)
-        if is_large and surprise(now, rows, before, reference.rows / 2) > limit:
+        if is_large and surprise(now, rows, before, held_out / 2) > limit:
             shares = "{} of the rows, against {} in training".format(*percentages(now, before))
-            sentence = f"The action {quoted(action)} goes to {shares}. {ADVICE}"
+            sentence = f"The action {quoted(action)} goes to {shares}."
             return Finding("actions", action, "retrain", sentence)
     return None
 
@@ -107,7 +140,8 @@ def compare_answers(tally: Tally, reference: Reference | None) -> tuple[Answers,
     if reference is None:
         return Answers(name, _mean(sums), None, _mix(sums), None, history), []
     found = [_score_finding(tally, reference, place) for place in tally.places]
-    found.append(_action_finding(tally, sums, reference))
-    trained = reference.means[name], reference.actions
-    answers = Answers(name, _mean(sums), trained[0], _mix(sums), trained[1], history)
+    trained = reference.actions or _implied_mix(tally, reference)
+    held_out = reference.rows if reference.actions else min(reference.rows, MODEL_ROWS)
+    found.append(_action_finding(tally, sums, trained, held_out))
+    answers = Answers(name, _mean(sums), reference.means[name], _mix(sums), trained, history)
     return answers, list(filter(None, found))

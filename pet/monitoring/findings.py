@@ -5,12 +5,16 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, rel_entr
+from scipy.special import logit, ndtri, rel_entr
 
 # Each family of tests has its part of a 5% chance of a false alarm, and divides it among them.
-FEATURES_RISK, SCORES_RISK, OUTCOMES_RISK = 0.015, 0.01, 0.015
+FEATURES_RISK = 0.015
+SCORES_RISK = 0.01
+OUTCOMES_RISK = 0.015
+MIN_ODDS = 1.25  # the least ratio of odds that matters overall
+MIN_PART_ODDS = 1.5  # and in a part of the rows
 
-Remedy = Literal["check the feed", "retrain", "recalibrate"]
+Remedy = Literal["check the feed", "retrain", "recalibrate", "wait for outcomes"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,11 @@ class Finding:
     subject: str
     remedy: Remedy
     sentence: str
+
+
+def odds_apart(one: float, other: float) -> float:
+    """The ratio of two rates' odds, the greater over the less."""
+    return float(np.exp(np.ptp(logit(np.clip([one, other], 1e-12, 1 - 1e-12)))))
 
 
 def critical(risk: float, n_tests: int = 1) -> float:

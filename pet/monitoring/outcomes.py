@@ -1,46 +1,76 @@
 """What happened against what was predicted: overall, by band, by period and by segment."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import quoted
+from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account, Coverage, account_for
 from pet.evaluation.segments import split
+from pet.evaluation.verdict import Verdict, percentages
 from pet.metrics import auc
-from pet.monitoring.findings import OUTCOMES_RISK, Finding, critical
-from pet.monitoring.miscalibration import MIN_ODDS, MIN_PART_ODDS, MIN_PART_SHARE, Rates
-from pet.monitoring.ripeness import coverage
-from pet.monitoring.tally import BAND_EDGES, Tally
+from pet.monitoring.findings import (
+    MIN_ODDS,
+    MIN_PART_ODDS,
+    OUTCOMES_RISK,
+    Finding,
+    critical,
+    odds_apart,
+)
+from pet.monitoring.tally import BAND_EDGES, CELL, NO_ACTION, Tally
 
 MIN_AUC_LOSS = 0.03
 MIN_EVENTS = 10
-N_CHECKS = 6  # the ripe rows, all rows, the latest ripe period, bands, segments and AUC
-RECALIBRATE = "Recalibrate on recent rows."
+MIN_PART_SHARE = 0.05  # the least gap in a part of the rows, as a share of all the events
+N_CHECKS = 6  # the measured rows, the open ones too, the latest period, bands, segments and AUC
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rates(Verdict):
+    """The verdict on the rows called `name`: their `weight`, and how many outcomes are `known`."""
+
+    name: str
+    known: int
+    weight: float
+
+    @property
+    def gap(self) -> float:
+        """The events that are too many or too few, however the open outcomes turn out."""
+        return abs(self.nearest - self.predicted) * self.weight
+
+    def __str__(self) -> str:
+        predicted, observed = percentages(self.predicted, self.nearest)
+        is_low = self.nearest > self.predicted
+        if self.open_share:
+            observed = f"at {'least' if is_low else 'most'} {observed}"
+        return f"too {'low' if is_low else 'high'}: it was {predicted} where {observed} happened"
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """How many outcomes are known, and how the ripe ones compare with the predictions.
+class Measurements:
+    """How many outcomes are known, and how those that count compare with the predictions.
 
-    `coverage` has an entry for each action and period. `observed` has the ripe rows' log-loss,
+    `arrivals` counts them for each action and period. `observed` has the measured rows' log-loss,
     AUC and cost per row, and `expected` what calibrated probabilities would give on the same rows.
     """
 
     known: int
-    ripe: int
-    coverage: list[dict[str, Any]]
-    overall: list[Rates] = field(default_factory=list)
-    bands: list[Rates] = field(default_factory=list)
-    periods: list[Rates] = field(default_factory=list)
-    segments: dict[str, list[Rates]] = field(default_factory=dict)
-    observed: dict[str, float | None] = field(default_factory=dict)
-    expected: dict[str, float | None] = field(default_factory=dict)
+    coverage: Coverage
+    is_settled: bool  # too few are open to matter
+    arrivals: list[dict[str, Any]]
+    overall: list[Rates]
+    bands: list[Rates]
+    periods: list[Rates]
+    segments: dict[str, list[Rates]]
+    observed: dict[str, float | None]
+    expected: dict[str, float | None]
 
 
 def totals(sums: pl.DataFrame) -> dict[str, float]:
-    return sums.drop("action").sum().row(0, named=True)
+    return sums.drop("action", "taken").sum().row(0, named=True)
 
 
 def over(total: float, count: float) -> float | None:
@@ -71,79 +101,113 @@ def _band_name(band: int) -> str:
     return "{:.4g}% to {:.4g}%".format(*100 * np.array([0, *BAND_EDGES, 1])[band : band + 2])
 
 
+def _account(tally: Tally) -> tuple[pl.DataFrame, Account]:
+    """Each cell with its standing, and their account."""
+    shown = tally.sums.filter(pl.col("class") == tally.shown)
+    cells = shown.group_by(CELL, maintain_order=True).agg(pl.col("rows", "known_rows").sum())
+    account = account_for(
+        cells["known_rows"].to_numpy(),
+        cells["band"].to_numpy(),
+        cells["taken"].replace(NO_ACTION, None),
+        times=np.where(cells["is_young"], np.inf, cells["period"] * tally.width),
+        horizon=tally.horizon if tally.is_timed or not tally.horizon else None,
+        rows=cells["rows"].to_numpy(),
+    )
+    return cells.with_columns(standing=account.standing), account
+
+
 class _Judge:
+    """The tests on the measured rows. `sums` and `sample` have only those."""
+
     def __init__(self, tally: Tally, cells: pl.DataFrame, held_out: int | None) -> None:
-        self.tally, self.classes, ripe = tally, tally.model.classes, cells.filter("is_ripe")
-        keys = "action", "period"
-        self.sums = tally.sums.join(ripe, keys, "semi", maintain_order="left")
+        self.tally = tally
+        measured = cells.filter(standing=MEASURED)
+        self.sums = tally.sums.join(measured, CELL, "semi", maintain_order="left")
+        self.open = tally.sums.join(cells.filter(standing=OPEN), CELL, "semi")
         sample = tally.sample.with_columns(period=pl.col("time") // tally.width)
-        self.sample = sample.join(ripe, keys, "semi", maintain_order="left")
+        sample = sample.join(measured, CELL, "semi", maintain_order="left")
+        self.sample = sample.filter(pl.col("label") >= 0)
         # Where the size of training is unknown, only the size of a gap allows for its error.
         self.trained_on = tally.training_rows or held_out or 1e12
         self.held_out = held_out or self.trained_on / 5
 
-    def rates(self, sums: pl.DataFrame, name: str, place: int) -> list[Rates]:
-        found = totals(sums.filter(pl.col("class") == place))
-        efficiency = self.tally.efficiency
-        return [Rates.of(name, self.classes[place], found, efficiency)] if found["known"] else []
+    def rates(self, name: str, place: int, sums: Mapping[str, float]) -> list[Rates]:
+        """Of the known outcomes in `sums`, and any that are `open`; none if none is known."""
+        if not sums["known"]:
+            return []
+        weight = sums["known"] + sums.get("open", 0)
+        verdict = Verdict.of(
+            self.tally.model.classes[place],
+            predicted=(sums["known_predicted"] + sums.get("open_predicted", 0)) / weight,
+            observed=sums["hits"] / sums["known"],
+            size=weight * self.tally.efficiency,
+            open_share=sums.get("open", 0) / weight,
+        )
+        return [Rates(**vars(verdict), name=name, known=int(sums["known_rows"]), weight=weight)]
 
-    def each_class(self, sums: pl.DataFrame, name: str) -> list[Rates]:
-        return [each for place in self.tally.places for each in self.rates(sums, name, place)]
+    def each_class(self, sums: pl.DataFrame) -> list[Rates]:
+        parts = {
+            place: totals(sums.filter(pl.col("class") == place)) for place in self.tally.places
+        }
+        return [each for place, own in parts.items() for each in self.rates("all", place, own)]
 
-    def by(self, key: str, name: Any) -> list[Rates]:
-        parts = self.sums.sort(key).partition_by(key, maintain_order=True)
-        return [r for part in parts for r in self.rates(part, name(part[key][0]), self.tally.shown)]
+    def by(self, key: str, name: Callable[[int], str]) -> list[Rates]:
+        place = self.tally.shown
+        parts = self.sums.filter(pl.col("class") == place).sort(key).partition_by(key)
+        return [r for part in parts for r in self.rates(name(part[key][0]), place, totals(part))]
 
     def segments(self, column: pl.Series) -> list[Rates]:
-        weights, labels = (self.sample[name].to_numpy() for name in ("weight", "label"))
-        place, known = self.tally.shown, labels >= 0
-        predicted = self.sample[f"p{place}"].to_numpy() * weights
-        terms = {
-            "all": weights, "known": weights * known, "known_rows": known,
-            "hits": weights * (labels == place), "predicted": predicted,
-            "known_predicted": predicted * known,
-        }  # fmt: skip
-        sums = {
-            name: {key: float(term[rows].sum()) for key, term in terms.items()}
-            for name, rows in split(column, weights)
-        }
+        place = self.tally.shown
+        terms = self.sample.select(
+            known="weight",
+            known_rows=1,
+            hits=pl.col("weight") * (pl.col("label") == place),
+            known_predicted=pl.col("weight") * pl.col(f"p{place}"),
+        )
         return [
-            Rates.of(name, self.classes[place], own, self.tally.efficiency)
-            for name, own in sums.items()
-            if own["known"]
+            each
+            for name, rows in split(column, terms["known"].to_numpy())
+            for each in self.rates(name, place, terms[rows].sum().row(0, named=True))
         ]
 
-    def off(self, candidates: list[Rates]) -> Rates | None:
-        limit, efficiency = (
-            critical(OUTCOMES_RISK / N_CHECKS, len(candidates)),
-            self.tally.efficiency,
+    def is_off(self, rates: Rates, least_odds: float, fitted_on: float, n_tests: int) -> bool:
+        """Whether a gap is large and beyond chance. The prediction is itself an estimate, from
+        `fitted_on` rows, and so the evidence is less than the rows alone would give."""
+        verdict = Verdict.of(
+            rates.class_name,
+            rates.predicted,
+            rates.observed,
+            size=1 / (1 / (rates.weight * self.tally.efficiency) + 1 / fitted_on),
+            level=1 - OUTCOMES_RISK / N_CHECKS / n_tests,
+            open_share=rates.open_share,
         )
-        found = [r for r in candidates if r.is_off(MIN_ODDS, efficiency, self.trained_on, limit)]
-        return max(found, key=lambda r: abs(r.nearest - r.predicted_of_all), default=None)
+        return verdict.is_off and odds_apart(rates.predicted, rates.nearest) >= least_odds
+
+    def off(self, classes: list[Rates]) -> Rates | None:
+        found = [r for r in classes if self.is_off(r, MIN_ODDS, self.trained_on, len(classes))]
+        return max(found, key=lambda each: each.gap, default=None)
 
     def part_off(self, parts: list[Rates], n_tests: int) -> Rates | None:
         """The part that is furthest off, among those whose gap is a fair share of all events."""
-        limit, efficiency = critical(OUTCOMES_RISK / N_CHECKS, n_tests), self.tally.efficiency
-        total, events = (
-            sum(r.weight for r in parts),
-            sum(r.weight * r.predicted_of_all for r in parts),
-        )
-        gaps = {
-            r: abs(r.nearest - r.predicted_of_all) * r.weight
-            for r in parts
-            if r.is_off(MIN_PART_ODDS, efficiency, self.held_out * r.weight / total, limit)
-        }
-        large = [r for r, gap in gaps.items() if gap >= MIN_PART_SHARE * events]
-        return max(large, key=gaps.__getitem__, default=None)
+        total = sum(each.weight for each in parts)
+        events = sum(each.weight * each.predicted for each in parts)
+        found = [
+            each
+            for each in parts
+            if each.gap >= MIN_PART_SHARE * events
+            and self.is_off(each, MIN_PART_ODDS, self.held_out * each.weight / total, n_tests)
+        ]
+        return max(found, key=lambda each: each.gap, default=None)
 
-    def ranking(self, found: Outcomes, trained: float | None) -> list[Finding]:
+    def ranking(self, found: Measurements, trained: float | None) -> list[Finding]:
         """AUC is held to what these very rows should give: a narrower set is harder to rank."""
-        observed, expected = found.observed.get("auc"), found.expected.get("auc")
+        observed = found.observed["auc"]
+        expected = found.expected["auc"]
         if observed is None or expected is None:
             return []
-        known = self.sample.filter(pl.col("label") >= 0)
-        sizes = np.bincount(known["label"], known["weight"]) * self.tally.efficiency
-        misses, hits = sizes.max(), sizes.sum() - sizes.max()
+        sizes = np.bincount(self.sample["label"], self.sample["weight"]) * self.tally.efficiency
+        misses = sizes.max()
+        hits = sizes.sum() - misses
         if hits < MIN_EVENTS:
             return []
         due = min(expected, trained or 1)
@@ -153,36 +217,37 @@ class _Judge:
             return []
         sentence = (
             f"The model ranks worse than it should: AUC is {observed:.3f}, where these rows "
-            f"should give {expected:.3f}. Retrain on recent rows; recalibrating cannot mend this."
+            f"should give {expected:.3f}."
         )
         return [Finding("ranking", "AUC", "retrain", sentence)]
 
-    def calibration(self, found: Outcomes) -> list[Finding]:
-        sums = self.tally.sums
-        with_outcomes = sums.filter(pl.col("known").sum().over("action") > 0)
-        latest = self.sums.filter(pl.col("period") == pl.col("period").max())
+    def calibration(self, found: Measurements) -> list[Finding]:
+        still_open = self.open.with_columns(
+            open=(pl.col("all") - pl.col("known")).clip(0),
+            open_predicted=pl.col("predicted") - pl.col("known_predicted"),
+        )
+        with_open = pl.concat([self.sums, still_open], how="diagonal")
+        known = self.sums.filter(pl.col("known") > 0)
+        latest = known.filter(pl.col("period") == pl.col("period").max())
         checks = [
             ("", self.off(found.overall)),
             # Too many may have happened already, whatever is still to come.
-            (", counting the rows not yet ripe,", self.off(self.each_class(with_outcomes, ""))),
-            (" in the latest ripe period", self.off(self.each_class(latest, ""))),
+            (", counting the open outcomes,", self.off(self.each_class(with_open))),
+            (" in the latest measured period", self.off(self.each_class(latest))),
         ]
         if band := self.part_off(found.bands, len(found.bands)):
             checks.append((f" in the band from {band.name}", band))
         for where, off in checks:
             if off:
                 sentence = f"The probability of {quoted(off.class_name)}{where} is {off}."
-                return [
-                    Finding(
-                        "calibration", off.class_name, "recalibrate", f"{sentence} {RECALIBRATE}"
-                    )
-                ]
-        n_tests, findings = sum(map(len, found.segments.values())), []
+                return [Finding("calibration", off.class_name, "recalibrate", sentence)]
+        n_tests = sum(map(len, found.segments.values()))
+        findings = []
         for column, parts in found.segments.items():
             if off := self.part_off(parts, n_tests):
                 sentence = (
                     f"Where {quoted(column)} is {quoted(off.name)}, the probability of "
-                    f"{quoted(off.class_name)} is {off}. Retrain on recent rows."
+                    f"{quoted(off.class_name)} is {off}."
                 )
                 findings.append(Finding("segment", column, "retrain", sentence))
         return findings
@@ -190,36 +255,35 @@ class _Judge:
 
 def compare_outcomes(
     tally: Tally, held_out: int | None, training_auc: float | None
-) -> tuple[Outcomes | None, list[Finding]]:
-    """None if no outcome is known. `held_out` is the number of rows that training measured on."""
-    is_shown = pl.col("class") == tally.shown
-    cells = coverage(tally.sums.filter(is_shown))
-    if not (known := int(cells["known_rows"].sum())):
-        return None, []
-    listed = [
-        {"action": action, "period": tally.name(period), "start": tally.start(period)}
-        | {"rows": rows, "known": count, "is_ripe": is_ripe}
-        for action, period, rows, count, is_ripe in cells.iter_rows()
-    ]
-    judge, found = _Judge(tally, cells, held_out), Outcomes(known, 0, listed)
-    if (sums := totals(judge.sums.filter(is_shown)))["known"]:
-        sample = judge.sample.filter(pl.col("label") >= 0)
-        observed, expected = (
-            {
-                "log_loss": sums[loss] / sums["known"],
-                "auc": sample_auc(tally, sample, is_expected),
-                "cost": over(sums[cost], sums["known_costed"]),
-            }
-            for loss, cost, is_expected in (
-                ("loss", "cost", False),
-                ("known_entropy", "known_expected_cost", True),
-            )
-        )
-        columns = [judge.sample[f"by{n}"].alias(name) for n, name in enumerate(tally.by)]
-        found = Outcomes(
-            known, int(sums["known_rows"]), listed, judge.each_class(judge.sums, "all"),
-            judge.by("band", _band_name), judge.by("period", tally.name),
-            {column.name: judge.segments(column) for column in columns if len(column)},
-            observed, expected,
-        )  # fmt: skip
+) -> tuple[Measurements, list[Finding]]:
+    """`held_out` is the number of rows that training measured on."""
+    cells, account = _account(tally)
+    arrivals = cells.group_by("period", "taken").agg(pl.col("rows", "known_rows").sum())
+    judge = _Judge(tally, cells, held_out)
+    sums = totals(judge.sums.filter(pl.col("class") == tally.shown))
+    columns = [judge.sample[f"by{place}"].alias(name) for place, name in enumerate(tally.by)]
+    found = Measurements(
+        known=int(cells["known_rows"].sum()),
+        coverage=account.coverage,
+        is_settled=account.is_settled,
+        arrivals=[
+            {"action": action, "period": tally.name(period), "start": tally.start(period)}
+            | {"rows": rows, "known": known}
+            for period, action, rows, known in arrivals.sort("period", "taken").iter_rows()
+        ],
+        overall=judge.each_class(judge.sums),
+        bands=judge.by("band", _band_name),
+        periods=judge.by("period", tally.name),
+        segments={column.name: judge.segments(column) for column in columns if len(column)},
+        observed={
+            "log_loss": over(sums["loss"], sums["known"]),
+            "auc": sample_auc(tally, judge.sample, is_expected=False),
+            "cost": over(sums["cost"], sums["known_costed"]),
+        },
+        expected={
+            "log_loss": over(sums["known_entropy"], sums["known"]),
+            "auc": sample_auc(tally, judge.sample, is_expected=True),
+            "cost": over(sums["known_expected_cost"], sums["known_costed"]),
+        },
+    )
     return found, judge.ranking(found, training_auc) + judge.calibration(found)

@@ -1,21 +1,25 @@
 """All that monitoring has to say of some scored rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
 
 from pet.errors import PetError, listed
+from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 from pet.model import Model
 from pet.monitoring.answers import Answers, compare_answers
 from pet.monitoring.features import FeatureShift, compare_features
-from pet.monitoring.findings import Finding
-from pet.monitoring.outcomes import Outcomes, compare_outcomes, over, sample_auc, totals
-from pet.monitoring.ripeness import MIN_COVERAGE
+from pet.monitoring.findings import Finding, Remedy
+from pet.monitoring.outcomes import Measurements, compare_outcomes, over, sample_auc, totals
 from pet.monitoring.tally import Scored, Tally
 from pet.reference import Reference
 from pet.tables.values import date_text
+
+FOUND = 3
+NOT_JUDGED = 4
 
 
 @dataclass(frozen=True)
@@ -32,38 +36,49 @@ class Training:
 
 @dataclass(frozen=True)
 class Review:
-    """Some scored rows against training.
+    """Some scored rows against the training of the model `name`'s `version`.
 
-    `period` is their first and last time, if they have times; each `start` within is in
-    milliseconds since 1970, or else a count of rows. `expected` has the log-loss, AUC and cost per
-    row that all the rows will show if calibration holds, and `training` those measured then.
-    `notes` say what could not be judged.
+    `advice` is the one thing to do about the `findings`. `not_judged` says why the rows or their
+    outcomes could not be judged, and what would settle it; `notes` say what else was left out.
+
+    `period` is the rows' first and last time, if they have times. Each `start` within is in
+    milliseconds since 1970, or else counts in `unit`. `expected` has the log-loss, AUC and cost
+    per row that all the rows will show if calibration holds, and `training` those measured then.
     """
 
-    rows: int
-    period: tuple[str, str] | None
-    findings: list[Finding]
-    notes: list[str]
-    answers: Answers
-    expected: dict[str, float | None]
-    training: dict[str, float | None]
-    features: list[FeatureShift]
-    outcomes: Outcomes | None
+    name: str = ""
+    version: int | None = None
+    checksum: str | None = None
+    rows: int = 0
+    period: tuple[str, str] | None = None
+    unit: str = "row"
+    findings: list[Finding] = field(default_factory=list)
+    advice: str | None = None
+    not_judged: str | None = None
+    notes: list[str] = field(default_factory=list)
+    answers: Answers | None = None
+    expected: dict[str, float | None] = field(default_factory=dict)
+    training: dict[str, float | None] = field(default_factory=dict)
+    features: list[FeatureShift] = field(default_factory=list)
+    outcomes: Measurements | None = None
+
+    @property
+    def status(self) -> int:
+        """3 for a finding, 4 if there is none but the rows could not be judged, and else 0."""
+        return FOUND if self.findings else NOT_JUDGED if self.not_judged else 0
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {"status": self.status} | asdict(self)
 
 
-def _notes(
-    model: Model, training: Training, features: list[FeatureShift], outcomes: Outcomes | None
-) -> list[str]:
+def _notes(tally: Tally, training: Training, features: list[FeatureShift]) -> list[str]:
     notes = []
     if not features:
         notes.append(
             "This version does not store its features' training distributions, so they were not "
             "compared. Train it again to have them."
         )
-    elif model.priors:
+    elif tally.model.priors:
         notes.append(
             "The model is adjusted to priors, so its rows are meant to differ from those of "
             "training. Among its features, only gaps and odd values are judged."
@@ -75,51 +90,97 @@ def _notes(
             "This version does not store its scores and actions on held-out rows, so they were "
             "not compared."
         )
-    elif model.policy and not training.reference.actions:
-        notes.append("This version does not store its mix of actions, so that was not compared.")
-    if outcomes is None:
-        notes.append("No outcome is known, so calibration was not judged.")
-    elif left := outcomes.known - outcomes.ripe:
-        notes.append(
-            f"Of {outcomes.known:,} known outcomes, {left:,} are left out of the figures: their "
-            f"action and period has under {MIN_COVERAGE:.0%} of its outcomes, and those that come "
-            "first may not be typical."
-        )
+    elif tally.model.policy and not training.reference.actions:
+        notes.append("The actions' shares in training are estimated from the scores then.")
+    if tally.has_labels and tally.horizon and not tally.is_timed:
+        notes.append("The rows have no dates, so the horizon could not be applied.")
     return notes
 
 
-def _after_feeds(findings: list[Finding]) -> list[Finding]:
-    """Fitting to rows from a broken feed would build the fault in, so feeds come first."""
-    feeds = [each for each in findings if each.remedy == "check the feed"]
-    warning = f" But first look at {listed([each.subject for each in feeds], 3)}." * bool(feeds)
-    others = (each for each in findings if each not in feeds)
-    return feeds + [replace(each, sentence=each.sentence + warning) for each in others]
+def _why_unusable(tally: Tally, outcomes: Measurements) -> str | None:
+    """What keeps the outcomes from supporting a verdict, with what would settle it."""
+    coverage = outcomes.coverage
+    if coverage.young == coverage.rows:
+        return (
+            "Every row is younger than the horizon. Give older rows too, or --horizon 0 if all "
+            "their outcomes have come."
+        )
+    if coverage.open > coverage.measured + coverage.absent:
+        advice = HORIZON_ADVICE if tally.is_timed else "If no more will come, give --horizon 0"
+        return f"Too many outcomes are missing, and those that came may not be typical. {advice}."
+    if not outcomes.overall:
+        rows = "row that is older than the horizon" if coverage.young else "row"
+        return f"No {rows} has an outcome. Check the outcomes' ids and column, or wait for them."
+    return None
 
 
-def review(model: Model, parts: Iterable[Scored], training: Training) -> Review:
+def _advice(findings: list[Finding], can_fit: bool | None) -> tuple[Remedy, str]:
+    """The first remedy that applies. `can_fit` is None if no outcomes were given."""
+    if feeds := [each.subject for each in findings if each.remedy == "check the feed"]:
+        return "check the feed", (
+            f"Look at the feed of {listed(feeds, 3)} first, since fitting to a broken feed builds "
+            "the fault in. If it is sound, retrain once recent rows have their outcomes."
+        )
+    if can_fit is None:
+        return "retrain", "Retrain once recent rows have their outcomes."
+    if not can_fit:
+        return "wait for outcomes", "Fit nothing to these outcomes while so many are missing."
+    if any(each.remedy == "retrain" for each in findings):
+        return "retrain", "Retrain on recent rows."
+    return "recalibrate", "Recalibrate on recent rows."
+
+
+def review(
+    model: Model,
+    parts: Iterable[Scored],
+    training: Training,
+    horizon: timedelta | None = None,
+    ignore: Collection[str] = (),
+) -> Review:
     """Read the parts once, and compare them with the model's training."""
-    tally, reference = Tally(model), training.reference
+    tally = Tally(model, horizon)
     for part in parts:
         tally.add(part)
+    if not tally.rows:
+        return Review(not_judged="There are no rows. Check the file, or the log and --since.")
     if not tally.weight:
-        raise PetError("all weights are zero" if tally.rows else "there are no rows to monitor")
-    held_out = reference.rows if reference else int(training.metric("rows") or 0) or None
-    features, of_features = compare_features(tally, training.time_column)
+        raise PetError("all weights are zero")
+    reference = training.reference
+    features, of_features = compare_features(tally, training.time_column, ignore)
     answers, of_answers = compare_answers(tally, reference)
-    outcomes, of_outcomes = compare_outcomes(tally, held_out, training.metric("auc"))
+    findings = of_answers + of_features
+    outcomes = not_judged = can_fit = None
+    if tally.has_labels:
+        held_out = reference.rows if reference else int(training.metric("rows") or 0) or None
+        outcomes, of_outcomes = compare_outcomes(tally, held_out, training.metric("auc"))
+        findings = of_outcomes + findings
+        not_judged = _why_unusable(tally, outcomes)
+        # Outcomes that are all of one class are a list of its cases, and nothing to fit to.
+        can_fit = outcomes.is_settled and any(0 < each.observed < 1 for each in outcomes.overall)
+    elif not features and reference is None:
+        not_judged = "This version stores nothing to compare with. Give outcomes, or retrain it."
+    findings.sort(key=lambda each: each.remedy != "check the feed")
+    remedy, advice = _advice(findings, can_fit)
     sums = totals(tally.sums.filter(pl.col("class") == tally.shown))
-    expected = {
-        "log_loss": sums["entropy"] / sums["all"],
-        "auc": sample_auc(tally, tally.sample, is_expected=True),
-        "cost": over(sums["expected_cost"], sums["costed"]),
-    }
-    trained = {
-        "log_loss": training.metric("log_loss"),
-        "auc": training.metric("auc"),
-        "cost": reference.cost if reference else None,
-    }
     return Review(
-        tally.rows, (date_text(tally.first), date_text(tally.last)) if tally.is_timed else None,
-        _after_feeds(of_outcomes + of_answers + of_features),
-        _notes(model, training, features, outcomes), answers, expected, trained, features, outcomes,
-    )  # fmt: skip
+        rows=tally.rows,
+        period=(date_text(tally.first), date_text(tally.last)) if tally.is_timed else None,
+        unit=tally.unit,
+        findings=[replace(each, remedy=remedy) for each in findings],
+        advice=advice if findings else None,
+        not_judged=not_judged,
+        notes=_notes(tally, training, features),
+        answers=answers,
+        expected={
+            "log_loss": sums["entropy"] / sums["all"],
+            "auc": sample_auc(tally, tally.sample, is_expected=True),
+            "cost": over(sums["expected_cost"], sums["costed"]),
+        },
+        training={
+            "log_loss": training.metric("log_loss"),
+            "auc": training.metric("auc"),
+            "cost": reference.cost if reference else None,
+        },
+        features=features,
+        outcomes=outcomes,
+    )

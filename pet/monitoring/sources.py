@@ -8,25 +8,24 @@ import numpy as np
 import orjson
 import polars as pl
 
-from pet.decisions.costs import CostTable, cheapest
-from pet.decisions.policy import policy_of, surcharges
-from pet.errors import PetError, RowError, listed, quoted
-from pet.files.matching import tidier_for
+from pet.decisions.costs import CostTable
+from pet.decisions.policy import Decider
+from pet.errors import PetError, RowError, quoted
+from pet.evaluation.context import ContextColumns
+from pet.files.batch import Batch
+from pet.files.matching import read_as, tidier_for
 from pet.files.reading import TableFile
 from pet.model import Model
-from pet.monitoring.tally import Scored
+from pet.monitoring.tally import Scored, readable
 from pet.records.format import input_columns
 from pet.records.outcomes import Outcomes
 from pet.tables.columns import encode_cells
-from pet.tables.rows import ColumnMatcher
-from pet.tables.schema import ColumnNames, Feature, Kind
+from pet.tables.frames import as_text
+from pet.tables.inference import infer_kind
+from pet.tables.schema import ColumnNames, Feature, Kind, Schema
 from pet.tables.training_set import encode_labels, encode_weights
 
 LOG_ROWS = 50_000  # a log has many small files, and each part has a fixed cost
-
-
-def _cost_table(model: Model) -> CostTable | None:
-    return CostTable(model.classes, policy.costs) if (policy := policy_of(model)) else None
 
 
 def _amounts(model: Model, costs: CostTable, frame: pl.DataFrame) -> dict[str, np.ndarray]:
@@ -44,84 +43,140 @@ def _matrix(model: Model, frame: pl.DataFrame) -> np.ndarray:
     return np.array([encode_cells(each, frame[each.name]) for each in model.schema.features])
 
 
+def _paid(costs: CostTable, chosen: np.ndarray, amounts: dict[str, np.ndarray]) -> np.ndarray:
+    """Each row's cost under each class, or NaN where its action is -1."""
+    return np.where(chosen[:, None] >= 0, costs.of_chosen(np.maximum(chosen, 0), amounts), np.nan)
+
+
 def score(model: Model, frame: pl.DataFrame) -> Scored:
     """Rows with their probabilities, and their actions if the model has a policy."""
     matrix = _matrix(model, frame)
-    readable = np.where(np.isinf(matrix), np.nan, matrix)
-    given = model.estimate(readable)[1]
-    if not (policy := policy_of(model)) or not (costs := _cost_table(model)):
+    cells = readable(matrix)
+    given = model.estimate(cells)[1]
+    if (decider := Decider.of(model)) is None:
         return Scored(matrix, given)
-    amounts = _amounts(model, costs, frame)
-    expected = costs.expected(given, amounts)
-    prices = surcharges(costs.actions, policy.prices, policy.tie_width, readable)
-    chosen, is_decided = cheapest(np.nan_to_num(expected) + prices), ~np.isnan(expected).any(axis=1)
-    actions = pl.Series(costs.actions).gather(chosen).set(pl.Series(~is_decided), None)
-    paid = np.where(is_decided[:, None], costs.of_chosen(chosen, amounts), np.nan)
-    return Scored(matrix, given, actions=actions, costs=paid)
+    amounts = _amounts(model, decider.costs, frame)
+    chosen = decider.apply(given, cells, amounts).chosen
+    actions = pl.Series([*decider.costs.actions, None]).gather(chosen)
+    paid = _paid(decider.costs, chosen, amounts)
+    return Scored(matrix, given, actions=actions, amounts=amounts, costs=paid)
+
+
+def _passed_over(count: int) -> list[str]:
+    return [f"Left out {count:,} records of retries and trials, not acted on."] if count else []
+
+
+class _Clock:
+    """Reads a column of dates or numbers as times, which are NaN where they cannot be read."""
+
+    def __init__(self, table: TableFile, schema: Schema, cells: pl.Series) -> None:
+        kind: Kind = "date" if infer_kind(cells, is_typed=False) == "date" else "numeric"
+        self.feature = schema.column(cells.name, kind)
+        self.tidier = tidier_for(table, schema)
+
+    def read(self, frame: pl.DataFrame) -> np.ndarray:
+        name = self.feature.name
+        cells = self.tidier.tidy(frame[[name]], {name: self.feature.kind}, [])[name]
+        times = encode_cells(self.feature, cells)
+        low, high = self.feature.bounds if self.feature.kind == "date" else (-(2**62), 2**62)
+        return np.where((times >= low) & (times <= high), times, np.nan)
 
 
 @dataclass
 class FileRows:
-    """A file's rows, in their order. It may lack `target` and `weight`."""
+    """A file's rows, scored now. It may lack `weight` and `time`, and `target` unless it is needed.
+
+    Of a table that `pet log` wrote, these are the rows that were acted on, with their own times
+    and actions.
+    """
 
     model: Model
     table: TableFile
     target: str | None = None
     weight: str | None = None
+    time: str | None = None
     by: Sequence[str] = ()
+    needs_target: bool = False
     notes: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Scored]:
-        schema, costs = self.model.schema, _cost_table(self.model)
-        features = ColumnNames(schema.names)
-
-        def spelled(name: str) -> str:
-            return name if (place := features.find(name)) is None else schema.names[place]
-
-        by = [spelled(name) for name in self.by]
-        roles: dict[str | None, Kind | None] = {self.target: "categorical", self.weight: "numeric"}
-        roles |= dict.fromkeys(map(spelled, costs.columns if costs else ()), "numeric")
-        kinds: dict[str, Kind | None] = {**dict.fromkeys(by), **schema.kinds}
-        needed, found = list(kinds), dict[str, str]()
-        kinds |= {name: kind for name, kind in roles.items() if name and name not in schema.kinds}
-
-        def choose(names: list[str]) -> list[str]:
-            matches = zip(kinds, map(ColumnMatcher(names, kinds).find, kinds), strict=True)
-            found.clear()
-            found.update({name: column for name, column in matches if column is not None})
-            if absent := [name for name in needed if name not in found]:
-                raise PetError(f"no column {listed(absent)}; the columns are {listed(names, 30)}")
-            return list(dict.fromkeys(found.values()))
-
-        tidier = None
-        for batch in self.table.batches(needed, choose):
-            tidier = tidier or tidier_for(self.table, schema)
-            cells = pl.DataFrame([batch.frame[own].alias(name) for name, own in found.items()])
-            frame = tidier.tidy(cells, {name: kinds[name] for name in found}, batch.faults)
-            batch.raise_first_fault()
-            if frame.is_empty():
+        logged = ContextColumns([*self.model.schema.names, self.target], (), None, None).names
+        clock = None
+        n_passed_over = 0
+        for place, (batch, frame) in enumerate(self._batches(logged.values())):
+            is_log = logged["decision_id"] in frame
+            if not place:
+                time = logged["time"] if is_log and logged["time"] in frame else self.time
+                clock = self._clock(frame, time)
+                if self.weight and self.weight not in frame:
+                    self.notes.append(
+                        f"There is no column {quoted(self.weight)}, so each row counts once."
+                    )
+            kept = np.arange(frame.height)
+            if logged["acted_on"] in frame:
+                flags = as_text(frame[logged["acted_on"]]).cast(pl.String).str.to_lowercase()
+                kept = kept[flags.ne_missing("false").to_numpy()]
+                n_passed_over += frame.height - len(kept)
+            if not len(kept):
                 continue
             try:
-                part = self._scored(frame, by)
+                part = self._scored(frame[kept], clock)
             except RowError as error:
-                raise batch.located(error) from None
+                in_batch = RowError(int(kept[error.row]), error.column, error.problem)
+                raise batch.located(in_batch) from None
+            if logged["action"] in frame:
+                taken = as_text(frame[logged["action"]]).cast(pl.String).replace("", None)
+                part = replace(part, taken=taken[kept])
             yield part
-        self.notes += self.table.remarks
+        self.notes += self.table.remarks + _passed_over(n_passed_over)
 
-    def _scored(self, frame: pl.DataFrame, by: list[str]) -> Scored:
-        part = replace(score(self.model, frame), by=[frame[name] for name in by])
+    def _spelled(self, name: str) -> str:
+        features = ColumnNames(self.model.schema.names)
+        return name if (place := features.find(name)) is None else features.known[place]
+
+    def _batches(self, others: Iterable[str]) -> Iterator[tuple[Batch, pl.DataFrame]]:
+        schema = self.model.schema
+        decider = Decider.of(self.model)
+        needed = [*map(self._spelled, self.by), *schema.names]
+        if self.target and self.needs_target:
+            needed.append(self.target)
+        numbers = [self.weight, *map(self._spelled, decider.costs.columns if decider else ())]
+        roles: dict[str | None, Kind | None] = dict.fromkeys([*others, self.time, *needed])
+        roles |= dict.fromkeys(numbers, "numeric")
+        roles[self.target] = "categorical"
+        kinds = {name: kind for name, kind in roles.items() if name} | schema.kinds
+        for batch, frame in read_as(self.table, kinds, schema, kinds.keys() - needed):
+            batch.raise_first_fault()
+            if frame.height:
+                yield batch, frame
+
+    def _clock(self, frame: pl.DataFrame, name: str | None) -> _Clock | None:
+        """None if the first rows have no time, and so the order of the rows stands in."""
+        if name is None:
+            return None
+        if name in frame:
+            clock = _Clock(self.table, self.model.schema, frame[name])
+            if not np.isnan(clock.read(frame)).all():
+                return clock
+        self.notes.append(f"There are no times in {quoted(name)}, so the rows' order stands in.")
+        return None
+
+    def _scored(self, frame: pl.DataFrame, clock: _Clock | None) -> Scored:
+        by = [frame[self._spelled(name)] for name in self.by]
+        part = replace(score(self.model, frame), by=by)
         if self.target in frame.columns:
             part = replace(part, labels=encode_labels(frame[self.target], self.model.classes))
         if self.weight in frame.columns:
             part = replace(part, weights=encode_weights(frame[self.weight]))
-        elif self.weight and not self.notes:
-            self.notes.append(f"There is no column {quoted(self.weight)}, so each row counts once.")
+        if clock:
+            name = None if clock.feature.kind == "date" else clock.feature.name
+            part = replace(part, times=clock.read(frame), time_column=name)
         return part
 
 
 @dataclass
 class LogRows:
-    """Records of the log, with any outcomes. `version` is the reference.
+    """The log's records that were acted on. `version` is the reference.
 
     `versions` counts the records that were read, and `left_out` those of a version with other
     classes or without some feature of the reference.
@@ -130,14 +185,16 @@ class LogRows:
     model: Model
     version: int
     records: Iterable[pl.DataFrame]
-    outcomes: Outcomes | None = None
+    outcomes: Outcomes
+    has_labels: bool
     by: Sequence[str] = ()
     versions: Counter[int] = field(default_factory=Counter)
     left_out: Counter[int] = field(default_factory=Counter)
+    n_passed_over: int = 0
 
     def __iter__(self) -> Iterator[Scored]:
         waiting, n_rows = list[pl.DataFrame](), 0
-        for frame in filter(len, map(self._renamed, self.records)):
+        for frame in filter(len, map(self._renamed, self._acted_on())):
             if waiting and (n_rows >= LOG_ROWS or frame.schema != waiting[0].schema):
                 yield self._scored(pl.concat(waiting, rechunk=True))
                 waiting, n_rows = [], 0
@@ -145,13 +202,18 @@ class LogRows:
             n_rows += frame.height
         if waiting:
             yield self._scored(pl.concat(waiting, rechunk=True))
-        elif not self.left_out:
-            raise PetError("the log has no decisions of this model in that period")
-        else:
+        elif self.left_out:
             raise PetError(
                 f"no record has the features and classes of version {self.version}; name one "
                 f"that answered them as the reference, as in NAME@v{max(self.left_out)}"
             )
+
+    def _acted_on(self) -> Iterator[pl.DataFrame]:
+        for frame in self.records:
+            kept = frame.filter(self.outcomes.acted_on(frame))
+            self.n_passed_over += frame.height - kept.height
+            if kept.height:
+                yield kept
 
     def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The records with their inputs spelled as the reference has them, or none of them."""
@@ -165,37 +227,35 @@ class LogRows:
         return frame.rename({frame.columns[at or 0]: name for name, at in places.items()})
 
     def _scored(self, frame: pl.DataFrame) -> Scored:
-        model, costs = self.model, _cost_table(self.model)
-        names = [*model.schema.names, *(costs.columns if costs else ())]
+        model = self.model
+        decider = Decider.of(model)
+        names = [*model.schema.names, *(decider.costs.columns if decider else ())]
         columns = input_columns(dict.fromkeys(names), model.classes)
         inputs = pl.DataFrame({n: frame[c] for n, c in columns.items() if c in frame.columns})
         plain = [text for text in frame["options"].unique() if _is_plain(text)]
         is_usual = (frame["version"] == self.version) & frame["options"].is_in(plain)
-        paid = None
-        if costs:
-            chosen = encode_cells(Feature("", "categorical", (*costs.actions,)), frame["action"])
-            is_costed = (chosen >= 0) & is_usual.to_numpy()
-            own = costs.of_chosen(
-                np.where(is_costed, chosen, 0).astype(int), _amounts(model, costs, inputs)
-            )
-            paid = np.where(is_costed[:, None], own, np.nan)
-        labels = (
-            encode_labels(self.outcomes.labels(frame), model.classes) if self.outcomes else None
+        known = inputs.hstack(frame.drop(inputs.columns, strict=False))
+        part = Scored(
+            matrix=_matrix(model, inputs),
+            probabilities=frame.select(f"p_{name}" for name in model.classes).to_numpy(),
+            times=frame["time"].dt.epoch("ms").to_numpy(),
+            actions=frame["action"],
+            is_usual=is_usual.to_numpy(),
+            by=[known[ColumnNames(known.columns).named(name)] for name in self.by],
         )
-        others = [name for name in frame.columns if name not in inputs.columns]
-        known = inputs.hstack(frame[others])
-        return Scored(
-            _matrix(model, inputs),
-            frame.select(f"p_{name}" for name in model.classes).to_numpy(),
-            frame["time"].dt.epoch("ms").to_numpy(),
-            labels,
-            frame["action"], paid, None, is_usual.to_numpy(),
-            [known[ColumnNames(known.columns).named(name)] for name in self.by],
-        )  # fmt: skip
+        if self.has_labels:
+            part = replace(part, labels=encode_labels(self.outcomes.labels(frame), model.classes))
+        if decider is None:
+            return part
+        costs = decider.costs
+        codes = encode_cells(Feature("", "categorical", (*costs.actions,)), frame["action"])
+        chosen = np.where((codes >= 0) & is_usual.to_numpy(), codes, -1).astype(int)
+        amounts = _amounts(model, costs, inputs)
+        return replace(part, amounts=amounts, costs=_paid(costs, chosen, amounts))
 
     @property
     def notes(self) -> list[str]:
-        notes = [
+        notes = _passed_over(self.n_passed_over) + [
             f"Left out {count:,} records of version {version}, whose features or classes differ."
             for version, count in sorted(self.left_out.items())
         ]

@@ -1,7 +1,8 @@
 """One pass over scored rows, in bounded memory: exact sums by period, and uniform samples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from operator import mul
 
@@ -14,7 +15,7 @@ from pet.files.batch import stacked
 from pet.metrics import row_log_loss
 from pet.model import Model
 from pet.monitoring.feature_bins import bins_of, training_shares
-from pet.tables.values import date_text
+from pet.tables.values import date_text, milliseconds
 
 MAX_PERIODS = 24
 SAMPLE_CELLS = 1_000_000  # of the sample for AUC, segments and the score's distribution
@@ -22,9 +23,11 @@ MODEL_ROWS = 2000  # in the sample that is scored again
 NO_ACTION = "(none)"
 BAND_EDGES = (0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
 # Each length of period divides the next, so that sums can be merged when the span grows.
-_ROW_WIDTHS = tuple(50 * 2**n for n in range(50))
+_WIDTHS = tuple(2**n for n in range(64))
+_ROW_WIDTHS = tuple(50 * width for width in _WIDTHS)
 _TIME_WIDTHS = tuple(accumulate((60_000, 5, 3, 4, 3, 2, 4, 7, *[2] * 30), mul))
-_KEYS = "period", "action", "class", "band"
+CELL = "period", "taken", "band", "is_young"  # rows whose outcomes have one standing
+_KEYS = *CELL, "action", "class"
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,21 @@ class Scored:
 
     matrix: np.ndarray  # (features, rows); infinite where a cell could not be read
     probabilities: np.ndarray
-    times: np.ndarray | None = None  # milliseconds; without them, the rows' order stands in
+    times: np.ndarray | None = None  # NaN where unknown; without them, the rows' order stands in
+    time_column: str | None = None  # named if the times are its numbers, and not milliseconds
     labels: np.ndarray | None = None  # -1 where unknown
     actions: pl.Series | None = None
+    taken: pl.Series | None = None  # the actions that the rows got, if not those
+    amounts: Mapping[str, np.ndarray] = field(default_factory=dict)  # that the costs read
     costs: np.ndarray | None = None  # (rows, classes), of each row's action; NaN where unknown
     weights: np.ndarray | None = None
     is_usual: np.ndarray | None = None  # answered by the reference version, with no other options
     by: Sequence[pl.Series] = ()
+
+
+def readable(matrix: np.ndarray) -> np.ndarray:
+    """The matrix for a model, with gaps where cells could not be read."""
+    return np.ascontiguousarray(np.where(np.isinf(matrix), np.nan, matrix))
 
 
 def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
@@ -49,25 +60,39 @@ def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
 class Tally:
     """What monitoring keeps of the rows that it has seen.
 
-    `sums` has a row for each period, action, judged class and band of its probability. `counts`
-    has each period's weight in each bin of each feature. `sample` has a uniform sample of the
-    answers, and `matrix` a smaller one of the rows, whose times are `matrix_times`.
+    `sums` has a row for each `CELL`, action and judged class. A band is of the probability of the
+    class `shown`. `counts` has each period's weight in each bin of each feature. `sample` has a
+    uniform sample of the answers, and `inputs` a smaller one of the rows.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.model, shown = model, shown_class(model)
+    def __init__(self, model: Model, horizon: timedelta | None = None) -> None:
+        self.model = model
+        self.horizon = horizon
+        shown = shown_class(model)
         self.places = list(range(len(model.classes))) if shown is None else [shown]
         self.shown = int(np.argmin(model.frequencies))
         self.features = {n: f for n, f in enumerate(model.schema.features) if f.distribution}
-        self.rows, self.weight, self._squares = 0, 0.0, 0.0
-        self.is_timed, self.width = False, 1
-        self.first, self.last = np.iinfo(np.int64).max, np.iinfo(np.int64).min
-        self.sums, self.sample = pl.DataFrame(), pl.DataFrame()
+        self.rows = 0
+        self.weight = 0.0
+        self.has_labels = False  # even if none is known
+        self.is_timed = False
+        self.unit = "row"  # of the periods, if they are not of time
+        self.width = 1
+        self.first = np.iinfo(np.int64).max
+        self.last = np.iinfo(np.int64).min
+        self.sums = pl.DataFrame()
+        self.sample = pl.DataFrame()
+        self.inputs = pl.DataFrame()
         self.counts: dict[int, dict[int, np.ndarray]] = {place: {} for place in self.features}
-        self.matrix = np.empty((len(model.schema.features), 0))
-        self.matrix_times, self._matrix_keys = np.empty(0), np.empty(0)
         self.by: list[str] = []
-        self._random, self._cutoff = np.random.default_rng(0), 1.0
+        self._squares = 0.0
+        self._random = np.random.default_rng(0)
+        self._cutoff = 1.0
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The features of `inputs`."""
+        return self.inputs["features"].to_numpy().T
 
     @property
     def efficiency(self) -> float:
@@ -85,32 +110,48 @@ class Tally:
     def name(self, period: int) -> str:
         if self.is_timed:
             return date_text(period * self.width)
-        return f"row {period * self.width + 1:,}"
+        if self.unit == "row":
+            return f"row {self.start(period) + 1:,}"
+        return f"{self.unit} {self.start(period)}"
 
     def add(self, part: Scored) -> None:
         if not (n_rows := len(part.probabilities)):
             return
-        self.is_timed = part.times is not None
-        times = self.rows + np.arange(n_rows) if part.times is None else part.times.astype(np.int64)
+        self.has_labels |= part.labels is not None
+        self.is_timed = part.times is not None and not part.time_column
+        self.unit = part.time_column or "row"
+        given = self.rows + np.arange(n_rows) if part.times is None else part.times
+        times = np.nan_to_num(given, nan=np.nanmax([self.last, np.fmax.reduce(given)])).astype(int)
+        is_young = np.zeros(n_rows, bool)
+        if self.horizon and self.is_timed:
+            is_young = ~(given <= milliseconds(datetime.now(UTC) - self.horizon))
         weights = np.ones(n_rows) if part.weights is None else part.weights
         self.rows += n_rows
         self.weight += float(weights.sum())
         self._squares += float(weights @ weights)
-        self._widen(times)
+        self._widen(
+            times, _TIME_WIDTHS if self.is_timed else _WIDTHS if part.time_column else _ROW_WIDTHS
+        )
         self._count(part.matrix, times // self.width, weights)
         labels = np.full(n_rows, -1) if part.labels is None else part.labels
         rows = pl.DataFrame({"time": times, "weight": weights, "label": labels}).with_columns(
             action=pl.lit(NO_ACTION) if part.actions is None else part.actions.fill_null(NO_ACTION),
+            band=np.searchsorted(BAND_EDGES, part.probabilities[:, self.shown]),
+            is_young=is_young,
             is_usual=pl.lit(True) if part.is_usual is None else pl.Series(part.is_usual),
         )
+        rows = rows.with_columns(
+            taken="action" if part.taken is None else part.taken.fill_null(NO_ACTION)
+        )
         self._sum(part, rows, labels)
-        self._sample(part, rows, times)
+        self._sample(part, rows, weights)
 
-    def _widen(self, times: np.ndarray) -> None:
-        self.first, self.last = min(self.first, int(times.min())), max(self.last, int(times.max()))
-        widths = _TIME_WIDTHS if self.is_timed else _ROW_WIDTHS
+    def _widen(self, times: np.ndarray, widths: Sequence[int]) -> None:
+        self.first = min(self.first, int(times.min()))
+        self.last = max(self.last, int(times.max()))
         width = next(w for w in widths if self.last // w - self.first // w < MAX_PERIODS)
-        factor, self.width = width // self.width, width
+        factor = width // self.width
+        self.width = width
         if factor == 1 or self.sums.is_empty():
             return
         self.sums = self.sums.with_columns(pl.col("period") // factor)
@@ -155,24 +196,23 @@ class Tally:
             terms["hits"] = labels == place
             frame = pl.DataFrame(terms).select(
                 pl.all().cast(pl.Float64) * rows["weight"],
+                *rows.select("taken", "band", "is_young", "action"),
                 rows=pl.lit(1, pl.Int64),
                 known_rows=pl.Series(known).cast(pl.Int64),
                 period=rows["time"] // self.width,
-                action=rows["action"],
-                band=pl.Series(np.searchsorted(BAND_EDGES, own)),
                 **{"class": pl.lit(place)},
             )
             parts.append(frame.group_by(_KEYS).sum())
         self.sums = pl.concat(parts).group_by(_KEYS).sum().sort(_KEYS)
 
-    def _sample(self, part: Scored, rows: pl.DataFrame, times: np.ndarray) -> None:
+    def _sample(self, part: Scored, rows: pl.DataFrame, weights: np.ndarray) -> None:
         """Keep the rows with the lowest random keys."""
         keys = self._random.random(len(rows))
         new = _lowest(keys, MODEL_ROWS)
-        kept = _lowest(both := np.append(self._matrix_keys, keys[new]), MODEL_ROWS)
-        self.matrix = np.hstack([self.matrix, part.matrix[:, new]])[:, kept]
-        self.matrix_times = np.append(self.matrix_times, times[new])[kept]
-        self._matrix_keys = both[kept]
+        columns = {"key": keys, "weight": weights, "features": part.matrix.T}
+        columns |= {f"amount {name}": values for name, values in part.amounts.items()}
+        inputs = pl.DataFrame({name: values[new] for name, values in columns.items()})
+        self.inputs = pl.concat([self.inputs, inputs], how="diagonal").sort("key").head(MODEL_ROWS)
 
         self.by = [column.name for column in part.by]
         rows = rows.with_columns(

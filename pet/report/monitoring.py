@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from pet.errors import quoted
-from pet.monitoring.outcomes import Outcomes
+from pet.monitoring.answers import Answers
+from pet.monitoring.outcomes import Measurements
 from pet.monitoring.review import Review
 from pet.report.charts import N_COLOURS, Axis, Chart, Series, percent, short
-from pet.report.monitoring_tables import summary, tables
+from pet.report.monitoring_tables import reference_name, summary, tables
 from pet.report.templates import fill
 
 N_FEATURES = 4
 
 
 def _over_time(found: Review, title: str, caption: str, series: Sequence[Series]) -> Chart:
+    assert found.answers
     starts = [each["start"] for each in found.answers.history]
-    x = Axis.of_dates("time (UTC)", starts) if found.period else Axis.fitting("row", starts)
+    x = Axis.of_dates("time (UTC)", starts) if found.period else Axis.fitting(found.unit, starts)
     values = np.concatenate([[0.0], *(np.asarray(each.y, float) for each in series)])
     return Chart(title, caption, x, Axis.fitting("", values, percent), series)
 
@@ -26,8 +28,8 @@ def _line(points: Sequence[tuple[float, float]], name: str, place: int) -> Serie
     return Series(x, y, short(name), "dotted-line", place % N_COLOURS)
 
 
-def _answer_charts(found: Review) -> list[Chart]:
-    answers, history = found.answers, found.answers.history
+def _answer_charts(found: Review, answers: Answers) -> list[Chart]:
+    history = answers.history
 
     def guides(*levels: float | None) -> list[Series]:
         ends = history[0]["start"], history[-1]["start"]
@@ -73,9 +75,10 @@ def _feature_charts(found: Review) -> list[Chart]:
     return charts + [_over_time(found, "Feeds", caption, faults)] * bool(faults)
 
 
-def _outcome_charts(found: Review, outcomes: Outcomes) -> list[Chart]:
-    cells, charts = outcomes.coverage, []
-    if outcomes.ripe:
+def _outcome_charts(found: Review, outcomes: Measurements) -> list[Chart]:
+    cells = outcomes.arrivals
+    charts = []
+    if outcomes.periods:
         starts = {each["period"]: each["start"] for each in cells}
         rates = [(starts[each.name], each) for each in outcomes.periods]
         ends = [end for _, each in rates for end in each.interval]
@@ -84,7 +87,7 @@ def _outcome_charts(found: Review, outcomes: Outcomes) -> list[Chart]:
             _line([(x, each.predicted) for x, each in rates], "predicted", 0),
             _line([(x, each.observed) for x, each in rates], "observed", 1),
         ]
-        caption = "In the ripe rows, with 95% intervals."
+        caption = "In the measured rows, with 95% intervals."
         charts.append(_over_time(found, "Predicted and observed", caption, series))
     if outcomes.known < found.rows:
         lines = [
@@ -99,11 +102,16 @@ def _outcome_charts(found: Review, outcomes: Outcomes) -> list[Chart]:
     return charts
 
 
-def monitoring_page(found: Review, reference: str) -> str:
-    """The review as one HTML page. `reference` names the version that it compares with."""
-    charts = _answer_charts(found) + _feature_charts(found)
+def monitoring_page(found: Review) -> str:
+    """The review as one HTML page."""
+    charts = _answer_charts(found, found.answers) if found.answers else []
+    charts += _feature_charts(found)
     charts += _outcome_charts(found, found.outcomes) if found.outcomes else []
     return fill(
-        "monitoring.html", title=reference, summary=summary(found, reference), review=found,
-        over_time=charts, tables=tables(found),
-    )  # fmt: skip
+        "monitoring.html",
+        title=reference_name(found),
+        summary=summary(found),
+        review=found,
+        over_time=charts,
+        tables=tables(found),
+    )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
-from pet.monitoring.miscalibration import Rates
-from pet.monitoring.outcomes import Outcomes
+from pet.monitoring.answers import Answers
+from pet.monitoring.outcomes import Measurements, Rates
 from pet.monitoring.review import Review
 from pet.monitoring.tally import NO_ACTION
 
@@ -28,8 +28,8 @@ def _shown(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
-def _answers(found: Review) -> Table:
-    answers, trained = found.answers, found.answers.training_actions or {}
+def _answers(answers: Answers) -> Table:
+    trained = answers.training_actions or {}
     rows = [
         (f"mean probability of {quoted(answers.class_name)}", answers.mean, answers.training_mean)
     ]
@@ -44,9 +44,9 @@ def _answers(found: Review) -> Table:
 def _performance(found: Review) -> Table:
     columns = {"in training": found.training, "expected of all rows": found.expected}
     caption = "An expected figure is what the rows would show if calibration holds."
-    if (outcomes := found.outcomes) and outcomes.ripe:
-        columns |= {"expected of ripe rows": outcomes.expected, "observed": outcomes.observed}
-        caption += " Compare the last two, since the ripe rows may be a narrower set."
+    if (outcomes := found.outcomes) and outcomes.overall:
+        columns |= {"expected of measured rows": outcomes.expected, "observed": outcomes.observed}
+        caption += " Compare the last two, since the measured rows may be a narrower set."
     rows = [
         (label, *(_shown(column[name], ",.4f") for column in columns.values()))
         for name, label in _FIGURES.items()
@@ -74,17 +74,14 @@ def _features(found: Review) -> Table:
     return Table("Features", caption, header, rows)
 
 
-def _coverage(outcomes: Outcomes) -> Table:
-    actions, rows = sorted({each["action"] for each in outcomes.coverage}), []
-    in_order = sorted(outcomes.coverage, key=lambda each: each["start"])
-    for period, entries in groupby(in_order, lambda each: each["period"]):
-        cells = {
-            each["action"]: f"{each['known']:,} of {each['rows']:,}" + ", ripe" * each["is_ripe"]
-            for each in entries
-        }
+def _arrivals(outcomes: Measurements) -> Table:
+    actions = sorted({each["action"] for each in outcomes.arrivals})
+    rows = []
+    for period, entries in groupby(outcomes.arrivals, lambda each: each["period"]):
+        cells = {each["action"]: f"{each['known']:,} of {each['rows']:,}" for each in entries}
         rows.append((period, *(cells.get(action, "-") for action in actions)))
     names = ["no action" if action == NO_ACTION else action for action in actions]
-    return Table("Known outcomes", "Only the ripe ones are measured.", ("from", *names), rows)
+    return Table("Known outcomes", "", ("from", *names), rows)
 
 
 def _rates(title: str, key: str, rates: Sequence[Rates]) -> Table:
@@ -98,7 +95,9 @@ def _rates(title: str, key: str, rates: Sequence[Rates]) -> Table:
 
 
 def tables(found: Review) -> list[Table]:
-    every = [_answers(found), _performance(found), _features(found)]
+    if found.answers is None:
+        return []
+    every = [_answers(found.answers), _performance(found), _features(found)]
     if outcomes := found.outcomes:
         every += [
             _rates("Predicted and observed", "class", outcomes.overall),
@@ -107,16 +106,27 @@ def tables(found: Review) -> list[Table]:
             _rates("By period", "from", outcomes.periods),
         ]
         if outcomes.known < found.rows:
-            every.append(_coverage(outcomes))
+            every.append(_arrivals(outcomes))
     return [table for table in every if table.rows]
 
 
-def summary(found: Review, reference: str) -> str:
-    """What was compared with what, and how much was found."""
-    count, span = (
-        len(found.findings),
-        " from {} to {}".format(*found.period) if found.period else "",
-    )
-    result = f"{count} finding{'s' * (count > 1)}" if count else "Nothing found"
-    rows = f"{found.rows:,} row{'s' * (found.rows > 1)}"
-    return f"{result} in {rows}{span}. The reference is the training of {reference}."
+def reference_name(found: Review) -> str:
+    return f"{found.name} version {found.version}"
+
+
+def summary(found: Review) -> str:
+    """How much was found, and which rows that rests on."""
+    result = "No verdict" if found.not_judged else "Nothing found"
+    if count := len(found.findings):
+        result = f"{count} finding{'s' if count > 1 else ''}"
+    span = " from {} to {}".format(*found.period) if found.period else ""
+    coverage = "No outcomes were given, so calibration was not judged."
+    if found.outcomes:
+        coverage = str(found.outcomes.coverage)
+    sentences = [
+        f"{result} in {found.rows:,} row{'' if found.rows == 1 else 's'}{span}.",
+        f"The reference is the training of {reference_name(found)}.",
+        coverage if found.rows else None,
+        found.not_judged,
+    ]
+    return " ".join(filter(None, sentences))

@@ -114,6 +114,8 @@ class Feature:
         if self.kind == "date":  # time moves on, so only placeholders such as 9999-12-31 are odd
             return self.distribution.low - 5 * DECADE, self.distribution.high + 5 * DECADE
         low, high = self.distribution.bounds
+        if self.distribution.shares and (only := self.distribution.low) == self.distribution.high:
+            return only - abs(only) / 1e7, only + abs(only) / 1e7  # a float32 may round it
         if self.conventions.unit == "%" and self.distribution.low > 2:
             low = max(low, 1.0)  # a spreadsheet holds 13.5% as 0.135
         return max(low, -LARGEST), min(high, LARGEST)

@@ -1,11 +1,14 @@
 """Monitoring finds what changed, and nothing in what did not."""
 
+import html
 import json
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit, logit
 
 import pet
 from pet.evaluation.assessment import assess
@@ -15,6 +18,8 @@ from pet.monitoring import tally
 from pet.monitoring.review import Training, review
 from pet.monitoring.sources import score
 from pet.report.monitoring import monitoring_page
+from pet.tables.encoding import encode
+from pet.tables.rows import Rows
 from tests.support.tables import COSTS, loans
 
 ROWS = 8000
@@ -68,9 +73,8 @@ def test_parts_add_up_and_the_sample_stays_bounded(model, monkeypatch):
     whole.add(score(model, table))
     for piece in table.iter_slices(700):
         parts.add(score(model, piece))
-    assert parts.sums.drop("action").to_numpy() == pytest.approx(
-        whole.sums.drop("action").to_numpy()
-    )
+    sums = [each.sums.drop("action", "taken").to_numpy() for each in (parts, whole)]
+    assert sums[0] == pytest.approx(sums[1])
     np.testing.assert_equal(parts.counts, whole.counts)
     assert len(parts.sample) <= 1000
     assert parts.sample["time"].mean() == pytest.approx(ROWS / 2, rel=0.1)
@@ -105,8 +109,9 @@ def test_outcomes_for_one_action_and_early_bad_ones_are_no_finding(model, traini
     found = review(model, [replace(rows, labels=np.where(hidden, -1, rows.labels))], training)
     assert raised(found) == []
     assert found.outcomes.observed["auc"] < found.training["auc"] - 0.05
-    ripe = {(c["action"], c["start"] < 4000) for c in found.outcomes.coverage if c["is_ripe"]}
-    assert ripe == {("approve", True)}
+    coverage = found.outcomes.coverage
+    assert coverage.measured == pytest.approx((~hidden[:4000]).sum(), abs=50)
+    assert coverage.unseen_actions == ("decline",)
 
 
 @pytest.mark.parametrize("all_known", [True, False])
@@ -114,7 +119,9 @@ def test_a_higher_base_rate_shows_even_before_the_good_outcomes(model, training,
     labels = drawn(rows.probabilities[:, 0] * 2)
     labels[labels == 1] = 1 if all_known else -1
     found = review(model, [replace(rows, labels=labels)], training)
-    assert raised(found) == [("calibration", "bad", "recalibrate")]
+    assert raised(found) == [
+        ("calibration", "bad", "recalibrate" if all_known else "wait for outcomes")
+    ]
 
 
 def test_a_model_that_no_longer_ranks_needs_retraining(model, training, rows):
@@ -128,31 +135,37 @@ def test_a_segment_that_is_off_is_named_and_stays_text_on_the_page(model, traini
     shop = pl.Series("shop", np.where(inside, "<i>", "other"))
     found = review(model, [replace(rows, labels=labels, by=[shop])], training)
     assert ("segment", "shop", "retrain") in raised(found)
-    page = monitoring_page(found, "loans")
+    page = monitoring_page(found)
     assert "&lt;i&gt;" in page
     assert "<i>'" not in page
 
 
-def test_dates_and_counters_may_move_on():
+def test_only_dates_the_time_column_and_ignored_features_may_move_on():
     def dated(start):
         number = pl.int_range(start, start + 2000)
-        day = (number // 10).cast(pl.Date)
-        return loans(2000, start).with_columns(serial=number * 1.5, on=day, month=day.dt.month())
+        month = pl.col("age") // 20 + start // 1500
+        return loans(2000, start).with_columns(
+            serial=number * 1.5, on=number.cast(pl.Date), month=month
+        )
 
     model = fit(dated(0))
-    found = review(model, [score(model, dated(9000)[:400])], Training())
-    assert raised(found) == []
-    assert {f.name for f in found.features if f.moves_with_time} == {"serial", "on", "month"}
+    later = [score(model, dated(9000))]
+    timed = Training(time_column="serial")
+    assert {f.subject for f in review(model, later, Training()).findings} == {"serial", "month"}
+    assert {f.subject for f in review(model, later, timed).findings} == {"month"}
+    assert review(model, later, timed, ignore=["month"]).status == 0
 
 
 def test_without_stored_distributions_it_says_so(model, rows):
-    bare = tuple(replace(each, distribution=None) for each in model.schema.features)
-    found = review(replace(model, schema=replace(model.schema, features=bare)), [rows], Training())
+    features = tuple(replace(each, distribution=None) for each in model.schema.features)
+    bare = replace(model, schema=replace(model.schema, features=features))
+    found = review(bare, [rows], Training())
     assert (found.features, found.findings) == ([], [])
+    assert review(bare, [replace(rows, labels=None)], Training()).status == 4
     assert "does not store its features' training distributions" in found.notes[0]
 
 
-def test_a_feed_stuck_at_a_placeholder_is_no_counter(model, training):
+def test_a_feed_stuck_at_a_placeholder_is_named(model, training):
     found = review(model, [score(model, loans(500, 2).with_columns(age=99))], training)
     assert raised(found)[0] == ("feature", "age", "check the feed")
 
@@ -170,4 +183,72 @@ def test_each_of_many_classes_is_judged():
     part = score(model, table)
     found = review(model, [replace(part, labels=np.arange(3000) % 3)], Training())
     assert [each.class_name for each in found.outcomes.overall] == list(model.classes)
-    assert ("calibration", model.classes[3], "recalibrate") in raised(found)
+    assert ("calibration", model.classes[3]) in [each[:2] for each in raised(found)]
+
+
+def with_odds(rows, factor):
+    return drawn(expit(logit(rows.probabilities[:, 0]) + np.log(factor)))
+
+
+@pytest.mark.parametrize(
+    ("share", "horizon", "status"),
+    [(0, None, 4), (0, timedelta(), 4), (0.8, None, 4), (0.8, timedelta(), 3), (0.95, None, 3)],
+)
+def test_missing_outcomes_are_never_a_pass(model, training, rows, share, horizon, status):
+    labels = np.where(np.arange(ROWS) % 20 < 20 * share, with_odds(rows, 1.5), -1)
+    found = review(model, [replace(rows, labels=labels)], training, horizon)
+    assert (found.status, bool(found.not_judged)) == (status, status == 4)
+    assert str(found.outcomes.coverage) in html.unescape(monitoring_page(found))
+
+
+@pytest.mark.parametrize(("n_open", "status"), [(3200, 0), (4800, 4)])
+def test_most_rows_must_be_measured(model, training, rows, n_open, status):
+    hidden = (np.arange(ROWS) >= ROWS - n_open) & (np.arange(ROWS) % 2 == 0)
+    labels = np.where(hidden, -1, rows.labels)
+    assert review(model, [replace(rows, labels=labels)], training).status == status
+
+
+def test_young_rows_are_monitored_but_their_outcomes_left_out(model, training, rows):
+    age = np.where(np.arange(ROWS) < 3000, 90.01, 89.99)
+    times = (datetime.now(UTC).timestamp() - age * 86_400) * 1000
+    parts = [replace(rows, times=times, labels=np.where(age < 90, 0, rows.labels))]
+    found = review(model, parts, training, timedelta(days=90))
+    coverage = found.outcomes.coverage
+    assert (found.status, found.rows, coverage.measured, coverage.young) == (0, ROWS, 3000, 5000)
+    assert review(model, parts, training, timedelta(days=89)).status == 3
+    assert "younger" in review(model, parts, training, timedelta(days=91)).not_judged
+
+
+def test_a_review_has_one_remedy(model, training, rows):
+    def remedies(table):
+        part = score(model, table)
+        found = review(model, [replace(part, labels=with_odds(part, 2))], training)
+        assert "calibration" in {each.kind for each in found.findings}
+        return {each.remedy for each in found.findings}, found.advice.split()[0]
+
+    table = loans(ROWS, 2)
+    assert remedies(table) == ({"recalibrate"}, "Recalibrate")
+    poorer = table.with_columns(pl.col("income") * 0.7)
+    assert remedies(poorer) == ({"retrain"}, "Retrain")
+    assert remedies(poorer.with_columns(region=pl.lit("new"))) == ({"check the feed"}, "Look")
+
+
+def test_a_policy_set_after_training_has_its_actions_compared(model, training, rows):
+    later = replace(training, reference=replace(training.reference, actions=None))
+    assert raised(review(model, [rows], later)) == []
+    found = review(
+        model, [score(model, loans(ROWS, 2).with_columns(pl.col("income") * 0.6))], later
+    )
+    assert found.answers.training_actions == pytest.approx(training.reference.actions, abs=0.015)
+    assert "actions" in {each.kind for each in found.findings}
+
+
+def test_a_number_that_never_varied_is_reported_truly():
+    model = fit(loans(500).with_columns(fee=0))
+    table = loans(500, 1).with_columns(fee=7)
+    found = review(model, [score(model, table)], Training())
+    assert raised(found) == [("feed", "fee", "check the feed")]
+    fee = next(each for each in found.features if each.name == "fee")
+    assert fee.where == "0.0% are up to 0, against 100.0% in training"
+    warnings = encode(model.schema, Rows(table[:1], model.schema.names)).warnings
+    assert [each.feature.name for each in warnings] == ["fee"]

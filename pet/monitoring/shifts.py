@@ -1,0 +1,72 @@
+"""How far a feature's values have moved from those of training, and whether chance explains it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binom, chi2
+
+from pet.errors import quoted
+from pet.evaluation.verdict import percentages
+from pet.monitoring.feature_bins import GAP, LOW, ODD, training_shares, typical_values
+from pet.monitoring.findings import surprise
+from pet.tables.schema import Feature
+
+
+class Shift(NamedTuple):
+    """A share of the known values that moved, in words too, and the chance of so much by luck."""
+
+    size: float = 0.0
+    words: str = ""
+    chance: float = 1.0
+
+
+def _largest_change(feature: Feature, counts: np.ndarray, trained: np.ndarray) -> Shift:
+    """In the share of one category, or of the values up to one edge."""
+    now = counts[:LOW] / counts[:GAP].sum()
+    before = trained / trained.sum()
+    if feature.kind != "categorical":
+        now = np.cumsum(now) + counts[LOW] / counts[:GAP].sum()
+        before = np.cumsum(before)
+    cut = int(np.argmax(np.abs(now - before).round(5)))
+    if feature.kind == "categorical":
+        values = quoted(feature.categories[cut])
+    else:
+        edge = typical_values(feature)[cut] if cut < len(now) - 1 else feature.bounds[1]
+        values = f"up to {feature.text(edge if abs(edge) >= 1e6 else float(f'{edge:.6g}'))}"
+    share, usual = percentages(now[cut], before[cut])
+    gap = surprise(now[cut], counts[:GAP].sum(), before[cut], trained.sum())
+    return Shift(
+        float(abs(now[cut] - before[cut])),
+        f"{share} are {values}, against {usual} in training",
+        chi2.sf(gap**2, 1) * len(now),
+    )
+
+
+def _reshuffle(counts: np.ndarray, trained: np.ndarray) -> Shift:
+    """The share that moved among all the categories (their total variation distance), less what
+    would move if the rows of each were dealt to the two tables at random."""
+    n_rows = counts[:GAP].sum()
+    part = n_rows / (n_rows + trained.sum())
+    # Each unseen value counts as a category of its own, which can only overstate chance.
+    pooled = np.append(counts[:LOW] + trained, 1)
+    copies = np.append(pooled[:-1] > 0, counts[ODD])
+    gaps = abs(np.append(counts[:LOW], 1) - part * pooled)
+    whole = np.ceil(pooled.round(2))
+    above = np.floor(part * whole) + 1
+    by_chance = 2 * above * (1 - part) * binom.pmf(above, whole, part)  # De Moivre's mean deviation
+    size = max(float(copies @ (gaps - by_chance) / 2 / n_rows / (1 - part)), 0.0)
+    pearson = copies @ (gaps**2 / np.maximum(pooled, 1)) / part / (1 - part)
+    words = f"{size:.1%} have moved among its categories, beyond what chance moves"
+    return Shift(size, words, chi2.sf(pearson, max(copies.sum() - 1, 1)))
+
+
+def shifts_of(feature: Feature, counts: np.ndarray) -> list[Shift]:
+    """Each measure of a feature's shift, from the plain rows in each of its bins."""
+    assert feature.distribution
+    trained = training_shares(feature)[:LOW] * feature.distribution.rows
+    if not counts[:GAP].any() or not trained.any():
+        return [Shift()]
+    found = [_largest_change(feature, counts, trained)]
+    if feature.kind == "categorical":
+        found.append(_reshuffle(counts, trained))
+    return found

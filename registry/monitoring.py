@@ -1,0 +1,98 @@
+"""Comparing a registered version's recent rows with its training."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from os import PathLike
+from typing import Any
+
+from pet.errors import PetError, listed
+from pet.files.read_options import ReadOptions
+from pet.monitoring.review import Review, Training, review
+from pet.monitoring.sources import FileRows, LogRows
+from pet.records.periods import parse_span, parse_time
+from pet.records.reading import log_folder, read_log
+from pet.tables.schema import find_column
+from registry.loading import load_ref
+from registry.outcomes import join_outcomes, open_table
+from registry.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def _names(given: Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def monitor(
+    ref: str,
+    data: str | PathLike[str] | Any = None,
+    *,
+    outcomes: str | PathLike[str] | Any = None,
+    since: str | datetime | None = None,
+    horizon: str | None = None,
+    by: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    target: str | None = None,
+    id: str | None = None,
+    reading: ReadOptions | None = None,
+) -> Review:
+    """Compare recent rows with the training of `ref`, as `pet monitor` does.
+
+    `data` is a file or a data frame of rows to score, with or without labels. Without it, the
+    decision log is read from `since`, and labelled from `outcomes`, a file or a data frame whose
+    ids are in the column `id`. `horizon` is a span such as "90d", and overrides the stored one.
+    Each segment of the columns `by` is judged, and no finding is raised on the features `ignore`.
+
+    The review's `status` is 3 for a finding, 4 if the rows could not be judged, and otherwise 0.
+
+    >>> import registry
+    >>> version = registry.log_model(classifier, "loans")
+    >>> found = registry.monitor(f"loans@v{version}", fresh, target="outcome")
+    >>> found.status, found.findings
+    (0, [])
+    """
+    if data is not None and (outcomes is not None or since):
+        raise PetError(
+            "--outcomes and --since apply to the decision log; a file is read whole, with its "
+            "outcomes in the target column"
+        )
+    if data is None and outcomes is None and target:
+        raise PetError("--target describes the file of --outcomes; give that too")
+    if id and outcomes is None:
+        raise PetError("--id describes the file of --outcomes; give that too")
+    loaded = load_ref(Store(), ref)
+    model = loaded.model
+    about = loaded.about
+    horizon = about.horizon if horizon is None else horizon
+    span = None if horizon is None else parse_span(horizon)
+    ignored = [find_column(name, model.schema.names, "feature") for name in _names(ignore)]
+    rows: FileRows | LogRows
+    if data is not None:
+        label = target or about.columns.target
+        rows = FileRows(
+            model,
+            open_table(data, reading, target=label),
+            target=label,
+            weight=about.columns.weight,
+            time=about.columns.time,
+            by=_names(by),
+            needs_target=bool(target),
+        )
+    else:
+        start = None if since is None else parse_time(str(since))
+        joined = join_outcomes(
+            loaded, outcomes, target=target, id_column=id, reading=reading, since=start
+        )
+        for remark in joined.remarks:
+            log.info(remark)
+        records = read_log(log_folder(), loaded.version.name, start)
+        has_labels = outcomes is not None
+        rows = LogRows(model, loaded.version.number, records, joined, has_labels, _names(by))
+    training = Training(about.reference, about.metrics, about.columns.time)
+    found = review(model, rows, training, span, ignored)
+    notes = rows.notes + found.notes
+    if ignored:
+        notes.append(f"As asked, nothing is raised on {listed(ignored)}.")
+    return replace(found, name=loaded.version.name, notes=notes, **loaded.stamp)
