@@ -124,7 +124,10 @@ def _advice(findings: list[Finding], can_fit: bool | None) -> tuple[Remedy, str]
     if can_fit is None:
         return "retrain", "Retrain once recent rows have their outcomes."
     if not can_fit:
-        return "wait for outcomes", "Fit nothing to these outcomes while so many are missing."
+        return "wait for outcomes", (
+            "Fit nothing while so many outcomes are missing. Wait for them, or say with --horizon "
+            "when they were due."
+        )
     if any(each.remedy == "retrain" for each in findings):
         return "retrain", "Retrain on recent rows."
     return "recalibrate", "Recalibrate on recent rows."
