@@ -1,5 +1,6 @@
 """`pet monitor`, on a file and on the log."""
 
+import doctest
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -121,3 +122,9 @@ def test_a_file_is_divided_by_the_time_column(home, run, no_charts, as_date):
     history = monitor("m@v1", recent).features
     gaps = [each["gaps"] for each in next(f for f in history if f.name == "age").history]
     assert (gaps[0], gaps[-1]) == (0, 1)
+
+
+def test_the_example_in_the_docstring(home, no_charts, fitted):
+    names = {"classifier": fitted, "fresh": loans(300, 9)}
+    [example] = doctest.DocTestFinder().find(monitor, globs=names)
+    assert doctest.DocTestRunner().run(example) == (0, 4)
