@@ -83,6 +83,8 @@ def show(
     tell(table(("feature", "type", "values"), schema_rows(model.schema)) + "\n")
     for said in filter(None, (model.constraints, "\n".join(describe_policy(model)))):
         tell(f"{said}\n")
+    if (horizon := loaded.about.horizon) is not None:
+        tell(f"Outcomes are due within the horizon {horizon}.\n")
     if derived := loaded.describe().derived_features:
         tell(f"The correction also derives {'; '.join(derived)}.\n")
     warnings = (f"Warning: {warning}" for warning in loaded.about.warnings)
