@@ -1222,6 +1222,11 @@ components:
           - type: 'null'
           title: Training Period
           description: That of training.
+        coverage:
+          anyOf:
+          - $ref: '#/components/schemas/Coverage'
+          - type: 'null'
+          description: Which outcomes were missing; null if none.
       type: object
       required:
       - rows
@@ -1290,6 +1295,53 @@ components:
       - value
       - contribution
       title: ContributionRecord
+    Coverage:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        measured:
+          type: integer
+          title: Measured
+        absent:
+          type: integer
+          title: Absent
+          default: 0
+        open:
+          type: integer
+          title: Open
+          default: 0
+        open_known:
+          type: integer
+          title: Open Known
+          default: 0
+        unseen:
+          type: integer
+          title: Unseen
+          default: 0
+        unseen_actions:
+          items:
+            type: string
+          type: array
+          title: Unseen Actions
+          default: []
+        young:
+          type: integer
+          title: Young
+          default: 0
+      type: object
+      required:
+      - rows
+      - measured
+      title: Coverage
+      description: 'How many rows a verdict rests on, and which it could not see. As text, it says so.
+
+
+        `measured` rows have an outcome that counts, and `absent` ones lack it beside them. `open` rows
+
+        are in groups where only some outcomes are known, `open_known` of them. `unseen` rows are in
+
+        groups with next to none, and got the `unseen_actions`. `young` rows are under the horizon.'
     DecideReply:
       properties:
         model:
@@ -2064,6 +2116,12 @@ components:
           - $ref: '#/components/schemas/Basis'
           - type: 'null'
           description: The rows behind the metrics, if any.
+        horizon:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Horizon
+          description: How long after its decision an outcome is due.
         warnings:
           items:
             type: string
@@ -2108,6 +2166,7 @@ components:
       - priors
       - metrics
       - measured_on
+      - horizon
       - warnings
       - example
       - ref

@@ -26,6 +26,7 @@ from pet.files.statistical import PACKAGES, statistical_batch
 from pet.files.text import find_separator, split_lines
 from pet.files.tidy_blocks import Line
 from pet.tables.schema import Kind
+from pet.tables.tidying import AS_TYPED
 
 _JSON_LINE = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')
 
@@ -199,7 +200,7 @@ class TableFile:
         self, rows: Rows, expected: Collection[str], choose: Choose
     ) -> Iterator[Batch]:
         """The cells of a table that we wrote, as they were before that."""
-        self.options = replace(self.options, decimal=self.options.decimal or ".")
+        self.options = replace(self.options, decimal=self.options.decimal or AS_TYPED)
         written: dict[str, str] = {}
 
         def choose_written(names: list[str]) -> list[str]:

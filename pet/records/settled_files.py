@@ -22,7 +22,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pet.errors import PetError
-from pet.records.format import FORMAT, FORMAT_KEY, RENAMED_KEY, batch_rows, check_format
+from pet.records.format import (
+    FORMAT,
+    FORMAT_KEY,
+    OWN_COLUMNS,
+    RENAMED_KEY,
+    batch_rows,
+    check_format,
+)
 from pet.records.frames import HEAD_BYTES, Frame, read_frames
 
 GROUPS_A_TABLE = 10
@@ -161,6 +168,8 @@ class SettledReader:
         )
         own = {stored: name for name, stored in self.renamed.items()}
         self._names = {each: own.get(each, each) for each in self._parquet.schema_arrow.names}
+        if not OWN_COLUMNS.keys() <= set(self._names.values()):
+            raise ValueError("it lacks a record's columns")
 
     def read(self, groups: list[int], columns: Collection[str] | None) -> pl.DataFrame | None:
         """Some row groups, checked by Parquet's own checksums alone. None if they fail."""
@@ -169,7 +178,9 @@ class SettledReader:
             table = self._parquet.read_row_groups(groups, stored)
             if not self._sums or self.is_damaged:
                 table.validate(full=True)  # polars trusts offsets
-            return pl.DataFrame([_column(self._names[each], table[each]) for each in stored])
+            records = pl.DataFrame([_column(self._names[each], table[each]) for each in stored])
+            if all(OWN_COLUMNS.get(each.name, each.dtype) == each.dtype for each in records):
+                return records
         return None
 
     def _is_whole(self, group: int) -> bool:

@@ -3,7 +3,9 @@ and this is where that is found out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +19,8 @@ from pet.tables.numbers import Certainty, NumberCells, NumberReader, elect_mark
 from pet.tables.schema import Feature, Kind, Schema
 
 Kinds = Mapping[str, Kind | None]  # None: leave the column as it is
+# In place of a decimal mark, for a file that we wrote: its numbers are as good as typed ones.
+AS_TYPED: Any = "as typed"
 
 
 def _texts(column: pl.Series) -> pl.Series | None:
@@ -26,6 +30,13 @@ def _texts(column: pl.Series) -> pl.Series | None:
             [v if isinstance(v, str) else None for v in column.to_list()], dtype=pl.String
         )
     return column if column.dtype == pl.String else None
+
+
+def _as_floats(column: pl.Series) -> pl.Series:
+    """A column that was edited since we wrote it may stay text."""
+    with suppress(pl.exceptions.PolarsError):
+        return column.replace("", None).cast(pl.Float64)
+    return column
 
 
 def without_own_markers(column: pl.Series, conventions: Conventions) -> pl.Series:
@@ -54,7 +65,10 @@ class Tidier:
         is_learning: bool = False,
     ) -> None:
         self.schema, self.spell, self.has_semicolons = schema, spell, has_semicolons
-        self.decimal, self.date_order, self.is_learning = decimal, date_order, is_learning
+        self.is_as_typed = decimal == AS_TYPED
+        self.decimal = None if self.is_as_typed else decimal
+        self.date_order = date_order
+        self.is_learning = is_learning
         self.column_votes: dict[str, Counter[str]] = defaultdict(Counter)
         self.mark_votes: Counter[str] = Counter()
         self.order_votes: Counter[str] = Counter()
@@ -118,6 +132,9 @@ class Tidier:
     def tidy(self, frame: pl.DataFrame, kinds: Kinds, faults: list[RowError]) -> pl.DataFrame:
         """Numbers become Float64 and dates Datetime. Cells that cannot be read join `faults`."""
         features = {name: self.schema.column(name, kind) for name, kind in kinds.items() if kind}
+        if self.is_as_typed:
+            numeric = {name for name, feature in features.items() if feature.kind == "numeric"}
+            frame = pl.DataFrame([_as_floats(c) if c.name in numeric else c for c in frame])
         numbers, dates = {}, {}
         for name, feature in features.items():
             texts = None if feature.kind == "categorical" else _texts(frame[name])

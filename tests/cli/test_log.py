@@ -193,10 +193,11 @@ def test_retraining_finds_the_time_weight_and_group(home, run, monkeypatch, no_c
     rows = ROWS.with_columns(
         time=pl.date(2025, 1, 1) + pl.duration(days=place), w=place % 2 + 1.5, firm=place // 3
     )
-    rows.drop("key").write_csv("old.csv")
+    rows.drop("key").write_csv("old.csv", separator=";", decimal_comma=True)
     roles = "--time", "time", "--weight", "w", "--group", "firm"
     run("train", "old.csv", "--name", "loans", "--target", "outcome", "--method", "c4.4", *roles)
     force("loans", 1)
+    rows = rows.with_columns(loans(300, 6))
     rows.write_csv("new.csv", separator=";", decimal_comma=True)
     run("score", "loans", "new.csv", "--id", "key")
     rows.select("outcome", id="key").write_csv("outcomes.csv")
@@ -205,7 +206,14 @@ def test_retraining_finds_the_time_weight_and_group(home, run, monkeypatch, no_c
     assert found.select("time", "w", "firm").equals(rows.select("time", "w", "firm"))
     assert found["acted_on"].all() and "record_time" in found
     run("train", "labelled.csv", "--like", "loans", "--name", "loans")
+    old, new = (
+        registry.load_model(f"loans@v{n}").schema.column("income", "numeric") for n in (1, 2)
+    )
+    assert new.conventions == old.conventions and new.conventions.decimal == ","
+    assert new.distribution.high == rows["income"].max()
     run("evaluate", "loans", "labelled.csv")
+    run("recalibrate", "loans", "labelled.csv")
+    run("promote", "loans", 1, "--data", "labelled.csv")
     Path("gaps.jsonl").write_text(rows[:1].write_ndjson() + ROWS[:1].write_ndjson())
     run("rank", "loans", "gaps.jsonl", "--class", "bad", "--top", 1)
     assert registry.read_log("loans")["w"][-2:].to_list() == [1.5, None]

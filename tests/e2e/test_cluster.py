@@ -10,6 +10,7 @@ import pytest
 from distributed import Client
 
 import pet
+import registry
 from benchmarks.processes import BIN, HOST, eventually, free_port, running
 from tests.support.tables import COSTS, loans, mixed
 
@@ -83,3 +84,13 @@ def test_a_capacity_spans_the_files_of_all_workers(cluster, run, in_store):
     arguments = "decide", "loans", "parts", "--costs", "costs.json", "--capacity", "decline=7"
     remote = run(*arguments, "--scheduler", cluster()[0]).out
     assert (remote, remote.count(",decline,")) == (run(*arguments).out, 7)
+
+
+def test_workers_record_the_weight_of_the_files_that_have_it(cluster, run, home, monkeypatch):
+    monkeypatch.setenv("PET_DECISION_LOG", "log")
+    Path("parts").mkdir()
+    loans(200).with_columns(w=1.5).write_csv("parts/0.csv")
+    loans(3).write_csv("parts/1.csv")
+    run("train", "parts/0.csv", "--name=m", "--target=outcome", "--weight=w", "--method=c4.4")
+    run("score", "m@v1", "parts", "--scheduler", cluster()[0])
+    assert registry.read_log("m")["w"].to_list() == [1.5] * 200 + [None] * 3

@@ -8,6 +8,8 @@ import httpx
 import polars as pl
 
 from benchmarks.processes import eventually, pet_service
+from pet.records.forgetting import Erasure, forget_records
+from pet.records.reading import read_log
 from pet.records.settling import settle_all
 from tests.support.service import SCORE
 from tests.support.tables import ROW
@@ -34,3 +36,13 @@ def test_killing_two_workers_under_load_loses_no_answered_row(store, tmp_path):
     eventually(lambda: settle_all(log) or not list(log.rglob("*.segment")))
     recorded = pl.read_parquet(log / "loans/*/*.parquet")["decision_id"]
     assert recorded.is_unique().all() and set(answered) <= set(recorded)
+
+
+def test_records_are_erased_beside_a_running_service(store, tmp_path):
+    log = tmp_path / "log"
+    env = {"PET_HOME": str(store), "PET_DECISION_LOG": str(log)}
+    with pet_service(tmp_path, env=env) as server, httpx.Client(base_url=server.url) as client:
+        client.post(SCORE, json={"rows": [ROW | {"key": key} for key in "ab"], "id": "key"})
+        assert forget_records(log, "loans", ["a"]) == Erasure(erased=1)
+        client.post(SCORE, json={"rows": [ROW | {"key": "c"}], "id": "key"})
+        assert [key for frame in read_log(log, "loans") for key in frame["id"]] == ["b", "c"]

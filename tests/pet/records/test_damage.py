@@ -1,15 +1,19 @@
 """Damage to a file of the log is found, named, and costs only the records that it touched."""
 
 import random
+import shutil
+from datetime import datetime
 
 import polars as pl
 import pytest
 
 from pet.records.column_types import stored_names
+from pet.records.export import LogTable
 from pet.records.frames import HEAD_BYTES, read_frames
 from pet.records.reading import read_log
 from pet.records.settling import settle_all
 from tests.support.logs import keys, left_by_a_dead_writer
+from tests.support.paths import ROOT
 
 
 def flipped(whole, bit):
@@ -110,3 +114,14 @@ def test_damaged_types_are_named_and_made_again(log, settled, caplog):
         assert len(keys(log.folder, columns=["id"])) == 1000 and ".types" in caplog.text
         assert stored_names(path.parent, pl.Schema({"age": pl.String})) == {"age": "age_as_text"}
         assert path.read_bytes().startswith(whole[: whole.rindex(b'["",')])
+
+
+def test_damage_to_a_file_without_a_seal_blocks_nothing(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/log-1", tmp_path / "log")
+    [path] = folder.rglob("*.parquet")
+    whole = path.read_bytes()
+    for bit in random.Random(0).sample(range(8 * len(whole)), 150):
+        path.write_bytes(flipped(whole, bit))
+        batches = list(read_log(folder, "loans", since=datetime(2020, 1, 1)))
+        table = pl.concat(map(LogTable(batches).fit, batches))
+        assert table["id"][-2:].to_list() == ["a", "b"]  # the segment's

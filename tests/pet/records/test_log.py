@@ -13,7 +13,7 @@ import pytest
 import pet
 from pet.records.blocks import Origin
 from pet.records.format import input_columns, new_name
-from pet.records.reading import find_records, log_folder, read_log
+from pet.records.reading import BATCH_BYTES, find_records, log_folder, read_log
 from pet.records.segment_files import Segment
 from pet.records.settling import settle_all
 from pet.records.writing import PendingRecords
@@ -216,3 +216,13 @@ def test_the_folder_must_be_named(monkeypatch):
     monkeypatch.delenv("PET_DECISION_LOG", raising=False)
     with pytest.raises(pet.PetError, match="set PET_DECISION_LOG"):
         log_folder()
+
+
+def test_a_long_text_that_records_share_leaves_batches_small(log, fitted):
+    recorder, [block] = answered(fitted, [ROW] * 5000)
+    wordy = block._replace(asked=("score", "{}", "x" * 50_000))
+    log.write("m", 1, recorder, Origin(*new_name()), [wordy])
+    for _ in ("a segment", "settled"):
+        sizes = [frame.height for frame in read_log(log.folder, "m")]
+        assert sum(sizes) == 5000 and max(sizes) * 50_000 <= BATCH_BYTES
+        log.settle()
