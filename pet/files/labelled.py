@@ -265,7 +265,9 @@ def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> Labelle
     cleaned = []
     for name in dict.fromkeys([*free, *played.values()]):
         if frame[name].dtype == pl.String and not (name == target and target in given):
-            column, markers = without_marker_texts(frame[name], table.is_typed, name == target)
+            known = roles.like.column(name, "categorical").categories if roles.like else ()
+            is_target = name == target
+            column, markers = without_marker_texts(frame[name], table.is_typed, is_target, known)
             cleaned.append(column)
             remarks += [f"In {name!r}, read {listed(markers)} as missing."] * bool(markers)
     frame = frame.with_columns(cleaned)

@@ -1,5 +1,7 @@
 """Which of a training file's texts are categories: not markers, nor other spellings of one."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 from scipy.special import chdtrc
@@ -15,11 +17,11 @@ MAX_TESTS = 1000
 
 
 def without_marker_texts(
-    column: pl.Series, is_typed: bool, is_target: bool
+    column: pl.Series, is_typed: bool, is_target: bool, categories: Collection[str] = ()
 ) -> tuple[pl.Series, list[str]]:
     """The column with null for '?', 'n/a' and the like, and the texts that were so read. A typed
-    format has nulls of its own, so there NA is text."""
-    texts = column.drop_nulls().unique().sort().to_list()
+    format has nulls of its own, so there NA is text. So are an earlier model's `categories`."""
+    texts = sorted(set(column.drop_nulls().unique()).difference(categories))
     markers = [text for text in texts if len(text) < 10 and fold(text) in NEVER_VALUES]
     if "NA" in texts and not is_typed and not na_is_a_code(texts, 3 if is_target else 1):
         markers.append("NA")

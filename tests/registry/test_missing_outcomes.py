@@ -172,3 +172,13 @@ def test_a_reversed_ranking_is_not_recalibrated(run):
     swapped = loans(1000, 2).with_columns(pl.col("outcome").replace({"bad": "good", "good": "bad"}))
     with pytest.raises(pet.PetError, match=r"ranking is reversed on these rows: AUC is 0\.2"):
         registry.recalibrate("m", swapped)
+
+
+def test_a_known_category_that_looks_like_a_gap_survives_retraining_on_csv(run):
+    def with_na(rows):
+        return rows.with_columns(pl.col("region").replace({"south": "NA"}))
+
+    champion(run, rows=with_na(loans(600, 1)))
+    with_na(loans(600, 2)).write_csv("recent.csv")
+    run("train", "recent.csv", "--like", "m", "--name", "m")
+    assert "NA" in registry.load_model("m@v2").schema.column("region", "categorical").categories
