@@ -50,11 +50,11 @@ class Coverage:
         reasons = {
             "are younger than the horizon": self.young,
             f"are {where}, where next to no outcome is known": self.unseen,
-            f"are in groups where only some outcomes are known ({self.open_known:,})": self.open,
-            "lack one among rows that have theirs": self.absent,
+            f"are in groups with only {self.open_known:,} outcomes, perhaps not typical": self.open,
+            "have no outcome, and are taken to be like the rows beside them that do": self.absent,
         }
         others = "; ".join(f"{count:,} {text}" for text, count in reasons.items() if count)
-        return f"{self.measured:,} of {self.rows:,} rows have outcomes that count: {others}."
+        return f"Of {self.rows:,} rows, {self.measured:,} have outcomes that count; {others}."
 
 
 @dataclass(frozen=True)

@@ -102,9 +102,15 @@ def _verdict_in_words(found: Comparison) -> str:
     )
     coverage = found.measured_on.coverage
     if found.verdict == "worse":
-        unseen = coverage and coverage.unseen
-        hint = ". Where no outcome is known, the champion's probabilities stand" if unseen else ""
-        return f"the candidate is worse: {figures}{hint}"
+        if coverage and coverage.unseen and (found.observed_increase or 0) < found.margin:
+            return (
+                f"the candidate departs too far from the champion where no outcome can vouch for "
+                f"it: {figures}, if the champion is right about those {coverage.unseen:,} rows. On "
+                f"the real outcomes it differs by {found.observed_increase:+.1%}. If it learned "
+                "from approvals alone, train it with --like. If it learned from such rows' real "
+                "outcomes, give rows that have them, or use --force"
+            )
+        return f"the candidate is worse: {figures}"
     if found.verdict == "outcomes missing":
         return (
             f"too many outcomes are missing to tell: as they turn out, {figures}. {HORIZON_ADVICE}"

@@ -89,9 +89,19 @@ def monitor(
             log.info(remark)
         records = read_log(log_folder(), loaded.version.name, start)
         has_labels = outcomes is not None
-        rows = LogRows(model, loaded.version.number, records, joined, has_labels, _names(by))
+        version = loaded.version.number
+        rows = LogRows(
+            model, version, records, joined, has_labels, _names(by), about.columns.weight
+        )
     training = Training(about.reference, about.metrics, about.columns.time)
     found = review(model, rows, training, span, ignored)
+    is_of_others = isinstance(rows, LogRows) and rows.n_known[False] > rows.n_known[True]
+    if is_of_others and any(each.kind == "calibration" for each in found.findings):
+        advice = (
+            f"Most of these outcomes are of other versions' answers. If {loaded.version} was "
+            f"fitted to mend that, wait for its own outcomes. Otherwise: {found.advice}"
+        )
+        found = replace(found, advice=advice)
     notes = rows.notes + found.notes
     if ignored:
         notes.append(f"As asked, nothing is raised on {listed(ignored)}.")

@@ -44,7 +44,15 @@ class Context:
         """The rows' account. The model's answers stand in for those that the table lacks."""
         scores = self.as_given(probabilities)[:, np.argmax(model.frequencies)]
         actions = actions if self.actions is None else self.actions
-        return account_for(labels >= 0, scores, actions, self.times, self.horizon, None, weights)
+        return account_for(
+            labels >= 0,
+            scores,
+            actions,
+            self.times,
+            self.horizon,
+            weights=weights,
+            event_rate=1 - max(model.priors or model.frequencies),
+        )
 
 
 class ContextColumns:

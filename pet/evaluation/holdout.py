@@ -27,7 +27,10 @@ def _latest(times: np.ndarray) -> np.ndarray:
     """Rows of one moment stay on one side."""
     moments, counts = np.unique(times, return_counts=True)
     if len(moments) < 2:
-        raise PetError("the time column has only one value, so no rows are the latest")
+        raise PetError(
+            "the time column has only one value, so no rows are the latest; leave out --time, or "
+            "with --like, give --drop for that column"
+        )
     from_here = np.cumsum(counts[::-1])[::-1][1:]
     return times >= moments[1 + np.argmin(np.abs(from_here - SHARE * len(times)))]
 

@@ -7,6 +7,7 @@ before good ones. So the rows are grouped, and each group's share of outcomes gi
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -26,8 +27,8 @@ NEXT_TO_NONE = 0.1  # of the share that is usual where there are outcomes
 MIN_EVIDENCE = 25  # the G statistic that divides a group; chance reaches it under 1 time in 10,000
 
 HORIZON_ADVICE = (
-    "If no more will come, give --horizon 0; if they are due some time after the decision, give "
-    "that, as in --horizon 90d"
+    "Bring the outcomes up to date. If no more will come, give --horizon 0; if the rows have "
+    "dates, give the time in which outcomes are due, as in --horizon 90d"
 )
 
 
@@ -68,7 +69,8 @@ def _likelihood(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
 def _bands(
     group: np.ndarray, key: np.ndarray, rows: np.ndarray, known: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """A group, cut along `key` wherever its share of outcomes clearly changes."""
+    """A group, cut along `key` wherever its share of outcomes clearly changes. The highest
+    band comes first."""
     waiting = [group[np.argsort(key[group], kind="stable")]]
     while waiting:
         band = waiting.pop()
@@ -83,6 +85,18 @@ def _bands(
             waiting += np.split(band, [evidence.argmax() + 1])
 
 
+def _lagging(
+    periods: list[np.ndarray], rows: np.ndarray, known: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The latest periods, as far back as they have clearly fewer outcomes than the earlier ones.
+    Whatever the horizon promises, such a file of outcomes is stale."""
+    shares = [known[period].sum() / max(rows[period].sum(), 1e-300) for period in periods]
+    for place, period in enumerate(periods[:-1]):
+        if shares[place] >= NEARLY_ALL * max(shares[place + 1 :]):
+            return
+        yield period
+
+
 def account_for(
     known: np.ndarray,
     scores: np.ndarray,
@@ -91,11 +105,13 @@ def account_for(
     horizon: timedelta | None = None,
     rows: np.ndarray | None = None,
     weights: np.ndarray | None = None,
+    event_rate: float = 1.0,
 ) -> Account:
     """The account of some rows, from whether each has an outcome, and its score and action.
 
     An entry may also be a cell of `rows` rows, of which `known` have outcomes. `times` are those
     of the decisions, in milliseconds since 1970. Without them, only a `horizon` of 0 applies.
+    `event_rate` is the usual share of the rarer classes, which a few missing rows could hide.
     """
     rows = np.ones(len(known)) if rows is None else rows
     scale = np.ones(len(known)) if weights is None else weights / weights.mean()
@@ -109,17 +125,24 @@ def account_for(
     given = np.zeros(len(known)) if actions is None else actions.rank("dense").fill_null(0)
     given = np.where(is_young, -1, given)
     groups = [np.flatnonzero(given == action) for action in np.unique(given[~is_young])]
-    for key in (None if is_final else times), scores:
-        if key is not None and (known < rows).any():
-            groups = [band for group in groups for band in _bands(group, key, size, found)]
+    is_late = np.zeros(len(known), np.bool_)
+    if (known < rows).any():
+        if times is not None:
+            periods = [list(_bands(group, times, size, found)) for group in groups]
+            groups = [period for own in periods for period in own]
+            for period in chain.from_iterable(_lagging(own, size, found) for own in periods):
+                is_late[period] = bool(horizon)
+        groups = [band for group in groups for band in _bands(group, scores, size, found)]
     share = np.zeros(len(known))
     for group in groups:
         share[group] = found[group].sum() / max(size[group].sum(), 1e-300)
     usual = share @ found / max(found[~is_young].sum(), 1e-300)
 
     is_unseen = share <= NEXT_TO_NONE * usual
-    is_measured = is_final | (share >= NEARLY_ALL)
-    standing = np.select([is_young, is_unseen, is_measured], [YOUNG, UNSEEN, MEASURED], OPEN)
+    is_measured = is_final | (share >= max(NEARLY_ALL, 1 - event_rate / 2))
+    standing = np.select(
+        [is_young, is_late, is_unseen, is_measured], [YOUNG, OPEN, UNSEEN, MEASURED], OPEN
+    )
     stands_for = np.select(
         [known == 0, standing == MEASURED, standing == OPEN], [0, 1 / np.maximum(share, 1e-300), 1]
     )

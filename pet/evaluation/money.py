@@ -46,7 +46,7 @@ class Money:
         if self.saving_interval:
             ends = sorted(end if self.saving >= 0 else -end for end in self.saving_interval)
             span = f" (90% interval {ends[0]:,.4f} to {ends[1]:,.4f})"
-        assumed = f" In {self.assumed_rows:,} rows with no outcome, its own probabilities stand."
+        assumed = f" That holds if it is right about {self.assumed_rows:,} rows with no outcome."
         return (
             f"Under {'its stored policy' if self.is_stored else 'the given costs'}, the decisions "
             f"{_per_row(self.cost)}, where the model expected them to "

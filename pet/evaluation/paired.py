@@ -13,7 +13,7 @@ from pet.evaluation.missing_outcomes import MEASURED, OPEN, YOUNG, Account
 from pet.evaluation.policies import Decided, DecisionChanges, Overrun, Yardstick
 from pet.evaluation.resampling import MIN_UNITS, Resampling
 from pet.evaluation.verdict import Sample, judge
-from pet.metrics import CLIP, measure
+from pet.metrics import CLIP, log_loss, measure
 
 RISK = 0.05  # that a one-sided bound on log-loss is wrong
 DOUBT = 0.01  # the chance of a refusal by luck that the checks of bias and of cost each allow
@@ -65,6 +65,7 @@ class Comparison:
     buys_capacity: bool | None = None
     decisions: DecisionChanges | None = None
     overrun: Overrun | None = None
+    observed_increase: float | None = None  # on the real outcomes alone, if some are missing
 
     def to_dict(self) -> dict[str, Any]:
         """The evidence as the history keeps it."""
@@ -247,6 +248,13 @@ class Trial:
         decisions = None
         if champion.decided and candidate.decided:
             decisions = DecisionChanges.of(champion.decided, candidate.decided, self.given_weights)
+        observed_increase = None
+        if self.account.gaps:
+            old, new = (
+                log_loss(side.probabilities, self.labels, self.observed_weights) + 1e-6
+                for side in (champion, candidate)
+            )
+            observed_increase = new / old - 1
         n_rows = int(np.count_nonzero(self.account.stands_for))
         return Comparison(
             verdict=next(holding, "too few rows"),
@@ -264,4 +272,5 @@ class Trial:
             buys_capacity=buys_capacity or None,
             decisions=decisions,
             overrun=overrun,
+            observed_increase=observed_increase,
         )

@@ -9,7 +9,7 @@ from pet.basis import Coverage
 from pet.errors import PetError
 from pet.evaluation.assessment import checked_weights
 from pet.evaluation.context import Context
-from pet.evaluation.missing_outcomes import YOUNG, account_for
+from pet.evaluation.missing_outcomes import NEARLY_ALL, YOUNG, account_for
 from pet.evaluation.money import policy_query
 from pet.evaluation.policies import stored_actions
 from pet.evaluation.reject_inference import rows_to_fit
@@ -67,6 +67,12 @@ def for_learning(
         if account.coverage.young:
             remark = f"Left out {account.coverage.young:,} rows that are younger than the horizon."
             table = table.take(np.flatnonzero(account.standing != YOUNG))
+            table = replace(table, remarks=[*table.remarks, remark])
+        if table.labels.null_count() > (1 - NEARLY_ALL) * len(table.labels):
+            remark = (
+                "Warning: if the unlabelled rows were declined, or their outcomes are still to "
+                "come, the probabilities will be biased. --like and --horizon allow for those."
+            )
             table = replace(table, remarks=[*table.remarks, remark])
         return table.labelled(), None
     probabilities, actions = context.probabilities, None

@@ -112,6 +112,7 @@ def _account(tally: Tally) -> tuple[pl.DataFrame, Account]:
         times=np.where(cells["is_young"], np.inf, cells["period"] * tally.width),
         horizon=tally.horizon if tally.is_timed or not tally.horizon else None,
         rows=cells["rows"].to_numpy(),
+        event_rate=1 - max(tally.model.priors or tally.model.frequencies),
     )
     return cells.with_columns(standing=account.standing), account
 
@@ -185,7 +186,7 @@ class _Judge:
 
     def off(self, classes: list[Rates]) -> Rates | None:
         found = [r for r in classes if self.is_off(r, MIN_ODDS, self.trained_on, len(classes))]
-        return max(found, key=lambda each: each.gap, default=None)
+        return max(found, key=lambda each: odds_apart(each.predicted, each.nearest), default=None)
 
     def part_off(self, parts: list[Rates], n_tests: int) -> Rates | None:
         """The part that is furthest off, among those whose gap is a fair share of all events."""

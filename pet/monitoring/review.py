@@ -105,7 +105,9 @@ def _why_unusable(tally: Tally, outcomes: Measurements) -> str | None:
             "Every row is younger than the horizon. Give older rows too, or --horizon 0 if all "
             "their outcomes have come."
         )
-    if coverage.open > coverage.measured + coverage.absent:
+    # Without a horizon, the latest rows are expected to be open.
+    allowed = coverage.measured + coverage.absent if tally.horizon is None else 0
+    if not outcomes.is_settled and coverage.open > allowed:
         advice = HORIZON_ADVICE if tally.is_timed else "If no more will come, give --horizon 0"
         return f"Too many outcomes are missing, and those that came may not be typical. {advice}."
     if not outcomes.overall:
@@ -125,8 +127,8 @@ def _advice(findings: list[Finding], can_fit: bool | None) -> tuple[Remedy, str]
         return "retrain", "Retrain once recent rows have their outcomes."
     if not can_fit:
         return "wait for outcomes", (
-            "Fit nothing while so many outcomes are missing. Wait for them, or say with --horizon "
-            "when they were due."
+            "Fit nothing while many outcomes are missing, or all are of one class. Wait for the "
+            "rest, or say with --horizon when they were due."
         )
     if any(each.remedy == "retrain" for each in findings):
         return "retrain", "Retrain on recent rows."

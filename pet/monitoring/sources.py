@@ -188,6 +188,8 @@ class LogRows:
     outcomes: Outcomes
     has_labels: bool
     by: Sequence[str] = ()
+    weight: str | None = None
+    n_known: Counter[bool] = field(default_factory=Counter)  # by whether the reference answered
     versions: Counter[int] = field(default_factory=Counter)
     left_out: Counter[int] = field(default_factory=Counter)
     n_passed_over: int = 0
@@ -195,7 +197,7 @@ class LogRows:
     def __iter__(self) -> Iterator[Scored]:
         waiting, n_rows = list[pl.DataFrame](), 0
         for frame in filter(len, map(self._renamed, self._acted_on())):
-            if waiting and (n_rows >= LOG_ROWS or frame.schema != waiting[0].schema):
+            if waiting and (n_rows >= LOG_ROWS or not _are_alike(frame, waiting[0])):
                 yield self._scored(pl.concat(waiting, rechunk=True))
                 waiting, n_rows = [], 0
             waiting.append(frame)
@@ -244,7 +246,11 @@ class LogRows:
             by=[known[ColumnNames(known.columns).named(name)] for name in self.by],
         )
         if self.has_labels:
-            part = replace(part, labels=encode_labels(self.outcomes.labels(frame), model.classes))
+            labels = encode_labels(self.outcomes.labels(frame), model.classes)
+            self.n_known[frame["version"][0] == self.version] += np.count_nonzero(labels >= 0)
+            part = replace(part, labels=labels)
+        if self.weight in frame.columns and not frame[self.weight].has_nulls():
+            part = replace(part, weights=encode_weights(frame[self.weight]))
         if decider is None:
             return part
         costs = decider.costs
@@ -267,6 +273,10 @@ class LogRows:
                 "score or the actions."
             )
         return notes
+
+
+def _are_alike(one: pl.DataFrame, other: pl.DataFrame) -> bool:
+    return one.schema == other.schema and one["version"][0] == other["version"][0]
 
 
 def _is_plain(options: str) -> bool:

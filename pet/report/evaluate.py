@@ -181,7 +181,9 @@ def evaluate_assessed(
             is_stored=costs is None,
             capped=query.policy.capacity if query.policy else (),
         )
-        money = replace(money, assumed_rows=account.coverage.unseen + account.coverage.open)
+        if assumed := account.coverage.unseen + account.coverage.open:
+            # No interval can allow for the model's error where no outcome is seen.
+            money = replace(money, assumed_rows=assumed, cost_interval=None, saving_interval=None)
     place = None if class_ is None else class_place(model.classes, category_text(class_) or "")
     verdict = found.verdict(place)
     place = model.classes.index(verdict.class_name)

@@ -82,6 +82,7 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     from pet.atomic import whole_file
+    from pet.evaluation.missing_outcomes import HORIZON_ADVICE
     from pet.tables.encoding import count_warnings
     from registry.evidence import evaluate_version
     from registry.loading import load_ref
@@ -96,6 +97,8 @@ def evaluate(
     say_warnings(count_warnings(found.assessment.warnings))
     if (overlap := found.overlap) and overlap.is_excessive:
         say(f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter.")
+    if found.assessment.labelled is not found.assessment:
+        say(f"Warning: too many outcomes are open to trust the metrics. {HORIZON_ADVICE}.")
     for warning in found.warnings:
         say(f"Warning from its training: {warning}")
     if report is not None:

@@ -57,16 +57,25 @@ def _side_by_side(found: "Comparison") -> str:
     incumbent, candidate = found.versions
     sides = f"champion (v{incumbent})", f"candidate (v{candidate})"
     lines = [
-        table((f"on {found.rows:,} rows", *sides, "difference", "90% interval"), rows),
+        table(
+            (
+                f"on {found.rows:,} {'outcomes' if found.measured_on.coverage else 'rows'}",
+                *sides,
+                "difference",
+                "90% interval",
+            ),
+            rows,
+        ),
         str(found.measured_on),
         f"The mean prediction of {quoted(rates.name)} goes from {rates.champion:.2%} to "
         f"{rates.candidate:.2%}; {rates.observed:.2%} is observed.",
         f"Log-loss changes by {found.increase:+.1%}, with an upper bound of {found.upper:+.1%}; "
         f"the margin is {found.margin:.1%}.",
     ]
-    if found.measured_on.coverage:
+    if found.observed_increase is not None:
         lines.append(
-            "In losses and costs, the champion's probabilities stand for missing outcomes."
+            "Losses and costs are over all the rows, with the champion's probabilities for missing "
+            f"outcomes. On the real ones, log-loss changes by {found.observed_increase:+.1%}."
         )
     if found.yardstick:
         lines.append(

@@ -92,3 +92,16 @@ def test_the_latest_rows_wait_and_open_ones_are_not_learned_from():
     assert AGES[fitting.rows].min() == pytest.approx(90, abs=1)
     with pytest.raises(PetError, match="--horizon"):
         rows_to_fit(account_for(LOT < 0.8, SCORES), np.where(LOT < 0.8, 0, -1), given, None)
+
+
+@pytest.mark.parametrize("share", [0, 0.07, 0.6])
+def test_a_stale_file_of_outcomes_leaves_its_latest_rows_open(share):
+    known = np.where(AGES > 150, LOT < 0.8, share > LOT)
+    account = account_for(known, SCORES, times=TIMES, horizon=timedelta(90))
+    assert (account.standing[AGES > 160] == MEASURED).all()
+    assert (account.standing[(AGES > 90) & (AGES < 140)] == OPEN).all()
+
+
+def test_a_few_missing_rows_are_too_many_if_they_could_hide_a_rare_class():
+    assert account_for(LOT < 0.99, SCORES, event_rate=0.021).is_settled
+    assert not account_for(LOT < 0.99, SCORES, event_rate=0.019).is_settled

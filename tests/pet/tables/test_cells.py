@@ -51,7 +51,9 @@ def labelled(tmp_path):
             path.write_text(table)
         else:
             table.write_parquet(path)
-        return read_for_training(path, Roles("y", kinds=kinds or {}), ReadOptions(**options)).labelled()
+        return read_for_training(
+            path, Roles("y", kinds=kinds or {}), ReadOptions(**options)
+        ).labelled()
 
     return labelled
 
