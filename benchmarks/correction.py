@@ -11,7 +11,7 @@ from benchmarks.quality import LOSS, own_scores
 from pet.learners import auto
 from pet.learners.derivation import DATE_PARTS, choose_features
 from pet.learners.small_bag import Bag, grow_small_bag
-from pet.tables.derived import Derived
+from pet.model.derived import Derived
 from pet.tables.training_set import TrainingSet
 
 TABLES = ("churn", "heloc", "electricity", "adult", "amazon_access", "shelter")

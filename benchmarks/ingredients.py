@@ -16,8 +16,8 @@ from pet.learners.fitting import fit
 from pet.learners.forcing import Forcing
 from pet.learners.methods import settings_from
 from pet.learners.out_of_sample import OutOfBag, normalised, predict, sample_rows
-from pet.probabilities.calibration import apply, fit_calibrator
-from pet.probabilities.smoothing import laplace, towards_ancestors, trust
+from pet.model.calibration import apply, fit_calibrator
+from pet.model.smoothing import laplace, towards_ancestors, trust
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
 from pet.tables.training_set import TrainingSet, training_set

@@ -15,11 +15,11 @@ import registry
 from benchmarks.datasets import print_table
 from benchmarks.generated import draw
 from benchmarks.processes import OFFLINE, PEAK_MEMORY, PET
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
-from pet.files.writing import WRITERS
-from pet.records.blocks import INDEX, Recorder
-from pet.records.writing import PendingRecords
+from pet.decision_log.blocks import INDEX, Recorder
+from pet.decision_log.writing import PendingRecords
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
+from pet.sources.writing import WRITERS
 
 BLOCK_ROWS = 50_000
 FILE_ROWS = 500_000

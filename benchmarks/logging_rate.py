@@ -20,8 +20,8 @@ import psutil
 
 from benchmarks.monitoring import loans
 from benchmarks.processes import HOST, PET, Server, environment, pet_service
-from pet.records.reading import read_log
-from pet.records.settling import settle_all
+from pet.decision_log.compaction import settle_all
+from pet.decision_log.reading import read_log
 
 ROUNDS = 15
 JSON, PARQUET = "application/json", "application/vnd.apache.parquet"

@@ -19,10 +19,10 @@ from scipy.special import expit
 import pet
 from pet.evaluation.assessment import assess
 from pet.evaluation.reference import reference_of
-from pet.model import CostMatrix, Model
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import score
 from pet.monitoring.tally import Scored
+from pet.scoring.model import CostMatrix, Model
 from pet.tables.training_set import encode_labels
 
 COSTS = {"approve": {"good": 0, "bad": 4}, "decline": {"good": 1, "bad": 0}}

@@ -14,7 +14,7 @@ from pet.learners.methods import settings_from
 from pet.learners.multi_id3 import different_tops, good_tests
 from pet.learners.out_of_sample import predict
 from pet.metrics import half_brier
-from pet.probabilities.smoothing import frequencies
+from pet.model.smoothing import frequencies
 from pet.tables.training_set import TrainingSet, training_set
 from pet.trees.grow.params import ANY
 

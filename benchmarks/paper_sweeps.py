@@ -11,13 +11,13 @@ import pet
 from benchmarks.datasets import arguments, load, print_table
 from benchmarks.generated import Truth
 from benchmarks.paper_tables import aucs, record, small_sets
-from pet.evaluation.protocol import run_method, splits
 from pet.learners.c45 import CHI_SQUARE_LEVELS
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.metrics import expected_auc, measure
 from pet.tables.training_set import TrainingSet, training_set
+from pet.training.protocol import run_method, splits
 
 LARGER = ("adult", "bank", "taiwan", "letter", "weather", "readmission", "skin")
 SIZES = (300, 1000, 3000, 10_000, 30_000, 100_000)

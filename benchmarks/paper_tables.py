@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.datasets import arguments, load, print_table, small_names
-from pet.evaluation.protocol import contest, run_method, splits
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.tables.training_set import TrainingSet, training_set
+from pet.training.protocol import contest, run_method, splits
 from pet.trees.forest import CATEGORY
 
 METHODS: dict[str, dict[str, Any]] = {

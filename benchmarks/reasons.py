@@ -7,11 +7,11 @@ import numpy as np
 
 import pet
 from benchmarks.datasets import arguments, load, print_table
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
 from pet.explanations.reasons import find_reasons
-from pet.predictor import Predictor
-from pet.probabilities.correction import Corrector
+from pet.model.correction import Corrector
+from pet.model.predictor import Predictor
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
 from pet.trees.predict.averaging import average
 from pet.trees.predict.compiled_forest import compile_forest
 

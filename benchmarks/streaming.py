@@ -14,7 +14,7 @@ import pet
 import registry
 from benchmarks.datasets import arguments, load, print_table
 from benchmarks.processes import HOST, OFFLINE, PEAK_MEMORY, PET
-from pet.files.writing import WRITERS
+from pet.sources.writing import WRITERS
 from registry.lookup import set_alias
 from registry.store import Store
 

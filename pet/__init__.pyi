@@ -1,9 +1,9 @@
-from .decisions.results import Results
 from .errors import LimitError, ModelFileError, PetError, RowError
 from .estimator import PETClassifier, learner
+from .evaluation.evaluate import evaluate
 from .learners.ranked_tests import ranked_tests
-from .model import Model, load
-from .report.evaluate import evaluate
+from .scoring.model import Model, load
+from .scoring.results import Results
 
 __version__: str
 __all__ = [

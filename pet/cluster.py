@@ -11,14 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from pet.decisions.fields import decision_id_column
-from pet.decisions.query import Query
+from pet.decision_log.blocks import INDEX, Block, Recorder
+from pet.decision_log.writing import PendingRecords
 from pet.errors import PetError
-from pet.files.read_options import ReadOptions
 from pet.learners.factory import TreeFactory, TreeTask
-from pet.records.blocks import INDEX, Block, Recorder
-from pet.records.writing import PendingRecords
-from pet.streaming import Answered, FileJob, Part, Tally
+from pet.scoring.batches import Answered, FileJob, Part, Tally
+from pet.scoring.fields import decision_id_column
+from pet.scoring.query import Query
+from pet.sources.read_options import ReadOptions
 from pet.tables.schema import Kind
 from pet.trees.forest import Forest
 

@@ -15,7 +15,7 @@ from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.types.schema import AnyType
 
 from pet.errors import PetError, RowError
-from pet.model import Model, load
+from pet.scoring.model import Model, load
 from pet.tables.frames import positional_names, refuse_duplicates
 
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pet.basis import Basis
-    from pet.model import Model
+    from pet.evaluation.provenance import Basis
+    from pet.scoring.model import Model
     from registry.artifact import LoadedVersion
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -61,7 +61,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 def metrics_table(metrics: Mapping[str, float], basis: "Basis | None", model: "Model") -> str:
     """Metrics as a table, with the rows and the priors that they were measured under."""
-    from pet.basis import priors_in_words
+    from pet.evaluation.provenance import priors_in_words
     from pet.explanations.summary import metric_rows
 
     lines = ["No metrics: it was registered without test rows."]

@@ -80,7 +80,7 @@ class _SaidOnce(logging.Handler):
 @contextmanager
 def _damage_said_once() -> Iterator[None]:
     """A command may go through the decision log several times."""
-    logger = logging.getLogger("pet.records")
+    logger = logging.getLogger("pet.decision_log")
     logger.addHandler(handler := _SaidOnce())
     try:
         yield

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from pet.errors import PetError
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from registry.roles import Columns
@@ -104,8 +104,8 @@ def names(given: Names) -> list[str]:
 
 
 def read_costs(path: Path) -> Any:
-    from pet.files.decoding import open_text
-    from pet.files.text import parse_json
+    from pet.sources.decoding import open_text
+    from pet.sources.text import parse_json
 
     try:
         with open_text(io.BytesIO(path.read_bytes()), ReadOptions(), []) as text:

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from pet.basis import Basis, HoldOut, priors_of
 from pet.errors import ModelFileError
+from pet.evaluation.provenance import Basis, HoldOut, priors_of
 from pet.explanations.summary import example_row
-from pet.model import Model, load
-from pet.probabilities.calibration import Calibrator
-from pet.probabilities.constraints import Constraints
+from pet.model.calibration import Calibrator
+from pet.model.constraints import Constraints
 from pet.reference import Reference
+from pet.scoring.model import Model, load
 from pet.tables.schema import Kind
 from pet.tables.values import is_number
 

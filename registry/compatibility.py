@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pet.decisions.costs import CostTable
 from pet.decisions.policy import policy_of
 from pet.errors import ModelFileError
-from pet.model import Model
+from pet.scoring.model import Model
 from pet.tables.schema import ColumnNames, schema_changes
 from pet.tables.training_set import TrainingSet
 from registry.errors import NotFoundError

@@ -10,16 +10,16 @@ from typing import Any
 
 import polars as pl
 
+from pet.decision_log import reading as log
+from pet.decision_log.audit import Replay, describe_record, replay
+from pet.decision_log.blocks import role_columns
+from pet.decision_log.export import LogTable
+from pet.decision_log.forgetting import Erasure, forget_records
+from pet.decision_log.periods import parse_period, parse_span
 from pet.errors import ModelFileError, PetError, listed, quoted
-from pet.files.batch import joined
-from pet.files.read_options import ReadOptions
-from pet.model import Model
-from pet.records import reading as log
-from pet.records.audit import Replay, describe_record, replay
-from pet.records.blocks import role_columns
-from pet.records.export import LogTable
-from pet.records.forgetting import Erasure, forget_records
-from pet.records.periods import parse_period, parse_span
+from pet.scoring.model import Model
+from pet.sources.batch import joined
+from pet.sources.read_options import ReadOptions
 from pet.tables.frames import shown
 from pet.tables.schema import name_key
 from registry.artifact import LoadedVersion

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from pet.evaluation.experiment import TrainedModel
-from pet.model import Capacity, CostMatrix, Model, Table
+from pet.scoring.model import Capacity, CostMatrix, Model, Table
+from pet.training.job import TrainedModel
 from registry.artifact import LoadedVersion
 from registry.evidence import load_fingerprints
 from registry.loading import load_ref

@@ -11,15 +11,15 @@ import polars as pl
 
 from pet.errors import PetError, RowError
 from pet.evaluation.assessment import assess
+from pet.evaluation.evaluate import Evaluation, evaluate_assessed
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.money import policy_query
 from pet.evaluation.recalibration import was_calibrated_on
 from pet.evaluation.segments import segment_kind
-from pet.files.read_options import ReadOptions
-from pet.report.evaluate import Evaluation, evaluate_assessed
+from pet.sources.read_options import ReadOptions
+from pet.tables.parsing import Tidier, without_own_markers
 from pet.tables.rows import match_column
 from pet.tables.schema import Schema
-from pet.tables.tidying import Tidier, without_own_markers
 from registry.artifact import LoadedVersion
 from registry.fetching import download, names_in
 from registry.roles import Columns

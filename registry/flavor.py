@@ -14,8 +14,8 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Object, ParamSchema, ParamSpec, Property, Schema
 
 import pet
-from pet.model import Model
-from pet.storage import FORMAT_VERSION
+from pet.model.storage import FORMAT_VERSION
+from pet.scoring.model import Model
 from pet.tables.frames import positional_names
 from registry.artifact import ABOUT_FILE, CODE_FOLDER, LOADER, MODEL_FOLDER, REPORT_FILE
 

@@ -10,12 +10,12 @@ import polars as pl
 
 from pet.errors import PetError, quoted
 from pet.evaluation.assessment import checked_weights, labelled_rows
+from pet.evaluation.comparison import Comparison, Side, Trial
 from pet.evaluation.independence import Units
-from pet.evaluation.paired import Comparison, Side, Trial
 from pet.evaluation.policies import Decided, DecisionChanges, Policies
 from pet.evaluation.recalibration import folds_of, out_of_fold, was_calibrated_on
-from pet.files.labelled import LabelledTable
-from pet.files.read_options import ReadOptions
+from pet.sources.labelled import LabelledTable
+from pet.sources.read_options import ReadOptions
 from pet.tables.training_set import TrainingSet, encode_labels, number_groups
 from registry.artifact import LoadedVersion
 from registry.evidence import load_fingerprints

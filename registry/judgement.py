@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pet.basis import priors_in_words
 from pet.errors import ModelFileError, PetError, quoted
+from pet.evaluation.comparison import Comparison
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
-from pet.evaluation.paired import Comparison
 from pet.evaluation.policies import DecisionChanges
+from pet.evaluation.provenance import priors_in_words
 from pet.explanations.summary import example_row
 from registry.artifact import LoadedVersion
 from registry.compatibility import changes_from

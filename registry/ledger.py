@@ -29,7 +29,7 @@ from registry.refs import CANARY, CHAMPION
 from registry.store import Store
 
 if TYPE_CHECKING:
-    from pet.evaluation.paired import Comparison
+    from pet.evaluation.comparison import Comparison
 
 log = logging.getLogger(__name__)
 

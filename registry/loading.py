@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from pet.errors import ModelFileError
-from pet.model import Model
+from pet.scoring.model import Model
 from registry.artifact import LoadedVersion, Version, open_folder
 from registry.fetching import fetch
 from registry.lookup import resolve

@@ -7,12 +7,12 @@ from datetime import datetime
 from os import PathLike
 from typing import Any
 
+from pet.decision_log.periods import parse_span, parse_time
+from pet.decision_log.reading import log_folder, read_log
 from pet.errors import PetError, listed
-from pet.files.read_options import ReadOptions
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import FileRows, LogRows
-from pet.records.periods import parse_span, parse_time
-from pet.records.reading import log_folder, read_log
+from pet.sources.read_options import ReadOptions
 from pet.tables.schema import find_column
 from registry.loading import load_ref
 from registry.outcomes import join_outcomes, open_table

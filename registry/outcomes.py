@@ -9,12 +9,12 @@ from typing import Any
 
 import polars as pl
 
+from pet.decision_log.outcomes import KEY_COLUMNS, Outcomes
+from pet.decision_log.reading import log_folder, read_log
+from pet.decision_log.traffic import Term
 from pet.errors import PetError
-from pet.files.read_options import ReadOptions
-from pet.files.reading import TableFile
-from pet.records.outcomes import KEY_COLUMNS, Outcomes
-from pet.records.reading import log_folder, read_log
-from pet.records.traffic import Term
+from pet.sources.read_options import ReadOptions
+from pet.sources.reading import TableFile
 from pet.tables.frames import as_text, to_frame
 from pet.tables.values import milliseconds
 from registry.artifact import LoadedVersion

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pet.errors import ModelFileError, PetError, quoted
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from registry.errors import NotFoundError
 from registry.gate import Gate
 from registry.judgement import Promotion, challenge, judge, load_working, log_priors, refuse

@@ -16,8 +16,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from pet.errors import PetError
-from pet.evaluation.experiment import TrainedModel
 from pet.report.page import render
+from pet.training.job import TrainedModel
 from registry.artifact import (
     CHECKSUM_TAG,
     FINGERPRINTS_FILE,

@@ -6,17 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pet.basis import Basis
 from pet.errors import PetError
 from pet.evaluation import recalibration
 from pet.evaluation.assessment import Assessment, assess
-from pet.evaluation.experiment import TrainedModel
 from pet.evaluation.missing_outcomes import MEASURED
 from pet.evaluation.money import policy_query
 from pet.evaluation.policies import repriced, stored_actions
+from pet.evaluation.provenance import Basis
 from pet.evaluation.recalibration import folds_of, out_of_fold
 from pet.evaluation.reference import reference_of
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
+from pet.training.job import TrainedModel
 from registry.artifact import LoadedVersion
 from registry.derive import register_variant
 from registry.evidence import load_fingerprints

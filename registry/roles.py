@@ -8,12 +8,12 @@ from typing import Any
 
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.context import Context, ContextColumns
-from pet.files.for_model import read_for_model
-from pet.files.labelled import LabelledTable
-from pet.files.read_options import ReadOptions
-from pet.model import Model
+from pet.scoring.model import Model
+from pet.sources.for_model import read_for_model
+from pet.sources.labelled import LabelledTable
+from pet.sources.read_options import ReadOptions
+from pet.tables.parsing import Kinds
 from pet.tables.schema import Kind
-from pet.tables.tidying import Kinds
 from pet.tables.training_set import TrainingSet
 from pet.tables.values import fold
 from registry.artifact import LoadedVersion

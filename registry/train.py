@@ -7,24 +7,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pet.basis import Basis
+from pet.decision_log.periods import parse_span
 from pet.decisions.costs import CostTable
 from pet.decisions.policy import Policy
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.context import Context, ContextColumns
-from pet.evaluation.experiment import Stage, TrainedModel, check_fitted, digest_of, run_experiment
+from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.policies import repriced
+from pet.evaluation.provenance import Basis
 from pet.evaluation.reference import reference_of
-from pet.evaluation.retraining import Inference, for_learning
-from pet.files.labelled import LabelledTable, Roles, read_for_training
-from pet.files.read_options import ReadOptions
 from pet.learners.constraining import checked_constraints
 from pet.learners.methods import applies, settings_from
-from pet.probabilities.constraints import Constraints
-from pet.records.periods import parse_span
-from pet.report.evaluate import fitted_model
+from pet.model.constraints import Constraints
+from pet.sources.labelled import LabelledTable
+from pet.sources.read_options import ReadOptions
 from pet.tables.schema import ColumnNames, Kind, Spellings
 from pet.tables.training_set import TrainingSet
+from pet.training.job import Stage, TrainedModel, check_fitted, digest_of, run_experiment
+from pet.training.retraining import Inference, for_learning
+from pet.training.table import Roles, read_for_training
 from pet.validation import validated
 from registry.artifact import About, LoadedVersion, StoredColumns
 from registry.compatibility import compare_with_champion

@@ -11,9 +11,9 @@ import pet
 from registry.store import Store
 from service.dispatch import Dispatcher
 from service.errors import HttpError
+from service.http.fast_route import Shortcut
 from service.http.middleware import HEALTH_PATHS, RequestMiddleware
 from service.http.problems import problem_response
-from service.http.shortcut import Shortcut
 from service.metrics import Metrics
 from service.models.cache import ModelCache
 from service.models.watcher import Watcher

@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive
 
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
 from pet.errors import PetError, WorkLimitError, quoted
-from pet.files.reading import TableFile
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
+from pet.sources.reading import TableFile
 from registry.refs import Ref
 from service.executor import BoundedExecutor
 from service.http.bodies import Bodies

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pet.decisions.options import LeavesOptions
-from pet.decisions.query import Query
 from pet.errors import LimitError, WorkLimitError
+from pet.scoring.options import LeavesOptions
+from pet.scoring.query import Query
 from pet.trees.predict.averaging import UNLIMITED, Budget
 from service.errors import HttpError
 from service.settings import Settings

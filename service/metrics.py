@@ -21,8 +21,8 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily
 
-from pet.decisions.query import EncodedRows, Query
-from pet.decisions.results import Results
+from pet.scoring.query import EncodedRows, Query
+from pet.scoring.results import Results
 from pet.tables.encoding import OUT_OF_RANGE, UNSEEN_CATEGORY, Encoded
 from registry.artifact import Version
 

@@ -7,10 +7,10 @@ import weakref
 from itertools import starmap
 from pathlib import Path
 
-from pet.decisions.query import Query
-from pet.records.blocks import Origin, Recorder
-from pet.records.format import new_name
-from pet.records.writing import DecisionLog
+from pet.decision_log.blocks import Origin, Recorder
+from pet.decision_log.format import new_name
+from pet.decision_log.writing import DecisionLog
+from pet.scoring.query import Query
 from service.errors import HttpError
 from service.logs import log
 from service.metrics import Metrics

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.decisions.json_rows import JsonRows
-from pet.decisions.options import LeavesOptions
-from pet.decisions.query import EncodedRows, Query
-from pet.decisions.results import Results
-from pet.files.batch import Batch
-from pet.files.grid import Choose
-from pet.files.reading import TableFile
-from pet.streaming import Answered, FileJob, Part
-from pet.tables.tidying import Kinds
+from pet.scoring.batches import Answered, FileJob, Part
+from pet.scoring.json_rows import JsonRows
+from pet.scoring.options import LeavesOptions
+from pet.scoring.query import EncodedRows, Query
+from pet.scoring.results import Results
+from pet.sources.batch import Batch
+from pet.sources.grid import Choose
+from pet.sources.reading import TableFile
+from pet.tables.parsing import Kinds
 from pet.trees.predict.averaging import shared_rows
 from service.http.table_sizes import least_shape
 from service.limits import Attempt

@@ -15,8 +15,8 @@ from contextlib import suppress
 import uvicorn
 from starlette.types import ASGIApp
 
+from pet.decision_log.writing import check_writable
 from pet.errors import PetError
-from pet.records.writing import check_writable
 from registry.disk_cache import DiskCache
 from registry.errors import UnavailableError
 from registry.refs import Ref

@@ -1,1 +1,1 @@
-"""From probabilities to answers: rankings, cheapest actions, and their results."""
+"""Costs, policies, capacity and ranking."""

@@ -1,18 +1,38 @@
 """The cheapest action under the caller's costs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Discriminator, Field, Tag
 
 from pet.compiled import kernel
-from pet.decisions.options import Costs, RowCost
 from pet.errors import quoted
-from pet.validation import by_class
+from pet.validation import Checked, ClassName, Number, by_class
 
 Amounts = Mapping[str, np.ndarray]
 TIE = 1e-12  # relative: a tie must not hang on rounding
+MAX_ACTIONS = 100
 _NO_AMOUNTS = np.empty((0, 0))
+
+
+class RowCost(Checked):
+    """A cost that depends on the row: `times` its value in `column`, `plus` a constant."""
+
+    column: str
+    times: Number = 1.0
+    plus: Number = 0.0
+
+
+def _kind_of_cost(entry: Any) -> str:
+    return "by row" if isinstance(entry, Mapping | RowCost) else "number"
+
+
+Cost = Annotated[
+    Annotated[Number, Tag("number")] | Annotated[RowCost, Tag("by row")],
+    Discriminator(_kind_of_cost),
+]
+Costs = dict[Annotated[str, Field(min_length=1, max_length=100)], dict[ClassName, Cost]]
 
 
 @kernel

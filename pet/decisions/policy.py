@@ -11,10 +11,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pet.compiled import U, inlined, kernel
-from pet.decisions.costs import Amounts, CostTable, cheapest
-from pet.decisions.options import MAX_ACTIONS, Costs, RowCost
+from pet.decisions.costs import MAX_ACTIONS, Amounts, Costs, CostTable, RowCost, cheapest
 from pet.errors import PetError, quoted
-from pet.storage import StoredModel
+from pet.model.storage import StoredModel
 from pet.validation import Checked, Number, validated
 
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -14,7 +14,7 @@ from pet.evaluation.resampling import MIN_UNITS, Resampling
 from pet.evaluation.verdict import Sample, Verdict, judge_classes
 from pet.explanations.summary import shown_class
 from pet.metrics import measure, row_log_loss
-from pet.model import Model
+from pet.scoring.model import Model
 from pet.tables.encoding import Finding, encode
 from pet.tables.rows import Rows
 from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups

@@ -7,10 +7,10 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
+from pet.decision_log.periods import parse_span
 from pet.evaluation.missing_outcomes import Account, account_for
-from pet.files.labelled import LabelledTable
-from pet.model import Model
-from pet.records.periods import parse_span
+from pet.scoring.model import Model
+from pet.sources.labelled import LabelledTable
 from pet.tables.columns import encode_cells
 from pet.tables.frames import as_text
 from pet.tables.schema import Feature, Kind

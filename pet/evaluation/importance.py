@@ -4,7 +4,7 @@ import numpy as np
 
 from pet.evaluation.assessment import Assessment
 from pet.metrics import half_brier
-from pet.model import Model
+from pet.scoring.model import Model
 from pet.trees.pruning import split_gains
 
 MAX_FEATURES = 20

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy.special import entr
 
-from pet.basis import Coverage
+from pet.evaluation.provenance import Coverage
 
 __all__ = ["Coverage"]
 

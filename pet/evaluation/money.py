@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from pet.decisions.costs import Amounts, CostTable
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
 from pet.errors import quoted
 from pet.evaluation.resampling import MIN_UNITS, Resampling
-from pet.model import Model
+from pet.scoring.model import Model
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from pet.decisions.costs import CostTable
-from pet.decisions.options import parse_options
 from pet.decisions.policy import Policy, policy_of
-from pet.decisions.pricing import TOLERANCE
-from pet.decisions.query import Query
 from pet.errors import PetError, listed
 from pet.evaluation.money import policy_query
 from pet.evaluation.verdict import Verdict
 from pet.learners.cases import effective_rows
-from pet.model import Model
+from pet.scoring.model import Model
+from pet.scoring.options import parse_options
+from pet.scoring.pricing import TOLERANCE
+from pet.scoring.query import Query
 
 Yardstick = Literal["given", "candidate", "champion"]  # whose costs
 

@@ -16,8 +16,8 @@ from pet.learners.cases import check_weights, effective_rows
 from pet.learners.counts import Counts, written_out
 from pet.learners.hyperparameters import Settings
 from pet.metrics import expected_auc
-from pet.model import Model
-from pet.probabilities.calibration import Calibrator, fit_calibrator, unchanged
+from pet.model.calibration import Calibrator, fit_calibrator, unchanged
+from pet.scoring.model import Model
 from pet.tables.training_set import TrainingSet, distinct_texts, number_groups
 
 MIN_CASES = 10  # in each of two classes; fewer cannot place even a base rate

@@ -7,8 +7,8 @@ import numpy as np
 from pet.decisions.costs import Amounts
 from pet.decisions.policy import Decider
 from pet.evaluation.assessment import Assessment
-from pet.model import Model
 from pet.reference import N_QUANTILES, Reference
+from pet.scoring.model import Model
 from pet.tables.schema import Spellings
 
 __all__ = ["Reference", "reference_of"]

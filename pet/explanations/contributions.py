@@ -5,9 +5,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pet.explanations.shapley import POINT_WEIGHTS, POINTS, Game, game_of, play
-from pet.predictor import Predictor
-from pet.probabilities.correction import Corrector, by_class
-from pet.tables.derived import Derived
+from pet.model.correction import Corrector, by_class
+from pet.model.derived import Derived
+from pet.model.predictor import Predictor
 from pet.tables.schema import Feature, Schema
 from pet.trees.predict.averaging import Budget
 

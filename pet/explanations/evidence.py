@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from pet.compiled import allocating_kernel
-from pet.predictor import Predictor
+from pet.model.predictor import Predictor
 from pet.trees.predict.averaging import Budget, average_batch, shared_rows
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from pet.explanations.rules import Paths, Trees
-from pet.predictor import Predictor
-from pet.probabilities.correction import Corrector
+from pet.model.correction import Corrector
+from pet.model.predictor import Predictor
 from pet.tables.columns import UNSEEN
 from pet.trees.predict.averaging import Budget, ends
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pet.explanations.contributions import ROUNDING, base_rate, contributions
-from pet.predictor import Predictor
+from pet.model.predictor import Predictor
 from pet.trees.predict.averaging import Budget
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 

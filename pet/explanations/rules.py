@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from pet.predictor import Predictor
-from pet.probabilities.correction import Corrector
+from pet.model.correction import Corrector
+from pet.model.predictor import Predictor
 from pet.tables.columns import UNSEEN
 from pet.tables.floats import as_written
 from pet.tables.schema import Feature

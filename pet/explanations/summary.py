@@ -7,7 +7,7 @@ import numpy as np
 
 from pet.errors import listed
 from pet.metrics import NAMES
-from pet.predictor import Predictor
+from pet.model.predictor import Predictor
 from pet.tables.schema import Schema
 
 

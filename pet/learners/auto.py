@@ -31,9 +31,9 @@ from pet.learners.small_bag import (
     grow_small_bag,
 )
 from pet.learners.time_order import split_in_time
-from pet.probabilities.calibration import SLOPE_RANGE, Calibrator, apply, fit_calibrator, unchanged
-from pet.probabilities.correction import Correction
-from pet.tables.derived import Derived, derive
+from pet.model.calibration import SLOPE_RANGE, Calibrator, apply, fit_calibrator, unchanged
+from pet.model.correction import Correction
+from pet.model.derived import Derived, derive
 from pet.tables.training_set import TrainingSet
 
 MIN_ROWS, MAX_CLASSES = 300, 100  # for a correction

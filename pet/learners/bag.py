@@ -13,8 +13,8 @@ from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
 from pet.learners.out_of_sample import OutOfBag, normalised, out_of_bag, sample_rows
-from pet.probabilities.calibration import fit_calibrator
-from pet.probabilities.smoothing import towards_ancestors, trust
+from pet.model.calibration import fit_calibrator
+from pet.model.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest, join
 from pet.trees.grow.params import GrowerParams

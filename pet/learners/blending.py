@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet.probabilities.calibration import BIAS_PULL
-from pet.probabilities.optimiser import minimise
+from pet.model.calibration import BIAS_PULL
+from pet.model.optimiser import minimise
 
 MAX_ROWS = 60_000
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pet.learners.factory import Workers
 from pet.learners.seeds import Stream
-from pet.tables.derived import Derived
+from pet.model.derived import Derived
 from pet.tables.training_set import TrainingSet
 from pet.trees.boost.bins import MAX_CATEGORIES, Bins, bin_column, side_by_side
 from pet.trees.boost.booster import Booster, BoostParams, Rounds, as_forest

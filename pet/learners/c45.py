@@ -11,7 +11,7 @@ from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
 from pet.learners.out_of_sample import deal, folds, out_of_bag, predict
 from pet.metrics import expected_auc
-from pet.probabilities.smoothing import laplace
+from pet.model.smoothing import laplace
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest, join
 from pet.trees.grow.params import GrowerParams

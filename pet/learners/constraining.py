@@ -2,7 +2,7 @@
 
 from pet.errors import PetError, listed, quoted
 from pet.learners.hyperparameters import Settings
-from pet.probabilities.constraints import Constraints
+from pet.model.constraints import Constraints
 from pet.tables.schema import find_column
 from pet.tables.training_set import TrainingSet
 from pet.validation import class_place

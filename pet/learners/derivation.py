@@ -10,7 +10,7 @@ import numpy as np
 from pet.compiled import U, allocating_kernel
 from pet.learners.factory import Workers
 from pet.learners.seeds import Stream
-from pet.tables.derived import (
+from pet.model.derived import (
     MAX_CELLS,
     MAX_COMBINATIONS,
     MAX_SOURCES,

@@ -16,7 +16,7 @@ from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
 from pet.learners.out_of_sample import predict, sample_rows
 from pet.learners.seeds import Stream
-from pet.probabilities.calibration import apply, fit_calibrator
+from pet.model.calibration import apply, fit_calibrator
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.monotone import monotone

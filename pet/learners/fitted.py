@@ -8,8 +8,8 @@ import numpy as np
 from pet.learners.counts import written_out
 from pet.learners.hyperparameters import BagPlan
 from pet.learners.out_of_sample import Unseen, deal, folds, predict
-from pet.probabilities.calibration import Calibrator
-from pet.probabilities.correction import Correction
+from pet.model.calibration import Calibrator
+from pet.model.correction import Correction
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 

@@ -14,8 +14,8 @@ from pet.learners.forcing import parse_forcing
 from pet.learners.hyperparameters import BagPlan, Settings
 from pet.learners.methods import METHODS
 from pet.learners.unknown_bias import with_unknown_bias
-from pet.model import Model
-from pet.probabilities.calibration import fit_calibrator
+from pet.model.calibration import fit_calibrator
+from pet.scoring.model import Model
 from pet.tables.training_set import TrainingSet
 from pet.validation import checked_priors
 

@@ -10,7 +10,7 @@ from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import COMMON_OPTIONS, Settings
-from pet.probabilities.smoothing import frequencies, laplace
+from pet.model.smoothing import frequencies, laplace
 from pet.tables.training_set import TrainingSet
 from pet.validation import validated
 

@@ -13,7 +13,7 @@ from pet.learners.hyperparameters import Settings
 from pet.learners.out_of_sample import deal, folds, predict
 from pet.learners.ranked_tests import RatedTest, follow, rate_tests
 from pet.metrics import half_brier
-from pet.probabilities.smoothing import frequencies, votes
+from pet.model.smoothing import frequencies, votes
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest, join
 from pet.trees.grow.params import ANY

@@ -10,8 +10,8 @@ from pet.learners.factory import TreeFactory, TreeTask, Workers
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import BagPlan, Settings
 from pet.learners.out_of_sample import OutOfBag, normalised, sample_rows
-from pet.probabilities.calibration import Calibrator, apply, fit_calibrator
-from pet.probabilities.smoothing import towards_ancestors, trust
+from pet.model.calibration import Calibrator, apply, fit_calibrator
+from pet.model.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.pruning import split_gains

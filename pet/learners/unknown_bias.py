@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pet.learners.factory import Workers
-from pet.model import Model
+from pet.scoring.model import Model
 from pet.tables.columns import UNSEEN
 from pet.tables.training_set import TrainingSet
 

@@ -9,13 +9,13 @@ import polars as pl
 
 from pet.errors import PetError, listed
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
-from pet.model import Model
 from pet.monitoring.answers import Answers, compare_answers
 from pet.monitoring.features import FeatureShift, compare_features
 from pet.monitoring.findings import Finding, Remedy
 from pet.monitoring.outcomes import Measurements, compare_outcomes, over, sample_auc, totals
 from pet.monitoring.tally import Scored, Tally
 from pet.reference import Reference
+from pet.scoring.model import Model
 from pet.tables.values import date_text
 
 FOUND = 3

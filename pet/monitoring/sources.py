@@ -8,17 +8,17 @@ import numpy as np
 import orjson
 import polars as pl
 
+from pet.decision_log.format import input_columns
+from pet.decision_log.outcomes import Outcomes
 from pet.decisions.costs import CostTable
 from pet.decisions.policy import Decider
 from pet.errors import PetError, RowError, quoted
 from pet.evaluation.context import ContextColumns
-from pet.files.batch import Batch
-from pet.files.matching import read_as, tidier_for
-from pet.files.reading import TableFile
-from pet.model import Model
 from pet.monitoring.tally import Scored, readable
-from pet.records.format import input_columns
-from pet.records.outcomes import Outcomes
+from pet.scoring.model import Model
+from pet.sources.batch import Batch
+from pet.sources.matching import read_as, tidier_for
+from pet.sources.reading import TableFile
 from pet.tables.columns import encode_cells
 from pet.tables.frames import as_text
 from pet.tables.inference import infer_kind
@@ -247,7 +247,7 @@ class LogRows:
         )
         if self.has_labels:
             labels = encode_labels(self.outcomes.labels(frame), model.classes)
-            self.n_known[frame["version"][0] == self.version] += np.count_nonzero(labels >= 0)
+            self.n_known[frame["version"][0] == self.version] += int(np.sum(labels >= 0))
             part = replace(part, labels=labels)
         if self.weight in frame.columns and not frame[self.weight].has_nulls():
             part = replace(part, weights=encode_weights(frame[self.weight]))

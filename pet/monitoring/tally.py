@@ -11,10 +11,10 @@ import polars as pl
 from scipy.special import entr
 
 from pet.explanations.summary import shown_class
-from pet.files.batch import stacked
 from pet.metrics import row_log_loss
-from pet.model import Model
 from pet.monitoring.feature_bins import bins_of, training_shares
+from pet.scoring.model import Model
+from pet.sources.batch import stacked
 from pet.tables.values import date_text, milliseconds
 
 MAX_PERIODS = 24

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from pet.basis import Basis, period_of, priors_in_words
 from pet.decisions.policy import describe_policy
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.money import Money
+from pet.evaluation.provenance import Basis, period_of, priors_in_words
 from pet.evaluation.segments import Segment
 from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import schema_rows, size_in_words
-from pet.model import Model
 from pet.report.curves import Curve, cost_chart, curves_of, ranking_charts
 from pet.report.deciles import deciles_of
 from pet.report.effects import effect_charts, importance_chart
 from pet.report.intervals import metrics_of
 from pet.report.surrogate import tree_for
 from pet.report.templates import fill
+from pet.scoring.model import Model
 
 MAX_CLASSES = 40
 MAX_DATES = 3

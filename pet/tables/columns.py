@@ -18,7 +18,7 @@ import polars as pl
 from pet.errors import quoted
 from pet.tables.dates import DateReader
 from pet.tables.floats import as_written, restore_decimals
-from pet.tables.forks import needs_polars, polars_is_lost
+from pet.tables.fork_safety import needs_polars, polars_is_lost
 from pet.tables.markers import MARKERS, NEVER_VALUES
 from pet.tables.numbers import NumberCells, NumberReader, has_one_reading
 from pet.tables.pandas_cells import Factors

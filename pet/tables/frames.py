@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError, listed
-from pet.tables.forks import needs_polars
+from pet.tables.fork_safety import needs_polars
 from pet.tables.schema import name_key
 from pet.tables.values import EXACT_INTEGERS, BadValue, built_in, category_text, milliseconds
 

@@ -11,18 +11,18 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from pet.decisions.encoded_json import line_pieces, reply_pieces
-from pet.decisions.options import ScoreOptions, parse_options
-from pet.decisions.query import Query
-from pet.decisions.results import Results, stamped
+from pet.decision_log.blocks import Recorder, role_columns
+from pet.decision_log.reading import configured_folder
+from pet.decision_log.writing import PendingRecords
 from pet.errors import PetError, quoted
-from pet.files.folders import table_files
-from pet.files.read_options import ReadOptions
-from pet.files.writing import format_of, open_writer, output_file
-from pet.records.blocks import Recorder, role_columns
-from pet.records.reading import configured_folder
-from pet.records.writing import PendingRecords
-from pet.streaming import Answered, FileJob, Part
+from pet.scoring.batches import Answered, FileJob, Part
+from pet.scoring.encoded_json import line_pieces, reply_pieces
+from pet.scoring.options import ScoreOptions, parse_options
+from pet.scoring.query import Query
+from pet.scoring.results import Results, stamped
+from pet.sources.folders import table_files
+from pet.sources.read_options import ReadOptions
+from pet.sources.writing import format_of, open_writer, output_file
 from pet_cli.console import Advance, progress, say, say_warnings
 from pet_cli.options import refuse_overwriting
 from pet_cli.startup import starting_up

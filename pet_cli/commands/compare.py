@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pet.errors import PetError
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.commands.train import with_roles
 from pet_cli.console import progress, say, table, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.files.labelled import Roles
     from pet.tables.training_set import TrainingSet
+    from pet.training.table import Roles
 
 PAPER_METHODS = "c4.5,c4.5-l,c4.4,c4.4-x,c4.5-b,c4.4-b"
 
 
 def _read(files: list[Path], roles: "Roles", reading: ReadOptions) -> dict[str, "TrainingSet"]:
-    from pet.files.labelled import read_for_training
+    from pet.training.table import read_for_training
 
     tables, distinct = {}, len({path.stem for path in files}) == len(files)
     for path in files:
@@ -35,8 +35,8 @@ def _read(files: list[Path], roles: "Roles", reading: ReadOptions) -> dict[str, 
 
 
 def _tell_tables(results: dict[str, Any], records: list[dict[str, Any]]) -> None:
-    from pet.evaluation.protocol import METRICS
     from pet.metrics import NAMES
+    from pet.training.protocol import METRICS
 
     for metric in METRICS:
         rows = [
@@ -79,9 +79,9 @@ def compare(
     as_json: shared.AsJson = False,
 ) -> None:
     """Compare methods on your tables, by the paper's protocol."""
-    from pet.evaluation.protocol import contests, run_method
     from pet.learners.factory import Workers
     from pet.learners.methods import applies, settings_from
+    from pet.training.protocol import contests, run_method
 
     chosen = {}
     for method in map(str.lower, shared.names(methods) or shared.names([PAPER_METHODS])):

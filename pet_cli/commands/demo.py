@@ -34,7 +34,7 @@ def _table() -> Any:
 
 
 def _champion(table: Any) -> "LoadedVersion":
-    from pet.files.labelled import Roles
+    from pet.training.table import Roles
     from registry.errors import NotFoundError
     from registry.loading import load_ref
     from registry.promotion import promote

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pet.errors import quoted
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import metrics_table, say, say_warnings, table, tell, tell_json
 
 if TYPE_CHECKING:
+    from pet.evaluation.evaluate import Evaluation
     from pet.evaluation.money import Money
     from pet.evaluation.segments import Segment
-    from pet.report.evaluate import Evaluation
     from registry.roles import Columns
 
 

@@ -12,18 +12,18 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pet.errors import PetError, listed, quoted
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import progress, say, table, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.records.forgetting import Erasure
+    from pet.decision_log.forgetting import Erasure
 
 
 @contextmanager
 def _private_output(path: Path | None) -> Iterator[IO[bytes]]:
     """Standard output, or a file that only its owner can read, from its first byte on."""
-    from pet.files.writing import output_file
+    from pet.sources.writing import output_file
 
     if path is None:
         yield sys.stdout.buffer
@@ -60,8 +60,8 @@ def log(
     ] = None,
 ) -> None:
     """Write a model's logged decisions as one table."""
-    from pet.files.writing import format_of, open_writer
-    from pet.records.reading import log_folder
+    from pet.decision_log.reading import log_folder
+    from pet.sources.writing import format_of, open_writer
     from registry.decision_log import log_batches
 
     output = None if str(output) == "-" else output

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import table, tell, tell_json
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from pet.errors import PetError
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import say, say_warnings, tell, tell_json
 
@@ -24,11 +24,11 @@ def policy(
     as_json: shared.AsJson = False,
 ) -> None:
     """Register a challenger with the same trees and a stored policy."""
-    from pet.decisions.options import parse_capacity, parse_options
     from pet.decisions.policy import describe_policy
-    from pet.decisions.pricing import make_policy
-    from pet.decisions.query import Query
-    from pet.streaming import FileJob
+    from pet.scoring.batches import FileJob
+    from pet.scoring.options import parse_capacity, parse_options
+    from pet.scoring.pricing import make_policy
+    from pet.scoring.query import Query
     from pet_cli.commands.batch import named_files
     from registry.derive import register_policy
     from registry.loading import load_ref

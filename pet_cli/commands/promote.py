@@ -7,12 +7,12 @@ from typer import Argument, Option
 
 import registry
 from pet.errors import PetError, quoted
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import say, table, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.evaluation.paired import Comparison
+    from pet.evaluation.comparison import Comparison
     from pet.evaluation.policies import DecisionChanges
     from registry.roles import Columns
 
@@ -168,7 +168,7 @@ def rollback(name: shared.Name, reason: Reason = None, as_json: shared.AsJson = 
 
 
 def _grounds(move: "registry.Move") -> str:
-    from pet.basis import Basis
+    from pet.evaluation.provenance import Basis
 
     found: dict[str, Any] = move.evidence
     parts = ["moved in MLflow"] * (move.action == "outside") + ["forced"] * move.forced

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import say, say_warnings, table, tell, tell_json
 

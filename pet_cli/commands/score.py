@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from pet.errors import PetError
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.startup import starting_up
 
@@ -34,7 +34,7 @@ def _asked(
         Option(help="List only what raised the probability, or what lowered it."),
     ] = None,
 ) -> dict[str, Any]:
-    from pet.decisions.options import parse_priors
+    from pet.scoring.options import parse_priors
 
     if reasons_direction and reasons is None:
         raise PetError("--reasons-direction needs --reasons CLASS")
@@ -121,7 +121,7 @@ def decide(
     capacity: shared.Capacity = None,
 ) -> None:
     """Give each row's cheapest action, under your costs or the stored policy."""
-    from pet.decisions.options import parse_capacity
+    from pet.scoring.options import parse_capacity
 
     shared.refuse_overwriting([destination.output, destination.rejects], [costs])
     own = {"costs": costs and shared.read_costs(costs), "capacity": parse_capacity(capacity or ())}

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pet.errors import PetError, listed
-from pet.files.read_options import ReadOptions
+from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import progress, say, stored_metrics, table, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.files.labelled import Roles
     from pet.learners.factory import Workers
     from pet.tables.training_set import TrainingSet
+    from pet.training.table import Roles
     from registry.artifact import LoadedVersion
     from registry.train import Job
 
@@ -31,7 +31,7 @@ def _roles(
     drop: Annotated[shared.Names, Option(metavar="A,B", help="Columns to leave out.")] = None,
     weight: shared.Weight = None,
 ) -> "Roles":
-    from pet.files.labelled import Roles
+    from pet.training.table import Roles
 
     given = {"categorical": categorical, "numeric": numeric, "date": date}
     pairs = {(name, kind) for kind, columns in given.items() for name in shared.names(columns)}
@@ -46,7 +46,7 @@ with_roles = shared.with_group("roles", _roles)
 
 def _level(text: str) -> Any:
     """'age<=30' forces one test on a level; a JSON object, one for each branch above."""
-    from pet.files.text import parse_json
+    from pet.sources.text import parse_json
 
     return parse_json(text.encode()) if text.lstrip().startswith("{") else text
 
@@ -80,7 +80,7 @@ def _settings(
         bool, Option("--no-constraints", help="Inherit none with --like.")
     ] = False,
 ) -> dict[str, Any]:
-    from pet.decisions.options import parse_priors
+    from pet.scoring.options import parse_priors
 
     directions = {"increasing": shared.names(increasing), "decreasing": shared.names(decreasing)}
     is_constrained = any(directions.values())
@@ -201,9 +201,9 @@ def tests(
     as_json: shared.AsJson = False,
 ) -> None:
     """Rank the tests at a node by gain, for --force-test."""
-    from pet.files.labelled import read_for_training
-    from pet.files.writing import WRITERS
     from pet.learners.ranked_tests import tests_at
+    from pet.sources.writing import WRITERS
+    from pet.training.table import read_for_training
 
     labelled = read_for_training(file, roles, reading).labelled()
     for remark in labelled.remarks:

@@ -10,9 +10,9 @@ from typing import Any
 
 from starlette.responses import Response
 
-from pet.decisions.encoded_json import dumps
 from pet.errors import LimitError, PetError, RowError
-from pet.files.text import parse_json
+from pet.scoring.encoded_json import dumps
+from pet.sources.text import parse_json
 from service.http.media_types import JSON
 from service.limits import check_rows
 from service.settings import Settings

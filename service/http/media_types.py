@@ -4,7 +4,7 @@ from email.message import Message
 from functools import lru_cache
 
 from pet.errors import quoted
-from pet.files.read_options import Format
+from pet.sources.read_options import Format
 from service.errors import HttpError
 
 JSON = "application/json"

@@ -5,8 +5,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from pet.decisions.encoded_json import dumps
 from pet.errors import LimitError, ModelFileError, PetError, RowError
+from pet.scoring.encoded_json import dumps
 from registry.errors import NotFoundError, UnavailableError
 from service.errors import HttpError
 from service.http.media_types import JSON

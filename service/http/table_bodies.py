@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import QueryParams
 
-from pet.decisions.options import parse_capacity, parse_priors
 from pet.errors import PetError, quoted
-from pet.files.read_options import ReadOptions
-from pet.files.reading import TableFile
-from pet.files.text import parse_json
+from pet.scoring.options import parse_capacity, parse_priors
+from pet.sources.read_options import ReadOptions
+from pet.sources.reading import TableFile
+from pet.sources.text import parse_json
 from service.http.media_types import TABLE_TYPES
 
 READ_OPTIONS = [each.name for each in fields(ReadOptions) if each.init and each.repr]

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pet.files.grid import SAMPLE_LINES
-from pet.files.reading import TableFile
-from pet.files.size_limits import SizeGuard
+from pet.sources.grid import SAMPLE_LINES
+from pet.sources.reading import TableFile
+from pet.sources.size_limits import SizeGuard
 
 SLICE = 2**20
 

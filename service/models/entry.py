@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from pet.decisions.json_rows import JsonReader
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
-from pet.decisions.warming import warm_decisions
+from pet.decision_log.blocks import role_columns
 from pet.errors import PetError
 from pet.explanations.rules import Trees
-from pet.records.blocks import role_columns
+from pet.scoring.json_rows import JsonReader
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
+from pet.scoring.warming import warm_decisions
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Ref

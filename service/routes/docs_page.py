@@ -10,7 +10,7 @@ from string import Template
 from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
-from pet.decisions.encoded_json import dumps
+from pet.scoring.encoded_json import dumps
 
 _ASSETS = ("swagger-ui.css", "swagger-ui-bundle.js")
 DOCS_PATHS = frozenset({"/docs", *(f"/docs/{name}" for name in _ASSETS)})

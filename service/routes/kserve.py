@@ -10,10 +10,10 @@ import polars as pl
 from fastapi import FastAPI, Request, Response
 
 import pet
-from pet.decisions.encoded_json import dumps
-from pet.decisions.results import Results
 from pet.errors import PetError, quoted
-from pet.files.text import parse_json
+from pet.scoring.encoded_json import dumps
+from pet.scoring.results import Results
+from pet.sources.text import parse_json
 from pet.tables.frames import positional_names, refuse_duplicates, series_of_values
 from pet.validation import validated
 from service.dispatch import Call, Decoded, Dispatcher, Scored

@@ -9,8 +9,8 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from pet.decisions.encoded_json import dump_items, dumps, with_commas
 from pet.errors import PetError, RowError, listed
+from pet.scoring.encoded_json import dump_items, dumps, with_commas
 from pet.tables.encoding import count_warnings
 from pet.tables.frames import positional_names, refuse_duplicates
 from service.dispatch import Call, Decoded, Dispatcher, Scored

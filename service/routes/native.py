@@ -7,19 +7,19 @@ from functools import partial
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel
 
-from pet.decisions.encoded_json import dumps, line_pieces, reply_opening, whole_reply
-from pet.decisions.json_rows import JsonRows
-from pet.decisions.options import LeavesOptions
-from pet.decisions.replies import REPLIES
-from pet.decisions.results import stamped
 from pet.errors import PetError
-from pet.files.reading import TableFile
-from pet.files.writing import WRITERS
+from pet.scoring.encoded_json import dumps, line_pieces, reply_opening, whole_reply
+from pet.scoring.json_rows import JsonRows
+from pet.scoring.options import LeavesOptions
+from pet.scoring.replies import REPLIES
+from pet.scoring.results import stamped
+from pet.sources.reading import TableFile
+from pet.sources.writing import WRITERS
 from service.dispatch import Call, Decoded, Dispatcher, Scored
 from service.errors import HttpError
 from service.http.json_bodies import JsonResponse, checked_rows, parse_object
+from service.http.json_rows import split_body
 from service.http.media_types import JSON, TABLE_TYPES, reply_type
-from service.http.usual_bodies import split_body
 from service.models.entry import Asked
 from service.routes import schemas
 from service.routes.documentation import takes

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from pet.decisions.fields import ByClass, Closed
-from pet.decisions.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
-from pet.decisions.replies import Versioned
+from pet.scoring.fields import ByClass, Closed
+from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
+from pet.scoring.replies import Versioned
 from registry.artifact import VersionDescription
 
 Row = dict[str, str | float | bool | None]

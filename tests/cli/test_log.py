@@ -12,13 +12,13 @@ import pytest
 
 import pet
 import registry
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
-from pet.files.matching import read_as
-from pet.files.read_options import ReadOptions
-from pet.files.reading import TableFile
-from pet.records.blocks import Recorder
-from pet.records.writing import PendingRecords
+from pet.decision_log.blocks import Recorder
+from pet.decision_log.writing import PendingRecords
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
+from pet.sources.matching import read_as
+from pet.sources.read_options import ReadOptions
+from pet.sources.reading import TableFile
 from tests.support.stores import force
 from tests.support.tables import COSTS, loans, sales
 
@@ -222,7 +222,7 @@ def test_retraining_finds_the_time_weight_and_group(home, run, monkeypatch, no_c
 def test_decisions_younger_than_the_horizon_are_left_out(in_store, run, record, monkeypatch):
     then = (datetime.now() - timedelta(40)).timestamp()
     with monkeypatch.context() as patch:
-        patch.setattr("pet.records.writing.new_name", lambda: ("old", int(then * 1e6)))
+        patch.setattr("pet.decision_log.writing.new_name", lambda: ("old", int(then * 1e6)))
         record(ROWS[:3])
     record(ROWS[3:5])
     ROWS[1:5].select("outcome", id="key").write_csv("y.csv")

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import registry
-from pet.decisions.replies import REPLIES
+from pet.scoring.replies import REPLIES
 from registry.evidence import load_fingerprints
 from registry.loading import load_ref
 from registry.store import Store
@@ -60,7 +60,7 @@ def test_a_policy_is_a_challenger_with_the_same_trees(home, run, fitted):
 
 
 def test_each_road_gives_the_same_answer(files, run, fitted, tmp_path, monkeypatch):
-    monkeypatch.setattr("pet.streaming.RESULT_CELLS", 100)
+    monkeypatch.setattr("pet.scoring.batches.RESULT_CELLS", 100)
     model, reasons = fitted.model_, {"class": "bad", "direction": "up"}
     cases = [
         (

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from pet.records.reading import read_log
+from pet.decision_log.reading import read_log
 from tests.support.tables import loans
 
 

@@ -8,9 +8,9 @@ import httpx
 import polars as pl
 
 from benchmarks.processes import eventually, pet_service
-from pet.records.forgetting import Erasure, forget_records
-from pet.records.reading import read_log
-from pet.records.settling import settle_all
+from pet.decision_log.compaction import settle_all
+from pet.decision_log.forgetting import Erasure, forget_records
+from pet.decision_log.reading import read_log
 from tests.support.service import SCORE
 from tests.support.tables import ROW
 

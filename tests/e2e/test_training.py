@@ -12,8 +12,8 @@ import pytest
 
 import registry
 from benchmarks.processes import PET, environment
-from pet.evaluation.holdout import hold_out
 from pet.learners.methods import METHODS
+from pet.training.holdout import hold_out
 from tests.support.stores import files_of, mlflow_client, stopped_after
 from tests.support.tables import ROW, loans
 

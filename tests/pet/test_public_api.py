@@ -6,8 +6,8 @@ import inspect
 import pytest
 
 import pet
-from pet.decisions.options import QUERIES
 from pet.estimator import LearnerOptions
+from pet.scoring.options import QUERIES
 
 
 @pytest.mark.parametrize("name", ["Model", "PETClassifier", "Results", "learner", "load"])

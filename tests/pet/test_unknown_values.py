@@ -6,8 +6,8 @@ import pytest
 from scipy.special import expit
 
 import pet
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
 from pet.tables.columns import UNSEEN
 from service.limits import LARGE, Attempt
 from service.settings import Settings

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from pet.records.reading import find_records, read_log
+from pet.decision_log.reading import find_records, read_log
 from tests.support.service import SCORE, chances, problem
 from tests.support.tables import COSTS, ROW, loans
 

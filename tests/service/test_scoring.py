@@ -8,7 +8,7 @@ import threading
 import polars as pl
 import pytest
 
-from pet.decisions.query import Query
+from pet.scoring.query import Query
 from service import scoring
 from service.settings import Settings
 from tests.support.service import SCORE, chances, problem

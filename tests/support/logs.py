@@ -2,10 +2,10 @@
 
 import shutil
 
-from pet.decisions.options import parse_options
-from pet.decisions.query import Query
-from pet.records.blocks import Recorder
-from pet.records.reading import read_log
+from pet.decision_log.blocks import Recorder
+from pet.decision_log.reading import read_log
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
 
 
 def answered(fitted, rows, **options):

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import pet
-from pet.decisions.costs import CostTable
-from pet.decisions.encoded_json import dumps, reply_opening, whole_reply
-from pet.decisions.options import RowCost
+from pet.decisions.costs import CostTable, RowCost
 from pet.decisions.policy import surcharges
+from pet.scoring.encoded_json import dumps, reply_opening, whole_reply
 
 
 def test_expected_costs_are_the_weighted_sums():

@@ -11,10 +11,10 @@ from scipy.optimize import linprog
 import pet
 from pet.decisions import knapsack
 from pet.decisions.capacity import assign
-from pet.decisions.options import parse_options
 from pet.decisions.policy import describe_policy
-from pet.decisions.query import Query
-from pet.streaming import FileJob, Part
+from pet.scoring.batches import FileJob, Part
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
 from tests.support.paths import ROOT
 from tests.support.stores import fit_loans
 from tests.support.tables import COSTS, loans

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pet.evaluation import protocol
+from pet.training import protocol
 
 
 def test_significance_tests_agree_with_scipy():

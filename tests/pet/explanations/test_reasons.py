@@ -13,8 +13,8 @@ from pet.errors import WorkLimitError
 from pet.explanations import shapley
 from pet.explanations.contributions import source_shares
 from pet.explanations.reasons import find_reasons
-from pet.probabilities.constraints import Constraints
-from pet.tables.derived import Derived
+from pet.model.constraints import Constraints
+from pet.model.derived import Derived
 from pet.trees.predict.averaging import Budget
 
 NAMES = ["debt", "income", "late", "shop", "noise", "idle"]

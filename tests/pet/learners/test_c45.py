@@ -7,11 +7,11 @@ from sklearn import metrics as theirs
 
 import pet
 from benchmarks.datasets import load
-from pet.evaluation import protocol
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.learners.out_of_sample import deal
 from pet.tables.training_set import training_set
+from pet.training import protocol
 from pet.trees.predict.averaging import average
 from pet.trees.predict.compiled_forest import compile_forest
 from tests.support.small_tables import rows

@@ -6,16 +6,16 @@ import pytest
 
 import pet
 from pet.errors import PetError
-from pet.evaluation.experiment import run_experiment
-from pet.evaluation.holdout import hold_out_originals
-from pet.evaluation.protocol import splits
-from pet.files.labelled import Roles, read_for_training
-from pet.files.read_options import ReadOptions
 from pet.learners.cases import examine
 from pet.learners.counts import Counts
 from pet.learners.factory import Workers
 from pet.learners.methods import settings_from
+from pet.sources.read_options import ReadOptions
 from pet.tables.training_set import training_set
+from pet.training.holdout import hold_out_originals
+from pet.training.job import run_experiment
+from pet.training.protocol import splits
+from pet.training.table import Roles, read_for_training
 from registry.roles import Columns
 
 RATES = np.array([0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.15, 0.3, 0.45, 0.3, 0.6, 0.9])

@@ -12,9 +12,9 @@ import pytest
 from bs4 import BeautifulSoup
 
 import pet
-from pet.basis import Basis
 from pet.evaluation.assessment import assess
-from pet.probabilities.constraints import Constraints
+from pet.evaluation.provenance import Basis
+from pet.model.constraints import Constraints
 from pet.report.page import render
 from tests.support.tables import loans, mixed
 

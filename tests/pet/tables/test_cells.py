@@ -12,18 +12,18 @@ import polars as pl
 import pytest
 
 import pet
-from pet.files.labelled import Roles, read_for_training
-from pet.files.matching import read_as
-from pet.files.read_options import ReadOptions
-from pet.files.reading import TableFile
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
+from pet.sources.matching import read_as
+from pet.sources.read_options import ReadOptions
+from pet.sources.reading import TableFile
 from pet.tables.columns import UNSEEN
 from pet.tables.encoding import encode
 from pet.tables.floats import as_written
 from pet.tables.frames import to_frame
 from pet.tables.rows import Rows
 from pet.tables.training_set import training_set
+from pet.training.table import Roles, read_for_training
 
 N = 200
 RANDOM = np.random.default_rng(0)

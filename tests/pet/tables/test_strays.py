@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import pet
-from pet.files.formulas import guarded
+from pet.sources.formulas import guarded
 from pet.tables.inference import infer_kind
 from pet.tables.merging import one_spelling
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from scipy.special import softmax
 
-from pet.probabilities.correction import by_class
+from pet.model.correction import by_class
 from pet.tables.training_set import training_set
 from pet.trees.boost.bins import MAX_CATEGORIES, bin_column, side_by_side
 from pet.trees.boost.booster import MAX_STEP, Booster, BoostParams, as_forest

@@ -1,0 +1,259 @@
+"""Records as a request leaves them: its arrays as they are, since a table would cost more than
+scoring a row. They become a table later, many blocks at a time."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import polars as pl
+
+from pet.decision_log.format import OWN_COLUMNS, Layout
+from pet.scoring.fields import decision_id_column
+from pet.scoring.options import QUERIES
+from pet.scoring.query import EncodedRows, Query
+from pet.scoring.results import Results
+from pet.tables.columns import encode_cells
+from pet.tables.encoding import UNSEEN_CATEGORY
+from pet.tables.frames import shown
+from pet.tables.rows import Cells
+from pet.tables.schema import ColumnNames, Kind
+
+INDEX, ACTION, RANK = -3, -2, -1  # the lines of numbers that follow the inputs and probabilities
+_FIRST_AND_UNDECIDED = np.array([[0], [np.nan], [np.nan]])
+_KINDS = {options: kind for kind, options in QUERIES.items()}
+
+
+class Origin(NamedTuple):
+    """The request or command that records come from."""
+
+    name: str
+    time: int  # microseconds since 1970
+    request_id: str | None = None
+
+
+class Block(NamedTuple):
+    """The records of some rows that were scored together."""
+
+    numbers: np.ndarray  # (inputs + classes + 3, rows), with categories as codes and NaN for null
+    asked: Sequence[str]  # the columns `query`, `options` and `applied`
+    actions: Sequence[str]
+    ids: Sequence[str | None] | None
+    texts: Sequence[tuple[int, Sequence[int], Sequence[str | None]]]  # input, rows, uncoded text
+
+
+def _texts(cells: Cells, rows: np.ndarray | None = None) -> list[str | None]:
+    if isinstance(cells, pl.Series):
+        cells = cells if rows is None else cells.gather(rows)
+        if cells.dtype == pl.String or cells.dtype.is_integer():
+            return cells.cast(pl.String).to_list()
+    elif rows is not None:
+        cells = [cells[row] for row in rows.tolist()]
+    return [cell if type(cell) is str else shown(cell) for cell in cells]
+
+
+def role_columns(roles: Mapping[str, str | None]) -> dict[str, Kind]:
+    """A model's time, group and weight columns, which retraining needs. The first two are text."""
+    kinds: dict[str, Kind] = {"time": "categorical", "group": "categorical", "weight": "numeric"}
+    return {name: kind for role, kind in kinds.items() if (name := roles[role])}
+
+
+class Recorder:
+    """Makes blocks of one query's answers. The `optional` columns are kept where rows have them."""
+
+    def __init__(self, query: Query, optional: Mapping[str, Kind] | None = None) -> None:
+        self.query, options = query, query.options
+        self.amounts = tuple(name for name in query.amount_columns if self._is_extra(name))
+        group = query.group_column
+        self.group = group if self._is_extra(group) and group not in self.amounts else None
+        self.optional: dict[str, Kind] = {}
+        if optional:
+            kept = ColumnNames([*query.model.schema.names, *self.amounts, self.group or ""])
+            self.optional = {n: kind for n, kind in optional.items() if not kept.candidates(n)}
+        self.asked = (
+            _KINDS[type(options)],
+            options.model_dump_json(by_alias=True, exclude_defaults=True),
+        )
+        self.layout_key = query.model.checksum, self.amounts, self.group
+        self._actions = query.costs.actions if query.costs else ()
+        self._is_plain = not (query.needs_all_rows or self.amounts or self.optional)
+
+    def _is_extra(self, name: str | None) -> bool:
+        return name in self.query.columns and name not in self.query.model.schema.kinds
+
+    def layout(self, version: int) -> Layout:
+        model = self.query.model
+        inputs: list[Any] = [(f.name, f.kind, f.categories) for f in model.schema.features]
+        inputs += [(name, "numeric", ()) for name in self.amounts]
+        inputs += [] if self.group is None else [(self.group, "categorical", ())]
+        inputs += [(name, kind, ()) for name, kind in self.optional.items()]
+        return Layout(version, model.checksum, model.classes, inputs)
+
+    @cached_property
+    def _applied(self) -> dict[str, Any]:
+        query, applied = self.query, dict[str, Any]()
+        if priors := query.priors or query.model.priors:
+            applied["priors"] = dict(zip(query.model.classes, map(float, priors), strict=True))
+        if query.costs:
+            is_stored = not getattr(query.options, "costs", None)
+            applied |= {"costs": query.costs.as_applied(), "stored_policy": is_stored}
+        return applied
+
+    @cached_property
+    def _asked_plainly(self) -> tuple[str, ...]:
+        """For a query without a capacity, whose prices can only be the stored ones."""
+        policy = self.query.policy
+        prices = {"prices": policy.prices} if policy and policy.prices else {}
+        return (*self.asked, orjson.dumps(self._applied | prices).decode())
+
+    def block(self, read: EncodedRows, results: Results, unlisted_only: bool = False) -> Block:
+        """The records of all the rows read, or only of those that a ranking left out."""
+        encoded, probabilities = read.encoded, results.probabilities
+        is_alone = len(probabilities) == 1 and results.positions is None
+        if is_alone and self._is_plain and not encoded.warnings:  # the usual request
+            numbers = np.concatenate((encoded.matrix, probabilities.T, _FIRST_AND_UNDECIDED))
+            if results.chosen is not None:
+                numbers[ACTION, 0] = results.chosen[0]
+            ids = None if results.ids is None else _texts(results.ids)
+            return Block(numbers, self._asked_plainly, self._actions, ids, ())
+        return self._any_block(read, results, unlisted_only)
+
+    def _any_block(self, read: EncodedRows, results: Results, unlisted_only: bool) -> Block:
+        matrix, names = read.encoded.matrix, self.query.model.schema.names
+        scored = results.probabilities if results.scored is None else results.scored
+        n_rows = len(scored)
+        n_required = len(matrix) + len(self.amounts) + (self.group is not None)
+        at = n_required + len(self.optional)
+        numbers = np.empty((at + scored.shape[1] + 3, n_rows))
+        numbers[: len(matrix)], numbers[at:INDEX] = matrix, scored.T
+        for place, name in enumerate(self.amounts, len(matrix)):
+            numbers[place] = read.amounts[name]
+        numbers[INDEX] = np.arange(n_rows) if results.positions is None else results.positions
+        numbers[ACTION:], kept = np.nan, None
+        if results.chosen is not None:
+            numbers[ACTION] = results.chosen
+        if results.listed is not None:
+            numbers[RANK, results.listed] = results.ranks
+        uncoded = [
+            (names.index(found.feature.name), found.cells)
+            for found in read.encoded.warnings
+            if found.kind == UNSEEN_CATEGORY
+        ]
+        if self.group is not None:
+            numbers[n_required - 1] = -1
+            uncoded.append((n_required - 1, read.rows.cells(self.group)))
+        for place, (name, kind) in enumerate(self.optional.items(), n_required):
+            if (cells := read.rows.optional_cells(name)) is None:
+                numbers[place] = np.nan
+            elif kind == "numeric":
+                values = encode_cells(self.query.model.schema.column(name, kind), cells)
+                numbers[place] = np.where(np.isinf(values), np.nan, values)
+            else:
+                numbers[place] = -1
+                uncoded.append((place, cells))
+        if unlisted_only:
+            numbers = numbers.take(kept := np.flatnonzero(np.isnan(numbers[RANK])), axis=1)
+        texts = []
+        for place, cells in uncoded:
+            rows = np.flatnonzero(numbers[place] < 0)
+            texts.append(
+                (place, rows.tolist(), _texts(cells, rows if kept is None else kept[rows]))
+            )
+        applied = self._applied
+        if results.prices:
+            applied = applied | {"prices": results.prices}
+        if results.limits:
+            applied = applied | {"capacity": results.limits}
+        return Block(
+            numbers,
+            (*self.asked, orjson.dumps(applied).decode()),
+            self._actions,
+            None if results.ids is None else _texts(results.ids, kept),
+            texts,
+        )
+
+
+def _coded(texts: Sequence[str | None]) -> pl.Series:
+    """Texts as categories, which are far quicker to repeat and to write."""
+    column = pl.Series(texts, dtype=pl.String)
+    return column.cast(pl.Enum(column.drop_nulls().unique(maintain_order=True)))
+
+
+def _decoded(codes: np.ndarray, texts: Sequence[str | None]) -> pl.Series:
+    if not texts:
+        return _coded([None]).new_from_index(0, len(codes))
+    places = pl.Series(np.where(codes >= 0, codes, len(texts)).astype(np.uint32))
+    return _coded([*texts, None]).gather(places)
+
+
+def _side_by_side(numbers: Sequence[bytes], sizes: Sequence[int], width: int) -> np.ndarray:
+    if max(sizes) == 1:  # a block of one row is a column of the whole
+        return np.frombuffer(b"".join(numbers), "<f8").reshape(-1, width).T.copy()
+    return np.concatenate(
+        [np.frombuffer(each, "<f8").reshape(width, -1) for each in numbers], axis=1
+    )
+
+
+def table_of(layout: Layout, notes: Sequence[Any], stored: Sequence[bytes]) -> pl.DataFrame:
+    """The blocks' records, in the columns of `layout.schema`, but with repeated texts as enums.
+
+    Each block comes as it is stored: its origin's fields and its own as notes, and its numbers.
+    """
+    starts, times, request_ids, asked, all_actions, all_ids, all_texts = zip(*notes, strict=True)
+    sizes = [len(each) // (8 * layout.width) for each in stored]
+    numbers = _side_by_side(stored, sizes, layout.width)
+    owners = pl.Series(np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))
+    query, options, applied = zip(*asked, strict=True)
+    shared = {
+        "time": pl.Series(times, dtype=OWN_COLUMNS["time"]),
+        "query": _coded(query),
+        "options": _coded(options),
+        "applied": _coded(applied),
+        "request_id": _coded(request_ids),
+    }
+    columns = {name: values.gather(owners) for name, values in shared.items()}
+    index = pl.Series(numbers[INDEX])
+    columns["decision_id"] = decision_id_column(pl.Series(starts).gather(owners), index)
+
+    ids: list[str | None] = []
+    actions: list[str] = []
+    uncoded: dict[int, list[str | None]] = {}
+    has_ids, start, firsts, offsets = any(all_ids), 0, dict[tuple[str, ...], int](), []
+    for named, own_ids, own_texts, size in zip(all_actions, all_ids, all_texts, sizes, strict=True):
+        if has_ids:
+            ids += own_ids or [None] * size
+        if (key := tuple(named)) not in firsts:
+            firsts[key] = len(actions)
+            actions += named
+        offsets.append(firsts[key])
+        for place, rows, texts in own_texts:
+            if place not in uncoded:
+                uncoded[place] = list(layout.inputs[place][2])
+            numbers[place, start:][rows] = len(uncoded[place]) + np.arange(len(rows))
+            uncoded[place] += texts
+        start += size
+    if any(offsets):
+        numbers[ACTION] += np.repeat(offsets, sizes)
+
+    names = [name for name in layout.schema if name not in OWN_COLUMNS]
+    kinds = [kind for _, kind, _ in layout.inputs] + ["numeric"] * len(layout.classes)
+    for place, (name, kind) in enumerate(zip(names, kinds, strict=True)):
+        if kind == "categorical":
+            columns[name] = _decoded(numbers[place], uncoded.get(place, layout.inputs[place][2]))
+        else:
+            values = pl.Series(numbers[place], nan_to_null=True)
+            columns[name] = values.cast(pl.Int64) if kind == "date" else values
+    columns["action"] = _decoded(numbers[ACTION], actions)
+    columns["rank"] = pl.Series(numbers[RANK], nan_to_null=True)
+    columns["version"] = pl.Series([layout.version]).new_from_index(0, start)
+    columns["checksum"] = _coded([layout.checksum]).new_from_index(0, start)
+    columns["id"] = pl.Series(ids or [None], dtype=pl.String).extend_constant(
+        None, 0 if ids else start - 1
+    )
+    return pl.DataFrame(
+        {
+            name: columns[name] if dtype == pl.String else columns[name].cast(dtype)
+            for name, dtype in layout.schema.items()
+        }
+    )

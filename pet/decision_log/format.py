@@ -1,0 +1,141 @@
+"""A record of the decision log: its columns, their types, and the files that hold it.
+
+    decision_id  String             the request's own id, a dash, and the row's index
+    time         Datetime(us, UTC)  when the request was answered, or the command began
+    id           String             the caller's id, if the option `id` named one
+    version      Int64
+    checksum     String
+    <inputs>                        the features, then any columns that costs or a ranking read,
+                                    then the model's time, weight and group:
+                                    Float64, String for categories, Datetime(ms) for dates
+    p_<class>    Float64            as answered, so after any priors
+    action       String             from `decide`; else null
+    rank         Int64              from `rank`; null too for a row that was scored but not listed
+    query        String             score, rank, leaves or decide
+    options      String             JSON, as asked: `parse_options(query, json.loads(options))`
+    applied      String             JSON, those that applied of `priors`, `costs`, `capacity` (in
+                                    rows), `prices` and `stored_policy`
+    request_id   String             the service's; null from a command
+
+Inputs are as the model read them, so that they replay to the same answer without a file's
+conventions: '1,5' is 1.5, a marker is null, and an unseen category is its own text. An input whose
+name another column has, in any letter case, gets the prefix `input_`: see `input_columns`.
+
+Records lie in FOLDER/NAME/day=YYYY-MM-DD, first in `.STEM.segment` and then in `STEM.parquet`.
+"""
+
+import logging
+import random
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from pet.errors import PetError
+
+FORMAT = 1
+FORMAT_KEY, RENAMED_KEY = b"pet.log.format", b"pet.log.renamed"  # in a Parquet file's metadata
+SEGMENT, PENDING, DAMAGED = ".segment", ".pending", ".damaged"
+DRAFT = ".draft"
+WANTED = ".wanted"  # an empty file that asks a writer to finish its segment
+BATCH_CELLS = 1_000_000
+_RANDOM = random.Random()  # seeded by the system, without a system call for each name
+
+logger = logging.getLogger("pet.decision_log")
+
+TEXT = pl.String()
+TYPES: dict[str, pl.DataType] = {
+    "numeric": pl.Float64(),
+    "categorical": TEXT,
+    "date": pl.Datetime("ms"),
+}
+LEADING: dict[str, pl.DataType] = {
+    "decision_id": TEXT,
+    "time": pl.Datetime("us", "UTC"),
+    "id": TEXT,
+    "version": pl.Int64(),
+    "checksum": TEXT,
+}
+TRAILING: dict[str, pl.DataType] = {
+    "action": TEXT,
+    "rank": pl.Int64(),
+    "query": TEXT,
+    "options": TEXT,
+    "applied": TEXT,
+    "request_id": TEXT,
+}
+OWN_COLUMNS = LEADING | TRAILING
+
+
+def input_columns(names: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
+    """The record's column for each input: a model's features in order, then any others.
+
+    DuckDB and Spark ignore letter case, and take `day` from the folder's name.
+    """
+    names = list(names)
+    taken = {name.casefold() for name in (*OWN_COLUMNS, "day", *(f"p_{c}" for c in classes))}
+    wanted, columns = set(map(str.casefold, names)), {}
+    for name in names:
+        column = name
+        while column.casefold() in taken or (column != name and column.casefold() in wanted):
+            column = f"input_{column}"
+        taken.add(column.casefold())
+        columns[name] = column
+    return columns
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the records of one file share."""
+
+    version: int
+    checksum: str
+    classes: Sequence[str]
+    inputs: Sequence[tuple[str, str, Sequence[str]]]  # name, kind and categories
+
+    @cached_property
+    def width(self) -> int:
+        """A record's numbers in a segment: inputs, probabilities, index, action and rank."""
+        return len(self.inputs) + len(self.classes) + 3
+
+    @cached_property
+    def schema(self) -> dict[str, pl.DataType]:
+        columns = input_columns((name for name, _, _ in self.inputs), self.classes)
+        inputs = {columns[name]: TYPES[kind] for name, kind, _ in self.inputs}
+        return LEADING | inputs | {f"p_{name}": pl.Float64() for name in self.classes} | TRAILING
+
+
+def batch_rows(n_columns: int) -> int:
+    return max(100, BATCH_CELLS // max(n_columns, 10))
+
+
+def check_format(found: int, path: Path) -> None:
+    if found != FORMAT:
+        raise PetError(f"{path} is in format {found} of the log; this petserve reads {FORMAT}")
+
+
+def warn_of_damage(path: Path | str) -> None:
+    logger.warning("%s is damaged or is not the log's own, so some records may be missing", path)
+
+
+def new_name() -> tuple[str, int]:
+    """A unique name that sorts by time, and that time in microseconds since 1970."""
+    now = time.time_ns() // 1000
+    return "%027x" % (now // 1000 << 64 | _RANDOM.getrandbits(64)), now
+
+
+def day_folder(folder: Path, name: str, day: date) -> Path:
+    return folder / name / f"day={day}"
+
+
+def segment_path(day: Path, stem: str, state: str = SEGMENT) -> Path:
+    """Its leading dot hides it from tools that read the folder as Parquet."""
+    return day / f".{stem}{state}"
+
+
+def settled_path(segment: Path) -> Path:
+    return segment.with_name(f"{segment.stem[1:]}.parquet")

@@ -1,0 +1,218 @@
+"""`pet.evaluate`: a model's metrics on labelled rows, with what is needed to read them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pet.decision_log.periods import parse_span
+from pet.errors import PetError
+from pet.evaluation.assessment import Assessment, assess
+from pet.evaluation.context import Context
+from pet.evaluation.fingerprints import Fingerprints, Overlap
+from pet.evaluation.missing_outcomes import YOUNG
+from pet.evaluation.money import Money, count_money, policy_query
+from pet.evaluation.provenance import Basis, priors_of
+from pet.evaluation.segments import Segment, segments
+from pet.evaluation.verdict import Verdict
+from pet.scoring.model import Model
+from pet.tables.encoding import encode
+from pet.tables.frames import to_series
+from pet.tables.rows import Rows
+from pet.tables.values import category_text
+from pet.validation import class_place
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What `pet.evaluate` found.
+
+    `metrics` has `test_auc`, `test_log_loss` and the others, each beside its `_baseline`: the
+    figure for always predicting the class frequencies. `log_loss_interval` is at 90%, and is None
+    below 30 rows or groups. `measured_on` describes the rows, and `overlap` tells how many of them
+    match training rows, where those are known. `warnings` are those of the model's training.
+
+    `verdict` sets one class's predicted rate against the observed. `segments` are those of the
+    columns in `by`, and `money` is None without costs or a stored policy, or while many outcomes
+    are open.
+    """
+
+    metrics: dict[str, float]
+    log_loss_interval: tuple[float, float] | None
+    measured_on: Basis
+    overlap: Overlap | None
+    assessment: Assessment = field(repr=False)
+    verdict: Verdict
+    segments: tuple[Segment, ...] = ()
+    money: Money | None = None
+    warnings: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain values, under the keys of `pet evaluate --json`."""
+        return {
+            "verdict": self.verdict.to_dict(),
+            "metrics": self.metrics,
+            "log_loss_interval": self.log_loss_interval,
+            "measured_on": self.measured_on.to_dict(),
+            "priors": priors_of(self.assessment.model),
+            "segments": [segment.to_dict() for segment in self.segments],
+            "money": self.money.to_dict() if self.money else None,
+            "warnings": list(self.warnings),
+        }
+
+    def report(self, title: str = "Evaluation") -> str:
+        """One self-contained HTML page with the metrics, the charts and the tree."""
+        from pet.report.page import render  # it imports the learners
+
+        found = self.assessment
+        return render(
+            title,
+            found.model,
+            found,
+            self.measured_on,
+            self.warnings,
+            segments=self.segments,
+            money=self.money,
+            verdict=self.verdict,
+        )
+
+
+def fitted_model(model: Any, training_rows: Any = None) -> tuple[Model, Fingerprints | None]:
+    """The `Model` of an estimator, or the one given, and its training rows' fingerprints."""
+    if not isinstance(fitted := getattr(model, "model_", model), Model):
+        raise PetError("give a fitted pet.learner(...) or a pet.Model")
+    if training_rows is None or isinstance(training_rows, Fingerprints):
+        return fitted, training_rows or getattr(model, "fingerprints_", None)
+    encoded = encode(fitted.schema, Rows(training_rows, fitted.schema.kinds))
+    encoded.raise_first_fault()
+    return fitted, Fingerprints.of(encoded.matrix)
+
+
+def evaluate(
+    model: Any,
+    rows: Any,
+    labels: Any,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    training_rows: Any = None,
+    by: str | Sequence[str] | Mapping[str, Any] = (),
+    costs: Mapping[str, Any] | None = None,
+    class_: Any = None,
+    horizon: str | None = None,
+) -> Evaluation:
+    """Measure a fitted estimator or a `pet.Model` on labelled rows.
+
+    `labels`, `sample_weight` and `groups` have one value for each row, paired by position. The
+    interval resamples the rows of one group together. An estimator remembers its training rows,
+    so `measured_on.trained_on` tells whether these are among them; for a bare model, give
+    `training_rows`.
+
+    `by` names columns of `rows` to measure each segment of, or maps names to columns of values.
+    They need not be features. `costs` are as for `decide`, and default to the stored policy.
+    `class_` is the class of the verdict and the segments: by default the rarer of two, or else the
+    one whose prediction is most surely off.
+
+    A label may be missing. `measured_on.coverage` then says which rows the figures rest on, and
+    `horizon="0"` says that no more outcomes will come.
+
+    >>> import pet
+    >>> rows, labels = {"age": [20, 25, 30, 60, 65, 70]}, ["bad"] * 3 + ["good"] * 3
+    >>> classifier = pet.learner("c4.4").fit(rows, labels)
+    >>> found = pet.evaluate(classifier, {"age": [22, 68]}, ["bad", "good"])
+    >>> found.metrics["test_auc"], round(found.metrics["test_log_loss"], 3)
+    (1.0, 0.223)
+    >>> found.verdict.direction
+    'in line'
+    >>> page = found.report("Loans")
+    """
+    fitted, fingerprints = fitted_model(model, training_rows)
+    labels, extras = to_series(_name(labels, "label"), labels), {}
+    for role, given in {"sample_weight": sample_weight, "groups": groups}.items():
+        if given is not None:
+            extras[role] = to_series(_name(given, role), given)
+            if len(extras[role]) != len(labels):
+                raise PetError(f"{role} has {len(extras[role])} values for {len(labels)} labels")
+    found = assess(fitted, "test", rows, labels, extras.get("sample_weight"), extras.get("groups"))
+    context = Context(None if horizon is None else parse_span(horizon))
+    evaluation = evaluate_assessed(found, rows, context, fingerprints, by, costs, class_)
+    weight, group = (extras[r].name if r in extras else None for r in ("sample_weight", "groups"))
+    basis = replace(evaluation.measured_on, weight=weight, group=group)
+    return replace(evaluation, measured_on=basis)
+
+
+def evaluate_assessed(
+    everyone: Assessment,
+    rows: Any,
+    context: Context,
+    fingerprints: Fingerprints | None,
+    by: Any,
+    costs: Mapping[str, Any] | None,
+    class_: Any,
+) -> Evaluation:
+    """The evaluation of scored `rows`, some of which may lack outcomes."""
+    model, given, weights = everyone.model, everyone.probabilities, everyone.weights
+    query = policy_query(model, costs)
+    names, actions, money = None, {}, None
+    if query and query.decider:
+        read = query.read(rows)
+        read.encoded.raise_first_fault()
+        chosen = query.decider.apply(given, everyone.matrix, read.amounts).chosen
+        names = pl.Series(query.decider.costs.actions).gather(chosen)
+        actions = {name: chosen == at for at, name in enumerate(query.decider.costs.actions)}
+    account = context.account(model, given, everyone.labels, weights, names)
+    counting = everyone.counting(account)
+    if not counting.any():
+        raise PetError(f"there is no outcome to measure on. {account.coverage}")
+    found = everyone.take(counting)
+    if query and query.decider and account.is_settled:
+        outcomes = np.where(counting[:, None], account.outcomes(everyone.labels, given), given)
+        due = weights * (account.standing != YOUNG)
+        money = count_money(
+            query.decider.costs,
+            read.amounts,
+            chosen,
+            given,
+            outcomes,
+            due,
+            everyone.units.bootstrap(due, everyone.groups),
+            is_stored=costs is None,
+            capped=query.policy.capacity if query.policy else (),
+        )
+        if assumed := account.coverage.unseen + account.coverage.open:
+            # No interval can allow for the model's error where no outcome is seen.
+            money = replace(money, assumed_rows=assumed, cost_interval=None, saving_interval=None)
+    place = None if class_ is None else class_place(model.classes, category_text(class_) or "")
+    verdict = found.verdict(place)
+    place = model.classes.index(verdict.class_name)
+    outcome = verdict.class_name, given[:, place], everyone.labels == place
+    parts = tuple(
+        segment
+        for column in _segment_columns(by, rows, len(weights))
+        for segment in segments(column, *outcome, everyone.sample, actions, counting)
+    )
+    seen = found.labelled
+    overlap = fingerprints.overlap(seen.matrix, seen.units.cases) if fingerprints else None
+    trained_on = overlap.trained_on if overlap else None
+    basis = Basis(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
+    interval = found.log_loss_interval()
+    return Evaluation(found.metrics(), interval, basis, overlap, found, verdict, parts, money)
+
+
+def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:
+    if not isinstance(by, Mapping):
+        names = [by] if isinstance(by, str) else by
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+            raise PetError("give `by` as names of columns, or as {name: values}")
+        by = {name: Rows(rows, [name]).cells(name) for name in names}
+    columns = [to_series(str(name), values) for name, values in by.items()]
+    for column in columns:
+        if len(column) != n_rows:
+            raise PetError(f"{column.name!r} has {len(column)} values for {n_rows} labels")
+    return columns
+
+
+def _name(column: Any, default: str) -> str:
+    return str(getattr(column, "name", None) or default)

@@ -1,0 +1,127 @@
+"""What a set of figures rests on: which rows, how they count, and whether the model saw them."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from pet.errors import listed, quoted
+from pet.scoring.model import Model
+from pet.tables.schema import Kind
+from pet.tables.values import date_text, number_text
+
+HoldOut = Literal["random", "group", "time"]
+Period = tuple[str, str]  # the first and the last
+MAX_PRIORS = 10  # in a sentence
+
+_HELD: dict[HoldOut, str] = {"random": "at random", "group": "by group", "time": "as the latest"}
+_SEEN = {
+    True: "The model was trained on these rows, or on many of them, so the metrics flatter.",
+    False: "They were not trained on.",
+    None: "Whether they were trained on is unknown.",
+}
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many rows a verdict rests on, and which it could not see. As text, it says so.
+
+    `measured` rows have an outcome that counts, and `absent` ones lack it beside them. `open` rows
+    are in groups where only some outcomes are known, `open_known` of them. `unseen` rows are in
+    groups with next to none, and got the `unseen_actions`. `young` rows are under the horizon.
+    """
+
+    rows: int
+    measured: int
+    absent: int = 0
+    open: int = 0
+    open_known: int = 0
+    unseen: int = 0
+    unseen_actions: tuple[str, ...] = ()
+    young: int = 0
+
+    def __str__(self) -> str:
+        if self.measured == self.rows:
+            return f"All {self.rows:,} rows have outcomes."
+        where = "in bands of the score"
+        if self.unseen_actions:
+            where = f"among those given {listed(self.unseen_actions)}"
+        reasons = {
+            "are younger than the horizon": self.young,
+            f"are {where}, where next to no outcome is known": self.unseen,
+            f"are in groups with only {self.open_known:,} outcomes, perhaps not typical": self.open,
+            "have no outcome, and are taken to be like the rows beside them that do": self.absent,
+        }
+        others = "; ".join(f"{count:,} {text}" for text, count in reasons.items() if count)
+        return f"Of {self.rows:,} rows, {self.measured:,} have outcomes that count; {others}."
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The rows that some metrics were measured on. As text, it is a sentence that says so."""
+
+    rows: int
+    file: str | None = None
+    hold_out: Annotated[
+        HoldOut | None,
+        Field(description="How they were held out; null if given apart."),
+    ] = None
+    weight: Annotated[str | None, Field(description="The column of row weights.")] = None
+    group: Annotated[str | None, Field(description="The column that keeps rows together.")] = None
+    reweighted_to_priors: bool = False
+    trained_on: Annotated[
+        bool | None, Field(description="Whether the model saw them; null if unknown.")
+    ] = None
+    training_file: str | None = None
+    training_rows: int | None = None
+    time: Annotated[str | None, Field(description="The column that orders the rows.")] = None
+    period: Annotated[Period | None, Field(description="Their first and last time.")] = None
+    training_period: Annotated[Period | None, Field(description="That of training.")] = None
+    coverage: Annotated[
+        Coverage | None, Field(description="Which outcomes were missing; null if none.")
+    ] = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields, with names cut so that a record of the history fits in its tag."""
+        return {k: v[:150] if isinstance(v, str) else v for k, v in asdict(self).items()}
+
+    @property
+    def counted(self) -> str:
+        kinds = {True: "training ", False: "held-out " if self.hold_out else "test ", None: ""}
+        return f"{self.rows:,} {kinds[self.trained_on]}row{'s' * (self.rows != 1)}"
+
+    @property
+    def treatment(self) -> str:
+        parts = [f"weighted by {quoted(self.weight)}"] if self.weight else []
+        parts += ["reweighted to the priors"] * self.reweighted_to_priors
+        grouped = [f"grouped by {quoted(self.group)}"] if self.group else []
+        return ", ".join([*(parts or ["unweighted"]), *grouped])
+
+    def __str__(self) -> str:
+        source = f" of {self.file}" if self.file else ""
+        if self.hold_out:
+            source += f" (chosen {_HELD[self.hold_out]}, before refitting on all rows)"
+        text = f"Measured on {self.counted}{source}, {self.treatment}. {_SEEN[self.trained_on]}"
+        return f"{text} {self.coverage}" if self.coverage else text
+
+
+def period_of(times: np.ndarray, kind: Kind) -> Period | None:
+    """The first and the last of some encoded dates or numbers; None if all are missing."""
+    if not len(known := times[~np.isnan(times)]):
+        return None
+    text = date_text if kind == "date" else number_text
+    return text(known.min()), text(known.max())
+
+
+def priors_of(model: Model) -> dict[str, float] | None:
+    return None if model.priors is None else dict(zip(model.classes, model.priors, strict=True))
+
+
+def priors_in_words(model: Model, subject: str = "The model") -> str | None:
+    if (priors := priors_of(model)) is None:
+        return None
+    shares = [f"{name} {100 * share:.4g}%" for name, share in priors.items()]
+    more = f" and {len(shares) - MAX_PRIORS} more" * (len(shares) > MAX_PRIORS)
+    listing = ", ".join(shares[:MAX_PRIORS]) + more
+    return f"{subject} adjusts its probabilities to the priors {listing}."

@@ -1,0 +1,1 @@
+"""The stored model, and how it turns encoded rows into probabilities."""

@@ -1,0 +1,102 @@
+"""The calibrator, softmax(slope * log(p + offset) + bias), and reweighting to other priors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pet.compiled import U, allocating_kernel
+from pet.model.optimiser import minimise
+
+FLOOR = 1e-9  # keeps a calibrated probability off 0 and 1
+
+# The fit's penalties, in nats: they matter on small tables and fade on large ones.
+SLOPE_PULL = 1.0
+BIAS_PULL = 4.0
+OFFSET_PULL = 0.25
+USUAL_OFFSET = 0.01  # times the smallest class frequency
+SLOPE_RANGE = (1e-3, 20.0)
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    """The numbers in softmax(slope * log(p + offset) + bias), with a bias for each class."""
+
+    slope: float
+    offset: float
+    bias: tuple[float, ...]
+
+
+@allocating_kernel
+def finish(raw: np.ndarray, slope: float, offset: float, factors: np.ndarray) -> np.ndarray:
+    """Calibrate (unless `slope` is 0), multiply each class by its factor, and normalise."""
+    n_rows, n_classes = raw.shape
+    out = np.empty((n_rows, n_classes))
+    floor = FLOOR if slope else 0.0
+    for row in range(n_rows):
+        r, total, top = U(row), 0.0, 0.0
+        for c in range(n_classes):
+            top = max(top, raw[r, U(c)])
+        for c in range(n_classes):
+            p = raw[r, U(c)]
+            if slope == 1:
+                p += offset
+            elif slope:
+                p = 1.0 if p == top else np.exp(slope * np.log((p + offset) / (top + offset)))
+            out[r, U(c)] = p * factors[U(c)]
+            total += out[r, U(c)]
+        scale = (1 - n_classes * floor) / total
+        for c in range(n_classes):
+            out[r, U(c)] = out[r, U(c)] * scale + floor
+    return out
+
+
+def apply(calibrator: Calibrator, raw: np.ndarray) -> np.ndarray:
+    """The calibrated probabilities for `raw` (rows, classes)."""
+    return finish(raw, calibrator.slope, calibrator.offset, np.exp(calibrator.bias))
+
+
+def fit_calibrator(
+    raw: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[Calibrator, float]:
+    """Fit to predictions for rows that the trees did not see; also return the penalised loss.
+
+    Scores are measured from the base rate, so that slope 0 gives the base rate and slope 1 changes
+    nothing, both with no bias. The biases can then be pulled towards 0 whatever the slope.
+    """
+    n_rows, n_classes = raw.shape
+    # Unequal weights carry as much evidence as Kish's effective number of rows.
+    weights = weights * (weights.sum() / np.sum(weights**2))
+    seen = np.bincount(labels, weights, n_classes)
+    base = (seen + 1 / n_classes) / (seen.sum() + 1)
+    usual, total = np.log(USUAL_OFFSET * base.min()), weights.sum()
+    columns, truth = np.ascontiguousarray(raw.T), (labels, np.arange(n_rows))
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        slope, offset, bias = x[0], np.exp(x[1]), x[2:]
+        shifted = columns + offset
+        scores = np.log(shifted / (base + offset)[:, None])
+        logits = slope * scores + (np.log(base) + bias)[:, None]
+        logits -= logits.max(axis=0)
+        residual = np.exp(logits)
+        sums = residual.sum(axis=0)
+        loss = np.sum(weights * (np.log(sums) - logits[truth]))
+        residual *= weights / sums
+        residual[truth] -= weights
+        by_class = residual.sum(axis=1)
+        by_offset = np.sum(residual / shifted) - np.sum(by_class / (base + offset))
+        gradient = np.array([np.sum(residual * scores), slope * offset * by_offset, *by_class])
+        pull = np.array([SLOPE_PULL, OFFSET_PULL, *[BIAS_PULL] * n_classes])
+        away = x - start
+        return (loss + np.sum(pull * away**2)) / total, (gradient + 2 * pull * away) / total
+
+    start = np.array([1.0, usual, *np.zeros(n_classes)])
+    bounds = [SLOPE_RANGE, (-25, 0), *[(-20, 20)] * n_classes]
+    best, loss = minimise(objective, start, bounds, ftol=1e-8)
+    slope, offset = float(best[0]), float(np.exp(best[1]))
+    bias = np.log(base) + best[2:] - slope * np.log(base + offset)
+    return Calibrator(slope, offset, tuple((bias - bias.max()).tolist())), loss
+
+
+def unchanged(n_classes: int) -> Calibrator:
+    """The calibrator for probabilities that are calibrated already."""
+    return Calibrator(1.0, 1e-12, (0.0,) * n_classes)

@@ -1,0 +1,326 @@
+"""A model as a folder: model.json and one file of packed arrays. docs/format.md describes it."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pet.atomic import whole_file
+from pet.errors import ModelFileError
+from pet.limits import MAX_CATEGORIES
+from pet.model.calibration import SLOPE_RANGE, Calibrator
+from pet.model.constraints import Constraints
+from pet.model.correction import Correction, n_lanes, with_derived
+from pet.model.derived import Derivation, Derived
+from pet.tables.conventions import Conventions
+from pet.tables.schema import Feature, Schema
+from pet.trees.checks import check_forest, require
+from pet.trees.forest import ARRAY_TYPES, Forest
+
+FORMAT_VERSION = 2
+HEADER_FILE = "model.json"
+MAX_BYTES = 16 * 2**30  # unpacked; twice what a learner may grow
+
+_TYPES: dict[str, type] = ARRAY_TYPES | {"probabilities": np.float64}
+_CORRECTION_TYPES = ARRAY_TYPES | {
+    "values": np.float64,
+    "cell_keys": np.int64,
+    "cell_counts": np.float64,
+    "unknown_bias": np.float64,
+}
+_PREFIX = "correction_"
+
+
+def _layout(is_corrected: bool) -> list[tuple[str, np.dtype]]:
+    """The arrays in the file's order: widest first, so that each is aligned where it lies."""
+    more = {_PREFIX + name: kind for name, kind in _CORRECTION_TYPES.items() if is_corrected}
+    arrays = ((name, np.dtype(kind).newbyteorder("<")) for name, kind in (_TYPES | more).items())
+    return sorted(arrays, key=lambda each: (each[0] != "probabilities", -each[1].itemsize, each[0]))
+
+
+_Share = Annotated[float, Field(ge=1e-300, le=1)]
+
+
+class _CorrectionHeader(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    derived: tuple[Derived, ...]
+    blend: Calibrator
+    base_rate: tuple[_Share, ...]
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: Literal["pet"]
+    format_version: Literal[1, 2]
+    method: str
+    classes: tuple[str, ...] = Field(min_length=2)
+    features: tuple[Feature, ...] = Field(min_length=1)
+    conventions: Conventions = Conventions()
+    counts_are: str
+    frequencies: tuple[_Share, ...]
+    priors: tuple[_Share, ...] | None
+    calibrator: Calibrator | None
+    correction: _CorrectionHeader | None = None
+    constraints: Constraints | None = None
+    policy: dict[str, Any] | None = None
+    shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
+
+
+Shares = tuple[float, ...]  # one for each class
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredModel:
+    """All that is stored of a model. Everything else is derived from it."""
+
+    method: str
+    schema: Schema
+    classes: tuple[str, ...]
+    forest: Forest
+    probabilities: np.ndarray  # (nodes, classes)
+    counts_are: str  # "training rows" or "bootstrap draws", perhaps "weighted ..."
+    frequencies: Shares  # in training, or in the rows that it was recalibrated on
+    calibrator: Calibrator | None = None
+    priors: Shares | None = None
+    correction: Correction | None = None
+    constraints: Constraints | None = None
+    policy: dict[str, Any] | None = None  # as JSON; `pet.decisions.policy` says what it holds
+
+    def __post_init__(self) -> None:
+        self.probabilities.flags.writeable = False
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def checksum(self) -> str:
+        """The SHA-256 of the stored files, which names this model in every reply."""
+        return checksum_of(self)
+
+
+Stored = TypeVar("Stored", bound=StoredModel)
+
+
+def _from_format_1(header: _Header, missing: Sequence[str]) -> Schema:
+    """Format 1 has no conventions and no distributions. Its markers were kept beside it."""
+    conventions = Conventions(cuts_zeros=True)
+    features = tuple(replace(feature, conventions=conventions) for feature in header.features)
+    return Schema(features).with_markers(missing)
+
+
+def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
+    """A model that came from format 1 is saved in it again, and so keeps its checksum."""
+    kept = "name", "kind", "categories", "has_missing"
+    features = [{name: feature[name] for name in kept} for feature in header["features"]]
+    method = "auto" if header["method"] == "bag" else header["method"]
+    older = header | {"format_version": 1, "method": method, "features": features}
+    for name in ("conventions", "correction", "constraints", "policy"):
+        del older[name]
+    return older
+
+
+def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
+    arrays = model.forest.arrays() | {"probabilities": model.probabilities}
+    layout, about_correction = _layout(model.correction is not None), None
+    if (correction := model.correction) is not None:
+        derivation, own = correction.derivation, correction.forest.arrays()
+        own |= {"values": correction.values, "cell_keys": derivation.keys}
+        own |= {"cell_counts": derivation.counts, "unknown_bias": correction.unknown_bias}
+        arrays |= {_PREFIX + name: array for name, array in own.items()}
+        derived = list(map(asdict, derivation.features))
+        about_correction = {
+            "derived": derived,
+            "blend": asdict(correction.blend),
+            "base_rate": correction.base_rate,
+        }
+    header = {
+        "format": "pet",
+        "format_version": FORMAT_VERSION,
+        "method": model.method,
+        "classes": model.classes,
+        "features": [asdict(feature) for feature in model.schema.features],
+        "conventions": asdict(model.schema.conventions),
+        "counts_are": model.counts_are,
+        "frequencies": model.frequencies,
+        "priors": model.priors,
+        "calibrator": model.calibrator and asdict(model.calibrator),
+        "correction": about_correction,
+        "constraints": model.constraints and asdict(model.constraints),
+        "policy": model.policy,
+        "shapes": {name: arrays[name].shape for name, _ in layout},
+    }
+    if model.policy is None and all(
+        feature.distribution is None for feature in model.schema.features
+    ):
+        header = _as_format_1(header)
+    return header, [np.ascontiguousarray(arrays[name], dtype) for name, dtype in layout]
+
+
+def digest(header: dict[str, Any], chunks: Iterable[Any]) -> str:
+    hashed = hashlib.sha256(json.dumps(header, sort_keys=True, separators=(",", ":")).encode())
+    for chunk in chunks:
+        hashed.update(chunk)
+    return hashed.hexdigest()
+
+
+def checksum_of(model: StoredModel) -> str:
+    """The checksum that the model's files would have."""
+    return digest(*_contents(model))
+
+
+def arrays_file(checksum: str) -> str:
+    """The name of a model's file of arrays.
+
+    Named by content, so that saving over a model never spoils the one that is there.
+    """
+    return f"arrays-{checksum[:16]}.bin"
+
+
+def save(model: StoredModel, path: str | os.PathLike[str]) -> None:
+    """Write a model into a folder, in place of any that is there."""
+    folder = Path(path)
+    folder.mkdir(parents=True, exist_ok=True)
+    header, arrays = _contents(model)
+    name = arrays_file(model.checksum)
+    with whole_file(folder / name) as file:
+        data = b"".join(array.tobytes() for array in arrays)
+        file.write(data if header["format_version"] == 1 else pa.compress(data, "zstd"))
+    with whole_file(folder / HEADER_FILE) as file:
+        file.write(json.dumps(header | {"checksum": model.checksum}, indent=1).encode())
+    for older in folder.glob(arrays_file("?" * 16)):
+        if older.name != name:
+            older.unlink()
+
+
+def _verified(folder: Path) -> tuple[_Header, bytes, str]:
+    try:
+        header = json.loads((folder / HEADER_FILE).read_bytes())
+    except (ValueError, RecursionError):
+        raise ModelFileError(f"the model is damaged: {HEADER_FILE} is not JSON") from None
+    require(isinstance(header, dict) and header.get("format") == "pet", "it is not a PET model")
+    version, checksum = header.get("format_version"), header.pop("checksum", None)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"the model has the newer format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade petserve"
+        )
+    require(isinstance(checksum, str) and checksum.isalnum(), "it has no checksum")
+    try:
+        checked = _Header.model_validate(header)
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise ModelFileError(f"the model is damaged: {where} in {HEADER_FILE}") from None
+    data = (folder / arrays_file(checksum)).read_bytes()
+    if checked.format_version > 1:
+        data = _unpacked(data, sum(_sizes(checked)))
+    require(digest(header, [data]) == checksum, "its checksum does not match its contents")
+    return checked, data, checksum
+
+
+def _sizes(header: _Header) -> list[int]:
+    """The bytes of each array, in the file's order."""
+    shapes, layout = header.shapes, _layout(header.correction is not None)
+    require(shapes.keys() == dict(layout).keys(), "the list of arrays")
+    require([len(shape) in (1, 2) for shape in shapes.values()], "array shapes")
+    return [math.prod(shapes[name]) * dtype.itemsize for name, dtype in layout]
+
+
+def _unpacked(data: bytes, size: int) -> bytes:
+    require(size <= MAX_BYTES, "the arrays have the wrong length")
+    try:
+        return bytes(pa.decompress(data, size, "zstd", asbytes=True))
+    except OSError:
+        raise ModelFileError(
+            "the model is damaged: its checksum does not match its contents"
+        ) from None
+
+
+def _split(data: bytes, header: _Header) -> dict[str, np.ndarray]:
+    shapes, layout, sizes = header.shapes, _layout(header.correction is not None), _sizes(header)
+    require(sum(sizes) == len(data), "the arrays have the wrong length")
+    arrays, start = {}, 0
+    for (name, dtype), size in zip(layout, sizes, strict=True):
+        arrays[name] = np.frombuffer(memoryview(data)[start : start + size], dtype)
+        arrays[name] = arrays[name].reshape(shapes[name])
+        start += size
+    return arrays
+
+
+def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
+    n_classes, schema = len(header.classes), Schema(header.features)
+    for names in (header.classes, schema.names, *(f.categories for f in header.features)):
+        require(len(set(names)) == len(names), "a name is repeated")
+    require(schema.n_categories <= MAX_CATEGORIES, "too many categories")
+    check_forest(forest, schema.n_categories, n_classes)
+    require(probabilities.shape == forest.counts.shape, "the shape of the probabilities")
+    require(probabilities.min() >= 0 and probabilities.max() <= 1, "probabilities")
+    require(np.abs(np.einsum("ij->i", probabilities) - 1) < 1e-6, "probabilities")
+    for shares in (header.frequencies, header.priors):
+        require(shares is None or len(shares) == n_classes, "class frequencies")
+    require(
+        not header.constraints or header.constraints.suit(schema, header.classes), "constraints"
+    )
+    blend = header.correction.blend if header.correction else None
+    for each in filter(None, (header.calibrator, blend)):
+        require(SLOPE_RANGE[0] <= each.slope <= SLOPE_RANGE[1], "the calibrator")
+        require(0 < each.offset <= 1 and len(each.bias) == n_classes, "the calibrator")
+        require([-700 < bias <= 0 for bias in each.bias], "the calibrator")
+
+
+def _correction(header: _Header, arrays: dict[str, np.ndarray]) -> Correction | None:
+    """The checked correction, if the model has one."""
+    if header.correction is None:
+        return None
+    own = {name: arrays[_PREFIX + name] for name in _CORRECTION_TYPES}
+    derivation = Derivation(header.correction.derived, own.pop("cell_keys"), own.pop("cell_counts"))
+    schema, n_classes, values = Schema(header.features), len(header.classes), own.pop("values")
+    require(derivation.suits(schema, n_classes), "the derived features")
+    bias, forest = own.pop("unknown_bias"), Forest(**own)
+    require(bias.shape == (len(schema.names), n_classes) and np.abs(bias).max() <= 1, "a bias")
+    check_forest(forest, with_derived(schema, header.classes, derivation).n_categories, n_classes)
+    require(values.shape == (forest.n_nodes, n_lanes(n_classes)), "the shape of the correction")
+    require(len(header.correction.base_rate) == n_classes, "class frequencies")
+    require(np.abs(values) < 1e100, "the correction's values")
+    return Correction(
+        forest, values, derivation, header.correction.blend, header.correction.base_rate, bias
+    )
+
+
+def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str]) -> Stored:
+    """The model in a folder. Nothing in its files is run, and every index is checked."""
+    try:
+        header, data, checksum = _verified(Path(path))
+    except OSError as error:
+        name = Path(error.filename or path).name
+        raise ModelFileError(f"cannot read the model's {name}: {error.strerror}") from None
+    arrays, is_format_1 = _split(data, header), header.format_version == 1
+    probabilities, forest = arrays["probabilities"], Forest(**{k: arrays[k] for k in ARRAY_TYPES})
+    _check(header, probabilities, forest)
+    schema = Schema(header.features, header.conventions)
+    model = kind(
+        method="bag" if is_format_1 and header.method == "auto" else header.method,
+        schema=_from_format_1(header, missing) if is_format_1 else schema,
+        classes=header.classes,
+        forest=forest,
+        probabilities=probabilities,
+        counts_are=header.counts_are,
+        frequencies=header.frequencies,
+        calibrator=header.calibrator,
+        priors=header.priors,
+        correction=_correction(header, arrays),
+        constraints=header.constraints,
+        policy=header.policy,
+    )
+    vars(model)["checksum"] = checksum  # just verified, so spare the second hashing
+    return model

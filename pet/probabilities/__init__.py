@@ -1,1 +1,0 @@
-"""From class counts to probabilities: smoothing and calibration."""

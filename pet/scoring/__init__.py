@@ -1,0 +1,1 @@
+"""From a caller's rows and options to results."""

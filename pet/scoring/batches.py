@@ -1,0 +1,279 @@
+"""Answering a question about a file, a batch at a time."""
+
+import io
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pet.decisions.capacity import Assignment, assign
+from pet.errors import PetError, RowError
+from pet.scoring.query import EncodedRows, Query
+from pet.scoring.results import Results
+from pet.sources.batch import Batch, stacked, stacked_column
+from pet.sources.folders import partition_of
+from pet.sources.matching import read_as, tidier_for
+from pet.sources.read_options import ReadOptions
+from pet.sources.reading import TableFile
+from pet.tables.encoding import count_warnings
+from pet.tables.parsing import Kinds
+from pet.tables.rows import match_column
+from pet.trees.predict.averaging import Budget
+
+RESULT_CELLS = 2_000_000  # bounds a batch's probabilities
+
+
+@dataclass
+class Tally:
+    """The counts of a job's rows, rejects and warnings, and its remarks."""
+
+    rows: int = 0
+    rejected: int = 0
+    warnings: Counter[tuple[str, str]] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.rejected += other.rejected
+        self.warnings += other.warnings
+        self.remarks += other.remarks
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows ready to score, with their places in the input and their untouched ids."""
+
+    frame: pl.DataFrame
+    positions: np.ndarray
+    ids: pl.Series | None
+    read: EncodedRows | None = None  # kept from checking the rows, to spare a second encoding
+
+    def take(self, rows: np.ndarray) -> "Part":
+        ids = None if self.ids is None else self.ids.gather(rows)
+        return Part(self.frame[rows], self.positions[rows], ids)
+
+    def copied(self) -> "Part":
+        """The same with text of its own. Rows that were taken keep all their batch's alive."""
+
+        def copy(column: pl.Series) -> pl.Series:
+            if column.dtype != pl.String:
+                return column
+            return pl.Series(column.name, column.to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+        frame = pl.DataFrame(list(map(copy, self.frame)))
+        return Part(frame, self.positions, None if self.ids is None else copy(self.ids))
+
+
+class Answered(NamedTuple):
+    """Rows with their answer. Between them, a job's have each of its rows once."""
+
+    read: EncodedRows
+    results: Results
+    unlisted_only: bool = False  # the listed rows go on to a later round of the ranking
+
+
+def join_parts(parts: list[Part]) -> Part:
+    if len(parts) == 1:
+        return parts[0]
+    pieces = [part.ids for part in parts if part.ids is not None]
+    ids = stacked_column(pieces) if pieces else None
+    if ids is not None and ids.dtype == pl.Object:  # a column of results has one type
+        ids = pl.concat([piece.cast(pl.String) for piece in pieces])
+    positions = np.concatenate([part.positions for part in parts])
+    return Part(stacked([part.frame for part in parts]), positions, ids)
+
+
+class _Spool:
+    """Parts set aside in a file, to be gone through again: standard input cannot be read twice."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.kept: list[Part | list[int]] = []  # a part, or the sizes of its tables in the file
+
+    def keeping(self, parts: Iterable[Part]) -> Iterator[Part]:
+        for part in parts:
+            tables = [part.frame, pl.DataFrame({"positions": part.positions})]
+            tables += [] if part.ids is None else [part.ids.to_frame()]
+            if any(pl.Object in table.dtypes for table in tables):  # Arrow has no mixed columns
+                self.kept.append(replace(part, read=None))
+            else:
+                self.kept.append([self.file.write(t.write_ipc(None).getvalue()) for t in tables])
+            yield part
+
+    def __iter__(self) -> Iterator[Part]:
+        self.file.seek(0)
+        for kept in self.kept:
+            if isinstance(kept, Part):
+                yield kept
+                continue
+            frame, places, *ids = (pl.read_ipc(io.BytesIO(self.file.read(size))) for size in kept)
+            yield Part(frame, places.to_series().to_numpy(), ids[0].to_series() if ids else None)
+
+
+class FileJob:
+    """One query, answered for the rows of one file or several.
+
+    Bad rows go to `reject` with their reasons; without it, the first one raises. `witness` is
+    shown every row that is scored, listed or not, before its result is given out.
+    Its rows have the `optional` columns too, which are empty where a file lacks them.
+    """
+
+    def __init__(
+        self,
+        query: Query,
+        reject: Callable[[pl.DataFrame], None] | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        self.query, self.reject, self.budget, self.tally = query, reject, budget, Tally()
+        self.witness: Callable[[Answered], None] = lambda answered: None
+        self.optional: Kinds = {}
+
+    def _read(self, table: TableFile) -> Iterator[tuple[Batch, pl.DataFrame]]:
+        """Optional columns are tidied apart, so that they sway no other and refuse no row."""
+        query = self.query
+        optional = [name for name in self.optional if name not in query.columns]
+        kinds = query.columns | dict.fromkeys(optional)
+        for batch, tidied in read_as(table, kinds, query.model.schema, optional):
+            if optional:
+                more = [self._optional_column(table, tidied, name) for name in optional]
+                tidied = pl.DataFrame([*map(tidied.get_column, query.columns), *more])
+                batch.frame = pl.DataFrame(list(map(batch.frame.get_column, query.columns)))
+                batch.faults = [fault for fault in batch.faults if fault.column not in optional]
+            yield batch, tidied
+
+    def _optional_column(self, table: TableFile, frame: pl.DataFrame, name: str) -> pl.Series:
+        absent = pl.repeat(None, frame.height, dtype=pl.String, eager=True).alias(name)
+        cells = frame.get_column(name, default=absent)
+        if self.optional[name] != "numeric":
+            return cells
+        tidier = tidier_for(table, self.query.model.schema)
+        return tidier.tidy(cells.to_frame(), {name: "numeric"}, []).to_series()
+
+    def parts(self, table: TableFile) -> Iterator[Part]:
+        query, first = self.query, self.tally.rows
+        for batch, tidied in self._read(table):
+            name = query.options.id
+            ids = (
+                None
+                if name is None
+                else batch.frame[match_column(name, tidied.columns, ()) or name]
+            )
+            part = Part(tidied, first + batch.start + np.arange(tidied.height), ids)
+            self.tally.rows += tidied.height
+            read = query.read(tidied)
+            if self.reject is None:
+                batch.faults += [next(finding.errors()) for finding in read.encoded.faults]
+                batch.raise_first_fault()
+            else:
+                faults = batch.faults + [
+                    e for finding in read.encoded.faults for e in finding.errors()
+                ]
+                self.reject(self._rejects(batch, faults, first))
+                if faults:
+                    good = np.setdiff1d(np.arange(tidied.height), [fault.row for fault in faults])
+                    self.tally.rejected += tidied.height - len(good)
+                    part = part.take(good)
+                    read = query.read(part.frame)
+            self.tally.warnings += count_warnings(read.encoded.warnings)
+            yield replace(part, read=read)
+        self.tally.remarks += table.remarks
+
+    def parts_of_file(self, path: Path, options: ReadOptions, name: str | None) -> Iterator[Part]:
+        """`name` tells this file from the others of its folder, in errors and remarks."""
+        prefix, said = f"{name}: " if name else "", len(self.tally.remarks)
+        try:
+            yield from self.parts(TableFile(path, options, partition=partition_of(name or "")))
+        except PetError as error:
+            raise PetError(f"{prefix}{error}") from None
+        self.tally.remarks[said:] = [prefix + remark for remark in self.tally.remarks[said:]]
+
+    @staticmethod
+    def _rejects(batch: Batch, faults: list[RowError], first: int) -> pl.DataFrame:
+        reasons: dict[int, dict[str, str]] = {}
+        for fault in faults:
+            reasons.setdefault(fault.row, {}).setdefault(fault.column, fault.problem)
+        rows = np.array(sorted(reasons), np.int64)
+        texts = [
+            found.get("") or "; ".join(f"{column}: {problem}" for column, problem in found.items())
+            for found in map(reasons.__getitem__, rows.tolist())
+        ]
+        own = [
+            pl.Series("index", first + batch.start + rows),
+            pl.Series("reason", texts, pl.String),
+        ]
+        taken = {column.name for column in own}
+        cells = (c.alias(f"input_{c.name}") if c.name in taken else c for c in batch.frame[rows])
+        return pl.DataFrame([*own, *cells])
+
+    def answer(
+        self, part: Part, heat: Query | None = None, assigned: Assignment | None = None
+    ) -> Results:
+        """`heat` stands in for the query in an early round of a ranking."""
+        query = heat or self.query
+        read = part.read or query.read(part.frame)
+        results = query.answer_read(read, self.budget, assigned)
+        results.positions, results.ids = part.positions, part.ids
+        self.witness(Answered(read, results, heat is not None))
+        return results
+
+    def shortlist(self, parts: Iterable[Part]) -> Part:
+        """The rows that can still make the ranking, in input order. A row's score does not depend
+        on its batch, so ranking these again gives the ranking of the whole."""
+        ranking = self.query.ranking
+        if ranking is None or ranking.top is None:
+            return join_parts([replace(part, read=None) for part in parts])
+        # One more than is listed, to tell whether the last place is tied.
+        bare = ranking.model_copy(
+            update={"evidence": False, "reasons": None, "top": ranking.top + 1}
+        )
+        query = Query(self.query.model, bare)
+
+        def best(part: Part) -> Part:
+            return part.take(np.sort(self.answer(part, query).rows)).copied()
+
+        pool: list[Part] = []
+        for part in parts:
+            pool.append(best(part))
+            # Thinning only when the pool has doubled keeps the work linear, with groups too.
+            if sum(each.frame.height for each in pool[1:]) > max(pool[0].frame.height, 10_000):
+                pool = [best(join_parts(pool))]
+        return join_parts(pool)
+
+    def _in_sizes(self, parts: Iterable[Part]) -> Iterator[Part]:
+        size = max(1, RESULT_CELLS // len(self.query.model.classes))
+        for part in parts:
+            if part.frame.height <= size:
+                yield part
+                continue
+            for start in range(0, part.frame.height, size):
+                yield part.take(np.arange(start, min(start + size, part.frame.height)))
+
+    def _within_capacity(self, parts: Iterable[Part], again: Iterable[Part]) -> Iterator[Results]:
+        """Two passes over the same parts. Between them, only each row's costs are in memory."""
+        query, start = self.query, 0
+        assert query.costs
+        reads = (part.read or query.read(part.frame) for part in self._in_sizes(parts))
+        expected = np.concatenate([query.expected_costs(read, self.budget) for read in reads])
+        whole = assign(query.costs.actions, expected, query.capacity)
+        del expected
+        for part in self._in_sizes(again):
+            chosen = whole.chosen[start : start + part.frame.height]
+            start += len(chosen)
+            yield self.answer(part, assigned=whole._replace(chosen=chosen))
+
+    def results(self, parts: Iterable[Part]) -> Iterator[Results]:
+        if self.query.ranking:
+            yield self.answer(self.shortlist(parts))
+        elif not self.query.capacity:
+            yield from map(self.answer, self._in_sizes(parts))
+        elif isinstance(parts, list):
+            yield from self._within_capacity(parts, parts)
+        else:
+            with tempfile.TemporaryFile() as file:
+                spool = _Spool(file)
+                yield from self._within_capacity(spool.keeping(parts), spool)

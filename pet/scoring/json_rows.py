@@ -1,0 +1,144 @@
+"""Rows encoded straight from JSON text, without a dictionary for each.
+
+A column with anything unusual is parsed, and encoded as any other rows' would be. A list with
+anything unusual is not read at all, so that every error has one source.
+"""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import orjson
+
+from pet.errors import PetError
+from pet.scoring.json_kernels import KEY, list_of, place_words, read_rows
+from pet.sources.text import parse_json
+from pet.tables.columns import encode_cells
+from pet.tables.encoding import Encoded, encode
+from pet.tables.rows import Cells, Rows, optional_column
+from pet.tables.schema import Feature, Schema
+
+_LEAST_CELL = len('"":0,')
+
+
+class JsonRows:
+    """A list of rows that lies in `text` from `start` to `end`, without its brackets."""
+
+    def __init__(
+        self, text: bytes, start: int, end: int, matrix: np.ndarray, has_gaps: bool,
+        starts: np.ndarray, n_keys: int,
+    ) -> None:  # fmt: skip
+        self.text, self.start, self.end, self.matrix = text, start, end, matrix
+        self.has_gaps, self.starts, self.n_keys = has_gaps, starts, n_keys
+        self.left: dict[str, list[Any]] = {}  # the columns that needed a parser
+
+    def __len__(self) -> int:
+        return self.matrix.shape[1]
+
+    @cached_property
+    def records(self) -> list[dict[str, Any]]:
+        return parse_json(b"[%b]" % self.text[self.start : self.end])
+
+    @cached_property
+    def keys(self) -> dict[str, int]:
+        """Each key's place in a row. A repeated one is refused."""
+        last_value = abs(int(self.starts[self.n_keys - 1]))
+        first = parse_json(self.text[self.start : last_value] + b"0}")
+        return {name: place for place, name in enumerate(first)}
+
+    def column(self, name: str) -> list[Any]:
+        if name in self.left:
+            return self.left[name]
+        starts = np.abs(self.starts[self.keys[name] : len(self) * self.n_keys : self.n_keys])
+        return parse_json(list_of(np.frombuffer(self.text, np.uint8), starts).tobytes())
+
+    def read(self, schema: Schema, wanted: Collection[str], strict: bool) -> tuple[Rows, Encoded]:
+        """What `Rows` and `encode` make of the parsed list."""
+        rows = _Columns(self, wanted)
+        places = (
+            [at for at, name in enumerate(schema.names) if name in self.left] if self.left else []
+        )
+        if not places:
+            return rows, Encoded(self.matrix, [], [], self.has_gaps)
+        some = Schema(tuple(schema.features[at] for at in places), schema.conventions)
+        encoded = encode(some, Rows(self._records_of(some.names), some.names), strict)
+        self.matrix[places] = encoded.matrix
+        return rows, Encoded(self.matrix, encoded.warnings, encoded.faults)
+
+    def _records_of(self, names: list[str]) -> list[dict[str, Any]]:
+        columns = (self.left[name] for name in names)
+        return [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True)]
+
+
+class _Columns(Rows):
+    """Rows that are already encoded. A column's cells are parsed if they are asked for."""
+
+    def __init__(self, source: JsonRows, wanted: Collection[str]) -> None:
+        self.source, self.wanted, self.count = source, wanted, source.matrix.shape[1]
+
+    def cells(self, name: str) -> Cells:
+        if name in self.source.keys:
+            return self.source.column(name)
+        return Rows(self.source.records, self.wanted).cells(name)
+
+    def optional_cells(self, name: str) -> Cells | None:
+        key = optional_column(name, list(self.source.keys), self.wanted)
+        return None if key is None else self.source.column(key)
+
+
+def _words(place: int, feature: Feature) -> list[tuple[int, int, bytes]]:
+    """A feature's name, and the categories that stand for themselves: owner, code and JSON."""
+    words = [(KEY, place, feature.name)]
+    if feature.kind == "categorical":
+        codes = encode_cells(feature, feature.categories).tolist()
+        words += [(place, at, c) for at, c in enumerate(feature.categories) if codes[at] == at]
+    return [(owner, code, orjson.dumps(text)) for owner, code, text in words]
+
+
+class JsonReader:
+    """Reads lists of rows for one schema."""
+
+    def __init__(self, schema: Schema) -> None:
+        features = schema.features
+        words = [word for place, each in enumerate(features) for word in _words(place, each)]
+        owners, codes, texts = zip(*words, strict=True)
+        sizes = np.array([len(text) for text in texts])
+        self.letters = np.frombuffer(b"".join(texts), np.uint8)
+        self.words = np.zeros((4 << len(words).bit_length(), 4), np.int32)
+        listed = np.column_stack([owners, codes, sizes.cumsum() - sizes, sizes])
+        place_words(self.words, self.letters, listed)
+        self.rules = np.array(
+            [
+                (f.kind == "numeric" and not f.marker_codes, f.has_missing, *f.bounds)
+                for f in features
+            ]
+        )
+        self.least_row = sum(len(text) + len(":0,") for owner, _, text in words if owner == KEY)
+
+    def read(self, text: bytes, start: int) -> JsonRows | None:
+        """The rows from the `{` at `start`, in a text under 2 GB. None leaves them to a parser."""
+        matrix = np.empty((len(self.rules), len(text) // self.least_row))
+        starts = np.empty(len(text) // _LEAST_CELL, np.int32)
+        end, n_rows, n_keys, is_any_left, has_gaps = read_rows(
+            np.frombuffer(text, np.uint8),
+            start,
+            self.words,
+            self.letters,
+            self.rules,
+            matrix,
+            starts,
+        )
+        if not end:
+            return None
+        matrix = np.ascontiguousarray(matrix[:, :n_rows])
+        rows = JsonRows(text, start, end, matrix, has_gaps, starts, n_keys)
+        if is_any_left or n_keys > len(matrix):
+            try:
+                firsts = starts[:n_keys].tolist()
+                rows.left = {
+                    name: rows.column(name) for name, at in rows.keys.items() if firsts[at] < 0
+                }
+            except PetError:
+                return None
+        return rows

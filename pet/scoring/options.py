@@ -1,0 +1,131 @@
+"""What a caller may ask for, alike in Python, the command and HTTP."""
+
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    StrictBool,
+)
+
+from pet.decisions.costs import MAX_ACTIONS, Costs
+from pet.errors import PetError, quoted
+from pet.tables.values import NUMBER
+from pet.validation import Checked, ClassName, Count, Number, validated
+
+
+def _share_or_count(given: Any) -> Any:
+    is_share = isinstance(given, float) and given == 1
+    if isinstance(given, str) and (found := re.fullmatch(r"\s*(\d*\.?\d+)\s*(%?)\s*", given)):
+        is_share = bool(found[2]) or (float(found[1]) == 1 and "." in found[1])
+        given = float(Decimal(found[1]) / (100 if found[2] else 1))
+    if isinstance(given, int | float) and given >= 1 and (is_share or given % 1):
+        raise ValueError("give a share below 1, as in 0.05 or '5%', or a whole number of rows")
+    return given
+
+
+Limit = Annotated[
+    Number, Field(ge=0), BeforeValidator(_share_or_count, json_schema_input_type=float | str)
+]
+
+
+class Reasons(Checked):
+    class_: ClassName = Field(alias="class", description="The class whose probability to explain.")
+    top: Count = Field(default=3, description="How many features to list.")
+    direction: Literal["up", "down"] | None = Field(
+        default=None, description="List only what raised the probability, or what lowered it."
+    )
+
+
+class ScoreOptions(Checked):
+    id: str | None = Field(default=None, description="A column to copy into each result.")
+    strict: StrictBool = Field(default=False, description="Turn warnings into errors.")
+    priors: dict[ClassName, Number] | None = Field(
+        default=None, description="The class frequencies where the model is used."
+    )
+    evidence: StrictBool = Field(
+        default=False, description="Add the training data behind each answer, and an interval."
+    )
+    reasons: Reasons | None = Field(
+        default=None, description="Add the features that moved each probability most."
+    )
+
+
+class RankOptions(ScoreOptions):
+    class_: ClassName = Field(alias="class", description="The class to rank by.")
+    top: Count | None = Field(default=None, description="Keep this many (in each group).")
+    value: str | None = Field(default=None, description="Rank by probability times this column.")
+    group: str | None = Field(default=None, description="Rank within each value of this column.")
+    budget: Annotated[Number, Field(ge=0)] | None = Field(
+        default=None, description="List the rows with the most expected value that this buys."
+    )
+    cost: str | None = Field(default=None, description="The column of what each row costs.")
+
+
+class LeavesOptions(ScoreOptions):
+    rules: StrictBool = Field(default=False, description="Add each leaf's rule.")
+    correction: StrictBool = Field(default=False, description="Add the correction's leaves.")
+
+
+class DecideOptions(ScoreOptions):
+    costs: Annotated[Costs, Field(min_length=1, max_length=MAX_ACTIONS)] | None = Field(
+        default=None,
+        description="Each action's cost for each class. A gain is a negative cost. "
+        "Default: the version's stored policy.",
+    )
+    capacity: Annotated[dict[str, Limit], Field(min_length=1)] | None = Field(
+        default=None,
+        description="The most rows of this batch that an action may get: a share, or a count.",
+    )
+
+
+QUERIES: dict[str, type[ScoreOptions]] = {
+    "score": ScoreOptions,
+    "rank": RankOptions,
+    "leaves": LeavesOptions,
+    "decide": DecideOptions,
+}
+
+
+def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
+    """The checked options of a kind of query."""
+    options = validated(QUERIES[query], given)
+    if isinstance(options, RankOptions):
+        if (options.budget is None) != (options.cost is None):
+            raise PetError("'budget' and 'cost' go together: give both or neither")
+        if options.budget is not None and (options.top is not None or options.group is not None):
+            raise PetError("'budget' cannot be given with 'top' or 'group'")
+    return options
+
+
+def parse_priors(text: str) -> dict[str, float]:
+    """Priors from CLASS=P,CLASS=P. A class may itself hold commas and equals signs, as '<=50K'
+    does."""
+    entry, at = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)"), 0
+    priors: dict[str, float] = {}
+    while at < len(text) or not priors:
+        found = entry.match(text, at)
+        if not found or found[1] in priors:
+            raise PetError(f"give priors as CLASS=P,CLASS=P, each class once, not {quoted(text)}")
+        priors[found[1]], at = float(found[2]) / (100 if found.groups()[-1] else 1), found.end()
+    return priors
+
+
+def parse_capacity(entries: Iterable[str]) -> dict[str, str] | None:
+    """A capacity from texts such as review=5% or review=5%,call=200."""
+    entry = re.compile(r"\s*(.+?)=\s*(\d*\.?\d+\s*%?)\s*(?:,|$)")
+    capacity: dict[str, str] = {}
+    for text in entries:
+        at = 0
+        while at < len(text) or not at:
+            found = entry.match(text, at)
+            if not found or found[1] in capacity:
+                raise PetError(
+                    "give a capacity as ACTION=5% or ACTION=COUNT, each action once, "
+                    f"not {quoted(text)}"
+                )
+            capacity[found[1]], at = found[2], found.end()
+    return capacity or None

@@ -1,0 +1,215 @@
+"""The one road from rows to results."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pet.decisions.capacity import Assignment, assign, check_actions
+from pet.decisions.costs import CostTable
+from pet.decisions.knapsack import buy
+from pet.decisions.policy import Decider, Policy, policy_of
+from pet.decisions.ranking import group_numbers, is_tied, ranked
+from pet.errors import PetError, quoted
+from pet.explanations.evidence import weigh_evidence
+from pet.explanations.leaves import LeafLists
+from pet.explanations.reasons import find_reasons
+from pet.model.predictor import Predictor
+from pet.scoring.json_rows import JsonRows
+from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
+from pet.scoring.results import Results
+from pet.tables.encoding import BAD_VALUE, Encoded, Finding, encode, encode_amounts
+from pet.tables.rows import Rows
+from pet.tables.schema import Feature, Spellings
+from pet.trees.predict.averaging import Budget
+from pet.validation import checked_priors, class_place
+
+
+class EncodedRows(NamedTuple):
+    """A caller's rows, with all that a query needs of them as numbers."""
+
+    rows: Rows
+    encoded: Encoded  # with every fault found, in features, amounts and groups
+    amounts: dict[str, np.ndarray]
+    groups: np.ndarray | None
+
+
+class _NegativeCost(Finding):
+    def problem(self, row: int) -> str:
+        return f"a cost cannot be negative, as {quoted(self.cells[row])} is"
+
+
+class Query:
+    """Options checked against one model, ready for any number of batches."""
+
+    def __init__(self, model: Predictor, options: ScoreOptions) -> None:
+        self.model, self.options, classes = model, options, model.classes
+        self.priors = None if options.priors is None else checked_priors(classes, options.priors)
+        self.ranking = options if isinstance(options, RankOptions) else None
+        self.ranked_class = class_place(classes, self.ranking.class_) if self.ranking else 0
+        self.explained_class = (
+            class_place(classes, options.reasons.class_) if options.reasons else 0
+        )
+        self.costs = None
+        self.policy: Policy | None = None  # the stored one, if its prices apply
+        self.decider: Decider | None = None  # unless the rows share a capacity
+        self.capacity: dict[str, float] = {}
+        self.amount_columns: list[str] = []
+        if isinstance(options, DecideOptions):
+            stored = None if options.costs else policy_of(model)
+            if not (costs := stored.costs if stored else options.costs):
+                raise PetError(
+                    "the model has no stored policy: give 'costs', or store them with `pet policy`"
+                )
+            self.costs, self.capacity = CostTable(classes, costs), options.capacity or {}
+            check_actions(self.costs.actions, self.capacity)
+            if not self.capacity:
+                self.policy = stored
+                self.decider = Decider.of(model) if stored else Decider(self.costs)
+            self.amount_columns = self.costs.columns
+        elif self.ranking:
+            named = self.ranking.value, self.ranking.cost
+            self.amount_columns = [name for name in dict.fromkeys(named) if name is not None]
+        self.group_column = self.ranking.group if self.ranking else None
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether a row's result depends on the other rows."""
+        return bool(self.ranking or self.capacity)
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        """Every column that is read, with the kind that it is read as (None: left as it is)."""
+        schema = self.model.schema
+        extra: dict[str | None, Any] = {self.options.id: None, self.group_column: None}
+        extra |= dict.fromkeys(self.amount_columns, "numeric")
+        features = Spellings(schema.names)
+        return schema.kinds | {
+            name: kind
+            for name, kind in extra.items()
+            if name is not None and features.find(name) is None
+        }
+
+    def _column(self, name: str) -> str:
+        """The name that a column is read under: the feature's own, if it is one."""
+        names = self.model.schema.names
+        place = None if name in self.columns else Spellings(names).find(name)
+        return name if place is None else names[place]
+
+    def _group_feature(self, name: str) -> Feature:
+        schema = self.model.schema
+        place = Spellings(schema.names).find(name)
+        categories = () if place is None else schema.features[place].categories
+        return Feature(name, "categorical", categories, conventions=schema.conventions)
+
+    def read(self, data: Any) -> EncodedRows:
+        if isinstance(data, JsonRows):
+            rows, encoded = data.read(self.model.schema, self.columns, self.options.strict)
+        else:
+            rows = Rows(data, self.columns)
+            encoded = encode(self.model.schema, rows, self.options.strict)
+        amounts = {
+            name: encode_amounts(self._column(name), rows, encoded.faults, self.model.schema)
+            for name in self.amount_columns
+        }
+        cost = self.ranking.cost if self.ranking else None
+        if cost is not None and len(below := np.flatnonzero(amounts[cost] < 0)):
+            column = self.model.schema.column(cost, "numeric")
+            encoded.faults.append(
+                _NegativeCost(BAD_VALUE, column, below, rows.cells(self._column(cost)))
+            )
+        groups = None
+        if (name := self.group_column) is not None:
+            groups = group_numbers(
+                self._group_feature(name), rows.cells(self._column(name)), encoded.faults
+            )
+        return EncodedRows(rows, encoded, amounts, groups)
+
+    def answer(self, data: Any, budget: Budget | None = None) -> Results:
+        return self.answer_read(self.read(data), budget)
+
+    def expected_costs(self, read: EncodedRows, budget: Budget | None = None) -> np.ndarray:
+        """(rows, actions), without deciding."""
+        assert self.costs
+        read.encoded.raise_first_fault()
+        final = self.model.estimate_encoded(read.encoded, self.priors, budget)[1]
+        return self.costs.expected(final, read.amounts)
+
+    def answer_read(
+        self, read: EncodedRows, budget: Budget | None = None, assigned: Assignment | None = None
+    ) -> Results:
+        """`assigned` has these rows' actions, if they share a capacity with other rows."""
+        model, options = self.model, self.options
+        rows, encoded, amounts, groups = read
+        encoded.raise_first_fault()
+        ids = None if options.id is None else rows.cells(self._column(options.id))
+        matrix = encoded.matrix
+        raw, final = model.estimate_encoded(encoded, self.priors, budget)
+        results = Results(model, final, encoded.warnings, ids)
+        results.priors = self.priors or model.priors
+
+        if self.ranking:
+            self._rank(self.ranking, results, raw, amounts, groups)
+            results.groups = (
+                None if self.group_column is None else rows.cells(self._column(self.group_column))
+            )
+            if options.evidence or options.reasons:
+                matrix, raw = matrix[:, results.rows], raw[results.rows]
+        prices = self._decide(self.costs, results, read, assigned) if self.costs else None
+        if options.evidence:
+            results.evidence = weigh_evidence(model, matrix, raw, results.probabilities, budget)
+            if self.costs and results.chosen is not None:
+                low, high = results.evidence.low, results.evidence.high
+                stable = self.costs.holds_across(results.chosen, low, high, amounts, prices)
+                results.evidence = replace(results.evidence, stable=stable)
+        if options.reasons:
+            place, top, way = self.explained_class, options.reasons.top, options.reasons.direction
+            results.reasons = find_reasons(model, matrix, raw, place, top, budget, direction=way)
+        if isinstance(options, LeavesOptions):
+            results.leaves = LeafLists(model, matrix, options.rules, options.correction, budget)
+        return results
+
+    def _decide(
+        self, costs: CostTable, results: Results, read: EncodedRows, assigned: Assignment | None
+    ) -> np.ndarray | None:
+        """Choose the actions, and return the prices that swayed them, (rows, actions)."""
+        results.costs = costs
+        if self.decider:
+            choice = self.decider.apply(results.probabilities, read.encoded.matrix, read.amounts)
+            results.chosen, results.expected_costs, added = choice
+            if self.decider.prices:
+                results.prices = self.decider.prices
+            return added
+        results.expected_costs = expected = costs.expected(results.probabilities, read.amounts)
+        assigned = assigned or assign(costs.actions, expected, self.capacity)
+        results.chosen, results.limits, results.prices = assigned
+        prices = [assigned.prices.get(action, 0.0) for action in costs.actions]
+        return np.broadcast_to(prices, expected.shape)
+
+    def _rank(
+        self,
+        ranking: RankOptions,
+        results: Results,
+        raw: np.ndarray,
+        amounts: dict[str, np.ndarray],
+        groups: np.ndarray | None,
+    ) -> None:
+        place = self.ranked_class
+        key = results.probabilities[:, place]
+        if ranking.value is not None:
+            key = key * amounts[ranking.value]
+        if ranking.budget is None or ranking.cost is None:
+            listed, results.ranks = ranked(key, raw[:, place], groups, ranking.top)
+            results.last_place_tied = is_tied(listed, key, groups)
+        else:
+            costs = amounts[ranking.cost]
+            bought, results.shortfall = buy(key, costs, ranking.budget)
+            order, results.ranks = ranked(key[bought], raw[bought, place], None, None)
+            listed = bought[order]
+            results.budget, results.spends = ranking.budget, costs[listed]
+            results.last_place_tied = is_tied(listed, key, costs)
+        results.scored = results.probabilities
+        results.listed, results.probabilities = listed, results.probabilities[listed]
+        results.ranked_class = place
+        results.expected_values = None if ranking.value is None else key[listed]

@@ -1,0 +1,115 @@
+"""Telling a file's format from its first bytes, and taking it out of its packing."""
+
+import bz2
+import gzip
+import lzma
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from contextlib import ExitStack
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from pet.errors import PetError, listed
+from pet.sources.read_options import Format
+
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile)
+DAMAGED = "the compressed data is damaged or cut short"
+_ZIP = b"PK\x03\x04"
+_SIGNATURES: dict[bytes, Format] = {
+    rb"PAR1": "parquet",
+    rb"ARROW1|\xff{4}": "arrow",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01": "stata",
+    rb"\0{12}\xc2\xea\x81\x60": "sas7bdat",
+    rb"HEADER RECORD\*{7}LIB": "xport",
+    rb"\$FL[23]": "spss",
+}
+_UNREAD = {
+    rb"%PDF-": "a PDF document",
+    rb"SQLite format 3\0": "an SQLite database",
+    rb".{8}DUCK.\0": "a DuckDB database",
+    rb"\0\x01\0\0Standard ": "an Access database",
+    rb"ORC[\0-\x08\x0a\x11].{0,60}[\0-\x08]": "in the ORC format",
+    rb"Obj\x01": "in the Avro format",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"RD[XAB][23]\n|[XB]\n\0\0\0": "R data (RDS or RData)",
+    rb"\x89HDF": "in the HDF5 format",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"MATLAB \d\.\d MAT": "MATLAB data",
+    rb"FEA1": "in the first Feather format",
+    rb"7z\xbc\xaf": "a 7z archive",
+    rb"Rar!\x1a": "a rar archive",
+    rb".{257}ustar(\0|  \0)": "a tar archive",
+    rb"\x04\x22\x4d\x18": "compressed with LZ4",
+    rb"\x1f\x9d": "packed with Unix compress",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|table)[\s>]": "an HTML page",
+    rb"(\xef\xbb\xbf)?\s*<\?xml": "an XML document",
+    rb"version https://git-lfs": "a Git LFS pointer, without its data",
+}
+_PACKINGS: dict[bytes, Any] = {
+    rb"BZh[1-9]1AY&SY": bz2.BZ2File,
+    rb"\xfd7zXZ\0": lzma.LZMAFile,
+    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+
+
+def _lookup(signatures: dict[bytes, Any], file: IO[bytes]) -> Any:
+    start = file.read(512)
+    file.seek(0)
+    return next((found for s, found in signatures.items() if re.match(s, start, re.S)), None)
+
+
+def spooled(file: Any, stack: ExitStack) -> IO[bytes]:
+    """A copy on disk, in which a reader can seek."""
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    return copy
+
+
+def _unzipped(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    """The one file in an archive; a workbook stays as it is."""
+    try:
+        archive = stack.enter_context(zipfile.ZipFile(file))
+    except zipfile.BadZipFile:
+        raise PetError("the zip archive or Excel workbook is damaged or cut short") from None
+    names = [each.filename for each in archive.infolist() if not each.is_dir()]
+    if {"[Content_Types].xml", "mimetype"} & set(names):
+        file.seek(0)
+        return file
+    names = [n for n in names if not any(p.startswith((".", "__")) for p in PurePosixPath(n).parts)]
+    if len(names) != 1:
+        held = listed(names) if names else "no file"
+        raise PetError(f"the zip archive holds {held}; unpack it, and name a file or a folder")
+    try:
+        return spooled(stack.enter_context(archive.open(names[0])), stack)
+    except RuntimeError as error:  # a password, or a rare method
+        raise PetError(f"unpack the zip archive first: {error}") from None
+
+
+def unpacked(file: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], Format | None]:
+    """The table's own bytes, and their format unless they are text."""
+    if _lookup({_ZIP: True}, file):
+        file = _unzipped(file, stack)
+    if _lookup({rb"\x1f\x8b": True}, file):
+        zipped: Any = stack.enter_context(gzip.GzipFile(fileobj=file))
+        file = spooled(zipped, stack) if _lookup(_SIGNATURES, zipped) else zipped
+    elif unpack := _lookup(_PACKINGS, file):
+        try:
+            with unpack(file) as stream:
+                file = spooled(stream, stack)
+        except OSError as error:
+            if error.errno:  # the disk's trouble, not the data's
+                raise
+            raise PetError(DAMAGED) from None
+    if what := _lookup(_UNREAD, file):
+        raise PetError(
+            f"the file is {what}, which we do not read; give the table as CSV or Parquet"
+        )
+    return file, _lookup(_SIGNATURES, file)
