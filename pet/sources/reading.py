@@ -60,6 +60,7 @@ class TableFile:
         self.most_bytes, self.sparse = most_bytes, sparse
         self.partition, self.target = partition or {}, target
         self.declared: dict[str, Kind] = {}  # the kinds that the format itself gives to columns
+        self.partition_keys = set(self.partition)
         self.separator: str | None = None
         self.remarks: list[str] = []  # what the user should know of how it was read
 
@@ -103,6 +104,7 @@ class TableFile:
                     if self.format is None or not part.is_typed:
                         self.format, self.separator = part.format, part.separator
                     self.declared |= part.declared
+                    self.partition_keys |= part.partition_keys
                     columns = set(batch.frame.columns)
                     first = first or (name, columns)
                     if self.sparse and (odd := columns ^ first[1]):
