@@ -6,7 +6,17 @@ from pydantic import Field
 
 from pet.validation import Checked, ClassName, Number
 
-COMMON_OPTIONS = {"method", "seed", "calibrate", "priors", "forced_tests", "constraints"}
+COMMON_OPTIONS = {
+    "method",
+    "seed",
+    "calibrate",
+    "priors",
+    "forced_tests",
+    "constraints",
+    "weights_are",
+}
+
+WeightsAre = Literal["counts", "importance"] | None  # None leaves it to the table
 
 
 class Monotone(Checked):
@@ -35,6 +45,7 @@ class Settings(Checked):
     priors: dict[ClassName, Number] | None = None
     forced_tests: tuple[str | dict[ClassName, str], ...] = ()
     constraints: Monotone | None = None
+    weights_are: WeightsAre = None
     n_estimators: int = Field(default=1, ge=1, le=10_000)
     min_cases: float = Field(default=1.0, gt=0, lt=1e100)
     max_leaves: int = Field(default=2, ge=2, le=100_000)
