@@ -140,6 +140,37 @@ def positional_names(count: int) -> list[str]:
     return [f"x{place}" for place in range(count)]
 
 
+def _is_gap(cell: Any) -> bool:
+    return np.ndim(cell) == 0 and _is_blank(built_in(cell))
+
+
+def _holds_objects(column: Any) -> bool:
+    return getattr(column, "ndim", 0) == 1 and column.dtype.kind == "O"
+
+
+def _members(column: Any) -> dict[str, Any] | None:
+    """The columns inside a column of structs or of objects, or None for any other."""
+    if isinstance(column, pl.Series) and column.dtype != pl.Object:
+        return column.struct.unnest().to_dict() if column.dtype == pl.Struct else None
+    if isinstance(column, list | tuple | pl.Series) or _holds_objects(column):
+        cells = (c for c in column if isinstance(c, Mapping | list) or not _is_gap(c))
+        if isinstance(next(cells, None), Mapping) and all(isinstance(c, Mapping) for c in cells):
+            return _named_columns([cell if isinstance(cell, Mapping) else {} for cell in column])
+    return None
+
+
+def _unnested(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Each nested value as a column of its own, such as `customer.tenure`."""
+    flat = []
+    for name, column in columns.items():
+        if (members := _members(column)) is None:
+            flat.append((name, column))
+        else:
+            flat += [(f"{name}.{key}", cells) for key, cells in _unnested(members).items()]
+    refuse_duplicates([name for name, _ in flat])
+    return dict(flat)
+
+
 def _named_columns(data: Any) -> dict[str, Any]:
     if is_pandas(data) and data.ndim == 2:
         names = [str(name) for name in data.columns]
@@ -162,7 +193,7 @@ def _named_columns(data: Any) -> dict[str, Any]:
             raise PetError(f"expected a table of rows and columns, got shape {array.shape}")
         names, columns = positional_names(array.shape[1]), list(array.T)
     refuse_duplicates(names)
-    return dict(zip(names, columns, strict=True))
+    return _unnested(dict(zip(names, columns, strict=True)))
 
 
 def to_records(data: Any) -> list[dict[str, Any]]:
@@ -190,11 +221,12 @@ def to_frame(data: Any, only: Collection[str] | None = None) -> pl.DataFrame:
     """
     needs_polars("fitting")
     if isinstance(data, pl.DataFrame):
-        return data
+        is_flat = {pl.Struct, pl.Object}.isdisjoint(map(type, data.dtypes))
+        return data if is_flat else pl.DataFrame(_unnested(data.to_dict()))
     if isinstance(data, pl.LazyFrame):
-        return data.collect()
+        return to_frame(data.collect())
     if hasattr(data, "__arrow_c_stream__") and not is_pandas(data):
-        return pl.DataFrame(data)
+        return to_frame(pl.DataFrame(data))
     columns = _named_columns(data) if only is None else matchable(_named_columns(data), only)
     convert = _kept_categorical if only is None else to_series
     series = [convert(name, column) for name, column in columns.items()]

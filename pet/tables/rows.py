@@ -1,8 +1,9 @@
 """A caller's rows, as a frame or a list of objects, read column by column and matched by name."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -56,6 +57,30 @@ def optional_column(name: str, columns: Sequence[str], others: Collection[str]) 
     return None
 
 
+class CellFinder:
+    """Finds a column's cell in an object, under any spelling and at any depth."""
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        self.wanted = wanted
+        self._key = cache(lambda keys, name: match_column(name, list(map(str, keys)), wanted))
+
+    def cell(self, record: Mapping[str, Any], name: str) -> Any:
+        """Raises KeyError if it is absent. All that a null object would hold is missing."""
+        if name in record:
+            return record[name]
+        keys = tuple(record)
+        if (key := self._key(keys, name)) is not None:
+            return record[key]
+        for dot in re.finditer(r"\.", name):
+            outer = name[: dot.start()]
+            if outer not in self.wanted and (key := self._key(keys, outer)) is not None:
+                if record[key] is None:
+                    return None
+                if isinstance(record[key], Mapping):
+                    return self.cell(record[key], name[dot.end() :])
+        raise KeyError(name)
+
+
 def _without_dates(cells: pl.Series) -> pl.Series:
     """Dates as text, which holds even those that Python cannot."""
     return cells.cast(pl.String) if cells.dtype in (pl.Date, pl.Datetime) else cells
@@ -89,18 +114,22 @@ class Rows:
         self.records: Sequence[Mapping[str, Any]] = ()
         self.frame: pl.DataFrame | None = None
         self._data, self._arrays = data, None
-        self._matchers: dict[tuple[str, ...], ColumnMatcher] = {}
         if is_records(data):
             self.records = data
             self.count: int = len(data)
         elif polars_is_lost():
             self.records = to_records(data)
             self.count = len(self.records)
-        elif (arrays := column_arrays(data)) is not None:  # converted only if they are asked for
-            self._arrays, self.count = arrays, len(data)
+        elif (arrays := column_arrays(data)) and all(n in arrays for n in wanted if "." in n):
+            self._arrays = arrays  # converted only if they are asked for
+            self.count = len(data)
         else:
             self.frame = to_frame(data, wanted)
             self.count = self.frame.height
+
+    @cached_property
+    def _finder(self) -> CellFinder:
+        return CellFinder(self.wanted)
 
     @cached_property
     def _columns(self) -> ColumnMatcher:
@@ -136,21 +165,21 @@ class Rows:
         if self.frame is not None:
             column = optional_column(name, tuple(self.frame.columns), self.wanted)
             return None if column is None else _without_dates(self.frame.get_column(column))
-        layouts = set(map(tuple, self.records))
-        found = {keys: optional_column(name, keys, self.wanted) for keys in layouts}
-        return [record.get(found[tuple(record)] or name) for record in self.records]
+        cells = [None] * len(self.records)
+        for row, record in enumerate(self.records):
+            with suppress(KeyError, PetError):
+                cells[row] = self._finder.cell(record, name)
+        return cells
 
     def _respelled(self, name: str) -> list[Any]:
         cells = []
         for row, record in enumerate(self.records):
             if not isinstance(record, Mapping):
                 raise RowError(row, "", "a row must be an object of column names and values")
-            if (keys := tuple(record)) not in self._matchers:
-                self._matchers[keys] = ColumnMatcher([str(key) for key in keys], self.wanted)
-            column = self._matchers[keys].find(name)
-            if column is None:
-                raise RowError(row, name, ABSENT)
-            cells.append(record[column])
+            try:
+                cells.append(self._finder.cell(record, name))
+            except KeyError:
+                raise RowError(row, name, ABSENT) from None
         return cells
 
     def few(self) -> Sequence[Mapping[str, Any]]:
