@@ -196,7 +196,8 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
         return Learner(rows, bag, settings.seed, forcing.directions, where)
 
     trial = None
-    if parts := split_in_time(data):
+    learner = learner_for(data, n_trees, workers)
+    if parts := split_in_time(data, learner.bag.unseen):
         earlier = learner_for(data.take(parts[0]), FEWEST_TREES, workers.unwatched())
         trial = earlier.try_on_later(data.take(np.concatenate(parts)))
         del earlier
@@ -204,7 +205,6 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
             if data.times is None:
                 logging.getLogger("pet").warning(NO_CORRECTION)
             return _bag_alone(data, settings, forcing, workers, trial)
-    learner = learner_for(data, n_trees, workers)
     bag, table = learner.bag, learner.table()
     alone = FittedTrees(bag.forest, bag.probabilities, calibrator=bag.calibrator, bag_plan=bag.plan)
     if table is None or not (trial := trial or learner.try_on_folds(table)).helps:

@@ -21,7 +21,9 @@ from pet.trees.grow.params import GrowerParams
 from pet.trees.monotone import monotone
 from pet.trees.pruning import keep_splits, split_gains, subtree_sums
 
-TWO_WAY = GrowerParams(min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False)
+TWO_WAY = GrowerParams(
+    min_cases=1.0, category_sets=True, fractional=False, c45_sizes=False, midway=True
+)
 PILOT_TREES = 24
 # The pilots' shares of the four kinds: each alone, and the blend that suits most tables.
 PILOTS = np.vstack([np.eye(4), [0.1, 0.3, 0.3, 0.3]])

@@ -53,14 +53,14 @@ class Forcing:
     def exact_thresholds(self, tree: Forest, columns: Columns) -> np.ndarray:
         """The tree's thresholds, with the user's own numbers put back.
 
-        The grower cuts at a training value; the user's own number parts the same rows.
+        The grower cuts by the training values; the user's own number parts the same rows.
         """
         thresholds = tree.threshold.copy()
         for test in self.tests:
             if (rank := _rank(columns, test)) >= 0:
-                grown = columns.values_of(test.feature)[rank]
+                ranks = np.searchsorted(columns.values_of(test.feature), tree.threshold, "right")
                 same = (tree.kind == THRESHOLD) & (tree.feature == test.feature)
-                thresholds[same & (tree.threshold == grown)] = test.threshold
+                thresholds[same & (ranks == rank + 1)] = test.threshold
         return thresholds
 
 

@@ -8,6 +8,8 @@ from pet.tables.training_set import TrainingSet
 MIN_ROWS = 1500  # with fewer, the latest rows are too few to choose anything on
 LATEST_SHARE = 0.25
 N_PARTS = 10
+MIN_FOLLOWING = 0.3  # the rank correlation of a score with the order of rows sorted by another
+MAX_UNEXPLAINED = 0.03  # of the drift in such rows
 
 
 def _trend(values: np.ndarray) -> float:
@@ -28,6 +30,20 @@ def _is_sorted(codes: np.ndarray) -> bool:
     return bool(np.all(steps >= 0) or np.all(steps <= 0))
 
 
+def _is_sorted_by_score(labels: np.ndarray, unseen: np.ndarray) -> bool:
+    """Whether the probabilities follow the order of the rows, and explain nearly all of the drift
+    along it. Time leaves changes that no feature explains."""
+    if max(abs(_trend(scores)) for scores in unseen.T) < MIN_FOLLOWING:
+        return False
+    hits = labels[:, None] == np.arange(unseen.shape[1])
+    n_parts = 4 * N_PARTS
+    rates = np.array([part.mean(axis=0) for part in np.array_split(hits, n_parts)])
+    foreseen = np.array([part.mean(axis=0) for part in np.array_split(unseen, n_parts)])
+    chance = np.mean(unseen * (1 - unseen)) * n_parts / len(labels)
+    unexplained = np.mean((rates - foreseen) ** 2) - chance
+    return bool(unexplained < MAX_UNEXPLAINED * rates.var(axis=0).mean())
+
+
 def drifting_counts(labels: np.ndarray, n_classes: int, n_parts: int) -> np.ndarray | None:
     """The class counts (parts, classes) of equal runs of the rows, if their rates differ by more
     than chance would have it; else None."""
@@ -39,9 +55,9 @@ def drifting_counts(labels: np.ndarray, n_classes: int, n_parts: int) -> np.ndar
     return seen if chdtrc((n_parts - 1) * max(1, common.sum() - 1), statistic) < 1e-4 else None
 
 
-def _times(data: TrainingSet) -> np.ndarray | None:
+def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
     """The given times. Or else the order of the rows, if a date follows it or the classes drift
-    along it, unless the table was sorted by its label or by a category."""
+    along it, unless the table was sorted by its label, a category or a score."""
     if data.times is not None:
         return data.times
     order = np.arange(len(data))
@@ -54,15 +70,16 @@ def _times(data: TrainingSet) -> np.ndarray | None:
     if np.count_nonzero(np.diff(data.labels)) < 4 * len(data.classes):
         return None
     is_sorted = any(f.kind == "categorical" and _is_sorted(values) for f, values in columns)
-    return None if is_sorted else order
+    return None if is_sorted or _is_sorted_by_score(data.labels, unseen) else order
 
 
-def split_in_time(data: TrainingSet) -> tuple[np.ndarray, np.ndarray] | None:
+def split_in_time(data: TrainingSet, unseen: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The places of the earlier rows and of the latest; None if time tells nothing here.
 
-    The latest leave out the groups that have earlier rows too, if enough others are left.
+    `unseen` are the rows' out-of-bag probabilities. The latest leave out the groups that have
+    earlier rows too, if enough others are left.
     """
-    if len(data) < MIN_ROWS or (times := _times(data)) is None:
+    if len(data) < MIN_ROWS or (times := _times(data, unseen)) is None:
         return None
     is_early = times <= np.quantile(times, 1 - LATEST_SHARE, method="lower")
     is_late, fewest = ~is_early, MIN_ROWS * LATEST_SHARE / 2

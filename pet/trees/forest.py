@@ -153,3 +153,17 @@ def join(parts: Sequence[Forest]) -> Forest:
     tree_start = np.concatenate([*starts, node_base[-1:]]).astype(np.int32)
     n_trees = len(tree_start) - 1
     return Forest(**arrays, tree_start=tree_start, tree_weight=np.full(n_trees, 1 / n_trees))
+
+
+def midpoints(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The threshold midway between each pair of values, without needless digits. A hair's change
+    in either value then changes no answer."""
+    with np.errstate(all="ignore"):
+        middle = low / 2 + high / 2
+        digits = np.ceil(-np.log10((high - low) / 2)) + 2
+        scale = 10.0 ** np.abs(digits)
+        short = np.where(
+            digits > 0, np.rint(middle * scale) / scale, np.rint(middle / scale) * scale
+        )
+    short = np.where((low < short) & (short < high), short, middle)
+    return np.where((low <= short) & (short < high), short, low)

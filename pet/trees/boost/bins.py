@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pet.compiled import U, kernel
+from pet.trees.forest import midpoints
 
 GAP = 0  # the bin of a missing value
 MAX_BINS = 254  # of a number, apart from GAP
@@ -24,19 +25,6 @@ class Bins(NamedTuple):
     directions: np.ndarray  # 1 or -1 where the trees' values must rise or fall with a feature
 
 
-def _round_numbers(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """For each pair, a number of few digits near the middle: `low` <= it < `high`."""
-    with np.errstate(all="ignore"):
-        middle = low / 2 + high / 2
-        digits = np.ceil(-np.log10((high - low) / 2))
-        scale = 10.0 ** np.abs(digits)
-        short = np.where(
-            digits > 0, np.rint(middle * scale) / scale, np.rint(middle / scale) * scale
-        )
-    short = np.where((low < short) & (short < high), short, middle)
-    return np.where((low <= short) & (short < high), short, low)
-
-
 def find_edges(column: np.ndarray, n_bins: int) -> np.ndarray:
     """Edges that give each distinct value a bin or, if those are too many, each bin like counts."""
     column = column[:: 1 + len(column) // SAMPLED_ROWS]
@@ -50,7 +38,7 @@ def find_edges(column: np.ndarray, n_bins: int) -> np.ndarray:
         running = np.cumsum(capped)
         last = np.unique(np.searchsorted(running, np.arange(1, n_bins) * running[-1] / n_bins))
         last = last[last < len(values) - 1]
-    return _round_numbers(values[last], values[last + 1])
+    return midpoints(values[last], values[last + 1])
 
 
 @kernel

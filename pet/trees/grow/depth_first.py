@@ -180,6 +180,8 @@ def grow(
             kind = THRESHOLD
             low, high = scratch.test[f, LOW_RANK], scratch.test[f, HIGH_RANK]
             rank, nodes.threshold[n] = _threshold(columns, feature, low, high)
+            if growth.midway and high < n_values:
+                nodes.threshold[n] = columns.midway[U(columns.first_value[f] + rank)]
         elif growth.category_sets:
             kind, nodes.set_start[n] = SET, n_bytes
             n_bytes += (n_values + 7) >> 3

@@ -19,6 +19,7 @@ class GrowerParams(NamedTuple):
     c45_sizes: bool = True  # C4.5's larger minimum on each side of a threshold
     category_sets: bool = False  # two sets of categories, or else a branch for each
     fractional: bool = True  # or else learn a direction for missing values
+    midway: bool = False  # thresholds lie between training values, or else on the lower
     feature_share: float = 1.0  # the part of the features tried at each node
     random_cuts: bool = False
     max_depth: int = 2**31

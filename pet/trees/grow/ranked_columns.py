@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pet.trees.forest import midpoints
+
 # Up to this many distinct values, counting a node's cases into a histogram beats keeping them
 # sorted. Both ways are exact.
 HISTOGRAM_VALUES = 256
@@ -19,6 +21,7 @@ class Columns(NamedTuple):
     n_values: np.ndarray
     categorical: np.ndarray
     values: np.ndarray  # the distinct values of each numeric column, end to end
+    midway: np.ndarray  # between each of those and the next
     first_value: np.ndarray
     is_sorted: np.ndarray  # whether a feature lives in `order`, or else in `slots`
     place: np.ndarray  # its index there
@@ -61,11 +64,13 @@ def build_columns(
     first_slot = np.cumsum([0, *np.where(is_sorted, 0, (n_values + 8) // 8 * 8)])
     slots = ranks[~is_sorted].T + first_slot[:-1][~is_sorted].astype(np.uint32)
     whole = np.arange(2 * n_rows + 2, dtype=np.float64)
+    joined = np.concatenate(values)
     return Columns(
         ranks=ranks,
         n_values=n_values,
         categorical=categorical,
-        values=np.concatenate(values),
+        values=joined,
+        midway=midpoints(joined[:-1], joined[1:]),
         first_value=np.cumsum([0, *map(len, values)]),
         is_sorted=is_sorted,
         place=np.where(is_sorted, np.cumsum(is_sorted), np.cumsum(~is_sorted)) - 1,

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import pet
 from pet.errors import LimitError, PetError
 from pet.learners.fitting import fit
 from pet.learners.methods import METHODS, settings_from
@@ -52,3 +53,17 @@ def test_a_column_may_have_65_534_categories():
     assert np.array_equal(model.bag_mean(data.matrix)[:, 1], data.labels)
     with pytest.raises(LimitError, match="the limit is 65,534"):
         training_set(frame, codes % 2, categorical=["k"])
+
+
+@pytest.mark.parametrize("method", ["auto", "bag", "tree", "c4.4"])
+def test_our_methods_split_midway_and_the_papers_on_the_lower_value(method):
+    random = np.random.default_rng(0)
+    rates = random.integers(4, 16, 3000) / 2
+    table = {"rate": rates, "x": random.normal(size=3000).round(1)}
+    labels = random.random(3000) < np.where(rates > 4, 0.6, 0.1)
+    model = pet.learner(method).fit(table, labels).model_
+    rows = [{"rate": rate, "x": 0} for rate in (4, 4.000001, 3.999999, 4.499999, 4.5)]
+    at, above, below, nearly_next, following = model.predict_proba(rows)[:, 1]
+    assert (below, nearly_next) == (at, following)
+    assert following > at + 0.3
+    assert above == (following if method == "c4.4" else at)

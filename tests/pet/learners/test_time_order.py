@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import pet
-from pet.learners.time_order import split_in_time
+from pet.learners import time_order
 from pet.tables.training_set import training_set
 
 N_ROWS = 2000
@@ -24,6 +24,11 @@ def table(rate=0.3, groups=None, **columns):
 
 def days(numbers):
     return pl.Series(numbers, dtype=pl.Int32).cast(pl.Date)
+
+
+def split_in_time(data, risk=None):
+    risk = np.full(N_ROWS, data.labels.mean()) if risk is None else risk
+    return time_order.split_in_time(data, np.column_stack([1 - risk, risk]))
 
 
 def latest(data):
@@ -60,6 +65,21 @@ def test_other_orders_are_not_taken_for_time():
     assert split_in_time(table(ORDER > 1700)) is None
     assert split_in_time(table(np.repeat([0.1, 0.5, 0.2, 0.6], 500), shop=shops)) is None
     assert split_in_time(replace(table(), times=np.zeros(N_ROWS))) is None
+
+
+def test_rows_sorted_by_an_old_score_are_not_in_time_order_unless_the_rate_drifts_beyond_it():
+    risk = np.sort(np.random.default_rng(1).beta(1, 3, N_ROWS))
+    assert split_in_time(table(risk), risk) is None
+    assert split_in_time(table(risk + 0.2 * (ORDER // 250 % 2)), risk + 0.1) is not None
+
+
+def test_a_table_sorted_by_an_old_score_keeps_its_correction():
+    random = np.random.default_rng(0)
+    a, steady, noise = random.normal(size=(3, 4000))
+    frame = pl.DataFrame({"a": a, "b": a + 0.1 * noise, "steady": steady})
+    labels = random.random(4000) < expit(2 * steady + 1.5 * noise)
+    order = np.argsort(steady)
+    assert pet.learner(n_estimators=40).fit(frame[order], labels[order]).model_.correction
 
 
 @pytest.mark.parametrize("reverses", [False, True])

@@ -37,6 +37,6 @@ def test_many_values_fill_the_bins_evenly_beside_a_very_common_one():
     assert sizes.max() < 3 * np.count_nonzero(column) / MAX_BINS
 
 
-def test_edges_are_round_numbers():
+def test_edges_lie_midway_without_needless_digits():
     edges = bin_column(np.array([0.1234, 0.4876, 17.3, 1234.5]), -1).edges
-    assert edges[0, :3].tolist() == [0.3, 9, 600]
+    assert edges[0, :3].tolist() == [0.306, 8.89, 626]
