@@ -1,9 +1,9 @@
 """The scikit-learn face of every method."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from itertools import compress
-from typing import Any, Self, TypedDict, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ParamSpec, Self
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,12 @@ from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from pet.cluster import connect
-from pet.errors import PetError
+from pet.errors import PetError, PetWarning
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.independence import Units
+from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import Monotone, Settings
+from pet.learners.hyperparameters import Monotone, Settings, WeightsAre
 from pet.learners.methods import settings_from
 from pet.tables.frames import (
     as_text,
@@ -26,12 +26,14 @@ from pet.tables.frames import (
     is_records,
     is_structured,
     positional_names,
-    to_frame,
     to_series,
 )
-from pet.tables.training_set import encode_labels, training_set
+from pet.tables.values import category_text, plain
+from pet.training.in_memory import TABLE_OPTIONS, python_words, read_in_memory
 
-_NOT_SETTINGS = ("random_state", "n_jobs", "categorical", "scheduler", "monotonic_cst")
+Columns = str | Sequence[str | int] | None  # by name, position or mask
+Options = ParamSpec("Options")
+_NOT_SETTINGS = "random_state", "n_jobs", "scheduler", "monotonic_cst", "monotonic_class"
 
 
 def _has_names(table: Any) -> bool:
@@ -55,11 +57,12 @@ def _checked(table: Any) -> Any:
 def _label_column(y: Any) -> pl.Series:
     if y is None:
         raise PetError("fitting requires y to be passed, but the target y is None")
+    name = str(getattr(y, "name", None) or "y")
     if np.ma.is_masked(y):
         raise PetError("some labels are masked; leave their rows out")
     if not (isinstance(y, pl.Series) or (is_pandas(y) and y.ndim == 1)):
         y = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
-    labels = as_text(to_series("y", y))
+    labels = as_text(to_series(name, y))
     if labels.dtype.is_float() and (labels.drop_nans() % 1 != 0).any():
         raise PetError("Unknown label type: continuous. The labels must be classes")
     return labels
@@ -78,44 +81,17 @@ def _warn_of_shuffled_indexes(table: Any, **columns: Any) -> None:
             )
 
 
-def _categorical_names(given: Any, columns: list[str]) -> list[str]:
-    """From names, positions, or a mask with a boolean for each column."""
-    entries = [given] if isinstance(given, str) else [] if given is None else list(given)
-    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
-        if len(entries) != len(columns):
-            raise PetError(
-                f"the mask `categorical` has {len(entries)} entries for {len(columns)} columns"
-            )
-        return list(compress(columns, entries))
-    for entry in entries:
-        is_position = isinstance(entry, int | np.integer) and abs(entry + 0.5) < len(columns)
-        if not (isinstance(entry, str) or is_position):
-            raise PetError(f"`categorical` holds {entry!r}, which is no column's name or position")
-    return [entry if isinstance(entry, str) else columns[entry] for entry in entries]
-
-
-def _constraints(given: Any, columns: list[str], of_class: str) -> Monotone:
-    """From scikit-learn's form: signs by name, or one for each column."""
-    if not isinstance(given, Mapping):
-        if np.shape(given) != (len(columns),):
-            raise PetError(f"`monotonic_cst` needs a sign for each of the {len(columns)} columns")
-        given = dict(zip(columns, given, strict=True))
-    for name, sign in given.items():
-        if sign not in (-1, 0, 1):
-            raise PetError(f"`monotonic_cst` gives {name!r} the sign {sign!r}; use 1, -1 or 0")
-    rising, falling = (tuple(str(k) for k in given if given[k] == sign) for sign in (1, -1))
-    return Monotone(of_class=of_class, increasing=rising, decreasing=falling)
-
-
 def _own_classes(labels: pl.Series, classes: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The caller's own labels in NumPy's order, as scikit-learn's metrics expect, and the place of
     each in `classes`."""
-    distinct = labels.unique().sort()
-    _, first = np.unique(encode_labels(distinct, classes), return_index=True)
-    own = distinct.to_numpy()[first]
-    return own[places := np.argsort(own, kind="stable")], places
+    distinct = labels.drop_nulls().unique().sort(descending=True)
+    rows = {plain(category_text(label) or ""): row for row, label in enumerate(distinct)}
+    own = distinct.to_numpy()[[rows[name] for name in classes]]
+    places = np.argsort(own, kind="stable")
+    return own[places], places
 
 
+@dataclass(eq=False, repr=False)
 class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier for every method. After `fit`, `model_` is the `pet.Model`.
 
@@ -129,11 +105,15 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         level: The chi-square level of "c4.4-x", or "cv" to choose it by cross-validation.
         prune, combine, tree_weights: The options of "id3" and "multi-id3".
         forced_tests: Tests to put at the top of every tree, such as ["region", "age<=30"].
-        monotonic_cst: For some features 1, if the probability of `classes_[1]` may only rise with
-            them, or -1; by name, or as a list with 0 for the free ones.
+        monotonic_cst: For some features 1, if the probability of `monotonic_class` may only rise
+            with them, or -1; by name, or as a list with 0 for the free ones.
+        monotonic_class: The class that is constrained; `classes_[1]` by default.
         calibrate: Whether to calibrate the probabilities.
         priors: The class frequencies where the model will be used.
-        categorical: Further columns to take as categories, by name, position or mask.
+        weights_are: Whether `sample_weight` holds "counts" of cases, or their "importance".
+        categorical, numeric, date: Columns to keep as that kind, by name, position or mask.
+        drop: Columns to leave out.
+        missing, decimal, date_order: How to read text, as in the command.
         random_state: The seed. One seed gives one model.
         n_jobs: The number of threads; -1 for every core.
         scheduler: The address of a Dask scheduler to grow the trees on.
@@ -143,42 +123,31 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ['bad']
     """
 
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        n_estimators: int | None = None,
-        min_cases: float | None = None,
-        max_leaves: int | None = None,
-        level: float | str | None = None,
-        prune: bool | None = None,
-        combine: str | None = None,
-        tree_weights: str | None = None,
-        forced_tests: Sequence[str | Mapping[str, str]] | None = None,
-        monotonic_cst: Mapping[str, int] | Sequence[int] | None = None,
-        calibrate: bool | None = None,
-        priors: Mapping[Any, float] | None = None,
-        categorical: Sequence[str | int] | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = 1,
-        scheduler: str | None = None,
-    ) -> None:
-        self.method = method
-        self.n_estimators = n_estimators
-        self.min_cases = min_cases
-        self.max_leaves = max_leaves
-        self.level = level
-        self.prune = prune
-        self.combine = combine
-        self.tree_weights = tree_weights
-        self.forced_tests = forced_tests
-        self.monotonic_cst = monotonic_cst
-        self.calibrate = calibrate
-        self.priors = priors
-        self.categorical = categorical
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.scheduler = scheduler
+    method: str = "auto"
+    _: KW_ONLY
+    n_estimators: int | None = None
+    min_cases: float | None = None
+    max_leaves: int | None = None
+    level: float | str | None = None
+    prune: bool | None = None
+    combine: str | None = None
+    tree_weights: str | None = None
+    forced_tests: Sequence[str | Mapping[str, str]] | None = None
+    monotonic_cst: Mapping[str, int] | Sequence[int] | None = None
+    monotonic_class: Any = None
+    calibrate: bool | None = None
+    priors: Mapping[Any, float] | None = None
+    weights_are: WeightsAre = None
+    categorical: Columns = None
+    numeric: Columns = None
+    date: Columns = None
+    drop: Columns = None
+    missing: str | Sequence[Any] | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    random_state: Any = 0
+    n_jobs: int | None = 1
+    scheduler: str | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -189,46 +158,75 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()
-            if name not in _NOT_SETTINGS
+            if name not in (*_NOT_SETTINGS, *TABLE_OPTIONS)
         }
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         return settings_from(given | {"seed": int(seed)})
 
+    def _constraints(self, columns: list[str]) -> Monotone:
+        """From scikit-learn's form: signs by name, or one for each column."""
+        given: Any = self.monotonic_cst
+        if not isinstance(given, Mapping):
+            if np.shape(given) != (len(columns),):
+                raise PetError(
+                    f"`monotonic_cst` needs a sign for each of the {len(columns)} columns"
+                )
+            given = dict(zip(columns, given, strict=True))
+        for name, sign in given.items():
+            if sign not in (-1, 0, 1):
+                raise PetError(f"`monotonic_cst` gives {name!r} the sign {sign!r}; use 1, -1 or 0")
+        of_class = self.monotonic_class
+        if of_class is None:
+            of_class = self.classes_[1]
+            if isinstance(of_class, str):
+                message = f"`monotonic_cst` constrains '{of_class}'; give `monotonic_class`."
+                warnings.warn(message, PetWarning, stacklevel=3)
+        return Monotone(
+            of_class=category_text(of_class),
+            increasing=tuple(str(name) for name in given if given[name] == 1),
+            decreasing=tuple(str(name) for name in given if given[name] == -1),
+        )
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from the table `X` and its labels `y`. Rows that share a value in `groups`, such
-        as one customer's, are sampled and held out together."""
-        settings, frame, labels = self._settings(), to_frame(_checked(X)), _label_column(y)
+        """Learn from the table `X` and its labels `y`, read as `pet train` reads a file. Rows that
+        share a value in `groups`, such as one customer's, are sampled and held out together.
+        `groups` may name a column of `X`, which is then no feature."""
+        settings = self._settings()
+        table = _checked(X)
+        labels = _label_column(y)
         _warn_of_shuffled_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, dtype=np.float64)
             if sample_weight.ndim != 1:
                 raise PetError(f"expected one weight for each row, got {sample_weight.shape}")
-        names = _categorical_names(self.categorical, frame.columns)
-        data = training_set(frame, labels, sample_weight, groups, names)
-        own, places = _own_classes(labels, data.classes)
+        options = {name: getattr(self, name) for name in TABLE_OPTIONS}
+        with python_words():
+            data, columns = read_in_memory(table, labels, sample_weight, groups, **options)
+        self.classes_, self._columns = _own_classes(labels, data.classes)
         if self.monotonic_cst is not None:
-            asked = _constraints(self.monotonic_cst, frame.columns, data.classes[places[1]])
-            settings = settings.model_copy(update={"constraints": asked})
+            settings = settings.model_copy(update={"constraints": self._constraints(columns)})
         if self.scheduler is None:
             self.model_ = fit(data, settings, Workers(self.n_jobs or 1))
         else:
             with connect(self.scheduler) as cluster:
                 self.model_ = fit(data, settings, Workers(cluster=cluster))
-        self.settings_, self.n_features_in_ = settings, frame.width
-        self.fingerprints_ = Fingerprints.of(data.matrix, Units.of(data).cases)  # for promotion
+        self.settings_ = settings
+        self.n_features_in_ = len(columns)
+        self.fingerprints_ = Fingerprints.of(
+            data.matrix, counted_cases(data, settings.weights_are)
+        )  # for promotion
         self.target_name_ = str(getattr(y, "name", None) or "") or None
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        if frame.columns != positional_names(frame.width):
-            self.feature_names_in_: np.ndarray = np.array(frame.columns, dtype=object)
-        self.classes_, self._columns = own, places
+        if columns != positional_names(len(columns)):
+            self.feature_names_in_: np.ndarray = np.array(columns, dtype=object)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probabilities, (rows, classes), in the order of `classes_`."""
-        check_is_fitted(self)
+        check_is_fitted(self, "model_")
         table = _checked(X)
         if not _has_names(table):
             if table.shape[1] != self.n_features_in_:
@@ -246,27 +244,15 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[likeliest]
 
 
-class LearnerOptions(TypedDict, total=False):
-    """The keyword options of `PETClassifier`."""
-
-    n_estimators: int | None
-    min_cases: float | None
-    max_leaves: int | None
-    level: float | str | None
-    prune: bool | None
-    combine: str | None
-    tree_weights: str | None
-    forced_tests: Sequence[str | Mapping[str, str]] | None
-    monotonic_cst: Mapping[str, int] | Sequence[int] | None
-    calibrate: bool | None
-    priors: Mapping[Any, float] | None
-    categorical: Sequence[str | int] | None
-    random_state: Any
-    n_jobs: int | None
-    scheduler: str | None
+def _with_options_of(
+    cls: Callable[Options, PETClassifier],
+) -> Callable[[Any], Callable[Options, PETClassifier]]:
+    """Tells editors and type checkers that a function takes the classifier's options."""
+    return lambda function: function
 
 
-def learner(method: str = "auto", **options: Unpack[LearnerOptions]) -> PETClassifier:
+@_with_options_of(PETClassifier)
+def learner(method: str = "auto", **options: Any) -> PETClassifier:
     """An unfitted `PETClassifier`, which explains the options. This checks them at once.
 
     >>> learner("c4.4-b", n_estimators=10)

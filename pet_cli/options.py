@@ -27,6 +27,10 @@ Table = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="A column of row weights.")]
+WeightsAre = Annotated[
+    Literal["counts", "importance"] | None,
+    Option(help="Whether a weight counts separate cases, or is one row's importance."),
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
 ]
@@ -147,11 +151,14 @@ def _columns(
     no_weight: NoWeight = False,
     no_group: NoGroup = False,
     horizon: Horizon = None,
+    weights_are: WeightsAre = None,
 ) -> "Columns":
     from registry.roles import Columns
 
     weight = chosen("weight", weight, no_weight)
-    return Columns(target, weight, chosen("group", group, no_group), horizon=horizon)
+    return Columns(
+        target, weight, chosen("group", group, no_group), horizon=horizon, weights_are=weights_are
+    )
 
 
 with_columns = with_group("columns", _columns)

@@ -16,7 +16,7 @@ from pet.model.constraints import Constraints
 from pet.reference import Reference
 from pet.scoring.model import Model, load
 from pet.tables.schema import Kind
-from pet.tables.values import is_number
+from pet.tables.values import fold, is_number
 
 CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"
 
@@ -146,6 +146,12 @@ class LoadedVersion:
     def stamp(self) -> dict[str, Any]:
         """How each row of a table of results names it."""
         return {"version": self.version.number, "checksum": self.model.checksum}
+
+    def weights_are(self, column: str | None) -> Any:
+        """What its weights were declared to be, unless `column` holds other weights."""
+        own = self.about.columns.weight
+        is_own = column and fold(column) == fold(own or column)
+        return self.about.settings.get("weights_are") if is_own else None
 
     @property
     def date_column(self) -> str | None:

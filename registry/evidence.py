@@ -80,7 +80,13 @@ def evaluate_version(
     with table.locating():
         typed = _for_segments(rows.select(untyped), model.schema, reading)
         scored = assess(
-            model, "test", rows, table.labels, extras.get("weight"), extras.get("group")
+            model,
+            "test",
+            rows,
+            table.labels,
+            extras.get("weight"),
+            extras.get("group"),
+            columns.weights_are,
         )
         segments = {name: (typed if name in untyped else rows)[name] for name in by}
         fingerprints = load_fingerprints(store, loaded)

@@ -14,6 +14,8 @@ from pet.evaluation.comparison import Comparison, Side, Trial
 from pet.evaluation.independence import Units
 from pet.evaluation.policies import Decided, DecisionChanges, Policies
 from pet.evaluation.recalibration import folds_of, out_of_fold, was_calibrated_on
+from pet.learners.counts import counted_cases
+from pet.learners.hyperparameters import WeightsAre
 from pet.sources.labelled import LabelledTable
 from pet.sources.read_options import ReadOptions
 from pet.tables.training_set import TrainingSet, encode_labels, number_groups
@@ -38,7 +40,11 @@ class Gate:
 
 
 def _refuse_training_rows(
-    store: Store, side: LoadedVersion, rows: TrainingSet, is_candidate: bool
+    store: Store,
+    side: LoadedVersion,
+    rows: TrainingSet,
+    is_candidate: bool,
+    weights_are: WeightsAre,
 ) -> bool:
     """Refuse labelled rows that a version was trained on; return whether they are surely new."""
     fingerprints = load_fingerprints(store, side)
@@ -51,7 +57,7 @@ def _refuse_training_rows(
             )
         return False
     seen = rows.take(np.flatnonzero(rows.labels >= 0))
-    overlap = fingerprints.overlap(seen.matrix, Units.of(seen).cases)
+    overlap = fingerprints.overlap(seen.matrix, counted_cases(seen, weights_are))
     if overlap.is_excessive:
         raise RefusedError(
             f"{side.version} was trained on this data: {overlap.share:.0%} of the rows match its "
@@ -126,7 +132,7 @@ def compare(
             rows, _ = labelled_rows(like, own.features, own.labels, own.extras.get("weight"))
             given = _unflattered(side, rows, own, side is candidate)
             decided = policies.decide(model, own.features, given, rows.row_weights)
-        is_new &= _refuse_training_rows(store, side, rows, side is candidate)
+        is_new &= _refuse_training_rows(store, side, rows, side is candidate, columns.weights_are)
         sides.append(
             _side(given, decided, encode_labels(pl.Series(model.classes), classes), len(classes))
         )
@@ -139,7 +145,8 @@ def compare(
     if not (account.stands_for * rows.row_weights).any():
         raise PetError(f"there is no outcome to measure on. {account.coverage}")
     groups = number_groups(table.extras["group"]) if "group" in table.extras else None
-    trial = Trial(classes, rows.labels, rows.row_weights, groups, Units.of(rows), account, before)
+    units = Units.of(replace(rows, groups=groups), columns.weights_are)
+    trial = Trial(classes, rows.labels, rows.row_weights, units, account, before)
     found = trial.compare(after, gate.margin)
     basis = replace(
         found.measured_on,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pet.errors import ModelFileError, PetError, quoted
+from pet.learners.hyperparameters import WeightsAre
 from pet.sources.read_options import ReadOptions
 from registry.errors import NotFoundError
 from registry.gate import Gate
@@ -42,6 +43,7 @@ def promote(
     data: str | PathLike[str] | Any = None,
     target: str | None = None,
     weight: str | None = None,
+    weights_are: WeightsAre = None,
     group: str | None = None,
     horizon: str | None = None,
     costs: Mapping[str, Any] | None = None,
@@ -62,6 +64,7 @@ def promote(
 
     `target`, `weight` and `group` name columns of `data`; None takes those stored with the
     versions, and "" does without a weight or group. `reading` says how to read a file.
+    `weights_are` is "counts" or "importance", and by default as the versions were told.
     Rows may lack outcomes; `horizon`, as in "90d", overrides the stored time in which one is due.
 
     `force` skips the comparison and needs a `reason`. A schema that would break the champion's
@@ -86,7 +89,7 @@ def promote(
     if force and not reason:
         raise PetError("--force needs --reason TEXT, for the history")
     data = Path(data) if isinstance(data, str | PathLike) else data
-    columns = Columns(target, weight, group, horizon=horizon)
+    columns = Columns(target, weight, group, horizon=horizon, weights_are=weights_are)
     gate = Gate(data, columns, reading or ReadOptions(), costs, margin)
     candidate, ledger = load_working(store := Store(), name, version), Ledger(store, name)
     number = candidate.version.number

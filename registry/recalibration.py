@@ -15,6 +15,7 @@ from pet.evaluation.policies import repriced, stored_actions
 from pet.evaluation.provenance import Basis
 from pet.evaluation.recalibration import folds_of, out_of_fold
 from pet.evaluation.reference import reference_of
+from pet.learners.hyperparameters import WeightsAre
 from pet.sources.read_options import ReadOptions
 from pet.training.job import TrainedModel
 from registry.artifact import LoadedVersion
@@ -66,7 +67,13 @@ def register_recalibrated(
     groups = table.extras.get("group")
     with table.locating():
         old = assess(
-            model, "test", table.features, table.labels, table.extras.get("weight"), groups
+            model,
+            "test",
+            table.features,
+            table.labels,
+            table.extras.get("weight"),
+            groups,
+            columns.weights_are,
         )
     trained_on = _refuse_training_rows(store, loaded, old.labelled)
     actions = stored_actions(model, table.features)
@@ -120,6 +127,7 @@ def recalibrate(
     *,
     target: str | None = None,
     weight: str | None = None,
+    weights_are: WeightsAre = None,
     group: str | None = None,
     horizon: str | None = None,
     reading: ReadOptions | None = None,
@@ -135,5 +143,5 @@ def recalibrate(
     1
     """
     data = Path(data) if isinstance(data, str | PathLike) else data
-    columns = Columns(target, weight, group, horizon=horizon)
+    columns = Columns(target, weight, group, horizon=horizon, weights_are=weights_are)
     return register_recalibrated(ref, data, columns, reading or ReadOptions()).made.version.number

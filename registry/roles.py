@@ -8,6 +8,7 @@ from typing import Any
 
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.context import Context, ContextColumns
+from pet.learners.hyperparameters import Settings, WeightsAre
 from pet.scoring.model import Model
 from pet.sources.for_model import read_for_model
 from pet.sources.labelled import LabelledTable
@@ -16,6 +17,7 @@ from pet.tables.parsing import Kinds
 from pet.tables.schema import Kind
 from pet.tables.training_set import TrainingSet
 from pet.tables.values import fold
+from pet.validation import validated
 from registry.artifact import LoadedVersion
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ class Columns:
     stored: Mapping[str, str] = field(default_factory=dict)  # by role, the version that named it
     horizon: str | None = None  # how long after its decision an outcome is due
     time: str | None = None  # the column of the decisions' dates
+    weights_are: WeightsAre = None
 
     def completed(self, versions: Sequence[LoadedVersion]) -> "Columns":
         """These columns, with the open ones filled in from the versions.
@@ -59,6 +62,8 @@ class Columns:
                 log.warning(
                     f"Warning: {each.version} was fitted with weights; name theirs with --weight."
                 )
+        told = [self.weights_are, *(each.weights_are(names["weight"]) for each in versions)]
+        declared = validated(Settings, {"weights_are": next(filter(None, told), None)})
         horizons = [self.horizon, *(each.about.horizon for each in versions)]
         return Columns(
             target,
@@ -66,6 +71,7 @@ class Columns:
             names["group"] or None,
             stored,
             horizon=next((span for span in horizons if span is not None), None),
+            weights_are=declared.weights_are if names["weight"] else None,
             time=next(filter(None, (each.date_column for each in versions)), None),
         )
 

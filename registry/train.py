@@ -105,6 +105,8 @@ def like(job: Job, earlier: LoadedVersion) -> Job:
     kinds = {k: v for k, v in earlier.model.schema.kinds.items() if renamed.find(k) is None}
     parts = ["its features and their types", *(f"{r} {quoted(name)}" for r, name in roles.items())]
     own.pop("constraints", None)
+    if not earlier.weights_are(roles.get("weight", job.roles.weight)):
+        own.pop("weights_are", None)
     parts += [f"{k} {json.dumps(v, ensure_ascii=False)}" for k, v in own.items() if k not in given]
     if (constraints := earlier.model.constraints) and given.get("constraints") != {}:
         given["constraints"] = _with_constraints(constraints, given.get("constraints"), job.roles)
@@ -181,14 +183,19 @@ def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
     roles = job.roles
     earlier = job.earlier.model if job.earlier else None
     taken = *roles.kinds, roles.target, roles.weight, roles.group, roles.time
-    columns = ContextColumns(taken, earlier.classes if earlier else (), None, job.horizon)
+    classes = earlier.classes if earlier else ()
+    columns = ContextColumns(taken, classes, None, job.horizon)
     beside = {**columns.kinds, **_cost_columns(job.policy), **roles.beside}
     with job.inherited.explaining():
-        table = read_for_training(job.file, replace(roles, beside=beside), job.reading)
+        table = read_for_training(
+            job.file, replace(roles, beside=beside, classes=classes), job.reading
+        )
     table = columns.acted_on(table)
     if "time" in table.extras:
         columns.time = table.extras["time"].name
-    table, inference = for_learning(table, columns.read(table), earlier)
+    table, inference = for_learning(
+        table, columns.read(table), earlier, job.options.get("weights_are")
+    )
     for remark in table.remarks:
         log.info(remark)
     if inference:
@@ -236,6 +243,8 @@ def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) ->
     """Read the job's file, fit and measure a model, and register it as the challenger."""
     name = checked_name(job.name)
     settings = settings_from(job.options)
+    if settings.weights_are and not job.roles.weight:
+        raise PetError("--weights-are describes the column of --weight; give that too")
     table, inference = _read(job)
     show_schema(data := table.for_training())
     if constraints := checked_constraints(data, settings):

@@ -13,8 +13,10 @@ from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
 from pet.evaluation.resampling import MIN_UNITS, Resampling
 from pet.evaluation.verdict import Sample, Verdict, judge_classes
 from pet.explanations.summary import shown_class
+from pet.learners.hyperparameters import WeightsAre
 from pet.metrics import measure, row_log_loss
 from pet.scoring.model import Model
+from pet.statistics import numbered
 from pet.tables.encoding import Finding, encode
 from pet.tables.rows import Rows
 from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups
@@ -33,6 +35,7 @@ class Assessment:
     warnings: list[Finding]
     reweighted: bool = False  # to the model's priors
     groups: np.ndarray | None = None  # rows that stand or fall together share a number
+    weights_are: WeightsAre = None
 
     def take(self, rows: np.ndarray) -> "Assessment":
         """The rows that a mask chooses."""
@@ -46,7 +49,7 @@ class Assessment:
             probabilities=self.probabilities[rows],
             labels=self.labels[rows],
             weights=self.weights[rows],
-            groups=None if self.groups is None else self.groups[rows],
+            groups=None if self.groups is None else numbered(self.groups[rows]),
         )
 
     @cached_property
@@ -73,18 +76,19 @@ class Assessment:
     @cached_property
     def units(self) -> Units:
         schema, classes = self.model.schema, self.model.classes
-        return Units.of(TrainingSet(schema, classes, self.matrix, self.labels, self.weights))
+        data = TrainingSet(schema, classes, self.matrix, self.labels, self.weights, self.groups)
+        return Units.of(data, self.weights_are)
 
     @cached_property
     def bootstrap(self) -> Resampling:
-        return self.units.bootstrap(self.weights, self.groups)
+        return self.units.bootstrap(self.weights)
 
     @property
     def sample(self) -> Sample:
         """How the rows count as evidence: by group, by case, or with copies as one."""
-        are_counts = self.units.cases is not None
-        groups = self.units.numbers if self.groups is None and not are_counts else self.groups
-        return Sample(self.weights, groups, are_counts, is_open=self.labels < 0)
+        return Sample(
+            self.weights, self.units.groups, self.units.cases is not None, self.labels < 0
+        )
 
     def verdict(self, place: int | None = None) -> Verdict:
         """The verdict on a class: by default the rarer of two, or the one most surely off."""
@@ -105,7 +109,7 @@ class Assessment:
             return self
         seen = np.bincount(self.labels, self.weights)[self.labels]
         weights = self.weights * np.array(self.model.priors)[self.labels] / np.maximum(seen, 1e-300)
-        return replace(self, weights=weights / weights.mean(), reweighted=True)
+        return replace(self, weights=weights / weights.mean(), reweighted=True, weights_are=None)
 
 
 def checked_weights(weights: pl.Series | None, labels: np.ndarray) -> np.ndarray:
@@ -138,11 +142,19 @@ def assess(
     labels: pl.Series,
     weights: pl.Series | None = None,
     groups: pl.Series | None = None,
+    weights_are: WeightsAre = None,
 ) -> Assessment:
     """Score rows beside their labels. `split` is the prefix of the metrics' names."""
     data, warnings = labelled_rows(model, rows, labels, weights)
     probabilities = model.estimate(data.matrix)[1]
-    found = Assessment(
-        model, split, data.matrix, probabilities, data.labels, data.row_weights, warnings
+    return Assessment(
+        model,
+        split,
+        data.matrix,
+        probabilities,
+        data.labels,
+        data.row_weights,
+        warnings,
+        groups=None if groups is None else number_groups(groups),
+        weights_are=None if weights is None else weights_are,
     )
-    return found if groups is None else replace(found, groups=number_groups(groups))

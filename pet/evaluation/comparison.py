@@ -103,7 +103,6 @@ class Trial:
     classes: tuple[str, ...]
     labels: np.ndarray
     given_weights: np.ndarray
-    groups: np.ndarray | None  # rows that are resampled together share a number
     units: Units
     account: Account
     champion: Side
@@ -129,7 +128,7 @@ class Trial:
 
     @cached_property
     def bootstrap(self) -> Resampling:
-        return self.units.bootstrap(self.weights, self.groups)
+        return self.units.bootstrap(self.weights)
 
     def _mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
@@ -176,10 +175,8 @@ class Trial:
         excess = (np.abs(after - seen) - np.abs(before - seen)) / (allowed + 1e-12)
         # Two classes mirror each other, so they are one test.
         judged = np.argsort(-excess) if len(seen) > 2 else np.argsort(seen)[:1]
-        are_counts = self.units.cases is not None
-        groups = self.units.numbers if self.groups is None and not are_counts else self.groups
         measured = self.weights * (self.account.standing == MEASURED) * (self.labels >= 0)
-        sample = Sample(measured, groups, are_counts)
+        sample = Sample(measured, self.units.groups, self.units.cases is not None)
 
         def is_sure(place: int) -> bool:
             """The champion is the nearer if the rate lies on its side of their midpoint."""
@@ -206,8 +203,7 @@ class Trial:
     def has_enough(self) -> bool:
         """Whether the outcomes are of two classes, and of enough rows, cases or groups."""
         seen = (self.weights * self.account.stands_for) > 0
-        n_units = self.units.count(seen, self.groups)
-        return n_units >= MIN_UNITS and len(np.unique(self.labels[seen])) > 1
+        return self.units.count(seen) >= MIN_UNITS and len(np.unique(self.labels[seen])) > 1
 
     def compare(self, candidate: Side, margin: float) -> Comparison:
         champion = self.champion

@@ -17,12 +17,13 @@ from pet.evaluation.money import Money, count_money, policy_query
 from pet.evaluation.provenance import Basis, priors_of
 from pet.evaluation.segments import Segment, segments
 from pet.evaluation.verdict import Verdict
+from pet.learners.hyperparameters import Settings, WeightsAre
 from pet.scoring.model import Model
 from pet.tables.encoding import encode
 from pet.tables.frames import to_series
 from pet.tables.rows import Rows
 from pet.tables.values import category_text
-from pet.validation import class_place
+from pet.validation import class_place, validated
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ def evaluate(
     labels: Any,
     *,
     sample_weight: Any = None,
+    weights_are: WeightsAre = None,
     groups: Any = None,
     training_rows: Any = None,
     by: str | Sequence[str] | Mapping[str, Any] = (),
@@ -109,6 +111,8 @@ def evaluate(
     interval resamples the rows of one group together. An estimator remembers its training rows,
     so `measured_on.trained_on` tells whether these are among them; for a bare model, give
     `training_rows`.
+
+    `weights_are` is "counts" or "importance", and by default as the estimator was told.
 
     `by` names columns of `rows` to measure each segment of, or maps names to columns of values.
     They need not be features. `costs` are as for `decide`, and default to the stored policy.
@@ -135,7 +139,11 @@ def evaluate(
             extras[role] = to_series(_name(given, role), given)
             if len(extras[role]) != len(labels):
                 raise PetError(f"{role} has {len(extras[role])} values for {len(labels)} labels")
-    found = assess(fitted, "test", rows, labels, extras.get("sample_weight"), extras.get("groups"))
+    weights_are = weights_are or getattr(model, "weights_are", None)
+    validated(Settings, {"weights_are": weights_are})
+    found = assess(
+        fitted, "test", rows, labels, extras.get("sample_weight"), extras.get("groups"), weights_are
+    )
     context = Context(None if horizon is None else parse_span(horizon))
     evaluation = evaluate_assessed(found, rows, context, fingerprints, by, costs, class_)
     weight, group = (extras[r].name if r in extras else None for r in ("sample_weight", "groups"))
@@ -177,7 +185,7 @@ def evaluate_assessed(
             given,
             outcomes,
             due,
-            everyone.units.bootstrap(due, everyone.groups),
+            everyone.units.bootstrap(due),
             is_stored=costs is None,
             capped=query.policy.capacity if query.policy else (),
         )

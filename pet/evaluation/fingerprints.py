@@ -6,25 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
+from pet.statistics import row_hashes
+
 MAX_HASHES = 100_000
 LEVEL = 1e-3
-_MIX = np.uint64(0xBF58476D1CE4E5B9)
-
-
-def row_hashes(matrix: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each row.
-
-    Of the encoded values, so that no file format, column order or spelling changes them.
-    Fractions count to float32's precision, which a trip through CSV or Excel keeps.
-    """
-    hashes = np.zeros(matrix.shape[1], np.uint64)
-    for values in matrix:
-        with np.errstate(over="ignore"):
-            rounded = np.where(values == np.rint(values), values, values.astype(np.float32))
-        hashes ^= np.where(np.isnan(values), np.inf, rounded + 0.0).view(np.uint64)
-        for _ in range(2):
-            hashes = (hashes ^ hashes >> np.uint64(31)) * _MIX + np.uint64(1)
-    return hashes
 
 
 @dataclass(frozen=True)
@@ -54,10 +39,7 @@ class Fingerprints:
 
     @classmethod
     def of(cls, matrix: np.ndarray, cases: np.ndarray | None = None) -> "Fingerprints":
-        return cls._of_hashes(row_hashes(matrix), cases)
-
-    @classmethod
-    def _of_hashes(cls, given: np.ndarray, cases: np.ndarray | None) -> "Fingerprints":
+        given = row_hashes(matrix)
         if cases is None:
             hashes, counts = np.unique(given, return_counts=True)
             return cls(hashes[:MAX_HASHES].copy(), counts[:MAX_HASHES].astype(np.uint64))
@@ -77,14 +59,13 @@ class Fingerprints:
     def from_bytes(cls, data: bytes) -> "Fingerprints":
         return cls(*np.load(io.BytesIO(data), allow_pickle=False))
 
-    def _is_same_table(self, given: np.ndarray, cases: np.ndarray | None) -> bool:
-        found = self._of_hashes(given, cases)
+    def _is_same_table(self, matrix: np.ndarray, cases: np.ndarray | None) -> bool:
+        found = self.of(matrix, cases)
         if not np.array_equal(found.hashes, self.hashes):
             return False
         if self.tallies is not None and found.tallies is not None:
             return np.array_equal(found.tallies, self.tallies)
-        listed = self._of_hashes(given, None)
-        return any(np.array_equal(each.counts, self.counts) for each in (found, listed))
+        return any(np.array_equal(each.counts, self.counts) for each in (found, self.of(matrix)))
 
     def overlap(self, matrix: np.ndarray, cases: np.ndarray | None = None) -> Overlap:
         """Whether these rows match the training rows more often than chance explains.
@@ -106,5 +87,5 @@ class Fingerprints:
         too_many = matches > 0 and betainc(matches, n_given - matches + 1, allowed) < LEVEL
         can_tell = bool(matches == 0 or allowed**n_given < LEVEL)
         # Where all rows repeat, matching says nothing, but the very same table still shows.
-        same = self._is_same_table(given, cases)
+        same = self._is_same_table(matrix, cases)
         return Overlap(matches / n_given, float(repeat_rate), bool(too_many or same), can_tell)

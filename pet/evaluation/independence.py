@@ -1,12 +1,13 @@
 """The independent units of evidence among rows to measure on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from pet.evaluation.resampling import Bootstrap, CaseBootstrap, Resampling
-from pet.learners.cases import examine
-from pet.learners.counts import Counts
+from pet.learners.counts import counted_cases
+from pet.learners.hyperparameters import WeightsAre
+from pet.learners.repeats import group_repeats
 from pet.tables.training_set import TrainingSet
 
 
@@ -14,28 +15,24 @@ from pet.tables.training_set import TrainingSet
 class Units:
     """Which rows count as one piece of evidence, or as many."""
 
-    numbers: np.ndarray  # rows that are resampled together share one
+    groups: np.ndarray | None  # rows that are resampled together share one; None for loose cases
     cases: np.ndarray | None = None  # of each row, in a table of counts
 
     @classmethod
-    def of(cls, data: TrainingSet) -> "Units":
-        """The units of some rows. Copies and counts are told as in training."""
-        if data.labels.min() < 0:  # a missing outcome is a class of its own
-            data = replace(data, classes=("", *data.classes), labels=data.labels + 1)
-        numbers, kept = np.arange(len(data)), np.flatnonzero(data.row_weights)
-        found, originals = examine(data if len(kept) == len(data) else data.take(kept))
-        if originals is not None:
-            numbers[kept] = kept[originals]
-        cases = data.row_weights.astype(np.int64) if isinstance(found, Counts) else None
-        return cls(np.unique(numbers, return_inverse=True)[1], cases)
+    def of(cls, data: TrainingSet, weights_are: WeightsAre) -> "Units":
+        """The given groups of some rows, or else their cases or repeats, as in training."""
+        cases = counted_cases(data, weights_are)
+        if cases is None and data.groups is None:
+            return cls(group_repeats(data).row_groups)
+        return cls(data.groups, cases)
 
-    def count(self, rows: np.ndarray, groups: np.ndarray | None = None) -> int:
+    def count(self, rows: np.ndarray) -> int:
         """How many units some rows are."""
-        if groups is None and self.cases is not None:
-            return int(self.cases[rows].sum())
-        return len(np.unique((self.numbers if groups is None else groups)[rows]))
+        if self.groups is not None:
+            return len(np.unique(self.groups[rows]))
+        return int(np.sum(self.cases, where=rows))
 
-    def bootstrap(self, weights: np.ndarray, groups: np.ndarray | None = None) -> Resampling:
-        if groups is None and self.cases is not None:
+    def bootstrap(self, weights: np.ndarray) -> Resampling:
+        if self.groups is None:
             return CaseBootstrap(self.cases * (weights > 0))
-        return Bootstrap(self.numbers if groups is None else groups, weights)
+        return Bootstrap(self.groups, weights)

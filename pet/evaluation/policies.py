@@ -11,11 +11,11 @@ from pet.decisions.policy import Policy, policy_of
 from pet.errors import PetError, listed
 from pet.evaluation.money import policy_query
 from pet.evaluation.verdict import Verdict
-from pet.learners.cases import effective_rows
 from pet.scoring.model import Model
 from pet.scoring.options import parse_options
 from pet.scoring.pricing import TOLERANCE
 from pet.scoring.query import Query
+from pet.statistics import effective_rows
 
 Yardstick = Literal["given", "candidate", "champion"]  # whose costs
 

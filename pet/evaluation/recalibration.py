@@ -9,15 +9,15 @@ import polars as pl
 
 from pet.errors import PetError, quoted
 from pet.evaluation.assessment import Assessment
-from pet.evaluation.fingerprints import row_hashes
 from pet.evaluation.missing_outcomes import Account
 from pet.evaluation.reject_inference import rows_to_fit
-from pet.learners.cases import check_weights, effective_rows
 from pet.learners.counts import Counts, written_out
+from pet.learners.fitting import check_weights
 from pet.learners.hyperparameters import Settings
 from pet.metrics import expected_auc
 from pet.model.calibration import Calibrator, fit_calibrator, unchanged
 from pet.scoring.model import Model
+from pet.statistics import effective_rows, row_hashes
 from pet.tables.training_set import TrainingSet, distinct_texts, number_groups
 
 MIN_CASES = 10  # in each of two classes; fewer cannot place even a base rate
@@ -97,7 +97,6 @@ def recalibrate(
     weights = found.weights[rows] * fitting.share
     if units.cases is None:
         weights *= np.where(fitting.is_inferred, 1, account.stands_for[rows])
-        weights /= np.bincount(units.numbers)[units.numbers[rows]]  # copies count once
     kind = TrainingSet if units.cases is None else Counts
     data = kind(model.schema, model.classes, found.matrix[:, rows], fitting.labels, weights)
     check_weights(data, Settings(is_ours=True))

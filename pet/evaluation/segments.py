@@ -11,8 +11,8 @@ import polars as pl
 
 from pet.errors import RowError
 from pet.evaluation.verdict import Direction, Sample, judge
-from pet.learners.cases import effective_rows
 from pet.metrics import auc
+from pet.statistics import effective_rows
 from pet.tables.columns import encode_cells
 from pet.tables.inference import infer_kind
 from pet.tables.schema import Feature, Kind

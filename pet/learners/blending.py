@@ -6,6 +6,7 @@ import numpy as np
 
 from pet.model.calibration import BIAS_PULL
 from pet.model.optimiser import minimise
+from pet.statistics import as_evidence
 
 MAX_ROWS = 60_000
 
@@ -32,7 +33,7 @@ def fit_blend(
     stacked = np.empty((len(terms), len(base_rate), len(labels)))
     for place, term in enumerate(terms):
         stacked[place] = term[some].T - term[some].mean(axis=1)
-    weights = weights * (weights.sum() / np.sum(weights**2))  # Kish's effective number of rows
+    weights = as_evidence(weights)
     n_terms, truth, total = len(terms), (labels, np.arange(len(labels))), weights.sum()
     start = np.array([*usual, *np.zeros(len(base_rate))])
     pull = np.array([weight_pull] * n_terms + [BIAS_PULL] * len(base_rate))

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pet.errors import PetError
+from pet.learners.hyperparameters import WeightsAre
 from pet.learners.repeats import Repeats
 from pet.tables.training_set import TrainingSet
 
 MAX_CASES = 2**53  # beyond it every float is a whole number
 MAX_PIECES = 10_000
+LISTED_SHARE = 0.75  # of the weight, in the patterns that a tabulation lists for several classes
 
 
 class Counts(TrainingSet):
@@ -16,10 +19,6 @@ class Counts(TrainingSet):
 
     Samples, folds and hold-outs take its cases, not its rows.
     """
-
-    @classmethod
-    def of(cls, data: TrainingSet) -> "Counts":
-        return cls(data.schema, data.classes, data.matrix, data.labels, data.weights, data.groups)
 
     @property
     def cases(self) -> np.ndarray:
@@ -32,24 +31,36 @@ class Counts(TrainingSet):
         return replace(self.take(rows), weights=parts[rows, part].astype(float)), part
 
 
-def are_counts(repeats: Repeats) -> bool:
-    """Whether the weights count cases. A tabulation has whole numbers, and lists a pattern once
-    for each class; sampled rows with weights are all distinct, or repeat within a class too."""
-    data = repeats.data
-    weights = data.row_weights
-    if np.any(weights != np.rint(weights)) or not len(data) < weights.sum() < MAX_CASES:
-        return False
-    n_patterns = len(repeats.first)
-    if n_patterns == len(data):
-        return repeats.grid_share > 0.5
+def _is_tabulation(data: TrainingSet) -> bool:
+    """Whether the table lists its patterns once for each class. Sampled rows with weights are all
+    distinct, or repeat within a class too."""
+    repeats = Repeats(data)
     # A column that was left out, such as the month, lists each class equally often.
-    uneven = repeats.cell_size[repeats.cell] * repeats.n_labels[repeats.pattern]
-    uneven = np.bincount(repeats.pattern, uneven != repeats.size[repeats.pattern]) > 0
-    listed = (repeats.n_labels > 1) & ~uneven
-    return bool(
-        listed.sum() >= max(0.8 * np.sum(repeats.size > 1), min(8, n_patterns / 2))
-        and weights[listed[repeats.pattern]].sum() >= 0.05 * weights.sum()
-    )
+    is_even = np.ptp(repeats.cell_size[repeats.size > 1]) == 0 if repeats.is_mixed.any() else False
+    further = data.row_weights - 1  # a lone case can have only one class
+    return bool(is_even and further[repeats.is_mixed].sum() > LISTED_SHARE * further.sum())
+
+
+def counted_cases(data: TrainingSet, weights_are: WeightsAre) -> np.ndarray | None:
+    """The cases that each row stands for, if the weights are declared to be counts or can be
+    nothing else."""
+    if data.weights is None or weights_are == "importance":
+        return None
+    rows = np.flatnonzero((data.weights > 0) & (data.labels >= 0))
+    are_whole = not np.any(data.weights[rows] % 1) and data.weights.sum() < MAX_CASES
+    if weights_are == "counts" and not are_whole:
+        raise PetError(
+            "counts must be whole numbers that add up to less than 2^53; correct the weights, or "
+            "give --weights-are importance"
+        )
+    if weights_are or (are_whole and len(rows) and _is_tabulation(data.take(rows))):
+        return np.rint(data.weights).astype(np.int64)
+    return None
+
+
+def with_counts(data: TrainingSet, weights_are: WeightsAre) -> TrainingSet:
+    """The table, as Counts if it is one."""
+    return data if counted_cases(data, weights_are) is None else Counts(**vars(data))
 
 
 def written_out(

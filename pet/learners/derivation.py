@@ -22,6 +22,7 @@ from pet.model.derived import (
     derive,
     rates,
 )
+from pet.statistics import numbered
 from pet.tables.training_set import TrainingSet
 from pet.trees.boost.bins import MAX_CATEGORIES, fill_bins
 
@@ -229,10 +230,9 @@ def training_values(
             if each.operation == "rate":
                 hits = elsewhere(cells, weights * (data.labels == each.of_class))
                 yield rates(hits, total, base_rates[each.of_class])
-            elif data.groups is None:
-                yield np.bincount(cells, weights)[cells] - weights
             else:
-                yield total * n_folds / (n_folds - 1)
+                own = numbered(cells * len(data) + data.row_groups)
+                yield np.bincount(cells, weights)[cells] - np.bincount(own, weights)[own]
 
 
 def count_cells(data: TrainingSet, features: Sequence[Derived]) -> Derivation:

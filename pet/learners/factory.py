@@ -65,8 +65,8 @@ class TreeFactory:
         )
 
     def _row_draws(self, number: int, sampling: Sampling) -> np.ndarray:
-        groups = self.data.groups
-        size = len(self.data) if groups is None else int(groups.max()) + 1
+        groups = self.data.row_groups
+        size = int(groups.max()) + 1
         if sampling == "all":
             return np.ones(len(self.data), np.int64)
         random = Stream.SAMPLE.random(self.seed, number)
@@ -74,8 +74,7 @@ class TreeFactory:
             drawn = random.integers(size, size=size)
         else:
             drawn = random.choice(size, max(1, round(SUBSAMPLE * size)), False, shuffle=False)
-        draws = np.bincount(drawn, minlength=size)
-        return draws if groups is None else draws[groups]
+        return np.bincount(drawn, minlength=size)[groups]
 
     def draws(self, number: int, sampling: Sampling) -> np.ndarray:
         """How often tree `number` takes each row. A group's rows are drawn together, and a

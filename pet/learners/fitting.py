@@ -5,26 +5,49 @@ from dataclasses import replace
 import numpy as np
 
 from pet.errors import PetError
-from pet.learners.cases import check_weights, examine, without_copies
 from pet.learners.constraining import checked_constraints
-from pet.learners.counts import Counts
+from pet.learners.counts import Counts, with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import parse_forcing
 from pet.learners.hyperparameters import BagPlan, Settings
 from pet.learners.methods import METHODS
+from pet.learners.near_copies import group_near_copies
+from pet.learners.repeats import group_repeats
 from pet.learners.unknown_bias import with_unknown_bias
 from pet.model.calibration import fit_calibrator
 from pet.scoring.model import Model
+from pet.statistics import effective_rows
 from pet.tables.training_set import TrainingSet
 from pet.validation import checked_priors
 
 
+def check_weights(data: TrainingSet, settings: Settings) -> None:
+    """Refuse weights that leave next to no data."""
+    if data.weights is None or isinstance(data, Counts):
+        return
+    n_rows = len(data)
+    total = data.weights.sum()
+    effective = effective_rows(data.weights)
+    if effective < max(min(10, n_rows / 10), min(30, n_rows / 100)):
+        raise PetError(
+            f"the weights are so unequal that the {n_rows:,} rows count as {effective:.1f}: the "
+            f"largest, {data.weights.max():g}, is {data.weights.max() / total:.0%} of their sum; "
+            "correct or cap the largest weights, or train without weights"
+        )
+    if not settings.is_ours and total < max(min(10, n_rows / 2), min(101, n_rows / 10)):
+        raise PetError(
+            f"the weights of the {n_rows:,} rows add up to {total:.3g}, and {settings.method!r} "
+            "takes a weight as a number of cases; scale the weights to a mean of 1, or use the "
+            "method 'auto'"
+        )
+
+
 def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -> Model:
-    """Learn a model, after seeing to the table's copies and counts."""
-    if data.weights is not None or not settings.is_as_published:
-        data, originals = examine(data)
-        data = data if settings.is_as_published else without_copies(data, originals)
+    """Learn a model, after seeing to the table's counts and copies."""
+    data = with_counts(data, settings.weights_are)
+    if not (settings.is_as_published or isinstance(data, Counts)):
+        data = group_near_copies(group_repeats(data))
     return fit_examined(data, settings, workers or Workers())[0]
 
 

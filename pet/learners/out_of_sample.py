@@ -24,20 +24,23 @@ def predict(forest: Forest, probabilities: np.ndarray, data: TrainingSet) -> np.
     return average(compile_forest(forest, data.schema.n_categories), probabilities, data.matrix)
 
 
-def fold_numbers(data: TrainingSet, n_folds: int, random: np.random.Generator) -> np.ndarray:
-    """Each row's fold. Groups stay whole; otherwise classes are spread evenly, since a fold's
-    surplus of a class is its complement's lack."""
-    if data.groups is not None:
-        return random.permutation(data.groups.max() + 1)[data.groups] % n_folds
-    return np.argsort(np.lexsort((random.random(len(data)), data.labels))) % n_folds
+def shuffled_by_class(
+    labels: np.ndarray, groups: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Each row's place when the groups are shuffled, and then sorted by their rarest class."""
+    rarest_last = np.argsort(-np.bincount(labels)[labels], kind="stable")
+    of_group = np.zeros(groups.max() + 1, np.int64)
+    of_group[groups[rarest_last]] = labels[rarest_last]
+    return np.argsort(np.lexsort((random.random(len(of_group)), of_group)))[groups]
 
 
 def deal(data: TrainingSet, seed: int) -> tuple[TrainingSet, np.ndarray]:
-    """The rows, and the fold of each. The cases of a count are shared out."""
+    """The rows, and the fold of each. The cases of a count are shared out, and groups stay whole.
+    Classes are spread evenly, since a fold's surplus of a class is its complement's lack."""
     random = Stream.FOLDS.random(seed)
     if isinstance(data, Counts) and data.groups is None:
         return data.pieces(random.multinomial(data.cases, [1 / N_FOLDS] * N_FOLDS))
-    return data, fold_numbers(data, N_FOLDS, random)
+    return data, shuffled_by_class(data.labels, data.row_groups, random) % N_FOLDS
 
 
 def folds(data: TrainingSet, fold: np.ndarray) -> Iterator[tuple[TrainingSet, np.ndarray]]:

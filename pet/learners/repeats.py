@@ -1,64 +1,94 @@
-"""Which rows have the same features, and how their labels fall."""
+"""Rows that repeat, exactly or nearly, as groups that no bag, fold or hold-out may part.
 
-from dataclasses import dataclass
-from functools import cached_property
+No row is dropped. Grouping honest repeats costs a little efficiency, and parting copies flatters,
+so repeats are grouped unless the table shows that they are separate cases.
+"""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from pet.statistics import numbered, row_hashes
 from pet.tables.training_set import TrainingSet
 
-_MIX = np.uint64(0xBF58476D1CE4E5B9)
+MAX_GROUP = 0.1  # of the rows; a larger group could not be held out
+FULL_GRID = 0.9
+MIN_DISSENT = 10  # rows of a pattern outside its commonest class, which no few copies give
 
 
-def exact_hashes(matrix: np.ndarray) -> np.ndarray:
-    """A hash of each row. Unlike a fingerprint, it tells apart values however close."""
-    hashes = np.zeros(matrix.shape[1], np.uint64)
-    for values in matrix:
-        hashes ^= np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
-        for _ in range(2):
-            hashes = (hashes ^ hashes >> np.uint64(31)) * _MIX + np.uint64(1)
-    return hashes
-
-
-@dataclass(frozen=True)
 class Repeats:
-    """A table's rows, grouped by their features and labels.
+    """A table's patterns, which are its distinct rows of features, and their cells. A cell is a
+    pattern with one label."""
 
-    A pattern is a distinct row of features, and a cell is a pattern with one label.
-    """
+    def __init__(self, data: TrainingSet) -> None:
+        self.data = data
+        self.labels = numbered(data.labels)  # a missing outcome is a class of its own
+        self.pattern = numbered(row_hashes(data.matrix))
+        self.cell = numbered(self.pattern * (self.labels.max() + 1) + self.labels)
+        # For each row, the number of rows in its pattern, and in its cell.
+        self.size = np.bincount(self.pattern)[self.pattern]
+        self.cell_size = np.bincount(self.cell)[self.cell]
+        self.is_mixed = self.cell_size < self.size
 
-    data: TrainingSet
-    pattern: np.ndarray  # of each row
-    first: np.ndarray  # each pattern's first row
-    size: np.ndarray  # each pattern's number of rows
+    def coverage(self) -> float:
+        """The chance that values drawn from each column apart make one of the patterns. The values
+        of a lone quantity make no grid."""
+        chances = 1 / self.size
+        kinds = []
+        for feature, values in zip(self.data.schema.features, self.data.matrix, strict=True):
+            places = numbered(values)
+            chances *= np.bincount(places)[places] / len(places)
+            if places.any():
+                kinds.append(feature.kind)
+        return 0.0 if kinds in (["numeric"], ["date"]) else float(chances.sum())
 
-    @classmethod
-    def of(cls, data: TrainingSet) -> "Repeats":
-        _, first, pattern, size = np.unique(exact_hashes(data.matrix), True, True, True)
-        return cls(data, pattern, first, size)
+    def _disagree(self) -> bool:
+        """Whether most cells of the lesser classes share a pattern with another class. Copying
+        changes no cell, so it cannot feign this."""
+        cells = 1 / self.cell_size
+        is_lesser = self.labels != np.bincount(self.labels, cells).argmax()
+        return bool(cells[is_lesser & self.is_mixed].sum() > cells[is_lesser].sum() / 2)
 
-    @cached_property
-    def cell(self) -> np.ndarray:
-        """The number of each row's cell."""
-        keys = self.pattern * len(self.data.classes) + self.data.labels
-        return np.unique(keys, return_inverse=True)[1]
+    def _runs(self) -> np.ndarray:
+        """Each row as a unit of its own, but for a class that is there several times over."""
+        times = np.ones_like(self.labels)
+        for label in range(self.labels.max() + 1):
+            sizes = self.cell_size[self.labels == label]
+            if not np.any(sizes % sizes.min()):
+                times[self.labels == label] = sizes.min()
+        order = np.argsort(self.cell, kind="stable")
+        places = np.argsort(order)
+        within = places - np.searchsorted(self.cell[order], self.cell)
+        return order[places - within % times]
 
-    @cached_property
-    def cell_size(self) -> np.ndarray:
-        """Each cell's number of rows."""
-        return np.bincount(self.cell)
+    def originals(self) -> np.ndarray:
+        """For each row, the first of those that it may be a copy of."""
+        rows = np.arange(len(self.data))
+        originals = np.unique(self.pattern, return_index=True)[1][self.pattern]
+        if self.cell_size.max() == 1:
+            return originals
+        if self._disagree():
+            originals = self._runs()
+        elif self.coverage() > FULL_GRID:  # one that repeats evenly does so by design
+            originals = self._runs() if np.ptp(self.size) else rows
+        commonest = np.zeros_like(rows)
+        np.maximum.at(commonest, self.pattern, self.cell_size)
+        return np.where(self.size - commonest[self.pattern] < MIN_DISSENT, originals, rows)
 
-    @cached_property
-    def n_labels(self) -> np.ndarray:
-        """How many classes each pattern has."""
-        return np.rint(np.bincount(self.pattern, 1 / self.cell_size[self.cell]))
 
-    @cached_property
-    def grid_share(self) -> float:
-        """The share of all combinations of the features' values that occur. The values of
-        a lone quantity make no grid."""
-        n_values = [len(np.unique(values[self.first])) for values in self.data.matrix]
-        varied = [f for f, n in zip(self.data.schema.features, n_values, strict=True) if n > 1]
-        if len(varied) == 1 and varied[0].kind != "categorical":
-            return 0.0
-        return float(np.exp(np.log(len(self.first)) - np.log(n_values).sum()))
+def linked(data: TrainingSet, rows: np.ndarray, others: np.ndarray) -> TrainingSet:
+    """The table with each of `rows` in one group with its row in `others`."""
+    before = data.row_groups
+    size = before.max() + 1
+    links = coo_array((np.ones(len(rows)), (before[rows], before[others])), (size, size))
+    joined = connected_components(links, directed=False)[1][before]
+    is_too_large = np.bincount(joined)[joined] > MAX_GROUP * len(data)
+    groups = numbered(np.where(is_too_large, size + before, joined))
+    return replace(data, groups=groups) if groups.max() < before.max() else data
+
+
+def group_repeats(data: TrainingSet) -> TrainingSet:
+    """The table with its possible copies in groups, or the very same table if it has none."""
+    return linked(data, np.arange(len(data)), Repeats(data).originals())

@@ -6,6 +6,7 @@ import numpy as np
 
 from pet.compiled import U, allocating_kernel
 from pet.model.optimiser import minimise
+from pet.statistics import as_evidence
 
 FLOOR = 1e-9  # keeps a calibrated probability off 0 and 1
 
@@ -64,8 +65,7 @@ def fit_calibrator(
     nothing, both with no bias. The biases can then be pulled towards 0 whatever the slope.
     """
     n_rows, n_classes = raw.shape
-    # Unequal weights carry as much evidence as Kish's effective number of rows.
-    weights = weights * (weights.sum() / np.sum(weights**2))
+    weights = as_evidence(weights)
     seen = np.bincount(labels, weights, n_classes)
     base = (seen + 1 / n_classes) / (seen.sum() + 1)
     usual, total = np.log(USUAL_OFFSET * base.min()), weights.sum()

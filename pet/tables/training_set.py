@@ -50,6 +50,10 @@ class TrainingSet:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     @property
+    def row_groups(self) -> np.ndarray:
+        return np.arange(len(self)) if self.groups is None else self.groups
+
+    @property
     def class_weights(self) -> np.ndarray:
         return np.bincount(self.labels, self.row_weights, len(self.classes))
 

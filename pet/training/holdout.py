@@ -3,24 +3,20 @@
 import numpy as np
 
 from pet.errors import PetError
+from pet.learners.counts import Counts
+from pet.learners.out_of_sample import shuffled_by_class
 from pet.learners.seeds import Stream
 from pet.learners.time_order import drifting_counts
+from pet.tables.training_set import TrainingSet
 
 SHARE = 0.2
 
 
-def _by_class(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Every fifth row of the shuffled classes, but never a class's only row."""
-    order = np.lexsort((random.random(len(labels)), labels))
-    order = order[np.bincount(labels)[labels[order]] > 1]
-    held = np.zeros(len(labels), np.bool_)
-    held[order[:: round(1 / SHARE)]] = True
-    return held
-
-
-def _by_group(groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    n_groups = int(groups.max()) + 1
-    return random.permutation(n_groups)[groups] < max(1, round(SHARE * n_groups))
+def _at_random(labels: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Every fifth group of the shuffled classes, but never all of a class."""
+    held = shuffled_by_class(labels, groups, random) % round(1 / SHARE) == 0
+    is_lost = np.bincount(labels, ~held)[labels] == 0
+    return held & ~np.isin(groups, groups[is_lost])
 
 
 def _latest(times: np.ndarray) -> np.ndarray:
@@ -35,51 +31,31 @@ def _latest(times: np.ndarray) -> np.ndarray:
     return times >= moments[1 + np.argmin(np.abs(from_here - SHARE * len(times)))]
 
 
-def hold_out(
-    labels: np.ndarray, seed: int, groups: np.ndarray | None = None, times: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to learn from, and those to measure on."""
+def hold_out(data: TrainingSet, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weight in learning, and in measuring."""
     random = Stream.HOLD_OUT.random(seed)
-    if times is None:
-        held = _by_class(labels, random) if groups is None else _by_group(groups, random)
-    else:
-        held = _latest(times)
-    learned = ~held
-    if times is not None and groups is not None:
-        # A group on both sides of the cut gives only its early rows, or only its late ones.
-        both = np.intersect1d(groups[held], groups[learned])
-        late_only = np.isin(groups, random.permutation(both)[: len(both) // 2])
-        held &= late_only | ~np.isin(groups, both)
-        learned &= ~late_only
+    labels = data.labels
+    groups = data.row_groups
+    if isinstance(data, Counts) and data.groups is None and data.times is None:
+        cases = _of_cases(labels, data.cases, random)
+        return data.row_weights - cases, cases.astype(float)
+    held = _at_random(labels, groups, random) if data.times is None else _latest(data.times)
+    # A group on both sides of a cut in time gives only its early rows, or only its late ones.
+    both = np.intersect1d(groups[held], groups[~held])
+    late_only = np.isin(groups, random.permutation(both)[: len(both) // 2])
+    learned = ~held & ~late_only
+    held &= late_only | ~np.isin(groups, both)
     if not held.any() or len(np.unique(labels[learned])) < 2:
         raise PetError(
             "no hold-out leaves both rows to measure on and two classes to learn from; give more "
             "rows, or a file to measure on with --test"
         )
-    return np.flatnonzero(learned), np.flatnonzero(held)
+    return data.row_weights * learned, data.row_weights * held
 
 
-def hold_out_originals(
-    labels: np.ndarray,
-    originals: np.ndarray,
-    seed: int,
-    groups: np.ndarray | None = None,
-    times: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A hold-out with no copies in it. The copies of the other rows go with them, unless their
-    own group is held out."""
-    rows = np.unique(originals)
-    numbers = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
-    parts = hold_out(labels[rows], seed, numbers, None if times is None else times[rows])
-    learned, held = np.isin(originals, rows[parts[0]]), rows[parts[1]]
-    if groups is not None:
-        learned &= ~np.isin(groups, groups[held])
-    return np.flatnonzero(learned), held
-
-
-def hold_out_cases(labels: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
+def _of_cases(labels: np.ndarray, cases: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """How many of each row's cases to measure on: some, but never all of a class."""
-    held = Stream.HOLD_OUT.random(seed).binomial(cases, SHARE)
+    held = random.binomial(cases, SHARE)
     held[np.argmax(cases)] = max(1, held[np.argmax(cases)])
     for label in np.flatnonzero(np.bincount(labels, cases - held) == 0):
         held[np.flatnonzero(labels == label)[:1]] -= 1

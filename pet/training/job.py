@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,19 +14,20 @@ from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.context import Context
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.independence import Units
 from pet.evaluation.provenance import Coverage, Period, period_of
-from pet.learners.cases import check_weights, describe, examine, without_copies
-from pet.learners.counts import Counts
+from pet.learners.counts import Counts, counted_cases, with_counts
 from pet.learners.factory import Workers
-from pet.learners.fitting import fit_examined
-from pet.learners.hyperparameters import Settings
+from pet.learners.fitting import check_weights, fit_examined
+from pet.learners.hyperparameters import Settings, WeightsAre
+from pet.learners.near_copies import group_near_copies
+from pet.learners.repeats import group_repeats
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.frames import to_series
 from pet.tables.schema import Feature
 from pet.tables.training_set import TrainingSet, checked_codes, kind_of
-from pet.training.holdout import drift, hold_out_cases, hold_out_originals
+from pet.training.cases import case_remarks, original_rows
+from pet.training.holdout import drift, hold_out
 from pet.training.leaks import leak_remarks
 from pet.training.retraining import Inference
 
@@ -72,22 +74,6 @@ def _times(table: LabelledTable) -> np.ndarray | None:
     return times
 
 
-def _held_out_weights(
-    data: TrainingSet, originals: np.ndarray | None, times: np.ndarray | None, settings: Settings
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's weight in learning, and in measuring."""
-    if isinstance(data, Counts) and data.groups is None and times is None:
-        cases = hold_out_cases(data.labels, data.cases, settings.seed)
-        return data.row_weights - cases, cases.astype(float)
-    rows = np.arange(len(data))
-    sources = rows if originals is None else originals
-    learned, held = hold_out_originals(data.labels, sources, settings.seed, data.groups, times)
-    once = np.zeros(len(data))
-    once[sources == rows] = without_copies(data, originals).row_weights
-    weights = data.row_weights if settings.is_as_published else once
-    return weights * np.isin(rows, learned), once * np.isin(rows, held)
-
-
 def _on_hold_out(
     table: LabelledTable,
     rows: np.ndarray,
@@ -99,15 +85,32 @@ def _on_hold_out(
     """Fit on one part and measure on the other. `rows` are `data`'s places in the table."""
     learned, held = (np.flatnonzero(each) for each in weights)
     part = table.for_training(rows[learned], data.classes)
-    if data.times is not None:
-        part = replace(part, times=data.times[learned])
-    if data.weights is not None:
-        part = replace(part, weights=weights[0][learned])
-    part = Counts.of(part) if isinstance(data, Counts) else part
-    model, _ = fit_examined(part, settings, stage("Measuring on a hold-out"))
-    held_weights = None if data.weights is None else pl.Series("weight", weights[1][held])
-    own = table.take(rows[held])
-    return assess(model, "holdout", own.features, own.labels, held_weights, own.extras.get("group"))
+    own = replace(data, weights=None if data.weights is None else weights[0]).take(learned)
+    own = replace(own, schema=part.schema, matrix=part.matrix)
+    model, _ = fit_examined(own, settings, stage("Measuring on a hold-out"))
+    tested = table.take(rows[held])
+    return assess(
+        model,
+        "holdout",
+        tested.features,
+        tested.labels,
+        pl.Series("weight", weights[1][held]),
+        tested.extras.get("group"),
+        "counts" if isinstance(data, Counts) else "importance",
+    )
+
+
+def _near_copies_warning(apart: Assessment, parted: Assessment) -> str:
+    """Both figures: for rows without a twin in training, and for a hold-out that parts twins."""
+    figures = "AUC {holdout_auc:.3f} and log-loss {holdout_log_loss:.4f}"
+    without_twin, with_twin = (
+        figures.format_map(defaultdict(lambda: np.nan, each.metrics())) for each in (apart, parted)
+    )
+    return (
+        f"Many rows are near copies of others. The metrics are of held-out rows without a twin in "
+        f"training: {without_twin}. A hold-out that parts twins gives {with_twin}, which new "
+        "cases will not reach. If a column says whose rows they are, give it as --group."
+    )
 
 
 def _measured_on_test(
@@ -127,7 +130,9 @@ def _with_hold_out(
     if inference is None:
         found = found.under_priors()
         return replace(trained, assessment=found, population=found)
-    everyone = replace(found, weights=found.weights * inference.stands_for).under_priors()
+    everyone = replace(
+        found, weights=found.weights * inference.stands_for, weights_are=None
+    ).under_priors()
     labels = np.where(inference.is_inferred, -1, found.labels)
     return replace(
         trained,
@@ -137,9 +142,12 @@ def _with_hold_out(
     )
 
 
-def refuse_training_rows(test: TrainingSet, fingerprints: Fingerprints) -> bool | None:
+def refuse_training_rows(
+    test: TrainingSet, fingerprints: Fingerprints, weights_are: WeightsAre = None
+) -> bool | None:
     """Refuse test rows that were trained on. Return False, or None if that cannot be told."""
-    if (overlap := fingerprints.overlap(test.matrix, Units.of(test).cases)).is_excessive:
+    overlap = fingerprints.overlap(test.matrix, counted_cases(test, weights_are))
+    if overlap.is_excessive:
         raise PetError(
             f"{overlap.share:.0%} of the test rows are training rows, against "
             f"{overlap.repeat_rate:.0%} by chance, so their metrics would flatter; give rows "
@@ -164,26 +172,27 @@ def run_experiment(
     with table.locating():
         times = _times(table)
     times = None if times is None else times[rows]
-    data, originals = examine(replace(data, times=times), times)
-    distinct = without_copies(data, originals)
-    learned = data if settings.is_as_published else distinct
-    check_weights(learned, settings)
-    fingerprints = Fingerprints.of(
-        distinct.matrix, data.cases if isinstance(data, Counts) else None
-    )
+    data = with_counts(replace(data, times=times), settings.weights_are)
+    check_weights(data, settings)
+    cases = data.cases if isinstance(data, Counts) else None
+    repeated = group_repeats(data) if cases is None else data
+    grouped = group_near_copies(repeated) if cases is None else data
+    learned = data if settings.is_as_published else grouped
+    fingerprints = Fingerprints.of(data.matrix[:, original_rows(data)], cases)
     trained_on: bool | None = False
     if test is not None:
         with test.locating():
             tested, _ = labelled_rows(data, test.features, test.labels, test.extras.get("weight"))
-        trained_on = refuse_training_rows(tested, fingerprints)
-    warnings = tuple(leak_remarks(distinct))
-    for remark in (*describe(data, originals, settings), *warnings):
+        trained_on = refuse_training_rows(tested, fingerprints, settings.weights_are)
+    warnings = tuple(leak_remarks(grouped))
+    for remark in (*case_remarks(data, repeated), *warnings):
         say(remark)
     if test is None:
-        is_in_order = times is None and not isinstance(data, Counts)
-        if is_in_order and (drifting := drift(distinct.labels, data.classes)):
+        firsts = np.sort(np.unique(grouped.row_groups, return_index=True)[1])
+        labels = data.labels[firsts] if data.groups is None else data.labels
+        if times is None and cases is None and (drifting := drift(labels, data.classes)):
             say(drifting)
-        parts = _held_out_weights(data, originals, times, settings)
+        parts = hold_out(grouped, settings.seed)
     model, plan = fit_examined(learned, settings, stage("Fitting on all rows"))
     if inference:
         inference = inference.take(rows)
@@ -193,11 +202,23 @@ def run_experiment(
     if test is None:
         if len(learned) >= MANY_ROWS:
             settings = settings.model_copy(update={"bag_plan": plan})
-        found = _on_hold_out(table, rows, data, parts, settings, stage)
+        found = _on_hold_out(table, rows, learned, parts, settings, stage)
+        if grouped is not repeated:
+            parted = hold_out(repeated, settings.seed)
+            flattered = _on_hold_out(table, rows, repeated, parted, settings, stage)
+            warning = _near_copies_warning(found.under_priors(), flattered.under_priors())
+            trained = replace(trained, warnings=(*warnings, warning))
         trained = _with_hold_out(trained, found, inference and inference.take(held))
         trained = replace(trained, rows=table.take(rows[held]))
     else:
-        found = assess(model, "test", test.features, test.labels, test.extras.get("weight"))
+        found = assess(
+            model,
+            "test",
+            test.features,
+            test.labels,
+            test.extras.get("weight"),
+            weights_are=settings.weights_are,
+        )
         trained = replace(_measured_on_test(trained, found, test_context), rows=test)
     if times is None:
         return trained
@@ -218,7 +239,7 @@ def check_fitted(
     seen = everyone.labelled
     data = TrainingSet(model.schema, model.classes, seen.matrix, seen.labels)
     trained_on = refuse_training_rows(data, fingerprints) if fingerprints else None
-    warnings = tuple(leak_remarks(without_copies(*examine(data))))
+    warnings = tuple(leak_remarks(group_repeats(data)))
     return _measured_on_test(
         TrainedModel(model, None, fingerprints, warnings, trained_on), everyone
     )

@@ -9,24 +9,25 @@ from scipy.special import ndtr
 from scipy.stats import rankdata
 
 from pet.errors import PetError
-from pet.learners.cases import examine, without_copies
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
 from pet.learners.hyperparameters import Settings
 from pet.metrics import measure
 from pet.tables.training_set import TrainingSet
+from pet.training.cases import original_rows
 
 METRICS = ("auc", "log_loss", "half_brier")
 # A table ties when the two means agree to the precision of the paper's Table 1.
 DECIMALS = {"auc": 3, "log_loss": 4, "half_brier": 4}
-FEW_COPIES = 0.06  # the paper's own tables have up to this share, and it kept them
 
 
 def splits(data: TrainingSet, count: int = 20) -> Iterator[tuple[TrainingSet, TrainingSet]]:
-    """Random training and test parts, each with the whole table's categories and classes."""
-    distinct = without_copies(*examine(data))
-    if len(distinct) < (1 - FEW_COPIES) * len(data):
-        data = distinct
+    """Random training and test parts, each with the whole table's categories and classes.
+
+    The paper parts repeats like any rows, and its tables have many. So only a table that is copied
+    throughout is reduced to its originals.
+    """
+    data = data.take(original_rows(data))
     for seed in range(count):
         order = np.random.RandomState(seed).permutation(len(data))
         cut = round(2 * len(data) / 3)

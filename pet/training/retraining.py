@@ -13,8 +13,8 @@ from pet.evaluation.money import policy_query
 from pet.evaluation.policies import stored_actions
 from pet.evaluation.provenance import Coverage
 from pet.evaluation.reject_inference import rows_to_fit
-from pet.learners.cases import examine
-from pet.learners.counts import Counts
+from pet.learners.counts import counted_cases
+from pet.learners.hyperparameters import WeightsAre
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.distribution import summarise
@@ -53,7 +53,7 @@ class Inference:
 
 
 def for_learning(
-    table: LabelledTable, context: Context, earlier: Model | None
+    table: LabelledTable, context: Context, earlier: Model | None, weights_are: WeightsAre = None
 ) -> tuple[LabelledTable, Inference | None]:
     """The rows to learn from, each with a label. Without an `earlier` model to speak for them,
     rows that lack one are left out."""
@@ -87,8 +87,9 @@ def for_learning(
     with table.locating():
         weights = checked_weights(table.extras.get("weight"), places)
     account = context.account(earlier, probabilities, places, weights, actions)
-    are_counts = "weight" in table.extras and isinstance(
-        examine(table.labelled().for_training())[0], Counts
+    are_counts = (
+        "weight" in table.extras
+        and counted_cases(table.labelled().for_training(), weights_are) is not None
     )
     cases = weights.round() if are_counts else None
     fitting = rows_to_fit(account, places, probabilities, context.times, cases)

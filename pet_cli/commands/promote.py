@@ -145,7 +145,7 @@ def promote(
             name, number, data=data, target=columns.target, weight=columns.weight,
             group=columns.group, costs=shared.read_costs(costs) if costs else None, margin=margin,
             allow_breaking=allow_breaking, force=force, reason=reason, reading=reading,
-            dry_run=dry_run, horizon=columns.horizon,
+            dry_run=dry_run, horizon=columns.horizon, weights_are=columns.weights_are,
         )  # fmt: skip
     except registry.RefusedError as error:
         found = error.comparison

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from pet.errors import PetError, listed
+from pet.errors import PetError
 from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.console import progress, say, stored_metrics, table, tell, tell_json
@@ -33,12 +33,8 @@ def _roles(
 ) -> "Roles":
     from pet.training.table import Roles
 
-    given = {"categorical": categorical, "numeric": numeric, "date": date}
-    pairs = {(name, kind) for kind, columns in given.items() for name in shared.names(columns)}
-    kinds: dict[str, Any] = dict(sorted(pairs))
-    if twice := {name for name, kind in pairs if kinds[name] != kind}:
-        raise PetError(f"{listed(twice)} cannot be of two kinds")
-    return Roles(target or "", weight, drop=shared.names(drop), kinds=kinds)
+    given = {"categorical": categorical, "numeric": numeric, "date": date, "drop": drop}
+    return Roles.of(target or "", weight, None, **{k: shared.names(v) for k, v in given.items()})
 
 
 with_roles = shared.with_group("roles", _roles)
@@ -57,6 +53,7 @@ def _settings(
     trees: Annotated[int | None, Option("--trees", "--n-estimators", help="In a bag.")] = None,
     calibrate: Annotated[bool | None, Option(help="On by default.", show_default=False)] = None,
     priors: shared.Priors = None,
+    weights_are: shared.WeightsAre = None,
     min_cases: Annotated[float | None, Option(help="The least weight in two branches.")] = None,
     max_leaves: Annotated[int | None, Option(help="For tree. Default 32.")] = None,
     level: Annotated[str | None, Option(help="For c4.4-x: a chi-square level, or cv.")] = None,
@@ -95,6 +92,7 @@ def _settings(
         "n_estimators": trees,
         "calibrate": calibrate,
         "priors": None if priors is None else parse_priors(priors),
+        "weights_are": weights_are,
         "min_cases": min_cases,
         "max_leaves": max_leaves,
         "level": level,
@@ -203,12 +201,9 @@ def tests(
     """Rank the tests at a node by gain, for --force-test."""
     from pet.learners.ranked_tests import tests_at
     from pet.sources.writing import WRITERS
-    from pet.training.table import read_for_training
+    from pet.training.table import checked_training_set
 
-    labelled = read_for_training(file, roles, reading).labelled()
-    for remark in labelled.remarks:
-        say(remark)
-    ranked = tests_at(labelled.for_training(), at or ())
+    ranked = tests_at(checked_training_set(file, roles, reading, say), at or ())
     if as_json:
         tell_json(ranked.to_dicts())
     else:
