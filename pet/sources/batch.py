@@ -1,6 +1,6 @@
 """Some consecutive rows of a file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +8,9 @@ import polars as pl
 
 from pet.errors import RowError
 from pet.tables.frames import series_of_values
+from pet.tables.schema import Kind
+
+Choose = Callable[[list[str]], list[str]]  # picks the columns to keep
 
 BATCH_CELLS = 600_000  # text cells held as Python objects at one time
 
@@ -21,6 +24,8 @@ class Batch:
     lines: np.ndarray | None = None
     faults: list[RowError] = field(default_factory=list)  # rows count from the batch's first
     files: list[tuple[int, str]] = field(default_factory=list)  # in a folder: first row, name
+    # A column with value labels, by its name and a kind: as its labels, and as its numbers.
+    readings: dict[tuple[str, Kind], pl.Series] = field(default_factory=dict)
 
     def located(self, error: RowError) -> RowError:
         """The same fault, by its place in the file."""

@@ -1,92 +1,69 @@
 """A file's bytes as lines of text."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import IO
 
 from pet.errors import PetError, quoted
 from pet.sources.read_options import ReadOptions
 
-GUESS = "windows-1252"  # for bytes that are not UTF-8
-BLOCK_CHARACTERS = 2**16, 2**21  # the first block, which is read several times, and the others
-# Python's handlers of decoding errors are global, so this tells ours whose file it is reading.
-_reading: ContextVar["Text"] = ContextVar("reading")
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # for text with no byte order mark, in this order
+BLOCK_CHARACTERS = 2**16, 2**21  # the first block, which is read several times, and the largest
 
 
-def _guess(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    text = _reading.get()
-    text.guessed = text.guessed or error.object[error.start : error.start + 12]
-    return error.object[error.start : error.end].decode(GUESS), error.end
-
-
-codecs.register_error("pet.guess", _guess)
-
-
-def lines_of(text: str) -> Iterator[str]:
+def lines_of(text: str) -> io.StringIO:
     """Lines with their ends. Unlike in `str.splitlines`, a form feed ends none."""
     return io.StringIO(text, newline="")
 
 
-def cut_up(text: str, size: int) -> list[str]:
-    """Pieces of whole lines, each of at least this size but for the last."""
-    stream = io.StringIO(text, newline="")
-    return list(iter(lambda: stream.read(size) + stream.readline(), ""))
-
-
-class Text:
-    """Each pass gives the lines from the first."""
-
-    def __init__(self, file: IO[bytes], encoding: str | None) -> None:
-        if not encoding and not (start := file.read(4)).isascii():
-            from bs4.dammit import EncodingDetector  # slow to import, and seldom needed
-
-            encoding = EncodingDetector.strip_byte_order_mark(start)[1]
-        errors = "strict" if encoding else "pet.guess"
-        self.stream = io.TextIOWrapper(file, encoding or "utf-8", errors, newline="")
-        self.guessed = b""  # the first bytes that were not UTF-8
-
-    def _block(self, size: int) -> str:
-        token = _reading.set(self)
-        try:
-            return self.stream.read(size) + self.stream.readline()
-        finally:
-            _reading.reset(token)
+class Text(io.TextIOWrapper):
+    """A file that can be read from its start again and again."""
 
     def blocks(self) -> Iterator[str]:
-        """The text from its start, in pieces of whole lines."""
-        self.stream.seek(0)
-        first, later = BLOCK_CHARACTERS
-        block = self._block(first).removeprefix("\ufeff")
+        """The text in pieces of whole lines."""
+        size, largest = BLOCK_CHARACTERS
+        self.seek(0)
+        block = (self.read(size) + self.readline()).removeprefix("\ufeff")
         if "\0" in next(lines_of(block), ""):
             raise UnicodeError
         while block:
             yield block
-            block = self._block(later)
+            size = min(2 * size, largest)
+            block = self.read(size) + self.readline()
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
         return chain.from_iterable(map(lines_of, self.blocks()))
 
 
 @contextmanager
 def open_text(file: IO[bytes], options: ReadOptions, remarks: list[str]) -> Iterator[Text]:
-    """The file as text."""
+    """The file as text, in the encoding that is named or that its first line beyond ASCII has."""
+    encoding = options.encoding
+    errors = "strict"
+    if not encoding and (line := next(filterfalse(bytes.isascii, file), None)):
+        from bs4 import UnicodeDammit  # slow to import, and seldom needed
+
+        padding = bytes(-len(line) % 4)  # completes a line end of two or four bytes
+        found = UnicodeDammit(line + padding, user_encodings=ENCODINGS)
+        encoding = str(found.original_encoding)
+        if not encoding.startswith("utf"):
+            errors = "backslashreplace"  # Windows-1252 leaves five bytes undefined
+            sample = quoted(str(found.unicode_markup).strip("\0\r\n"))
+            remarks.append(
+                f"The text is not UTF-8, so it was read as {encoding}, which gives {sample}. If "
+                f"that is wrong, name the encoding, as in {options.spell('encoding', 'cp1250')}."
+            )
+    encoding = encoding or ENCODINGS[0]
     try:
-        yield (text := Text(file, options.encoding))
+        yield Text(file, encoding, errors, newline="")
     except (UnicodeError, LookupError) as error:
         if isinstance(error, KeyError | IndexError):
             raise
+        is_narrow = isinstance(error, UnicodeDecodeError) and b"\0" not in error.object
+        advice = options.spell("encoding", "latin-1" if is_narrow else "utf-16-le")
         raise PetError(
-            "the file is not a table in a known format, or not text in one encoding; name its "
-            f"encoding, as in {options.spell('encoding', GUESS)}"
+            f"the file is not a table in a known format, or not all {encoding} text; save it as "
+            f"UTF-8, or name its encoding, as in {advice}"
         ) from None
-    if text.guessed:
-        sample = quoted(text.guessed.splitlines()[0].decode(GUESS, "replace"))
-        remarks.append(
-            f"The text is not UTF-8, so it was read as {GUESS}, which gives {sample}. If that is "
-            f"wrong, name the encoding, as in {options.spell('encoding', 'windows-1250')}."
-        )

@@ -1,6 +1,7 @@
 """The files of a folder that holds one table in parts."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -28,26 +29,42 @@ def typed_value(text: str | None) -> Any:
     return text
 
 
+def is_delta(folder: Path) -> bool:
+    return (folder / "_delta_log").is_dir()
+
+
+def _parts(folder: Path) -> Iterator[Path]:
+    """Everything in a folder, at any depth. A Delta table is one part."""
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and not path.is_symlink() and not is_delta(path):
+            yield from _parts(path)
+        else:
+            yield path
+
+
 def table_files(source: Path, remarks: list[str]) -> list[Path]:
-    """The file itself, or the files in a folder.
+    """The file or Delta table itself, or those in a folder.
 
     Whatever their names, except that Spark and Hadoop keep markers and unfinished files under
     names that start with _ or a dot.
     """
-    if not source.is_dir():
+    if not source.is_dir() or is_delta(source):
         return [source]
+    if table := next(filter(is_delta, source.resolve().parents), None):
+        raise PetError(f"{source} may hold deleted rows; name its whole Delta table, {table}")
     files = []
     skipped: dict[str, list[str]] = {}
-    for path in sorted(source.rglob("*")):
-        name, why = path.relative_to(source), None
-        if path.is_dir():
-            why = "links to folders are not followed" if path.is_symlink() else None
+    for path in _parts(source):
+        name = path.relative_to(source)
+        why = None
+        if path.is_dir() and path.is_symlink():
+            why = "links to folders are not followed"
         elif any(part[0] in "._" for part in name.parts):
             if path.is_file() and path.stat().st_size and not any(map(path.match, _BOOKKEEPING)):
                 why = "not empty, but a name that starts with _ or a dot marks a file as hidden"
         elif path.suffix == ".names":
             continue  # read with its data
-        elif path.stat().st_size:
+        elif path.is_dir() or path.stat().st_size:
             files.append(path)
         else:
             why = "empty"

@@ -1,6 +1,7 @@
 """JSON Lines: one object a line, and each key a column."""
 
 import json
+import math
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -9,11 +10,10 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError
-from pet.sources.batch import Batch
-from pet.sources.grid import Choose
+from pet.sources.batch import Batch, Choose
 from pet.sources.text import parse_json
 from pet.tables.frames import series_of_values
-from pet.tables.rows import ABSENT, match_column
+from pet.tables.rows import ABSENT, CellFinder
 from pet.tables.values import fold
 
 JSON_BATCH = 10_000
@@ -33,21 +33,28 @@ def _rows(lines: Iterable[str]) -> Iterator[Numbered]:
 
 
 def _names(rows: Iterable[Numbered]) -> list[str]:
-    """The keys, each as it is first spelled."""
-    names: list[str] = []
-    seen: set[str] = set()
-    folded: set[str] = set()
-    for _, row in rows:
-        if isinstance(row, dict) and not seen.issuperset(row):
-            names += [key for key in row if key not in seen and fold(key) not in folded]
-            seen.update(row)
-            folded.update(map(fold, row))
-    return names
+    """The keys, each as it is first spelled, and nested ones as `customer.tenure`."""
+    has_values: dict[str, bool] = {}
+    objects = set()
 
+    def add(row: dict[str, Any], prefix: str) -> None:
+        for key, cell in row.items():
+            if isinstance(cell, dict):
+                objects.add(prefix + key)
+                add(cell, f"{prefix}{key}.")
+            elif not has_values.get(prefix + key):
+                has_values[prefix + key] = cell is not None
 
-def _is_nested(cells: Iterable[Any]) -> bool:
-    given = (isinstance(cell, list | dict) for cell in cells if cell is not None)
-    return next(given, False) and all(given)
+    first_rows: dict[str, int] = {}  # two spellings in one row are two columns
+    names = []
+    for number, row in rows:
+        known = len(has_values)
+        if isinstance(row, dict):
+            add(row, "")
+        for name in list(has_values)[known:] if len(has_values) > known else ():
+            if first_rows.setdefault(fold(name), number) == number:
+                names.append(name)
+    return [name for name in names if has_values[name] or name not in objects]
 
 
 def array_as_lines(lines: Iterable[str]) -> list[str]:
@@ -58,27 +65,22 @@ def array_as_lines(lines: Iterable[str]) -> list[str]:
 def _batch(part: list[Numbered], kept: list[str], start: int, sparse: bool) -> Batch:
     faults = [RowError(at, "", row) for at, (_, row) in enumerate(part) if isinstance(row, str)]
     objects = [(at, row) for at, (_, row) in enumerate(part) if isinstance(row, dict)]
-    others = set().union(*(row for _, row in objects)).difference(kept)
+    finder = CellFinder(set(kept))
 
     def column(name: str) -> pl.Series:
         cells: list[Any] = [None] * len(part)
-        spellings = None
-        if sparse and _is_nested(row.get(name) for _, row in objects):
-            return pl.Series(name, [[]] * len(part), pl.List(pl.String))  # left out, by its type
         for at, row in objects:
-            key: str | None = name
-            if name not in row:
-                if spellings is None:
-                    spellings = [other for other in others if match_column(name, [other], ())]
-                given = [other for other in spellings if other in row]
-                key = match_column(name, given, ()) if given else None
-            if key is None:
+            try:
+                cells[at] = finder.cell(row, name)
+            except KeyError:
                 if not sparse:
                     faults.append(RowError(at, name, ABSENT))
-            elif isinstance(cell := row[key], list | dict) or cell in (np.inf, -np.inf):
+        if sparse and set(map(type, cells)) - {type(None)} == {list}:
+            return pl.Series(name, [[]] * len(part), pl.List(pl.String))  # left out, by its type
+        for at, cell in enumerate(cells):
+            if isinstance(cell, list | dict) or cell in (math.inf, -math.inf):
                 faults.append(RowError(at, name, "a cell must be text, or a finite number"))
-            else:
-                cells[at] = cell
+                cells[at] = None
         return series_of_values(name, cells)
 
     frame = pl.DataFrame(list(map(column, kept)) or None, height=len(part))

@@ -4,6 +4,9 @@ import math
 import re
 from itertools import pairwise
 
+from pet.errors import quoted
+from pet.sources.read_options import ReadOptions
+from pet.sources.tidy_blocks import Line
 from pet.tables.markers import MARKERS
 
 FIGURE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
@@ -74,3 +77,52 @@ def is_note(cells: list[str], width: int) -> bool:
     """Whether a line is a sentence, where a row should be."""
     is_alone = width > 2 * len(cells) or len(cells) == 1 < width
     return is_alone and len(cells[0].split()) > 2
+
+
+def _is_units_row(first: list[str], below: list[list[str]]) -> bool:
+    """No number where the rows below have them, but text; or only dashes, for "no unit"."""
+    cells = [
+        cell.strip()
+        for cell, *under in zip(first, *below, strict=False)
+        if 2 * sum(map(_is_figure, under)) > len(under)
+    ]
+    if not cells or any(cell[:1].isdigit() or _is_figure(cell) for cell in cells):
+        return False
+    if not "".join(first).strip(" -\u2013\u2014"):
+        return True
+    texts = sum(cell.lower() not in MARKERS for cell in cells)
+    return texts > 1 or (texts == 1 and 2 * sum(bool(c.strip()) for c in first) <= len(first))
+
+
+def _ways_out(option: str, count: int, options: ReadOptions) -> str:
+    these = "it and the rest" if count > 1 else "it"
+    return (
+        f"leave {these} out with {options.spell(option, count)}, or read it as data with "
+        f"{options.spell(option, 0)}"
+    )
+
+
+def start_doubts(lines: list[Line], options: ReadOptions) -> list[str]:
+    """What only the user can settle about a table's first rows."""
+    if options.skip_first is not None or not lines:
+        return []
+    (number, first), *rest = lines
+    if not _is_units_row(first, [cells for _, cells in rest if not is_note(cells, len(first))]):
+        return []
+    advice = _ways_out("skip_first", 1, options)
+    return [f"line {number} lacks the numbers of the rows below, like a row of units; {advice}"]
+
+
+def end_doubts(lines: list[Line], width: int, options: ReadOptions) -> list[str]:
+    """The same, about its last rows."""
+    rows = [cells for _, cells in lines]
+    what = None
+    while len(rows) > 1 and is_note(rows[-1], width):
+        what = f"a note ({quoted(rows.pop()[0])})"
+    if len(rows) > 1 and (label := total_label(rows[-1], rows[:-1])):
+        what = f"a totals row ({quoted(label)})"
+        rows.pop()
+    if options.skip_last is not None or not what:
+        return []
+    count = len(lines) - len(rows)
+    return [f"line {lines[-count][0]} looks like {what}; {_ways_out('skip_last', count, options)}"]

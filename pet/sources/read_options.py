@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from pet.errors import PetError
 
-Format = Literal["csv", "parquet", "arrow", "jsonl", "excel", "stata", "sas7bdat", "xport", "spss"]
+Format = Literal[
+    "csv", "parquet", "arrow", "delta", "jsonl", "excel", "stata", "sas7bdat", "xport", "spss"
+]
 WHITESPACE = "whitespace"  # as a separator: any run of spaces and tabs
 
 

@@ -12,19 +12,20 @@ from typing import IO
 import polars as pl
 
 from pet.errors import PetError, listed
-from pet.sources.batch import Batch
-from pet.sources.binary import columnar_batches, excel_lines
+from pet.sources.batch import Batch, Choose
+from pet.sources.binary import columnar_batches, excel_batches
 from pet.sources.declarations import Declaration, c45_declaration, c45_lines, is_arff, read_arff
 from pet.sources.decoding import Text, open_text
-from pet.sources.folders import partition_of, table_files, typed_value
+from pet.sources.delta import delta_batches
+from pet.sources.folders import is_delta, partition_of, table_files, typed_value
 from pet.sources.formats import DAMAGE, DAMAGED, spooled, unpacked
 from pet.sources.formulas import is_our_header, unguarded
-from pet.sources.grid import SAMPLE_LINES, Choose, Rows, grid_batches
+from pet.sources.grid import SAMPLE_LINES, grid_batches
 from pet.sources.json_lines import array_as_lines, json_batches
 from pet.sources.read_options import Format, ReadOptions
 from pet.sources.statistical import PACKAGES, statistical_batch
 from pet.sources.text import find_separator, split_lines
-from pet.sources.tidy_blocks import Line
+from pet.sources.tidy_blocks import Line, Pieces
 from pet.tables.parsing import AS_TYPED
 from pet.tables.schema import Kind
 
@@ -81,7 +82,7 @@ class TableFile:
 
     def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
         """`expected` are names that the header should have."""
-        if isinstance(self.source, Path) and self.source.is_dir():
+        if isinstance(self.source, Path) and self.source.is_dir() and not is_delta(self.source):
             return self._folder_batches(self.source, expected, choose)
         read = self._partition_batches if self.partition else self._file_batches
         return read(expected, lambda names: _usable(choose(names)))
@@ -135,6 +136,10 @@ class TableFile:
             yield replace(batch, frame=pl.DataFrame(columns or None, height=batch.frame.height))
 
     def _file_batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
+        if isinstance(self.source, Path) and is_delta(self.source):
+            self.format = "delta"
+            yield from delta_batches(self.source, choose, self.partition_keys)
+            return
         try:
             with ExitStack() as stack:
                 file, options = self._open(stack), self.options
@@ -143,12 +148,11 @@ class TableFile:
                         file, self.format == "parquet", choose, self.most_bytes
                     )
                 elif self.format and self.format in PACKAGES:
-                    yield statistical_batch(file, self.format, choose, options.encoding)
-                elif self.format == "excel":
-                    rows = excel_lines(file, expected, options, self.remarks)
-                    yield from grid_batches(
-                        rows, expected, choose, options, self.remarks, is_sheet=True
+                    yield statistical_batch(
+                        file, self.format, choose, options.encoding, self.declared
                     )
+                elif self.format == "excel":
+                    yield from excel_batches(file, expected, choose, options, self.remarks)
                 else:
                     with open_text(file, options, self.remarks) as lines:
                         yield from self._text_batches(lines, expected, choose)
@@ -171,7 +175,7 @@ class TableFile:
         def choose_used(names: list[str]) -> list[str]:
             return choose([name for name in names if name not in ignored])
 
-        return grid_batches(rows, expected, choose_used, options, self.remarks)
+        return grid_batches(iter([rows]), expected, choose_used, options, self.remarks)
 
     def _text_batches(
         self, lines: Text, expected: Collection[str], choose: Choose
@@ -199,7 +203,7 @@ class TableFile:
         return self._our_batches(rows, expected, choose)
 
     def _our_batches(
-        self, rows: Rows, expected: Collection[str], choose: Choose
+        self, rows: Pieces, expected: Collection[str], choose: Choose
     ) -> Iterator[Batch]:
         """The cells of a table that we wrote, as they were before that."""
         self.options = replace(self.options, decimal=self.options.decimal or AS_TYPED)

@@ -7,8 +7,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from pet.sources.batch import Batch
-from pet.sources.grid import Choose
+from pet.sources.batch import Batch, Choose
 from pet.sources.read_options import ReadOptions
 from pet.sources.reading import TableFile
 from pet.tables.frames import to_frame

@@ -1,19 +1,19 @@
 """Text as cells: delimited lines, and JSON."""
 
-import csv
 import re
 from collections.abc import Collection, Iterator
+from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice
 from typing import Any
 
 import jiter
 
 from pet.errors import PetError
-from pet.sources.decoding import cut_up, lines_of
+from pet.sources.decoding import lines_of
 from pet.sources.grid import SAMPLE_LINES, find_header, usual_width
 from pet.sources.layout_checks import FIGURE
 from pet.sources.read_options import WHITESPACE, ReadOptions
-from pet.sources.tidy_blocks import MAX_CELL, Block, Line, tidy_block
+from pet.sources.tidy_blocks import MAX_CELL, Line, Pieces, tidy_block
 from pet.tables.markers import MARKERS
 
 SEPARATORS = ",;\t|"
@@ -21,7 +21,17 @@ RARE_SEPARATORS = (WHITESPACE, *"^~:\x01\x1f")
 PIECE_COLUMN = 2**13  # characters for each column, below which a block is not worth the call
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
+# Python's CSV parser has one limit on a cell's size for all its users, so we load our own copy.
+_PARSER: Any = find_spec("_csv")
+csv: Any = module_from_spec(_PARSER)
+_PARSER.loader.exec_module(csv)
 csv.field_size_limit(MAX_CELL)
+
+
+def _cut_up(text: str, size: int) -> list[str]:
+    """Pieces of whole lines, each of at least this size but for the last."""
+    stream = lines_of(text)
+    return list(iter(lambda: stream.read(size) + stream.readline(), ""))
 
 
 def _cells_of_line(line: str, separator: str) -> list[str]:
@@ -77,9 +87,7 @@ def _unescaped(line: str, separator: str, width: int) -> str:
     return separator.join(cells) + "\n" if cells else line
 
 
-def split_lines(
-    blocks: Iterator[str], separator: str, options: ReadOptions
-) -> Iterator[Line | Block]:
+def split_lines(blocks: Iterator[str], separator: str, options: ReadOptions) -> Pieces:
     """The cells of each row of delimited text, with the number of its first line.
 
     The text comes in blocks of whole lines, and the rows of a tidy one stay together.
@@ -88,7 +96,7 @@ def split_lines(
         blocks, separator = ("".join(map(_spaced, lines_of(text))) for text in blocks), " "
     if options.multiline == "no":
         lines = chain.from_iterable(map(lines_of, blocks))
-        yield from enumerate((_cells_of_line(line, separator) for line in lines), 1)
+        yield enumerate((_cells_of_line(line, separator) for line in lines), 1)
         return
     ended, number, width, is_padded = False, 1, 0, False
     held: list[str] = []  # the lines of the row being read
@@ -134,12 +142,12 @@ def split_lines(
     try:
         while text := following():
             if block := tidy_block(text, separator, width, number):
+                number += block.cells.height
                 yield block
-                number += len(block)
-            elif len(finer := cut_up(text, PIECE_COLUMN * max(width, 8))) > 1:
+            elif len(finer := _cut_up(text, PIECE_COLUMN * max(width, 8))) > 1:
                 pieces += reversed(finer)  # one odd line slows only its own piece
             else:
-                yield from rows(text)
+                yield list(rows(text))
     except csv.Error:
         raise PetError(f"line {number} opens a quote that is never closed; {way_out}") from None
 

@@ -1,6 +1,6 @@
 """Tidy stretches of delimited text, which Arrow's reader splits far faster than `split_lines`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
+Pieces = Iterator[Iterable[Line]]  # a grid in stretches, each read to its end before the next
 
 MAX_CELL = 2**24  # characters
 _BLANK = r"^[\s\x1c-\x1f]*$"  # as `str.strip` has it
@@ -21,16 +22,8 @@ class Block:
     first: int  # its number in the file
     cells: pl.DataFrame
 
-    def __len__(self) -> int:
-        return self.cells.height
-
     def __iter__(self) -> Iterator[Line]:
         return enumerate(map(list, self.cells.iter_rows()), self.first)
-
-    def cut(self, at: int) -> tuple["Block", "Block"]:
-        """The lines before this place, and the rest."""
-        at = min(max(at, 0), len(self))
-        return Block(self.first, self.cells.head(at)), Block(self.first + at, self.cells.slice(at))
 
     def has_row(self, fits: Callable[[int, pl.Series], pl.Series]) -> bool:
         """Whether every cell of some row fits. As a rule, the first column settles it."""

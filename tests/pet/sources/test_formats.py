@@ -115,7 +115,7 @@ def test_value_labels_dates_and_gaps(tmp_path, package):
 
 
 def test_a_json_array_with_a_nested_column():
-    frame = read('[\n{"x": 1, "n": [1]},\n{"x": 2, "n": {}}]', sparse=True)[0].frame
+    frame = read('[\n{"x": 1, "n": [1]},\n{"x": 2, "n": []}]', sparse=True)[0].frame
     assert (frame["x"].to_list(), frame["n"].dtype) == ([1, 2], pl.List)
 
 

@@ -92,11 +92,14 @@ def test_lines_read_one_by_one_keep_their_whole_quotes():
     assert rows_of('x,y,z\n"a,""b""", "c,\n', multiline="no") == [('a,"b"', '"c', "")]
 
 
-def test_empty_rows_are_rows_and_empty_lines_are_not():
-    batch, said = read("x,y\n1,2\n,\n\n3,4\n,,\n")
-    assert batch.frame["x"].to_list() == ["1", "", "3", ""]
-    assert (batch.lines.tolist(), batch.faults) == ([2, 3, 5, 6], [])
-    assert "2 empty rows" in said
+def test_empty_rows_keep_their_places_except_at_the_end():
+    batch, said = read("x,y\n1,2\n,\n\n3,4\n,,\n,\n")
+    assert batch.frame["x"].to_list() == ["1", "", "3"]
+    assert (batch.lines.tolist(), batch.faults) == ([2, 3, 5], [])
+    assert "1 empty row as missing" in said
+    assert "2 empty rows at the end" in said
+    assert rows_of("x,y\n1,2\n,3\n") == [("1", "2"), ("", "3")]
+    assert rows_of("x,y\n,\n") == []
     assert rows_of('x\n1\n\n""\n2\n') == [("1",), ("",), ("",), ("2",)]
 
 
@@ -106,7 +109,7 @@ def test_what_is_left_out_is_counted():
         read(content, skip_first=1)
     batch, said = read(content, skip_first=1, skip_last=1)
     assert batch.frame["x"].to_list() == ["1", "4"]
-    for remark in ("1 line above", "1 row under", "1 repeat of the header", "2 rows at the end"):
+    for remark in ("1 line above", "1 row under", "1 repeat of the header", "1 row at the end"):
         assert remark in said
 
 
@@ -147,8 +150,8 @@ def test_a_sheets_cells_keep_their_types():
     ]
     batch, said = read(workbook([list("abcdef"), *rows]))
     assert batch.frame.dtypes[:5] == [pl.Int64, pl.Float64, pl.Boolean, pl.Datetime, pl.String]
-    assert batch.frame["f"].to_list() == series_of_values("f", [1.234, "2,5"]).to_list()
-    assert "1 blank row of the sheet (line 3)" in said
+    assert batch.frame["f"].to_list() == series_of_values("f", [1.234, None, "2,5"]).to_list()
+    assert "1 empty row as missing values (line 3)" in said
 
 
 @pytest.mark.parametrize("cells", [(2**53 + 1, 0.5), (1.234, "2,5"), (None, 3), (True, 2)])

@@ -51,7 +51,7 @@ def outcome(content, options, kept):
             frame = batch.frame
             found.append((batch.start, batch.lines.tolist(), frame.schema, frame.rows(), faults))
     except PetError as error:
-        found.append(str(error))
+        return str(error)
     return found, table.remarks
 
 
@@ -83,7 +83,7 @@ def test_blocks_change_no_cell_line_fault_or_remark(seed, monkeypatch):
 def test_an_odd_cell_is_read_alike_or_left_to_the_lines(cell, shape):
     lines = shape.format(cell)
     if block := tidy_blocks.tidy_block(lines, ",", 2, 1):
-        assert list(block) == list(text.split_lines(iter([lines]), ",", ReadOptions()))
+        assert list(block) == next(text.split_lines(iter([lines]), ",", ReadOptions()))
 
 
 def test_the_rows_that_a_ranking_keeps_let_go_of_their_block():
