@@ -1378,7 +1378,7 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-          description: Remarks on how a table was read.
+          description: Remarks on how a table was read, and the warnings of unlisted rows.
         costs:
           additionalProperties:
             additionalProperties:
@@ -1890,7 +1890,7 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-          description: Remarks on how a table was read.
+          description: Remarks on how a table was read, and the warnings of unlisted rows.
         results:
           items:
             $ref: '#/components/schemas/LeavesResult'
@@ -2317,7 +2317,7 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-          description: Remarks on how a table was read.
+          description: Remarks on how a table was read, and the warnings of unlisted rows.
         class:
           type: string
           title: Class
@@ -2669,7 +2669,7 @@ components:
             type: array
           - type: 'null'
           title: Warnings
-          description: Remarks on how a table was read.
+          description: Remarks on how a table was read, and the warnings of unlisted rows.
         results:
           items:
             $ref: '#/components/schemas/ScoreResult'

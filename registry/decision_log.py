@@ -20,12 +20,13 @@ from pet.errors import ModelFileError, PetError, listed, quoted
 from pet.scoring.model import Model
 from pet.sources.batch import joined
 from pet.sources.read_options import ReadOptions
+from pet.sources.source import open_source
 from pet.tables.frames import shown
 from pet.tables.schema import name_key
 from registry.artifact import LoadedVersion
 from registry.errors import NotFoundError, UnavailableError
 from registry.loading import load_ref
-from registry.outcomes import join_outcomes, open_table
+from registry.outcomes import join_outcomes
 from registry.refs import checked_name
 from registry.store import Store
 
@@ -197,7 +198,7 @@ def read_ids(path: Path) -> list[Any]:
             return keys
         raise PetError(f"{path} has no column 'id' or 'decision_id'; a plain list must be a .txt")
 
-    batches = open_table(path, ReadOptions(header_line=1), sparse=True).batches(["id"], choose)
+    batches = open_source(path, ReadOptions(header_line=1), sparse=True).batches(["id"], choose)
     table = joined(list(batches))
     table.raise_first_fault()
     return [cell for column in table.frame for cell in column]

@@ -10,12 +10,15 @@ from typing import Any
 from pet.decision_log.periods import parse_span, parse_time
 from pet.decision_log.reading import log_folder, read_log
 from pet.errors import PetError, listed
+from pet.learners.hyperparameters import Settings, WeightsAre
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import FileRows, LogRows
 from pet.sources.read_options import ReadOptions
+from pet.sources.source import open_source
 from pet.tables.schema import find_column
+from pet.validation import validated
 from registry.loading import load_ref
-from registry.outcomes import join_outcomes, open_table
+from registry.outcomes import join_outcomes
 from registry.store import Store
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,7 @@ def monitor(
     outcomes: str | PathLike[str] | Any = None,
     since: str | datetime | None = None,
     horizon: str | None = None,
+    weights_are: WeightsAre = None,
     by: Sequence[str] = (),
     ignore: Sequence[str] = (),
     target: str | None = None,
@@ -42,7 +46,8 @@ def monitor(
 
     `data` is a file or a data frame of rows to score, with or without labels. Without it, the
     decision log is read from `since`, and labelled from `outcomes`, a file or a data frame whose
-    ids are in the column `id`. `horizon` is a span such as "90d", and overrides the stored one.
+    ids are in the column `id`. `horizon` is a span such as "90d", and overrides the stored one,
+    as does `weights_are`, which is "counts" or "importance".
     Each segment of the columns `by` is judged, and no finding is raised on the features `ignore`.
 
     The review's `status` is 3 for a finding, 4 if the rows could not be judged, and otherwise 0.
@@ -73,7 +78,7 @@ def monitor(
         label = target or about.columns.target
         rows = FileRows(
             model,
-            open_table(data, reading, target=label),
+            open_source(data, reading, target=label),
             target=label,
             weight=about.columns.weight,
             time=about.columns.time,
@@ -93,7 +98,9 @@ def monitor(
         rows = LogRows(
             model, version, records, joined, has_labels, _names(by), about.columns.weight
         )
-    training = Training(about.reference, about.metrics, about.columns.time)
+    validated(Settings, {"weights_are": weights_are})
+    are_counts = (weights_are or loaded.weights_are(about.columns.weight)) == "counts"
+    training = Training(about.reference, about.metrics, about.columns.time, are_counts)
     found = review(model, rows, training, span, ignored)
     is_of_others = isinstance(rows, LogRows) and rows.n_known[False] > rows.n_known[True]
     if is_of_others and any(each.kind == "calibration" for each in found.findings):

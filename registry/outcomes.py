@@ -2,38 +2,22 @@
 
 import math
 from datetime import datetime
-from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from pet.decision_log.outcomes import KEY_COLUMNS, Outcomes
 from pet.decision_log.reading import log_folder, read_log
 from pet.decision_log.traffic import Term
 from pet.errors import PetError
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
-from pet.tables.frames import as_text, to_frame
+from pet.sources.source import open_source
 from pet.tables.values import milliseconds
 from registry.artifact import LoadedVersion
 from registry.records import Move, Records
 from registry.store import Store
 
 _SECOND = 1000  # the history drops fractions of one
-
-
-def open_table(data: Any, reading: ReadOptions | None, **options: Any) -> TableFile:
-    """A file or a data frame, to be read in batches. `options` are those of `TableFile`."""
-    reading = reading or ReadOptions()
-    if isinstance(data, str | PathLike):
-        return TableFile(Path(data), reading, **options)
-    columns = [as_text(each) if each.dtype == pl.Object else each for each in to_frame(data)]
-    buffer = BytesIO()
-    pl.DataFrame(columns).write_parquet(buffer)
-    buffer.seek(0)
-    return TableFile(buffer, reading, **options)
 
 
 def _times(moves: list[Move]) -> list[float]:
@@ -85,7 +69,7 @@ def join_outcomes(
     if outcomes is not None:
         if not target:
             raise PetError("name the column of outcomes with --target")
-        table = open_table(outcomes, reading, sparse=True, target=target)
+        table = open_source(outcomes, reading, sparse=True, target=target)
     traffic = traffic_of(name)
     return Outcomes(
         table,
@@ -98,4 +82,5 @@ def join_outcomes(
         since=since,
         until=until,
         id_column=id_column,
+        name=Path(outcomes).name if isinstance(outcomes, str | PathLike) else "outcomes",
     )

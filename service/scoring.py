@@ -55,7 +55,7 @@ def score_rows(attempt: Attempt, query: Query, rows: GivenRows) -> Scored:
     read.encoded.raise_first_fault()
     answered, rows = [], rows.records if isinstance(rows, JsonRows) else rows
     for step in steps:
-        some = query.read(rows[step.start : step.stop])
+        some = query.read(rows[step.start : step.stop], is_parsed=True)
         results = query.answer_read(some, budget)
         results.positions = np.array(step)
         answered.append(Answered(some, results))

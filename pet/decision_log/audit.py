@@ -56,7 +56,8 @@ def replay(record: Record, model: Model, explained: str | None = None) -> Replay
     try:
         query = _lone_query(record, model, explained)
         columns = input_columns(query.columns, model.classes)
-        [result] = query.answer([{name: record[own] for name, own in columns.items()}]).records()
+        row = {name: record[own] for name, own in columns.items()}
+        [result] = query.answer_read(query.read([row], is_parsed=True)).records()
     except KeyError as error:
         return Replay("impossible", f"It cannot be replayed: the record lacks {error}.")
     except PetError as error:

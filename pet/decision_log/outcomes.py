@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -17,19 +17,21 @@ import polars as pl
 from pet.decision_log.traffic import Term, had_traffic
 from pet.errors import PetError, RowError, listed, quoted
 from pet.sources.batch import Batch
-from pet.sources.matching import tidier_for
-from pet.sources.reading import TableFile
+from pet.sources.for_model import read_as
+from pet.sources.source import Source
 from pet.tables.columns import encode_cells
+from pet.tables.dates import DAY
 from pet.tables.frames import as_text
 from pet.tables.markers import MARKERS
-from pet.tables.schema import ColumnNames, Feature, Kind, Schema
+from pet.tables.parsing import Kinds
+from pet.tables.schema import ColumnNames, Feature, Schema
 from pet.tables.values import EXACT_INTEGERS, SPACES, milliseconds
 
 KEY_COLUMNS = ("decision_id", "id", "time", "version", "action")  # all that the join reads
 TIME_NAMES = ("outcome_time", "outcome_date", "time", "timestamp", "date")
+_KINDS: Kinds = {"id": None, "label": "categorical", "time": "date"}
 PARTITION_BITS = 5
 PARTITIONS = 2**PARTITION_BITS
-_DAY = 86_400_000  # milliseconds
 _UUID = "^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$"
 # An id is the hash of its text without leading zeros, and the number of those zeros.
 _ID = [("key", "u8"), ("zeros", "u1"), ("time", "f8")]
@@ -138,7 +140,7 @@ class Outcomes:
 
     def __init__(
         self,
-        table: TableFile | None,
+        table: Source | None,
         target: str,
         classes: Sequence[str],
         decisions: Iterable[pl.DataFrame],
@@ -149,6 +151,7 @@ class Outcomes:
         since: datetime | None = None,
         until: datetime | None = None,
         id_column: str | None = None,
+        name: str = "outcomes",
     ) -> None:
         self.target = target
         self.classes = tuple(classes)
@@ -169,7 +172,6 @@ class Outcomes:
                 rows = self._read(table, id_column) if table else ()
                 reported = _Partitions(stack, _OUTCOME, rows)
             except PetError as error:
-                name = table.source.name if table and isinstance(table.source, Path) else "outcomes"
                 raise PetError(f"{name}: {error}") from None
             by_id = by_key = _Partitions(stack, _DECISION, map(self._decisions, decisions))
             if self.key == "decision_id":
@@ -208,7 +210,7 @@ class Outcomes:
             lines.insert(0, f"Took {quoted(time)} for the time of each outcome.")
         return self._table.remarks + lines
 
-    def _choose(self, names: list[str], id_column: str | None) -> list[str]:
+    def _choose(self, names: list[str], id_column: str | None) -> Kinds:
         known = ColumnNames(names)
         keys = [name for name in ("decision_id", "id") if known.find(name) is not None]
         if id_column is None and not keys:
@@ -224,19 +226,15 @@ class Outcomes:
         for name in TIME_NAMES:
             if known.find(name) is not None and taken.find(name) is None:
                 self.columns.setdefault("time", known.named(name))
-        return list(self.columns.values())
+        return {name: _KINDS[role] for role, name in self.columns.items()}
 
-    def _read(self, table: TableFile, id_column: str | None) -> Iterator[np.ndarray]:
-        tidier = None
-        expected = [id_column or "id", self.target]
-        for batch in table.batches(expected, lambda names: self._choose(names, id_column)):
-            tidier = tidier or tidier_for(table, self.schema)
-            label, time = self.columns["label"], self.columns.get("time")
-            kinds: dict[str, Kind] = {label: "categorical"}
-            if time:
-                kinds[time] = "date"
-            cells = tidier.tidy(batch.frame.select(list(kinds)), kinds, batch.faults)
-            ids, codes = self._ids(batch), self._codes(cells[label], batch)
+    def _read(self, table: Source, id_column: str | None) -> Iterator[np.ndarray]:
+        expected = dict.fromkeys([id_column or "id", self.target])
+        choose = partial(self._choose, id_column=id_column)
+        for batch, cells in read_as(table, expected, self.schema, choose=choose):
+            time = self.columns.get("time")
+            ids = self._ids(batch)
+            codes = self._codes(cells[self.columns["label"]], batch)
             batch.raise_first_fault()
             times = cells[time].dt.epoch("ms").to_numpy() if time else np.full(len(ids), np.nan)
             kept = (codes >= 0) & ids.is_not_null().to_numpy()
@@ -317,7 +315,7 @@ class Outcomes:
         """The decision and label of each outcome in one partition."""
         time, first = pl.col("time"), pl.col("reported")
         # A date without a time of day covers all of that day.
-        known_by = pl.when(first % _DAY == 0).then(first + _DAY - 1).otherwise(first)
+        known_by = pl.when(first % DAY == 0).then(first + DAY - 1).otherwise(first)
         is_live = pl.col("claim") >= _HAD_TRAFFIC
         nearness = pl.when("early").then(-time).otherwise(time)
         chosen = (
@@ -344,7 +342,7 @@ class Outcomes:
     def _others(self, made: pl.DataFrame, recurs: bool) -> pl.DataFrame:
         """The records in one partition that gave way to another of their id. Where ids recur,
         only one of the same day replaces a record."""
-        day = pl.col("time") // _DAY if recurs else pl.lit(0)
+        day = pl.col("time") // DAY if recurs else pl.lit(0)
         is_last = pl.struct("key", "zeros", day=day).is_last_distinct()
         return (
             made.with_columns(is_labelled=self._labels.of(made["decision"]) >= 0)

@@ -17,8 +17,8 @@ from pet.evaluation.context import ContextColumns
 from pet.monitoring.tally import Scored, readable
 from pet.scoring.model import Model
 from pet.sources.batch import Batch
-from pet.sources.matching import read_as, tidier_for
-from pet.sources.reading import TableFile
+from pet.sources.for_model import read_as, tidier_for
+from pet.sources.source import Source
 from pet.tables.columns import encode_cells
 from pet.tables.frames import as_text
 from pet.tables.inference import infer_kind
@@ -69,7 +69,7 @@ def _passed_over(count: int) -> list[str]:
 class _Clock:
     """Reads a column of dates or numbers as times, which are NaN where they cannot be read."""
 
-    def __init__(self, table: TableFile, schema: Schema, cells: pl.Series) -> None:
+    def __init__(self, table: Source, schema: Schema, cells: pl.Series) -> None:
         kind: Kind = "date" if infer_kind(cells, is_typed=False) == "date" else "numeric"
         self.feature = schema.column(cells.name, kind)
         self.tidier = tidier_for(table, schema)
@@ -91,7 +91,7 @@ class FileRows:
     """
 
     model: Model
-    table: TableFile
+    table: Source
     target: str | None = None
     weight: str | None = None
     time: str | None = None

@@ -1,8 +1,10 @@
 """An answer, held as arrays."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +30,8 @@ class ResultArrays:
     priors: Shares | None = None
     positions: np.ndarray | None = None  # of the input rows, when they are part of a larger whole
     logged_as: str | None = None  # what the decision ids start with, if the log is on
+    pandas_index: Any = None  # the input's, if it had one
+    remarks: Sequence[str] = ()  # on how a table was read
 
     listed: np.ndarray | None = None
     scored: np.ndarray | None = None  # the probabilities of all the input rows, listed or not
@@ -36,6 +40,7 @@ class ResultArrays:
     expected_values: np.ndarray | None = None
     groups: Cells | None = None
     last_place_tied: bool = False  # with a row that was left out
+    dropped_warnings: Counter[tuple[str, str]] | None = None  # of rows out in an early round
     budget: float | None = None
     spends: np.ndarray | None = None
     shortfall: float = 0.0

@@ -17,9 +17,10 @@ from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results
 from pet.sources.batch import Batch, stacked, stacked_column
 from pet.sources.folders import partition_of
-from pet.sources.matching import read_as, tidier_for
+from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
 from pet.sources.reading import TableFile
+from pet.sources.source import Source
 from pet.tables.encoding import count_warnings
 from pet.tables.parsing import Kinds
 from pet.tables.rows import match_column
@@ -120,7 +121,7 @@ class FileJob:
 
     Bad rows go to `reject` with their reasons; without it, the first one raises. `witness` is
     shown every row that is scored, listed or not, before its result is given out.
-    Its rows have the `optional` columns too, which are empty where a file lacks them.
+    Its rows have the `optional` columns too, as `read_as` reads those `beside` the others.
     """
 
     def __init__(
@@ -129,34 +130,19 @@ class FileJob:
         reject: Callable[[pl.DataFrame], None] | None = None,
         budget: Budget | None = None,
     ) -> None:
-        self.query, self.reject, self.budget, self.tally = query, reject, budget, Tally()
+        self.query = query
+        self.reject = reject
+        self.budget = budget
+        self.tally = Tally()
         self.witness: Callable[[Answered], None] = lambda answered: None
         self.optional: Kinds = {}
 
-    def _read(self, table: TableFile) -> Iterator[tuple[Batch, pl.DataFrame]]:
-        """Optional columns are tidied apart, so that they sway no other and refuse no row."""
+    def parts(self, table: Source) -> Iterator[Part]:
         query = self.query
-        optional = [name for name in self.optional if name not in query.columns]
-        kinds = query.columns | dict.fromkeys(optional)
-        for batch, tidied in read_as(table, kinds, query.model.schema, optional):
-            if optional:
-                more = [self._optional_column(table, tidied, name) for name in optional]
-                tidied = pl.DataFrame([*map(tidied.get_column, query.columns), *more])
-                batch.frame = pl.DataFrame(list(map(batch.frame.get_column, query.columns)))
-                batch.faults = [fault for fault in batch.faults if fault.column not in optional]
-            yield batch, tidied
-
-    def _optional_column(self, table: TableFile, frame: pl.DataFrame, name: str) -> pl.Series:
-        absent = pl.repeat(None, frame.height, dtype=pl.String, eager=True).alias(name)
-        cells = frame.get_column(name, default=absent)
-        if self.optional[name] != "numeric":
-            return cells
-        tidier = tidier_for(table, self.query.model.schema)
-        return tidier.tidy(cells.to_frame(), {name: "numeric"}, []).to_series()
-
-    def parts(self, table: TableFile) -> Iterator[Part]:
-        query, first = self.query, self.tally.rows
-        for batch, tidied in self._read(table):
+        first = self.tally.rows
+        for batch, tidied in read_as(
+            table, query.columns, query.model.schema, beside=self.optional
+        ):
             name = query.options.id
             ids = (
                 None
@@ -165,7 +151,7 @@ class FileJob:
             )
             part = Part(tidied, first + batch.start + np.arange(tidied.height), ids)
             self.tally.rows += tidied.height
-            read = query.read(tidied)
+            read = query.read(tidied, is_parsed=True)
             if self.reject is None:
                 batch.faults += [next(finding.errors()) for finding in read.encoded.faults]
                 batch.raise_first_fault()
@@ -178,7 +164,7 @@ class FileJob:
                     good = np.setdiff1d(np.arange(tidied.height), [fault.row for fault in faults])
                     self.tally.rejected += tidied.height - len(good)
                     part = part.take(good)
-                    read = query.read(part.frame)
+                    read = query.read(part.frame, is_parsed=True)
             self.tally.warnings += count_warnings(read.encoded.warnings)
             yield replace(part, read=read)
         self.tally.remarks += table.remarks
@@ -215,7 +201,7 @@ class FileJob:
     ) -> Results:
         """`heat` stands in for the query in an early round of a ranking."""
         query = heat or self.query
-        read = part.read or query.read(part.frame)
+        read = part.read or query.read(part.frame, is_parsed=True)
         results = query.answer_read(read, self.budget, assigned)
         results.positions, results.ids = part.positions, part.ids
         self.witness(Answered(read, results, heat is not None))
@@ -257,7 +243,9 @@ class FileJob:
         """Two passes over the same parts. Between them, only each row's costs are in memory."""
         query, start = self.query, 0
         assert query.costs
-        reads = (part.read or query.read(part.frame) for part in self._in_sizes(parts))
+        reads = (
+            part.read or query.read(part.frame, is_parsed=True) for part in self._in_sizes(parts)
+        )
         expected = np.concatenate([query.expected_costs(read, self.budget) for read in reads])
         whole = assign(query.costs.actions, expected, query.capacity)
         del expected
@@ -268,7 +256,9 @@ class FileJob:
 
     def results(self, parts: Iterable[Part]) -> Iterator[Results]:
         if self.query.ranking:
-            yield self.answer(self.shortlist(parts))
+            results = self.answer(self.shortlist(parts))
+            results.dropped_warnings = self.tally.warnings - count_warnings(results.findings)
+            yield results
         elif not self.query.capacity:
             yield from map(self.answer, self._in_sizes(parts))
         elif isinstance(parts, list):

@@ -110,8 +110,8 @@ class JsonReader:
         place_words(self.words, self.letters, listed)
         self.rules = np.array(
             [
-                (f.kind == "numeric" and not f.marker_codes, f.has_missing, *f.bounds)
-                for f in features
+                (exact is None and not markers, has_missing, low, high)
+                for _, exact, has_missing, low, high, markers in schema.lookups
             ]
         )
         self.least_row = sum(len(text) + len(":0,") for owner, _, text in words if owner == KEY)

@@ -20,6 +20,7 @@ from pet.scoring.json_rows import JsonRows
 from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
 from pet.scoring.results import Results
 from pet.tables.encoding import BAD_VALUE, Encoded, Finding, encode, encode_amounts
+from pet.tables.frames import is_pandas, refuse_surrogates
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature, Spellings
 from pet.trees.predict.averaging import Budget
@@ -103,12 +104,13 @@ class Query:
         categories = () if place is None else schema.features[place].categories
         return Feature(name, "categorical", categories, conventions=schema.conventions)
 
-    def read(self, data: Any) -> EncodedRows:
+    def read(self, data: Any, is_parsed: bool = False) -> EncodedRows:
+        """`is_parsed` says that the rows were read for this model before."""
         if isinstance(data, JsonRows):
             rows, encoded = data.read(self.model.schema, self.columns, self.options.strict)
         else:
             rows = Rows(data, self.columns)
-            encoded = encode(self.model.schema, rows, self.options.strict)
+            encoded = encode(self.model.schema, rows, self.options.strict, is_parsed)
         amounts = {
             name: encode_amounts(self._column(name), rows, encoded.faults, self.model.schema)
             for name in self.amount_columns
@@ -127,7 +129,10 @@ class Query:
         return EncodedRows(rows, encoded, amounts, groups)
 
     def answer(self, data: Any, budget: Budget | None = None) -> Results:
-        return self.answer_read(self.read(data), budget)
+        results = self.answer_read(self.read(data), budget)
+        if is_pandas(data):
+            results.pandas_index = data.index
+        return results
 
     def expected_costs(self, read: EncodedRows, budget: Budget | None = None) -> np.ndarray:
         """(rows, actions), without deciding."""
@@ -144,6 +149,8 @@ class Query:
         rows, encoded, amounts, groups = read
         encoded.raise_first_fault()
         ids = None if options.id is None else rows.cells(self._column(options.id))
+        if isinstance(ids, list):
+            refuse_surrogates(options.id or "", ids)
         matrix = encoded.matrix
         raw, final = model.estimate_encoded(encoded, self.priors, budget)
         results = Results(model, final, encoded.warnings, ids)

@@ -27,7 +27,9 @@ class _Summary(Versioned):
     classes: list[str]
     priors: ByClass | None = None
     counts_are: str | None = Field(None, description="Training rows, or bootstrap draws.")
-    warnings: list[str] | None = Field(None, description="Remarks on how a table was read.")
+    warnings: list[str] | None = Field(
+        None, description="Remarks on how a table was read, and the warnings of unlisted rows."
+    )
 
 
 class _RankSummary(_Summary):

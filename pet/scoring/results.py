@@ -1,8 +1,10 @@
 """An answer in the shapes that callers want: JSON, and a polars or pandas table."""
 
+from collections import Counter
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from pet.scoring.arrays import ResultArrays
@@ -64,14 +66,28 @@ class Results(ResultArrays):
             summary["shortfall_at_most"] = self.shortfall
         if self.leaves or self.evidence:
             summary["counts_are"] = model.counts_are
+        if warnings := [*self.remarks, *self._unlisted_warnings()]:
+            summary["warnings"] = warnings
         return summary
+
+    def _unlisted_warnings(self) -> list[str]:
+        if self.listed is None:
+            return []
+        counts = Counter(self.dropped_warnings)
+        for found in self.findings:
+            counts[found.feature.name, found.kind] += len(np.setdiff1d(found.rows, self.listed))
+        return [
+            f"{name}: {kind}, in {count:,} of the rows that are not listed"
+            for (name, kind), count in (+counts).items()
+        ]
 
     def records(self, start: int = 0, stop: int | None = None) -> list[dict[str, Any]]:
         """The results from `start` to `stop`, each as the dictionary that a reply has."""
         part = slice(start, stop)
         pairs = zip(INDEX.values(self, part), PROBABILITIES.values(self, part), strict=False)
         records = [{"index": place, "probabilities": row} for place, row in pairs]
-        for field in self._details() + [WARNINGS] * bool(self.findings):
+        fields = [*self._details(), WARNINGS] if self.findings else self._details()
+        for field in fields:
             for record, value in zip(records, field.values(self, part), strict=True):
                 if value is not None or field is not WARNINGS:
                     record[field.name] = value
@@ -97,12 +113,14 @@ class Results(ResultArrays):
         return pl.DataFrame([column for field in fields for column in field.columns(self)])
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The same table in pandas. Its column `index` counts the input's rows from 0.
+        """The same table in pandas, under the input's pandas index if it had one. The column
+        `index` counts the input's rows from 0.
 
         >>> model.score([{"age": 22}]).to_pandas()["p_bad"].tolist()
         [0.8]
         """
-        return self.to_frame().to_pandas()
+        table = self.to_frame().to_pandas()
+        return table if self.pandas_index is None else table.set_axis(self.pandas_index[self.rows])
 
 
 def stamped(frame: pl.DataFrame, stamp: dict[str, Any]) -> pl.DataFrame:

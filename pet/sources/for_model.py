@@ -1,6 +1,6 @@
-"""A file or a data frame, read whole under a model's schema, with whatever labels it has."""
+"""Reading a table for a model: the columns that it needs, under its names, with their meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,16 +8,79 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.errors import PetError
+from pet.errors import PetError, listed
 from pet.sources.batch import Batch, joined
 from pet.sources.labelled import LabelledTable, usable_rows
-from pet.sources.matching import matched_columns, read_as
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
+from pet.sources.source import FrameSource, Source, open_source
 from pet.tables.columns import encode_cells
-from pet.tables.frames import as_text, to_frame
-from pet.tables.parsing import Kinds
+from pet.tables.frames import as_text
+from pet.tables.parsing import Kinds, Tidier
+from pet.tables.rows import ColumnMatcher
 from pet.tables.schema import Feature, Schema
+
+
+def tidier_for(source: Source, schema: Schema, is_learning: bool = False) -> Tidier:
+    """The source's first batch must have been read, for its separator."""
+    options = source.options
+    schema = schema.with_markers(options.missing)
+    has_semicolons = source.separator == ";"
+    return Tidier(
+        schema, options.spell, options.decimal, options.date_order, has_semicolons, is_learning
+    )
+
+
+def matched_columns(
+    names: Sequence[str], wanted: Collection[str], optional: Collection[str] = ()
+) -> dict[str, str]:
+    """The table's own name for each wanted column. Only an `optional` one may be absent."""
+    matcher = ColumnMatcher(names, wanted)
+    matches = {name: matcher.find(name) for name in wanted}
+    if absent := [name for name, own in matches.items() if own is None and name not in optional]:
+        raise PetError(f"no column {listed(absent)}; the columns are {listed(names, 30)}")
+    return {name: own for name, own in matches.items() if own is not None}
+
+
+def read_as(
+    source: Source,
+    kinds: Kinds,
+    schema: Schema,
+    optional: Collection[str] = (),
+    beside: Kinds | None = None,
+    choose: Callable[[list[str]], Kinds] | None = None,
+) -> Iterator[tuple[Batch, pl.DataFrame]]:
+    """Each batch with just these columns, under these names: as it is in the table, and parsed.
+
+    The `optional` ones among them may be absent. The columns `beside` them sway no other, refuse
+    no row and are empty where absent. If the table's names decide what to read, `choose` takes
+    them and gives the kinds to read in place of `kinds`.
+    """
+    apart = {name: kind for name, kind in (beside or {}).items() if name not in kinds}
+    expected = [name for name in kinds if name not in optional]
+    found: dict[str, str] = {}
+
+    def own_names(names: list[str]) -> list[str]:
+        nonlocal kinds, found
+        kinds = choose(names) if choose else kinds
+        found = matched_columns(names, [*kinds, *apart], [*optional, *apart])
+        return list(dict.fromkeys(found.values()))
+
+    parser = None
+    for batch in source.batches(expected, own_names):
+        if parser is None:
+            parser = tidier_for(source, schema)
+            parser_apart = tidier_for(source, schema)
+        cells = {name: batch.frame[own] for name, own in found.items()}
+        present = {name: kind for name, kind in kinds.items() if name in cells}
+        frame = pl.DataFrame({name: cells[name] for name in present})
+        parsed = parser.tidy(frame, present, batch.faults)
+        if apart:
+            empty = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+            others = pl.DataFrame({name: cells.get(name, empty) for name in apart})
+            numbers = {name: kind for name, kind in apart.items() if kind == "numeric"}
+            parsed = parsed.hstack(parser_apart.tidy(others, numbers, []))
+        batch.frame = pl.DataFrame(list(map(as_text, frame)))
+        yield batch, parsed
 
 
 def read_for_model(
@@ -29,22 +92,18 @@ def read_for_model(
     others: Kinds,
     optional: Kinds,
 ) -> LabelledTable:
-    """The features, the labels and the `others` columns, and the `optional` ones that are there.
-    The target may be among those."""
+    """A whole table's features, labels and `others` columns, and the `optional` ones that are
+    there. The target may be among those."""
     kinds = {**optional, **others, **schema.kinds}
     absent_ok = optional.keys() - others.keys() - schema.kinds.keys()
     if target:
         kinds[target] = "categorical"
-    remarks = []
     if isinstance(data, Path):
-        table = TableFile(data, reading, target=target)
-        parts = read_as(table, kinds, schema, absent_ok)
-        batch = joined([replace(batch, frame=tidied) for batch, tidied in parts])
-        remarks = table.remarks
+        source = open_source(data, reading, target=target)
     else:
-        given = to_frame(data, kinds)
-        found = matched_columns(given.columns, kinds, absent_ok)
-        batch = Batch(pl.DataFrame([given[own].alias(name) for name, own in found.items()]))
+        source = FrameSource(data, reading, only=kinds)
+    parts = read_as(source, kinds, schema, absent_ok)
+    batch = joined([replace(batch, frame=parsed) for batch, parsed in parts])
     frame = batch.frame
     if not frame.height:
         raise PetError("the table has a header but no rows")
@@ -55,4 +114,4 @@ def read_for_model(
         if labels.dtype != pl.Object:
             labels = labels.set(pl.Series(np.isnan(encode_cells(known, frame[target]))), None)
     kept, left_out = usable_rows(batch, frame.select(map(frame.get_column, schema.names)), labels)
-    return LabelledTable(frame[kept], labels[kept], {}, batch, kept, remarks + left_out)
+    return LabelledTable(frame[kept], labels[kept], {}, batch, kept, source.remarks + left_out)

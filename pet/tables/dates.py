@@ -3,25 +3,33 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pet.errors import quoted
-from pet.tables.conventions import DateOrder, Spell
-from pet.tables.markers import MARKERS
-from pet.tables.numbers import MIN_VOTES
-from pet.tables.values import SPACES, BadValue, milliseconds
+import numpy as np
+import polars as pl
 
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
-    *("october", "november", "december"),
-)
+from pet.errors import quoted
+from pet.tables.conventions import AMBIGUOUS, DateOrder, Spell
+from pet.tables.markers import MARKERS, without_markers
+from pet.tables.values import SPACES, BadValue, is_number, milliseconds, number_text
+
+Span = tuple[float, float]
+DAY = 86_400_000  # milliseconds
+DECADE = 3653 * DAY
+FIRST = int(milliseconds(datetime.min))
+LAST = int(milliseconds(datetime.max))
+SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
+COMPACT = "[0-9]{4}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])"  # YYYYMMDD
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = _NAMES.split()
 _MONTH = f"(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in _MONTHS)}|sept)\\.?"
 _DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
-_LONG_YEAR, _YEAR = "(?P<year>[12][0-9]{3})", "(?P<year>[12][0-9]{3}|[0-9]{2})"
+_LONG_YEAR = "(?P<year>[12][0-9]{3})"
+_YEAR = "(?P<year>[12][0-9]{3}|[0-9]{2})"
 _TIME = r"(?P<time>[T ,]+[0-9]{1,2}:[0-9]{2}.*)?"
 _FORMS = (
     rf"(?P<first>[0-3]?[0-9])(?P<mark>[-/.])(?P<second>[0-3]?[0-9])[-/.]{_YEAR}",
@@ -67,49 +75,111 @@ def _at_time(day: datetime, text: str | None) -> datetime:
 
 
 def _order_shown(parts: re.Match[str]) -> DateOrder | None:
-    day_first, month_first = int(parts["first"]) > 12, int(parts["second"]) > 12
+    day_first = int(parts["first"]) > 12
+    month_first = int(parts["second"]) > 12
     return None if day_first == month_first else "dmy" if day_first else "mdy"
 
 
-def order_votes(texts: Iterable[str]) -> Counter[str]:
-    """Votes on the order of dates such as 01/02/2024: for each order, for neither ('?'), and how
-    many have dots."""
-    votes: Counter[str] = Counter()
-    for text in texts:
-        if parts := _PARSERS[0].fullmatch(text.strip(SPACES)):
-            votes[_order_shown(parts) or "?"] += 1
-            votes["dots"] += parts["mark"] == "."
-    return votes
+def _matches(texts: pl.Series, parser: re.Pattern[str]) -> Iterator[tuple[re.Match[str], int]]:
+    for text, count in texts.drop_nulls().alias("text").value_counts().iter_rows():
+        if parts := parser.fullmatch(text.strip(SPACES)):
+            yield parts, count
 
 
-def elect_order(stored: DateOrder | None, votes: Counter[str]) -> DateOrder | None:
-    """A file's order. Only a file that is in the other order as a whole overrules the model's."""
-    usual = stored or ("dmy" if votes["dots"] else None)
-    if votes["dmy"] == votes["mdy"]:
-        return usual
-    leader: DateOrder = "dmy" if votes["dmy"] > votes["mdy"] else "mdy"
-    others = votes["dmy"] + votes["mdy"] - votes[leader]
-    is_whole = votes[leader] >= max(MIN_VOTES, 3 * others, votes["?"] / 3)
-    return leader if is_whole or usual is None else usual
+def orders_shown(texts: pl.Series) -> Counter[str]:
+    """How many dates such as 01/02/2024 show each order, and how many leave it open."""
+    cells: Counter[str] = Counter()
+    for parts, count in _matches(texts, _PARSERS[0]):
+        if int(parts["first"]) != int(parts["second"]):
+            cells[_order_shown(parts) or AMBIGUOUS] += count
+    return cells
 
 
-def nearest_century() -> int:
-    """The first year of the hundred around today."""
-    return datetime.now(UTC).year - 50
+def century_of(texts: pl.Series, span: Span | None) -> int | None:
+    """The first year of the hundred that a column's two-digit years fall in, if it has any.
+
+    They lie around training's dates. Without those they are one run of years, cut at its widest
+    gap, whose middle is at most ten years ahead.
+    """
+    found = {parts["year"] for parser in _PARSERS for parts, _ in _matches(texts, parser)}
+    now = datetime.now(UTC).year
+    years = sorted(now - (now - int(year)) % 100 for year in found if len(year) == 2)
+    if not years:
+        return None
+    if span and span[1] - span[0] < 10 * DECADE:
+        return 1970 + round(5 * sum(span) / DECADE) - 50
+    gaps = np.diff([years[-1] - 100, *years])
+    middle = years[gaps.argmax()] + (100 - int(gaps.max())) // 2
+    return middle - 50 - (100 if middle > now + 10 else 0)
+
+
+def _unit_by_size(number: float) -> str | None:
+    """What a number counts, if it stands for a date of our times."""
+    if 1e4 <= number < 1e5:
+        return "days"
+    return None if abs(number) < 1e8 else "seconds" if abs(number) < 1e11 else "milliseconds"
+
+
+def _moment(number: float, unit: str) -> float:
+    if unit == "days":
+        return round((number - SERIAL_OF_1970) * 86_400) * 1000.0
+    return float(round(number * 1000 if unit == "seconds" else number))
+
+
+def unit_of_numbers(column: pl.Series) -> tuple[str | None, Span | None]:
+    """What most of a column's cells count, if they are such numbers, and their span as dates."""
+    if column.dtype == pl.Object:
+        column = pl.Series([None if cell is None else str(cell) for cell in column])
+    if column.dtype != pl.String and not column.dtype.is_numeric():
+        return None, None
+    texts = without_markers(column.unique().cast(pl.String).str.strip_chars(SPACES)).drop_nulls()
+    numbers = texts.cast(pl.Float64, strict=False)
+    numbers = numbers.filter(numbers.abs() < 1e15)
+    for unit, count in Counter(map(_unit_by_size, numbers)).most_common(1):
+        if unit and 2 * count > len(texts):
+            own = [number for number in numbers if _unit_by_size(number) == unit]
+            return unit, (_moment(min(own), unit), _moment(max(own), unit))
+    return None, None
 
 
 @dataclass(frozen=True)
 class DateReader:
-    """Reads one column's text under one order of day and month. Outside a file, `spell` is None."""
+    """Reads one column's text under one order of day and month. Outside a file, `spell` is None.
+
+    `unit` is what the column's numbers count, and `span` the range of training's dates.
+    """
 
     order: DateOrder | None
     first_year: int | None
+    unit: str | None = None
+    span: Span | None = None
     spell: Spell | None = None
+
+    def _is_plausible(self, moment: float) -> bool:
+        return self.span is not None and self.span[0] - DECADE < moment < self.span[1] + DECADE
+
+    def _from_number(self, number: float) -> float | None:
+        """By the column's unit, unless training's dates bear out only another reading."""
+        own = _moment(number, self.unit) if self.unit else None
+        if own is not None and self._is_plausible(own):
+            return own
+        if re.fullmatch(COMPACT, digits := number_text(number)):
+            with suppress(ValueError):
+                return milliseconds(datetime.fromisoformat(digits))
+        unit = _unit_by_size(number)
+        if unit == "days" and self._is_plausible(number * DAY):  # they may count from 1970
+            unit = None
+        if unit and self._is_plausible(_moment(number, unit)):
+            return _moment(number, unit)
+        return own if own is not None and FIRST <= own <= LAST else None
 
     def read(self, text: str) -> float:
         text = text.strip(SPACES)
-        with suppress(ValueError):
-            return milliseconds(datetime.fromisoformat(text))
+        if not is_number(text):
+            with suppress(ValueError):
+                return milliseconds(datetime.fromisoformat(text))
+        elif abs(float(text)) < 1e15 and (moment := self._from_number(float(text))) is not None:
+            return moment
         if text.lower() in MARKERS:
             return math.nan
         for parts in filter(None, (parser.fullmatch(text) for parser in _PARSERS)):
@@ -145,7 +215,9 @@ class DateReader:
         if month := named.get("month", "").lower():
             starts = (place for place, name in enumerate(_MONTHS, 1) if name.startswith(month))
             return int(month) if month.isdigit() else next(starts), int(named.get("day", 1))
-        first, second, shown = int(parts["first"]), int(parts["second"]), _order_shown(parts)
+        first = int(parts["first"])
+        second = int(parts["second"])
+        shown = _order_shown(parts)
         order = self.order or ("dmy" if parts["mark"] == "." else shown)
         if order is None and first != second and first <= 12:
             problem = "the date is ambiguous, since either the day or the month could be first"

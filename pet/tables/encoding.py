@@ -10,16 +10,16 @@ import numpy as np
 
 from pet.compiled import kernel
 from pet.errors import RowError, quoted
-from pet.tables.columns import encode_cells, encode_factors, encode_numbers, problem_with
+from pet.tables.columns import encode_cells, problem_with
 from pet.tables.floats import as_written, restore_decimals
-from pet.tables.pandas_cells import as_factors, as_numbers
+from pet.tables.kinds import Categories, ColumnKind
 from pet.tables.rows import Cells, Rows
-from pet.tables.schema import LARGEST, Feature, Schema
+from pet.tables.schema import Feature, Schema
 from pet.tables.values import built_in
 
-UNSEEN_CATEGORY = "unseen category"
+UNSEEN_CATEGORY = Categories.warning
 UNEXPECTED_MISSING = "missing value"
-OUT_OF_RANGE = "value far outside the training range"
+OUT_OF_RANGE = ColumnKind.warning
 BAD_VALUE = "bad value"
 REQUIRED = "required"
 _NUMBERS = (int, float)
@@ -76,13 +76,13 @@ def _unusual_code(feature: Feature, value: Any) -> float:
     value = built_in(value)
     if value is None or (type(value) is float and math.isnan(value)):
         return math.nan
-    if feature.kind != "numeric":
+    if feature.reader.exact is not None:
         value = encode_cells(feature, [value])[0]
     elif type(value) not in _NUMBERS:
         return math.inf
     elif feature.marker_codes:
         value = encode_cells(feature, [value])[0]
-    low, high = _usual_codes(feature)
+    low, high = feature.reader.plain_bounds
     return math.inf if value < low or value > high else float(value)
 
 
@@ -110,11 +110,6 @@ def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encod
     return Encoded(np.ascontiguousarray(values.reshape(len(records), -1).T), [], [], has_gaps)
 
 
-def _usual_codes(feature: Feature) -> tuple[float, float]:
-    """The range of the codes that need no warning."""
-    return (0.0, LARGEST) if feature.kind == "categorical" else feature.bounds
-
-
 @kernel
 def _survey(codes: np.ndarray, low: float, high: float) -> tuple[int, int]:
     """How many codes are missing, and how many are outside the range."""
@@ -125,40 +120,45 @@ def _survey(codes: np.ndarray, low: float, high: float) -> tuple[int, int]:
     return n_gaps, n_outside
 
 
-def _encode_column(feature: Feature, rows: Rows, codes: np.ndarray) -> Cells | None:
+def _encode_column(
+    feature: Feature, rows: Rows, codes: np.ndarray, is_parsed: bool
+) -> Cells | None:
     """Fill `codes`, and return the cells, unless pandas' own array made them needless."""
-    if (array := rows.array(feature.name)) is not None:
-        if feature.kind == "numeric" and (numbers := as_numbers(array)) is not None:
-            encode_numbers(feature, numbers, codes)
-            return None
-        if feature.kind == "categorical" and (factors := as_factors(array)) is not None:
-            encode_factors(feature, factors, codes)
-            return None
-    cells = rows.cells(feature.name)
-    codes[:] = encode_cells(feature, cells)
+    reader = feature.reader
+    array = rows.array(feature.name)
+    cells = None
+    if array is None or not reader.encode_array(array, codes):
+        cells = rows.cells(feature.name)
+        codes[:] = reader.encode(cells)
+    if not is_parsed:
+        doubts = reader.doubts(codes, lambda: rows.cells(feature.name))
+        if doubts is not None:
+            codes[doubts] = np.inf
     return cells
 
 
-def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
-    """Rows as a matrix. Under `strict`, each warning is a fault."""
+def encode(schema: Schema, rows: Rows, strict: bool = False, is_parsed: bool = False) -> Encoded:
+    """Rows as a matrix. Under `strict`, each warning is a fault.
+
+    If the rows were read for this model before, `is_parsed` says that no number is in doubt.
+    """
     if (few := rows.few()) and (plain := _encode_plain(schema, few)) is not None:
         return plain
     encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [], may_have_gaps=False)
     warnings = encoded.faults if strict else encoded.warnings
     for feature, codes in zip(schema.features, encoded.matrix, strict=True):
-        cells = _encode_column(feature, rows, codes)
-        low, high = _usual_codes(feature)
+        cells = _encode_column(feature, rows, codes, is_parsed)
+        low, high = feature.bounds
         n_gaps, n_outside = _survey(codes, float(low), float(high))
         encoded.may_have_gaps |= bool(n_gaps or n_outside)
         if not n_outside and (feature.has_missing or not n_gaps):
             continue
         cells = rows.cells(feature.name) if cells is None else cells
         refused = np.isinf(codes)
-        odd = UNSEEN_CATEGORY if feature.kind == "categorical" else OUT_OF_RANGE
         checks = [
             (BAD_VALUE, refused, encoded.faults),
             (UNEXPECTED_MISSING, np.isnan(codes) & (not feature.has_missing), warnings),
-            (odd, ((codes < low) | (codes > high)) & ~refused, warnings),
+            (feature.reader.warning, ((codes < low) | (codes > high)) & ~refused, warnings),
         ]
         for kind, where, findings in checks:
             if where.any():
@@ -169,7 +169,8 @@ def encode(schema: Schema, rows: Rows, strict: bool = False) -> Encoded:
 
 def encode_amounts(name: str, rows: Rows, faults: list[Finding], schema: Schema) -> np.ndarray:
     """A numeric column that costs or values depend on, so no cell may be missing."""
-    feature, cells = schema.column(name, "numeric"), rows.cells(name)
+    feature = schema.column(name, "numeric")
+    cells = rows.cells(name)
     amounts = encode_cells(feature, cells)
     faults += required_faults(feature, cells, amounts)
     return amounts

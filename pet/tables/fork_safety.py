@@ -2,27 +2,33 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from pet.errors import PetError
 
-_pool = {"was_running": False, "is_lost": False}
+_IMPORTER = os.getpid()
 
 
-def _before_fork() -> None:
-    for thread in Path("/proc/self/task").glob("*/comm"):
+def _runs_polars(process: int) -> bool:
+    for thread in Path(f"/proc/{process}/task").glob("*/comm"):
         with suppress(OSError):  # it has just ended
-            _pool["was_running"] |= thread.read_text().startswith(("polars-", "async-executor"))
+            if thread.read_text().startswith(("polars-", "async-executor")):
+                return True
+    return False
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_child=lambda: _pool.update(is_lost=_pool["was_running"])
-)
+@cache
+def _is_lost_in(process: int) -> bool:
+    if process == _IMPORTER or _runs_polars(process):
+        return False
+    is_orphan = Path("/proc/self").exists() and not Path(f"/proc/{_IMPORTER}").exists()
+    return is_orphan or _runs_polars(_IMPORTER) or _runs_polars(os.getppid())
 
 
 def polars_is_lost() -> bool:
-    """Whether this process was forked from one that had used polars."""
-    return _pool["is_lost"]
+    """Whether this process was forked from one that has used polars, or may have."""
+    return _is_lost_in(os.getpid())
 
 
 def needs_polars(work: str) -> None:

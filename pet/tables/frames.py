@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from numbers import Real
@@ -14,7 +15,15 @@ import polars as pl
 from pet.errors import PetError, RowError, listed
 from pet.tables.fork_safety import needs_polars
 from pet.tables.schema import name_key
-from pet.tables.values import EXACT_INTEGERS, BadValue, built_in, category_text, milliseconds
+from pet.tables.values import (
+    EXACT_INTEGERS,
+    NOT_UNICODE,
+    BadValue,
+    built_in,
+    category_text,
+    is_unicode,
+    milliseconds,
+)
 
 
 def refuse_duplicates(names: Sequence[str]) -> None:
@@ -40,13 +49,22 @@ def _is_blank(value: Any) -> bool:
     return value is None or (not value.strip() if isinstance(value, str) else value != value)
 
 
+def refuse_surrogates(name: str, cells: Iterable[Any]) -> None:
+    """Such text cannot be written to a table, a reply or the log."""
+    for row, cell in enumerate(cells):
+        if isinstance(cell, str) and not is_unicode(cell):
+            raise RowError(row, name, NOT_UNICODE)
+
+
 def series_of_values(name: str, values: Sequence[Any]) -> pl.Series:
     """Loose values as a column of one type or, where they are of several, as the objects they are:
     as text, the number 1.234 could be read again as 1234."""
     types = set(map(type, values)) - {type(None)}
     if types == {str}:
-        return pl.Series(name, values, pl.String)
+        with suppress(UnicodeError):
+            return pl.Series(name, values, pl.String)
     if not types <= {int, float}:
+        refuse_surrogates(name, values)
         values = [built_in(value) for value in values]
         for row, value in enumerate(values):
             if not isinstance(value, str | Real | Decimal | date | None):
@@ -92,6 +110,10 @@ def _from_numpy(name: str, column: np.ndarray, nan_to_null: bool = False) -> pl.
     return pl.Series(name, column.astype(usual, copy=False), nan_to_null=nan_to_null)
 
 
+def _is_arrow_text(dtype: Any) -> bool:
+    return isinstance(dtype, sys.modules["pandas"].StringDtype) and dtype.storage != "python"
+
+
 def _from_pandas(name: str, column: Any) -> pl.Series:
     pandas, dtype = sys.modules["pandas"], column.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
@@ -104,7 +126,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         column = column.dt.tz_convert("UTC")
     elif isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return _from_numpy(name, column.to_numpy(), nan_to_null=True)
-    elif dtype.kind in "Oc" and not isinstance(dtype, pandas.StringDtype):
+    elif dtype.kind in "Oc" and not _is_arrow_text(dtype):
         return series_of_values(name, column.tolist())
     return pl.Series(pl.from_pandas(column)).alias(name)
 
@@ -120,7 +142,9 @@ def to_series(name: str, column: Any) -> pl.Series:
     if isinstance(column, np.ndarray) and column.ndim == 1:
         if column.dtype.kind == "M":
             return pl.Series(name, column.astype("datetime64[ms]"))
-        if column.dtype.kind in "biufU":
+        if column.dtype.kind == "U":
+            return series_of_values(name, column.tolist())
+        if column.dtype.kind in "biuf":
             return _from_numpy(name, column)
     if isinstance(column, str) or not isinstance(column, Iterable):
         raise PetError(f"{name!r} must be a column of values; give one row as [{{...}}]")

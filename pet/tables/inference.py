@@ -19,6 +19,7 @@ _CODE = r"^(?i)[A-Z]{1,2}[0-9][0-9.]*$"
 _PADDED = r"^0[0-9]+$|^-?([0-9]{17,}|9[0-9]{15})$"
 _OPEN_END = r"^([<>≤≥]=?\s*[0-9]+|[0-9]+\s*\+)$"
 _WITH_UNIT = rf"^{ANY_NUMBER}\s?[°\p{{L}}][\p{{L}}/²³]{{0,6}}$"
+_COMPACT_DATE = r"^((?:19|20)[0-9]{6})(?:\.0)?$"
 _MASKED = r"(?i)^[0-9]+x{2,}$"
 
 
@@ -28,13 +29,17 @@ def _are_strays(cells: pl.Series, values: pl.Series) -> bool:
 
 def _mixed(texts: pl.Series, values: pl.Series, is_number: pl.Series) -> Kind:
     """Some cells are numbers and some are not."""
-    numbers, others = values.filter(is_number), values.filter(~is_number)
-    if len(others) > 1 and others.str.contains(_CODE).mean() > 0.9:  # type: ignore[operator]
+    numbers = values.filter(is_number)
+    others = values.filter(~is_number)
+    if len(others) > 1 and others.str.contains(_CODE).sum() > 0.9 * len(others):
         return "categorical"
     if not numbers.str.contains("[.,]").any():
         are_grades = others.str.contains(_OPEN_END).all() and numbers.n_unique() <= FEW_GRADES
-        are_codes = others.str.contains(r"^[^0-9].*[0-9]$|^[0-9]+[-/ ][0-9/ -]+$").mean()
-        if are_grades or (not _are_strays(others, values) and are_codes > 0.9):  # type: ignore[operator]
+        is_code = others.str.contains(r"^[^0-9].*[0-9]$|^[0-9]+[-/ ][0-9/ -]+$")
+        are_letters = others.str.contains(r"^[A-Z](?: [A-Z])*$")
+        if others.filter(are_letters).n_unique() > 1 and numbers.n_unique() <= FEW_GRADES:
+            is_code |= are_letters
+        if are_grades or (not _are_strays(others, values) and is_code.sum() > 0.9 * len(others)):
             return "categorical"
     is_stray = len(numbers) >= len(others) and _are_strays(others, values)
     if is_stray or numbers.n_unique() > max(FEW_VALUES, others.n_unique()):
@@ -81,24 +86,39 @@ def _refuse_units(texts: pl.Series, values: pl.Series) -> None:
         )
 
 
+def _are_compact_dates(values: pl.Series) -> bool:
+    """Whether all are dates such as 20240131, and too many to be so by chance."""
+    if not values.head(20).cast(pl.String).str.contains(_COMPACT_DATE).all():
+        return False
+    texts = values.unique().cast(pl.String)
+    days = texts.str.extract(_COMPACT_DATE).str.to_date("%Y%m%d", strict=False)
+    return len(days) > FEW_VALUES and not days.has_nulls()
+
+
 def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
     """The kind of a training file's column.
 
     In a typed format, text was meant as text, unless it is plainly a spoiled numeric column.
     """
     if column.dtype == pl.Object:
-        column, is_typed = as_text(column), False
+        return infer_kind(as_text(column), is_typed=False)
+    if column.dtype == pl.Duration:
+        return "numeric"
+    if column.dtype.is_numeric() and _are_compact_dates(column.drop_nulls().drop_nans()):
+        return "date"
     if column.dtype != pl.String:
         return kind_of(column)
     column = column.str.strip_chars(SPACES)
     values = without_markers(column).drop_nulls()
-    if 2 * values.str.contains(ANY_DATE).sum() > len(values):
+    if 2 * values.str.contains(ANY_DATE).sum() > len(values) or _are_compact_dates(values):
         return "date"
     is_number = values.str.contains(f"^{ANY_NUMBER}$")
     if not is_number.all() and values.filter(~is_number).head(100).str.contains("[0-9]").any():
-        bare, units = split_units(values)
+        if values.str.contains(r"^\([0-9]+\)$").all():  # the items of a list, not debts
+            return "categorical"
+        bare = split_units(values)[0]
         is_number = bare.str.contains(f"^{ANY_NUMBER}$")
-        is_typed = is_typed and not units.filter(is_number).count()  # a typed number has no sign
+        is_typed = is_typed and not (is_number & (bare != values)).any()  # signs need text
     _refuse_units(column, values)
     if not is_number.any():
         return "categorical"
@@ -111,6 +131,7 @@ def infer_kind(column: pl.Series, is_typed: bool) -> Kind:
         return "categorical"
     if is_typed:
         is_spoiled = len(numbers) < (column != "").sum()
-        if numbers.n_unique() <= FEW_VALUES or not (has_fractions or is_spoiled):
+        are_few = numbers.n_unique() <= FEW_VALUES and not (is_spoiled and is_number.all())
+        if are_few or not (has_fractions or is_spoiled):
             return "categorical"
     return "numeric" if is_number.all() else _mixed(column, values, is_number)

@@ -5,21 +5,19 @@ from datetime import datetime, timedelta, timezone
 
 import polars as pl
 
-from pet.tables.values import milliseconds
+from pet.tables.dates import FIRST, LAST
 
-_FIRST = int(milliseconds(datetime.min))
-_LAST = int(milliseconds(datetime.max))
 _HOUR = 3_600_000
 _WIDEST_OFFSET = 24 * _HOUR - 60_000
 
 
 def _text(moment: int) -> str:
     offset = 0
-    if moment > _LAST:
-        offset = max((_LAST - moment) // _HOUR * _HOUR, -_WIDEST_OFFSET)
-    elif moment < _FIRST:
-        offset = min(-((moment - _FIRST) // _HOUR) * _HOUR, _WIDEST_OFFSET)
-    local = datetime.min + timedelta(milliseconds=moment + offset - _FIRST)
+    if moment > LAST:
+        offset = max((LAST - moment) // _HOUR * _HOUR, -_WIDEST_OFFSET)
+    elif moment < FIRST:
+        offset = min(-((moment - FIRST) // _HOUR) * _HOUR, _WIDEST_OFFSET)
+    local = datetime.min + timedelta(milliseconds=moment + offset - FIRST)
     zone = timezone(timedelta(milliseconds=offset)) if offset else None
     return local.replace(tzinfo=zone).isoformat()
 
@@ -35,7 +33,7 @@ def within_calendar(column: pl.Series) -> pl.Series:
     if column.dtype != pl.Datetime:
         return column
     moments = column.dt.epoch("ms")
-    if moments.is_between(_FIRST, _LAST).all():
+    if moments.is_between(FIRST, LAST).all():
         return column
-    is_near = moments.is_between(_FIRST - _WIDEST_OFFSET, _LAST + _WIDEST_OFFSET).all()
+    is_near = moments.is_between(FIRST - _WIDEST_OFFSET, LAST + _WIDEST_OFFSET).all()
     return moment_texts(column) if is_near else column

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pet.tables.frames import is_pandas
-
 
 class Factors(NamedTuple):
     """A column as its distinct values, and each cell's place among them: -1 for a gap."""
@@ -18,7 +16,8 @@ class Factors(NamedTuple):
 
 def column_arrays(data: Any) -> dict[str, Any] | None:
     """The arrays of a pandas frame whose columns have distinct, textual names. Else None."""
-    if not is_pandas(data) or data.ndim != 2:
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(data, pandas.DataFrame):
         return None
     names = data.columns.tolist()
     if set(map(type, names)) != {str} or names[0] == "0":  # such names may stand for positions
@@ -37,14 +36,10 @@ def first_cells(array: Any, count: int) -> list[Any]:
     return array.tolist() if type(array) is np.ndarray else [array[row] for row in range(count)]
 
 
-def as_numbers(array: Any) -> np.ndarray | None:
-    """The array, if it is NumPy's and holds numbers."""
-    return array if type(array) is np.ndarray and array.dtype.kind in "iuf" else None
-
-
 def as_factors(array: Any) -> Factors | None:
     """The array's factors, if all that it holds is text, or all whole numbers or booleans."""
-    pandas, dtype = sys.modules["pandas"], array.dtype
+    pandas = sys.modules["pandas"]
+    dtype = array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
         if dtype.categories.inferred_type in ("string", "integer", "boolean"):
             return Factors(array.codes, dtype.categories.tolist())

@@ -62,22 +62,21 @@ class CellFinder:
 
     def __init__(self, wanted: Collection[str]) -> None:
         self.wanted = wanted
-        self._key = cache(lambda keys, name: match_column(name, list(map(str, keys)), wanted))
+        self._key = cache(lambda keys, name: match_column(name, list(map(str, keys)), ()))
 
-    def cell(self, record: Mapping[str, Any], name: str) -> Any:
+    def cell(self, record: Mapping[str, Any], name: str, is_inner: bool = False) -> Any:
         """Raises KeyError if it is absent. All that a null object would hold is missing."""
         if name in record:
             return record[name]
-        keys = tuple(record)
+        keys = tuple(key for key in record if is_inner or key not in self.wanted)
         if (key := self._key(keys, name)) is not None:
             return record[key]
         for dot in re.finditer(r"\.", name):
-            outer = name[: dot.start()]
-            if outer not in self.wanted and (key := self._key(keys, outer)) is not None:
+            if (key := self._key(keys, name[: dot.start()])) is not None:
                 if record[key] is None:
                     return None
                 if isinstance(record[key], Mapping):
-                    return self.cell(record[key], name[dot.end() :])
+                    return self.cell(record[key], name[dot.end() :], is_inner=True)
         raise KeyError(name)
 
 

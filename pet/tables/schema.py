@@ -1,9 +1,7 @@
 """A model's features: their names, kinds and categories, and how a caller's spellings match."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -13,16 +11,12 @@ import polars as pl
 
 from pet.errors import PetError, listed
 from pet.tables.conventions import Conventions
-from pet.tables.dates import DateReader
 from pet.tables.distribution import Distribution
-from pet.tables.markers import na_is_a_code
-from pet.tables.values import BadValue, date_text, fold, is_number, loose, number_text, plain, word
+from pet.tables.kinds import KINDS, ColumnKind
+from pet.tables.values import fold, loose, number_text, plain, word
 
 Kind = Literal["numeric", "categorical", "date"]
-SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
-DECADE = 3653 * 86_400_000  # milliseconds
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=[^\W_])[\s_.-]+(?=[^\W\d_])")
-LARGEST = sys.float_info.max
 TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -107,18 +101,14 @@ class Feature:
     distribution: Distribution | None = None  # format 1 has none
 
     @cached_property
+    def reader(self) -> ColumnKind:
+        """Its kind as an object, which reads cells under the model's conventions."""
+        return KINDS[self.kind](self)
+
+    @property
     def bounds(self) -> tuple[float, float]:
-        """A number beyond these is far outside the training range."""
-        if self.kind == "categorical" or self.distribution is None:
-            return -LARGEST, LARGEST
-        if self.kind == "date":  # time moves on, so only placeholders such as 9999-12-31 are odd
-            return self.distribution.low - 5 * DECADE, self.distribution.high + 5 * DECADE
-        low, high = self.distribution.bounds
-        if self.distribution.shares and (only := self.distribution.low) == self.distribution.high:
-            return only - abs(only) / 1e7, only + abs(only) / 1e7  # a float32 may round it
-        if self.conventions.unit == "%" and self.distribution.low > 2:
-            low = max(low, 1.0)  # a spreadsheet holds 13.5% as 0.135
-        return max(low, -LARGEST), min(high, LARGEST)
+        """A code beyond these gets a warning."""
+        return self.reader.bounds
 
     @property
     def word(self) -> str:
@@ -131,32 +121,11 @@ class Feature:
         seen = self.distribution
         return seen is not None and seen.whole and seen.low >= 0 and seen.high <= 1
 
-    def from_serial(self, days: float) -> float | None:
-        """The date that a spreadsheet means by this number, if training's dates bear that out and
-        rule out days since 1970."""
-        if (seen := self.distribution) is None or not 10_000 <= days < 100_000:
-            return None
-        readings = np.rint(np.array([days - SERIAL_OF_1970, days]) * 86_400) * 1000
-        is_serial, is_epoch = (readings > seen.low - DECADE) & (readings < seen.high + DECADE)
-        return float(readings[0]) if is_serial and not is_epoch else None
-
-    @cached_property
-    def has_codes(self) -> bool:
-        return na_is_a_code(self.categories)
-
     @cached_property
     def marker_codes(self) -> tuple[float, ...]:
         """The encoded values that the user's markers, such as -999, make missing."""
-        own, codes = self.conventions, list[float]()
-        for text in own.missing:
-            if self.kind == "categorical":
-                codes += map(float, self.spellings.spelled_as(text))
-            elif self.kind == "date":
-                with suppress(BadValue):
-                    codes.append(DateReader(own.date_order, own.first_year).read(text))
-            elif is_number(fold(text)):
-                codes.append(float(fold(text)))
-        return tuple(codes)
+        markers = self.conventions.missing
+        return tuple(code for text in markers for code in self.reader.marker_codes(text))
 
     def with_markers(self, missing: Iterable[str]) -> "Feature":
         return replace(self, conventions=self.conventions.with_markers(missing))
@@ -171,11 +140,7 @@ class Feature:
 
     def decode(self, code: float) -> Any:
         """An encoded value as a caller would write it."""
-        if np.isnan(code) or (self.kind == "categorical" and code < 0):
-            return None
-        if self.kind == "categorical":
-            return self.categories[int(code)]
-        return date_text(code) if self.kind == "date" else float(code)
+        return None if np.isnan(code) else self.reader.decode(code)
 
     def text(self, code: float) -> str | None:
         value = self.decode(code)
@@ -220,21 +185,14 @@ class Schema:
         """Name, exact categories (None for numbers), `has_missing`, bounds and markers' codes,
         unpacked for speed."""
         return [
-            (
-                f.name,
-                None if f.kind == "numeric" else f.spellings.exact,
-                f.has_missing,
-                *f.bounds,
-                f.marker_codes,
-            )
+            (f.name, f.reader.exact, f.has_missing, *f.reader.plain_bounds, f.marker_codes)
             for f in self.features
         ]
 
     @cached_property
     def n_categories(self) -> np.ndarray:
         """-1 for a feature that is not categorical."""
-        sizes = [len(f.categories) if f.kind == "categorical" else -1 for f in self.features]
-        return np.array(sizes, np.int64)
+        return np.array([f.reader.n_categories for f in self.features], np.int64)
 
 
 @dataclass(frozen=True)
@@ -247,7 +205,9 @@ class Change:
 
 def schema_changes(old: Schema, new: Schema) -> list[Change]:
     """The differences that a caller of the old schema would meet in the new."""
-    changes, places, matched = [], ColumnNames(old.names), set()
+    changes = []
+    places = ColumnNames(old.names)
+    matched = set()
     for feature in new.features:
         place = places.find(feature.name)
         if place is None:

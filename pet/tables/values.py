@@ -16,7 +16,11 @@ NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 TWO_READINGS = "[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # a decimal mark, or a thousands mark
 SPACES = " \t\r\n\f\v\0\u00a0\u200b\u2009\u202f\u3000"
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
-_NUMBER, _TWO_READINGS = re.compile(NUMBER), re.compile(TWO_READINGS)
+LARGEST = sys.float_info.max
+NOT_UNICODE = "the text has a lone surrogate, which is half of a character"
+_NUMBER = re.compile(NUMBER)
+_TWO_READINGS = re.compile(TWO_READINGS)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -29,12 +33,17 @@ class BadValue(ValueError):
 
 
 def built_in(value: Any) -> Any:
-    """A NumPy or pandas scalar as Python's own, with None for each of their missing values."""
+    """A NumPy or pandas scalar as Python's own, with None for each of their missing values.
+    A span of time is its seconds."""
     if type(value) in _BUILT_IN:
         return value
     if isinstance(value, np.datetime64):
         return value.astype("datetime64[us]").item()
-    if isinstance(value, np.generic) and not isinstance(value, np.timedelta64):
+    if isinstance(value, timedelta):
+        return value // timedelta(microseconds=1) / 1e6
+    if isinstance(value, np.timedelta64):
+        return built_in(value.astype("timedelta64[us]").item())
+    if isinstance(value, np.generic):
         return value.item()
     if pandas := sys.modules.get("pandas"):
         if value is pandas.NA or value is pandas.NaT:
@@ -68,6 +77,8 @@ def category_text(value: Any) -> str | None:
     """The one spelling of a category or class, or None if missing: 3, 3.0 and "3" give "3"."""
     value = built_in(value)
     if isinstance(value, str):
+        if not is_unicode(value):
+            raise BadValue(NOT_UNICODE)
         return str(value) if value.strip(SPACES).strip() else None
     if value is None:
         return None
@@ -104,6 +115,10 @@ def loose(text: str) -> str:
     """The same, and without a stray full stop, comma or semicolon at the end."""
     folded = fold(text)
     return folded.rstrip(".,;") or folded
+
+
+def is_unicode(text: str) -> bool:
+    return text.isascii() or not _SURROGATE.search(text)
 
 
 def is_number(text: str) -> bool:

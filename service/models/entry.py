@@ -8,6 +8,7 @@ from pathlib import Path
 from pet.decision_log.blocks import role_columns
 from pet.errors import PetError
 from pet.explanations.rules import Trees
+from pet.explanations.summary import example_row
 from pet.scoring.json_rows import JsonReader
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
@@ -49,7 +50,8 @@ class ServedModel:
 
     def _warm(self) -> None:
         """Run every kernel that a request can reach."""
-        rows, first = self.description.example["rows"], self.model.classes[0]
+        rows = [example_row(self.model)]
+        first = self.model.classes[0]
         self.model.leaves(rows, evidence=True, reasons={"class": first}).records()
         self.model.predict_proba(rows * VECTOR_ROWS)
         warm_decisions(self.model)

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel
 
 from pet.errors import PetError
-from pet.scoring.encoded_json import dumps, line_pieces, reply_opening, whole_reply
+from pet.scoring.encoded_json import line_pieces, reply_opening, whole_reply
 from pet.scoring.json_rows import JsonRows
 from pet.scoring.options import LeavesOptions
 from pet.scoring.replies import REPLIES
@@ -27,7 +27,7 @@ from service.scoring import GivenRows
 
 IN_HEADER = (
     "capacity", "prices", "expected_hits", "expected_value", "last_place_tied", "budget",
-    "expected_spend", "expected_return", "shortfall_at_most",
+    "expected_spend", "expected_return", "shortfall_at_most", "warnings",
 )  # fmt: skip
 MAX_QUERIES = 64  # that a version keeps checked
 MAX_HEADER = 2000  # proxies refuse a reply with long headers
@@ -83,18 +83,20 @@ def _summary_header(scored: Scored) -> dict[str, str]:
     """A ranking's totals, or the prices, for a reply whose rows have no place for them."""
     summary = scored.results[0].summary()
     told = {name: summary[name] for name in IN_HEADER if name in summary}
+    if len(json.dumps(told)) > MAX_HEADER and "warnings" in told:
+        told["warnings"] = ["some of the rows that are not listed have warnings"]
     text = json.dumps(told)  # in ASCII, and on one line
     return {"Pet-Summary": text} if told and len(text) <= MAX_HEADER else {}
 
 
 def encode_json(asked: Asked, call: Call, scored: Scored) -> Response:
-    opening = asked.opening or reply_opening(call.served.head, scored.results[0])
-    if not (asked.opening or asked.query.needs_all_rows):
-        asked.opening = opening
-    body, remarks = whole_reply(opening, scored.results), scored.remarks
-    if remarks:
-        body = body[:-1] + b"," + dumps({"warnings": remarks})[1:]
-    return JsonResponse(body)
+    first = scored.results[0]
+    if scored.remarks or asked.query.needs_all_rows:
+        first.remarks = scored.remarks
+        opening = reply_opening(call.served.head, first)
+    else:
+        opening = asked.opening = asked.opening or reply_opening(call.served.head, first)
+    return JsonResponse(whole_reply(opening, scored.results))
 
 
 def encode_lines(media: str, call: Call, scored: Scored) -> Response:

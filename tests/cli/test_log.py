@@ -16,7 +16,7 @@ from pet.decision_log.blocks import Recorder
 from pet.decision_log.writing import PendingRecords
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
-from pet.sources.matching import read_as
+from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
 from pet.sources.reading import TableFile
 from tests.support.stores import force

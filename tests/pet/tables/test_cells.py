@@ -14,7 +14,7 @@ import pytest
 import pet
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
-from pet.sources.matching import read_as
+from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
 from pet.sources.reading import TableFile
 from pet.tables.columns import UNSEEN
@@ -411,6 +411,6 @@ def test_a_spreadsheets_serial_is_a_date_where_training_bears_it_out(learn):
         [moment(2023, 3, 15)],
         [moment(2023, 3, 15, 12)],
     ]
-    for number in (19431, 2023, 1_678_838_400):  # days or seconds since 1970, and a year
+    for number in (19431, 2023, 123_456_789):  # days since 1970, a year, and seconds long ago
         with pytest.raises(pet.RowError, match="not a date"):
             from_rows(schema, [{"x": number}])
