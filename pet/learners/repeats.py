@@ -14,7 +14,7 @@ from pet.statistics import numbered, row_hashes
 from pet.tables.training_set import TrainingSet
 
 MAX_GROUP = 0.1  # of the rows; a larger group could not be held out
-FULL_GRID = 0.9
+COARSE = 0.9  # of coverage plus twice the disagreement; from here on, chance explains repeats
 MIN_DISSENT = 10  # rows of a pattern outside its commonest class, which no few copies give
 
 
@@ -44,12 +44,12 @@ class Repeats:
                 kinds.append(feature.kind)
         return 0.0 if kinds in (["numeric"], ["date"]) else float(chances.sum())
 
-    def _disagree(self) -> bool:
-        """Whether most cells of the lesser classes share a pattern with another class. Copying
-        changes no cell, so it cannot feign this."""
+    def disagreement(self) -> float:
+        """The share of the lesser classes' cells whose pattern has another class too. Copying
+        adds no cell, so it cannot feign this."""
         cells = 1 / self.cell_size
         is_lesser = self.labels != np.bincount(self.labels, cells).argmax()
-        return bool(cells[is_lesser & self.is_mixed].sum() > cells[is_lesser].sum() / 2)
+        return float(cells[is_lesser & self.is_mixed].sum() / max(cells[is_lesser].sum(), 1))
 
     def _runs(self) -> np.ndarray:
         """Each row as a unit of its own, but for a class that is there several times over."""
@@ -69,10 +69,9 @@ class Repeats:
         originals = np.unique(self.pattern, return_index=True)[1][self.pattern]
         if self.cell_size.max() == 1:
             return originals
-        if self._disagree():
-            originals = self._runs()
-        elif self.coverage() > FULL_GRID:  # one that repeats evenly does so by design
-            originals = self._runs() if np.ptp(self.size) else rows
+        if self.coverage() + 2 * self.disagreement() > COARSE:
+            is_design = not (np.ptp(self.size) or self.is_mixed.any())  # a grid, evenly repeated
+            originals = rows if is_design else self._runs()
         commonest = np.zeros_like(rows)
         np.maximum.at(commonest, self.pattern, self.cell_size)
         return np.where(self.size - commonest[self.pattern] < MIN_DISSENT, originals, rows)

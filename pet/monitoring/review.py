@@ -29,6 +29,7 @@ class Training:
     reference: Reference | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)
     time_column: str | None = None
+    are_counts: bool = False  # the rows' weights
 
     def metric(self, name: str) -> float | None:
         return self.metrics.get(f"holdout_{name}", self.metrics.get(f"test_{name}"))
@@ -143,7 +144,7 @@ def review(
     ignore: Collection[str] = (),
 ) -> Review:
     """Read the parts once, and compare them with the model's training."""
-    tally = Tally(model, horizon)
+    tally = Tally(model, horizon, training.are_counts)
     for part in parts:
         tally.add(part)
     if not tally.rows:

@@ -65,8 +65,11 @@ class Tally:
     uniform sample of the answers, and `inputs` a smaller one of the rows.
     """
 
-    def __init__(self, model: Model, horizon: timedelta | None = None) -> None:
+    def __init__(
+        self, model: Model, horizon: timedelta | None = None, are_counts: bool = False
+    ) -> None:
         self.model = model
+        self.are_counts = are_counts
         self.horizon = horizon
         shown = shown_class(model)
         self.places = list(range(len(model.classes))) if shown is None else [shown]
@@ -97,7 +100,7 @@ class Tally:
     @property
     def efficiency(self) -> float:
         """The plain rows that one unit of weight is worth as evidence, by Kish's rule."""
-        return self.weight / self._squares
+        return 1.0 if self.are_counts else self.weight / self._squares
 
     @property
     def training_rows(self) -> int | None:

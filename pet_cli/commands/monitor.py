@@ -37,6 +37,7 @@ def monitor(
         str | None, Option(metavar="TIME", help="Read the log from a date, or a span such as 7d.")
     ] = None,
     horizon: shared.Horizon = None,
+    weights_are: shared.WeightsAre = None,
     by: Annotated[
         shared.Names, Option(metavar="COL", help="Judge each of its segments; may be repeated.")
     ] = None,
@@ -62,6 +63,7 @@ def monitor(
         outcomes=outcomes,
         since=since,
         horizon=horizon,
+        weights_are=weights_are,
         by=shared.names(by),
         ignore=shared.names(ignore),
         target=target,

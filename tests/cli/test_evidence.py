@@ -174,3 +174,27 @@ def test_fresh_counts_are_judged_as_the_cases_written_out(home, run):
     assert "was trained on" in run("promote", "m", 2, "--data", "train.csv", ok=False).err
     passed = run("promote", "m", 2, "--data", "fresh.csv", "--json").json
     assert passed["evidence"]["verdict"] == "pass"
+
+
+def test_what_weights_are_is_stored_inherited_and_overridden(home, run):
+    for seed, name in enumerate(("train.csv", "fresh.csv")):
+        loans(200, seed).with_columns(n=100, other=100).write_csv(name)
+    run(*TRAIN, "--drop", "other", "--weight", "n", "--weights-are", "counts")
+    like = "train", "train.csv", "--name", "m", "--like", "m@v1"
+    assert "20,000 cases" in run(*like).err
+    assert "taken as counts" not in run(*like, "--weight", "other").err
+    assert "taken as counts" not in run(*like, "--no-weight").err
+    assert "give that too" in run(*TRAIN, "--weights-are", "counts", ok=False).err
+
+    def width(*options):
+        return np.ptp(
+            run("evaluate", "m@v2", "fresh.csv", "--json", *options).json["log_loss_interval"]
+        )
+
+    assert width("--weights-are", "importance") / width() == pytest.approx(10, rel=0.2)
+    assert width("--weight", "other") == width("--weights-are", "importance")
+
+    def review(*options):
+        return run("monitor", "m@v2", "fresh.csv", "--json", *options, ok=False).json
+
+    assert review() == review("--weights-are", "counts")

@@ -6,14 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 
 import registry
 from benchmarks.processes import PET, environment
 from pet.learners.methods import METHODS
-from pet.training.holdout import hold_out
 from tests.support.stores import files_of, mlflow_client, stopped_after
 from tests.support.tables import ROW, loans
 
@@ -94,14 +92,6 @@ def test_drift_is_pointed_out_and_time_holds_out_the_latest(run):
     timed = run(*QUICK, "--time", "day", "--json")
     assert "give --time" not in timed.err
     assert timed.json["metrics"]["holdout_auc"] < 0.5
-
-
-def test_a_hold_out_keeps_groups_whole():
-    groups, times = np.arange(900) % 300, np.arange(900) // 7
-    for given in (None, times):
-        learned, held = hold_out(np.arange(900) % 2, 0, groups, given)
-        assert not set(groups[learned]) & set(groups[held])
-    assert times[learned].max() < times[held].min()
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,11 @@ def compared(labels, before, after, groups=None, costs=(None, None), horizon=Non
 
     champion, candidate = map(side, (before, after), costs)
     account = account_for(labels >= 0, before[:, 0], horizon=horizon)
-    classes, units = tuple("abcde"[: before.shape[1]]), Units(np.arange(len(labels)))
-    trial = Trial(classes, labels, np.ones(len(labels)), groups, units, account, champion)
+    classes, units = (
+        tuple("abcde"[: before.shape[1]]),
+        Units(np.arange(len(labels)) if groups is None else groups),
+    )
+    trial = Trial(classes, labels, np.ones(len(labels)), units, account, champion)
     return trial.compare(candidate, margin=0.02)
 
 
