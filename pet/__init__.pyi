@@ -1,9 +1,9 @@
-from .errors import LimitError, ModelFileError, PetError, RowError
+from .errors import LimitError, ModelFileError, PetError, PetWarning, RowError
 from .estimator import PETClassifier, learner
 from .evaluation.evaluate import evaluate
-from .learners.ranked_tests import ranked_tests
 from .scoring.model import Model, load
 from .scoring.results import Results
+from .training.in_memory import ranked_tests
 
 __version__: str
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "ModelFileError",
     "PETClassifier",
     "PetError",
+    "PetWarning",
     "Results",
     "RowError",
     "evaluate",

@@ -30,6 +30,14 @@ class ModelFileError(PetError):
     """A stored model is absent, damaged or of a newer format."""
 
 
+class PetWarning(UserWarning):
+    """Something about a training table that may need action."""
+
+
+class Caution(str):
+    """A remark that may need action. Python gives it as a `PetWarning`."""
+
+
 def quoted(value: object) -> str:
     """A user's value for a message, cut so that a huge one cannot flood it."""
     text = repr(value)

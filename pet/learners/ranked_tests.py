@@ -1,7 +1,7 @@
 """The tests that could split a node, ranked by gain, for a person to choose from."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,8 +10,7 @@ from pet.errors import PetError
 from pet.learners.c45 import ID3
 from pet.learners.factory import TreeFactory
 from pet.learners.forcing import parse_condition
-from pet.tables.frames import to_frame
-from pet.tables.training_set import TrainingSet, training_set
+from pet.tables.training_set import TrainingSet
 from pet.tables.values import date_text, number_text
 from pet.trees.grow.workspace import LOW_RANK
 
@@ -65,17 +64,3 @@ def tests_at(data: TrainingSet, path: Sequence[str]) -> pl.DataFrame:
         rows.append((text, chosen.name, test.gain, test.gain_ratio))
     schema = {"test": str, "feature": str, "gain": float, "gain_ratio": float}
     return pl.DataFrame(rows, schema, orient="row")
-
-
-def ranked_tests(
-    frame: Any,
-    labels: Any,
-    at: Sequence[str] = (),
-    *,
-    sample_weight: Any = None,
-    categorical: Collection[str] = (),
-) -> pl.DataFrame:
-    """The tests at the node that `at` leads to, such as ["region=north", "age<=30"]; at the root
-    by default. Any `test` in the result can be given to a learner's `forced_tests`."""
-    data = training_set(to_frame(frame), labels, sample_weight, categorical=categorical)
-    return tests_at(data, [at] if isinstance(at, str) else at)

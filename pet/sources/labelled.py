@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.errors import PetError, RowError
+from pet.errors import Caution, PetError, RowError
 from pet.sources.batch import Batch
 from pet.tables.rows import match_column
 from pet.tables.schema import Schema
@@ -56,7 +56,7 @@ class LabelledTable:
         """Just the rows that have a label."""
         if not (count := self.labels.null_count()):
             return self
-        remark = f"Left out {count:,} unlabelled row{'s' * (count > 1)}."
+        remark = Caution(f"Left out {count:,} unlabelled row{'s' if count > 1 else ''}.")
         rows = self.labels.is_not_null().arg_true().to_numpy()
         return replace(self.take(rows), remarks=[*self.remarks, remark])
 

@@ -1,233 +1,171 @@
-"""Columns that are no features: identifiers, row numbers and free text.
+"""Columns that are no features: row numbers, identifiers and free text. No name decides."""
 
-The values decide. A name counts only where identifiers and quantities can look alike."""
-
-import re
+import shlex
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from pet.errors import listed
+from pet.errors import Caution, listed
 from pet.limits import MAX_CATEGORIES
+from pet.training.column_score import ColumnScore, column_score, folds_of, intervals
 
 _FEW = 20  # so few values show no pattern
-_FEW_ROWS_EACH = 12  # with more rows to a code, a tree can learn from it
-
-# These match a name's words, in lower case and joined by single spaces.
-_TAG = "id|uuid|guid|key|no|nr|nbr|num|number|ref"
-_ID_NAME = re.compile(rf"\b({_TAG})$|^(id|unnamed)\b|^(index|idx|row ?(names?|num|id)?)$")
-_PERSON = (
-    "applicant|borrower|client|cust|customer|employee|member|patient|person|student|subject"
-    "|subscriber|user"
-)
-_HOLDING = "account|acct|card|contract|device|household|loan|policy|session"
-_SUBJECT_NAME = re.compile(rf"^(id|(id )?({_PERSON})|({_PERSON}|{_HOLDING}) ?({_TAG}))$")
-_PERIOD_NAME = re.compile(r"\b(hour|day|week|month|quarter|year)\b")  # as in week_no
-_QUANTITY_NAME = re.compile(
-    r"\b(age|amount|amt|area|balance|cent|cost|count|date|day|debt|distance|duration|height|hour"
-    r"|income|length|limit|mileage|minute|month|number of|pay|payment|population|price|revenue"
-    r"|salary|sale|score|second|size|spend|tenure|time|timestamp|total|turnover|value|volume|wage"
-    r"|week|weight|year)s?\b"
-)
-# Seven digits, a padded number after letters, or a hash or UUID.
-_SERIAL = r"[0-9]{7}|^[A-Za-z]+[-_]?(0[0-9]{4}|[0-9]{6})|^[0-9A-Fa-f-]{12,}$|^[\w+/=-]{20,}$"
-_UNIX_SECONDS = (946_684_800, 2_208_988_800)  # the years 2000 to 2039
+_MANY = 100  # with fewer values, failing to predict says little
+_FEW_ROWS_EACH = 12  # with more rows to a value, a tree can learn from it
+_PROSE = 6  # words
+_IN_ORDER = "it only follows the order of the rows"
+_MIN_Z = 2
+_MEMORISED = 0.05  # the skill of a number's exact value that suggests a customer's
 
 
-def _whole_numbers(values: pl.Series) -> pl.Series | None:
-    """The numbers in a column such as 17, 18 or C17, C18, if none is negative."""
-    if values.dtype == pl.String:
-        if values.str.replace("[0-9]+$", "").n_unique() > 1:
-            return None
-        values = values.str.extract("([0-9]+)$")
-    elif not values.dtype.is_integer():
-        floats = values.cast(pl.Float64)
-        if not ((floats % 1 == 0) & (floats < 2**53)).all():
-            return None
-    numbers = values.cast(pl.UInt64, strict=False)
-    return None if numbers.has_nulls() else numbers
+def _codes(column: pl.Series) -> np.ndarray:
+    """A number for each value. 0 is for gaps."""
+    return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
-@dataclass
-class _Column:
-    """The filled cells of a column of texts or numbers, and their rows' classes."""
+def follows_time(column: pl.Series, times: pl.Series | None) -> bool:
+    """Whether its value seldom changes from one moment to the next, as the month's does."""
+    if times is None:
+        return False
+    shuffled = np.random.default_rng(0).permutation(len(column))
+    by_chance = column[shuffled]
+    in_time = by_chance[times[shuffled].arg_sort()]
+    return len(in_time.rle()) <= max(column.n_unique(), len(by_chance.rle()) / 10)
 
-    values: pl.Series
-    labels: np.ndarray
+
+def _is_counter(steps: np.ndarray) -> bool:
+    """Whether nearly all steps go forward, and more evenly than those of sorted measurements."""
+    forward = steps[steps > 0]
+    if len(forward) < 0.98 * len(steps):
+        return False
+    return bool(np.median(forward) <= 3 * forward.min() or forward.std() < 0.7 * forward.mean())
+
+
+class Screen:
+    """Judges the columns of one table. The evidence is its labelled rows, each taken once, since
+    a copy of a row would let any identifier predict."""
+
+    def __init__(self, frame: pl.DataFrame, labels: pl.Series, extras: dict[str, pl.Series]):
+        self.frame = frame
+        self.labels = labels
+        self.extras = extras
+        self.remarks: list[str] = []
+        self.repeating: list[str] = []
 
     @cached_property
-    def words(self) -> str:
-        words = re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*", self.values.name)
-        return " ".join(words).lower()
+    def rows(self) -> pl.Series:
+        is_first = (self.frame.hash_rows() ^ self.labels.hash()).is_first_distinct()
+        return (is_first & self.labels.is_not_null()).arg_true()
 
     @cached_property
-    def has_id_name(self) -> bool:
-        is_tagged = _ID_NAME.search(self.words) and not _PERIOD_NAME.search(self.words)
-        return bool(is_tagged or _SUBJECT_NAME.search(self.words))
+    def classes(self) -> np.ndarray:
+        return _codes(self.labels[self.rows]) - 1
 
-    @cached_property
-    def has_quantity_name(self) -> bool:
-        return not self.has_id_name and bool(_QUANTITY_NAME.search(self.words))
+    def _score(self, cells: np.ndarray) -> ColumnScore:
+        units = np.arange(len(cells))
+        if "group" in self.extras:
+            units = _codes(self.extras["group"][self.rows])
+        return column_score(cells, self.classes, folds_of(units), np.ones(len(cells)))
 
-    @cached_property
-    def n_distinct(self) -> int:
-        return self.values.n_unique()
+    def _has_few_rows_each(self, column: pl.Series) -> bool:
+        """Whether it could name customers. A weighted row may stand for any number of rows."""
+        is_wide = column.n_unique() > max(_MANY, column.count() / _FEW_ROWS_EACH)
+        return is_wide and "weight" not in self.extras
 
-    @property
-    def rows_each(self) -> float:
-        return len(self.values) / self.n_distinct
+    def _personal(self, column: pl.Series) -> pl.Series:
+        """The texts that belong to a row or two, if they are prose or most of the column."""
+        counts = column.drop_nulls().alias("text").value_counts()
+        rare = counts["text"].filter(counts["count"] <= _FEW_ROWS_EACH)
+        if rare.is_empty():
+            return rare
+        texts = column[self.rows].drop_nulls()
+        own = texts.filter(texts.is_in(rare.implode()))
+        is_prose = rare.str.count_matches(r"\S+").to_numpy().mean() >= _PROSE
+        if not is_prose or len(rare) <= _FEW:
+            own = own.filter(own.is_unique())
+        most = len(texts) / 10 if is_prose else max(_FEW, len(texts) / 2)
+        return own.unique() if len(own) > most else own.clear()
 
-    @property
-    def repeats(self) -> bool:
-        return self.n_distinct < 0.9 * len(self.values)
+    def _texts(self, column: pl.Series) -> pl.Series | str:
+        personal = self._personal(column)
+        shared = column.set(column.is_in(personal.implode()).fill_null(False), None)
+        if shared.n_unique() > MAX_CATEGORIES:
+            return f"it has more than {MAX_CATEGORIES:,} categories"
+        cells = shared[self.rows]
+        if len(personal):
+            if self._score(_codes(cells)).z < _MIN_Z:
+                return "it is an identifier or free text"
+            remark = f"In {column.name!r}, read {len(personal):,} rare texts as missing."
+            self.remarks.append(Caution(f"{remark} {_way_out(column)}"))
+        elif self._has_few_rows_each(cells):
+            self.repeating.append(column.name)
+            if self._score(_codes(cells)).z < _MIN_Z:
+                return "it is an identifier"
+        return shared
 
-    @cached_property
-    def numbers(self) -> np.ndarray | None:
-        numbers = _whole_numbers(self.values)
-        return None if numbers is None else numbers.to_numpy()
+    def _numbers(self, column: pl.Series) -> pl.Series | str:
+        """A number that predicts nothing alone may do so with another, so only counters go."""
+        if column.n_unique() <= _FEW or (column % 1 != 0).any():
+            return column
+        cells = column[self.rows]
+        runs = cells.drop_nulls().rle().struct["value"].to_numpy()
+        if len(runs) <= _FEW:
+            return column
+        steps = np.diff(runs) * np.sign(np.median(np.diff(runs)))
+        is_counter = _is_counter(steps)
+        if len(runs) == cells.count() and (steps > 0).all():
+            is_by_label = np.count_nonzero(np.diff(self.classes)) == self.classes.max()
+            return _IN_ORDER if is_counter or is_by_label else column
+        if not self._has_few_rows_each(cells):
+            return column
+        by_size = self._score(intervals(cells.to_numpy(), self.classes))
+        is_memorised = self._score(_codes(cells)).skill > max(by_size.skill, 0) + _MEMORISED
+        if is_memorised or (is_counter and len(runs) < cells.count() / 2):
+            self.repeating.append(column.name)
+        if is_counter and by_size.z < _MIN_Z:
+            return _IN_ORDER
+        if by_size.z < _MIN_Z and cells.n_unique() == len(cells):
+            self.remarks.append(
+                f"Kept {column.name!r}, which differs in every row and predicts nothing alone. "
+                f"If it is an identifier, give --drop {shlex.quote(column.name)}."
+            )
+        return column
 
-    def is_in_runs(self) -> bool:
-        return len(self.values.rle()) <= 1.1 * self.n_distinct
-
-    def share_matching(self, pattern: str) -> float:
-        sample = self.values.gather_every(1 + len(self.values) // 10_000)
-        return float(sample.str.contains(pattern).to_numpy().mean())
-
-
-def _are_times(distinct: np.ndarray) -> bool:
-    """Unix times, in seconds or finer, or dates such as 20240131 with or without a time."""
-    low, high = int(distinct[0]), int(distinct[-1])
-    first, last = _UNIX_SECONDS
-    if any(first * 1000**power <= low and high < last * 1000**power for power in range(4)):
-        return high - low > 10 * len(distinct)  # any denser, and it is a counter
-    digits = len(str(high))
-    if digits not in (8, 10, 12, 14):
-        return False
-    days = pl.Series(distinct // 10 ** (digits - 8)).cast(pl.String)
-    years = days.str.to_date("%Y%m%d", strict=False).dt.year()
-    return bool(years.is_between(1900, 2100).fill_null(False).all())
-
-
-def _are_counted(distinct: np.ndarray, rows: int) -> bool:
-    """Measurements that crowd together also coincide, and sparse ones are spaced at random.
-    Numbers from a counter, in any order and with any gaps, do neither."""
-    gaps = np.diff(distinct).astype(float)
-    filled = np.sum(gaps == gaps.min()) / (len(distinct) + 1)
-    ties, ties_by_chance = rows - len(distinct), len(distinct) * (-np.log1p(-filled) / filled - 1)
-    if ties_by_chance >= 8 + 2 * ties and (len(distinct) >= 50 or not ties):
-        return True
-    return not ties and len(gaps) >= 50 and bool(gaps.std() < 0.65 * gaps.mean())
-
-
-def _are_drawn(distinct: np.ndarray) -> bool:
-    """Long, with no round ones, and either of one length or spread evenly, as few amounts are."""
-    if np.median(distinct) < 1e5 or np.mean(distinct % 10 == 0) > 0.5:
-        return False
-    if len(str(distinct[0])) == len(str(distinct[-1])) >= 9:
-        return True
-    places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
-    unevenness = np.abs(places - np.linspace(0, 1, len(places))).max()
-    return len(distinct) >= 50 and bool(unevenness < 1.95 / np.sqrt(len(distinct)))
-
-
-def _size_tells_class(numbers: np.ndarray, labels: np.ndarray) -> bool:
-    """The size of a number drawn at random cannot. In a sorted column, the row's place can."""
-    from scipy.stats import chi2_contingency
-
-    if (numbers[1:] >= numbers[:-1]).all() or (numbers[1:] <= numbers[:-1]).all():
-        return False
-    first = np.unique(numbers, return_index=True)[1]
-    classes = np.unique(labels[first], return_inverse=True)[1]
-    table = np.zeros((4, classes.max() + 1))
-    np.add.at(table, (4 * np.arange(len(first)) // len(first), classes), 1)
-    return bool(chi2_contingency(table).pvalue < 1e-3)
-
-
-def _holds_issued_numbers(column: _Column, numbers: np.ndarray) -> bool:
-    distinct = np.unique(numbers)
-    is_unbroken = int(distinct[-1] - distinct[0]) == len(distinct) - 1
-    if is_unbroken and distinct[0] <= 1 and len(distinct) == len(numbers):
-        return True
-    if column.has_quantity_name or len(distinct) <= _FEW or _are_times(distinct):
-        return False
-    if _are_counted(distinct, len(numbers)):
-        return True
-    if is_unbroken and (distinct[0] >= 1e6 or (len(distinct) >= 100 and column.is_in_runs())):
-        return True
-    if column.repeats and np.median(distinct) < 1e6:  # postcodes have up to six digits
-        return False
-    return _are_drawn(distinct) and not _size_tells_class(numbers, column.labels)
+    def feature(self, column: pl.Series) -> pl.Series | str:
+        """The column as it is learned from, or the reason why it is not."""
+        if not column.count():
+            return "it has no values"
+        if column.dtype == pl.String:
+            return self._texts(column)
+        # A table's only number was meant as a feature.
+        is_suspect = column.dtype == pl.Float64 and self.frame.width > 1
+        return self._numbers(column) if is_suspect else column
 
 
-def _is_identifier(column: _Column) -> bool:
-    """It may repeat, as a customer's number does."""
-    is_text = column.values.dtype == pl.String
-    if column.n_distinct <= _FEW and column.rows_each > 1:
-        return False
-    if column.share_matching(r"\s") > 0.5 if is_text else column.numbers is None:
-        return False
-    if not column.repeats:
-        if column.has_id_name or (is_text and column.n_distinct > _FEW):
-            return True
-    elif _SUBJECT_NAME.search(column.words) and (column.n_distinct > 50 or column.is_in_runs()):
-        return not is_text or column.share_matching("[0-9@]") > 0.5
-    elif column.rows_each > _FEW_ROWS_EACH:
-        return False
-    elif column.has_id_name and column.is_in_runs():
-        return True
-    if column.n_distinct <= _FEW:
-        return False
-    if is_text and min(column.share_matching(_SERIAL), column.share_matching("[0-9]")) > 0.9:
-        return True
-    return column.numbers is not None and _holds_issued_numbers(column, column.numbers)
-
-
-def _why_no_feature(cells: pl.Series, labels: np.ndarray, is_alone: bool) -> tuple[str, bool]:
-    """The reason, or '' for a feature, and whether the column is an identifier that repeats."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Time, pl.Duration):
-        return f"its type, {cells.dtype.base_type()}, is not supported", False
-    if cells.dtype in (pl.Categorical, pl.Enum):
-        cells = cells.cast(pl.String)
-    filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null()
-    if not filled.any():
-        return "it has no values", False
-    is_text = cells.dtype == pl.String
-    column = _Column(cells.filter(filled), labels[filled.to_numpy()])
-    # A table's only column was meant as a feature, unless its name says otherwise.
-    is_suspect = is_text or (cells.dtype.is_numeric() and (not is_alone or column.has_id_name))
-    if is_suspect and _is_identifier(column):
-        return "it is an identifier", column.repeats
-    if is_text and column.n_distinct > _FEW:
-        words = column.values.head(10_000).str.count_matches(r"\s+").to_numpy().mean() + 1
-        if words >= 4 and column.rows_each < 1 / 0.3:
-            return "it is free text", False
-        if not column.repeats:
-            return "nearly all its values differ", False
-        if column.n_distinct > MAX_CATEGORIES:
-            return f"it has more than {MAX_CATEGORIES:,} categories", False
-    return "", False
+def _way_out(column: pl.Series) -> str:
+    option = "--categorical" if column.dtype == pl.String else "--numeric"
+    return f"{option} {shlex.quote(column.name)} would keep it."
 
 
 def screen_columns(
-    frame: pl.DataFrame, labels: np.ndarray, typed_by_user: Collection[str], has_group: bool
-) -> tuple[list[str], list[str]]:
-    """The names of the columns to learn from, and remarks on the others. `labels` are codes."""
-    kept, remarks, repeating = [], [], []
+    frame: pl.DataFrame, labels: pl.Series, extras: dict[str, pl.Series], given: Collection[str]
+) -> tuple[list[pl.Series], list[str]]:
+    """The columns to learn from, and remarks on the others. Those `given` a kind are kept."""
+    screen = Screen(frame, labels, extras)
+    kept = []
     for column in frame:
-        reason, repeats = _why_no_feature(column, labels, frame.width == 1)
-        if repeats:
-            repeating.append(column.name)
-        if not reason or column.name in typed_by_user:
-            kept.append(column.name)
+        found = column if column.name in given else screen.feature(column)
+        if isinstance(found, str):
+            screen.remarks.append(Caution(f"Left out {column.name!r}: {found}. {_way_out(column)}"))
         else:
-            fix = "" if column.dtype.is_nested() else " --categorical or --numeric would keep it."
-            remarks.append(f"Left out {column.name!r}: {reason}.{fix}")
-    if repeating and not has_group:
-        remarks.append(
-            f"The identifier {listed(repeating)} repeats. Rows of one customer on both sides of a "
-            f"hold-out flatter the metrics and the calibration: give --group {repeating[0]}."
+            kept.append(found)
+    if screen.repeating and "group" not in extras:
+        remark = (
+            f"Few rows share each value of {listed(screen.repeating)}. If those are one "
+            "customer's rows, they flatter the metrics and the calibration: give "
+            f"--group {shlex.quote(screen.repeating[0])}."
         )
-    return kept, remarks
+        screen.remarks.append(Caution(remark))
+    return kept, screen.remarks

@@ -1,34 +1,32 @@
-"""A labelled file to learn from, whose cells decide the schema."""
+"""A labelled table to learn from, in a file or in memory, whose cells decide the schema."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
-from pet.errors import PetError, RowError, listed
+from pet.decision_log.format import OWN_COLUMNS
+from pet.errors import Caution, PetError, RowError, listed
 from pet.sources.batch import Batch, joined
+from pet.sources.for_model import matched_columns, tidier_for
 from pet.sources.labelled import LabelledTable, raise_doubts, usable_rows
-from pet.sources.matching import matched_columns, tidier_for
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
+from pet.sources.source import Source, open_source
 from pet.tables.frames import refuse_duplicates
 from pet.tables.inference import infer_kind
 from pet.tables.merging import one_spelling, without_marker_texts
 from pet.tables.parsing import Kinds, Tidier, without_own_markers
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema, find_column
-from pet.tables.training_set import checked_codes, distinct_texts
+from pet.tables.training_set import TrainingSet, checked_codes, distinct_texts
 from pet.tables.values import EXACT_INTEGERS
-from pet.training.identifiers import screen_columns
+from pet.training.identifiers import follows_time, screen_columns
+from pet.training.leaks import leak_remarks
 
 _PLAIN_TYPES = (pl.String, pl.Float64, pl.Datetime)
-_ROLE_KINDS: dict[str, Kind] = {
-    "target": "categorical",
-    "weight": "numeric",
-    "group": "categorical",
-}
+_ROLE_KINDS: dict[str, Kind] = {"weight": "numeric", "group": "categorical"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,28 @@ class Roles:
     only_named: bool = False  # the features are just those in `kinds`
     like: Schema | None = None  # an earlier model's, whose conventions apply
     beside: Kinds = field(default_factory=dict)  # no features, but kept where the file has them
+    classes: Sequence[str] = ()  # an earlier model's
+
+    @classmethod
+    def of(
+        cls, target: str, weight: str | None, group: str | None, drop: Sequence[str], **named: Any
+    ) -> Self:
+        """From the columns that are `named` for each kind."""
+        pairs = {(name, kind) for kind, columns in named.items() for name in columns}
+        kinds: dict[str, Any] = dict(sorted(pairs))
+        if twice := {name for name, kind in pairs if kinds[name] != kind}:
+            raise PetError(f"{listed(twice)} cannot be of two kinds")
+        return cls(target, weight, group, drop=drop, kinds=kinds)
+
+
+def _log_columns(names: Sequence[str], classes: Sequence[str] = ()) -> set[str]:
+    """The columns that `pet log` adds to the inputs, if it wrote the table. One that is in an
+    input's way has the prefix `record_`."""
+    plain = {re.sub("^(record_)+", "", name): name for name in sorted(names, key=len)}
+    if not {"decision_id", "checksum"} <= plain.keys():
+        return set()
+    own = *OWN_COLUMNS, "acted_on", *(f"p_{name}" for name in classes)
+    return {plain[name] for name in own if name in plain}
 
 
 def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, Kind], list[str]]:
@@ -56,8 +76,8 @@ def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, 
     known, unwanted = ColumnNames(names), ColumnNames(roles.drop)
     kinds = {known.named(name): k for name, k in roles.kinds.items() if unwanted.find(name) is None}
     apart = {played.get(role) for role in ("target", "weight", "group")} | dropped
-    # A time column only orders the rows, unless the user gives it a kind.
-    apart |= {played.get("time")} - kinds.keys()
+    # These are no features, unless the user gives them a kind.
+    apart |= {played.get("time"), *_log_columns(names)} - kinds.keys()
     free = [name for name in (kinds if roles.only_named else names) if name not in apart]
     refuse_duplicates([name.strip() for name in free])
     return played, kinds, free
@@ -98,7 +118,7 @@ def _written(tidier: Tidier, kinds: Mapping[str, Kind], names: Sequence[str]) ->
 
 
 def _tidied(
-    table: TableFile, batch: Batch, tidier: Tidier, kinds: dict[str, Kind], time: str | None
+    table: Source, batch: Batch, tidier: Tidier, kinds: dict[str, Kind], time: str | None
 ) -> pl.DataFrame:
     """The typed columns. The kinds that the user did not give are inferred, and join `kinds`."""
     doubts = []
@@ -128,78 +148,111 @@ def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
     ]
 
 
-def read_for_training(path: Path, roles: Roles, options: ReadOptions) -> LabelledTable:
-    """A file to learn from. Its cells decide the kinds, the categories and the conventions."""
+def _one_text_each(
+    frame: pl.DataFrame, roles: Roles, target: str, exact: Collection[str], is_typed: bool
+) -> tuple[pl.DataFrame, dict[str, list[str]]]:
+    """The table with null for each marker, and one spelling for each category unless its column
+    is `exact`; and the remarks on each column."""
+    columns = []
+    remarks = defaultdict[str, list[str]](list)
+    for column in frame.select(pl.col(pl.String)):
+        is_target = column.name == target
+        known = (roles.like or Schema(())).column(column.name, "categorical").categories
+        if not (is_target and target in exact):
+            column, markers = without_marker_texts(column, is_typed, is_target, known)
+            remarks[column.name] += markers
+        if column.name not in exact:
+            column, merged = one_spelling(column, roles.classes if is_target else known)
+            remarks[column.name] += merged
+        columns.append(column)
+    return frame.with_columns(columns), remarks
+
+
+def _bookkeeping(
+    features: pl.DataFrame, source: Source, times: pl.Series | None, of_log: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """The columns that say nothing of their row, each with the reason."""
+    for column in features:
+        if column.dtype not in _PLAIN_TYPES:
+            yield column.name, f"its type, {column.dtype.base_type()}, is not supported"
+        elif column.name in of_log:
+            yield column.name, "it is the decision log's own"
+        elif column.name in source.partition_keys and follows_time(column, times):
+            yield column.name, "it is a partition that only follows the time"
+
+
+def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> LabelledTable:
+    """A file or a table to learn from. Its cells decide the kinds, the categories and the
+    conventions."""
     if not roles.target:
         raise PetError("name the column to predict with --target")
-    table = TableFile(path, options, sparse=True, target=roles.target)
-    resolved = []
-    beside: dict[str, str] = {}
+    source = open_source(data, options, sparse=True, target=roles.target)
+    names: list[str] = []
 
-    def choose(names: list[str]) -> list[str]:
-        resolved.append(_resolve(roles, names))
-        played, _, free = resolved[-1]
-        beside.clear()
-        beside.update(matched_columns(names, roles.beside, roles.beside))
+    def choose(found: list[str]) -> list[str]:
+        names[:] = found
+        played, _, free = _resolve(roles, names)
+        beside = matched_columns(names, roles.beside, roles.beside)
         return list(dict.fromkeys([*free, *played.values(), *beside.values()]))
 
-    batch = joined(list(table.batches([roles.target, *roles.kinds], choose)))
-    played, given, free = resolved[-1]
+    batch = joined(list(source.batches([roles.target, *roles.kinds], choose)))
     batch.raise_first_fault()
-    others = pl.DataFrame([batch.frame[own].alias(name) for name, own in beside.items()])
-    batch.frame = pl.DataFrame([batch.frame[n] for n in dict.fromkeys([*free, *played.values()])])
-    target, tidier = played["target"], tidier_for(table, _conventions(roles.like), is_learning=True)
-    kinds = (
-        table.declared
-        | given
-        | {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
-    )
-    kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
-    frame = _tidied(table, batch, tidier, kinds, played.get("time"))
-    if frame[target].dtype != pl.String:
-        raise PetError(
-            f"the target {target!r} holds {frame[target].dtype.base_type()}, not classes"
-        )
-    remarks = table.remarks + _rounding_remarks(batch.frame, frame)
-
-    # Naming the target as categorical takes its texts exactly as they are.
-    cleaned = []
-    for name in dict.fromkeys([*free, *played.values()]):
-        if frame[name].dtype == pl.String and not (name == target and target in given):
-            known = roles.like.column(name, "categorical").categories if roles.like else ()
-            is_target = name == target
-            column, markers = without_marker_texts(frame[name], table.is_typed, is_target, known)
-            cleaned.append(column)
-            remarks += [f"In {name!r}, read {listed(markers)} as missing."] * bool(markers)
-    frame = frame.with_columns(cleaned)
-    if others.width:
-        as_before = tidier_for(table, roles.like or Schema(()))
-        others = as_before.tidy(others, {name: roles.beside[name] for name in beside}, [])
-    kept, left_out = usable_rows(batch, frame[free], frame[target])
-    if not frame.height:
+    if not batch.frame.height:
         raise PetError("the table has a header but no rows")
-    if frame[target].null_count() == frame.height:
-        raise PetError(f"no row has a label in {target!r}")
-    frame = frame[kept]
-    labels, merged = frame[target], list[str]()
-    if target not in given:
-        witnesses = [frame[name] for name in free if frame[name].dtype in _PLAIN_TYPES]
-        labels, merged = one_spelling(labels, witnesses, is_target=True)
+    played, given, free = _resolve(roles, names)
+    target = played.pop("target")
+    beside = matched_columns(names, roles.beside, roles.beside)
+    others = pl.DataFrame([batch.frame[own].alias(name) for name, own in beside.items()])
+    as_before = tidier_for(source, roles.like or Schema(()))
+    others = as_before.tidy(others, {name: roles.beside[name] for name in beside}, [])
 
-    codes = labels.drop_nulls().rank("dense").to_numpy().astype(np.int64)
-    labelled = frame[free].filter(labels.is_not_null()) if free else frame[free]
-    names, screened = screen_columns(labelled, codes, given, "group" in played)
-    remarks += left_out + merged + screened
-    if not names:
-        raise PetError(" ".join(["no column is left to learn from.", *remarks]))
-    features = []
-    for column, merged in (one_spelling(frame[name], [labels]) for name in names):
-        features.append(column)
-        remarks += merged
-    extras = {role: frame[name] for role, name in played.items() if role != "target"}
+    batch.frame = batch.frame[list(dict.fromkeys([*free, target, *played.values()]))]
+    kinds = source.declared | given | {target: "categorical"}
+    kinds |= {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
+    kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
+    tidier = tidier_for(source, _conventions(roles.like), is_learning=True)
+    frame = _tidied(source, batch, tidier, kinds, played.get("time"))
+    if (dtype := frame[target].dtype) != pl.String:
+        raise PetError(f"the target {target!r} holds {dtype.base_type()}, not classes")
+    remarks = source.remarks + _rounding_remarks(batch.frame, frame)
     batch.frame = pl.DataFrame()
-    written = _written(tidier, kinds, names)
+
+    # A column that the user names as categorical is taken as it is written. So is a group.
+    inherited = set(roles.like.names if roles.like else ()) - roles.beside.keys()
+    exact = {played.get("group", ""), *given.keys() - inherited}
+    frame, respelled = _one_text_each(frame, roles, target, exact, source.is_typed)
+    kept, junk = usable_rows(batch, frame[free], frame[target])
+    frame = frame[kept]
+    labels = frame[target]
+    if not labels.count():
+        raise PetError(f"no row has a label in {target!r}")
+    extras = {role: frame[name] for role, name in played.items()}
+
+    of_log = _log_columns(names, labels.unique().to_list())
+    open_columns = frame[[name for name in free if name not in given]]
+    unused = dict(_bookkeeping(open_columns, source, extras.get("time"), of_log))
+    candidates = frame[[name for name in free if name not in unused]]
+    features, screened = screen_columns(candidates, labels, extras, given)
+    used = [column.name for column in features]
+    # The spellings of a column that is left out do not matter.
+    remarks += [remark for name in (target, *used) for remark in respelled[name]]
+    remarks += [Caution(f"Left out {name!r}: {reason}.") for name, reason in unused.items()]
+    remarks += junk + screened
+    if not features:
+        raise PetError(" ".join(["no column is left to learn from.", *remarks]))
+    written = _written(tidier, kinds, used)
     others = others[kept] if others.width else others
     return LabelledTable(
         pl.DataFrame(features), labels, extras, batch, kept, remarks, written, others
     )
+
+
+def checked_training_set(
+    data: Any, roles: Roles, options: ReadOptions, say: Callable[[str], None]
+) -> TrainingSet:
+    """The labelled rows as numbers. Each remark on them, and each leak, is said."""
+    table = read_for_training(data, roles, options).labelled()
+    learned = table.for_training()
+    for remark in (*table.remarks, *map(Caution, leak_remarks(learned))):
+        say(remark)
+    return learned

@@ -20,16 +20,18 @@ PAPER_METHODS = "c4.5,c4.5-l,c4.4,c4.4-x,c4.5-b,c4.4-b"
 
 
 def _read(files: list[Path], roles: "Roles", reading: ReadOptions) -> dict[str, "TrainingSet"]:
-    from pet.training.table import read_for_training
+    from pet.training.table import checked_training_set
 
-    tables, distinct = {}, len({path.stem for path in files}) == len(files)
+    tables = {}
+    are_distinct = len({path.stem for path in files}) == len(files)
     for path in files:
+        remarks: list[str] = []
         try:
-            labelled = read_for_training(path, roles, reading).labelled()
-            tables[path.stem if distinct else str(path)] = labelled.for_training()
+            data = checked_training_set(path, roles, reading, remarks.append)
         except PetError as error:
             raise PetError(f"{path.name}: {error}") from None
-        for remark in labelled.remarks:
+        tables[path.stem if are_distinct else str(path)] = data
+        for remark in remarks:
             say(f"{path.name}: {remark}")
     return tables
 
@@ -87,9 +89,11 @@ def compare(
     for method in map(str.lower, shared.names(methods) or shared.names([PAPER_METHODS])):
         size = trees if applies("n_estimators", method) else None
         chosen[method] = settings_from({"method": method, "n_estimators": size, "seed": seed})
-    tables, done = _read(files, roles, reading), count(1)
+    tables = _read(files, roles, reading)
+    done = count(1)
     with progress() as start:
-        bar, total = start("Fitting"), len(tables) * len(chosen) * splits
+        bar = start("Fitting")
+        total = len(tables) * len(chosen) * splits
         results = {
             name: {
                 method: run_method(

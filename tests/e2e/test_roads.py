@@ -196,3 +196,73 @@ def test_one_answer_or_one_error(roads, drawn, in_company):
             assert found[place] == pytest.approx(model.predict_proba([meant])[0, 0], abs=1e-12), (
                 name
             )
+
+
+def untidy_table(seed):
+    random = np.random.default_rng(seed)
+    rows = int(random.integers(60, 150))
+    ratio = random.uniform(0.1, 3, rows).round(2)
+    is_bad = ratio + random.normal(size=rows) > 1.5
+    days = random.integers(365, size=rows).tolist()
+    return pl.DataFrame(
+        {
+            "id": np.arange(rows) + int(random.integers(1000)),
+            "ratio": pl.Series(np.where(random.random(rows) < 0.1, np.nan, ratio)).fill_nan(None),
+            "rank": random.permutation(rows),
+            "rate": [f"{each:.1f}%" for each in random.uniform(3, 30, rows)],
+            "opened": [f"{date(2023, 1, 1) + timedelta(day)}" for day in days],
+            "region": random.choice(["north", "North", " north ", "south", "SOUTH", "?"], rows),
+            "branch": random.choice(["01234", "00077", "12345"], rows),
+            "note": [f"customer {row} wrote to us about a charge" for row in range(rows)],
+            "y": np.where(is_bad, "bad", random.choice(["good"] * 9 + ["Good", "n/a"], rows)),
+        }
+    )
+
+
+def write_excel(table, path):
+    book = openpyxl.Workbook()
+    for cells in [table.columns, *table.rows()]:
+        book.active.append(cells)
+    book.save(path)
+
+
+WRITERS = {
+    "csv": pl.DataFrame.write_csv,
+    "xlsx": write_excel,
+    "jsonl": pl.DataFrame.write_ndjson,
+    "parquet": pl.DataFrame.write_parquet,
+    "arrow": pl.DataFrame.write_ipc,
+}
+
+
+@pytest.mark.usefixtures("no_charts")
+@pytest.mark.parametrize("seed", range(2))
+def test_one_table_trains_one_model_down_every_road(home, tmp_path, seed):
+    table = untidy_table(seed)
+    rows = table.drop("y")
+    learner = pet.learner("bag", n_estimators=5)
+    models = [
+        learner.fit(each, table["y"]).model_ for each in (rows, rows.to_pandas(), rows.to_dicts())
+    ]
+    for form, write in WRITERS.items():
+        write(table, file := tmp_path / f"table.{form}")
+        command("train", file, "--target=y", "--name=x", "--method=bag", "--trees=5")
+        models.append(registry.load_model("x@challenger"))
+    assert models[0].schema.kinds == {
+        **dict.fromkeys(["ratio", "rank", "rate"], "numeric"),
+        "opened": "date",
+        **dict.fromkeys(["region", "branch"], "categorical"),
+    }
+    assert len(models[0].schema.features[4].categories) == len(models[0].classes) == 2
+    for model in models:
+        assert model.schema == models[0].schema
+        assert model.checksum == models[0].checksum
+
+
+@pytest.mark.usefixtures("no_charts")
+def test_a_leak_is_said_once(home, tmp_path, capsys):
+    table = training_table().select("ratio", "y", later="y")
+    table.write_csv(file := tmp_path / "leak.csv")
+    app(["train", str(file), "--target=y", "--name=x", "--method=c4.4"], standalone_mode=False)
+    said = capsys.readouterr().err
+    assert said.count("'later' gives the label away") == 1

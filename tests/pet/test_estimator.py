@@ -72,7 +72,7 @@ def test_duplicate_columns_are_refused(fitted):
 
 def test_categories_match_by_value():
     codes = ["3", "01234", "1234", "NA", "None", "a", "A"]
-    fitted = pet.learner("id3").fit({"code": codes * 3}, list(range(7)) * 3)
+    fitted = pet.learner("id3", categorical="code").fit({"code": codes * 3}, list(range(7)) * 3)
     rows = [{"code": value} for value in (3, 3.0, "3.0", "01234", 1234, "NA", "none", "a", "A")]
     assert fitted.predict(rows).tolist() == [0, 0, 0, 1, 2, 3, 4, 5, 6]
     reordered = pd.DataFrame({"code": pd.Categorical(codes * 2, categories=codes[::-1])})
@@ -93,7 +93,7 @@ def test_classes_are_text_in_replies_and_the_callers_own_in_scikit_learn():
     [
         (pl.DataFrame({"a": []}), [], "nothing to learn"),
         ({"a": [1, 2]}, ["x", "x"], "only one class"),
-        ({"a": [1, 2]}, ["x", None], "row 1.*missing"),
+        ({"a": [1, 2]}, [None, None], "no row has a label"),
         ({"a": [1, 2]}, ["x"], "2 rows but 1"),
         ({"a": [1, float("inf")]}, ["x", "y"], "row 1, column 'a'"),
     ],

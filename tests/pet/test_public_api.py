@@ -6,7 +6,6 @@ import inspect
 import pytest
 
 import pet
-from pet.estimator import LearnerOptions
 from pet.scoring.options import QUERIES
 
 
@@ -30,7 +29,3 @@ def test_completion_shows_the_public_names():
 def test_a_method_names_every_option_of_its_query(kind):
     named = inspect.signature(getattr(pet.Model, kind)).parameters.keys()
     assert named - {"self", "rows", "unknown"} == QUERIES[kind].model_fields.keys()
-
-
-def test_the_learner_names_every_option_of_the_classifier():
-    assert {"method", *LearnerOptions.__annotations__} == pet.PETClassifier().get_params().keys()

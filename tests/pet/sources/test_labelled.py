@@ -202,15 +202,15 @@ def test_identifiers_free_text_and_unlabelled_rows_are_left_out_aloud(read):
     said = " ".join(labelled.remarks)
     for remark in (
         "3 unlabelled rows",
-        "'loan_id': it is an identifier",
-        "'note': it is free text",
+        "'loan_id': it only follows the order",
+        "'note': it is an identifier or free text",
     ):
         assert remark in said
     assert "loan_id" in read(table.write_csv(), {"kinds": {"loan_id": "numeric"}}).features
 
 
 def test_a_repeating_identifier_is_pointed_out(read):
-    table = TABLE.with_columns(customer_id=pl.int_range(120) // 3).write_csv()
+    table = loans(600).with_columns(customer_id=pl.int_range(600) // 3).write_csv()
     assert "--group customer_id" in " ".join(read(table).remarks)
     assert not read(table, {"group": "customer_id"}).remarks
 

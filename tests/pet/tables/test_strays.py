@@ -36,7 +36,7 @@ def test_codes_stay_categories(codes):
     ("usual", "strays"), [(["True", "False"], ["1", "0"]), (["1", "0"], ["TRUE", "false"])]
 )
 def test_a_flag_written_in_two_ways_has_two_values(usual, strays):
-    merged, remarks = one_spelling(pl.Series("flag", usual * 20 + strays), [])
+    merged, remarks = one_spelling(pl.Series("flag", usual * 20 + strays))
     assert merged.to_list() == usual * 21
     assert repr(strays[0]) in remarks[0]
 

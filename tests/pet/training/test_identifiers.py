@@ -1,102 +1,161 @@
-"""Identifiers are told from quantities and useful codes by their values."""
+"""Identifiers are told from quantities and useful codes by what they hold and predict."""
 
 import uuid
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
 
-from pet.training.identifiers import screen_columns
+from benchmarks.datasets import load, small_names
+from pet.sources.read_options import ReadOptions
+from pet.training.table import Roles, read_for_training
 
-N = 600
+N = 900
 ROWS = np.arange(N)
+NOTE = "customer {} wrote to us about a charge"
 
 
 def texts(pattern, numbers):
     return [pattern.format(number) for number in numbers]
 
 
+def noise(rows=N):
+    return np.random.default_rng(9).integers(2, size=rows)
+
+
+def read(data, **roles):
+    return read_for_training(data, Roles("y", **roles), ReadOptions())
+
+
+def screened(values, labels, name="x", copies=1, **roles):
+    other = np.random.default_rng(8).random(len(values))
+    frame = pl.DataFrame({"other": other, name: values, "y": labels})
+    table = read(pl.concat([frame] * copies), **roles)
+    return table.features.get_column(name, default=None), " ".join(table.remarks)
+
+
 IDENTIFIERS = {
     "row number": lambda rng: ROWS + 1,
-    "as floats": lambda rng: ROWS + 5000.0,
+    "falling, as floats": lambda rng: 5000.0 - ROWS,
     "with gaps": lambda rng: np.sort(rng.choice(3 * N, N, replace=False)),
     "with wide gaps": lambda rng: rng.integers(1, 200, N).cumsum(),
-    "in tens": lambda rng: 10 * ROWS,
-    "shuffled": lambda rng: rng.choice(2 * N, N, replace=False) + 1000,
-    "seven digits": lambda rng: rng.integers(10**6, 2 * 10**6, N),
-    "any length": lambda rng: rng.integers(2**64, size=N, dtype=np.uint64),
-    "cards": lambda rng: rng.choice([4, 5], N) * 10**15 + rng.integers(10**9, size=N),
     "uuid": lambda rng: [str(uuid.UUID(bytes=rng.bytes(16))) for _ in ROWS],
     "padded": lambda rng: texts("C{:06}", ROWS),
+    "notes": lambda rng: texts(NOTE, ROWS),
 }
-CUSTOMERS = {
-    "in runs": lambda rng: ROWS // 5 + 1,
-    "shuffled": lambda rng: rng.permutation(ROWS // 3 + 33_918_931),
-    "drawn": lambda rng: rng.choice(rng.integers(10**8, 10**9, 150), N),
-    "text": lambda rng: texts("C{:06}", rng.integers(150, size=N)),
-    "hash": lambda rng: rng.choice([rng.bytes(16).hex() for _ in range(150)], N),
-}
-FEATURES = [
-    ("x", lambda rng: rng.lognormal(11, 0.6, N).round()),
-    ("x", lambda rng: np.sort(rng.lognormal(15, 1, N).round())),
-    ("x", lambda rng: np.sort(rng.normal(3000, 400, N).round())),
-    ("x", lambda rng: rng.integers(20_000, 90_000, N)),
-    ("x", lambda rng: rng.integers(300, 850, N)),
-    ("x", lambda rng: np.sort(rng.integers(18, 80, N))),
-    ("x", lambda rng: rng.lognormal(14, 0.6, N // 3).round().repeat(3)),
-    ("x", lambda rng: 1_700_000_000 + 3600 * ROWS),
-    ("x", lambda rng: rng.integers(1_600_000_000_000, 1_700_000_000_000, N)),
-    ("x", lambda rng: [int(str(np.datetime64("2020-01-01") + d).replace("-", "")) for d in ROWS]),
-    ("amountCents", lambda rng: rng.integers(10**6, 10**7, N)),
-    ("product_id", lambda rng: 5000 + 7 * rng.integers(30, size=N)),
-    ("product_id", lambda rng: texts("P{:08}", rng.integers(30, size=N))),
-    ("account_no", lambda rng: 5000 + 7 * rng.integers(30, size=N)),
-    ("LOAN", lambda rng: 100 * np.sort(rng.lognormal(5, 0.5, N).round())),
-    ("week_no", lambda rng: ROWS // 12 + 1),
-    ("number_of_loans", lambda rng: rng.geometric(0.05, N)),
-    ("zip_no", lambda rng: rng.choice(rng.integers(10_000, 99_999, 150), N)),
-    ("job_title", lambda rng: texts("job{}", rng.integers(200, size=N))),
-]
+LABELS = {"random": noise(), "sorted": ROWS // 600, "drifting": noise() & (ROWS > 400)}
 
 
-def screened(name, values, labels=None, has_group=False):
-    labels = np.arange(len(values)) % 2 if labels is None else labels
-    frame = pl.DataFrame({"other": np.full(len(values), 0.5), name: values})
-    kept, remarks = screen_columns(frame, labels, (), has_group)
-    return name in kept, " ".join(remarks)
-
-
+@pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.parametrize("labels", LABELS)
 @pytest.mark.parametrize("kind", IDENTIFIERS)
-def test_an_identifier_is_left_out_whatever_its_name(kind):
-    kept, said = screened("x", IDENTIFIERS[kind](np.random.default_rng(0)), ROWS // 400)
-    assert not kept
-    assert said == "Left out 'x': it is an identifier. --categorical or --numeric would keep it."
+def test_an_identifier_is_left_out_whatever_its_name(kind, labels, copies):
+    values = IDENTIFIERS[kind](np.random.default_rng(0))
+    kept, said = screened(values, LABELS[labels], "amount", copies)
+    assert kept is None
+    assert "Left out 'amount'" in said
 
 
-@pytest.mark.parametrize("kind", CUSTOMERS)
-def test_a_repeating_identifier_is_left_out_with_advice(kind):
-    values = CUSTOMERS[kind](np.random.default_rng(0))
-    kept, said = screened("x", values)
-    assert not kept
+QUANTITIES = {
+    "a shuffled rank": lambda rng: rng.permutation(N),
+    "long and even": lambda rng: rng.integers(10**6, 10**7, N),
+    "sorted amounts": lambda rng: np.sort(rng.lognormal(15, 1, N).round()),
+    "sorted even amounts": lambda rng: np.sort(rng.integers(10**6, 10**9, N)),
+    "sorted ages": lambda rng: np.sort(rng.integers(18, 80, N)),
+    "sorted fractions": lambda rng: ROWS / 7,
+    "products": lambda rng: texts("P{:08}", rng.integers(30, size=N)),
+    "long answers": lambda rng: texts("I agree with statement {} in part", rng.integers(3, size=N)),
+}
+
+
+@pytest.mark.parametrize("rows", [20, 80, N])
+@pytest.mark.parametrize("kind", QUANTITIES)
+def test_what_predicts_nothing_alone_is_still_kept(kind, rows):
+    values = QUANTITIES[kind](np.random.default_rng(0))[:rows]
+    kept, said = screened(values, noise(rows), "customer_id")
+    assert kept.to_list() == list(values)
+    assert "--group" not in said
+
+
+def test_a_rank_that_predicts_is_kept_though_each_class_is_sorted_by_it():
+    labels = np.random.default_rng(0).random(N) < ROWS / N
+    order = np.argsort(labels, kind="stable")
+    kept, said = screened(ROWS[order], labels[order])
+    assert (kept.to_list(), said) == (ROWS[order].tolist(), "")
+
+
+def test_a_row_number_that_starts_again_is_left_out():
+    assert screened(ROWS % 500, noise())[0] is None
+
+
+CUSTOMERS = np.random.default_rng(1).permutation(ROWS // 5)
+
+
+@pytest.mark.parametrize("values", [texts("C{:06}", CUSTOMERS), CUSTOMERS * 7919 % 100_003])
+def test_a_repeating_identifier_that_predicts_is_kept_with_advice(values):
+    labels = noise()[CUSTOMERS]
+    kept, said = screened(values, labels)
+    assert kept is not None
     assert "--group x" in said
-    assert "--group" not in screened("x", values, has_group=True)[1]
+    assert screened(values, labels, group="x") == (None, "")
 
 
-@pytest.mark.parametrize(("name", "make"), FEATURES)
-def test_quantities_and_codes_are_kept(name, make):
-    values = make(np.random.default_rng(0))
-    for rows in (12, 40, N) if name == "x" else (N,):
-        assert screened(name, values[:rows]) == (True, "")
+@pytest.mark.parametrize("values", [texts("C{:06}", CUSTOMERS), ROWS // 5])
+def test_one_that_does_not_is_left_out_with_advice(values):
+    kept, said = screened(values, noise())
+    assert kept is None
+    assert "--group x" in said
 
 
-def test_long_even_numbers_are_kept_if_their_size_tells_the_class():
+def test_the_many_categories_of_a_table_of_counts_are_kept():
+    frame = pl.DataFrame({"shop": texts("S{}", ROWS // 2), "n": 50 + ROWS % 7, "y": ROWS % 2})
+    assert read(frame, weight="n").features.columns == ["shop"]
+
+
+def test_stock_phrases_that_predict_are_kept_without_the_free_text_among_them():
+    labels = noise()
+    stock = np.where(labels, "late", "fine")
+    kept, said = screened(np.where(ROWS % 3, stock, texts(NOTE, ROWS)), labels)
+    assert kept.to_list() == np.where(ROWS % 3, stock, None).tolist()
+    assert "300 rare texts as missing" in said
+
+
+def test_a_customers_note_on_each_of_their_rows_is_left_out():
+    assert screened(texts(NOTE, CUSTOMERS), noise()[CUSTOMERS])[0] is None
+
+
+def test_a_declared_kind_keeps_a_column():
+    assert screened(ROWS, noise(), kinds={"x": "numeric"})[0].to_list() == ROWS.tolist()
+
+
+def test_only_a_partition_that_follows_the_time_is_left_out(tmp_path):
     rng = np.random.default_rng(0)
-    values = rng.integers(10**6, 10**7, N)
-    assert screened("x", values, (rng.random(N) < values / 1e7).astype(int))[0]
+    days = [date(2023, 1, 1) + timedelta(int(day)) for day in rng.integers(700, size=N)]
+    frame = pl.DataFrame({"day": days, "x": rng.random(N), "y": noise()}).with_columns(
+        month=pl.col("day").dt.strftime("%Y-%m"), region=rng.choice(["north", "south"], N)
+    )
+    for (month, region), part in frame.group_by("month", "region"):
+        folder = tmp_path / f"month={month}" / f"region={region}"
+        folder.mkdir(parents=True)
+        part.drop("month", "region").write_parquet(folder / "part.parquet")
+    assert read(tmp_path, time="day").features.columns == ["x", "region"]
+    assert "month" in read(tmp_path).features
+    assert "month" in read(frame, time="day").features
+
+
+def test_the_decision_logs_own_columns_are_no_features():
+    own = ["decision_id", "time", "id", "record_version", "checksum", "p_0", "p_1", "action"]
+    own += ["rank", "query", "options", "applied", "request_id", "acted_on"]
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({name: rng.random(N) for name in [*own, "version", "p_value"]})
+    frame = frame.with_columns(y=noise())
+    assert read(frame).features.columns == ["version", "p_value"]
+    assert read(frame.drop("checksum")).features.width == frame.width - 2
 
 
 def test_no_feature_of_a_real_table_is_left_out(data):
-    for path in data.glob("large/*.parquet"):
-        table = pl.read_parquet(path)
-        labels = table.drop_in_place("class").rank("dense").to_numpy()
-        assert screen_columns(table, labels, (), False) == (table.columns, []), path.name
+    for name in [*small_names(data), *(path.stem for path in data.glob("large/*.parquet"))]:
+        table = load(data, name).split()[0]
+        filled = [column.name for column in table.features if column.count()]
+        assert read(table.features.with_columns(y=table.labels)).features.columns == filled, name

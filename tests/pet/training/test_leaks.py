@@ -46,6 +46,22 @@ def test_wide_sparse_and_copied_columns_are_no_leaks(rows, copies):
     assert not remarks(y.repeat(copies), **{n: c.repeat(copies) for n, c in columns.items()})
 
 
+@pytest.mark.parametrize(("wrong", "warnings"), [(0.035, 1), (0.1, 0)])
+def test_a_near_leak_is_named_and_a_strong_column_is_not(wrong, warnings):
+    rng = np.random.default_rng(3)
+    y = rng.integers(2, size=1200)
+    won = (y ^ (rng.random(1200) < wrong)) * rng.integers(1, 5, 1200)
+    assert len(remarks(y, won=won)) == warnings
+
+
+@pytest.mark.parametrize(("elsewhere", "warnings"), [(0, 1), (0.05, 0)])
+def test_a_column_filled_for_half_of_one_class_alone_is_named(elsewhere, warnings):
+    rng = np.random.default_rng(4)
+    y = rng.random(2000) < 0.2
+    is_filled = rng.random(2000) < np.where(y, 0.5, elsewhere)
+    assert len(remarks(y, recovered=np.where(is_filled, rng.random(2000), np.nan))) == warnings
+
+
 def test_what_only_tells_groups_apart_is_no_leak():
     rng = np.random.default_rng(2)
     groups = np.arange(3000) // 30
