@@ -25,7 +25,11 @@ class Batch:
     faults: list[RowError] = field(default_factory=list)  # rows count from the batch's first
     files: list[tuple[int, str]] = field(default_factory=list)  # in a folder: first row, name
     # A column with value labels, by its name and a kind: as its labels, and as its numbers.
-    readings: dict[tuple[str, Kind], pl.Series] = field(default_factory=dict)
+    readings: dict[tuple[str, Kind | None], pl.Series] = field(default_factory=dict)
+
+    def column(self, name: str, kind: Kind | None) -> pl.Series:
+        """A column's cells. One with value labels gives those, or its numbers, as `kind` asks."""
+        return self.readings.get((name, kind), self.frame[name])
 
     def located(self, error: RowError) -> RowError:
         """The same fault, by its place in the file."""

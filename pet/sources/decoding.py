@@ -1,6 +1,7 @@
 """A file's bytes as lines of text."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, filterfalse
@@ -50,7 +51,7 @@ def open_text(file: IO[bytes], options: ReadOptions, remarks: list[str]) -> Iter
         encoding = str(found.original_encoding)
         if not encoding.startswith("utf"):
             errors = "backslashreplace"  # Windows-1252 leaves five bytes undefined
-            sample = quoted(str(found.unicode_markup).strip("\0\r\n"))
+            sample = quoted(re.findall(r"\w{,9}[^\0-\x7f]+\w*", str(found.unicode_markup))[0])
             remarks.append(
                 f"The text is not UTF-8, so it was read as {encoding}, which gives {sample}. If "
                 f"that is wrong, name the encoding, as in {options.spell('encoding', 'cp1250')}."

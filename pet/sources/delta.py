@@ -26,4 +26,5 @@ def delta_batches(folder: Path, choose: Choose, partition_keys: set[str]) -> Ite
         kept = choose([field.name for field in flat_fields(parts.schema)])
         yield from arrow_batches(parts, parts.schema, kept)
     except (DeltaError, pa.ArrowException, OSError) as error:
-        raise PetError(f"the Delta table cannot be read: {str(error)[:300]}") from None
+        why = str(error).partition("\n")[0]  # a backtrace may follow
+        raise PetError(f"the Delta table cannot be read: {why}") from None

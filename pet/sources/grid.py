@@ -178,7 +178,7 @@ class _Body:
             part = order[at : at + self.size]
             places = np.minimum(part, rows.height)
             cells = [c.gather(places) if empty else c.slice(at, len(part)) for c in columns]
-            frame = pl.DataFrame(cells or None, height=len(part)).rechunk()
+            frame = pl.DataFrame(cells or None, height=len(part))
             batch = Batch(frame, self.given, lines[part])
             for row, line in enumerate(lines[part].tolist() if self.ragged else ()):
                 if fields := self.ragged.pop(line, 0):

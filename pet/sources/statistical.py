@@ -61,7 +61,7 @@ def statistical_batch(
         why = " ".join(str(error).split())[:200]
         raise PetError(f"the {PACKAGES[format]} file cannot be read: {why}") from None
     columns = []
-    readings: dict[tuple[str, Kind], pl.Series] = {}
+    readings: dict[tuple[str, Kind | None], pl.Series] = {}
     for name in choose(list(values.columns)):
         column = _column(name, values[name])
         if labels[name].dtype == "category":
