@@ -100,6 +100,6 @@ def example_row(model: Predictor) -> dict[str, Any]:
             row[feature.name] = feature.categories[0] if feature.categories else None
         else:
             row[feature.name] = feature.decode(cuts[len(cuts) // 2] if len(cuts) else 0.0)
-        if feature.conventions.unit == "%" and row[feature.name] < feature.reader.plain_bounds[0]:
-            row[feature.name] = f"{row[feature.name]:f}%"  # bare, it could be a share
+        if feature.conventions.unit == "%":  # a bare number could be a share
+            row[feature.name] = f"{row[feature.name]:f}%"
     return row

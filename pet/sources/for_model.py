@@ -14,20 +14,21 @@ from pet.sources.labelled import LabelledTable, usable_rows
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import FrameSource, Source, open_source
 from pet.tables.columns import encode_cells
+from pet.tables.conventions import Notation
 from pet.tables.frames import as_text
-from pet.tables.parsing import Kinds, Tidier
+from pet.tables.parsing import ColumnParser, Kinds
 from pet.tables.rows import ColumnMatcher
 from pet.tables.schema import Feature, Schema
 
 
-def tidier_for(source: Source, schema: Schema, is_learning: bool = False) -> Tidier:
+def tidier_for(source: Source, schema: Schema, is_learning: bool = False) -> ColumnParser:
     """The source's first batch must have been read, for its separator."""
     options = source.options
-    schema = schema.with_markers(options.missing)
     has_semicolons = source.separator == ";"
-    return Tidier(
-        schema, options.spell, options.decimal, options.date_order, has_semicolons, is_learning
+    notation = Notation(
+        options.spell, options.decimal, options.date_order, has_semicolons, is_learning
     )
+    return ColumnParser(schema.with_markers(options.missing), notation)
 
 
 def matched_columns(

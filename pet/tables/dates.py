@@ -101,6 +101,7 @@ def century_of(texts: pl.Series, span: Span | None) -> int | None:
     They lie around training's dates. Without those they are one run of years, cut at its widest
     gap, whose middle is at most ten years ahead.
     """
+    texts = texts.filter(~texts.str.contains("^[^:]*[0-9]{4}"))
     found = {parts["year"] for parser in _PARSERS for parts, _ in _matches(texts, parser)}
     now = datetime.now(UTC).year
     years = sorted(now - (now - int(year)) % 100 for year in found if len(year) == 2)

@@ -269,7 +269,7 @@ class Numbers(ColumnKind):
         if notation.decimal:
             return replace(model, mark=notation.decimal, certain=".,")
         if len(self.shown) == 1 and AMBIGUOUS not in self.shown:  # it decides for no other cell
-            return replace(model, mark=next(iter(self.shown)))
+            return replace(model, mark="." if self.shown["."] else ",")
         table = notation.marks.copy()
         table[","] += notation.has_semicolons  # which hint at it, as one cell would
         mark = convention_shown(self.shown, model.mark) or convention_shown(table, model.mark)

@@ -3,6 +3,7 @@ Python cannot hold, so it travels as text with an offset."""
 
 from datetime import datetime, timedelta, timezone
 
+import numpy as np
 import polars as pl
 
 from pet.tables.dates import FIRST, LAST
@@ -28,12 +29,14 @@ def moment_texts(column: pl.Series) -> pl.Series:
     return pl.Series(column.name, texts, pl.String)
 
 
+def is_held(column: pl.Series, margin: int = 0) -> np.ndarray:
+    """Whether each date is within `margin` milliseconds of those that Python holds, or missing."""
+    moments = column.dt.epoch("ms").to_numpy()
+    return ~((moments < FIRST - margin) | (moments > LAST + margin))
+
+
 def within_calendar(column: pl.Series) -> pl.Series:
     """The column as text if some moment needs an offset, and an offset is enough. Else as it is."""
-    if column.dtype != pl.Datetime:
+    if column.dtype != pl.Datetime or is_held(column).all():
         return column
-    moments = column.dt.epoch("ms")
-    if moments.is_between(FIRST, LAST).all():
-        return column
-    is_near = moments.is_between(FIRST - _WIDEST_OFFSET, LAST + _WIDEST_OFFSET).all()
-    return moment_texts(column) if is_near else column
+    return moment_texts(column) if is_held(column, _WIDEST_OFFSET).all() else column

@@ -3,6 +3,7 @@ and this is where that is found out."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 
 from pet.errors import RowError
 from pet.tables.columns import encode_cells
-from pet.tables.conventions import Conventions, DateOrder, Mark, Notation, Spell
+from pet.tables.conventions import Conventions, Notation
 from pet.tables.frames import as_text
 from pet.tables.kinds import KINDS, ColumnKind
 from pet.tables.schema import Feature, Kind, Schema
@@ -40,22 +41,14 @@ def without_own_markers(column: pl.Series, conventions: Conventions) -> pl.Serie
     return column.clone().scatter(np.flatnonzero((codes >= 0) & np.isfinite(codes)), None)
 
 
-class Tidier:
-    """Reads one table, batch by batch. `decimal` and `date_order` are what the user said of it."""
+class ColumnParser:
+    """Reads one table's columns, batch by batch."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        spell: Spell,
-        decimal: Mark | None,
-        date_order: DateOrder | None,
-        has_semicolons: bool,
-        is_learning: bool = False,
-    ) -> None:
+    def __init__(self, schema: Schema, notation: Notation) -> None:
         self.schema = schema
-        self.is_as_typed = decimal == AS_TYPED
-        self.decimal = None if self.is_as_typed else decimal
-        self.notation = Notation(spell, self.decimal, date_order, has_semicolons, is_learning)
+        self.is_as_typed = notation.decimal == AS_TYPED
+        self.decimal = None if self.is_as_typed else notation.decimal
+        self.notation = replace(notation, decimal=self.decimal)
         self._readers: dict[tuple[str, Kind], ColumnKind] = {}
 
     @property
@@ -102,5 +95,6 @@ class Tidier:
             if (cell := repr(column[row])) not in problems:
                 problems[cell] = reader.problem(column[row])
             faults.append(RowError(row, column.name, problems[cell]))
-        typed = pl.Series(column.name, np.where(refused, np.nan, codes), nan_to_null=True)
-        return typed.cast(reader.dtype)
+        if problems:
+            codes = np.where(refused, np.nan, codes)
+        return pl.Series(column.name, codes, nan_to_null=True).cast(reader.dtype)

@@ -12,7 +12,7 @@ import polars as pl
 from pet.errors import PetError, RowError, listed
 from pet.tables.fork_safety import polars_is_lost
 from pet.tables.frames import is_records, matchable, to_frame, to_records, to_series
-from pet.tables.moments import within_calendar
+from pet.tables.moments import is_held, within_calendar
 from pet.tables.pandas_cells import column_arrays, first_cells
 from pet.tables.schema import ColumnNames
 
@@ -20,8 +20,6 @@ from pet.tables.schema import ColumnNames
 FEW_ROWS = 8
 
 Cells = pl.Series | Sequence[Any]
-CALENDAR = -719_162, 2_932_896  # the first and the last date, in days since 1970
-TICKS_A_DAY = {None: 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 ABSENT = "the column is absent (send null for a missing value)"
 
 
@@ -87,18 +85,10 @@ def _without_dates(cells: pl.Series) -> pl.Series:
 
 def _within_calendar(cells: pl.Series) -> pl.Series:
     """The cells, unless one is a date that Python cannot hold, as a database's "infinity" is."""
-    if isinstance(cells.dtype, pl.Date | pl.Datetime):
-        ticks = TICKS_A_DAY[getattr(cells.dtype, "time_unit", None)]
-        counts: Any = cells.to_physical()
-        if all(
-            CALENDAR[0] <= (end or 0) // ticks <= CALENDAR[1]
-            for end in (counts.min(), counts.max())
-        ):
-            return cells
-        if (texts := within_calendar(cells)) is not cells:
+    if cells.dtype in (pl.Date, pl.Datetime) and not (held := is_held(cells)).all():
+        if (texts := within_calendar(cells)).dtype == pl.String:
             return texts
-        for row in (counts // ticks).is_between(*CALENDAR).not_().arg_true()[:1]:
-            raise RowError(row, cells.name, "the date is outside the years 1 to 9999")
+        raise RowError(int(held.argmin()), cells.name, "the date is outside the years 1 to 9999")
     return cells
 
 

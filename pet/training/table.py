@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -18,14 +18,13 @@ from pet.sources.source import Source, open_source
 from pet.tables.frames import refuse_duplicates
 from pet.tables.inference import infer_kind
 from pet.tables.merging import one_spelling, without_marker_texts
-from pet.tables.parsing import Kinds, Tidier, without_own_markers
+from pet.tables.parsing import ColumnParser, Kinds, without_own_markers
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema, find_column
 from pet.tables.training_set import TrainingSet, checked_codes, distinct_texts
 from pet.tables.values import EXACT_INTEGERS
-from pet.training.identifiers import follows_time, screen_columns
+from pet.training.identifiers import screen_columns
 from pet.training.leaks import leak_remarks
 
-_PLAIN_TYPES = (pl.String, pl.Float64, pl.Datetime)
 _ROLE_KINDS: dict[str, Kind] = {"weight": "numeric", "group": "categorical"}
 
 
@@ -105,7 +104,7 @@ def _conventions(like: Schema | None) -> Schema:
     return Schema(tuple(features), like.conventions)
 
 
-def _written(tidier: Tidier, kinds: Mapping[str, Kind], names: Sequence[str]) -> Schema:
+def _written(tidier: ColumnParser, kinds: Mapping[str, Kind], names: Sequence[str]) -> Schema:
     features = []
     for name in names:
         known = tidier.schema.column(name, kinds[name])
@@ -118,7 +117,7 @@ def _written(tidier: Tidier, kinds: Mapping[str, Kind], names: Sequence[str]) ->
 
 
 def _tidied(
-    table: Source, batch: Batch, tidier: Tidier, kinds: dict[str, Kind], time: str | None
+    table: Source, batch: Batch, tidier: ColumnParser, kinds: dict[str, Kind], time: str | None
 ) -> pl.DataFrame:
     """The typed columns. The kinds that the user did not give are inferred, and join `kinds`."""
     doubts = []
@@ -168,19 +167,6 @@ def _one_text_each(
     return frame.with_columns(columns), remarks
 
 
-def _bookkeeping(
-    features: pl.DataFrame, source: Source, times: pl.Series | None, of_log: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    """The columns that say nothing of their row, each with the reason."""
-    for column in features:
-        if column.dtype not in _PLAIN_TYPES:
-            yield column.name, f"its type, {column.dtype.base_type()}, is not supported"
-        elif column.name in of_log:
-            yield column.name, "it is the decision log's own"
-        elif column.name in source.partition_keys and follows_time(column, times):
-            yield column.name, "it is a partition that only follows the time"
-
-
 def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> LabelledTable:
     """A file or a table to learn from. Its cells decide the kinds, the categories and the
     conventions."""
@@ -228,15 +214,14 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
         raise PetError(f"no row has a label in {target!r}")
     extras = {role: frame[name] for role, name in played.items()}
 
-    of_log = _log_columns(names, labels.unique().to_list())
-    open_columns = frame[[name for name in free if name not in given]]
-    unused = dict(_bookkeeping(open_columns, source, extras.get("time"), of_log))
-    candidates = frame[[name for name in free if name not in unused]]
-    features, screened = screen_columns(candidates, labels, extras, given)
+    of_log = _log_columns(names, labels.unique().to_list()) - given.keys()
+    if of_log and not roles.only_named:
+        remarks.append("Left out the decision log's own columns.")
+    candidates = frame[[name for name in free if name not in of_log]]
+    features, screened = screen_columns(candidates, labels, extras, given, source.partition_keys)
     used = [column.name for column in features]
     # The spellings of a column that is left out do not matter.
     remarks += [remark for name in (target, *used) for remark in respelled[name]]
-    remarks += [Caution(f"Left out {name!r}: {reason}.") for name, reason in unused.items()]
     remarks += junk + screened
     if not features:
         raise PetError(" ".join(["no column is left to learn from.", *remarks]))

@@ -191,7 +191,7 @@ def test_a_small_percentage_in_a_file_is_no_share(percent):
 
 @pytest.fixture(scope="module")
 def model():
-    frame = pl.DataFrame({"x": np.arange(200.0) % 40, "kind": ["a", "b"] * 100})
+    frame = pl.DataFrame({"x": RANDOM.uniform(0, 40, 200), "kind": ["a", "b"] * 100})
     return pet.learner("c4.4").fit(frame, frame["x"] > 15).model_
 
 
