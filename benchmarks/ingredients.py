@@ -15,7 +15,7 @@ from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.fitting import fit
 from pet.learners.forcing import Forcing
 from pet.learners.methods import settings_from
-from pet.learners.out_of_sample import OutOfBag, normalised, predict, sample_rows
+from pet.learners.out_of_sample import OutOfBag, predict, sample_rows
 from pet.model.calibration import apply, fit_calibrator
 from pet.model.smoothing import laplace, towards_ancestors, trust
 from pet.tables.encoding import encode
@@ -37,7 +37,7 @@ def _calibrated(
     test: TrainingSet,
 ) -> np.ndarray:
     unseen = OutOfBag(factory, orders, forest, sample_rows(factory))
-    calibrator, _ = fit_calibrator(*normalised(unseen.sums(values), unseen.data))
+    calibrator, _ = fit_calibrator(*unseen.unseen(values))
     return apply(calibrator, predict(forest, values, test))
 
 

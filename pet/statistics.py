@@ -35,3 +35,9 @@ def row_hashes(matrix: np.ndarray) -> np.ndarray:
 def numbered(keys: np.ndarray) -> np.ndarray:
     """Each key's place among the distinct keys."""
     return np.unique(keys, return_inverse=True)[1]
+
+
+def drawn_evenly(weights: np.ndarray, size: int) -> np.ndarray:
+    """The places of `size` rows, at even steps along the running sum of their weights."""
+    reached = np.cumsum(weights)
+    return np.searchsorted(reached, (np.arange(size) + 0.5) / size * reached[-1])

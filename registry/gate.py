@@ -9,9 +9,8 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, quoted
-from pet.evaluation.assessment import checked_weights, labelled_rows
+from pet.evaluation.assessment import checked_weights, labelled_rows, sample_of
 from pet.evaluation.comparison import Comparison, Side, Trial
-from pet.evaluation.independence import Units
 from pet.evaluation.policies import Decided, DecisionChanges, Policies
 from pet.evaluation.recalibration import folds_of, out_of_fold, was_calibrated_on
 from pet.learners.counts import counted_cases
@@ -145,8 +144,8 @@ def compare(
     if not (account.stands_for * rows.row_weights).any():
         raise PetError(f"there is no outcome to measure on. {account.coverage}")
     groups = number_groups(table.extras["group"]) if "group" in table.extras else None
-    units = Units.of(replace(rows, groups=groups), columns.weights_are)
-    trial = Trial(classes, rows.labels, rows.row_weights, units, account, before)
+    sample = sample_of(replace(rows, groups=groups), columns.weights_are)
+    trial = Trial(classes, rows.labels, sample, account, before)
     found = trial.compare(after, gate.margin)
     basis = replace(
         found.measured_on,

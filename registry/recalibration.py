@@ -41,7 +41,7 @@ def _refuse_training_rows(store: Store, loaded: LoadedVersion, seen: Assessment)
     """Return False if the rows are new to the version's trees, or None if that cannot be told."""
     if (fingerprints := load_fingerprints(store, loaded)) is None:
         return None
-    overlap = fingerprints.overlap(seen.matrix, seen.units.cases)
+    overlap = fingerprints.overlap(seen.matrix, seen.sample.cases)
     if overlap.is_excessive:
         raise PetError(
             f"{overlap.share:.0%} of these rows trained {loaded.version}, so its probabilities fit "

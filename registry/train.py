@@ -14,7 +14,6 @@ from pet.errors import PetError, listed, quoted
 from pet.evaluation.context import Context, ContextColumns
 from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.policies import repriced
-from pet.evaluation.provenance import Basis
 from pet.evaluation.reference import reference_of
 from pet.learners.constraining import checked_constraints
 from pet.learners.methods import applies, settings_from
@@ -133,28 +132,26 @@ def _register(
     store: Store, name: str, trained: TrainedModel, test: Path | None = None, **known: Any
 ) -> LoadedVersion:
     """Describe and publish a model. `known` are the fields of `About` that tell how it was made."""
-    about, found, basis = About(metrics={}, **known), trained.assessment, None
-    columns = about.columns
-    if found and found.split == "holdout" and about.data:
-        held = about.data.file, columns.hold_out, columns.weight, columns.group, found.reweighted
-        basis = Basis(len(found.labels), *held, trained_on=False)
-    elif found:
-        file = test.name if test else None
-        n_rows = len(found.labelled.labels)
-        basis = Basis(n_rows, file, weight=columns.weight, trained_on=trained.trained_on)
-    basis = basis and replace(basis, coverage=trained.coverage)
-    if basis and about.data:
-        basis = replace(basis, training_file=about.data.file, training_rows=about.data.rows)
-        basis = replace(
-            basis, time=columns.time, period=trained.period, training_period=trained.training_period
-        )
-    metrics, warnings = found.metrics() if found else {}, list(trained.warnings)
-    reference = reference_of(trained.model, trained.population) if trained.population else None
-    about = About(
-        metrics=metrics, measured_on=basis, warnings=warnings, reference=reference, **known
-    )
+    about = About(metrics={}, warnings=list(trained.warnings), **known)
+    if trained.assessment and trained.population and trained.basis:
+        columns = about.columns
+        basis = replace(trained.basis, file=test.name if test else None, weight=columns.weight)
+        if data := about.data:
+            basis = replace(
+                basis, training_file=data.file, training_rows=data.rows, time=columns.time
+            )
+            if not test:
+                basis = replace(
+                    basis, file=data.file, hold_out=columns.hold_out, group=columns.group
+                )
+        measured = {
+            "metrics": trained.assessment.metrics(),
+            "measured_on": basis,
+            "reference": reference_of(trained.model, trained.population),
+        }
+        about = about.model_copy(update=measured)
     made = publish(store, name, trained, about)
-    for warning in warnings:
+    for warning in about.warnings:
         log.warning(f"Warning: {warning}")
     return made
 

@@ -8,18 +8,28 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError
-from pet.evaluation.independence import Units
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
-from pet.evaluation.resampling import MIN_UNITS, Resampling
+from pet.evaluation.resampling import MIN_UNITS
 from pet.evaluation.verdict import Sample, Verdict, judge_classes
 from pet.explanations.summary import shown_class
+from pet.learners.counts import counted_cases
 from pet.learners.hyperparameters import WeightsAre
+from pet.learners.repeats import group_repeats
 from pet.metrics import measure, row_log_loss
 from pet.scoring.model import Model
 from pet.statistics import numbered
 from pet.tables.encoding import Finding, encode
 from pet.tables.rows import Rows
 from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups
+
+
+def sample_of(data: TrainingSet, weights_are: WeightsAre) -> Sample:
+    """How some rows count as evidence: by their groups, or else by case or with repeats as one."""
+    are_counts = counted_cases(data, weights_are) is not None
+    groups = data.groups
+    if groups is None and not are_counts:
+        groups = group_repeats(data).row_groups
+    return Sample(data.row_weights, groups, are_counts, data.labels < 0)
 
 
 @dataclass(frozen=True)
@@ -74,21 +84,12 @@ class Assessment:
         return found
 
     @cached_property
-    def units(self) -> Units:
-        schema, classes = self.model.schema, self.model.classes
-        data = TrainingSet(schema, classes, self.matrix, self.labels, self.weights, self.groups)
-        return Units.of(data, self.weights_are)
-
-    @cached_property
-    def bootstrap(self) -> Resampling:
-        return self.units.bootstrap(self.weights)
-
-    @property
     def sample(self) -> Sample:
-        """How the rows count as evidence: by group, by case, or with copies as one."""
-        return Sample(
-            self.weights, self.units.groups, self.units.cases is not None, self.labels < 0
+        model = self.model
+        data = TrainingSet(
+            model.schema, model.classes, self.matrix, self.labels, self.weights, self.groups
         )
+        return sample_of(data, self.weights_are)
 
     def verdict(self, place: int | None = None) -> Verdict:
         """The verdict on a class: by default the rarer of two, or the one most surely off."""
@@ -99,9 +100,9 @@ class Assessment:
     def log_loss_interval(self) -> tuple[float, float] | None:
         """The 90% interval of log-loss; None if there are too few rows, or groups, to resample."""
         own = self.labelled
-        if own.bootstrap.n_units < MIN_UNITS:
+        if own.sample.bootstrap.n_units < MIN_UNITS:
             return None
-        return own.bootstrap.interval(row_log_loss(own.probabilities, own.labels))
+        return own.sample.bootstrap.interval(row_log_loss(own.probabilities, own.labels))
 
     def under_priors(self) -> "Assessment":
         """The same rows, reweighted to the model's priors if it has any."""

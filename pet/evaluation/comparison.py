@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtri
 
-from pet.evaluation.independence import Units
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, YOUNG, Account
 from pet.evaluation.policies import Decided, DecisionChanges, Overrun, Yardstick
 from pet.evaluation.provenance import Basis
@@ -102,14 +101,13 @@ class Trial:
 
     classes: tuple[str, ...]
     labels: np.ndarray
-    given_weights: np.ndarray
-    units: Units
+    sample: Sample
     account: Account
     champion: Side
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return self.given_weights * (self.account.standing != YOUNG)
+        return self.sample.weights * (self.account.standing != YOUNG)
 
     @cached_property
     def outcomes(self) -> np.ndarray:
@@ -128,7 +126,7 @@ class Trial:
 
     @cached_property
     def bootstrap(self) -> Resampling:
-        return self.units.bootstrap(self.weights)
+        return replace(self.sample, weights=self.weights).bootstrap
 
     def _mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
@@ -142,7 +140,7 @@ class Trial:
         chances = self.champion.probabilities
         spread = (chances * rise**2).sum(axis=1) - (chances * rise).sum(axis=1) ** 2
         shares = self.weights * self.account.stands_for / self.weights.sum()
-        cases = 1 if self.units.cases is None else np.maximum(self.units.cases, 1)
+        cases = 1 if self.sample.cases is None else np.maximum(self.sample.cases, 1)
         implied = np.sqrt(np.sum(shares**2 / cases * np.maximum(spread, 0)))
         resampled = np.quantile(self.bootstrap.means(values), risk)
         return float(min(resampled, self._mean(values) + ndtri(risk) * implied))
@@ -176,7 +174,7 @@ class Trial:
         # Two classes mirror each other, so they are one test.
         judged = np.argsort(-excess) if len(seen) > 2 else np.argsort(seen)[:1]
         measured = self.weights * (self.account.standing == MEASURED) * (self.labels >= 0)
-        sample = Sample(measured, self.units.groups, self.units.cases is not None)
+        sample = replace(self.sample, weights=measured)
 
         def is_sure(place: int) -> bool:
             """The champion is the nearer if the rate lies on its side of their midpoint."""
@@ -203,7 +201,9 @@ class Trial:
     def has_enough(self) -> bool:
         """Whether the outcomes are of two classes, and of enough rows, cases or groups."""
         seen = (self.weights * self.account.stands_for) > 0
-        return self.units.count(seen) >= MIN_UNITS and len(np.unique(self.labels[seen])) > 1
+        groups = self.sample.groups
+        n_units = self.weights[seen].sum() if groups is None else len(np.unique(groups[seen]))
+        return bool(n_units >= MIN_UNITS and len(np.unique(self.labels[seen])) > 1)
 
     def compare(self, candidate: Side, margin: float) -> Comparison:
         champion = self.champion
@@ -243,7 +243,7 @@ class Trial:
         holding = (ruling for ruling, holds in rulings.items() if holds and self.has_enough)
         decisions = None
         if champion.decided and candidate.decided:
-            decisions = DecisionChanges.of(champion.decided, candidate.decided, self.given_weights)
+            decisions = DecisionChanges.of(champion.decided, candidate.decided, self.sample.weights)
         observed_increase = None
         if self.account.gaps:
             old, new = (

@@ -185,7 +185,7 @@ def evaluate_assessed(
             given,
             outcomes,
             due,
-            everyone.units.bootstrap(due),
+            replace(everyone.sample, weights=due).bootstrap,
             is_stored=costs is None,
             capped=query.policy.capacity if query.policy else (),
         )
@@ -202,7 +202,7 @@ def evaluate_assessed(
         for segment in segments(column, *outcome, everyone.sample, actions, counting)
     )
     seen = found.labelled
-    overlap = fingerprints.overlap(seen.matrix, seen.units.cases) if fingerprints else None
+    overlap = fingerprints.overlap(seen.matrix, seen.sample.cases) if fingerprints else None
     trained_on = overlap.trained_on if overlap else None
     basis = Basis(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
     interval = found.log_loss_interval()

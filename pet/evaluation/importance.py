@@ -5,6 +5,7 @@ import numpy as np
 from pet.evaluation.assessment import Assessment
 from pet.metrics import half_brier
 from pet.scoring.model import Model
+from pet.statistics import drawn_evenly
 from pet.trees.pruning import split_gains
 
 MAX_FEATURES = 20
@@ -37,9 +38,7 @@ def sample_of(assessment: Assessment, size: int) -> tuple[np.ndarray, np.ndarray
         return rows, weights[rows]
     # Even steps along the ranking keep the few risky rows in proportion.
     rows = rows[np.argsort(assessment.probabilities[rows, 0], kind="stable")]
-    reached = np.cumsum(weights[rows])
-    drawn = np.searchsorted(reached, (np.arange(size) + 0.5) / size * reached[-1])
-    places, times = np.unique(drawn, return_counts=True)
+    places, times = np.unique(drawn_evenly(weights[rows], size), return_counts=True)
     return rows[places], times.astype(float)
 
 

@@ -15,7 +15,7 @@ from pet.scoring.model import Model
 from pet.scoring.options import parse_options
 from pet.scoring.pricing import TOLERANCE
 from pet.scoring.query import Query
-from pet.statistics import effective_rows
+from pet.statistics import drawn_evenly, effective_rows
 
 Yardstick = Literal["given", "candidate", "champion"]  # whose costs
 
@@ -194,7 +194,6 @@ def repriced(model: Model, scorer: Model, rows: pl.DataFrame, weights: np.ndarra
     policy = policy_of(model)
     if policy is None or not policy.capacity:
         return model
-    evenly = (np.arange(len(weights)) + 0.5) * weights.mean()
-    drawn = np.searchsorted(weights.cumsum(), evenly)
+    drawn = drawn_evenly(weights, len(weights))
     priced = scorer.with_policy(policy.model_dump()["costs"], policy.capacity, rows[drawn])
     return replace(model, policy=priced.policy)

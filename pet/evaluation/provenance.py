@@ -1,10 +1,10 @@
 """What a set of figures rests on: which rows, how they count, and whether the model saw them."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, with_config
 
 from pet.errors import listed, quoted
 from pet.scoring.model import Model
@@ -57,30 +57,32 @@ class Coverage:
         return f"Of {self.rows:,} rows, {self.measured:,} have outcomes that count; {others}."
 
 
+@with_config(ConfigDict(use_attribute_docstrings=True))
 @dataclass(frozen=True)
 class Basis:
     """The rows that some metrics were measured on. As text, it is a sentence that says so."""
 
     rows: int
     file: str | None = None
-    hold_out: Annotated[
-        HoldOut | None,
-        Field(description="How they were held out; null if given apart."),
-    ] = None
-    weight: Annotated[str | None, Field(description="The column of row weights.")] = None
-    group: Annotated[str | None, Field(description="The column that keeps rows together.")] = None
+    hold_out: HoldOut | None = None
+    """How they were held out; null if given apart."""
+    weight: str | None = None
+    """The column of row weights."""
+    group: str | None = None
+    """The column that keeps rows together."""
     reweighted_to_priors: bool = False
-    trained_on: Annotated[
-        bool | None, Field(description="Whether the model saw them; null if unknown.")
-    ] = None
+    trained_on: bool | None = None
+    """Whether the model saw them; null if unknown."""
     training_file: str | None = None
     training_rows: int | None = None
-    time: Annotated[str | None, Field(description="The column that orders the rows.")] = None
-    period: Annotated[Period | None, Field(description="Their first and last time.")] = None
-    training_period: Annotated[Period | None, Field(description="That of training.")] = None
-    coverage: Annotated[
-        Coverage | None, Field(description="Which outcomes were missing; null if none.")
-    ] = None
+    time: str | None = None
+    """The column that orders the rows."""
+    period: Period | None = None
+    """Their first and last time."""
+    training_period: Period | None = None
+    """That of training."""
+    coverage: Coverage | None = None
+    """Which outcomes were missing; null if none."""
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields, with names cut so that a record of the history fits in its tag."""

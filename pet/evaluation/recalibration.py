@@ -68,7 +68,7 @@ class Recalibrated:
 def _check(found: Assessment) -> None:
     """Refuse outcomes that no calibrator can be fitted to."""
     classes = found.model.classes
-    sizes = np.bincount(found.labels, found.units.cases, len(classes))
+    sizes = np.bincount(found.labels, found.sample.cases, len(classes))
     second = np.argsort(sizes)[-2]
     if sizes[second] < MIN_CASES:
         raise PetError(
@@ -76,7 +76,7 @@ def _check(found: Assessment) -> None:
             f"a calibrator needs {MIN_CASES} in each of two classes; wait for more outcomes"
         )
     area = expected_auc(found.probabilities, found.labels, found.weights)
-    n_cases = sizes.sum() if found.units.cases is not None else effective_rows(found.weights)
+    n_cases = sizes.sum() if found.sample.are_counts else effective_rows(found.weights)
     rate = sizes[second] / sizes.sum()
     if area < 0.5 - 2 / np.sqrt(12 * n_cases * rate * (1 - rate)):  # two standard errors
         raise PetError(
@@ -90,14 +90,15 @@ def recalibrate(
 ) -> Recalibrated:
     """Fit to the rows of `found`. Their class rates take the place of training's, and of any
     stored priors."""
-    model, units = found.model, found.units
-    fitting = rows_to_fit(account, found.labels, found.probabilities, times, units.cases)
+    model = found.model
+    cases = found.sample.cases
+    fitting = rows_to_fit(account, found.labels, found.probabilities, times, cases)
     rows = fitting.rows
     _check(found.take(np.isin(np.arange(len(folds)), rows[~fitting.is_inferred])))
     weights = found.weights[rows] * fitting.share
-    if units.cases is None:
+    if cases is None:
         weights *= np.where(fitting.is_inferred, 1, account.stands_for[rows])
-    kind = TrainingSet if units.cases is None else Counts
+    kind = TrainingSet if cases is None else Counts
     data = kind(model.schema, model.classes, found.matrix[:, rows], fitting.labels, weights)
     check_weights(data, Settings(is_ours=True))
     raw = model.estimate(data.matrix)[0]

@@ -1,6 +1,7 @@
 """Predicted against observed for one class: is the model's level right on these rows?"""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy.special import betaincinv, ndtri, stdtrit
 
 from pet.errors import quoted
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
+from pet.evaluation.resampling import Bootstrap, CaseBootstrap, Resampling
+from pet.statistics import effective_rows, numbered
 
 LEVEL = 0.95
 FEW_EVENTS = 10  # with fewer hits or misses, their own spread says too little
@@ -24,6 +27,17 @@ class Sample:
     are_counts: bool = False  # each weight is a number of separate cases
     is_open: np.ndarray | None = None  # the rows whose outcomes may yet turn out either way
 
+    @property
+    def cases(self) -> np.ndarray | None:
+        """Each row's cases, in a table of counts."""
+        return np.rint(self.weights).astype(np.int64) if self.are_counts else None
+
+    @cached_property
+    def bootstrap(self) -> Resampling:
+        if self.groups is None:
+            return CaseBootstrap(np.rint(self.weights))
+        return Bootstrap(self.groups, self.weights)
+
     def take(self, rows: np.ndarray) -> "Sample":
         groups = None if self.groups is None else self.groups[rows]
         is_open = None if self.is_open is None else self.is_open[rows]
@@ -35,13 +49,13 @@ class Sample:
         if self.are_counts and self.groups is None:
             return float(self.weights.sum()), None
         kept = np.flatnonzero(self.weights)
-        shares, hits = self.weights[kept] / self.weights.sum(), hits[kept]
-        units = np.arange(len(kept))
-        if self.groups is not None:
-            units = np.unique(self.groups[kept], return_inverse=True)[1]
+        shares = self.weights[kept] / self.weights.sum()
+        hits = hits[kept]
+        units = numbered(kept if self.groups is None else self.groups[kept])
         sizes, hit = np.bincount(units, shares), np.bincount(units, shares * hits)
         n_groups = len(sizes) if len(sizes) < len(kept) else None
-        rate, kish = hit.sum(), 1 / (sizes @ sizes)
+        rate = hit.sum()
+        kish = effective_rows(sizes)
         variance = np.sum((hit - rate * sizes) ** 2)
         size = rate * (1 - rate) / variance if variance > 1e-24 else kish
         if min(np.count_nonzero(hit), np.count_nonzero(sizes > hit)) < FEW_EVENTS:

@@ -12,8 +12,7 @@ from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Settings
-from pet.learners.out_of_sample import OutOfBag, normalised, out_of_bag, sample_rows
-from pet.model.calibration import fit_calibrator
+from pet.learners.out_of_sample import OutOfBag, out_of_bag, sample_rows
 from pet.model.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest, join
@@ -72,16 +71,13 @@ def best_strength(
 ) -> tuple[float, float]:
     """The best smoothing strength, and the total log-loss that it gives out of bag, calibrated."""
     rows = sample_rows(factory, max(n_cells // len(factory.data.classes), 5000))
-    held, directions = (
-        OutOfBag(factory, tasks, forest, rows),
-        np.array(tasks[0][1].forcing.directions),
-    )
+    held = OutOfBag(factory, tasks, forest, rows)
+    directions = np.array(tasks[0][1].forcing.directions)
     n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(rows)
 
     def loss(strength: float) -> float:
         probabilities = towards_ancestors(forest, trust(gains, strength))
-        sums = held.sums(monotone(forest, probabilities, directions))
-        return float(n_cases * fit_calibrator(*normalised(sums, held.data))[1])
+        return float(n_cases * held.loss(monotone(forest, probabilities, directions)))
 
     return descend(loss, STRENGTHS, 2, workers or Workers())
 
@@ -126,6 +122,16 @@ class Nursery:
         self.sow(tasks, planned)
         return join([self.grown[number] for number, _ in tasks])
 
+    def tuned(
+        self, shares: np.ndarray, n_trees: int, n_cells: int
+    ) -> tuple[list[TreeTask], Forest, np.ndarray, float]:
+        """A bag's tasks and trees, each split's trust, and the smoothing strength that gives it."""
+        tasks = self.tasks(shares, n_trees)
+        forest = self.grow(tasks, n_trees)
+        gains = split_gains(forest)
+        strength, _ = best_strength(self.factory, tasks, forest, gains, n_cells, self.workers)
+        return tasks, forest, trust(gains, strength), strength
+
     def best_shares(self, pilot_trees: int, n_cells: int, planned: int) -> np.ndarray:
         """The shares of the kinds that small trial bags favour, for a bag of `planned` trees."""
         pilots = [self.tasks(shares, pilot_trees) for shares in PILOTS]
@@ -155,10 +161,8 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
     """Grow the pilots and then the bag that they favour, and smooth it."""
     factory, n_trees = TreeFactory(data, settings.seed), settings.n_estimators
     nursery = Nursery(factory, settings, forcing, workers)
-    tasks = nursery.tasks(nursery.best_shares(PILOT_TREES, TUNING_CELLS, n_trees), n_trees)
-    forest = nursery.grow(tasks, n_trees)
-    gains = split_gains(forest)
-    strength, _ = best_strength(factory, tasks, forest, gains, workers=workers)
-    forest, probabilities = smoothed(forest, trust(gains, strength), NEGLIGIBLE_TRUST, forcing)
+    shares = nursery.best_shares(PILOT_TREES, TUNING_CELLS, n_trees)
+    tasks, forest, trusted, _ = nursery.tuned(shares, n_trees, TUNING_CELLS)
+    forest, probabilities = smoothed(forest, trusted, NEGLIGIBLE_TRUST, forcing)
     unseen = out_of_bag(factory, tasks, forest, probabilities) if settings.calibrate else None
     return FittedTrees(forest, probabilities, unseen=unseen)

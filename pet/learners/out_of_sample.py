@@ -7,6 +7,7 @@ import numpy as np
 from pet.learners.counts import Counts, written_out
 from pet.learners.factory import TreeFactory, TreeTask, Workers
 from pet.learners.seeds import Stream
+from pet.model.calibration import fit_calibrator
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.predict.averaging import average
@@ -83,14 +84,19 @@ class OutOfBag:
         size = max(-(-len(self.data) // self.workers.n_threads), 1000)
         return np.concatenate(self.workers.each(score, range(0, len(self.data), size)))
 
+    def unseen(self, probabilities: np.ndarray) -> Unseen:
+        """Probabilities, labels and weights of the rows that some tree left out."""
+        data = self.data
+        sums = self.sums(probabilities)
+        totals = np.einsum("ij->i", sums)
+        kept = totals > 0
+        return written_out(
+            data, sums[kept] / totals[kept, None], data.labels[kept], data.row_weights[kept]
+        )
 
-def normalised(sums: np.ndarray, data: TrainingSet) -> Unseen:
-    """Probabilities, labels and weights of the rows that some tree left out."""
-    totals = np.einsum("ij->i", sums)
-    kept = totals > 0
-    return written_out(
-        data, sums[kept] / totals[kept, None], data.labels[kept], data.row_weights[kept]
-    )
+    def loss(self, probabilities: np.ndarray) -> float:
+        """The mean log-loss of those rows, once calibrated."""
+        return fit_calibrator(*self.unseen(probabilities))[1]
 
 
 def out_of_bag(
@@ -99,5 +105,4 @@ def out_of_bag(
     """A bag's predictions for the rows that its trees left out; None if the bag is too small."""
     if len(tasks) < MIN_TREES:
         return None
-    held = OutOfBag(factory, tasks, forest, sample_rows(factory))
-    return normalised(held.sums(probabilities), held.data)
+    return OutOfBag(factory, tasks, forest, sample_rows(factory)).unseen(probabilities)

@@ -1,15 +1,14 @@
 """The bag that `auto` corrects: as few trees and nodes as its out-of-bag predictions allow."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from pet.learners.bag import NEGLIGIBLE_TRUST, PILOT_TREES, Nursery, best_strength, smoothed
+from pet.learners.bag import NEGLIGIBLE_TRUST, PILOT_TREES, Nursery, smoothed
 from pet.learners.factory import TreeFactory, TreeTask, Workers
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import BagPlan, Settings
-from pet.learners.out_of_sample import OutOfBag, normalised, sample_rows
+from pet.learners.out_of_sample import OutOfBag, sample_rows
 from pet.model.calibration import Calibrator, apply, fit_calibrator
 from pet.model.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
@@ -56,19 +55,13 @@ def _without_wide(data: TrainingSet, forcing: Forcing) -> TrainingSet:
     )
 
 
-def _loss(held: OutOfBag, probabilities: np.ndarray) -> float:
-    return fit_calibrator(*normalised(held.sums(probabilities), held.data))[1]
-
-
 def _trees_needed(
     held: OutOfBag, forest: Forest, probabilities: np.ndarray, workers: Workers
 ) -> int:
     """A bag's loss falls as 1 / its size, so halving the bag shows how much there is to gain."""
-    halved, voters = (
-        probabilities * (forest.tree_of % 2)[:, None],
-        held.left_out.mean() * forest.n_trees,
-    )
-    whole, half = workers.each(partial(_loss, held), [probabilities, halved])
+    halved = probabilities * (forest.tree_of % 2)[:, None]
+    voters = held.left_out.mean() * forest.n_trees
+    whole, half = workers.each(held.loss, [probabilities, halved])
     needed = (half - whole) * voters / (TOLERANCE * whole)
     return int(np.clip(8 * np.ceil(needed / 8), FEWEST_TREES, MOST_TREES))
 
@@ -80,7 +73,7 @@ def _pruning_level(
 
     def loss(level: float) -> float:
         smaller, probabilities = smoothed(forest, trusted, level, tasks[0][1].forcing)
-        return _loss(OutOfBag(nursery.factory, tasks, smaller, rows), probabilities)
+        return OutOfBag(nursery.factory, tasks, smaller, rows).loss(probabilities)
 
     least, *losses = nursery.workers.each(loss, [NEGLIGIBLE_TRUST, *PRUNING_LEVELS])
     allowed = (
@@ -98,25 +91,16 @@ def _plan(nursery: Nursery, n_trees: int | None) -> BagPlan:
     pilot_trees = PILOT_TREES if is_small else PILOT_TREES // 2
     shares = nursery.best_shares(pilot_trees, TUNING_CELLS, n_trees or FEWEST_TREES)
     rows = sample_rows(factory, max(TUNING_CELLS // len(factory.data.classes), 5000))
-
-    def grown(size: int) -> tuple[list[TreeTask], Forest, np.ndarray, float]:
-        forest = nursery.grow(tasks := nursery.tasks(shares, size), size)
-        gains = split_gains(forest)
-        strength, _ = best_strength(factory, tasks, forest, gains, TUNING_CELLS, workers)
-        return tasks, forest, trust(gains, strength), strength
-
-    tasks, forest, trusted, strength = grown(n_trees or FEWEST_TREES)
+    tasks, forest, trusted, strength = nursery.tuned(shares, n_trees or FEWEST_TREES, TUNING_CELLS)
     if n_trees is None:
         n_nodes = 2 * np.count_nonzero(trusted > NEGLIGIBLE_TRUST) + len(tasks)
         n_trees, affordable = len(tasks), len(tasks) * MOST_NODES // int(n_nodes)
         if affordable > n_trees:
-            held, values = (
-                OutOfBag(factory, tasks, forest, rows),
-                towards_ancestors(forest, trusted),
-            )
+            held = OutOfBag(factory, tasks, forest, rows)
+            values = towards_ancestors(forest, trusted)
             n_trees = min(_trees_needed(held, forest, values, workers), affordable)
         if n_trees > len(tasks):
-            tasks, forest, trusted, strength = grown(n_trees)
+            tasks, forest, trusted, strength = nursery.tuned(shares, n_trees, TUNING_CELLS)
     level = NEGLIGIBLE_TRUST if is_small else _pruning_level(nursery, tasks, forest, trusted, rows)
     return BagPlan(tuple(shares.tolist()), n_trees, strength, level)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from pet.learners.factory import Workers
 from pet.scoring.model import Model
+from pet.statistics import drawn_evenly
 from pet.tables.columns import UNSEEN
 from pet.tables.training_set import TrainingSet
 
@@ -26,8 +27,7 @@ def _typical_rows(model: Model, data: TrainingSet) -> np.ndarray:
     order = np.argsort(
         model.estimate(some.matrix)[0][:, np.argmax(model.frequencies)], kind="stable"
     )
-    running = np.cumsum(some.row_weights[order])
-    places = np.searchsorted(running, (np.arange(N_ROWS) + 0.5) * running[-1] / N_ROWS)
+    places = drawn_evenly(some.row_weights[order], N_ROWS)
     return some.matrix.take(order[places], axis=1)
 
 

@@ -77,7 +77,7 @@ def deciles_of(assessment: Assessment) -> Deciles:
     sample = found.sample
     return Deciles(
         of_class=None if shown is None else found.model.classes[shown],
-        rows=np.bincount(bins, found.units.cases),
+        rows=np.bincount(bins, found.sample.cases),
         lowest=np.array([scores[rows].min() for rows in parts]),
         highest=np.array([scores[rows].max() for rows in parts]),
         share=np.bincount(bins, found.weights) / found.weights.sum(),

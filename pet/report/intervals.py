@@ -56,7 +56,7 @@ def metrics_of(assessment: Assessment, curves: list[Curve], bootstrap: Resamplin
     is_enough = bootstrap.n_units >= MIN_UNITS
     found = []
     if curves:
-        cases = assessment.units.cases
+        cases = assessment.sample.cases
         sizes = np.bincount(assessment.labels, assessment.weights > 0 if cases is None else cases)
         is_ranked = is_enough and sizes.sum() - sizes.max() >= MIN_CASES
         for name, values in _ranking_values(curves).items():

@@ -75,7 +75,7 @@ def _measures(assessment: Assessment, curves: list[Curve]) -> dict[str, Any]:
     deciles = deciles_of(assessment)
     n_classes = len(assessment.model.classes)
     return {
-        "metrics": metrics_of(assessment.labelled, curves, assessment.labelled.bootstrap),
+        "metrics": metrics_of(assessment.labelled, curves, assessment.labelled.sample.bootstrap),
         "deciles": deciles,
         "reliability": [deciles.chart(), *([cost_chart(curves)] if curves else [])],
         "ranking": ranking_charts(curves, n_classes) if curves else [],

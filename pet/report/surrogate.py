@@ -50,7 +50,7 @@ def _surrogate(assessment: Assessment) -> ShownTree:
     lesson = replace(data.take(rows), weights=drawn * MAX_ROWS / drawn.sum())
     spec = TreeSpec(GROWTH._replace(min_cases=MIN_SHARE * MAX_ROWS))
     tree = TreeFactory(soft_labels(lesson, taught[rows]), 0).grow((0, spec))
-    cases = replace(data, weights=assessment.units.cases)
+    cases = replace(data, weights=assessment.sample.cases)
     cases = replace(cases, weights=cases.row_weights * (weights > 0))
     tree, _ = keep_splits(tree, tree.sum_over_children(node_counts(tree, cases).sum(1) == 0) == 0)
     n_leaves = int(np.clip(len(model.classes), N_LEAVES, MAX_LEAVES))

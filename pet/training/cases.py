@@ -29,8 +29,8 @@ def case_remarks(data: TrainingSet, grouped: TrainingSet) -> list[str]:
     remarks = []
     if n_repeats := data.row_groups.max() - grouped.row_groups.max():
         remarks.append(
-            f"{n_repeats:,} of the {len(data):,} rows repeat other rows, and may be copies. All "
-            "are learned from, but none is measured by a model that saw its like."
+            f"{n_repeats:,} of the {len(data):,} rows repeat others, or nearly, and may be copies. "
+            "All are learned from, but none is measured by a model that saw its like."
         )
     if data.weights is not None:
         remarks.append(

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +13,7 @@ from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.context import Context
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.provenance import Coverage, Period, period_of
+from pet.evaluation.provenance import Basis, period_of
 from pet.learners.counts import Counts, counted_cases, with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitting import check_weights, fit_examined
@@ -35,6 +34,12 @@ from pet.training.retraining import Inference
 # and coarse choices cannot flatter so many rows.
 MANY_ROWS = 20_000
 
+NEAR_COPIES = (
+    "Many rows are near copies of others. The metrics are of held-out rows without a twin in "
+    "training: {}. A hold-out that parts twins gives {}, which new cases will not reach. If a "
+    "column says whose rows they are, give it as --group."
+)
+
 Stage = Callable[[str], Workers]  # told what starts, it says where to run it
 
 
@@ -46,10 +51,7 @@ class TrainedModel:
     assessment: Assessment | None = None
     fingerprints: Fingerprints | None = None
     warnings: tuple[str, ...] = ()
-    trained_on: bool | None = None  # whether it saw the rows of `assessment`; None if unknown
-    period: Period | None = None  # of those rows, by the time column
-    training_period: Period | None = None
-    coverage: Coverage | None = None  # of the table that those rows are from
+    basis: Basis | None = None  # the rows of `assessment`
     population: Assessment | None = None  # those rows, and the ones beside them with no outcome
     rows: LabelledTable | None = None  # the cells of `population`
 
@@ -100,26 +102,21 @@ def _on_hold_out(
     )
 
 
-def _near_copies_warning(apart: Assessment, parted: Assessment) -> str:
-    """Both figures: for rows without a twin in training, and for a hold-out that parts twins."""
-    figures = "AUC {holdout_auc:.3f} and log-loss {holdout_log_loss:.4f}"
-    without_twin, with_twin = (
-        figures.format_map(defaultdict(lambda: np.nan, each.metrics())) for each in (apart, parted)
-    )
-    return (
-        f"Many rows are near copies of others. The metrics are of held-out rows without a twin in "
-        f"training: {without_twin}. A hold-out that parts twins gives {with_twin}, which new "
-        "cases will not reach. If a column says whose rows they are, give it as --group."
-    )
+def _figures(found: Assessment) -> str:
+    metrics = found.under_priors().metrics()
+    area = metrics.get("holdout_auc", np.nan)
+    return f"AUC {area:.3f} and log-loss {metrics['holdout_log_loss']:.4f}"
 
 
 def _measured_on_test(
-    trained: TrainedModel, everyone: Assessment, context: Context | None = None
+    trained: TrainedModel, everyone: Assessment, context: Context, trained_on: bool | None
 ) -> TrainedModel:
-    scored = everyone.probabilities, everyone.labels, everyone.weights
-    account = (context or Context()).account(trained.model, *scored)
+    account = context.account(
+        trained.model, everyone.probabilities, everyone.labels, everyone.weights
+    )
     found = everyone.take(everyone.counting(account))
-    return replace(trained, assessment=found, coverage=account.gaps, population=everyone)
+    basis = Basis(len(found.labelled.labels), trained_on=trained_on, coverage=account.gaps)
+    return replace(trained, assessment=found, basis=basis, population=everyone)
 
 
 def _with_hold_out(
@@ -127,19 +124,19 @@ def _with_hold_out(
 ) -> TrainedModel:
     """Inferred labels would only show how like the earlier model this one is, so they are part
     of the population but are not measured on."""
-    if inference is None:
-        found = found.under_priors()
-        return replace(trained, assessment=found, population=found)
-    everyone = replace(
-        found, weights=found.weights * inference.stands_for, weights_are=None
-    ).under_priors()
-    labels = np.where(inference.is_inferred, -1, found.labels)
-    return replace(
-        trained,
-        assessment=(everyone if everyone.reweighted else found).take(labels >= 0),
-        population=replace(everyone, labels=labels),
-        coverage=inference.coverage,
+    everyone = measured = found.under_priors()
+    if inference:
+        weights = found.weights * inference.stands_for
+        everyone = replace(found, weights=weights, weights_are=None).under_priors()
+        measured = (everyone if everyone.reweighted else found).take(~inference.is_inferred)
+        everyone = replace(everyone, labels=np.where(inference.is_inferred, -1, found.labels))
+    basis = Basis(
+        len(measured.labels),
+        reweighted_to_priors=measured.reweighted,
+        trained_on=False,
+        coverage=inference.coverage if inference else None,
     )
+    return replace(trained, assessment=measured, basis=basis, population=everyone)
 
 
 def refuse_training_rows(
@@ -179,13 +176,12 @@ def run_experiment(
     grouped = group_near_copies(repeated) if cases is None else data
     learned = data if settings.is_as_published else grouped
     fingerprints = Fingerprints.of(data.matrix[:, original_rows(data)], cases)
-    trained_on: bool | None = False
     if test is not None:
         with test.locating():
             tested, _ = labelled_rows(data, test.features, test.labels, test.extras.get("weight"))
         trained_on = refuse_training_rows(tested, fingerprints, settings.weights_are)
     warnings = tuple(leak_remarks(grouped))
-    for remark in (*case_remarks(data, repeated), *warnings):
+    for remark in case_remarks(data, grouped):
         say(remark)
     if test is None:
         firsts = np.sort(np.unique(grouped.row_groups, return_index=True)[1])
@@ -197,16 +193,17 @@ def run_experiment(
     if inference:
         inference = inference.take(rows)
         model = inference.described(model, data)
-    trained = TrainedModel(model, None, fingerprints, warnings, trained_on)
-    held = np.flatnonzero(parts[1]) if test is None else np.empty(0, np.int64)
+    trained = TrainedModel(model, None, fingerprints, warnings)
+    held = np.empty(0, np.int64)
     if test is None:
+        held = np.flatnonzero(parts[1])
         if len(learned) >= MANY_ROWS:
             settings = settings.model_copy(update={"bag_plan": plan})
         found = _on_hold_out(table, rows, learned, parts, settings, stage)
         if grouped is not repeated:
             parted = hold_out(repeated, settings.seed)
             flattered = _on_hold_out(table, rows, repeated, parted, settings, stage)
-            warning = _near_copies_warning(found.under_priors(), flattered.under_priors())
+            warning = NEAR_COPIES.format(_figures(found), _figures(flattered))
             trained = replace(trained, warnings=(*warnings, warning))
         trained = _with_hold_out(trained, found, inference and inference.take(held))
         trained = replace(trained, rows=table.take(rows[held]))
@@ -219,12 +216,16 @@ def run_experiment(
             test.extras.get("weight"),
             weights_are=settings.weights_are,
         )
-        trained = replace(_measured_on_test(trained, found, test_context), rows=test)
-    if times is None:
+        trained = replace(
+            _measured_on_test(trained, found, test_context or Context(), trained_on), rows=test
+        )
+    if times is None or trained.basis is None:
         return trained
     kind = kind_of(table.extras["time"])
-    period, whole = period_of(times[held], kind), period_of(times, kind)
-    return replace(trained, period=period, training_period=whole)
+    basis = replace(
+        trained.basis, period=period_of(times[held], kind), training_period=period_of(times, kind)
+    )
+    return replace(trained, basis=basis)
 
 
 def check_fitted(
@@ -240,6 +241,5 @@ def check_fitted(
     data = TrainingSet(model.schema, model.classes, seen.matrix, seen.labels)
     trained_on = refuse_training_rows(data, fingerprints) if fingerprints else None
     warnings = tuple(leak_remarks(group_repeats(data)))
-    return _measured_on_test(
-        TrainedModel(model, None, fingerprints, warnings, trained_on), everyone
-    )
+    trained = TrainedModel(model, None, fingerprints, warnings)
+    return _measured_on_test(trained, everyone, Context(), trained_on)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def _metrics(found: "Evaluation") -> str:
     text = metrics_table(found.metrics, found.measured_on, found.assessment.model)
     if interval := found.log_loss_interval:
-        counted = found.assessment.units.cases is not None
+        counted = found.assessment.sample.are_counts
         unit = "groups" if found.measured_on.group else "cases" if counted else "rows"
         text += f"\nLog-loss is {interval[0]:.4f} to {interval[1]:.4f} (90%, resampling {unit})."
     return text

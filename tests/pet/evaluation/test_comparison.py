@@ -7,9 +7,9 @@ import pytest
 from scipy.special import expit, logit
 
 from pet.evaluation.comparison import Side, Trial
-from pet.evaluation.independence import Units
 from pet.evaluation.missing_outcomes import account_for
 from pet.evaluation.policies import Decided
+from pet.evaluation.verdict import Sample
 from pet.metrics import log_loss
 
 COSTS = np.array([[3.0, 0.0], [0.0, 1.0]])  # approve and decline, for bad and good
@@ -22,11 +22,8 @@ def compared(labels, before, after, groups=None, costs=(None, None), horizon=Non
 
     champion, candidate = map(side, (before, after), costs)
     account = account_for(labels >= 0, before[:, 0], horizon=horizon)
-    classes, units = (
-        tuple("abcde"[: before.shape[1]]),
-        Units(np.arange(len(labels)) if groups is None else groups),
-    )
-    trial = Trial(classes, labels, np.ones(len(labels)), units, account, champion)
+    sample = Sample(np.ones(len(labels)), np.arange(len(labels)) if groups is None else groups)
+    trial = Trial(tuple("abcde"[: before.shape[1]]), labels, sample, account, champion)
     return trial.compare(candidate, margin=0.02)
 
 

@@ -37,7 +37,9 @@ def rare(random, n_rows=4000):
 def test_gini_ks_and_their_intervals_match_a_plain_bootstrap(fitted):
     scores, is_bad = rare(random := np.random.default_rng(0))
     found = scored(fitted.model_, scores := scores.round(3), is_bad)
-    shown = {each.name: each for each in metrics_of(found, curves_of(found), found.bootstrap)}
+    shown = {
+        each.name: each for each in metrics_of(found, curves_of(found), found.sample.bootstrap)
+    }
 
     def figures(rows):
         own, hits = scores[rows], is_bad[rows]
@@ -55,7 +57,7 @@ def test_the_auc_of_many_classes_is_the_stored_one():
     frame, labels = mixed(0, 900, 5)
     model = pet.learner("c4.4").fit(frame[:500], labels[:500]).model_
     found = assess(model, "test", frame[500:], pl.Series(labels[500:]))
-    area = metrics_of(found, curves_of(found), found.bootstrap)[0]
+    area = metrics_of(found, curves_of(found), found.sample.bootstrap)[0]
     assert area.value == pytest.approx(found.metrics()["test_auc"])
 
 
