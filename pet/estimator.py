@@ -214,9 +214,8 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 self.model_ = fit(data, settings, Workers(cluster=cluster))
         self.settings_ = settings
         self.n_features_in_ = len(columns)
-        self.fingerprints_ = Fingerprints.of(
-            data.matrix, counted_cases(data, settings.weights_are)
-        )  # for promotion
+        cases = counted_cases(data, settings.weights_are)
+        self.fingerprints_ = Fingerprints.of(data.matrix, cases)  # for promotion
         self.target_name_ = str(getattr(y, "name", None) or "") or None
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_

@@ -1,4 +1,4 @@
-"""A labelled table, encoded for learning. Here a frame's column types decide the schema."""
+"""A labelled table, encoded for learning."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -111,7 +111,7 @@ def kind_of(series: pl.Series) -> Kind:
     """The kind that a typed column's type stands for."""
     if series.dtype == pl.Object:
         return _kind_of_objects([built_in(value) for value in series.to_list()])
-    if series.dtype.is_numeric():
+    if series.dtype.is_numeric() or series.dtype == pl.Duration:
         return "categorical" if _are_long_codes(series) else "numeric"
     return "date" if series.dtype in (pl.Date, pl.Datetime) else "categorical"
 
@@ -181,18 +181,12 @@ def training_set(
     `written` has the conventions of the file that the frame was read from.
     """
     written = written or Schema(())
-    if not frame.height or not frame.width:
-        raise PetError(f"nothing to learn from: {frame.height} rows of {frame.width} features")
     given = {"label": labels, "weight": weights, "group": groups}
     extra = {
         role: column if isinstance(column, pl.Series) else to_series(role, column)
         for role, column in given.items()
         if column is not None
     }
-    for role, series in extra.items():
-        if len(series) != frame.height:
-            raise PetError(f"there are {frame.height} rows but {len(series)} {role}s")
-
     classes = classes or distinct_texts(extra["label"])
     if len(classes) > MAX_CLASSES:
         raise LimitError(

@@ -9,6 +9,7 @@ import polars as pl
 
 from pet.errors import Caution, listed
 from pet.limits import MAX_CATEGORIES
+from pet.tables.training_set import kind_of
 from pet.training.column_score import ColumnScore, column_score, folds_of, intervals
 
 _FEW = 20  # so few values show no pattern
@@ -25,14 +26,24 @@ def _codes(column: pl.Series) -> np.ndarray:
     return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
-def follows_time(column: pl.Series, times: pl.Series | None) -> bool:
+def _follows_time(column: pl.Series, times: pl.Series) -> bool:
     """Whether its value seldom changes from one moment to the next, as the month's does."""
-    if times is None:
-        return False
     shuffled = np.random.default_rng(0).permutation(len(column))
     by_chance = column[shuffled]
     in_time = by_chance[times[shuffled].arg_sort()]
     return len(in_time.rle()) <= max(column.n_unique(), len(by_chance.rle()) / 10)
+
+
+def _personal(texts: pl.Series) -> pl.Series:
+    """The texts that belong to a row or a few, if they are prose or most of the column."""
+    counts = texts.alias("text").value_counts()
+    rare = counts.filter(pl.col("count") <= _FEW_ROWS_EACH)
+    words = rare["text"].str.count_matches(r"\S+").sum()
+    is_prose = words >= _PROSE * len(rare)
+    if not is_prose or len(rare) <= _FEW:
+        rare = rare.filter(count=1)
+    most = len(texts) / 10 if is_prose else max(_FEW, len(texts) / 2)
+    return rare["text"] if rare["count"].sum() > most else texts.clear()
 
 
 def _is_counter(steps: np.ndarray) -> bool:
@@ -64,32 +75,18 @@ class Screen:
         return _codes(self.labels[self.rows]) - 1
 
     def _score(self, cells: np.ndarray) -> ColumnScore:
-        units = np.arange(len(cells))
-        if "group" in self.extras:
-            units = _codes(self.extras["group"][self.rows])
+        groups = self.extras.get("group")
+        units = np.arange(len(cells)) if groups is None else _codes(groups[self.rows])
         return column_score(cells, self.classes, folds_of(units), np.ones(len(cells)))
 
     def _has_few_rows_each(self, column: pl.Series) -> bool:
-        """Whether it could name customers. A weighted row may stand for any number of rows."""
+        """Whether it could name customers. A weighted row may stand for any number of rows, and
+        a table's only column was meant as a feature."""
         is_wide = column.n_unique() > max(_MANY, column.count() / _FEW_ROWS_EACH)
-        return is_wide and "weight" not in self.extras
-
-    def _personal(self, column: pl.Series) -> pl.Series:
-        """The texts that belong to a row or two, if they are prose or most of the column."""
-        counts = column.drop_nulls().alias("text").value_counts()
-        rare = counts["text"].filter(counts["count"] <= _FEW_ROWS_EACH)
-        if rare.is_empty():
-            return rare
-        texts = column[self.rows].drop_nulls()
-        own = texts.filter(texts.is_in(rare.implode()))
-        is_prose = rare.str.count_matches(r"\S+").to_numpy().mean() >= _PROSE
-        if not is_prose or len(rare) <= _FEW:
-            own = own.filter(own.is_unique())
-        most = len(texts) / 10 if is_prose else max(_FEW, len(texts) / 2)
-        return own.unique() if len(own) > most else own.clear()
+        return is_wide and "weight" not in self.extras and self.frame.width > 1
 
     def _texts(self, column: pl.Series) -> pl.Series | str:
-        personal = self._personal(column)
+        personal = _personal(column.drop_nulls())
         shared = column.set(column.is_in(personal.implode()).fill_null(False), None)
         if shared.n_unique() > MAX_CATEGORIES:
             return f"it has more than {MAX_CATEGORIES:,} categories"
@@ -133,32 +130,42 @@ class Screen:
             )
         return column
 
-    def feature(self, column: pl.Series) -> pl.Series | str:
+    def feature(self, column: pl.Series, is_partition: bool) -> pl.Series | str:
         """The column as it is learned from, or the reason why it is not."""
         if not column.count():
             return "it has no values"
+        if is_partition and "time" in self.extras and _follows_time(column, self.extras["time"]):
+            return "it is a partition that only follows the time"
         if column.dtype == pl.String:
             return self._texts(column)
-        # A table's only number was meant as a feature.
         is_suspect = column.dtype == pl.Float64 and self.frame.width > 1
         return self._numbers(column) if is_suspect else column
 
 
 def _way_out(column: pl.Series) -> str:
-    option = "--categorical" if column.dtype == pl.String else "--numeric"
-    return f"{option} {shlex.quote(column.name)} would keep it."
+    return f"--{kind_of(column)} {shlex.quote(column.name)} would keep it."
 
 
 def screen_columns(
-    frame: pl.DataFrame, labels: pl.Series, extras: dict[str, pl.Series], given: Collection[str]
+    frame: pl.DataFrame,
+    labels: pl.Series,
+    extras: dict[str, pl.Series],
+    given: Collection[str],
+    partitions: Collection[str],
 ) -> tuple[list[pl.Series], list[str]]:
     """The columns to learn from, and remarks on the others. Those `given` a kind are kept."""
-    screen = Screen(frame, labels, extras)
+    plain = frame.select(pl.col(pl.String, pl.Float64, pl.Datetime))
+    screen = Screen(plain, labels, extras)
     kept = []
     for column in frame:
-        found = column if column.name in given else screen.feature(column)
-        if isinstance(found, str):
-            screen.remarks.append(Caution(f"Left out {column.name!r}: {found}. {_way_out(column)}"))
+        name = column.name
+        if name in given:
+            kept.append(column)
+        elif name not in plain:
+            remark = f"Left out {name!r}: its type, {column.dtype.base_type()}, is not supported."
+            screen.remarks.append(Caution(remark))
+        elif isinstance(found := screen.feature(column, name in partitions), str):
+            screen.remarks.append(Caution(f"Left out {name!r}: {found}. {_way_out(column)}"))
         else:
             kept.append(found)
     if screen.repeating and "group" not in extras:

@@ -26,7 +26,7 @@ def leak_remarks(data: TrainingSet) -> list[str]:
     """A sentence for each column that all but determines the class."""
     sample, weights = _sample(data)
     labels = sample.labels
-    folds = folds_of(np.arange(len(sample)) if sample.groups is None else sample.groups)
+    folds = folds_of(sample.row_groups)
     remarks = []
     for feature, values in zip(data.schema.features, sample.matrix, strict=True):
         if feature.kind == "categorical":

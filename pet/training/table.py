@@ -193,7 +193,8 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     others = as_before.tidy(others, {name: roles.beside[name] for name in beside}, [])
 
     batch.frame = batch.frame[list(dict.fromkeys([*free, target, *played.values()]))]
-    kinds = source.declared | given | {target: "categorical"}
+    kinds = source.declared | given
+    kinds[target] = "categorical"
     kinds |= {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
     kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
     tidier = tidier_for(source, _conventions(roles.like), is_learning=True)

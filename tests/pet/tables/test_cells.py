@@ -214,16 +214,14 @@ def test_a_hundred_is_not_a_hundred_thousand():
     assert model.predict({"x": names}).tolist() == names
 
 
-def test_classes_that_differ_by_case_stay_apart_if_their_rows_do(labelled):
+def test_classes_that_differ_by_case_stay_apart_only_if_declared(labelled):
     place = np.arange(300) % 3
     table = pl.DataFrame(
         {"x": place + RANDOM.normal(size=300), "y": np.array(["AA", "Aa", "BB"])[place]}
     )
-    assert labelled(table).for_training().classes == ("AA", "Aa", "BB")
-    noise = table.with_columns(x=RANDOM.normal(size=300))
-    assert len(labelled(noise).for_training().classes) == 2
-    assert "--categorical 'y' keeps them apart" in " ".join(labelled(noise).remarks)
-    assert len(labelled(noise, {"y": "categorical"}).for_training().classes) == 3
+    assert len(labelled(table).for_training().classes) == 2
+    assert "--categorical y keeps them apart" in " ".join(labelled(table).remarks)
+    assert labelled(table, {"y": "categorical"}).for_training().classes == ("AA", "Aa", "BB")
 
 
 def test_a_spelling_merged_in_training_is_found_in_scoring(labelled):
