@@ -15,6 +15,7 @@ from pet.tables.training_set import TrainingSet
 
 MAX_GROUP = 0.1  # of the rows; a larger group could not be held out
 COARSE = 0.9  # of coverage plus twice the disagreement; from here on, chance explains repeats
+MIN_CELLS = 4  # of a class; the sizes of fewer share a factor by chance
 MIN_DISSENT = 10  # rows of a pattern outside its commonest class, which no few copies give
 
 
@@ -56,7 +57,7 @@ class Repeats:
         times = np.ones_like(self.labels)
         for label in range(self.labels.max() + 1):
             sizes = self.cell_size[self.labels == label]
-            if not np.any(sizes % sizes.min()):
+            if np.sum(1 / sizes).round() >= MIN_CELLS and not np.any(sizes % sizes.min()):
                 times[self.labels == label] = sizes.min()
         order = np.argsort(self.cell, kind="stable")
         places = np.argsort(order)

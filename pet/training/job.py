@@ -91,15 +91,15 @@ def _on_hold_out(
     own = replace(own, schema=part.schema, matrix=part.matrix)
     model, _ = fit_examined(own, settings, stage("Measuring on a hold-out"))
     tested = table.take(rows[held])
-    return assess(
+    found = assess(
         model,
         "holdout",
         tested.features,
         tested.labels,
         pl.Series("weight", weights[1][held]),
-        tested.extras.get("group"),
-        "counts" if isinstance(data, Counts) else "importance",
+        weights_are="counts" if isinstance(data, Counts) else "importance",
     )
+    return replace(found, groups=data.take(held).groups)
 
 
 def _figures(found: Assessment) -> str:

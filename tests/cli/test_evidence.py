@@ -57,7 +57,7 @@ def test_the_stored_weight_judges_both_versions(home, run):
 def test_the_stored_group_is_resampled(home, run):
     customer = pl.format("c{}", pl.int_range(pl.len()) // 20).alias("customer")
     loans(600).with_columns(customer).write_csv("train.csv")
-    nudged = pl.col(pl.Float64) + pl.int_range(pl.len()) * 1e-6  # copies would need no group
+    nudged = pl.col(pl.Float64) + pl.int_range(pl.len()) * 0.01  # copies would need no group
     loans(40, 1)[np.repeat(np.arange(40), 20)].with_columns(customer, nudged).write_csv("fresh.csv")
     run(*TRAIN, "--group", "customer")
     run("promote", "m", 1)
