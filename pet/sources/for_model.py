@@ -76,6 +76,7 @@ def read_as(
         frame = pl.DataFrame({name: cells[name] for name in present})
         parsed = parser.tidy(frame, present, batch.faults)
         if apart:
+            batch.faults = [fault for fault in batch.faults if fault.column not in apart]
             empty = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
             others = pl.DataFrame({name: cells.get(name, empty) for name in apart})
             numbers = {name: kind for name, kind in apart.items() if kind == "numeric"}
