@@ -79,6 +79,9 @@ class Screen:
         units = np.arange(len(cells)) if groups is None else _codes(groups[self.rows])
         return column_score(cells, self.classes, folds_of(units), np.ones(len(cells)))
 
+    def _predicts(self, texts: pl.Series) -> bool:
+        return self._score(_codes(texts[self.rows])).z >= _MIN_Z
+
     def _has_few_rows_each(self, column: pl.Series) -> bool:
         """Whether it could name customers. A weighted row may stand for any number of rows, and
         a table's only column was meant as a feature."""
@@ -87,18 +90,17 @@ class Screen:
 
     def _texts(self, column: pl.Series) -> pl.Series | str:
         personal = _personal(column.drop_nulls())
-        shared = column.set(column.is_in(personal.implode()).fill_null(False), None)
+        shared = column.replace(personal, None) if len(personal) else column
         if shared.n_unique() > MAX_CATEGORIES:
             return f"it has more than {MAX_CATEGORIES:,} categories"
-        cells = shared[self.rows]
         if len(personal):
-            if self._score(_codes(cells)).z < _MIN_Z:
+            if not self._predicts(shared):
                 return "it is an identifier or free text"
             remark = f"In {column.name!r}, read {len(personal):,} rare texts as missing."
             self.remarks.append(Caution(f"{remark} {_way_out(column)}"))
-        elif self._has_few_rows_each(cells):
+        elif self._has_few_rows_each(shared):
             self.repeating.append(column.name)
-            if self._score(_codes(cells)).z < _MIN_Z:
+            if not self._predicts(shared):
                 return "it is an identifier"
         return shared
 
