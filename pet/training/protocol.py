@@ -1,7 +1,7 @@
 """Provost and Domingos' protocol: repeated 2/3 to 1/3 splits, and tests over the data sets."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from pet.learners.fitting import fit
 from pet.learners.hyperparameters import Settings
 from pet.metrics import measure
 from pet.tables.training_set import TrainingSet
-from pet.training.cases import original_rows
 
 METRICS = ("auc", "log_loss", "half_brier")
 # A table ties when the two means agree to the precision of the paper's Table 1.
@@ -22,15 +21,15 @@ DECIMALS = {"auc": 3, "log_loss": 4, "half_brier": 4}
 
 
 def splits(data: TrainingSet, count: int = 20) -> Iterator[tuple[TrainingSet, TrainingSet]]:
-    """Random training and test parts, each with the whole table's categories and classes.
-
-    The paper parts repeats like any rows, and its tables have many. So only a table that is copied
-    throughout is reduced to its originals.
-    """
-    data = data.take(original_rows(data))
+    """Random training and test parts, each with the whole table's categories and classes. Groups
+    stay whole; without any, these are the paper's splits."""
+    groups = data.row_groups
+    n_groups = groups.max() + 1
+    data = replace(data, groups=None)  # the papers' methods sample single rows
     for seed in range(count):
-        order = np.random.RandomState(seed).permutation(len(data))
-        cut = round(2 * len(data) / 3)
+        places = np.argsort(np.random.RandomState(seed).permutation(n_groups))[groups]
+        order = np.argsort(places, kind="stable")
+        cut = np.count_nonzero(places < round(2 * n_groups / 3))
         yield data.take(order[:cut]), data.take(order[cut:])
 
 

@@ -83,6 +83,8 @@ def compare(
     """Compare methods on your tables, by the paper's protocol."""
     from pet.learners.factory import Workers
     from pet.learners.methods import applies, settings_from
+    from pet.learners.near_copies import group_near_copies
+    from pet.learners.repeats import group_repeats
     from pet.training.protocol import contests, run_method
 
     chosen = {}
@@ -97,7 +99,11 @@ def compare(
         results = {
             name: {
                 method: run_method(
-                    data, settings, splits, Workers(jobs), lambda: bar(next(done), total)
+                    group_near_copies(group_repeats(data)),
+                    settings,
+                    splits,
+                    Workers(jobs),
+                    lambda: bar(next(done), total),
                 )
                 for method, settings in chosen.items()
             }

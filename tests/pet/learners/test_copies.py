@@ -210,10 +210,10 @@ def test_close_neighbours_of_an_honest_table_are_no_twins(frame):
     assert group_near_copies(data) is data
 
 
-def test_the_protocol_splits_a_copied_table_by_its_originals():
+def test_the_protocol_keeps_copies_on_one_side():
     twice = pl.concat([continuous(300)] * 2)
-    train, test = next(splits(training_set(twice.drop("y"), twice["y"])))
-    assert (len(train), len(test)) == (200, 100)
+    train, test = next(splits(group_repeats(encoded(twice))))
+    assert (len(train), len(test)) == (400, 200)
     assert not set(map(tuple, train.matrix.T)) & set(map(tuple, test.matrix.T))
 
 
