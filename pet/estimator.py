@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from pet.cluster import connect
 from pet.errors import PetError, PetWarning
 from pet.evaluation.fingerprints import Fingerprints
+from pet.learners.constraining import checked_constraints
 from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
@@ -29,6 +30,7 @@ from pet.tables.frames import (
     to_series,
 )
 from pet.tables.values import category_text, plain
+from pet.training.constraint_costs import constraint_remarks
 from pet.training.in_memory import TABLE_OPTIONS, python_words, read_in_memory
 
 Columns = str | Sequence[str | int] | None  # by name, position or mask
@@ -207,6 +209,8 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, self._columns = _own_classes(labels, data.classes)
         if self.monotonic_cst is not None:
             settings = settings.model_copy(update={"constraints": self._constraints(columns)})
+            for remark in constraint_remarks(data, checked_constraints(data, settings)):
+                warnings.warn(remark, PetWarning, stacklevel=2)
         if self.scheduler is None:
             self.model_ = fit(data, settings, Workers(self.n_jobs or 1))
         else:

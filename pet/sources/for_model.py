@@ -71,7 +71,7 @@ def read_as(
         if parser is None:
             parser = tidier_for(source, schema)
             parser_apart = tidier_for(source, schema)
-        cells = {name: batch.frame[own] for name, own in found.items()}
+        cells = {name: batch.column(own, kinds.get(name)) for name, own in found.items()}
         present = {name: kind for name, kind in kinds.items() if name in cells}
         frame = pl.DataFrame({name: cells[name] for name in present})
         parsed = parser.tidy(frame, present, batch.faults)

@@ -14,6 +14,7 @@ from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.context import Context
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.provenance import Basis, period_of
+from pet.learners.constraining import checked_constraints
 from pet.learners.counts import Counts, counted_cases, with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitting import check_weights, fit_examined
@@ -26,6 +27,7 @@ from pet.tables.frames import to_series
 from pet.tables.schema import Feature
 from pet.tables.training_set import TrainingSet, checked_codes, kind_of
 from pet.training.cases import case_remarks, original_rows
+from pet.training.constraint_costs import constraint_remarks
 from pet.training.holdout import drift, hold_out
 from pet.training.leaks import leak_remarks
 from pet.training.retraining import Inference
@@ -180,7 +182,8 @@ def run_experiment(
         with test.locating():
             tested, _ = labelled_rows(data, test.features, test.labels, test.extras.get("weight"))
         trained_on = refuse_training_rows(tested, fingerprints, settings.weights_are)
-    warnings = tuple(leak_remarks(grouped))
+    constraints = checked_constraints(data, settings)
+    warnings = (*leak_remarks(grouped), *constraint_remarks(data, constraints))
     for remark in case_remarks(data, grouped):
         say(remark)
     if test is None:

@@ -192,7 +192,8 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     as_before = tidier_for(source, roles.like or Schema(()))
     others = as_before.tidy(others, {name: roles.beside[name] for name in beside}, [])
 
-    batch.frame = batch.frame[list(dict.fromkeys([*free, target, *played.values()]))]
+    read = dict.fromkeys([*free, target, *played.values()])
+    batch.frame = pl.DataFrame([batch.column(name, given.get(name)) for name in read])
     kinds = source.declared | given
     kinds[target] = "categorical"
     kinds |= {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}

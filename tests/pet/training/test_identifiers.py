@@ -57,8 +57,15 @@ def test_an_identifier_is_left_out_whatever_its_name(kind, labels, copies):
     assert "Left out 'amount'" in said
 
 
+def test_a_shuffled_counter_is_kept_only_if_it_predicts_or_the_rows_are_too_few_to_tell():
+    ranks = np.random.default_rng(0).permutation(N)
+    assert screened(ranks, noise(N), "amount")[0] is None
+    assert screened(ranks[:80], noise(80), "amount")[0] is not None
+    labels = np.random.default_rng(1).random(N) < 0.3 + 0.4 * ranks / N
+    assert screened(ranks, LABELS[labels.astype(int)], "customer_id")[0] is not None
+
+
 QUANTITIES = {
-    "a shuffled rank": lambda rng: rng.permutation(N),
     "long and even": lambda rng: rng.integers(10**6, 10**7, N),
     "sorted amounts": lambda rng: np.sort(rng.lognormal(15, 1, N).round()),
     "sorted even amounts": lambda rng: np.sort(rng.integers(10**6, 10**9, N)),
