@@ -208,7 +208,8 @@ class DateReader:
             return int(parts["year"])
         if self.first_year is None:
             problem = "the date is ambiguous, since it has no four-digit year"
-            raise self._refusal(problem, "write one, or read its last two digits as the year with")
+            fix = "write one, or give --categorical if it is no date. If the year is last, give"
+            raise self._refusal(problem, fix)
         return self.first_year + (int(parts["year"]) - self.first_year) % 100
 
     def _month_and_day(self, parts: re.Match[str]) -> tuple[int, int]:

@@ -29,6 +29,8 @@ _LONE = {".": LONE_POINT, ",": LONE_COMMA}
 
 def _pattern(decimal: str, thousands: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}((?:[{thousands}][0-9]{{3}})+|(?:{_GAPS}[0-9]{{3}})+)"
+    if thousands == ",":
+        grouped += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
     body = f"({grouped}|[0-9]+)([{decimal}][0-9]*)?|[{decimal}][0-9]+"
     return f"[-+\u2212]?({body})([eE][-+]?[0-9]+)?"
 

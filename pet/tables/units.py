@@ -15,7 +15,8 @@ POINT_CURRENCIES = ("$", "£", "¥")  # whose users write 1,200 for twelve hundr
 
 def split_units(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each text without its unit, and the unit or null. Accountants' (5) and 5.00- are negative."""
-    parts = texts.str.extract_groups(_PARTS).struct.unnest()
+    bracketed = texts.str.replace(rf"^({_CURRENCY})\s*\(", "(${1}")  # $(5) is ($5)
+    parts = bracketed.str.extract_groups(_PARTS).struct.unnest()
     is_paired = pl.col("open").is_null() == pl.col("close").is_null()
     fits = is_paired & (pl.col("before").is_null() | pl.col("after").is_null())
     signs = pl.col("open").replace("(", "-"), "minus", "sign"

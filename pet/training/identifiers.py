@@ -15,7 +15,7 @@ from pet.training.column_score import ColumnScore, column_score, folds_of, inter
 _FEW = 20  # so few values show no pattern
 _MANY = 100  # with fewer values, failing to predict says little
 _FEW_ROWS_EACH = 12  # with more rows to a value, a tree can learn from it
-_PROSE = 6  # words
+_PROSE, _NOTE = 6, 4  # words, in texts that a few rows share and in those of one row
 _IN_ORDER = "it only follows the order of the rows"
 _MIN_Z = 2
 _MEMORISED = 0.05  # the skill of a number's exact value that suggests a customer's
@@ -35,7 +35,7 @@ def _follows_time(column: pl.Series, times: pl.Series) -> bool:
 
 
 def _personal(texts: pl.Series) -> pl.Series:
-    """The texts that belong to a row or a few, if they are prose or most of the column."""
+    """The texts that belong to a row or a few, if they are sentences or most of the column."""
     counts = texts.alias("text").value_counts()
     rare = counts.filter(pl.col("count") <= _FEW_ROWS_EACH)
     words = rare["text"].str.count_matches(r"\S+").sum()
@@ -43,7 +43,11 @@ def _personal(texts: pl.Series) -> pl.Series:
     if not is_prose or len(rare) <= _FEW:
         rare = rare.filter(count=1)
     most = len(texts) / 10 if is_prose else max(_FEW, len(texts) / 2)
-    return rare["text"] if rare["count"].sum() > most else texts.clear()
+    if rare["count"].sum() > most:
+        return rare["text"]
+    single = rare.filter(count=1)["text"]
+    notes = single.filter(single.str.count_matches(r"\S+") >= _NOTE)
+    return notes if len(notes) > max(1, len(single) / 2) else texts.clear()
 
 
 def _is_counter(steps: np.ndarray) -> bool:

@@ -187,8 +187,9 @@ def run_experiment(
     for remark in case_remarks(data, grouped):
         say(remark)
     if test is None:
-        firsts = np.sort(np.unique(grouped.row_groups, return_index=True)[1])
-        labels = data.labels[firsts] if data.groups is None else data.labels
+        shuffled = np.random.default_rng(0).permutation(len(data))
+        one_each = shuffled[np.unique(grouped.row_groups[shuffled], return_index=True)[1]]
+        labels = data.labels[np.sort(one_each)] if data.groups is None else data.labels
         if times is None and cases is None and (drifting := drift(labels, data.classes)):
             say(drifting)
         parts = hold_out(grouped, settings.seed)

@@ -163,6 +163,8 @@ def _one_text_each(
         if column.name not in exact:
             column, merged = one_spelling(column, roles.classes if is_target else known)
             remarks[column.name] += merged
+            if not is_target and set(column.unique()) <= {"True", "False", "TRUE", "FALSE", None}:
+                column = column.str.to_lowercase()  # as typed booleans are spelled
         columns.append(column)
     return frame.with_columns(columns), remarks
 

@@ -306,3 +306,15 @@ def test_weights_that_leave_no_data_are_refused():
         pet.learner("c4.4").fit(*rows, sample_weight=np.full(400, 1 / 400))
     with pytest.raises(PetError, match="weights are so unequal"):
         pet.learner("auto").fit(*rows, sample_weight=np.append(1e9, np.ones(399)))
+
+
+@pytest.mark.parametrize("times", [2, 5])
+def test_copies_from_a_join_are_kept_together(tmp_path, times):
+    random = np.random.default_rng(0)
+    rows = pl.concat([shuffled_labels(continuous())] * times).sample(
+        fraction=1, shuffle=True, seed=0
+    )
+    rows = rows.with_columns(
+        load=random.random(len(rows)), month=random.integers(12, size=len(rows))
+    )
+    assert group_near_copies(encoded(rows)).groups.max() + 1 == 400

@@ -24,6 +24,7 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.reading import TableFile
 from pet.sources.source import FrameSource
 from pet.tables.inference import infer_kind
+from pet.tables.numbers import NumberCells
 from pet.tables.schema import Feature, Schema
 from pet.training.table import Roles, read_for_training
 from tests.pet.tables.test_cells import DAYS, from_file, from_rows, moment
@@ -225,3 +226,8 @@ def test_a_lone_surrogate_is_refused(model, name):
 def test_reading_tables_registers_no_fork_hook():
     script = "import pet, os; del os.register_at_fork; import pet.tables.fork_safety"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("cell", "value"), [("$(2,135.04)", -2135.04), ("47,73,653", 4773653)])
+def test_other_ways_to_write_an_amount(cell, value):
+    assert NumberCells.parse(pl.Series([cell])).values.tolist() == [value]

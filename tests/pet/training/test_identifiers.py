@@ -62,7 +62,7 @@ def test_a_shuffled_counter_is_kept_only_if_it_predicts_or_the_rows_are_too_few_
     assert screened(ranks, noise(N), "amount")[0] is None
     assert screened(ranks[:80], noise(80), "amount")[0] is not None
     labels = np.random.default_rng(1).random(N) < 0.3 + 0.4 * ranks / N
-    assert screened(ranks, LABELS[labels.astype(int)], "customer_id")[0] is not None
+    assert screened(ranks, np.where(labels, "bad", "good"), "customer_id")[0] is not None
 
 
 QUANTITIES = {
@@ -166,3 +166,9 @@ def test_no_feature_of_a_real_table_is_left_out(data):
         table = load(data, name).split()[0]
         filled = [column.name for column in table.features if column.count()]
         assert read(table.features.with_columns(y=table.labels)).features.columns == filled, name
+
+
+@pytest.mark.parametrize("usual", ["none", None])
+def test_a_few_notes_among_plain_cells_are_not_stored(usual):
+    values = [f"call client {row} about illness" if row % 60 == 0 else usual for row in range(N)]
+    assert screened(values, noise(N), "note")[0] is None
