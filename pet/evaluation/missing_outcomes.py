@@ -92,7 +92,8 @@ def _lagging(
     Whatever the horizon promises, such a file of outcomes is stale."""
     shares = [known[period].sum() / max(rows[period].sum(), 1e-300) for period in periods]
     for place, period in enumerate(periods[:-1]):
-        if shares[place] >= NEARLY_ALL * max(shares[place + 1 :]):
+        earlier = max(shares[place + 1 :])
+        if shares[place] >= NEARLY_ALL * earlier or earlier <= NEXT_TO_NONE:
             return
         yield period
 

@@ -130,7 +130,7 @@ class Screen:
         if is_counter and by_size.z < _MIN_Z:
             return _IN_ORDER
         if by_size.z < _MIN_Z and cells.n_unique() == len(cells):
-            if len(runs) > _MANY and _is_counter(np.diff(np.sort(runs))):
+            if len(runs) >= 2 * _MANY and _is_counter(np.diff(np.sort(runs))):
                 return "it is an identifier: it counts the rows, and predicts nothing"
             self.remarks.append(
                 f"Kept {column.name!r}, which differs in every row and predicts nothing alone. "

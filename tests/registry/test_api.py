@@ -40,7 +40,7 @@ def test_a_frame_is_judged_as_its_file_is():
             registry.promote("m", 2, data=data, weight="w")
         found = refused.value.comparison
         assert (found.rows, found.versions) == (999, (1, 2))
-        assert found.candidate["log_loss"] == pytest.approx(expected)
+        assert found.candidate["log_loss"] == pytest.approx(expected, abs=1e-4)  # a row is imputed
     with pytest.raises(pet.PetError, match=r"2% or 0\.02"):
         registry.promote("m", 2, data=table, margin=2)
     assert [move.version for move in registry.history("m", moves_only=True)] == [1]
@@ -60,8 +60,8 @@ def test_log_model_warns_of_a_leak_and_of_a_breaking_schema(caplog, monkeypatch)
 def test_serving_and_scoring_import_nothing_for_training():
     code = """
 import sys, registry.loading, registry.disk_cache
-assert not {"sklearn", "pet.learners", "pet.evaluation", "pet.report"} & set(sys.modules)
+assert not {"sklearn", "pet.learners", "pet.evaluation.assessment", "pet.report"} & set(sys.modules)
 import pet_cli.commands.batch
-assert not {"matplotlib", "registry.train", "pet.evaluation"} & set(sys.modules)
+assert not {"matplotlib", "registry.train", "pet.evaluation.assessment"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

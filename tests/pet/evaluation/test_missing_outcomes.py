@@ -105,3 +105,9 @@ def test_a_stale_file_of_outcomes_leaves_its_latest_rows_open(share):
 def test_a_few_missing_rows_are_too_many_if_they_could_hide_a_rare_class():
     assert account_for(LOT < 0.99, SCORES, event_rate=0.021).is_settled
     assert not account_for(LOT < 0.99, SCORES, event_rate=0.019).is_settled
+
+
+def test_declines_are_not_stale_for_once_having_had_a_few_outcomes():
+    known = (SCORES < 0.5) | ((AGES > 200) & (LOT < 0.08))
+    actions = pl.Series(np.where(SCORES < 0.5, "approve", "decline"))
+    assert not account_for(known, SCORES, actions, TIMES, timedelta(90)).coverage.open
