@@ -93,7 +93,8 @@ class DaskCluster:
         records: PendingRecords | None = None,
     ) -> Iterator[Any]:
         """What `_answer_file` gives, file after file, with indexes that run through them all."""
-        logged_as, keep_going = records.origin.name if records else None, job.reject is not None
+        logged_as = records.origin.name if records else None
+        keep_going = job.reject is not None
         optional = records.recorder.optional if records else {}
         tasks = (
             (path.resolve(), options, name, keep_going, logged_as, optional)

@@ -10,7 +10,10 @@ class RowError(PetError):
 
     def __init__(self, row: int, column: str, problem: str, line: int | None = None) -> None:
         super().__init__(row, column, problem, line)
-        self.row, self.column, self.problem, self.line = row, column, problem, line
+        self.row = row
+        self.column = column
+        self.problem = problem
+        self.line = line
 
     def __str__(self) -> str:
         line = f" (line {self.line})" if self.line else ""
@@ -49,3 +52,8 @@ def listed(values: object, most: int = 8) -> str:
     items = list(values)  # type: ignore[call-overload]
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(quoted(item) for item in items[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """A number of things for a message, as in "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -42,7 +42,8 @@ class _Remarks(logging.Handler):
 
 def say_remarks_of(logger: logging.Logger) -> None:
     """Send what a package logs, from INFO up, to standard error."""
-    logger.handlers, logger.propagate = [_Remarks()], False
+    logger.handlers = [_Remarks()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
 
 

@@ -18,7 +18,8 @@ from pet.scoring.model import Model, load
 from pet.tables.schema import Kind
 from pet.tables.values import fold, is_number
 
-CHECKSUM_TAG, METHOD_TAG = "pet.checksum", "pet.method"
+CHECKSUM_TAG = "pet.checksum"
+METHOD_TAG = "pet.method"
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,14 @@ class Version:
         return f"{self.name} version {self.number}"
 
 
-LOADER, EARLIER_LOADER = "petserve_loader", "pet.pyfunc"
-MODEL_FOLDER, ABOUT_FILE, REPORT_FILE = "pet", "about.json", "report.html"
+LOADER = "petserve_loader"
+EARLIER_LOADER = "pet.pyfunc"
+MODEL_FOLDER = "pet"
+ABOUT_FILE = "about.json"
+REPORT_FILE = "report.html"
 # Stored with the model, where `mlflow gc` spares them, but never fetched with it.
-CODE_FOLDER, FINGERPRINTS_FILE = "code", "fingerprints.npy"
+CODE_FOLDER = "code"
+FINGERPRINTS_FILE = "fingerprints.npy"
 
 
 class StoredColumns(BaseModel, frozen=True):
@@ -162,11 +167,13 @@ class LoadedVersion:
     @property
     def basis(self) -> Basis | None:
         """What its stored metrics were measured on."""
-        about, columns = self.about, self.about.columns
+        about = self.about
+        columns = self.about.columns
         if about.measured_on:
             return about.measured_on
         # Versions from before this was stored tell most of it by how they were trained.
-        file, weight = about.data.file if about.data else None, columns.weight
+        file = about.data.file if about.data else None
+        weight = columns.weight
         if rows := int(about.metrics.get("holdout_rows", 0)):
             reweighted = self.model.priors is not None
             return Basis(rows, file, columns.hold_out, weight, columns.group, reweighted, False)

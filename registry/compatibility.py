@@ -32,7 +32,8 @@ def _constraint_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
 
 def _policy_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
     """Callers that send no costs rely on the policy's actions, and send only its columns."""
-    before, after = policy_of(old), policy_of(new)
+    before = policy_of(old)
+    after = policy_of(new)
     if before is None or after is None:
         if before or after:
             yield f"the policy is {'new' if after else 'dropped'}", after is None

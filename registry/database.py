@@ -85,7 +85,8 @@ def _upgrade(path: Path, revision: str) -> None:
         if revision_of(f"sqlite:///{path}") != revision:
             return  # another process was first
         before = live.execute("PRAGMA data_version").fetchone()
-        backup, draft = path.with_name(f"{path.name}.{revision}.backup"), _draft_of(path)
+        backup = path.with_name(f"{path.name}.{revision}.backup")
+        draft = _draft_of(path)
         for copy in (backup, draft):
             with closing(sqlite3.connect(copy)) as target:
                 live.backup(target)

@@ -52,10 +52,13 @@ class DiskCache:
     """
 
     def __init__(self, store: Store, folder: Path | None, max_names: int, max_bytes: int) -> None:
-        self.store, self.max_names, self.max_bytes = store, max_names, max_bytes
+        self.store = store
+        self.max_names = max_names
+        self.max_bytes = max_bytes
         key = "\n".join(filter(None, [store.public_uri, get_request_workspace()]))
         root = (folder or store.home / "cache") / _digest(key)
-        self.copies, self.notes_folder = root / "models", root / "refs"
+        self.copies = root / "models"
+        self.notes_folder = root / "refs"
         self.trouble: str | None = None  # why the folder cannot be written
         self._outdated: set[Ref] = set()  # whose notes could be neither changed nor removed
 

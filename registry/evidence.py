@@ -71,7 +71,8 @@ def evaluate_version(
     class_: str | None = None,
 ) -> Evaluation:
     """`pet.evaluate` on a file, with the columns and training rows that the version remembers."""
-    model, columns = loaded.model, columns.completed([loaded])
+    model = loaded.model
+    columns = columns.completed([loaded])
     kinds = query.columns if (query := policy_query(model, costs)) else model.schema.kinds
     known = [*kinds, *filter(None, [columns.target, columns.weight, columns.group])]
     by = list(dict.fromkeys(match_column(name, known, ()) or name for name in by))
@@ -79,7 +80,8 @@ def evaluate_version(
     table, context = columns.read(file, model, reading, kinds | dict.fromkeys(untyped))
     for remark in table.remarks:
         log.info(remark)
-    rows, extras = table.features, table.extras
+    rows = table.features
+    extras = table.extras
     with table.locating():
         typed = _for_segments(rows.select(untyped), model.schema, reading)
         scored = assess(

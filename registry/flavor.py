@@ -95,7 +95,8 @@ def write_folder(
     """Write a version's files: the model, about.json, the report and MLflow's own."""
     model.save(folder / MODEL_FOLDER)
     _write_code(folder / CODE_FOLDER)
-    python, needs = platform.python_version(), _requirements()
+    python = platform.python_version()
+    needs = _requirements()
     pip = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
     conda = {"name": "pet", "dependencies": [f"python={python}", "pip", {"pip": needs}]}
     texts = {"python_env.yaml": yaml.safe_dump(pip), "conda.yaml": yaml.safe_dump(conda)}

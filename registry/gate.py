@@ -123,7 +123,9 @@ def compare(
         raise PetError("the versions differ on which rows or labels are missing; clean the table")
     for remark in table.remarks:
         log.info(remark)
-    sides, seen, is_new = [], [], True
+    sides = []
+    seen = []
+    is_new = True
     for side, (own, _) in zip((champion, candidate), read, strict=True):
         model = side.model
         like = TrainingSet(model.schema, classes, np.empty(0), np.empty(0))

@@ -137,7 +137,8 @@ class Ledger(Records):
                     f"someone else has just moved the champion to version {champion}; "
                     "run this again"
                 )
-            started, signed = time.monotonic(), _signed(move)
+            started = time.monotonic()
+            signed = _signed(move)
             sequence = _last_done(recorded) + 1
             intent = self._write(replace(signed, sequence=sequence, pending=self.owner))
             again, champion = self._read()

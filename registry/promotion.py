@@ -85,13 +85,15 @@ def promote(
     >>> registry.promote("loans", "challenger", data=fresh).comparison.verdict
     'pass'
     """
-    reason, margin = _checked_reason(reason), _share(margin, "--margin", 9999)
+    reason = _checked_reason(reason)
+    margin = _share(margin, "--margin", 9999)
     if force and not reason:
         raise PetError("--force needs --reason TEXT, for the history")
     data = Path(data) if isinstance(data, str | PathLike) else data
     columns = Columns(target, weight, group, horizon=horizon, weights_are=weights_are)
     gate = Gate(data, columns, reading or ReadOptions(), costs, margin)
-    candidate, ledger = load_working(store := Store(), name, version), Ledger(store, name)
+    candidate = load_working(store := Store(), name, version)
+    ledger = Ledger(store, name)
     number = candidate.version.number
     if dry_run:
         asked = Promotion(name, number, champion=ledger.champion(), dry_run=True)
@@ -125,7 +127,8 @@ def rollback(name: str, *, reason: str | None = None) -> Move:
     >>> move.previous, move.version
     (2, 1)
     """
-    ledger, reason = Ledger(store := Store(), name), _checked_reason(reason)
+    ledger = Ledger(store := Store(), name)
+    reason = _checked_reason(reason)
     with ledger.locked():
         ledger.settle()
         if not (earlier := earlier_champions(moves := ledger.moves())):
@@ -162,10 +165,12 @@ def canary(
     >>> move.version, move.evidence["share"]
     (2, 0.05)
     """
-    reason, share = _checked_reason(reason), _share(share, "--share", 100)
+    reason = _checked_reason(reason)
+    share = _share(share, "--share", 100)
     if not share:
         raise PetError(f"a share must be above 0; end a canary with `pet canary {name} --stop`")
-    candidate, ledger = load_working(store := Store(), name, version), Ledger(store, name)
+    candidate = load_working(store := Store(), name, version)
+    ledger = Ledger(store, name)
     number = candidate.version.number
     with ledger.locked():
         if (champion := ledger.settle()[1]) is None:
@@ -197,6 +202,7 @@ def stop_canary(name: str, *, reason: str | None = None) -> Move | None:
     >>> registry.stop_canary("loans").version, registry.stop_canary("loans")
     (2, None)
     """
-    ledger, reason = Ledger(Store(), name), _checked_reason(reason)
+    ledger = Ledger(Store(), name)
+    reason = _checked_reason(reason)
     with ledger.locked():
         return ledger.stop_canary(reason)

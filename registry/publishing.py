@@ -38,7 +38,8 @@ from registry.store import Store, is_absence
 log = logging.getLogger(__name__)
 
 # Or MLflow's UI opens the experiment in its view for language models.
-_KIND_TAG, _KIND = "mlflow.experimentKind", "custom_model_development"
+_KIND_TAG = "mlflow.experimentKind"
+_KIND = "custom_model_development"
 _NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
 
 
@@ -125,7 +126,8 @@ def check_publishable(store: Store, name: str) -> None:
 
 def _end_run(client: MlflowClient, run_id: str, status: str) -> None:
     """End a run without MLflow's links on standard output; the caller's own runs keep theirs."""
-    before, os.environ[_NO_LINKS] = os.environ.get(_NO_LINKS), "true"
+    before = os.environ.get(_NO_LINKS)
+    os.environ[_NO_LINKS] = "true"
     try:
         client.set_terminated(run_id, status)
     finally:
@@ -141,7 +143,8 @@ def _log_run(client: MlflowClient, run_id: str, about: About, model_id: str) -> 
     client.log_batch(run_id, metrics)
     client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     if data := about.data:
-        source, profile = json.dumps({"uri": data.file}), json.dumps({"num_rows": data.rows})
+        source = json.dumps({"uri": data.file})
+        profile = json.dumps({"num_rows": data.rows})
         dataset = Dataset(data.file[:200], data.digest, "local", source, None, profile)
         context = InputTag("mlflow.data.context", "training")
         client.log_inputs(run_id, [DatasetInput(dataset, [context])])
@@ -165,7 +168,8 @@ def _log_model(
         run.info.experiment_id, "model", run_id, params=_params(about)
     )
     with tempfile.TemporaryDirectory() as scratch:
-        folder, stored = Path(scratch), about.model_dump(exclude_unset=True)
+        folder = Path(scratch)
+        stored = about.model_dump(exclude_unset=True)
         if trained.fingerprints is not None:
             (folder / FINGERPRINTS_FILE).write_bytes(trained.fingerprints.to_bytes())
             stored["fingerprints"] = f"{logged.artifact_location}/{FINGERPRINTS_FILE}"
@@ -199,7 +203,9 @@ def publish(
     store: Store, name: str, trained: TrainedModel, about: About, note: str | None = None
 ) -> LoadedVersion:
     """Register a new version under the alias `challenger`, with `note` as its description."""
-    model, challenger, logged = trained.model, None, None
+    model = trained.model
+    challenger = None
+    logged = None
     remarks = [*about.warnings, note] if note else about.warnings
     report = render(name, model, trained.assessment, about.measured_on, remarks)
     tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}

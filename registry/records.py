@@ -54,10 +54,12 @@ class Records:
     """One model's history, read afresh from the registry by each method."""
 
     def __init__(self, store: Store, name: str) -> None:
-        self.store, self.name = store, name
+        self.store = store
+        self.name = name
 
     def _read(self, prefix: str = PREFIX, model: Any = None) -> tuple[list[Move], int | None]:
-        model, moves = model or registered_model(self.store, self.name), []
+        model = model or registered_model(self.store, self.name)
+        moves = []
         for key, text in model.tags.items():
             if key.startswith(prefix):
                 try:
@@ -105,7 +107,8 @@ class Records:
         records, champion = self._read(CANARIES, model)
         if not records or champion is None:
             return None
-        last, version = records[-1], int(model.aliases[CANARY])
+        last = records[-1]
+        version = int(model.aliases[CANARY])
         now = "canary", champion, version, len(self.moves(model))
         if (last.action, last.previous, last.version, last.sequence) != now:
             return None

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pet.errors import PetError, quoted
 from registry.errors import NotFoundError
 
-CHAMPION, CHALLENGER, CANARY = "champion", "challenger", "canary"
+CHAMPION = "champion"
+CHALLENGER = "challenger"
+CANARY = "canary"
 
 # Narrower than MLflow's rule, so that a name is safe in a URL, a path and a metric's label.
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"

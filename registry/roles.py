@@ -44,7 +44,8 @@ class Columns:
         targets = [self.target, *(each.about.columns.target for each in versions)]
         if not (target := next(filter(None, targets), None)):
             raise PetError("name the label column with --target")
-        names, stored = {"weight": self.weight, "group": self.group}, {}
+        names = {"weight": self.weight, "group": self.group}
+        stored = {}
         for role in [role for role, name in names.items() if name is None]:
             known = {str(v.version): n for v in versions if (n := getattr(v.about.columns, role))}
             if len(set(map(fold, known.values()))) > 1:

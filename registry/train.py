@@ -57,7 +57,8 @@ def _inherited_roles(roles: Roles, earlier: LoadedVersion) -> dict[str, str]:
 
     Dropping a weight, group or time column ends its role, unless it was a feature too.
     """
-    found, dropped = {}, Spellings(roles.drop)
+    found = {}
+    dropped = Spellings(roles.drop)
     for role in StoredColumns.model_fields:
         given = getattr(roles, role)  # "" is "none", but there is always a target
         is_open = given is None or (role == "target" and not given)
@@ -120,7 +121,8 @@ def like(job: Job, earlier: LoadedVersion) -> Job:
         parts.append(f"missing markers {listed(markers)}")
     log.info(f"Inherited from {earlier.version}: {', '.join(parts)}.")
     stored: dict[str, str] = {r: str(earlier.version) for r in ("weight", "group") if r in roles}
-    schema, kinds = earlier.model.schema, kinds | dict(job.roles.kinds)
+    schema = earlier.model.schema
+    kinds = kinds | dict(job.roles.kinds)
     changed = ColumnNames([*job.roles.drop, *job.roles.kinds])
     beside = {name: kind for name, kind in schema.kinds.items() if changed.candidates(name)}
     merged = replace(job.roles, **roles, kinds=kinds, only_named=True, like=schema, beside=beside)

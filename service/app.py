@@ -36,7 +36,8 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     `app.state` holds its `dispatcher` and its `watcher`.
     """
     cache = ModelCache(store, settings, Metrics())
-    watcher, dispatcher = Watcher(cache), Dispatcher(cache)
+    watcher = Watcher(cache)
+    dispatcher = Dispatcher(cache)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -61,7 +62,8 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         # Its records of failures would quote rows.
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
-    app.state.dispatcher, app.state.watcher = dispatcher, watcher
+    app.state.dispatcher = dispatcher
+    app.state.watcher = watcher
     native.add_routes(app, dispatcher)
     health.add_routes(app, cache, dispatcher.recording)
     models.add_routes(app, dispatcher, watcher)

@@ -94,12 +94,14 @@ class Dispatcher:
     """Takes each scoring request from its bytes to its reply, on the event loop or a thread."""
 
     def __init__(self, cache: ModelCache) -> None:
-        self.cache, self.settings = cache, cache.settings
+        self.cache = cache
+        self.settings = cache.settings
         self.bodies = Bodies(self.settings)
         self.small = BoundedExecutor(2, self.settings.max_queue)
         self.usual = BoundedExecutor(2, self.settings.max_queue)
         self.large = BoundedExecutor(1, self.settings.max_large_queue)
-        folder, is_required = self.settings.decision_log, self.settings.decision_log_required
+        folder = self.settings.decision_log
+        is_required = self.settings.decision_log_required
         self.recording = Recording(folder, is_required, cache.metrics) if folder else None
 
     async def choose(
@@ -116,7 +118,8 @@ class Dispatcher:
     ) -> Response:
         """Answer a request. Unless `typed`, its Content-Type is not looked at."""
         scope = request.scope
-        headers, query_string = scope["pet.headers"], scope["query_string"]
+        headers = scope["pet.headers"]
+        query_string = scope["query_string"]
         media = body_type(headers.get(b"content-type", b"") if typed else b"")
         if int(headers.get(b"content-length", 0)) > USUAL.body_bytes:
             self.large.refuse_if_full()
@@ -183,7 +186,8 @@ class Dispatcher:
         raise AssertionError("the last lane takes any size")
 
     def _answer(self, call: Call, decoded: Decoded, attempt: Attempt) -> tuple[Response, int]:
-        query, rows = decoded.query, decoded.rows
+        query = decoded.query
+        rows = decoded.rows
         if isinstance(rows, TableFile):
             scored = score_table(attempt, query, rows, call.body, call.served.role_columns)
         else:

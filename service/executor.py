@@ -14,7 +14,8 @@ class BoundedExecutor:
     """A thread pool that refuses work past a queue's length. Only the event loop may call it."""
 
     def __init__(self, threads: int, max_waiting: int) -> None:
-        self.pool, self.room = ThreadPoolExecutor(threads), threads + max_waiting
+        self.pool = ThreadPoolExecutor(threads)
+        self.room = threads + max_waiting
 
     def refuse_if_full(self) -> None:
         if self.room <= 0:

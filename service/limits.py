@@ -36,8 +36,11 @@ def check_rows(settings: Settings, n_rows: int) -> None:
 def check_size(settings: Settings, query: Query, n_rows: int) -> int:
     """Refuse too many rows, cells or values. Returns the number of values in the reply."""
     check_rows(settings, n_rows)
-    options, model, ranking = query.options, query.model, query.ranking
-    n_classes, n_features = len(model.classes), len(model.schema.features)
+    options = query.options
+    model = query.model
+    ranking = query.ranking
+    n_classes = len(model.classes)
+    n_features = len(model.schema.features)
     cells = n_rows * max(n_classes, n_features)
     if cells > settings.max_cells:
         raise LimitError(
@@ -77,7 +80,8 @@ class Attempt:
     def admit(self, query: Query, n_rows: int, n_columns: int = 0, n_bytes: int = 0) -> None:
         """Refuse what is past a limit. `WorkLimitError` asks for the next lane."""
         self.stop_if_abandoned()
-        values, most = check_size(self.settings, query, n_rows), self.allowance
+        values = check_size(self.settings, query, n_rows)
+        most = self.allowance
         if n_rows * n_columns > self.settings.max_cells:
             raise LimitError(
                 f"the body has over {self.settings.max_cells:,} values; send fewer rows or columns"
@@ -90,7 +94,9 @@ class Attempt:
 
     def budget(self, query: Query) -> Budget:
         """The nodes and leaves that the request may use in this lane."""
-        settings, model, options = self.settings, query.model, query.options
+        settings = self.settings
+        model = query.model
+        options = query.options
         budget = _StoppableBudget(min(self.allowance.nodes, settings.max_nodes))
         budget.attempt = self
         if self.allowance is LARGE:

@@ -48,10 +48,12 @@ class JsonFormatter(logging.Formatter):
     """A record as one line. A library's record has its logger's name as the event."""
 
     def format(self, record: logging.LogRecord) -> str:
-        event, fields = record.msg, getattr(record, "fields", None)
+        event = record.msg
+        fields = getattr(record, "fields", None)
         if record.name != logger.name or fields is None:
             message = redacted(record.getMessage()).encode(errors="replace").decode()
-            event, fields = record.name, {"message": message}
+            event = record.name
+            fields = {"message": message}
             if error := record.exc_info and record.exc_info[1]:
                 fields["trace"] = trace(error)
         return _line(record.levelname.lower(), event, fields).decode()

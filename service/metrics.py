@@ -60,7 +60,8 @@ class AnswerCounts:
     def __init__(
         self, registry: CollectorRegistry | None, count_rows: Callable[[str, int], None]
     ) -> None:
-        self._count_rows, labels = count_rows, ("model", "version")
+        self._count_rows = count_rows
+        labels = ("model", "version")
         self._rows = Counter("pet_version_rows", "Rows scored.", labels, registry=registry)
         self._scores = Histogram(
             "pet_score", "Probabilities answered.", [*labels, "class"], registry=registry,
@@ -72,7 +73,8 @@ class AnswerCounts:
         self._versions: set[tuple[str, int]] = set()
         self._named: defaultdict[tuple[Any, ...], set[str]] = defaultdict(set)
         self._waiting: deque[tuple[Any, ...]] = deque()
-        self._lock, self._n_values = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._n_values = 0
 
     def add(self, version: Version, query: Query, n_rows: int, results: list[Results]) -> None:
         costs = query.costs
@@ -94,7 +96,8 @@ class AnswerCounts:
         with self._lock:
             self._n_values = 0
             waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        rows, parts_of = defaultdict[Any, int](int), defaultdict[Any, list[Any]](list)
+        rows = defaultdict[Any, int](int)
+        parts_of = defaultdict[Any, list[Any]](list)
         for kind, n_rows, parts in waiting:
             rows[kind] += n_rows
             parts_of[kind] += parts
@@ -133,7 +136,8 @@ class AnswerCounts:
                 )
             if chosen is None:
                 continue
-            named, counts = self._named[name, number, source], np.bincount(chosen)
+            named = self._named[name, number, source]
+            counts = np.bincount(chosen)
             for place in np.flatnonzero(counts).tolist():
                 action = actions[place]
                 is_fit = len(action) <= MAX_ACTION_LENGTH and action.isprintable()

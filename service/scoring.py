@@ -48,12 +48,14 @@ def _steps(query: Query, n_rows: int) -> list[range]:
 
 def score_rows(attempt: Attempt, query: Query, rows: GivenRows) -> Scored:
     attempt.admit(query, n_rows := len(rows))
-    read, budget = query.read(rows), attempt.budget(query)
+    read = query.read(rows)
+    budget = attempt.budget(query)
     if not _explains(query) or query.needs_all_rows or len(steps := _steps(query, n_rows)) < 2:
         results = query.answer_read(read, budget)
         return Scored(n_rows, [read], [results], [Answered(read, results)])
     read.encoded.raise_first_fault()
-    answered, rows = [], rows.records if isinstance(rows, JsonRows) else rows
+    answered = []
+    rows = rows.records if isinstance(rows, JsonRows) else rows
     for step in steps:
         some = query.read(rows[step.start : step.stop], is_parsed=True)
         results = query.answer_read(some, budget)
@@ -67,7 +69,9 @@ class _AdmittedTable(TableFile):
 
     def __init__(self, table: TableFile, body: bytes, attempt: Attempt, query: Query) -> None:
         super().__init__(io.BytesIO(body), table.options, table.format, table.most_bytes)
-        self.attempt, self.query, self.n_columns = attempt, query, 0
+        self.attempt = attempt
+        self.query = query
+        self.n_columns = 0
 
     def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
         def count_and_choose(names: list[str]) -> list[str]:

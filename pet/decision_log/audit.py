@@ -94,9 +94,11 @@ def describe_record(record: Record, model: Model | None) -> dict[str, Any]:
     own |= {name: json.loads(own[name] or "{}") for name in ("options", "applied")}
     rest = {name: value for name, value in record.items() if name not in own}
     if model is not None and model.checksum == record["checksum"]:
-        classes, features = list(model.classes), model.schema.names
+        classes = list(model.classes)
+        features = model.schema.names
     else:
-        classes, features = [name[2:] for name in rest if name.startswith("p_")], []
+        classes = [name[2:] for name in rest if name.startswith("p_")]
+        features = []
     probabilities = {name: rest.pop(f"p_{name}", None) for name in classes}
     inputs = {name: rest.pop(at, None) for name, at in input_columns(features, classes).items()}
     return own | {"inputs": inputs | rest, "probabilities": probabilities}

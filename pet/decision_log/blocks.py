@@ -63,7 +63,8 @@ class Recorder:
     """Makes blocks of one query's answers. The `optional` columns are kept where rows have them."""
 
     def __init__(self, query: Query, optional: Mapping[str, Kind] | None = None) -> None:
-        self.query, options = query, query.options
+        self.query = query
+        options = query.options
         self.amounts = tuple(name for name in query.amount_columns if self._is_extra(name))
         group = query.group_column
         self.group = group if self._is_extra(group) and group not in self.amounts else None
@@ -92,7 +93,8 @@ class Recorder:
 
     @cached_property
     def _applied(self) -> dict[str, Any]:
-        query, applied = self.query, dict[str, Any]()
+        query = self.query
+        applied = dict[str, Any]()
         if priors := query.priors or query.model.priors:
             applied["priors"] = dict(zip(query.model.classes, map(float, priors), strict=True))
         if query.costs:
@@ -109,7 +111,8 @@ class Recorder:
 
     def block(self, read: EncodedRows, results: Results, unlisted_only: bool = False) -> Block:
         """The records of all the rows read, or only of those that a ranking left out."""
-        encoded, probabilities = read.encoded, results.probabilities
+        encoded = read.encoded
+        probabilities = results.probabilities
         is_alone = len(probabilities) == 1 and results.positions is None
         if is_alone and self._is_plain and not encoded.warnings:  # the usual request
             numbers = np.concatenate((encoded.matrix, probabilities.T, _FIRST_AND_UNDECIDED))
@@ -120,17 +123,20 @@ class Recorder:
         return self._any_block(read, results, unlisted_only)
 
     def _any_block(self, read: EncodedRows, results: Results, unlisted_only: bool) -> Block:
-        matrix, names = read.encoded.matrix, self.query.model.schema.names
+        matrix = read.encoded.matrix
+        names = self.query.model.schema.names
         scored = results.probabilities if results.scored is None else results.scored
         n_rows = len(scored)
         n_required = len(matrix) + len(self.amounts) + (self.group is not None)
         at = n_required + len(self.optional)
         numbers = np.empty((at + scored.shape[1] + 3, n_rows))
-        numbers[: len(matrix)], numbers[at:INDEX] = matrix, scored.T
+        numbers[: len(matrix)] = matrix
+        numbers[at:INDEX] = scored.T
         for place, name in enumerate(self.amounts, len(matrix)):
             numbers[place] = read.amounts[name]
         numbers[INDEX] = np.arange(n_rows) if results.positions is None else results.positions
-        numbers[ACTION:], kept = np.nan, None
+        numbers[ACTION:] = np.nan
+        kept = None
         if results.chosen is not None:
             numbers[ACTION] = results.chosen
         if results.listed is not None:
@@ -219,7 +225,10 @@ def table_of(layout: Layout, notes: Sequence[Any], stored: Sequence[bytes]) -> p
     ids: list[str | None] = []
     actions: list[str] = []
     uncoded: dict[int, list[str | None]] = {}
-    has_ids, start, firsts, offsets = any(all_ids), 0, dict[tuple[str, ...], int](), []
+    has_ids = any(all_ids)
+    start = 0
+    firsts = dict[tuple[str, ...], int]()
+    offsets = []
     for named, own_ids, own_texts, size in zip(all_actions, all_ids, all_texts, sizes, strict=True):
         if has_ids:
             ids += own_ids or [None] * size

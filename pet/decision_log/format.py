@@ -39,7 +39,9 @@ from pet.errors import PetError
 
 FORMAT = 1
 FORMAT_KEY, RENAMED_KEY = b"pet.log.format", b"pet.log.renamed"  # in a Parquet file's metadata
-SEGMENT, PENDING, DAMAGED = ".segment", ".pending", ".damaged"
+SEGMENT = ".segment"
+PENDING = ".pending"
+DAMAGED = ".damaged"
 DRAFT = ".draft"
 WANTED = ".wanted"  # an empty file that asks a writer to finish its segment
 BATCH_CELLS = 1_000_000
@@ -78,7 +80,8 @@ def input_columns(names: Iterable[str], classes: Sequence[str]) -> dict[str, str
     """
     names = list(names)
     taken = {name.casefold() for name in (*OWN_COLUMNS, "day", *(f"p_{c}" for c in classes))}
-    wanted, columns = set(map(str.casefold, names)), {}
+    wanted = set(map(str.casefold, names))
+    columns = {}
     for name in names:
         column = name
         while column.casefold() in taken or (column != name and column.casefold() in wanted):

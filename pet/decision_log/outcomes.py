@@ -39,7 +39,9 @@ _OUTCOME = np.dtype([*_ID, ("label", "i4")])
 _DECISION = np.dtype([*_ID, ("decision", "u8"), ("version", "u4"), ("claim", "u1")])
 _MARK = np.dtype([("key", "u8"), ("mark", "i2")])  # by the hash of a decision_id
 # A record's claim to be the one that was acted on is a sum of these.
-_HAD_TRAFFIC, _HAS_ACTION, _BY_CHAMPION = 4, 2, 1
+_HAD_TRAFFIC = 4
+_HAS_ACTION = 2
+_BY_CHAMPION = 1
 
 # Each row of the file is counted under exactly one of these.
 FATES = {
@@ -313,7 +315,8 @@ class Outcomes:
 
     def _join(self, reported: pl.DataFrame, made: pl.DataFrame) -> pl.DataFrame:
         """The decision and label of each outcome in one partition."""
-        time, first = pl.col("time"), pl.col("reported")
+        time = pl.col("time")
+        first = pl.col("reported")
         # A date without a time of day covers all of that day.
         known_by = pl.when(first % DAY == 0).then(first + DAY - 1).otherwise(first)
         is_live = pl.col("claim") >= _HAD_TRAFFIC

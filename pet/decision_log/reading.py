@@ -130,7 +130,9 @@ def read_log(
     day. A batch is of one version, and inputs can differ between batches, even in type. Any of
     `columns` that a batch lacks is null.
     """
-    first, last, bounds = date.min, date.max, []
+    first = date.min
+    last = date.max
+    bounds = []
     if since is not None:
         first = _in_utc(since).date()
         bounds.append(pl.col("time") >= _in_utc(since))

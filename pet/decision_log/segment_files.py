@@ -92,7 +92,8 @@ class Segment:
 
     def _write(self, notes: bytes, numbers: memoryview) -> None:
         start = opening(notes, numbers)
-        size, done = len(start) + len(numbers), os.writev(self.file.fileno(), (start, numbers))
+        size = len(start) + len(numbers)
+        done = os.writev(self.file.fileno(), (start, numbers))
         if done < size:
             rest = memoryview(start + numbers)[done:]
             while rest:
@@ -164,15 +165,23 @@ class SegmentReader:
         described = orjson.loads(first.notes)
         check_format(described.pop("format"), Path(self.file.name))
         layout = Layout(**described)
-        most, row_bytes = batch_rows(len(layout.schema)), 8 * layout.width
-        notes, stored, n_rows, n_bytes = [], [], 0, 0
+        most = batch_rows(len(layout.schema))
+        row_bytes = 8 * layout.width
+        notes = []
+        stored = []
+        n_rows = 0
+        n_bytes = 0
         for text, numbers in frames:
             notes.append(orjson.loads(text))
             stored.append(numbers)
-            n_rows, n_bytes = n_rows + len(numbers) // row_bytes, n_bytes + len(text)
+            n_rows = n_rows + len(numbers) // row_bytes
+            n_bytes = n_bytes + len(text)
             if n_rows >= most or len(notes) >= _BLOCKS_A_TABLE or n_bytes >= _TABLE_BYTES:
                 yield from table_of(layout, notes, stored).iter_slices(2 * most)
-                notes, stored, n_rows, n_bytes = [], [], 0, 0
+                notes = []
+                stored = []
+                n_rows = 0
+                n_bytes = 0
         if notes:
             yield table_of(layout, notes, stored)
 

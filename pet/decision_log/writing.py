@@ -56,7 +56,8 @@ class DecisionLog:
         self.on_loss = on_loss
         self._open: set[Segment] = set()
         self._idle: list[tuple[Any, Segment]] = []  # the last used is last
-        self._guard, self._due = threading.Lock(), threading.Event()
+        self._guard = threading.Lock()
+        self._due = threading.Event()
         self._settler: threading.Thread | None = None
 
     def _borrow(self, key: Any) -> Segment | None:
@@ -138,7 +139,8 @@ class DecisionLog:
         self._settler.start()
 
     def close(self) -> None:
-        settler, self._settler = self._settler, None
+        settler = self._settler
+        self._settler = None
         self._due.set()
         if settler:
             settler.join()
@@ -150,7 +152,9 @@ class PendingRecords:
     after the results are delivered: an error withdraws the records."""
 
     def __init__(self, folder: Path, name: str, version: int, recorder: Recorder) -> None:
-        self.folder, self.name, self.recorder = folder, name, recorder
+        self.folder = folder
+        self.name = name
+        self.recorder = recorder
         self.origin = Origin(*new_name())
         with _explained(folder):
             day = day_folder(folder, name, _day_of(self.origin))

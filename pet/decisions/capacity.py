@@ -39,7 +39,8 @@ def _move_excess(costs: np.ndarray, limits: np.ndarray, chosen: np.ndarray) -> n
     """Move rows out of overfull actions, in `chosen`, and return the prices. Throughout, each row
     has its cheapest action at those prices, and only a full action has a price."""
     n_rows, n = costs.shape
-    counts, prices = np.zeros(n, np.int64), np.zeros(n)
+    counts = np.zeros(n, np.int64)
+    prices = np.zeros(n)
     # For each pair of actions, what moving each row would cost. Of equals, the last row moves.
     heaps = [[(0.0, 0) for _ in range(0)] for _ in range(n * n)]
     for row in range(n_rows):
@@ -48,13 +49,18 @@ def _move_excess(costs: np.ndarray, limits: np.ndarray, chosen: np.ndarray) -> n
         for other in range(n):
             if other != own and limits[own] < n_rows:
                 heapq.heappush(heaps[own * n + other], (costs[row, other] - costs[row, own], -row))
-    distance, moved, settled = np.empty(n), np.empty(n, np.int64), np.empty(n, np.bool_)
+    distance = np.empty(n)
+    moved = np.empty(n, np.int64)
+    settled = np.empty(n, np.bool_)
     for start in range(n):
         while counts[start] > limits[start]:
-            distance[:], settled[:] = np.inf, False
-            distance[start], at = 0.0, start
+            distance[:] = np.inf
+            settled[:] = False
+            distance[start] = 0.0
+            at = start
             while counts[at] >= limits[at]:
-                settled[at], nearest = True, -1
+                settled[at] = True
+                nearest = -1
                 for other in range(n):
                     if settled[other]:
                         continue
@@ -64,7 +70,8 @@ def _move_excess(costs: np.ndarray, limits: np.ndarray, chosen: np.ndarray) -> n
                     if len(heap):
                         far = distance[at] + max(heap[0][0] + prices[other] - prices[at], 0.0)
                         if far < distance[other]:
-                            distance[other], moved[other] = far, -heap[0][1]
+                            distance[other] = far
+                            moved[other] = -heap[0][1]
                     if nearest < 0 or distance[other] < distance[nearest]:
                         nearest = other
                 at = nearest
@@ -75,7 +82,8 @@ def _move_excess(costs: np.ndarray, limits: np.ndarray, chosen: np.ndarray) -> n
             counts[start] -= 1
             while at != start:
                 row = moved[at]
-                before, chosen[row] = chosen[row], at
+                before = chosen[row]
+                chosen[row] = at
                 for other in range(n):
                     if other != at and limits[at] < n_rows:
                         step = costs[row, other] - costs[row, at]

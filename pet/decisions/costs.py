@@ -43,7 +43,8 @@ def _expect(
         for action in range(len(terms)):
             total = 0.0
             for place in range(probabilities.shape[1]):
-                column, cost = terms[action, place, 0], terms[action, place, 2]
+                column = terms[action, place, 0]
+                cost = terms[action, place, 2]
                 if column >= 0:
                     cost += amounts[int(column), row] * terms[action, place, 1]
                 total += cost * probabilities[row, place]
@@ -54,7 +55,8 @@ class CostTable:
     """Each action's cost for each class, checked against a model's classes."""
 
     def __init__(self, classes: Sequence[str], costs: Costs) -> None:
-        self.classes, self.actions = classes, list(costs)
+        self.classes = classes
+        self.actions = list(costs)
         self.entries = [
             by_class(classes, costs[action], f"the costs of {quoted(action)}") for action in costs
         ]
@@ -112,7 +114,8 @@ class CostTable:
         """Whether no rival is cheaper for any probabilities between `low` and `high`. A rival does
         best when the spare probability goes first to the classes where it saves most.
         `prices`, (rows, actions), are added to the costs."""
-        own, holds = self.of_chosen(chosen, amounts), np.ones(len(chosen), np.bool_)
+        own = self.of_chosen(chosen, amounts)
+        holds = np.ones(len(chosen), np.bool_)
         spare = 1 - low.sum(axis=1, keepdims=True)
         for rival in range(len(self.actions)):
             saving = own - self.of_action(rival, amounts, len(chosen))

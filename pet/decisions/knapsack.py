@@ -26,9 +26,13 @@ def _improve(
     has a negative value and cost if it drops a row; `rate` is the value for money at the margin."""
     losses = np.maximum(rate * costs - values, 0)
     order = np.argsort(losses, kind="stable")
-    spent, gained = np.zeros(1), np.zeros(1)
+    spent = np.zeros(1)
+    gained = np.zeros(1)
     steps: list[tuple[np.ndarray, np.ndarray]] = []  # each list's parent, and whether it changed
-    best, best_at, n_lists, shortfall = 0.0, (0, 0), 0, 0.0
+    best = 0.0
+    best_at = (0, 0)
+    n_lists = 0
+    shortfall = 0.0
     for change in order:
         bounds = gained + rate * (room - spent) - losses[change]
         if not len(alive := np.flatnonzero(bounds > best)):
@@ -40,12 +44,15 @@ def _improve(
         gained = np.concatenate([gained[alive], gained[alive] + values[change]])
         kept = np.argsort(spent, kind="stable")
         kept = kept[np.diff(np.maximum.accumulate(gained[kept]), prepend=-np.inf) > 0]
-        spent, gained = spent[kept], gained[kept]
+        spent = spent[kept]
+        gained = gained[kept]
         steps.append((alive[kept % len(alive)], kept >= len(alive)))
         last = int(np.searchsorted(spent, room, side="right")) - 1
         if last >= 0 and gained[last] > best:
-            best, best_at = float(gained[last]), (len(steps), last)
-    changes, (depth, place) = [], best_at
+            best = float(gained[last])
+            best_at = (len(steps), last)
+    changes = []
+    (depth, place) = best_at
     for step in reversed(range(depth)):
         parents, changed = steps[step]
         changes += [int(order[step])] * bool(changed[place])
@@ -59,12 +66,15 @@ def buy(values: np.ndarray, costs: np.ndarray, budget: float) -> Purchase:
     rows = np.flatnonzero((values > 0) & (costs <= budget))
     with np.errstate(divide="ignore", over="ignore"):
         rows = rows[np.argsort(-values[rows] / np.abs(costs[rows]), kind="stable")]
-    values, costs = values[rows], costs[rows]
+    values = values[rows]
+    costs = costs[rows]
     taken = np.cumsum(costs) <= budget
     if taken.all():
         return Purchase(np.sort(rows), 0.0)
-    margin, signs = int(taken.sum()), np.where(taken, -1, 1)
-    room, rate = max(budget - costs[taken].sum(), 0.0), values[margin] / costs[margin]
+    margin = int(taken.sum())
+    signs = np.where(taken, -1, 1)
+    room = max(budget - costs[taken].sum(), 0.0)
+    rate = values[margin] / costs[margin]
     changes, shortfall = _improve(signs * values, signs * costs, room, rate)
     taken[changes] ^= True
     return Purchase(np.sort(rows[taken]), shortfall)

@@ -148,7 +148,9 @@ def describe_policy(model: StoredModel) -> list[str]:
         for action, costs in policy.costs.items()
     ]
     for action, most in policy.capacity.items():
-        share, price, rows = policy.shares[action], policy.prices[action], policy.priced_on
+        share = policy.shares[action]
+        price = policy.prices[action]
+        rows = policy.priced_on
         how = f"a price of {price:,.6g}, which is not counted as money" if price else "no price"
         margin = 196 * (share * (1 - share) / rows) ** 0.5
         sentences.append(

@@ -133,7 +133,8 @@ def evaluate(
     >>> page = found.report("Loans")
     """
     fitted, fingerprints = fitted_model(model, training_rows)
-    labels, extras = to_series(_name(labels, "label"), labels), {}
+    labels = to_series(_name(labels, "label"), labels)
+    extras = {}
     for role, given in {"sample_weight": sample_weight, "groups": groups}.items():
         if given is not None:
             extras[role] = to_series(_name(given, role), given)
@@ -161,9 +162,13 @@ def evaluate_assessed(
     class_: Any,
 ) -> Evaluation:
     """The evaluation of scored `rows`, some of which may lack outcomes."""
-    model, given, weights = everyone.model, everyone.probabilities, everyone.weights
+    model = everyone.model
+    given = everyone.probabilities
+    weights = everyone.weights
     query = policy_query(model, costs)
-    names, actions, money = None, {}, None
+    names = None
+    actions = {}
+    money = None
     if query and query.decider:
         read = query.read(rows)
         read.encoded.raise_first_fault()

@@ -43,7 +43,8 @@ class Fingerprints:
         if cases is None:
             hashes, counts = np.unique(given, return_counts=True)
             return cls(hashes[:MAX_HASHES].copy(), counts[:MAX_HASHES].astype(np.uint64))
-        given, cases = given[cases > 0], cases[cases > 0]
+        given = given[cases > 0]
+        cases = cases[cases > 0]
         hashes, pattern = np.unique(given, return_inverse=True)
         tallies = np.zeros_like(hashes)
         np.add.at(tallies, pattern, row_hashes(cases[None].astype(float)))

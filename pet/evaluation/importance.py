@@ -19,10 +19,12 @@ def _shares(gains: np.ndarray) -> np.ndarray:
 def by_gain(model: Model) -> dict[str, float]:
     """Each feature's share of what the splits gained in training, largest first. The bag and its
     correction count for half each."""
-    forest, names = model.forest, model.schema.names
+    forest = model.forest
+    names = model.schema.names
     shares = _shares(np.bincount(forest.feature, split_gains(forest), len(names)))
     if corrector := model.corrector:
-        trees, values = corrector.forest, corrector.values
+        trees = corrector.forest
+        values = corrector.values
         moved = trees.weight * np.linalg.norm(values - values[trees.parent], axis=1) ** 2
         gains = np.bincount(
             trees.feature, trees.sum_over_children(moved), len(corrector.schema.names)
@@ -45,10 +47,12 @@ def sample_of(assessment: Assessment, size: int) -> tuple[np.ndarray, np.ndarray
 def by_shuffling(assessment: Assessment) -> dict[str, float]:
     """The rise in half-Brier on unseen rows when a feature's values are shuffled among them.
     Unlike gain, this gives no credit for fitting noise."""
-    model, random = assessment.model, np.random.default_rng(0)
+    model = assessment.model
+    random = np.random.default_rng(0)
     rows, weights = sample_of(assessment, MAX_ROWS)
     labels = assessment.labels[rows]
-    before, rises = half_brier(assessment.probabilities[rows], labels, weights), {}
+    before = half_brier(assessment.probabilities[rows], labels, weights)
+    rises = {}
     for name in list(by_gain(model))[:MAX_FEATURES]:
         matrix = assessment.matrix[:, rows]
         random.shuffle(matrix[model.schema.names.index(name)])

@@ -47,7 +47,8 @@ class DecisionChanges:
     @classmethod
     def of(cls, before: "Decided", after: "Decided", weights: np.ndarray) -> "DecisionChanges":
         shape = len(before.actions), len(after.actions)
-        pairs, size = before.chosen * shape[1] + after.chosen, shape[0] * shape[1]
+        pairs = before.chosen * shape[1] + after.chosen
+        size = shape[0] * shape[1]
         counts = np.bincount(pairs, minlength=size).reshape(shape)
         shares = np.bincount(pairs, weights, size).reshape(shape) / weights.sum()
         changes = [

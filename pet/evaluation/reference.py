@@ -29,7 +29,8 @@ def reference_of(model: Model, found: Assessment) -> Reference:
     """The reference for `model`, whose policy is applied to the probabilities in `found`.
     Rows without labels are part of it: monitoring sees declined applicants too."""
     levels = np.linspace(0, 1, N_QUANTILES)
-    quantiles, means = {}, {}
+    quantiles = {}
+    means = {}
     for name, scores in zip(model.classes, found.probabilities.T, strict=True):
         points = np.quantile(scores, levels, weights=found.weights, method="inverted_cdf")
         quantiles[name] = tuple(points.tolist())

@@ -33,9 +33,11 @@ class Bootstrap(Resampling):
 
     def __init__(self, units: np.ndarray, weights: np.ndarray) -> None:
         # Resampling random blocks of rows gives the same spread, at a cost that does not grow.
-        random, n_units = np.random.default_rng(0), int(units.max()) + 1
+        random = np.random.default_rng(0)
+        n_units = int(units.max()) + 1
         n_blocks = min(n_units, MAX_BLOCKS)
-        self.blocks, self.weights = random.permutation(n_units)[units] % n_blocks, weights
+        self.blocks = random.permutation(n_units)[units] % n_blocks
+        self.weights = weights
         self.n_units = int(np.count_nonzero(np.bincount(units, weights)))
         self.times_drawn = np.empty((RESAMPLES, n_blocks))
         for times in self.times_drawn:
@@ -50,8 +52,10 @@ class CaseBootstrap(Resampling):
     """Draws the cases of a table of counts one by one, as from the rows written out."""
 
     def __init__(self, cases: np.ndarray) -> None:
-        random, self.n_units = np.random.default_rng(0), int(cases.sum())
-        self.shares, self.blocks = cases / self.n_units, np.arange(len(cases)) % MAX_BLOCKS
+        random = np.random.default_rng(0)
+        self.n_units = int(cases.sum())
+        self.shares = cases / self.n_units
+        self.blocks = np.arange(len(cases)) % MAX_BLOCKS
         if len(cases) <= MAX_BLOCKS:
             self.scales = np.ones(len(cases))
             drawn = random.multinomial(self.n_units, self.shares, RESAMPLES)

@@ -23,7 +23,8 @@ MAX_VALUES = 12  # more numbers or dates than this go in bands
 N_BANDS = 5
 MAX_SEGMENTS = 50
 MIN_ROWS, MIN_SHARE = 100, 0.02  # a smaller segment is not the one that others are held to
-MISSING, OTHERS = "(missing)", "(others)"
+MISSING = "(missing)"
+OTHERS = "(others)"
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ def segment_kind(column: pl.Series) -> Kind:
             return kind
     # A few odd cells, such as the infinity of a ratio to zero, leave the rest numbers.
     values = encode_cells(Feature(column.name, "numeric"), column)
-    n_odd, numbers = np.isinf(values).sum(), values[np.isfinite(values)]
+    n_odd = np.isinf(values).sum()
+    numbers = values[np.isfinite(values)]
     return (
         "numeric"
         if 0 < 10 * n_odd < len(numbers) and len(np.unique(numbers)) > MAX_VALUES
@@ -158,7 +160,9 @@ def segments(
     `actions` tells, for each action, which rows were given it. `counting` tells those whose
     outcomes count, if not all do.
     """
-    sample, actions, found = sample or Sample(np.ones(len(hits))), actions or {}, []
+    sample = sample or Sample(np.ones(len(hits)))
+    actions = actions or {}
+    found = []
     counted = sample if counting is None else replace(sample, weights=sample.weights * counting)
     for value, rows in split(column, sample.weights):
         weights = sample.weights[rows]

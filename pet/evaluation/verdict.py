@@ -52,7 +52,8 @@ class Sample:
         shares = self.weights[kept] / self.weights.sum()
         hits = hits[kept]
         units = numbered(kept if self.groups is None else self.groups[kept])
-        sizes, hit = np.bincount(units, shares), np.bincount(units, shares * hits)
+        sizes = np.bincount(units, shares)
+        hit = np.bincount(units, shares * hits)
         n_groups = len(sizes) if len(sizes) < len(kept) else None
         rate = hit.sum()
         kish = effective_rows(sizes)

@@ -80,13 +80,16 @@ def _corrected_gains(
 ) -> np.ndarray:
     """The gains in the corrected probability: at each point, that with a feature shown less that
     with it hidden, while the others stay at their mean."""
-    game, slope, offset = _game(corrector), corrector.blend.slope, corrector.blend.offset + 1e-12
+    game = _game(corrector)
+    slope = corrector.blend.slope
+    offset = corrector.blend.offset + 1e-12
     # The log-odds are of the class against the rest, which count by their probability.
     rest = np.sqrt(raw * corrector.base_rate) + 1e-300
     rest[:, place] = 0
     mix = -rest / rest.sum(axis=1, keepdims=True)
     mix[:, place] = 1
-    lanes, extended = mix[:, -game.values.shape[1] :], corrector.extended(matrix)
+    lanes = mix[:, -game.values.shape[1] :]
+    extended = corrector.extended(matrix)
     shift, gains = play(corrector.compiled, game, extended, 0, lanes, budget)
     own = gains[:, : len(matrix)]
     for at, each in enumerate(corrector.derivation.features, len(matrix)):
@@ -126,7 +129,8 @@ def contributions(
 ) -> np.ndarray:
     """Each feature's part (rows, features) in the move from the base rate to `raw`. What smoothing
     adds to a plain forest's mean leaf is no feature's doing, and is left out."""
-    out, size = np.empty(matrix.shape[::-1]), max(1, BLOCK_CELLS // len(matrix))
+    out = np.empty(matrix.shape[::-1])
+    size = max(1, BLOCK_CELLS // len(matrix))
     for start in range(0, len(out), size):
         rows = slice(start, start + size)
         block = np.ascontiguousarray(matrix[:, rows])
@@ -140,6 +144,7 @@ def contributions(
     # is not exact. Features share the difference by their size, as far as that turns no sign.
     origin = model.correction.base_rate[place] if model.correction else _mean_leaf(model)[0, place]
     sizes = np.abs(out)
-    gap, size_of_all = raw[:, place] - origin - out.sum(axis=1), sizes.sum(axis=1)
+    gap = raw[:, place] - origin - out.sum(axis=1)
+    size_of_all = sizes.sum(axis=1)
     stretch = (gap / np.maximum(size_of_all, ROUNDING)).clip(-1, 1)
     return out + stretch[:, None] * sizes

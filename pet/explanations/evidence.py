@@ -31,8 +31,10 @@ def _moments(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Over the leaves that each row reaches: the mean size, the mean squared probabilities, and
     the mean over trees of each tree's squared answer."""
-    sizes, squares = np.zeros(matrix.shape[1]), np.zeros((matrix.shape[1], values.shape[1]))
-    tree_squares, answer = np.zeros(squares.shape), np.empty(values.shape[1])
+    sizes = np.zeros(matrix.shape[1])
+    squares = np.zeros((matrix.shape[1], values.shape[1]))
+    tree_squares = np.zeros(squares.shape)
+    answer = np.empty(values.shape[1])
     codes = np.empty(len(compiled.features), np.uint32)
     nodes = np.empty((2, compiled.most_pending), np.uint32)
     weights = np.empty((2, compiled.most_pending))
@@ -42,7 +44,8 @@ def _moments(
             n_ends, visited = spread(compiled, codes, 0, compiled.roots[tree], nodes, weights)
             answer[:] = 0
             for end in range(n_ends):
-                node, weight = nodes[ENDED, end], weights[ENDED, end] * compiled.tree_weight[tree]
+                node = nodes[ENDED, end]
+                weight = weights[ENDED, end] * compiled.tree_weight[tree]
                 sizes[row] += weight * size[node]
                 for c in range(values.shape[1]):
                     squares[row, c] += weight * values[node, c] ** 2
@@ -91,22 +94,23 @@ def _wilson(p: np.ndarray, per_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def _all_moments(model: Predictor, matrix: np.ndarray, budget: Budget) -> list[np.ndarray]:
     """`_moments`. A row that ends at one leaf in each tree needs only means, which in a batch the
     faster scorer gives to the same bits."""
-    forest, matrix = model.forest, np.ascontiguousarray(matrix)
-    walks, n_rows = shared_rows(model.compiled, matrix), matrix.shape[1]
+    forest = model.forest
+    matrix = np.ascontiguousarray(matrix)
+    walks = shared_rows(model.compiled, matrix)
+    n_rows = matrix.shape[1]
     # The table of values costs about as much as walking this many rows.
     walks |= n_rows < forest.n_nodes / forest.n_trees
     moments = [np.empty(n_rows), *np.empty((2, n_rows, len(model.classes)))]
     if not walks.all():
-        values, plain = np.column_stack([forest.weight, model.probabilities**2]), ~walks
+        values = np.column_stack([forest.weight, model.probabilities**2])
+        plain = ~walks
         values.flags.writeable = False
         means = average_batch(
             model.program, model.compiled, values, matrix.compress(plain, axis=1), budget
         )
-        moments[0][plain], moments[1][plain], moments[2][plain] = (
-            means[:, 0],
-            means[:, 1:],
-            means[:, 1:],
-        )
+        moments[0][plain] = means[:, 0]
+        moments[1][plain] = means[:, 1:]
+        moments[2][plain] = means[:, 1:]
     walked = matrix.compress(walks, axis=1)
     *found, left = _moments(
         model.compiled,
@@ -125,7 +129,9 @@ def weigh_evidence(
     model: Predictor, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
 ) -> Evidence:
     """The evidence for encoded rows, given their uncalibrated and final probabilities."""
-    forest, calibrator, budget = model.forest, model.calibrator, budget or Budget()
+    forest = model.forest
+    calibrator = model.calibrator
+    budget = budget or Budget()
     fewer, places = with_one_blank(matrix, blank_rows(matrix))
     if model.correction is not None:  # the range is the bag's, moved to the corrected answer
         raw = model.bag_mean(fewer, budget)[places]

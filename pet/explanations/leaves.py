@@ -15,7 +15,9 @@ class _Reached:
     """Where some rows end in a forest, whose trees are numbered from `first_tree`."""
 
     def __init__(self, trees: Trees, matrix: np.ndarray, first_tree: int, budget: Budget | None):
-        self.trees, self.matrix, self.first_tree = trees, matrix, first_tree
+        self.trees = trees
+        self.matrix = matrix
+        self.first_tree = first_tree
         self.ends = ends(trees.compiled, matrix, budget)
         self._whole_rows = Paths(trees)
 
@@ -26,7 +28,8 @@ class _Reached:
         return Paths(self.trees, values) if is_unknown.any() else self._whole_rows
 
     def of_row(self, row: int, classes: tuple[str, ...], rules: bool) -> list[dict[str, Any]]:
-        forest, part = self.trees.forest, slice(*self.ends.offsets[row : row + 2])
+        forest = self.trees.forest
+        part = slice(*self.ends.offsets[row : row + 2])
         nodes = self.ends.nodes[part]
         trees = np.searchsorted(forest.tree_start, nodes, "right") - 1
         numbers = trees + self.first_tree, nodes - forest.roots[trees]
@@ -61,7 +64,8 @@ class LeafLists:
         with_correction: bool,
         budget: Budget | None,
     ) -> None:
-        self.classes, self.rules = model.classes, rules
+        self.classes = model.classes
+        self.rules = rules
         self.parts = [_Reached(model, matrix, 0, budget)]
         if with_correction and (corrector := model.corrector):
             extended = corrector.extended(matrix)

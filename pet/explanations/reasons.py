@@ -46,7 +46,8 @@ class RowReasons:
     def columns(self, model: Predictor) -> Iterator[pl.Series]:
         """For each place, the feature, its value as text, and its contribution; null past a row's
         last reason. Then the terms that complete the sum."""
-        known, names = model.schema.features, pl.Series(model.schema.names)
+        known = model.schema.features
+        names = pl.Series(model.schema.names)
         places = zip(self.features.T, self.values.T, self.contributions.T, strict=True)
         for place, (features, values, changes) in enumerate(places, 1):
             texts = [known[f].text(x) for f, x in zip(features, values.tolist(), strict=True)]
@@ -67,7 +68,8 @@ def _against_constraints(
     signs = model.constraints.signs(model.classes[place]) if model.constraints else {}
     for at, feature in enumerate(model.schema.features):
         if (sign := signs.get(feature.name)) and (known := feature.distribution):
-            values, moves = matrix[at], sign * changes[:, at]
+            values = matrix[at]
+            moves = sign * changes[:, at]
             wrong[:, at] = np.where(moves > 0, values <= known.low, values >= known.high)
     return wrong
 
@@ -92,7 +94,8 @@ def find_reasons(
     if direction is not None:
         changes[changes < 0 if direction == "up" else changes > 0] = 0
     order = np.argsort(-np.abs(changes), axis=1, kind="stable")[:, :top]
-    listed, start = np.take_along_axis(changes, order, axis=1), base_rate(model, place)
+    listed = np.take_along_axis(changes, order, axis=1)
+    start = base_rate(model, place)
     remainder = raw[:, place] - start - listed.sum(axis=1)
     return RowReasons(
         place=place,

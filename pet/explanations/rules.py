@@ -34,12 +34,14 @@ class Condition:
 
     def __and__(self, other: "Condition") -> "Condition":
         codes = None if self.codes is None or other.codes is None else self.codes & other.codes
-        low, high = max(self.low, other.low), min(self.high, other.high)
+        low = max(self.low, other.low)
+        high = min(self.high, other.high)
         also = self.or_missing and other.or_missing, self.or_unseen and other.or_unseen
         return Condition(self.feature, low, high, codes, *also)
 
     def _for_known_values(self) -> str | None:
-        name, categories = self.feature.word, self.feature.categories
+        name = self.feature.word
+        categories = self.feature.categories
         if self.codes is None:
             show = date_text if self.feature.kind == "date" else number_text
             if self.low >= self.high:
@@ -75,8 +77,10 @@ def branch_condition(model: Trees, node: int, row: np.ndarray | None = None) -> 
     that out."""
     forest = model.forest
     parent = int(forest.parent[node])
-    place, side = int(forest.feature[parent]), node - int(forest.first_child[parent])
-    feature, missing = model.schema.features[place], forest.missing[parent]
+    place = int(forest.feature[parent])
+    side = node - int(forest.first_child[parent])
+    feature = model.schema.features[place]
+    missing = forest.missing[parent]
     value = 0.0 if row is None else row[place]
     if math.isnan(value):
         passes = not feature.has_missing or missing in (FRACTIONAL, side)
@@ -100,7 +104,8 @@ class Paths:
     """
 
     def __init__(self, model: Trees, row: np.ndarray | None = None) -> None:
-        self.model, self.row = model, row
+        self.model = model
+        self.row = row
         self._merged: dict[int, dict[str, Condition]] = {}
         self._rules: dict[int, str] = {}
 
@@ -109,7 +114,8 @@ class Paths:
         if len(self._merged) > MAX_REMEMBERED:
             self._merged.clear()
             self._rules.clear()
-        path, parents = [], self.model.forest.parent
+        path = []
+        parents = self.model.forest.parent
         while node not in self._merged and (parent := int(parents[node])) >= 0:
             path.append(node)
             node = parent
@@ -145,7 +151,8 @@ class Line:
 
 def outline(model: Trees, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
     """A tree's nodes in reading order. Of a wide split, the heaviest branches are shown."""
-    forest, paths = model.forest, Paths(model)
+    forest = model.forest
+    paths = Paths(model)
     stack = [(int(forest.roots[tree]), 0)]
     while stack:
         node, level = stack.pop()

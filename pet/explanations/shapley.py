@@ -24,7 +24,8 @@ from pet.trees.predict.traversal import encode_rows
 
 N_POINTS = 4  # exact for paths that test up to 8 features
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(N_POINTS)
-POINTS, POINT_WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
+POINTS = (_ROOTS + 1) / 2
+POINT_WEIGHTS = _WEIGHTS / 2
 # Off the row's path, a subtree stands for its mean once its weight times its deviation is below
 # this part of a tree's deviation. Errors cancel between trees, so more trees allow more.
 TOLERANCE = 0.001
@@ -51,10 +52,12 @@ def _subtrees(
     parent: np.ndarray, is_leaf: np.ndarray, cover: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Each subtree's mean and standard deviation, and the greatest depth."""
-    means, squares = np.zeros(values.shape), np.zeros(len(values))
+    means = np.zeros(values.shape)
+    squares = np.zeros(len(values))
     heights = np.zeros(len(values), np.int64)
     for node in range(len(values) - 1, -1, -1):
-        above, square = parent[node], 0.0
+        above = parent[node]
+        square = 0.0
         for lane in range(values.shape[1]):
             if is_leaf[node]:
                 means[node, lane] = values[node, lane]
@@ -98,9 +101,11 @@ def _walk(
     left: int,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     n_features, n_rows = matrix.shape
-    means, gains = np.zeros((n_rows, N_POINTS)), np.zeros((n_rows, n_features, N_POINTS))
+    means = np.zeros((n_rows, N_POINTS))
+    gains = np.zeros((n_rows, n_features, N_POINTS))
     codes = np.empty(len(compiled.features), np.uint32)
-    followed, cover = np.ones(n_features), np.ones(n_features)
+    followed = np.ones(n_features)
+    cover = np.ones(n_features)
     places = np.zeros((game.depth + 2, 4), np.int64)
     levels = np.zeros((game.depth + 2, BEFORE + N_POINTS))
     total = np.empty(N_POINTS)  # of the ends so far, so a subtree's sum is a difference
@@ -108,7 +113,9 @@ def _walk(
         encode_rows(compiled, matrix, row, 1, codes)
         total[:] = 0.0
         for tree in range(len(compiled.roots)):
-            places[0, NODE], places[0, BRANCH], levels[0, REACH] = compiled.roots[tree], 0, 1.0
+            places[0, NODE] = compiled.roots[tree]
+            places[0, BRANCH] = 0
+            levels[0, REACH] = 1.0
             for k in range(N_POINTS):
                 levels[0, WEIGHT + k] = compiled.tree_weight[tree]
             depth = 0
@@ -117,8 +124,10 @@ def _walk(
                 total += value * compiled.tree_weight[tree]
                 continue
             while depth >= 0:
-                d, below = U(depth), U(depth + 1)
-                node, branch = U(places[d, NODE]), places[d, BRANCH]
+                d = U(depth)
+                below = U(depth + 1)
+                node = U(places[d, NODE])
+                branch = places[d, BRANCH]
                 if branch == 0:
                     feature = U(compiled.routes[node, FEATURE])
                     step = np.int64(
@@ -127,10 +136,14 @@ def _walk(
                     if step == STOP and codes[feature] >= compiled.features[feature, GAP_CODE]:
                         step = np.int64(SHARED)
                     player = U(game.players[feature])
-                    places[d, STEP], places[d, PLAYER] = step, player
-                    levels[d, FOLLOWED], levels[d, COVER] = followed[player], cover[player]
-                step, player = places[d, STEP], U(places[d, PLAYER])
-                own, usual = levels[d, FOLLOWED], levels[d, COVER]
+                    places[d, STEP] = step
+                    places[d, PLAYER] = player
+                    levels[d, FOLLOWED] = followed[player]
+                    levels[d, COVER] = cover[player]
+                step = places[d, STEP]
+                player = U(places[d, PLAYER])
+                own = levels[d, FOLLOWED]
+                usual = levels[d, COVER]
                 if branch and own:
                     for k in range(N_POINTS):
                         gained = total[k] - levels[d, BEFORE + k]
@@ -138,18 +151,23 @@ def _walk(
                 # A row whose category has no branch ends at the split, as if on one more branch.
                 n_children = compiled.n_children[node]
                 if branch == n_children + (step == STOP and own > 0):
-                    followed[player], cover[player] = own, usual
+                    followed[player] = own
+                    cover[player] = usual
                     depth -= 1
                     continue
                 places[d, BRANCH] = branch + 1
                 left -= 1
-                stays, child = branch == n_children, U(compiled.routes[node, CHILD]) + U(branch)
+                stays = branch == n_children
+                child = U(compiled.routes[node, CHILD]) + U(branch)
                 if stays:
-                    taken, part = 1.0, 0.0
+                    taken = 1.0
+                    part = 0.0
                 else:
                     taken = compiled.share[child] if step == SHARED else 1.0 * (step == branch)
                     part = game.cover[child]
-                new_own, new_usual, weight = own * taken, usual * part, 0.0
+                new_own = own * taken
+                new_usual = usual * part
+                weight = 0.0
                 if own:
                     for k in range(N_POINTS):
                         old = POINTS[k] * own + (1 - POINTS[k]) * usual
@@ -167,8 +185,10 @@ def _walk(
                 if stays:
                     value = _mixed(game.values, node, first_lane, mix, row)
                 elif compiled.n_children[child] and (reach == 1 or weight > game.lightest[child]):
-                    followed[player], cover[player] = new_own, new_usual
-                    places[below, NODE], places[below, BRANCH] = child, 0
+                    followed[player] = new_own
+                    cover[player] = new_usual
+                    places[below, NODE] = child
+                    places[below, BRANCH] = 0
                     levels[below, REACH] = reach
                     depth += 1
                     continue
@@ -194,7 +214,8 @@ def play(
     """At each of POINTS, the forest's mean value (rows, points) and the gain from showing each
     feature (rows, features, points). A row's value is the lanes from `first_lane`, times its `mix`.
     """
-    matrix, mix = np.ascontiguousarray(matrix), np.ascontiguousarray(mix)
+    matrix = np.ascontiguousarray(matrix)
+    mix = np.ascontiguousarray(mix)
     means, gains, left = _walk(compiled, game, matrix, first_lane, mix, budget.nodes_for(len(mix)))
     budget.spend_down_to(left)
     return means, gains

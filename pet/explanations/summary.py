@@ -72,10 +72,8 @@ def _counts_summary(
 def correction_summary(model: Predictor, node: int, shown: int | None = None) -> dict[str, Any]:
     """`node_summary` for a node of the correction: what it adds to one class's log-odds."""
     assert model.corrector is not None
-    [added], counts = (
-        model.corrector.added_at(np.array([node])),
-        model.corrector.forest.counts[node],
-    )
+    [added] = model.corrector.added_at(np.array([node]))
+    counts = model.corrector.forest.counts[node]
     added = added - added[::-1] if len(added) == 2 else added
     texts, amount = _counts_summary(model.classes, counts, added, shown)
     return texts | {"adds": amount}
@@ -84,7 +82,8 @@ def correction_summary(model: Predictor, node: int, shown: int | None = None) ->
 def node_summary(model: Predictor, node: int, shown: int | None = None) -> dict[str, Any]:
     """A node's main counts, and its probability of one class: `shown`, or else the likeliest.
     For a single tree that is the model's answer; in a bag, this tree's uncalibrated vote."""
-    counts, estimate = model.forest.counts[node], model.probabilities[node : node + 1].copy()
+    counts = model.forest.counts[node]
+    estimate = model.probabilities[node : node + 1].copy()
     estimate = (model.calibrated(estimate) if model.forest.n_trees == 1 else estimate)[0]
     texts, probability = _counts_summary(model.classes, counts, estimate, shown)
     return texts | {"probability": probability}
@@ -92,7 +91,8 @@ def node_summary(model: Predictor, node: int, shown: int | None = None) -> dict[
 
 def example_row(model: Predictor) -> dict[str, Any]:
     """A valid row made from the trees alone, so that it shows no training row."""
-    forest, row = model.forest, {}
+    forest = model.forest
+    row = {}
     for place, feature in enumerate(model.schema.features):
         cuts = forest.threshold[(forest.feature == place) & (forest.n_children > 0)][:101]
         cuts = np.sort(cuts[np.isfinite(cuts)])

@@ -42,7 +42,8 @@ START = 0.4  # the share of the bag's log-odds that boosting starts from
 ALL_FOLDS_BELOW = 12_000  # rows; a larger table's trial needs only two of its folds
 # How hard, in nats, the weights are pulled towards those that the trees were grown for. The latest
 # rows are one stretch of time, so they say less than their number suggests.
-PULL, PULL_IN_TIME = 5.0, 30.0
+PULL = 5.0
+PULL_IN_TIME = 30.0
 MIN_GAIN = 8.0  # nats that a correction must save on the held-out rows
 
 NO_CORRECTION = (
@@ -85,7 +86,10 @@ class Learner:
         self, data: TrainingSet, bag: Bag, seed: int, directions: tuple[int, ...], workers: Workers
     ) -> None:
         self.directions = directions
-        self.data, self.bag, self.seed, self.workers = data, bag, seed, workers
+        self.data = data
+        self.bag = bag
+        self.seed = seed
+        self.workers = workers
         self.base_rate = _base_rate(data)
         self.fold, self.start = deal(data, seed)[1], self.tempered(bag.unseen)
         self.columns = bag.ranked_features(data.schema.n_categories)[:MAX_COLUMNS]
@@ -118,7 +122,8 @@ class Learner:
         pull: float,
     ) -> Trial:
         n_rounds, shifts = run_trials(table, data.row_weights, held, self.seed, self.workers)
-        rows, log_odds = np.concatenate(held), np.log(unseen / self.base_rate)
+        rows = np.concatenate(held)
+        log_odds = np.log(unseen / self.base_rate)
         truth = self.base_rate, data.labels[rows], data.row_weights[rows], pull
         corrected = fit_blend([log_odds, shifts], [START, 1.0], *truth)
         alone = fit_blend([log_odds], [1.0], *truth)
@@ -133,7 +138,8 @@ class Learner:
     def try_on_later(self, both: TrainingSet) -> Trial | None:
         """A trial on the rows that follow this table's own in `both`. None if the bag foresees
         nothing in them: such a stretch cannot tell a better model from a worse one."""
-        data, bag = self.data, self.bag
+        data = self.data
+        bag = self.bag
         late = np.arange(len(data), len(both))
         later = both.take(late)
         unseen = apply(bag.calibrator, predict(bag.forest, bag.probabilities, later))
@@ -154,7 +160,8 @@ class Learner:
         return replace(trial, corrected=corrected, alone=alone)
 
     def correction(self, table: Table, trial: Trial) -> Correction:
-        data, blend = self.data, trial.corrected
+        data = self.data
+        blend = trial.corrected
         forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed, self.workers)
         forest, derived = only_used(forest, len(data.matrix), self.derived)
         derivation = count_cells(data, derived)
@@ -205,12 +212,14 @@ def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Work
             if data.times is None:
                 logging.getLogger("pet").warning(NO_CORRECTION)
             return _bag_alone(data, settings, forcing, workers, trial)
-    bag, table = learner.bag, learner.table()
+    bag = learner.bag
+    table = learner.table()
     alone = FittedTrees(bag.forest, bag.probabilities, calibrator=bag.calibrator, bag_plan=bag.plan)
     if table is None or not (trial := trial or learner.try_on_folds(table)).helps:
         # The bag was cut down for a correction to make up for, unless it was small or at its limit.
         is_whole = len(data) < SMALL_TABLE or bag.forest.n_nodes > MOST_NODES / 2
         return alone if is_whole else _bag_alone(data, settings, forcing, workers, None)
     correction = learner.correction(table, trial)
-    calibrator, rounded = unchanged(len(data.classes)), _seven_digits(bag.probabilities)
+    calibrator = unchanged(len(data.classes))
+    rounded = _seven_digits(bag.probabilities)
     return replace(alone, probabilities=rounded, calibrator=calibrator, correction=correction)

@@ -50,7 +50,8 @@ def descend(
 ) -> tuple[float, float]:
     """Walk downhill along the grid; return the best point and its loss. A second thread tries the
     point after the next."""
-    loss, best = cache(loss), start
+    loss = cache(loss)
+    best = start
     for step in (1, -1):
         while 0 <= best + step < len(grid):
             ahead = [grid[at] for at in (best, best + step, best + 2 * step) if 0 <= at < len(grid)]
@@ -95,7 +96,9 @@ class Nursery:
     def __init__(
         self, factory: TreeFactory, settings: Settings, forcing: Forcing, workers: Workers
     ) -> None:
-        self.factory, self.workers, self.grown = factory, workers, dict[int, Forest]()
+        self.factory = factory
+        self.workers = workers
+        self.grown = dict[int, Forest]()
         self.specs = [
             TreeSpec(growth._replace(min_cases=settings.min_cases), "subsample", forcing=forcing)
             for growth in kinds_of_tree(len(factory.data.matrix))
@@ -112,8 +115,10 @@ class Nursery:
 
     def sow(self, tasks: list[TreeTask], planned: int = 0, still_to_come: int = 0) -> None:
         """Grow those of the trees that are new. `planned` is the size of the final bag."""
-        new, before = [task for task in tasks if task[0] not in self.grown], len(self.grown)
-        total, report = before + len(new) + still_to_come, self.workers.progress
+        new = [task for task in tasks if task[0] not in self.grown]
+        before = len(self.grown)
+        total = before + len(new) + still_to_come
+        report = self.workers.progress
         counted = replace(self.workers, progress=lambda n, _: report(before + n, total))
         self.grown.update(zip(dict(new), counted.grow(self.factory, new, planned), strict=True))
 
@@ -159,7 +164,8 @@ def smoothed(
 
 def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
     """Grow the pilots and then the bag that they favour, and smooth it."""
-    factory, n_trees = TreeFactory(data, settings.seed), settings.n_estimators
+    factory = TreeFactory(data, settings.seed)
+    n_trees = settings.n_estimators
     nursery = Nursery(factory, settings, forcing, workers)
     shares = nursery.best_shares(PILOT_TREES, TUNING_CELLS, n_trees)
     tasks, forest, trusted, _ = nursery.tuned(shares, n_trees, TUNING_CELLS)

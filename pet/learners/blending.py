@@ -29,12 +29,15 @@ def fit_blend(
 ) -> Blend:
     """Fit a weight for each term (rows, classes), pulled towards its `usual` one."""
     some = slice(None, None, 1 + len(labels) // MAX_ROWS)
-    labels, weights = labels[some], weights[some]
+    labels = labels[some]
+    weights = weights[some]
     stacked = np.empty((len(terms), len(base_rate), len(labels)))
     for place, term in enumerate(terms):
         stacked[place] = term[some].T - term[some].mean(axis=1)
     weights = as_evidence(weights)
-    n_terms, truth, total = len(terms), (labels, np.arange(len(labels))), weights.sum()
+    n_terms = len(terms)
+    truth = (labels, np.arange(len(labels)))
+    total = weights.sum()
     start = np.array([*usual, *np.zeros(len(base_rate))])
     pull = np.array([weight_pull] * n_terms + [BIAS_PULL] * len(base_rate))
 

@@ -50,7 +50,8 @@ def make_table(
 ) -> Table | None:
     """Bin some of the table's `columns`, and the derived features' `values`. None if there is
     nothing to split on."""
-    widths, n_classes = data.schema.n_categories, len(data.classes)
+    widths = data.schema.n_categories
+    n_classes = len(data.classes)
     own = sorted(place for place in columns if widths[place] <= MAX_CATEGORIES)
     signs = directions or [0] * len(widths)
     parts = [bin_column(data.matrix[p], widths[p], direction=signs[p]) for p in own]
@@ -76,21 +77,29 @@ def run_trials(
     rounds, and what was then added to the log-probabilities of those rows, set after set."""
     runs = []
     for number, rows in enumerate(held):
-        learned, random = weights.copy(), Stream.BOOSTING.random(seed, N_RUNS + number)
+        learned = weights.copy()
+        random = Stream.BOOSTING.random(seed, N_RUNS + number)
         learned[rows] = 0
         runs.append(Booster(table.bins, table.labels, learned, table.start, table.params, random))
     rows = np.concatenate(held)
-    truth, counted = (np.arange(len(rows)), table.labels[rows]), weights[rows]
+    truth = (np.arange(len(rows)), table.labels[rows])
+    counted = weights[rows]
 
     def advance(number: int) -> np.ndarray:
         runs[number].advance(STRIDE)
         return runs[number].probabilities[held[number]]
 
-    least, n_rounds, best, done = np.inf, 0, table.start[rows], 0
+    least = np.inf
+    n_rounds = 0
+    best = table.start[rows]
+    done = 0
     while done < min(1.15 * n_rounds + 4 * STRIDE, MOST_TRIAL_ROUNDS):
-        found, done = np.concatenate(workers.each(advance, range(len(runs)))), done + STRIDE
+        found = np.concatenate(workers.each(advance, range(len(runs))))
+        done = done + STRIDE
         if (loss := -np.sum(counted * np.log(found[truth]))) < least:
-            least, n_rounds, best = loss, done, found
+            least = loss
+            n_rounds = done
+            best = found
     return n_rounds, np.log(best / table.start[rows])
 
 

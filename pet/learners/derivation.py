@@ -47,7 +47,8 @@ def _explained(
     A cell's score is its squared sum of gradients, less each row's own square, over its hessian.
     """
     n_lanes = gradients.shape[1]
-    sums, squares = np.zeros((n_cells, n_lanes)), np.zeros((n_cells, n_lanes))
+    sums = np.zeros((n_cells, n_lanes))
+    squares = np.zeros((n_cells, n_lanes))
     curvature = np.zeros((n_cells, n_lanes))
     for row in range(len(cells)):
         cell = U(cells[U(row)])
@@ -71,13 +72,16 @@ class _Errors(NamedTuple):
     @classmethod
     def of(cls, data: TrainingSet, probabilities: np.ndarray) -> "_Errors":
         lanes = slice(1 if len(data.classes) == 2 else 0, None)
-        hits, weights = data.labels[:, None] == np.arange(len(data.classes)), data.row_weights
-        p, weights = probabilities[:, lanes], weights[:, None]
+        hits = data.labels[:, None] == np.arange(len(data.classes))
+        weights = data.row_weights
+        p = probabilities[:, lanes]
+        weights = weights[:, None]
         return cls(data, weights * (hits[:, lanes] - p), weights * p * (1 - p))
 
     def by_number(self, values: np.ndarray) -> tuple[float, float]:
         some = np.sort(values[:: 1 + len(values) // 256])
-        edges, codes = np.full(256, np.inf), np.empty(len(values), np.uint8)
+        edges = np.full(256, np.inf)
+        codes = np.empty(len(values), np.uint8)
         edges[: N_SCORING_BINS - 1] = some[
             np.arange(1, N_SCORING_BINS) * len(some) // N_SCORING_BINS
         ]
@@ -111,7 +115,9 @@ def _best(scores: dict[Candidate, float], count: int) -> list[Candidate]:
 
 def _pairs(errors: _Errors, places: list[int], workers: Workers) -> list[Derived]:
     """The differences and ratios that explain clearly more than either of their terms."""
-    data, scores, candidates = errors.data, dict[Derived, float](), list[Derived]()
+    data = errors.data
+    scores = dict[Derived, float]()
+    candidates = list[Derived]()
     known = data.schema.features
     alone = {place: max(errors.by_number(np.array(data.matrix[place]))[0], 0) for place in places}
     for a, b in subsets(places, 2):
@@ -138,7 +144,8 @@ def _pairs(errors: _Errors, places: list[int], workers: Workers) -> list[Derived
 def _combinations(errors: _Errors, firsts: list[int], places: list[int]) -> list[tuple[int, ...]]:
     """The combinations of one of `firsts` with other categories that explain clearly more than
     their parts. The best of each length are tried with one more column."""
-    widths, gains = errors.data.schema.n_categories + 1.0, dict[tuple[int, ...], float]()
+    widths = errors.data.schema.n_categories + 1.0
+    gains = dict[tuple[int, ...], float]()
     growing: list[tuple[int, ...]] = [(place,) for place in firsts]
     scores: dict[tuple[int, ...], float] = {(p,): errors.by_cell([p])[0] for p in places if firsts}
     for size in range(2, MAX_SOURCES + 1):
@@ -182,8 +189,11 @@ def choose_features(
     wide columns are judged against `tempered`, which is nearer the base rate.
     """
     rows = np.sort(Stream.TUNING_ROWS.random(seed).permutation(len(data))[:SCORING_ROWS])
-    sample, known, widths = data.take(rows), data.schema.features, data.schema.n_categories
-    errors, coarse = _Errors.of(sample, unseen[rows]), _Errors.of(sample, tempered[rows])
+    sample = data.take(rows)
+    known = data.schema.features
+    widths = data.schema.n_categories
+    errors = _Errors.of(sample, unseen[rows])
+    coarse = _Errors.of(sample, tempered[rows])
     dates = [place for place in ranked if known[place].kind == "date"][:MAX_CATEGORICALS]
     features = [Derived(part, (place,)) for place in dates for part in DATE_PARTS]
     numbers = [place for place in ranked if widths[place] < 0 and not known[place].is_flag]
@@ -213,7 +223,8 @@ def training_values(
     that both say no more than they would of a new row. More folds than a few, or other folds for
     each feature, would let the trees work a row's label out from the differences.
     """
-    base_rates, weights = data.class_weights / data.class_weights.sum(), data.row_weights
+    base_rates = data.class_weights / data.class_weights.sum()
+    weights = data.row_weights
     n_folds = int(fold.max()) + 1
 
     def elsewhere(cells: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -238,7 +249,8 @@ def training_values(
 def count_cells(data: TrainingSet, features: Sequence[Derived]) -> Derivation:
     """The features, with the class counts of all their cells."""
     n_classes = len(data.classes)
-    keys, counts = [np.empty(0, np.int64)], [np.empty((0, n_classes))]
+    keys = [np.empty(0, np.int64)]
+    counts = [np.empty((0, n_classes))]
     for number, sources in enumerate(combinations(features)):
         own, cells = _cells(data, sources)
         sums = np.bincount(cells * n_classes + data.labels, data.row_weights, len(own) * n_classes)

@@ -53,8 +53,10 @@ def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
 def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
     """The rows for the bag to label: real ones, filled up with made-up ones if they are few."""
     limit = max(2 * bag.TUNING_CELLS // len(data.classes), MIN_ROWS)
-    rows, random = sample_rows(TreeFactory(data, seed), limit), Stream.MADE_UP_ROWS.random(seed)
-    real, cases = data.row_weights[rows], data.cases if isinstance(data, Counts) else None
+    rows = sample_rows(TreeFactory(data, seed), limit)
+    random = Stream.MADE_UP_ROWS.random(seed)
+    real = data.row_weights[rows]
+    cases = data.cases if isinstance(data, Counts) else None
     n_made = max(0, MIN_ROWS - (len(rows) if cases is None else int(cases.sum())))
     # Made-up rows are drawn from the cases, which a table of counts must write out for it.
     pool = np.repeat(np.arange(len(data)), 1 if cases is None or not n_made else cases)

@@ -51,7 +51,8 @@ class TreeFactory:
     """One table and seed, from which trees are grown."""
 
     def __init__(self, data: TrainingSet, seed: int) -> None:
-        self.data, self.seed = data, seed
+        self.data = data
+        self.seed = seed
         self._left_out: dict[tuple[int, Sampling], np.ndarray] = {}  # a bit for each row
 
     def __reduce__(self) -> tuple[type, tuple[TrainingSet, int]]:
@@ -84,7 +85,8 @@ class TreeFactory:
             return self._row_draws(number, sampling)
         if sampling == "all" or data.groups is not None:
             return self._row_draws(number, sampling) * data.cases
-        random, cases = Stream.SAMPLE.random(self.seed, number), data.cases
+        random = Stream.SAMPLE.random(self.seed, number)
+        cases = data.cases
         if sampling == "bootstrap":
             return random.multinomial(cases.sum(), cases / cases.sum())
         draws = random.binomial(cases, SUBSAMPLE)
@@ -98,7 +100,8 @@ class TreeFactory:
 
     def _find_left_out(self, number: int, sampling: Sampling) -> np.ndarray:
         """One case speaks for all those of a count."""
-        data, draws = self.data, self.draws(number, sampling)
+        data = self.data
+        draws = self.draws(number, sampling)
         if not isinstance(data, Counts) or data.groups is not None:
             return draws == 0
         cases = data.cases
@@ -108,7 +111,9 @@ class TreeFactory:
     def grow(self, task: TreeTask) -> Forest:
         """Grow and prune one tree."""
         number, spec = task
-        data, draws, forcing = self.data, self.draws(number, spec.sampling), spec.forcing
+        data = self.data
+        draws = self.draws(number, spec.sampling)
+        forcing = spec.forcing
         row_weights = None if isinstance(data, Counts) else data.weights
         seed = int(Stream.SPLITS.sequence(self.seed, number).generate_state(1)[0])
         forced = forcing.by_rank(self.grower.columns)
@@ -198,7 +203,8 @@ class Workers:
         """Grow the tasks' trees, in order. The first trees tell whether all, or `planned` if those
         are more, would pass the limit on size."""
         trees: list[Forest] = []
-        held, planned = np.zeros(2), max(planned, len(tasks))
+        held = np.zeros(2)
+        planned = max(planned, len(tasks))
         with closing(self._trees(factory, tasks)) as grown:  # type: ignore[type-var]
             for tree in grown:
                 trees.append(tree)

@@ -56,7 +56,8 @@ def fit_examined(
 ) -> tuple[Model, BagPlan | None]:
     """Fit to a table whose copies and counts have been seen to. Also return `auto`'s choices."""
     check_weights(data, settings)
-    ours, is_weighted = settings.is_ours, data.weights is not None and not isinstance(data, Counts)
+    ours = settings.is_ours
+    is_weighted = data.weights is not None and not isinstance(data, Counts)
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
     forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, ours)
     if constraints := checked_constraints(data, settings):
@@ -78,7 +79,8 @@ def fit_examined(
         plain = settings.model_copy(update={"calibrate": False})
         unseen = fitted.unseen or cross_validated(data, settings.seed, lambda d: learn(d, plain))
         calibrator, _ = fit_calibrator(*unseen)
-    weights, one_case = data.class_weights, data.row_weights.mean() if is_weighted else 1.0
+    weights = data.class_weights
+    one_case = data.row_weights.mean() if is_weighted else 1.0
     weights = np.where(weights > 0, weights, one_case / len(weights))
     counted = "bootstrap draws" if fitted.bootstrapped else "training rows"
     model = Model(

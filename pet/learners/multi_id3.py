@@ -70,7 +70,8 @@ def _tops(factory: TreeFactory, n_trees: int, forcing: Forcing) -> list[Forcing]
     """Each tree's top. The user's levels are common to all the trees, which differ on the next."""
     if not forcing.tests:
         return different_tops(factory, n_trees)
-    depth, taken = forcing.tests[-1].depth + 1, {test.feature for test in forcing.tests}
+    depth = forcing.tests[-1].depth + 1
+    taken = {test.feature for test in forcing.tests}
     rated = rate_tests(factory, factory.data.row_weights)
     free = [test.feature for test in rated if test.feature not in taken][:n_trees]
     tops = [replace(forcing, tests=(*forcing.tests, ForcedTest(depth, ANY, f))) for f in free]

@@ -67,7 +67,8 @@ class OutOfBag:
         rows: np.ndarray,
         workers: Workers | None = None,
     ) -> None:
-        self.data, self.workers = factory.data.take(rows), workers or Workers()
+        self.data = factory.data.take(rows)
+        self.workers = workers or Workers()
         self.compiled = compile_forest(forest, self.data.schema.n_categories)
         self.left_out = np.array(
             [factory.left_out(number, spec.sampling).take(rows) for number, spec in tasks]

@@ -33,11 +33,14 @@ def follow(data: TrainingSet, weights: np.ndarray, feature: int, taken: np.ndarr
 
 def rate_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
     """Each feature's best test on the rows with these weights, by ID3's rules."""
-    grower, draws = factory.grower, np.ones(len(weights), np.int64)
-    columns, scratch = grower.columns, grower.workspace.scratch
+    grower = factory.grower
+    draws = np.ones(len(weights), np.int64)
+    columns = grower.columns
+    scratch = grower.workspace.scratch
     scratch.gain.fill(-np.inf)
     grower.grow(ID3.growth._replace(min_cases=1.0, max_depth=1), draws, weights)
-    scratch, rated = grower.workspace.scratch, []
+    scratch = grower.workspace.scratch
+    rated = []
     for feature in np.flatnonzero(scratch.gain > -np.inf).tolist():
         threshold = None
         if not columns.categorical[feature]:

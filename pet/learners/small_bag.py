@@ -15,7 +15,8 @@ from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.pruning import split_gains
 
-FEWEST_TREES, MOST_TREES = 48, 200
+FEWEST_TREES = 48
+MOST_TREES = 200
 MOST_NODES = 200_000  # past this, further trees cost more time and space than they are worth
 SMALL_TABLE = 2000  # rows; so few cannot tell what a smaller bag would lose
 TUNING_CELLS = 40_000  # rows times classes
@@ -85,7 +86,8 @@ def _pruning_level(
 
 
 def _plan(nursery: Nursery, n_trees: int | None) -> BagPlan:
-    factory, workers = nursery.factory, nursery.workers
+    factory = nursery.factory
+    workers = nursery.workers
     is_small = len(factory.data) < SMALL_TABLE
     n_trees = n_trees or (MOST_TREES if is_small else None)
     pilot_trees = PILOT_TREES if is_small else PILOT_TREES // 2
@@ -94,7 +96,8 @@ def _plan(nursery: Nursery, n_trees: int | None) -> BagPlan:
     tasks, forest, trusted, strength = nursery.tuned(shares, n_trees or FEWEST_TREES, TUNING_CELLS)
     if n_trees is None:
         n_nodes = 2 * np.count_nonzero(trusted > NEGLIGIBLE_TRUST) + len(tasks)
-        n_trees, affordable = len(tasks), len(tasks) * MOST_NODES // int(n_nodes)
+        n_trees = len(tasks)
+        affordable = len(tasks) * MOST_NODES // int(n_nodes)
         if affordable > n_trees:
             held = OutOfBag(factory, tasks, forest, rows)
             values = towards_ancestors(forest, trusted)
@@ -120,6 +123,7 @@ def grow_small_bag(
 
     sums = OutOfBag(factory, tasks, forest, np.arange(len(data)), workers).sums(probabilities)
     sums += 1e-12 * data.class_weights / data.class_weights.sum()  # for a row that no tree left out
-    raw, some = sums / sums.sum(axis=1, keepdims=True), sample_rows(factory)
+    raw = sums / sums.sum(axis=1, keepdims=True)
+    some = sample_rows(factory)
     calibrator, _ = fit_calibrator(raw[some], data.labels[some], data.row_weights[some])
     return Bag(forest, probabilities, calibrator, apply(calibrator, raw), plan)

@@ -82,7 +82,8 @@ def split_in_time(data: TrainingSet, unseen: np.ndarray) -> tuple[np.ndarray, np
     if len(data) < MIN_ROWS or (times := _times(data, unseen)) is None:
         return None
     is_early = times <= np.quantile(times, 1 - LATEST_SHARE, method="lower")
-    is_late, fewest = ~is_early, MIN_ROWS * LATEST_SHARE / 2
+    is_late = ~is_early
+    fewest = MIN_ROWS * LATEST_SHARE / 2
     if data.groups is not None:
         is_new = is_late & ~np.isin(data.groups, data.groups[is_early])
         is_late = is_new if np.count_nonzero(is_new) >= fewest else is_late

@@ -33,7 +33,8 @@ def _typical_rows(model: Model, data: TrainingSet) -> np.ndarray:
 
 def _unknown_code(data: TrainingSet, place: int) -> float | None:
     """What hides a feature; None if training has shown what that means."""
-    feature, values = data.schema.features[place], data.matrix[place]
+    feature = data.schema.features[place]
+    values = data.matrix[place]
     if feature.kind != "categorical":
         return None if feature.has_missing else np.nan
     sizes = np.bincount(values[~np.isnan(values)].astype(np.int64))
@@ -44,16 +45,19 @@ def with_unknown_bias(model: Model, data: TrainingSet, workers: Workers) -> Mode
     """The model, with its correction's `unknown_bias` measured on its training rows."""
     if (correction := model.correction) is None or model.corrector is None:
         return model
-    trees, n_features = correction.forest, len(model.corrector.schema.features)
+    trees = correction.forest
+    n_features = len(model.corrector.schema.features)
     uses = np.bincount(trees.feature, trees.weight * (trees.n_children > 0), n_features)
     uses = correction.derivation.credited(uses / max(uses.sum(), 1e-300))
-    whole, bias = _typical_rows(model, data), np.zeros(correction.unknown_bias.shape)
+    whole = _typical_rows(model, data)
+    bias = np.zeros(correction.unknown_bias.shape)
     wanted = model.estimate(whole, model.frequencies)[1].mean(axis=0)
 
     def measure(place: int) -> None:
         if uses[place] < LEAST_SHARE or (code := _unknown_code(data, place)) is None:
             return
-        matrix, hidden = whole.copy(), np.zeros(N_ROWS)
+        matrix = whole.copy()
+        hidden = np.zeros(N_ROWS)
         matrix[place, ~np.isnan(matrix[place])] = code
         bag = model.bag_mean(matrix, hidden=hidden)
         mixture = model.mixture(matrix, bag, model.corrected(bag, matrix), hidden)

@@ -34,7 +34,9 @@ def finish(raw: np.ndarray, slope: float, offset: float, factors: np.ndarray) ->
     out = np.empty((n_rows, n_classes))
     floor = FLOOR if slope else 0.0
     for row in range(n_rows):
-        r, total, top = U(row), 0.0, 0.0
+        r = U(row)
+        total = 0.0
+        top = 0.0
         for c in range(n_classes):
             top = max(top, raw[r, U(c)])
         for c in range(n_classes):
@@ -68,11 +70,15 @@ def fit_calibrator(
     weights = as_evidence(weights)
     seen = np.bincount(labels, weights, n_classes)
     base = (seen + 1 / n_classes) / (seen.sum() + 1)
-    usual, total = np.log(USUAL_OFFSET * base.min()), weights.sum()
-    columns, truth = np.ascontiguousarray(raw.T), (labels, np.arange(n_rows))
+    usual = np.log(USUAL_OFFSET * base.min())
+    total = weights.sum()
+    columns = np.ascontiguousarray(raw.T)
+    truth = (labels, np.arange(n_rows))
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        slope, offset, bias = x[0], np.exp(x[1]), x[2:]
+        slope = x[0]
+        offset = np.exp(x[1])
+        bias = x[2:]
         shifted = columns + offset
         scores = np.log(shifted / (base + offset)[:, None])
         logits = slope * scores + (np.log(base) + bias)[:, None]
@@ -92,7 +98,8 @@ def fit_calibrator(
     start = np.array([1.0, usual, *np.zeros(n_classes)])
     bounds = [SLOPE_RANGE, (-25, 0), *[(-20, 20)] * n_classes]
     best, loss = minimise(objective, start, bounds, ftol=1e-8)
-    slope, offset = float(best[0]), float(np.exp(best[1]))
+    slope = float(best[0])
+    offset = float(np.exp(best[1]))
     bias = np.log(base) + best[2:] - slope * np.log(base + offset)
     return Calibrator(slope, offset, tuple((bias - bias.max()).tolist())), loss
 

@@ -65,9 +65,11 @@ def _corrected(
             ratio = (bag[r, 1] + offset) / (bag[r, 0] + offset)
             score = slope * np.log(ratio) + bias[1] - bias[0] + shifts[r, 0]
             odds = np.exp(min(max(score, -200.0), 200.0))
-            out[r, 0], out[r, 1] = 1 / (1 + odds), odds / (1 + odds)
+            out[r, 0] = 1 / (1 + odds)
+            out[r, 1] = odds / (1 + odds)
             continue
-        top, total = -np.inf, 0.0
+        top = -np.inf
+        total = 0.0
         for c in range(len(bias)):
             out[r, U(c)] = slope * np.log(bag[r, U(c)] + offset) + bias[U(c)] + shifts[r, U(c)]
             top = max(top, out[r, U(c)])
@@ -84,8 +86,10 @@ class Corrector:
 
     def __init__(self, correction: Correction, schema: Schema, classes: tuple[str, ...]) -> None:
         self.base_rate = correction.base_rate
-        self.forest, self.values = correction.forest, correction.values
-        self.derivation, self.blend = correction.derivation, correction.blend
+        self.forest = correction.forest
+        self.values = correction.values
+        self.derivation = correction.derivation
+        self.blend = correction.blend
         self.schema = with_derived(schema, classes, self.derivation)
         complete = np.array([not feature.has_missing for feature in self.schema.features])
         self.compiled = compile_forest(self.forest, self.schema.n_categories, complete)

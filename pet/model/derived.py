@@ -127,7 +127,9 @@ def _hash_table(keys: np.ndarray, size: int) -> np.ndarray:
 def _find_cells(recipes: Recipes, step: np.ndarray, matrix: np.ndarray, cells: np.ndarray) -> None:
     """Each row's place in `recipes.cells`: -1 for an empty cell, -2 for an unexpected gap."""
     for row in range(len(cells)):
-        key, is_unseen, is_gap = 0, False, False
+        key = 0
+        is_unseen = False
+        is_gap = False
         for source in step[SOURCES : SOURCES + step[N_SOURCES]]:
             value = matrix[U(source), U(row)]
             is_unseen |= value < 0
@@ -156,25 +158,33 @@ def _date_part(operation: int, moment: float) -> float:
 @allocating_kernel
 def derive(recipes: Recipes, matrix: np.ndarray, with_given: bool) -> np.ndarray:
     """A row for each derived feature; if `with_given`, after those of `matrix` (features, rows)."""
-    n_features, n_rows = len(matrix) * with_given, matrix.shape[1]
-    out, cells = np.empty((n_features + len(recipes.steps), n_rows)), np.empty(n_rows, np.int32)
-    given, copy, found_for = matrix[:n_features].reshape(-1), out.reshape(-1), -1
+    n_features = len(matrix) * with_given
+    n_rows = matrix.shape[1]
+    out = np.empty((n_features + len(recipes.steps), n_rows))
+    cells = np.empty(n_rows, np.int32)
+    given = matrix[:n_features].reshape(-1)
+    copy = out.reshape(-1)
+    found_for = -1
     for at in range(len(given)):
         copy[U(at)] = given[U(at)]
     for place, step in enumerate(recipes.steps):
-        operation, values = step[OPERATION], out[n_features + place]
-        a, b = matrix[step[SOURCES]], matrix[step[SOURCES + 1]]
+        operation = step[OPERATION]
+        values = out[n_features + place]
+        a = matrix[step[SOURCES]]
+        b = matrix[step[SOURCES + 1]]
         if operation >= RATE:
             if found_for != step[COMBINATION]:
                 _find_cells(recipes, step, matrix, cells)
-            found_for, column = step[COMBINATION], step[OF_CLASS] if operation == RATE else -1
+            found_for = step[COMBINATION]
+            column = step[OF_CLASS] if operation == RATE else -1
             for row in range(n_rows):
                 cell = cells[U(row)]
                 values[U(row)] = np.nan if cell == -2 else recipes.cells[cell, column]
         elif operation == RATIO:
             floor = recipes.floors[step[SOURCES + 1]]
             for row in range(n_rows):
-                top, bottom = a[U(row)], floor if b[U(row)] < floor else b[U(row)]
+                top = a[U(row)]
+                bottom = floor if b[U(row)] < floor else b[U(row)]
                 ratio = 0.0 if (top == 0) & (bottom == 0) else top / (bottom + 0.0)
                 values[U(row)] = HUGE if ratio > HUGE else -HUGE if ratio < -HUGE else ratio
         elif operation <= DAYS:
@@ -221,11 +231,13 @@ class Derivation:
         numbers = {sources: n for n, sources in enumerate(combinations(self.features))}
         steps = np.zeros((len(self.features), SOURCES + MAX_SOURCES), np.int64)
         for step, each in zip(steps, self.features, strict=True):
-            operation, sources = get_args(Operation).index(each.operation), each.sources
+            operation = get_args(Operation).index(each.operation)
+            sources = each.sources
             head = operation, each.of_class, numbers.get(sources, 0), len(sources)
             step[: SOURCES + len(sources)] = *head, *sources
         counts = np.vstack([self.counts, np.zeros(self.counts.shape[1])])
-        total, keys = counts.sum(axis=1, keepdims=True), np.array(self.keys)
+        total = counts.sum(axis=1, keepdims=True)
+        keys = np.array(self.keys)
         return Recipes(
             steps=steps,
             radix=schema.n_categories + 1,

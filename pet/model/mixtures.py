@@ -56,10 +56,12 @@ def scaled(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
 def ignorance_of(forest: Forest, probabilities: np.ndarray) -> Ignorance:
     """The forest's answer for a row with no known value, and the variance behind it."""
     at_leaves = forest.weight * (forest.kind == LEAF)
-    raw, hidden = np.zeros(probabilities.shape[1]), 0.0
+    raw = np.zeros(probabilities.shape[1])
+    hidden = 0.0
     for tree, tree_weight in enumerate(forest.tree_weight):
         nodes = slice(*forest.tree_start[tree : tree + 2])
-        shares, values = at_leaves[nodes] / at_leaves[nodes].sum(), probabilities[nodes]
+        shares = at_leaves[nodes] / at_leaves[nodes].sum()
+        values = probabilities[nodes]
         mean = shares @ values
         raw += tree_weight * mean
         hidden += tree_weight * (np.einsum("i,ij,ij", shares, values, values) - mean @ mean)

@@ -16,7 +16,8 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-_lock, _held = threading.Lock(), list[Any]()
+_lock = threading.Lock()
+_held = list[Any]()
 
 
 @contextmanager

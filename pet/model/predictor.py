@@ -114,7 +114,8 @@ class Predictor(StoredModel):
         """For rows with unknown values, from the bag's mean, its correction and what it hides."""
         plain = self._ignorance.plain(bag, self.frequencies)
         if self.constraints:  # the doubt must not move with a constrained value
-            usual, hidden = self._usual_values[:, None], np.zeros(len(hidden))
+            usual = self._usual_values[:, None]
+            hidden = np.zeros(len(hidden))
             fixed = np.where(np.isnan(usual) | np.isnan(matrix), matrix, usual)
             bag = self.bag_mean(fixed, budget, hidden)
         doubt = self._ignorance.doubt(bag, hidden)

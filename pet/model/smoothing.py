@@ -38,7 +38,8 @@ def _shrink(
     n_classes = counts.shape[1]
     out = np.empty(counts.shape)
     for node in range(len(parent)):
-        n, above = U(node), parent[U(node)]
+        n = U(node)
+        above = parent[U(node)]
         if above < 0:
             for c in range(n_classes):
                 out[n, U(c)] = (counts[n, U(c)] + 1 / n_classes) / (weight[n] + 1)

@@ -132,9 +132,11 @@ def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
 
 def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
     arrays = model.forest.arrays() | {"probabilities": model.probabilities}
-    layout, about_correction = _layout(model.correction is not None), None
+    layout = _layout(model.correction is not None)
+    about_correction = None
     if (correction := model.correction) is not None:
-        derivation, own = correction.derivation, correction.forest.arrays()
+        derivation = correction.derivation
+        own = correction.forest.arrays()
         own |= {"values": correction.values, "cell_keys": derivation.keys}
         own |= {"cell_counts": derivation.counts, "unknown_bias": correction.unknown_bias}
         arrays |= {_PREFIX + name: array for name, array in own.items()}
@@ -209,7 +211,8 @@ def _verified(folder: Path) -> tuple[_Header, bytes, str]:
     except (ValueError, RecursionError):
         raise ModelFileError(f"the model is damaged: {HEADER_FILE} is not JSON") from None
     require(isinstance(header, dict) and header.get("format") == "pet", "it is not a PET model")
-    version, checksum = header.get("format_version"), header.pop("checksum", None)
+    version = header.get("format_version")
+    checksum = header.pop("checksum", None)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ModelFileError(
             f"the model has the newer format {version}, and this release reads up to "
@@ -230,7 +233,8 @@ def _verified(folder: Path) -> tuple[_Header, bytes, str]:
 
 def _sizes(header: _Header) -> list[int]:
     """The bytes of each array, in the file's order."""
-    shapes, layout = header.shapes, _layout(header.correction is not None)
+    shapes = header.shapes
+    layout = _layout(header.correction is not None)
     require(shapes.keys() == dict(layout).keys(), "the list of arrays")
     require([len(shape) in (1, 2) for shape in shapes.values()], "array shapes")
     return [math.prod(shapes[name]) * dtype.itemsize for name, dtype in layout]
@@ -247,9 +251,12 @@ def _unpacked(data: bytes, size: int) -> bytes:
 
 
 def _split(data: bytes, header: _Header) -> dict[str, np.ndarray]:
-    shapes, layout, sizes = header.shapes, _layout(header.correction is not None), _sizes(header)
+    shapes = header.shapes
+    layout = _layout(header.correction is not None)
+    sizes = _sizes(header)
     require(sum(sizes) == len(data), "the arrays have the wrong length")
-    arrays, start = {}, 0
+    arrays = {}
+    start = 0
     for (name, dtype), size in zip(layout, sizes, strict=True):
         arrays[name] = np.frombuffer(memoryview(data)[start : start + size], dtype)
         arrays[name] = arrays[name].reshape(shapes[name])
@@ -258,7 +265,8 @@ def _split(data: bytes, header: _Header) -> dict[str, np.ndarray]:
 
 
 def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
-    n_classes, schema = len(header.classes), Schema(header.features)
+    n_classes = len(header.classes)
+    schema = Schema(header.features)
     for names in (header.classes, schema.names, *(f.categories for f in header.features)):
         require(len(set(names)) == len(names), "a name is repeated")
     require(schema.n_categories <= MAX_CATEGORIES, "too many categories")
@@ -284,9 +292,12 @@ def _correction(header: _Header, arrays: dict[str, np.ndarray]) -> Correction | 
         return None
     own = {name: arrays[_PREFIX + name] for name in _CORRECTION_TYPES}
     derivation = Derivation(header.correction.derived, own.pop("cell_keys"), own.pop("cell_counts"))
-    schema, n_classes, values = Schema(header.features), len(header.classes), own.pop("values")
+    schema = Schema(header.features)
+    n_classes = len(header.classes)
+    values = own.pop("values")
     require(derivation.suits(schema, n_classes), "the derived features")
-    bias, forest = own.pop("unknown_bias"), Forest(**own)
+    bias = own.pop("unknown_bias")
+    forest = Forest(**own)
     require(bias.shape == (len(schema.names), n_classes) and np.abs(bias).max() <= 1, "a bias")
     check_forest(forest, with_derived(schema, header.classes, derivation).n_categories, n_classes)
     require(values.shape == (forest.n_nodes, n_lanes(n_classes)), "the shape of the correction")
@@ -304,8 +315,10 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
     except OSError as error:
         name = Path(error.filename or path).name
         raise ModelFileError(f"cannot read the model's {name}: {error.strerror}") from None
-    arrays, is_format_1 = _split(data, header), header.format_version == 1
-    probabilities, forest = arrays["probabilities"], Forest(**{k: arrays[k] for k in ARRAY_TYPES})
+    arrays = _split(data, header)
+    is_format_1 = header.format_version == 1
+    probabilities = arrays["probabilities"]
+    forest = Forest(**{k: arrays[k] for k in ARRAY_TYPES})
     _check(header, probabilities, forest)
     schema = Schema(header.features, header.conventions)
     model = kind(

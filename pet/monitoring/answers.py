@@ -54,12 +54,15 @@ def _mean(sums: pl.DataFrame) -> float:
 def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | None:
     """The reference is of a model fitted without its rows, whose scores differ a little from
     these. So the mean is allowed a refit's error, and each quantile some slack."""
-    usual, name = tally.sample.filter("is_usual"), tally.model.classes[place]
-    scores, weights = usual[f"p{place}"].to_numpy(), usual["weight"].to_numpy()
+    usual = tally.sample.filter("is_usual")
+    name = tally.model.classes[place]
+    scores = usual[f"p{place}"].to_numpy()
+    weights = usual["weight"].to_numpy()
     if not (rows := weights.sum() * tally.efficiency):
         return None
     risk = SCORES_RISK / N_CHECKS / len(tally.places)
-    quantiles, before = np.array(reference.quantiles[name]), reference.means[name]
+    quantiles = np.array(reference.quantiles[name])
+    before = reference.means[name]
     now = float(np.average(scores, weights=weights))
     spread = max(quantiles.var(), np.average((scores - now) ** 2, weights=weights))
     variance = spread / rows + (spread + before * (1 - before) / 20) / reference.rows
@@ -67,7 +70,8 @@ def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | 
     if is_large and abs(now - before) > critical(risk) * np.sqrt(variance):
         change = "averages {}, against {} in training".format(*percentages(now, before))
     else:
-        order, levels = np.argsort(scores), np.linspace(0, 1, len(quantiles))
+        order = np.argsort(scores)
+        levels = np.linspace(0, 1, len(quantiles))
         below = np.append(0, np.cumsum(weights[order])) / weights.sum()
         slack = np.log(MIN_PART_ODDS) * np.array([[-1], [1]])
         low, high = expit(logit(quantiles) + slack)
@@ -130,7 +134,8 @@ def _action_finding(
 
 
 def compare_answers(tally: Tally, reference: Reference | None) -> tuple[Answers, list[Finding]]:
-    sums, name = tally.sums.filter(pl.col("class") == tally.shown), tally.model.classes[tally.shown]
+    sums = tally.sums.filter(pl.col("class") == tally.shown)
+    name = tally.model.classes[tally.shown]
     history = [
         {"period": tally.name(period), "start": tally.start(period), "rows": int(own["rows"].sum())}
         | {"mean": _mean(own), "actions": _mix(own)}

@@ -40,7 +40,8 @@ def critical(risk: float, n_tests: int = 1) -> float:
 def surprise(now: ArrayLike, rows: float, before: ArrayLike, rows_before: float) -> np.ndarray:
     """How many standard errors apart two samples' shares are. It is the root of the likelihood
     ratio statistic, which holds up near 0 and 1, where a difference over its error does not."""
-    one, other = np.clip(now, 0, 1), np.clip(before, 0, 1)
+    one = np.clip(now, 0, 1)
+    other = np.clip(before, 0, 1)
     pooled = np.clip((rows * one + rows_before * other) / (rows + rows_before), 1e-15, 1 - 1e-15)
     gain = sum(
         size * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))

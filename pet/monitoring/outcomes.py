@@ -79,7 +79,9 @@ def over(total: float, count: float) -> float | None:
 
 def sample_auc(tally: Tally, sample: pl.DataFrame, is_expected: bool) -> float | None:
     """The AUC as training reports it. If `is_expected`, each row is a hit by its probability."""
-    areas, sizes, weights = [], [], sample["weight"].to_numpy()
+    areas = []
+    sizes = []
+    weights = sample["weight"].to_numpy()
     for place in tally.places:
         scores = sample[f"p{place}"].to_numpy()
         hits = scores if is_expected else (sample["label"] == place).to_numpy().astype(float)

@@ -30,7 +30,8 @@ LOG_ROWS = 50_000  # a log has many small files, and each part has a fixed cost
 
 def _amounts(model: Model, costs: CostTable, frame: pl.DataFrame) -> dict[str, np.ndarray]:
     """The columns that the costs read. They are NaN where absent or unreadable."""
-    names, amounts = ColumnNames(frame.columns), {}
+    names = ColumnNames(frame.columns)
+    amounts = {}
     for name in costs.columns:
         values = np.full(frame.height, np.nan)
         if (place := names.find(name)) is not None:
@@ -195,11 +196,13 @@ class LogRows:
     n_passed_over: int = 0
 
     def __iter__(self) -> Iterator[Scored]:
-        waiting, n_rows = list[pl.DataFrame](), 0
+        waiting = list[pl.DataFrame]()
+        n_rows = 0
         for frame in filter(len, map(self._renamed, self._acted_on())):
             if waiting and (n_rows >= LOG_ROWS or not _are_alike(frame, waiting[0])):
                 yield self._scored(pl.concat(waiting, rechunk=True))
-                waiting, n_rows = [], 0
+                waiting = []
+                n_rows = 0
             waiting.append(frame)
             n_rows += frame.height
         if waiting:
@@ -219,7 +222,8 @@ class LogRows:
 
     def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The records with their inputs spelled as the reference has them, or none of them."""
-        classes, names = self.model.classes, ColumnNames(frame.columns)
+        classes = self.model.classes
+        names = ColumnNames(frame.columns)
         wanted = input_columns(self.model.schema.names, classes).values()
         places = {name: names.find(name) for name in (*wanted, *(f"p_{c}" for c in classes))}
         if None in places.values():

@@ -165,9 +165,11 @@ class Tally:
             self.counts[place] = merged
 
     def _count(self, matrix: np.ndarray, periods: np.ndarray, weights: np.ndarray) -> None:
-        first, last = int(periods.min()), int(periods.max())
+        first = int(periods.min())
+        last = int(periods.max())
         for place, feature in self.features.items():
-            n_bins, kept = len(training_shares(feature)), self.counts[place]
+            n_bins = len(training_shares(feature))
+            kept = self.counts[place]
             cells = (periods - first) * n_bins + bins_of(feature, matrix[place])
             counts = np.bincount(cells, weights, (last - first + 1) * n_bins).reshape(-1, n_bins)
             for period, own in enumerate(counts, first):
@@ -175,9 +177,11 @@ class Tally:
                     kept[period] = own + kept.get(period, 0)
 
     def _sum(self, part: Scored, rows: pl.DataFrame, labels: np.ndarray) -> None:
-        given, known = part.probabilities, labels >= 0
+        given = part.probabilities
+        known = labels >= 0
         costs = np.full(given.shape, np.nan) if part.costs is None else part.costs
-        expected_cost, entropy = np.einsum("ij,ij->i", costs, given), entr(given).sum(axis=1)
+        expected_cost = np.einsum("ij,ij->i", costs, given)
+        entropy = entr(given).sum(axis=1)
         costed = ~np.isnan(expected_cost)
         shared = {
             "all": np.ones(len(known)),

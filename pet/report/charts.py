@@ -14,7 +14,8 @@ from pet.tables.values import date_text
 N_COLOURS = 6  # in the style sheet
 N_TICKS = 5
 MAX_LABEL = 22
-WIDTH, HEIGHT = 340, 220
+WIDTH = 340
+HEIGHT = 220
 LETTER = 6.6  # about the width of one in a tick's label
 _DAY = 86_400_000
 _SUFFIXES = (1e3, "k"), (1e6, "M"), (1e9, "bn")
@@ -40,7 +41,8 @@ def number(value: float) -> str:
 
 
 def _range(values: ArrayLike) -> tuple[float, float]:
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    low = float(np.nanmin(values))
+    high = float(np.nanmax(values))
     return (
         (low, high) if high - low > 1e-12 * max(abs(high), 1e-9) else (low, low + (abs(low) or 1))
     )
@@ -71,7 +73,8 @@ class Axis:
     @classmethod
     def of_dates(cls, title: str, milliseconds: ArrayLike) -> "Axis":
         """An axis of time, with ticks at the starts of years, months, days or smaller units."""
-        low, high = float(np.nanmin(milliseconds)), float(np.nanmax(milliseconds))
+        low = float(np.nanmin(milliseconds))
+        high = float(np.nanmax(milliseconds))
         high = high if high > low else low + _DAY
         for unit in ("Y", "M", "D", "m", "s"):
             first, last = np.array([int(low), int(high)], "M8[ms]").astype(f"M8[{unit}]")
@@ -84,7 +87,8 @@ class Axis:
     @classmethod
     def of_names(cls, names: Sequence[str]) -> "Axis":
         """An upright axis with the names at 0, 1, 2 and so on, from the top down."""
-        cut, ticks = [short(name, MAX_LABEL) for name in names], []
+        cut = [short(name, MAX_LABEL) for name in names]
+        ticks = []
         for place, (name, label) in enumerate(zip(names, cut, strict=True)):
             alike = [other for other, its in zip(names, cut, strict=True) if its == label]
             # Names that were cut to the same label are shown from where they differ.
@@ -138,7 +142,8 @@ class Chart:
     @property
     def x_ticks(self) -> Sequence[tuple[float, str]]:
         """As many of the level axis's ticks as have room for their labels, with 0 among them."""
-        (left, _, right, _), ticks = self.box, self.x.ticks
+        (left, _, right, _) = self.box
+        ticks = self.x.ticks
         needed = LETTER * max(len(label) for _, label in ticks) * (len(ticks) - 1)
         step = max(1, math.ceil(needed / (right - left)))
         zero = next((n for n, (value, _) in enumerate(ticks) if value == 0), 0)

@@ -61,7 +61,8 @@ class Curve:
 
 def curves_of(assessment: Assessment) -> list[Curve]:
     """The rarer of two classes, or each of more that the rows have, the commonest first."""
-    classes, weights = assessment.model.classes, assessment.weights
+    classes = assessment.model.classes
+    weights = assessment.weights
     sizes = np.bincount(assessment.labels, weights, len(classes))
     shown = shown_class(assessment.model)
     return [
@@ -100,7 +101,8 @@ def ranking_charts(curves: list[Curve], n_classes: int) -> list[Chart]:
     def shares(title: str) -> Axis:
         return Axis.fitting(title, [0, 1], percent)
 
-    curves, taken = curves[:MAX_CURVES], shares("share of rows taken, best first")
+    curves = curves[:MAX_CURVES]
+    taken = shares("share of rows taken, best first")
     chance = Series([0, 1], [0, 1], look="guide", colour=None)
     lifts = _lines(curves, Curve.lift, n_classes)
     return [
@@ -131,10 +133,12 @@ def ranking_charts(curves: list[Curve], n_classes: int) -> list[Chart]:
 def cost_chart(curves: list[Curve]) -> Chart:
     """The cost of three ways to decide, against the cost of a miss; a mean over the classes."""
     powers = np.linspace(-1, 2, 61)
-    ratios, paid = 10**powers, np.zeros((3, len(powers)))
+    ratios = 10**powers
+    paid = np.zeros((3, len(powers)))
     for curve in (curves := curves[:MAX_CURVES]):
         order = np.argsort(curve.scores)
-        weights, hits = curve.weights[order] / curve.weights.sum(), curve.hits[order]
+        weights = curve.weights[order] / curve.weights.sum()
+        hits = curve.hits[order]
         missed, spared = (np.append(0, np.cumsum(weights * each)) for each in (hits, ~hits))
         for row, thresholds in enumerate((1 / (1 + ratios), np.full(len(ratios), 0.5))):
             at = np.searchsorted(curve.scores[order], thresholds, "right")

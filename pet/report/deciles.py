@@ -31,15 +31,18 @@ class Deciles:
     def chart(self) -> Chart:
         """The reliability diagram."""
         points = np.array([[*v.interval, v.predicted, v.observed] for v in self.verdicts]).T
-        y, caption = Axis.fitting("observed", points, percent), "A point for each decile"
+        y = Axis.fitting("observed", points, percent)
+        caption = "A point for each decile"
         if np.median(points[2]) < points.max() / 5:  # a rare class would crowd the corner
-            points, caption = np.sqrt(points), f"{caption}, on a square-root scale"
+            points = np.sqrt(points)
+            caption = f"{caption}, on a square-root scale"
             y = Axis.fitting("observed", points, lambda root: percent(root**2))
             top = min(y.high, 1.05 * points.max())
             y = replace(y, high=top, ticks=[tick for tick in y.ticks if tick[0] <= top])
         low, high, predicted, observed = points
         what = "the likeliest class" if self.of_class is None else short(self.of_class)
-        ends, at = [y.low, y.high], np.repeat(predicted, 2)
+        ends = [y.low, y.high]
+        at = np.repeat(predicted, 2)
         return Chart(
             "Reliability",
             f"{caption}. The dashed line is perfect.",

@@ -47,7 +47,8 @@ def _grid(values: np.ndarray, weights: np.ndarray, is_categorical: bool) -> np.n
 
 def effect_of(assessment: Assessment, place: int) -> Effect | None:
     """A feature's partial dependence; None if the rows give it no two values to compare."""
-    model, values = assessment.model, assessment.matrix[place]
+    model = assessment.model
+    values = assessment.matrix[place]
     feature = model.schema.features[place]
     grid = _grid(values, assessment.weights, feature.kind == "categorical")
     if feature.has_missing:
@@ -63,15 +64,20 @@ def effect_of(assessment: Assessment, place: int) -> Effect | None:
 
 def _shown_classes(assessment: Assessment, effect: Effect) -> list[int]:
     """The rarer of two classes, all of a few, or of many those that the feature moves most."""
-    n_classes, shown = len(assessment.model.classes), shown_class(assessment.model)
+    n_classes = len(assessment.model.classes)
+    shown = shown_class(assessment.model)
     if n_classes <= N_COLOURS:
         return list(range(n_classes)) if shown is None else [shown]
     return np.argsort(-np.ptp(effect.probabilities, axis=0))[:MAX_NAMED].tolist()
 
 
 def _chart(assessment: Assessment, effect: Effect, shown: list[int], top: float) -> Chart:
-    model, values, found = assessment.model, effect.values, effect.probabilities
-    feature, classes, notes = model.schema.features[effect.place], model.classes, []
+    model = assessment.model
+    values = effect.values
+    found = effect.probabilities
+    feature = model.schema.features[effect.place]
+    classes = model.classes
+    notes = []
     is_single = len(shown) == 1
     title = f"probability of {short(classes[shown[0]], 16)}" if is_single else "probability"
     scale = Axis.fitting(title, [0, top], percent)
@@ -79,18 +85,21 @@ def _chart(assessment: Assessment, effect: Effect, shown: list[int], top: float)
         notes.append(f"Constrained never to {'fall' if sign > 0 else 'rise'}.")
     by_name = feature.kind == "categorical" or np.count_nonzero(~np.isnan(values)) <= 2
     if by_name:
-        x, y = scale, Axis.of_names([feature.text(value) or "(missing)" for value in values])
+        x = scale
+        y = Axis.of_names([feature.text(value) or "(missing)" for value in values])
         if len(feature.categories) > MAX_CATEGORIES:
             notes.append(f"The commonest of {len(feature.categories):,} categories.")
     else:
         fitting = Axis.of_dates if feature.kind == "date" else Axis.fitting
-        x, y = fitting(short(feature.name, 40), values), scale
+        x = fitting(short(feature.name, 40), values)
+        y = scale
         if feature.has_missing:
             rates = (f"{short(classes[c], 16)} {found[-1, c]:.1%}" for c in shown)
             notes.append(f"When it is missing: {', '.join(rates)}.")
     series = []
     for rank, c in enumerate(shown):
-        name, colour = "" if is_single else short(classes[c]), class_colour(c, rank, len(classes))
+        name = "" if is_single else short(classes[c])
+        colour = class_colour(c, rank, len(classes))
         if by_name and is_single:
             series.append(Series.bars(found[:, c]))
         elif by_name:

@@ -28,10 +28,12 @@ class Metric:
 
 def _influences(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
     """Each row's influence on the AUC and on KS. Both have a weighted mean of 0."""
-    order, step = np.argsort(-curve.scores), np.empty(len(curve.scores), np.int64)
+    order = np.argsort(-curve.scores)
+    step = np.empty(len(curve.scores), np.int64)
     step[order] = np.cumsum(np.append(0, -np.diff(curve.scores[order]) > TIE))
     false, true = curve.roc
-    beaten, beating = 1 - (false[step] + false[step + 1]) / 2, (true[step] + true[step + 1]) / 2
+    beaten = 1 - (false[step] + false[step + 1]) / 2
+    beating = (true[step] + true[step + 1]) / 2
     cut = np.argmax(true - false)
     share = np.where(curve.hits, curve.rate, 1 - curve.rate)
     on_area = np.where(curve.hits, beaten, beating) - curve.area
@@ -52,7 +54,8 @@ def _ranking_values(curves: list[Curve]) -> dict[str, np.ndarray]:
 
 def metrics_of(assessment: Assessment, curves: list[Curve], bootstrap: Resampling) -> list[Metric]:
     """The metrics. Calibration error has no interval, since noise only ever adds to it."""
-    stored, scored = assessment.metrics(), (assessment.probabilities, assessment.labels)
+    stored = assessment.metrics()
+    scored = (assessment.probabilities, assessment.labels)
     is_enough = bootstrap.n_units >= MIN_UNITS
     found = []
     if curves:

@@ -59,10 +59,12 @@ def _class_rows(
 def _explanation(model: Model, assessment: Assessment | None) -> dict[str, Any]:
     """The parts that tell how the model works, which score rows anew or grow a tree."""
     if assessment is None:
-        found, measure = importance.by_gain(model), "share of the splits' gain in training"
+        found = importance.by_gain(model)
+        measure = "share of the splits' gain in training"
         caption = "Which features the trees split on."
     else:
-        found, measure = importance.by_shuffling(assessment), "rise in half-Brier when shuffled"
+        found = importance.by_shuffling(assessment)
+        measure = "rise in half-Brier when shuffled"
         caption = "How much worse the predictions get without each feature's true values."
     return {
         "importance": [importance_chart(found, measure, caption)],

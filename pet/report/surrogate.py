@@ -41,7 +41,9 @@ class ShownTree:
 
 
 def _surrogate(assessment: Assessment) -> ShownTree:
-    model, taught, weights = assessment.model, assessment.probabilities, assessment.weights
+    model = assessment.model
+    taught = assessment.probabilities
+    weights = assessment.weights
     # The grower knows no unseen category, so one counts as missing.
     is_unseen = (assessment.matrix == UNSEEN) & (model.schema.n_categories >= 0)[:, None]
     matrix = np.where(is_unseen, np.nan, assessment.matrix)

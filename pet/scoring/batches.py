@@ -171,7 +171,8 @@ class FileJob:
 
     def parts_of_file(self, path: Path, options: ReadOptions, name: str | None) -> Iterator[Part]:
         """`name` tells this file from the others of its folder, in errors and remarks."""
-        prefix, said = f"{name}: " if name else "", len(self.tally.remarks)
+        prefix = f"{name}: " if name else ""
+        said = len(self.tally.remarks)
         try:
             yield from self.parts(TableFile(path, options, partition=partition_of(name or "")))
         except PetError as error:
@@ -203,7 +204,8 @@ class FileJob:
         query = heat or self.query
         read = part.read or query.read(part.frame, is_parsed=True)
         results = query.answer_read(read, self.budget, assigned)
-        results.positions, results.ids = part.positions, part.ids
+        results.positions = part.positions
+        results.ids = part.ids
         self.witness(Answered(read, results, heat is not None))
         return results
 
@@ -241,7 +243,8 @@ class FileJob:
 
     def _within_capacity(self, parts: Iterable[Part], again: Iterable[Part]) -> Iterator[Results]:
         """Two passes over the same parts. Between them, only each row's costs are in memory."""
-        query, start = self.query, 0
+        query = self.query
+        start = 0
         assert query.costs
         reads = (
             part.read or query.read(part.frame, is_parsed=True) for part in self._in_sizes(parts)

@@ -36,7 +36,8 @@ def _records(results: Results, part: slice) -> bytes:
     places = range(len(results))[part]
     if len(warned := sorted(results.warnings.keys() & places)) > FEW_WARNINGS:
         return dump_items(results.records(part.start, part.stop))
-    pieces, start = [], places.start
+    pieces = []
+    start = places.start
     for place in [*warned, places.stop]:
         if start < place:
             pieces.append(bare_records(results, slice(start, place)))

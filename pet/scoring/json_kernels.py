@@ -59,14 +59,18 @@ def _eight(text: np.ndarray, at: int) -> int:
 @inlined
 def _string(text: np.ndarray, at: int) -> tuple[int, int, bool]:
     """The end of the string at `at` (0 if it has none), its hash, and whether it is plain ASCII."""
-    hashed, is_plain, at = 0, True, at + 1
+    hashed = 0
+    is_plain = True
+    at = at + 1
     while _byte(text, at) != QUOTE:
         byte = _byte(text, at)
         if U(byte - 32) >= U(96) or byte == BACKSLASH:
             if byte < 32:
                 return 0, 0, False
-            is_plain, at = False, at + (byte == BACKSLASH)
-        hashed, at = 33 * hashed + byte, at + 1
+            is_plain = False
+            at = at + (byte == BACKSLASH)
+        hashed = 33 * hashed + byte
+        at = at + 1
     return at + 1, hashed, is_plain
 
 
@@ -105,7 +109,8 @@ def _code(
 @inlined
 def _digits(text: np.ndarray, at: int, whole: int) -> tuple[int, int]:
     while U(_byte(text, at) - ZERO) < U(10):
-        whole, at = 10 * whole + _byte(text, at) - ZERO, at + 1
+        whole = 10 * whole + _byte(text, at) - ZERO
+        at = at + 1
     return at, whole
 
 
@@ -114,7 +119,8 @@ def _bare_value(text: np.ndarray, start: int) -> tuple[int, int, float]:
     """The end, kind and number of a value without quotes. The end is 0 for a list or an object."""
     first = start + (_byte(text, start) == MINUS)
     at, whole = _digits(text, first, 0)
-    n_digits, places = at - first, 0
+    n_digits = at - first
+    places = 0
     is_plain = n_digits == 1 or (n_digits > 1 and _byte(text, first) != ZERO)
     if _byte(text, at) == POINT:
         at, whole = _digits(text, at + 1, whole)
@@ -140,7 +146,9 @@ def _read_keys(
 ) -> int:
     """Count the first row's keys, or give 0. If `keys` has room, each gets its feature, and the
     start and size of the text from the value before it to its own."""
-    n_keys, before, mark = 0, at, OPEN
+    n_keys = 0
+    before = at
+    mark = OPEN
     while _byte(text, at) == mark:
         at = _skip_spaces(text, at + 1)
         end, hashed, _ = _string(text, at)
@@ -150,12 +158,15 @@ def _read_keys(
         value = _skip_spaces(text, colon + 1)
         if n_keys < len(keys):
             keys[n_keys, CODE] = _code(text, at, end, hashed, KEY, words, letters)
-            keys[n_keys, START], keys[n_keys, SIZE] = before, value - before
+            keys[n_keys, START] = before
+            keys[n_keys, SIZE] = value - before
         is_text = _byte(text, value) == QUOTE
         before = _string(text, value)[0] if is_text else _bare_value(text, value)[0]
         if not before:
             return 0
-        n_keys, at, mark = n_keys + 1, _skip_spaces(text, before), COMMA
+        n_keys = n_keys + 1
+        at = _skip_spaces(text, before)
+        mark = COMMA
     return n_keys
 
 
@@ -171,21 +182,26 @@ def read_rows(
     closing bracket (0 if the list is not of our kind), the numbers of rows and of keys, whether
     any key needs a parser, and whether any feature is null.
     """
-    keys, seen = np.empty((len(rules), 4), np.int64), np.zeros(len(rules), np.bool_)
+    keys = np.empty((len(rules), 4), np.int64)
+    seen = np.zeros(len(rules), np.bool_)
     n_keys = _read_keys(text, at, words, letters, keys)
     if n_keys > len(keys):
         keys = np.empty((n_keys, 4), np.int64)
         _read_keys(text, at, words, letters, keys)
-    n_found, is_any_left, has_gaps = 0, False, False
+    n_found = 0
+    is_any_left = False
+    has_gaps = False
     for key in range(n_keys):
         feature = keys[key, CODE]
         if feature >= 0 and not seen[feature]:
-            seen[feature], n_found = True, n_found + 1
+            seen[feature] = True
+            n_found = n_found + 1
     if not n_keys or n_found < len(rules):
         return _NOT_OURS
     for row in range(min(len(starts) // n_keys, matrix.shape[1])):
         for key in range(n_keys):
-            feature, size = keys[U(key), CODE], keys[U(key), SIZE]
+            feature = keys[U(key), CODE]
+            size = keys[U(key), SIZE]
             if not _same(text, at, text, keys[U(key), START], size):
                 return _NOT_OURS
             start = at + size
@@ -194,14 +210,17 @@ def read_rows(
                 at, hashed, is_read = _string(text, start)
                 if feature >= 0 and at:
                     code = _code(text, start, at, hashed, feature, words, letters)
-                    matrix[U(feature), U(row)], is_read = code, code >= 0
+                    matrix[U(feature), U(row)] = code
+                    is_read = code >= 0
             else:
                 at, kind, number = _bare_value(text, start)
                 is_read = kind != _OTHER
                 if feature >= 0:
                     own = U(feature)
                     if kind == _MISSING:
-                        number, is_read, has_gaps = np.nan, rules[own, TAKES_NULL] != 0, True
+                        number = np.nan
+                        is_read = rules[own, TAKES_NULL] != 0
+                        has_gaps = True
                     else:
                         is_read &= rules[own, IS_NUMERIC] != 0
                         is_read &= rules[own, LOW] <= number <= rules[own, HIGH]
@@ -212,7 +231,8 @@ def read_rows(
             if not at:
                 return _NOT_OURS
             if not is_read:
-                starts[U(key)], is_any_left = -abs(starts[U(key)]), True
+                starts[U(key)] = -abs(starts[U(key)])
+                is_any_left = True
         at = _skip_spaces(text, at)
         if _byte(text, at) != CLOSE:
             break
@@ -232,7 +252,8 @@ def list_of(text: np.ndarray, starts: np.ndarray) -> np.ndarray:
     for i, start in enumerate(starts):
         at: int = np.int64(start)  # type: ignore[assignment]
         ends[i] = _string(text, at)[0] if _byte(text, at) == QUOTE else _bare_value(text, at)[0]
-    listed, size = np.empty((ends - starts).sum() + len(starts) + 1, np.uint8), 0
+    listed = np.empty((ends - starts).sum() + len(starts) + 1, np.uint8)
+    size = 0
     for i, start in enumerate(starts):
         listed[size] = COMMA if i else OPEN_LIST
         for at in range(start, ends[i]):

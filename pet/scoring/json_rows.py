@@ -29,8 +29,13 @@ class JsonRows:
         self, text: bytes, start: int, end: int, matrix: np.ndarray, has_gaps: bool,
         starts: np.ndarray, n_keys: int,
     ) -> None:  # fmt: skip
-        self.text, self.start, self.end, self.matrix = text, start, end, matrix
-        self.has_gaps, self.starts, self.n_keys = has_gaps, starts, n_keys
+        self.text = text
+        self.start = start
+        self.end = end
+        self.matrix = matrix
+        self.has_gaps = has_gaps
+        self.starts = starts
+        self.n_keys = n_keys
         self.left: dict[str, list[Any]] = {}  # the columns that needed a parser
 
     def __len__(self) -> int:
@@ -75,7 +80,9 @@ class _Columns(Rows):
     """Rows that are already encoded. A column's cells are parsed if they are asked for."""
 
     def __init__(self, source: JsonRows, wanted: Collection[str]) -> None:
-        self.source, self.wanted, self.count = source, wanted, source.matrix.shape[1]
+        self.source = source
+        self.wanted = wanted
+        self.count = source.matrix.shape[1]
 
     def cells(self, name: str) -> Cells:
         if name in self.source.keys:

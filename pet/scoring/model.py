@@ -197,7 +197,8 @@ class Model(Predictor):
 
     def _answer(self, kind: str, arguments: dict[str, Any]) -> Results:
         """`arguments` are a method's own. Unknown ones are passed on, to be refused by name."""
-        rows, given = arguments.pop("rows"), arguments.pop("unknown")
+        rows = arguments.pop("rows")
+        given = arguments.pop("unknown")
         given |= {name.removesuffix("_"): arguments[name] for name in arguments if name != "self"}
         return Query(self, parse_options(kind, given)).answer(rows)
 

@@ -104,13 +104,15 @@ def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
 def parse_priors(text: str) -> dict[str, float]:
     """Priors from CLASS=P,CLASS=P. A class may itself hold commas and equals signs, as '<=50K'
     does."""
-    entry, at = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)"), 0
+    entry = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)")
+    at = 0
     priors: dict[str, float] = {}
     while at < len(text) or not priors:
         found = entry.match(text, at)
         if not found or found[1] in priors:
             raise PetError(f"give priors as CLASS=P,CLASS=P, each class once, not {quoted(text)}")
-        priors[found[1]], at = float(found[2]) / (100 if found.groups()[-1] else 1), found.end()
+        priors[found[1]] = float(found[2]) / (100 if found.groups()[-1] else 1)
+        at = found.end()
     return priors
 
 
@@ -127,5 +129,6 @@ def parse_capacity(entries: Iterable[str]) -> dict[str, str] | None:
                     "give a capacity as ACTION=5% or ACTION=COUNT, each action once, "
                     f"not {quoted(text)}"
                 )
-            capacity[found[1]], at = found[2], found.end()
+            capacity[found[1]] = found[2]
+            at = found.end()
     return capacity or None

@@ -19,7 +19,9 @@ def make_policy(query: Query, batches: Iterable[EncodedRows] | None) -> dict[str
     """The policy for a query's costs and capacity, as it is stored. `batches` set the prices."""
     if query.costs is None:
         raise PetError("a policy needs costs")
-    actions, capacity, costs = query.costs.actions, query.capacity, query.costs.as_applied()
+    actions = query.costs.actions
+    capacity = query.capacity
+    costs = query.costs.as_applied()
     if bool(capacity) != (batches is not None):
         raise PetError("a capacity and the rows to price it on go together: give both or neither")
     if batches is None:

@@ -45,7 +45,9 @@ class Query:
     """Options checked against one model, ready for any number of batches."""
 
     def __init__(self, model: Predictor, options: ScoreOptions) -> None:
-        self.model, self.options, classes = model, options, model.classes
+        self.model = model
+        self.options = options
+        classes = model.classes
         self.priors = None if options.priors is None else checked_priors(classes, options.priors)
         self.ranking = options if isinstance(options, RankOptions) else None
         self.ranked_class = class_place(classes, self.ranking.class_) if self.ranking else 0
@@ -63,7 +65,8 @@ class Query:
                 raise PetError(
                     "the model has no stored policy: give 'costs', or store them with `pet policy`"
                 )
-            self.costs, self.capacity = CostTable(classes, costs), options.capacity or {}
+            self.costs = CostTable(classes, costs)
+            self.capacity = options.capacity or {}
             check_actions(self.costs.actions, self.capacity)
             if not self.capacity:
                 self.policy = stored
@@ -145,7 +148,8 @@ class Query:
         self, read: EncodedRows, budget: Budget | None = None, assigned: Assignment | None = None
     ) -> Results:
         """`assigned` has these rows' actions, if they share a capacity with other rows."""
-        model, options = self.model, self.options
+        model = self.model
+        options = self.options
         rows, encoded, amounts, groups = read
         encoded.raise_first_fault()
         ids = None if options.id is None else rows.cells(self._column(options.id))
@@ -162,16 +166,20 @@ class Query:
                 None if self.group_column is None else rows.cells(self._column(self.group_column))
             )
             if options.evidence or options.reasons:
-                matrix, raw = matrix[:, results.rows], raw[results.rows]
+                matrix = matrix[:, results.rows]
+                raw = raw[results.rows]
         prices = self._decide(self.costs, results, read, assigned) if self.costs else None
         if options.evidence:
             results.evidence = weigh_evidence(model, matrix, raw, results.probabilities, budget)
             if self.costs and results.chosen is not None:
-                low, high = results.evidence.low, results.evidence.high
+                low = results.evidence.low
+                high = results.evidence.high
                 stable = self.costs.holds_across(results.chosen, low, high, amounts, prices)
                 results.evidence = replace(results.evidence, stable=stable)
         if options.reasons:
-            place, top, way = self.explained_class, options.reasons.top, options.reasons.direction
+            place = self.explained_class
+            top = options.reasons.top
+            way = options.reasons.direction
             results.reasons = find_reasons(model, matrix, raw, place, top, budget, direction=way)
         if isinstance(options, LeavesOptions):
             results.leaves = LeafLists(model, matrix, options.rules, options.correction, budget)
@@ -214,9 +222,11 @@ class Query:
             bought, results.shortfall = buy(key, costs, ranking.budget)
             order, results.ranks = ranked(key[bought], raw[bought, place], None, None)
             listed = bought[order]
-            results.budget, results.spends = ranking.budget, costs[listed]
+            results.budget = ranking.budget
+            results.spends = costs[listed]
             results.last_place_tied = is_tied(listed, key, costs)
         results.scored = results.probabilities
-        results.listed, results.probabilities = listed, results.probabilities[listed]
+        results.listed = listed
+        results.probabilities = results.probabilities[listed]
         results.ranked_class = place
         results.expected_values = None if ranking.value is None else key[listed]

@@ -26,12 +26,15 @@ def _copy(text: bytes, start: int, end: int, out: np.ndarray, size: int) -> int:
 
 @inlined
 def _write_whole(whole: int, out: np.ndarray, size: int) -> int:
-    end, rest = size + 1, U(whole) // U(10)
+    end = size + 1
+    rest = U(whole) // U(10)
     while rest:
-        end, rest = end + 1, rest // U(10)
+        end = end + 1
+        rest = rest // U(10)
     rest = U(whole)
     for at in range(end - 1, size - 1, -1):
-        out[U(at)], rest = U(_ZERO) + rest % U(10), rest // U(10)
+        out[U(at)] = U(_ZERO) + rest % U(10)
+        rest = rest // U(10)
     return end
 
 
@@ -42,15 +45,19 @@ def _fill(
 ) -> int:  # fmt: skip
     """Write the records, and return their size. `text` has the actions, between `bounds`, and then
     the template. `numbers` is a flat JSON list. Without an `index`, the rows count from `first`."""
-    size, at = 0, 1
+    size = 0
+    at = 1
     for row in range(n_rows):
         for place in range(bounds[-1], len(text)):
             byte = text[U(place)]
             if byte > _ACTION:
-                out[U(size)], size = byte, size + 1
+                out[U(size)] = byte
+                size = size + 1
             elif byte == _NUMBER:
                 while numbers[U(at)] != _COMMA and numbers[U(at)] != _CLOSE_LIST:
-                    out[U(size)], size, at = numbers[U(at)], size + 1, at + 1
+                    out[U(size)] = numbers[U(at)]
+                    size = size + 1
+                    at = at + 1
                 at += 1
             elif byte == _ACTION:
                 size = _copy(text, bounds[chosen[row]], bounds[chosen[row] + 1], out, size)
@@ -82,12 +89,14 @@ def _template(
 
 def bare_records(results: ResultArrays, part: slice) -> bytes:
     """The text of `records`, without brackets, for some results without details or warnings."""
-    numbers, origin = results.probabilities[part], results.logged_as
+    numbers = results.probabilities[part]
+    origin = results.logged_as
     actions: tuple[str, ...] = ()
     index = ranks = chosen = _NONE
     if results.costs and results.chosen is not None and results.expected_costs is not None:
         numbers = np.concatenate((numbers, results.expected_costs[part]), axis=1)
-        actions, chosen = tuple(results.costs.actions), _wholes(results.chosen[part])
+        actions = tuple(results.costs.actions)
+        chosen = _wholes(results.chosen[part])
     if results.ranks is not None:
         ranks = _wholes(results.ranks[part])
     if results.listed is not None or results.positions is not None:

@@ -61,7 +61,8 @@ class Results(ResultArrays):
         if self.expected_values is not None:
             summary["expected_value"] = float(self.expected_values.sum())
         if self.spends is not None:
-            summary["budget"], summary["expected_spend"] = self.budget, float(self.spends.sum())
+            summary["budget"] = self.budget
+            summary["expected_spend"] = float(self.spends.sum())
             summary["expected_return"] = summary.get("expected_value", summary["expected_hits"])
             summary["shortfall_at_most"] = self.shortfall
         if self.leaves or self.evidence:

@@ -124,7 +124,8 @@ def _arff_cells(number: int, tokens: list[str], zeros: list[str]) -> list[str]:
     values = [token for token in tokens if token not in ("{", "}", ",")]
     if tokens[0] != "{":
         return list(map(_value, values))
-    cells, places = zeros.copy(), values[::2]
+    cells = zeros.copy()
+    places = values[::2]
     if len(values) % 2 or not all(at.isdecimal() and int(at) < len(cells) for at in places):
         raise PetError(f"line {number} is not a sparse row of these attributes")
     for place, token in zip(places, values[1::2], strict=True):
@@ -135,7 +136,9 @@ def _arff_cells(number: int, tokens: list[str], zeros: list[str]) -> list[str]:
 def read_arff(lines: Iterable[str]) -> tuple[Declaration, Iterator[Line]]:
     """An ARFF file's attributes and rows."""
     rest = ((number, tokens) for number, line in enumerate(lines, 1) if (tokens := _tokens(line)))
-    found, zeros, dates = Declaration(), list[str](), dict[int, str]()
+    found = Declaration()
+    zeros = list[str]()
+    dates = dict[int, str]()
     for number, (word, *tokens) in rest:
         if word.lower() == "@data":
             break

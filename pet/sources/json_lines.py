@@ -94,7 +94,8 @@ def json_batches(
 
     `lines` is read twice if a key that matters could first appear late.
     """
-    rows, start = _rows(lines), 0
+    rows = _rows(lines)
+    start = 0
     part = list(islice(rows, JSON_BATCH))
     if not part:
         raise PetError("the file is empty")

@@ -23,7 +23,8 @@ def _is_figure(cell: str) -> bool:
 def is_data_row(header: list[str], below: list[list[str]]) -> bool:
     """Whether a header is like the rows below: numbers above numbers, and categories that recur."""
     below = [cells for cells in below if len(cells) == len(header) and cells != header]
-    figures, recurring = [], []
+    figures = []
+    recurring = []
     for cell, *under in zip(header, *below, strict=True):
         if not cell.strip() or cell.strip().lower() in MARKERS:
             continue
@@ -53,7 +54,8 @@ def _adds_up(last: list[str], above: list[list[str]]) -> bool:
     """Whether a figure is its column's sum, or could be, where we cannot add the column up."""
     for cell, *over in zip(last, *(row for row in above if len(row) >= len(last)), strict=False):
         if _is_figure(cell):
-            total, value = sum(_number(each) for each in over if _is_figure(each)), _number(cell)
+            total = sum(_number(each) for each in over if _is_figure(each))
+            value = _number(cell)
             is_partial = len(above) >= RECENT_ROWS - 1 and abs(value) >= abs(total)
             if is_partial or math.isnan(total + value) or math.isclose(total, value, rel_tol=1e-3):
                 return True

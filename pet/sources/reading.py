@@ -57,9 +57,13 @@ class TableFile:
         partition: Mapping[str, str | None] | None = None,
         target: str | None = None,
     ) -> None:
-        self.source, self.options, self.format = source, options, format
-        self.most_bytes, self.sparse = most_bytes, sparse
-        self.partition, self.target = partition or {}, target
+        self.source = source
+        self.options = options
+        self.format = format
+        self.most_bytes = most_bytes
+        self.sparse = sparse
+        self.partition = partition or {}
+        self.target = target
         self.declared: dict[str, Kind] = {}  # the kinds that the format itself gives to columns
         self.partition_keys = set(self.partition)
         self.separator: str | None = None
@@ -90,7 +94,8 @@ class TableFile:
     def _folder_batches(
         self, folder: Path, expected: Collection[str], choose: Choose
     ) -> Iterator[Batch]:
-        start, first = 0, None
+        start = 0
+        first = None
         for path in table_files(folder, self.remarks):
             name = str(path.relative_to(folder))
             part = TableFile(
@@ -103,7 +108,8 @@ class TableFile:
             try:
                 for batch in part.batches(expected, choose):
                     if self.format is None or not part.is_typed:
-                        self.format, self.separator = part.format, part.separator
+                        self.format = part.format
+                        self.separator = part.separator
                     self.declared |= part.declared
                     self.partition_keys |= part.partition_keys
                     columns = set(batch.frame.columns)
@@ -142,7 +148,8 @@ class TableFile:
             return
         try:
             with ExitStack() as stack:
-                file, options = self._open(stack), self.options
+                file = self._open(stack)
+                options = self.options
                 if self.format in ("parquet", "arrow"):
                     yield from columnar_batches(
                         file, self.format == "parquet", choose, self.most_bytes
@@ -162,8 +169,11 @@ class TableFile:
     def _declared_batches(
         self, found: Declaration, rows: Iterator[Line], expected: Collection[str], choose: Choose
     ) -> Iterator[Batch]:
-        self.format, self.separator, self.declared = "csv", ",", found.kinds
-        ignored, given = found.ignored.difference(expected), self.options
+        self.format = "csv"
+        self.separator = ","
+        self.declared = found.kinds
+        ignored = found.ignored.difference(expected)
+        given = self.options
         options = replace(
             given,
             columns=tuple(found.names),

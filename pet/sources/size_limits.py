@@ -25,7 +25,8 @@ class SizeGuard:
     """The limit on what a Parquet or Arrow file may unpack to."""
 
     def __init__(self, most_bytes: int) -> None:
-        self.most, self.text_bytes = most_bytes, 0
+        self.most = most_bytes
+        self.text_bytes = 0
 
     def _check(self, size: int) -> None:
         if size > self.most:

@@ -38,7 +38,8 @@ def _cells_of_line(line: str, separator: str) -> list[str]:
     """A line on its own, where a quote that does not enclose a whole cell is a plain character."""
     if not (line := line.rstrip("\r\n")):
         return []
-    mark, pad = re.escape(separator), "" if separator == " " else " *+"
+    mark = re.escape(separator)
+    pad = "" if separator == " " else " *+"
     cells = re.findall(f'{pad}(?:"((?:[^"]|"")*+)"{pad}|([^{mark}]*)){mark}', line + separator)
     return [plain or enclosed.replace('""', '"') for enclosed, plain in cells]
 
@@ -93,12 +94,16 @@ def split_lines(blocks: Iterator[str], separator: str, options: ReadOptions) -> 
     The text comes in blocks of whole lines, and the rows of a tidy one stay together.
     """
     if separator == WHITESPACE:
-        blocks, separator = ("".join(map(_spaced, lines_of(text))) for text in blocks), " "
+        blocks = ("".join(map(_spaced, lines_of(text))) for text in blocks)
+        separator = " "
     if options.multiline == "no":
         lines = chain.from_iterable(map(lines_of, blocks))
         yield enumerate((_cells_of_line(line, separator) for line in lines), 1)
         return
-    ended, number, width, is_padded = False, 1, 0, False
+    ended = False
+    number = 1
+    width = 0
+    is_padded = False
     held: list[str] = []  # the lines of the row being read
     pieces: list[str] = []  # what is left of an untidy block, last first
     way_out = f"read each line as a row with {options.spell('multiline', 'no')}"

@@ -58,7 +58,8 @@ def tidy_block(text: str, separator: str, width: int, first: int) -> Block | Non
     ends = rf"\r\n\x{ord(separator):02x}"  # of a cell
     if (has_quotes := '"' in text) and not _has_plain_quotes(text, ends):
         return None
-    data, names = text.encode(), list(map(str, range(width)))
+    data = text.encode()
+    names = list(map(str, range(width)))
     try:
         table = csv.read_csv(
             pa.BufferReader(data),

@@ -60,7 +60,8 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
 def _delimited(
     file: IO[bytes], separator: str, remarks: list[str] | None = None
 ) -> Iterator[Write]:
-    started, changed = False, 0
+    started = False
+    changed = 0
 
     def counted(column: pl.Series) -> pl.Series:
         nonlocal changed
@@ -178,7 +179,8 @@ def _excel(file: IO[bytes]) -> Iterator[Write]:
 
     options = {"constant_memory": True, "nan_inf_to_errors": True}
     with Workbook(file, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
-        sheet, at = book.add_worksheet(), 0
+        sheet = book.add_worksheet()
+        at = 0
 
         def write(frame: pl.DataFrame) -> None:
             nonlocal at

@@ -56,7 +56,8 @@ def summarise(
 ) -> Distribution:
     """The distribution of one encoded column. `n_categories` is None for numbers and dates."""
     is_known = ~np.isnan(codes)
-    known, total = codes[is_known], len(codes) if weights is None else weights.sum()
+    known = codes[is_known]
+    total = len(codes) if weights is None else weights.sum()
     own = None if weights is None else weights[is_known]
 
     def shares(sizes: np.ndarray) -> tuple[float, ...]:
@@ -73,7 +74,9 @@ def summarise(
         sizes = np.diff([0, *np.searchsorted(ordered, edges, "right"), len(ordered)])
     else:
         sizes = np.bincount(np.searchsorted(edges, known), own, len(edges) + 1)
-    low, high, whole = ordered[0], ordered[-1], np.all(ordered == np.rint(ordered))
+    low = ordered[0]
+    high = ordered[-1]
+    whole = np.all(ordered == np.rint(ordered))
     return Distribution(
         len(codes),
         missing,

@@ -115,7 +115,8 @@ def _is_arrow_text(dtype: Any) -> bool:
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
-    pandas, dtype = sys.modules["pandas"], column.dtype
+    pandas = sys.modules["pandas"]
+    dtype = column.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
         return _by_code(to_series(name, dtype.categories.to_series()), column)
     if isinstance(dtype, pandas.SparseDtype):
@@ -204,9 +205,11 @@ def _named_columns(data: Any) -> dict[str, Any]:
     elif isinstance(data, Mapping):
         if len({tuple(c.index[:1000]) for c in data.values() if is_pandas(c)}) > 1:
             raise PetError("the columns have different pandas indexes; join them in a DataFrame")
-        names, columns = [str(name) for name in data], list(data.values())
+        names = [str(name) for name in data]
+        columns = list(data.values())
     elif is_structured(data):
-        names, columns = list(data.dtype.names), [data[name] for name in data.dtype.names]
+        names = list(data.dtype.names)
+        columns = [data[name] for name in data.dtype.names]
     elif is_records(data):
         names = list(dict.fromkeys(name for row in data for name in row))
         columns = [[row.get(name) for row in data] for name in names]
@@ -215,7 +218,8 @@ def _named_columns(data: Any) -> dict[str, Any]:
         array = np.asarray(array) if isinstance(array, np.matrix) else array
         if array.ndim != 2:
             raise PetError(f"expected a table of rows and columns, got shape {array.shape}")
-        names, columns = positional_names(array.shape[1]), list(array.T)
+        names = positional_names(array.shape[1])
+        columns = list(array.T)
     refuse_duplicates(names)
     return _unnested(dict(zip(names, columns, strict=True)))
 

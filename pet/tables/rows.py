@@ -28,7 +28,8 @@ class ColumnMatcher:
     cannot."""
 
     def __init__(self, columns: Sequence[str], wanted: Collection[str]) -> None:
-        self.columns, self.wanted = dict.fromkeys(columns), wanted
+        self.columns = dict.fromkeys(columns)
+        self.wanted = wanted
 
     @cached_property
     def _free(self) -> ColumnNames:
@@ -102,7 +103,8 @@ class Rows:
         self.wanted = wanted
         self.records: Sequence[Mapping[str, Any]] = ()
         self.frame: pl.DataFrame | None = None
-        self._data, self._arrays = data, None
+        self._data = data
+        self._arrays = None
         if is_records(data):
             self.records = data
             self.count: int = len(data)

@@ -204,7 +204,8 @@ def training_set(
         raise PetError(f"there is only one class, {classes[present[0]]!r}; two are needed")
 
     as_categories = {find_column(name, frame.columns) for name in categorical}
-    features, matrix = [], np.empty((frame.width, frame.height))
+    features = []
+    matrix = np.empty((frame.width, frame.height))
     for place, series in enumerate(frame.iter_columns()):
         kind = "categorical" if series.name in as_categories else kind_of(series)
         conventions = written.column(series.name, kind).conventions

@@ -92,7 +92,9 @@ class Contest:
 
 
 def contest(first: Any, second: Any, metric: str = "auc") -> Contest:
-    first, second, decimals = np.asarray(first), np.asarray(second), DECIMALS[metric]
+    first = np.asarray(first)
+    second = np.asarray(second)
+    decimals = DECIMALS[metric]
     ahead = np.round(first.round(decimals) - second.round(decimals), decimals)
     ahead *= 1 if metric == "auc" else -1
     record = int(np.sum(ahead > 0)), int(np.sum(ahead == 0)), int(np.sum(ahead < 0))

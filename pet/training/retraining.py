@@ -75,7 +75,8 @@ def for_learning(
             )
             table = replace(table, remarks=[*table.remarks, remark])
         return table.labelled(), None
-    probabilities, actions = context.probabilities, None
+    probabilities = context.probabilities
+    actions = None
     if probabilities is None or np.isnan(probabilities).any():
         query = policy_query(earlier)
         rows = table.columns(query.columns if query else earlier.schema.names)

@@ -72,7 +72,8 @@ def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, 
     if played["target"] in list(played.values())[1:]:
         raise PetError("the target cannot also be the weight, group or time")
     dropped = {find_column(name, names) for name in roles.drop}
-    known, unwanted = ColumnNames(names), ColumnNames(roles.drop)
+    known = ColumnNames(names)
+    unwanted = ColumnNames(roles.drop)
     kinds = {known.named(name): k for name, k in roles.kinds.items() if unwanted.find(name) is None}
     apart = {played.get(role) for role in ("target", "weight", "group")} | dropped
     # These are no features, unless the user gives them a kind.

@@ -145,7 +145,8 @@ class Destination:
         self, ref: str, source: Path, kind: str, asked: dict[str, Any], reading: ReadOptions
     ) -> None:
         """Score the files of `source` with a version, and write the results."""
-        options, remarks = parse_options(kind, asked), list[str]()
+        options = parse_options(kind, asked)
+        remarks = list[str]()
         files = named_files(source, remarks)
         form = self._form(options)
         refuse_overwriting([self.output, self.rejects], files)

@@ -19,7 +19,8 @@ from pet_cli.console import say, stored_metrics, tell
 if TYPE_CHECKING:
     from registry.artifact import LoadedVersion
 
-NAME, HOST = "breast-cancer-demo", "127.0.0.1"
+NAME = "breast-cancer-demo"
+HOST = "127.0.0.1"
 COSTS = {"biopsy": {"malignant": 1, "benign": 1}, "discharge": {"malignant": 20, "benign": 0}}
 EXAMPLE_ROWS = [13, 19]
 
@@ -59,7 +60,8 @@ def _champion(table: Any) -> "LoadedVersion":
 def _tell_decision(loaded: "LoadedVersion", row: dict[str, Any]) -> None:
     asked: dict[str, Any] = {"evidence": True, "reasons": {"class": "malignant"}}
     [result] = loaded.model.decide([row], COSTS, **asked).records()
-    evidence, chance = result["evidence"], result["probabilities"]["malignant"]
+    evidence = result["evidence"]
+    chance = result["probabilities"]["malignant"]
     low, high = evidence["plausible_range"]["malignant"]
     costs = ", ".join(f"{name} {cost:.2f}" for name, cost in result["expected_costs"].items())
     reasons = ", ".join(

@@ -38,8 +38,10 @@ def _write_files() -> None:
     import numpy as np
     import polars as pl
 
-    random, n = np.random.default_rng(0), 3000
-    age, income = random.integers(18, 80, 2 * n), random.lognormal(10.6, 0.5, 2 * n).round()
+    random = np.random.default_rng(0)
+    n = 3000
+    age = random.integers(18, 80, 2 * n)
+    income = random.lognormal(10.6, 0.5, 2 * n).round()
     odds = np.exp(-2.4 - 0.04 * (age - 45)) * (40_000 / income) ** 1.6 * np.repeat([1, 2.6], n)
     outcome = np.where(random.random(2 * n) < odds / (1 + odds), "bad", "good")
     loans = pl.DataFrame({"id": range(2 * n), "age": age, "income": income, "outcome": outcome})

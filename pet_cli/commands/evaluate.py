@@ -39,7 +39,8 @@ def _money(money: "Money") -> str:
 def _segments(found: Sequence["Segment"]) -> str:
     from pet.evaluation.verdict import percentages
 
-    first, rows = found[0], []
+    first = found[0]
+    rows = []
     for each in found:
         predicted, observed, *ends = percentages(each.predicted, each.observed or 0, *each.interval)
         observed = "-" if each.observed is None else observed

@@ -44,10 +44,12 @@ def _side_by_side(found: "Comparison") -> str:
     from pet.metrics import NAMES
     from registry.judgement import YARDSTICKS
 
-    rows, rates = [], found.rates
+    rows = []
+    rates = found.rates
     for name, label in (NAMES | {"cost": "cost per row"}).items():
         if name in found.champion:
-            before, after = found.champion[name], found.candidate[name]
+            before = found.champion[name]
+            after = found.candidate[name]
             span = " to ".join(f"{end:+.4f}" for end in found.differences.get(name, ()))
             rows.append((label, f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}", span))
     own = [side.get("own_cost") for side in (found.champion, found.candidate)]

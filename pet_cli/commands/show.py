@@ -60,7 +60,8 @@ def show(
     from registry.store import Store
 
     loaded = load_ref(Store(), ref)
-    model, forest = loaded.model, loaded.model.forest
+    model = loaded.model
+    forest = loaded.model.forest
     if tree >= model.n_trees:
         raise PetError(f"the trees are numbered from 0 to {model.n_trees - 1}")
     corrects = tree >= forest.n_trees

@@ -160,10 +160,8 @@ def train(
     from registry.loading import load_ref
     from registry.store import Store
 
-    weight, group = (
-        shared.chosen("weight", roles.weight, no_weight),
-        shared.chosen("group", group, no_group),
-    )
+    weight = shared.chosen("weight", roles.weight, no_weight)
+    group = shared.chosen("group", group, no_group)
     roles = replace(roles, weight=weight, group=group, time=time)
     if costs and no_policy:
         raise PetError("give --costs or --no-policy, not both")

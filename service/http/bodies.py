@@ -17,7 +17,8 @@ _WINDOWS = {b"gzip": 31, b"x-gzip": 31, b"deflate": 15}
 
 class _Inflater:
     def __init__(self, window: int) -> None:
-        self.window, self.stream = window, zlib.decompressobj(window)
+        self.window = window
+        self.stream = zlib.decompressobj(window)
 
     def pieces(self, data: bytes) -> Iterator[bytes]:
         """The decompressed data, in small pieces, so that a bomb is found before it grows."""
@@ -37,7 +38,8 @@ class Bodies:
     """The reader of all bodies, which counts the bytes that they hold."""
 
     def __init__(self, settings: Settings) -> None:
-        self.limit, self.seconds = settings.max_body_bytes, settings.body_seconds
+        self.limit = settings.max_body_bytes
+        self.seconds = settings.body_seconds
         self.held = 0
 
     def _check(self, size: int) -> None:
@@ -72,7 +74,8 @@ class Bodies:
                     received += len(data)
                     for piece in inflater.pieces(data) if inflater else (data,):
                         pieces.append(piece)
-                        size, self.held = size + len(piece), self.held + len(piece)
+                        size = size + len(piece)
+                        self.held = self.held + len(piece)
                         self._check(max(size, received))
                         if size > PIECE and self.held > BODIES_HELD * self.limit:
                             raise overloaded()

@@ -24,8 +24,10 @@ class BoundedConnection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.heard = monotonic()
-        self.request_due, self.reply_due = self.heard + self.settings.header_seconds, inf
-        self.header_bytes, self.idle_due = 0, inf
+        self.request_due = self.heard + self.settings.header_seconds
+        self.reply_due = inf
+        self.header_bytes = 0
+        self.idle_due = inf
         self._check_deadlines()
         if len(self.connections) > self.settings.max_connections:
             everyone: set[Any] = self.connections
@@ -45,7 +47,8 @@ class BoundedConnection(HttpToolsProtocol):
         return is_answered and not self.transport.get_write_buffer_size()
 
     def _check_deadlines(self) -> None:
-        now, settings = monotonic(), self.settings
+        now = monotonic()
+        settings = self.settings
         pause = min(1, settings.header_seconds / 4, settings.reply_seconds / 4)
         self.timer = self.loop.call_later(pause, self._check_deadlines)
         is_sending = self.transport.get_write_buffer_size()
@@ -56,7 +59,8 @@ class BoundedConnection(HttpToolsProtocol):
             self.transport.close()
 
     def data_received(self, data: bytes) -> None:
-        self.heard, self.idle_due = monotonic(), inf
+        self.heard = monotonic()
+        self.idle_due = inf
         if self.request_due == inf and self.cycle.response_complete:
             self.request_due = self.heard + self.settings.header_seconds
         self.header_bytes += len(data)

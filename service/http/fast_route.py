@@ -42,7 +42,8 @@ class Shortcut:
         if scope.get("method") == "POST" and scope["path"].startswith(prefix):
             ref, _, word = scope["path"].removeprefix(prefix).partition("/")
             if route := self.by_last_word.get(word):
-                scope["route"], scope["path_params"] = route, {"ref": ref}
+                scope["route"] = route
+                scope["path_params"] = {"ref": ref}
                 response = await route.endpoint(Request(scope, receive))
                 if not _sent_at_once(scope, response):
                     await response(scope, receive, send)

@@ -41,8 +41,10 @@ def _in_slices(body: bytes, settings: Settings) -> Any:
     """
     if not (found := _LIST.search(body, 0, SLICE)):
         return None
-    key, at = found[1].decode(), found.end()
-    head, is_split = body[:at], key == "data"
+    key = found[1].decode()
+    at = found.end()
+    head = body[:at]
+    is_split = key == "data"
 
     def the_list(document: Any) -> Any:
         holder = document.get("dataframe_split") if is_split else document
@@ -106,11 +108,14 @@ def checked_rows(rows: object, name: str = "rows") -> list[dict[str, object]]:
 class JsonResponse(Response):
     """A reply of JSON text, without the general work of finding its headers."""
 
-    status_code, media_type, background = 200, JSON, None
+    status_code = 200
+    media_type = JSON
+    background = None
     _type = b"content-type", JSON.encode()
 
     def __init__(self, body: bytes) -> None:
-        self.body, self.raw_headers = body, [(b"content-length", b"%d" % len(body)), self._type]
+        self.body = body
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), self._type]
 
 
 def json_response(value: Any) -> Response:

@@ -48,7 +48,8 @@ def body_type(header: bytes) -> tuple[str, str | None]:
 @lru_cache(64)
 def reply_type(header: bytes) -> str:
     """A reply's media type: JSON, unless the caller prefers a table format."""
-    best, best_quality = JSON, 0.0
+    best = JSON
+    best_quality = 0.0
     for choice in header[:MAX_HEADER].split(b","):
         try:
             name, parameters = _parse(choice)
@@ -56,5 +57,6 @@ def reply_type(header: bytes) -> str:
         except ValueError:
             continue
         if quality > best_quality and (name in TABLE_TYPES or name in (JSON, "*/*")):
-            best, best_quality = name if name in TABLE_TYPES else JSON, quality
+            best = name if name in TABLE_TYPES else JSON
+            best_quality = quality
     return best

@@ -30,7 +30,9 @@ class RequestMiddleware:
     def __init__(
         self, app: ASGIApp, settings: Settings, metrics: Metrics, keyless: frozenset[str]
     ) -> None:
-        self.app, self.settings, self.metrics = app, settings, metrics
+        self.app = app
+        self.settings = settings
+        self.metrics = metrics
         self.keyless = keyless
         self.keys = [key.encode() for key in settings.api_keys]
         self._is_open_to = lru_cache(64)(self._check_host)
@@ -58,8 +60,10 @@ class RequestMiddleware:
             return
         if prefix := scope.get("root_path"):
             # The server puts back the prefix that the proxy took off; nothing of ours wants it.
-            scope["path"], scope["root_path"] = scope["path"].removeprefix(prefix), ""
-        started, scope["pet.status"] = time.perf_counter(), 0
+            scope["path"] = scope["path"].removeprefix(prefix)
+            scope["root_path"] = ""
+        started = time.perf_counter()
+        scope["pet.status"] = 0
         scope["pet.headers"] = headers = dict(scope["headers"])
         scope["pet.log"] = {}
         request_id = headers.get(b"x-request-id", b"")
@@ -83,7 +87,8 @@ class RequestMiddleware:
             if not scope["pet.status"]:
                 await problem_response(error, scope["path"])(scope, receive, send_with_id)
 
-        seconds, route = time.perf_counter() - started, getattr(scope.get("route"), "path", "other")
+        seconds = time.perf_counter() - started
+        route = getattr(scope.get("route"), "path", "other")
         self.metrics.count_request(route, status := scope["pet.status"], seconds)
         if self.settings.access_log and not (status == 200 and route in HEALTH_PATHS):
             log_request(scope["pet.id"], scope["method"], route, status, seconds, scope["pet.log"])

@@ -39,7 +39,8 @@ def media_type_at(path: str) -> str:
 
 
 def problem_response(error: PetError, path: str) -> Response:
-    status, detail = status_of(error), str(error)
+    status = status_of(error)
+    detail = str(error)
     body: dict[str, Any] = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,

@@ -19,7 +19,9 @@ from service.http.media_types import TABLE_TYPES
 READ_OPTIONS = [each.name for each in fields(ReadOptions) if each.init and each.repr]
 _READING = TypeAdapter(ReadOptions)
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"}
-_FLAG, _COUNT, _AMOUNT = TypeAdapter(bool), TypeAdapter(int), TypeAdapter(float)
+_FLAG = TypeAdapter(bool)
+_COUNT = TypeAdapter(int)
+_AMOUNT = TypeAdapter(float)
 
 
 def _option(name: str, text: str) -> Any:

@@ -50,7 +50,9 @@ class ModelCache:
     """The loaded version for each name, within the limits on their number and size."""
 
     def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
-        self.store, self.settings, self.metrics = store, settings, metrics
+        self.store = store
+        self.settings = settings
+        self.metrics = metrics
         self.disk = DiskCache(store, settings.cache_dir, settings.cache_models, settings.disk_bytes)
         self.entries: dict[Ref, CacheEntry] = {}
         self.canaries: dict[str, Canary] = {}
@@ -59,7 +61,8 @@ class ModelCache:
         self.started = False
         self.loads: dict[Ref, Load] = {}
         self._failures: dict[str, Failure] = {}
-        self._lock, self._loading = threading.Lock(), threading.Semaphore(2)
+        self._lock = threading.Lock()
+        self._loading = threading.Semaphore(2)
 
     @property
     def is_ready(self) -> bool:
@@ -150,7 +153,8 @@ class ModelCache:
             served = self._serve(version, may_fetch=True)
         except PetError as error:
             entry = self._last_good(ref, error)
-            entry.failure, entry.confirmed = self._failures.get(version.identity), time.time()
+            entry.failure = self._failures.get(version.identity)
+            entry.confirmed = time.time()
             return entry
         self.disk.remember(ref, version)
         return self._publish(CacheEntry(ref, served, time.time()))

@@ -31,8 +31,11 @@ class ServedModel:
     """A loaded version, with the parts of its replies that never change."""
 
     def __init__(self, loaded: LoadedVersion, folder: Path) -> None:
-        self.model, self.version, self.head = loaded.model, loaded.version, loaded.head
-        self.identity, self.description = loaded.version.identity, loaded.describe()
+        self.model = loaded.model
+        self.version = loaded.version
+        self.head = loaded.head
+        self.identity = loaded.version.identity
+        self.description = loaded.describe()
         report = folder / REPORT_FILE
         self.report = report.read_bytes() if report.is_file() else None
         self.stamp = loaded.stamp
@@ -58,7 +61,8 @@ class ServedModel:
 
     @cached_property
     def size(self) -> int:
-        model, total = self.model, self.model.probabilities.nbytes
+        model = self.model
+        total = self.model.probabilities.nbytes
         parts: list[Trees] = [model, model.corrector] if model.corrector else [model]
         for trees in parts:
             arrays = *trees.forest.arrays().values(), trees.compiled.routes, trees.compiled.steps

@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _FOR_MODELS, _FOR_REQUESTS = 2**17, 2**25  # glibc's own least and most
 _has_freed = threading.Event()
 

@@ -35,7 +35,9 @@ class Watcher:
     """The registry's follower. `start` repeats its steps: `poll`, `preload` and `supervise`."""
 
     def __init__(self, cache: ModelCache) -> None:
-        self.cache, self.store, self.period = cache, cache.store, cache.settings.poll_seconds
+        self.cache = cache
+        self.store = cache.store
+        self.period = cache.settings.poll_seconds
         self.catalogue: list[dict[str, Any]] | None = None
         self._list_due = 0.0
         self._is_pet: dict[str, bool] = {}
@@ -43,7 +45,8 @@ class Watcher:
         self._troubled: set[Ref] = set()
         self._disk_trouble: str | None = None
         self._asking_since: float | None = None
-        self._answered, self._stopped = threading.Event(), threading.Event()
+        self._answered = threading.Event()
+        self._stopped = threading.Event()
 
     def start(self) -> None:
         frequent = self._preload_if_due, self.supervise, memory.release_freed
@@ -76,7 +79,8 @@ class Watcher:
 
     def supervise(self) -> None:
         """Notice a silent registry, as its driver can wait for ever, and publish the gauges."""
-        cache, since = self.cache, self._asking_since
+        cache = self.cache
+        since = self._asking_since
         patience = ANSWER_SECONDS if cache.started else FIRST_CONTACT_SECONDS
         if since is not None and time.monotonic() - since > patience:
             self._set_down("the registry does not answer")
@@ -137,7 +141,8 @@ class Watcher:
             self._disk_trouble = trouble
 
     def _check(self, entry: CacheEntry) -> None:
-        ref, now = entry.ref, time.monotonic()
+        ref = entry.ref
+        now = time.monotonic()
         if now - entry.used > IDLE_SECONDS and now - entry.polled < 2 * self.period:
             return
         entry.polled = now
@@ -152,7 +157,8 @@ class Watcher:
         if version.identity != entry.served.identity:
             self.cache.refresh(ref)  # which confirms the name once it has the outcome
         else:
-            entry.confirmed, entry.failure = time.time(), None
+            entry.confirmed = time.time()
+            entry.failure = None
             self.cache.disk.confirm(ref, version)
         if ref.alias == CHAMPION:
             with self._asking():
@@ -161,7 +167,8 @@ class Watcher:
 
     def _follow_canary(self, name: str) -> Load | None:
         """Read a model's canary, and start to load it if need be."""
-        cache, ref = self.cache, Ref(name, CANARY)
+        cache = self.cache
+        ref = Ref(name, CANARY)
         canary = Records(self.store, name).canary()
         if canary != cache.canaries.get(name):
             version, share = (canary.version, canary.share) if canary else (None, 0)
@@ -235,7 +242,8 @@ class Watcher:
         self._load_all(sorted((ref for ref, _ in fresh), key=str))
         if not self.cache.started:
             self._load_canaries([name for name in known if CANARY in known[name]["aliases"]])
-        self._preloaded, self.cache.started = wanted, True
+        self._preloaded = wanted
+        self.cache.started = True
         if self.cache.entries:
             self._list_due = time.monotonic() + pause
 

@@ -72,7 +72,8 @@ def _texts(raw: bytes, most: int) -> list[str]:
 
 
 def _values(tensor: InputTensor, raw: bytes | None) -> pl.Series:
-    size, name = math.prod(tensor.shape), tensor.name
+    size = math.prod(tensor.shape)
+    name = tensor.name
     if tensor.datatype not in (*_DTYPES, "BYTES"):
         raise PetError(f"input {quoted(name)}: unknown datatype {quoted(tensor.datatype)}")
     if raw is None:
@@ -100,13 +101,16 @@ def _frame(call: Call, tensors: list[InputTensor], at: int) -> pl.DataFrame:
     if len({tensor.shape[0] for tensor in tensors}) > 1:
         raise PetError("the inputs have different numbers of rows")
     check_rows(call.settings, tensors[0].shape[0])
-    columns, names = [], call.served.model.schema.names
+    columns = []
+    names = call.served.model.schema.names
     for tensor in tensors:
-        size, raw = (tensor.parameters or {}).get("binary_data_size"), None
+        size = (tensor.parameters or {}).get("binary_data_size")
+        raw = None
         if size is not None:
             if type(size) is not int or not 0 <= size <= len(call.body) - at:
                 raise PetError(f"input {quoted(tensor.name)}: binary_data_size is past the body")
-            raw, at = call.body[at : at + size], at + size
+            raw = call.body[at : at + size]
+            at = at + size
         width = math.prod(tensor.shape[1:])
         if width == 1:
             columns.append(_values(tensor, raw))
@@ -161,7 +165,9 @@ def decode(call: Call) -> Decoded:
 
 
 def encode(request: InferRequest, ignored: list[str], call: Call, scored: Scored) -> Response:
-    [results], parameters, outputs = scored.results, request.parameters or {}, []
+    [results] = scored.results
+    parameters = request.parameters or {}
+    outputs = []
     everything = [RequestedOutput(name="probabilities"), RequestedOutput(name="warnings")]
     if results.logged_as:
         everything.append(RequestedOutput(name="decision_id"))
@@ -181,7 +187,8 @@ def encode(request: InferRequest, ignored: list[str], call: Call, scored: Scored
     head = dumps(reply)
     if all("data" in tensor for tensor, _ in outputs):
         return Response(head, media_type=JSON)
-    body, length = b"".join([head, *(raw for _, raw in outputs)]), str(len(head))
+    body = b"".join([head, *(raw for _, raw in outputs)])
+    length = str(len(head))
     return Response(body, 200, {HEADER_LENGTH.decode(): length}, "application/octet-stream")
 
 

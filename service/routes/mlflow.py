@@ -64,7 +64,8 @@ def decode(call: Call) -> Decoded:
     if call.media_type != JSON:
         return Decoded(call.probabilities_query({}), call.table(), encode)
     given = parse_object(call.body, call.settings)
-    params, keys = given.pop("params", None) or {}, [key for key in DATA_KEYS if key in given]
+    params = given.pop("params", None) or {}
+    keys = [key for key in DATA_KEYS if key in given]
     if len(keys) != 1 or not isinstance(params, dict):
         raise PetError(f"give just one of {listed(DATA_KEYS)}, and perhaps an object 'params'")
     rows = _rows(call, keys[0], given.pop(keys[0]))
@@ -73,7 +74,9 @@ def decode(call: Call) -> Decoded:
 
 
 def encode(call: Call, scored: Scored, ignored: Sequence[str] = ()) -> Response:
-    model, predictions, warnings = call.served.model, [], Counter[tuple[str, str]]()
+    model = call.served.model
+    predictions = []
+    warnings = Counter[tuple[str, str]]()
     for results in scored.results:
         warnings += count_warnings(results.findings)
         predictions += [
@@ -95,7 +98,8 @@ def encode(call: Call, scored: Scored, ignored: Sequence[str] = ()) -> Response:
 
 
 def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
-    body, reply = takes(schemas.Invocation, gives_tables=False), schemas.Predictions
+    body = takes(schemas.Invocation, gives_tables=False)
+    reply = schemas.Predictions
     post = partial(app.post, tags=["mlflow"], response_model=reply, openapi_extra=body)
 
     installed = version("mlflow-skinny")  # which the full MLflow depends on

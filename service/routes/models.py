@@ -20,7 +20,9 @@ _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; 
 
 
 def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
-    cache, listing, listed = dispatcher.cache, BoundedExecutor(1, 0), 0.0
+    cache = dispatcher.cache
+    listing = BoundedExecutor(1, 0)
+    listed = 0.0
 
     @app.get("/v1/models", tags=["models"], response_model=schemas.ModelList)
     async def list_models() -> Response:
@@ -36,9 +38,11 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
     @app.get("/v1/models/{ref}", tags=["models"], response_model=schemas.ModelDescription)
     async def describe_model(request: Request) -> Response:
         entry = await dispatcher.choose(request)
-        ref, failed = ref_of(request), None
+        ref = ref_of(request)
+        failed = None
         if entry.failure and entry.ref == ref:  # not a version number, answered by an alias's entry
-            number, error = entry.failure.version.number, entry.failure.message
+            number = entry.failure.version.number
+            error = entry.failure.message
             failed = schemas.FailedReload(version=number, error=error)
         share = None
         if canary := cache.canaries.get(ref.name):

@@ -43,7 +43,8 @@ def _usual(kind: str, call: Call) -> tuple[JsonRows, Asked] | None:
     """A usual body's rows and query. Options that were checked before are not checked again."""
     if not (split := split_body(call.body, call.served.json_reader, call.settings)):
         return None
-    (rows, rest), known = split, call.served.asked
+    (rows, rest) = split
+    known = call.served.asked
     if (asked := known.get(key := (kind, rest, call.query_string))) is None:
         try:
             given = parse_object(rest, call.settings)
@@ -67,7 +68,8 @@ def _rows_and_query(kind: str, call: Call) -> tuple[GivenRows | TableFile, Asked
 
 def decode(kind: str, call: Call) -> Decoded:
     rows, asked = _rows_and_query(kind, call)
-    query, media = asked.query, reply_type(call.headers.get(b"accept", b""))
+    query = asked.query
+    media = reply_type(call.headers.get(b"accept", b""))
     if media == JSON:
         return Decoded(query, rows, partial(encode_json, asked))
     options = query.options
