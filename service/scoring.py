@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from pet.scoring.batches import Answered, FileJob, Part
-from pet.scoring.json_rows import JsonRows
 from pet.scoring.options import LeavesOptions
 from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results
@@ -18,6 +17,7 @@ from pet.sources.grid import Choose
 from pet.sources.reading import TableFile
 from pet.tables.parsing import Kinds
 from pet.trees.predict.averaging import shared_rows
+from service.codecs.json_reader import JsonRows
 from service.http.table_sizes import least_shape
 from service.limits import Attempt
 

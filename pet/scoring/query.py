@@ -1,5 +1,6 @@
 """The one road from rows to results."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,13 +17,12 @@ from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import find_reasons
 from pet.model.predictor import Predictor
-from pet.scoring.json_rows import JsonRows
 from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
 from pet.scoring.results import Results
 from pet.tables.encoding import BAD_VALUE, Encoded, Finding, encode, encode_amounts
 from pet.tables.frames import is_pandas, refuse_surrogates
 from pet.tables.rows import Rows
-from pet.tables.schema import Feature, Spellings
+from pet.tables.schema import Feature, Schema, Spellings
 from pet.trees.predict.averaging import Budget
 from pet.validation import checked_priors, class_place
 
@@ -34,6 +34,13 @@ class EncodedRows(NamedTuple):
     encoded: Encoded  # with every fault found, in features, amounts and groups
     amounts: dict[str, np.ndarray]
     groups: np.ndarray | None
+
+
+class SelfEncoding:
+    """Rows that have a faster way of their own to become numbers."""
+
+    def read(self, schema: Schema, wanted: Collection[str], strict: bool) -> tuple[Rows, Encoded]:
+        raise NotImplementedError
 
 
 class _NegativeCost(Finding):
@@ -109,7 +116,7 @@ class Query:
 
     def read(self, data: Any, is_parsed: bool = False) -> EncodedRows:
         """`is_parsed` says that the rows were read for this model before."""
-        if isinstance(data, JsonRows):
+        if isinstance(data, SelfEncoding):
             rows, encoded = data.read(self.model.schema, self.columns, self.options.strict)
         else:
             rows = Rows(data, self.columns)

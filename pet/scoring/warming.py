@@ -5,14 +5,11 @@ import numpy as np
 from pet.decisions.costs import CostTable, cheapest
 from pet.decisions.policy import surcharges
 from pet.model.predictor import Predictor
-from pet.scoring.json_rows import JsonReader
 from pet.scoring.record_text import bare_records
 from pet.scoring.results import Results
-from pet.tables.schema import Feature, Schema
 
 
 def warm_decisions(model: Predictor) -> None:
-    JsonReader(Schema((Feature("a", "numeric"),))).read(b'[{"a":1e0}]', 1)
     probabilities = np.zeros((1, len(model.classes)))
     costs = CostTable(model.classes, {"wait": dict.fromkeys(model.classes, 0.0)})
     cheapest(costs.expected(probabilities, {}) + surcharges(["wait"], {}, 0.0, np.zeros((1, 1))))

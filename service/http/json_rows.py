@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 
 from pet.errors import PetError
-from pet.scoring.json_rows import JsonReader, JsonRows
 from pet.sources.text import parse_json
+from service.codecs.json_reader import JsonReader, JsonRows
 from service.settings import Settings
 
 MOST_BYTES = 2**24  # a column that needs the parser holds the GIL, so it must not be long

@@ -9,13 +9,13 @@ from pet.decision_log.blocks import role_columns
 from pet.errors import PetError
 from pet.explanations.rules import Trees
 from pet.explanations.summary import example_row
-from pet.scoring.json_rows import JsonReader
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from pet.scoring.warming import warm_decisions
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Ref
+from service.codecs.json_reader import JsonReader, warm_reader
 from service.models import memory
 
 
@@ -58,6 +58,7 @@ class ServedModel:
         self.model.leaves(rows, evidence=True, reasons={"class": first}).records()
         self.model.predict_proba(rows * VECTOR_ROWS)
         warm_decisions(self.model)
+        warm_reader()
 
     @cached_property
     def size(self) -> int:

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 
 from pet.errors import PetError
 from pet.scoring.encoded_json import line_pieces, reply_opening, whole_reply
-from pet.scoring.json_rows import JsonRows
 from pet.scoring.options import LeavesOptions
-from pet.scoring.replies import REPLIES
 from pet.scoring.results import stamped
 from pet.sources.reading import TableFile
 from pet.sources.writing import WRITERS
+from service.codecs.json_reader import JsonRows
+from service.codecs.replies import REPLIES
 from service.dispatch import Call, Decoded, Dispatcher, Scored
 from service.errors import HttpError
 from service.http.json_bodies import JsonResponse, checked_rows, parse_object

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from pet.scoring.fields import ByClass, Closed
 from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
-from pet.scoring.replies import Versioned
 from registry.artifact import VersionDescription
+from service.codecs.replies import Versioned
 
 Row = dict[str, str | float | bool | None]
 

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import registry
-from pet.scoring.replies import REPLIES
 from registry.evidence import load_fingerprints
 from registry.loading import load_ref
 from registry.store import Store
+from service.codecs.replies import REPLIES
 from tests.support.service import LocalService, problem
 from tests.support.stores import force, mlflow_client
 from tests.support.tables import COSTS, loans

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pet.scoring.replies import REPLIES
+from service.codecs.replies import REPLIES
 from tests.support.tables import COSTS, ROW
 
 ROWS = [ROW, ROW | {"region": "mars", "age": 22}]

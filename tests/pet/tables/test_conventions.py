@@ -16,7 +16,6 @@ from pet.explanations.summary import example_row
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.scoring.batches import FileJob
-from pet.scoring.json_rows import JsonReader
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from pet.sources.for_model import tidier_for
@@ -27,6 +26,7 @@ from pet.tables.inference import infer_kind
 from pet.tables.numbers import NumberCells
 from pet.tables.schema import Feature, Schema
 from pet.training.table import Roles, read_for_training
+from service.codecs.json_reader import JsonReader
 from tests.pet.tables.test_cells import DAYS, from_file, from_rows, moment
 
 RANDOM = np.random.default_rng(1)

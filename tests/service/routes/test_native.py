@@ -9,7 +9,7 @@ import pytest
 
 import pet
 import registry
-from pet.scoring.replies import REPLIES
+from service.codecs.replies import REPLIES
 from tests.support.service import LocalService, chances, problem
 from tests.support.stores import files_of
 from tests.support.tables import COSTS, ROW, loans

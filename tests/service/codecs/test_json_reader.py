@@ -6,12 +6,12 @@ import random
 import numpy as np
 import pytest
 
-from pet.scoring.json_rows import JsonReader
 from pet.sources.text import parse_json
 from pet.tables.conventions import Conventions
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature, Schema
+from service.codecs.json_reader import JsonReader
 
 PLACES = "north", "Zürich", 'a "b"', "3", "a long name of a place", "gone"
 MARKED = Conventions().with_markers(["-999", "gone"])

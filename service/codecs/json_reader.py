@@ -12,17 +12,18 @@ import numpy as np
 import orjson
 
 from pet.errors import PetError
-from pet.scoring.json_kernels import KEY, list_of, place_words, read_rows
+from pet.scoring.query import SelfEncoding
 from pet.sources.text import parse_json
 from pet.tables.columns import encode_cells
 from pet.tables.encoding import Encoded, encode
 from pet.tables.rows import Cells, Rows, optional_column
 from pet.tables.schema import Feature, Schema
+from service.codecs.json_kernels import KEY, list_of, place_words, read_rows
 
 _LEAST_CELL = len('"":0,')
 
 
-class JsonRows:
+class JsonRows(SelfEncoding):
     """A list of rows that lies in `text` from `start` to `end`, without its brackets."""
 
     def __init__(
@@ -149,3 +150,8 @@ class JsonReader:
             except PetError:
                 return None
         return rows
+
+
+def warm_reader() -> None:
+    """Run the reader's kernels once, so that no request waits for them."""
+    JsonReader(Schema((Feature("a", "numeric"),))).read(b'[{"a":1e0}]', 1)

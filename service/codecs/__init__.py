@@ -1,0 +1,1 @@
+"""Turning request bodies into rows, and results into replies."""
