@@ -6,8 +6,9 @@ from scipy.stats import spearmanr
 from sklearn.model_selection import StratifiedKFold
 
 import pet
-from benchmarks.datasets import Dataset, arguments, load, print_table
+from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_quality import scores
+from tests.support.datasets import Dataset, load
 
 TABLES = ("give_me_credit", "heloc", "taiwan")
 

@@ -26,11 +26,11 @@ import psutil
 
 import pet
 import registry
-from benchmarks.datasets import print_table
-from benchmarks.generated import draw_table
-from benchmarks.processes import pet_service
+from benchmarks.command_line import print_table
 from pet.warming import compile_kernels
 from pet_cli.main import app
+from tests.support.generated import draw_table
+from tests.support.processes import pet_service
 
 Call = Callable[[], Any]
 INTERFACES = ("Python", "command", "HTTP")

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.datasets import Dataset, arguments, load, print_table, small_names
+from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_quality import scores
 from pet.learners import bag
 from pet.learners.distillation import node_counts
@@ -24,6 +24,7 @@ from pet.tables.training_set import TrainingSet, training_set
 from pet.trees.forest import Forest, join
 from pet.trees.grow.params import GrowerParams
 from pet.trees.pruning import best_splits, keep_splits, split_gains
+from tests.support.datasets import Dataset, load, small_names
 
 TABLES = ("german", "churn", "letter", "taiwan", "bank", "adult")
 WORKERS, TREES = Workers(2), 200

@@ -12,14 +12,14 @@ import polars as pl
 
 import pet
 import registry
-from benchmarks.datasets import print_table
-from benchmarks.generated import draw
-from benchmarks.processes import OFFLINE, PEAK_MEMORY, PET
+from benchmarks.command_line import print_table
 from pet.decision_log.blocks import INDEX, Recorder
 from pet.decision_log.writing import PendingRecords
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from pet.sources.writing import WRITERS
+from tests.support.generated import draw
+from tests.support.processes import OFFLINE, PEAK_MEMORY, PET
 
 BLOCK_ROWS = 50_000
 FILE_ROWS = 500_000

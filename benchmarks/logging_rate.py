@@ -19,9 +19,9 @@ import polars as pl
 import psutil
 
 from benchmarks.monitoring import loans
-from benchmarks.processes import HOST, PET, Server, environment, pet_service
 from pet.decision_log.compaction import settle_all
 from pet.decision_log.reading import read_log
+from tests.support.processes import HOST, PET, Server, environment, pet_service
 
 ROUNDS = 15
 JSON, PARQUET = "application/json", "application/vnd.apache.parquet"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from benchmarks.datasets import arguments, load, print_table
+from benchmarks.command_line import arguments, print_table
 from pet.learners.c45 import spec_for
 from pet.learners.factory import TreeFactory
 from pet.learners.fitting import fit
@@ -17,6 +17,7 @@ from pet.metrics import half_brier
 from pet.model.smoothing import frequencies
 from pet.tables.training_set import TrainingSet, training_set
 from pet.trees.grow.params import ANY
+from tests.support.datasets import load
 
 SIZES = {"weather": (3000, 2516, 8), "student": (250, 196, 7)}  # training, test, trees
 REPEATS = 30

@@ -8,8 +8,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import pet
-from benchmarks.datasets import arguments, load, print_table
-from benchmarks.generated import Truth
+from benchmarks.command_line import arguments, print_table
 from benchmarks.paper_tables import aucs, record, small_sets
 from pet.learners.c45 import CHI_SQUARE_LEVELS
 from pet.learners.factory import Workers
@@ -18,6 +17,8 @@ from pet.learners.methods import settings_from
 from pet.metrics import expected_auc, measure
 from pet.tables.training_set import TrainingSet, training_set
 from pet.training.protocol import run_method, splits
+from tests.support.datasets import load
+from tests.support.generated import Truth
 
 LARGER = ("adult", "bank", "taiwan", "letter", "weather", "readmission", "skin")
 SIZES = (300, 1000, 3000, 10_000, 30_000, 100_000)

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from benchmarks.datasets import arguments, load, print_table, small_names
+from benchmarks.command_line import arguments, print_table
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.tables.training_set import TrainingSet, training_set
 from pet.training.protocol import contest, run_method, splits
 from pet.trees.forest import CATEGORY
+from tests.support.datasets import load, small_names
 
 METHODS: dict[str, dict[str, Any]] = {
     "c4.5": {},

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 import pet
-from benchmarks.datasets import Dataset, numbered
+from tests.support.datasets import Dataset, numbered
 
 TREES = 100
 

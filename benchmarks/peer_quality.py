@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from benchmarks.datasets import Dataset
+from tests.support.datasets import Dataset
 
 PEERS = {
     "catboost": "CatBoost",

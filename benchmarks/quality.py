@@ -12,10 +12,11 @@ from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
 import pet
-from benchmarks.datasets import IN_TIME_ORDER, Dataset, arguments, load, print_table, small_names
-from benchmarks.generated import PROBLEMS, draw
+from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_quality import PEERS, peer_scores, scores
 from pet.warming import compile_kernels
+from tests.support.datasets import IN_TIME_ORDER, Dataset, load, small_names
+from tests.support.generated import PROBLEMS, draw
 
 TABLES = (
     *("german", "student", "churn", "taiwan", "bank", "adult", "weather", "readmission"),

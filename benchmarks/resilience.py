@@ -19,9 +19,10 @@ import psutil
 
 import pet
 import registry
-from benchmarks.datasets import arguments, load, print_table
-from benchmarks.processes import PET, Server, environment, eventually, mlflow_server, pet_service
+from benchmarks.command_line import arguments, print_table
 from registry.promotion import promote
+from tests.support.datasets import load
+from tests.support.processes import PET, Server, environment, eventually, mlflow_server, pet_service
 
 ROUTE, VERSIONS, PROMOTIONS = "/v1/models/adult/score", 7, 50
 

@@ -22,10 +22,11 @@ from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 import pet
-from benchmarks.datasets import arguments, load, print_table
+from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_quality import scores
 from benchmarks.timing import in_turn, timed
 from pet.warming import compile_kernels
+from tests.support.datasets import load
 
 QUICK = ("german", "student", "churn", "heloc", "taiwan")
 TABLES = (

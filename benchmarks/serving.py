@@ -20,8 +20,9 @@ import psutil
 
 import pet
 import registry
-from benchmarks.datasets import load, numbered, print_table
-from benchmarks.processes import BIN, HOST, PET, Server, environment, free_port, running
+from benchmarks.command_line import print_table
+from tests.support.datasets import load, numbered
+from tests.support.processes import BIN, HOST, PET, Server, environment, free_port, running
 
 SECONDS, ROUNDS, BODIES = 5, 3, 200
 COSTS = {"offer": {"<=50K": 1, ">50K": -4}, "skip": {"<=50K": 0, ">50K": 0}}

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import serving
-from benchmarks.datasets import arguments, load, print_table
+from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_forests import BAGS, TREES
 from benchmarks.peer_quality import scores
 from benchmarks.timing import in_turn
 from pet.warming import compile_kernels
+from tests.support.datasets import load
 
 BAG_TABLES = ("adult", "letter")
 PARTS = ("bags", "scaling", "serving")
@@ -20,7 +21,7 @@ PARTS = ("bags", "scaling", "serving")
 # A process of its own, for this fit's peak memory; `getrusage` would start from the parent's.
 _FIT_GENERATED = """
 import re, sys, time, pet
-from benchmarks.generated import draw
+from tests.support.generated import draw
 from pet.warming import compile_kernels
 compile_kernels()
 def peak(): return int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024

@@ -12,11 +12,12 @@ import polars as pl
 
 import pet
 import registry
-from benchmarks.datasets import arguments, load, print_table
-from benchmarks.processes import HOST, OFFLINE, PEAK_MEMORY, PET
+from benchmarks.command_line import arguments, print_table
 from pet.sources.writing import WRITERS
 from registry.lookup import set_alias
 from registry.store import Store
+from tests.support.datasets import load
+from tests.support.processes import HOST, OFFLINE, PEAK_MEMORY, PET
 
 # The least that any program must do to find a model.
 LOOK_UP = """

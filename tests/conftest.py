@@ -9,8 +9,8 @@ import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
-from benchmarks.processes import OFFLINE, pet_service
 from tests.support.paths import ROOT
+from tests.support.processes import OFFLINE, pet_service
 
 os.environ.update(OFFLINE)
 for name in [name for name in os.environ if name.startswith("PET_") and name != "PET_DATA"]:

@@ -5,7 +5,7 @@ import pytest
 
 import pet
 import registry
-from benchmarks.processes import eventually, mlflow_server
+from tests.support.processes import eventually, mlflow_server
 from tests.support.service import LocalService
 from tests.support.stores import fit_loans, force, mlflow_client
 

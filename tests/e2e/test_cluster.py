@@ -11,7 +11,7 @@ from distributed import Client
 
 import pet
 import registry
-from benchmarks.processes import BIN, HOST, eventually, free_port, running
+from tests.support.processes import BIN, HOST, eventually, free_port, running
 from tests.support.tables import COSTS, loans, mixed
 
 

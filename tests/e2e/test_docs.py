@@ -7,9 +7,9 @@ import sys
 
 import polars as pl
 
-from benchmarks.processes import PET, eventually, free_port, running
 from service.settings import Settings
 from tests.support.paths import ROOT
+from tests.support.processes import PET, eventually, free_port, running
 
 
 def blocks(language, *pages):

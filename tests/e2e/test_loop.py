@@ -13,7 +13,7 @@ import httpx
 import numpy as np
 import polars as pl
 
-from benchmarks.processes import PET, environment, eventually, pet_service
+from tests.support.processes import PET, environment, eventually, pet_service
 from tests.support.tables import loans
 
 COSTS = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}

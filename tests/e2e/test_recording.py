@@ -7,10 +7,10 @@ from contextlib import suppress
 import httpx
 import polars as pl
 
-from benchmarks.processes import eventually, pet_service
 from pet.decision_log.compaction import settle_all
 from pet.decision_log.forgetting import Erasure, forget_records
 from pet.decision_log.reading import read_log
+from tests.support.processes import eventually, pet_service
 from tests.support.service import SCORE
 from tests.support.tables import ROW
 

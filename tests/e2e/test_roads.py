@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 import pet
 import registry
-from benchmarks.processes import pet_service
 from pet_cli.main import app
+from tests.support.processes import pet_service
 from tests.support.stores import files_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # pyfunc's, of unknown values

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 import registry
-from benchmarks.processes import HOST, environment, eventually, mlflow_server, pet_service
+from tests.support.processes import HOST, environment, eventually, mlflow_server, pet_service
 from tests.support.service import follows, samples, score, under_load
 from tests.support.stores import champion, fit_loans, force
 from tests.support.tables import ROW

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.processes import HOST, PET, environment, free_port, mlflow_server, pet_service
+from tests.support.processes import HOST, PET, environment, free_port, mlflow_server, pet_service
 from tests.support.service import follows, under_load
 from tests.support.tables import loans
 

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 import registry
-from benchmarks.processes import PET, environment
 from pet.learners.methods import METHODS
+from tests.support.processes import PET, environment
 from tests.support.stores import files_of, mlflow_client, stopped_after
 from tests.support.tables import ROW, loans
 

@@ -10,8 +10,8 @@ import pytest
 
 import pet
 import registry
-from benchmarks.processes import PET, environment
 from tests.support.paths import ROOT
+from tests.support.processes import PET, environment
 from tests.support.stores import champion, fit_loans, force, mlflow_client, stopped_after, truncate
 from tests.support.tables import COSTS, loans
 

@@ -2,9 +2,9 @@
 
 import subprocess
 
-from benchmarks.processes import BIN, environment
 from service.openapi import as_yaml
 from tests.support.paths import ROOT
+from tests.support.processes import BIN, environment
 
 
 def test_the_openapi_file_is_current():

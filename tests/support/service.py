@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.processes import eventually
 from registry.store import Store
 from service.app import create_app
 from service.settings import Settings
+from tests.support.processes import eventually
 from tests.support.tables import ROW
 
 SCORE = "/v1/models/loans/score"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from benchmarks.datasets import load
 from pet.evaluation.fingerprints import Fingerprints
+from tests.support.datasets import load
 
 
 def test_rows_of_a_doubled_table_are_not_called_fresh():

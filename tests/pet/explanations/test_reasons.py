@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import pet
-from benchmarks.reasons import agreement, encoded, over_background, over_branches
 from pet.errors import WorkLimitError
 from pet.explanations import shapley
 from pet.explanations.contributions import source_shares
@@ -16,6 +15,7 @@ from pet.explanations.reasons import find_reasons
 from pet.model.constraints import Constraints
 from pet.model.derived import Derived
 from pet.trees.predict.averaging import Budget
+from tests.support.shapley import agreement, encoded, over_background, over_branches
 
 NAMES = ["debt", "income", "late", "shop", "noise", "idle"]
 

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 import pet
-from benchmarks.generated import draw_table
 from pet.explanations import rules
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
+from tests.support.generated import draw_table
 
 
 @pytest.mark.parametrize("remembered", [rules.MAX_REMEMBERED, 5])

@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import pet
-from benchmarks.generated import draw
+from tests.support.generated import draw
 
 
 def test_auto_is_close_to_the_truth():

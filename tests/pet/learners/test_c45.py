@@ -6,7 +6,6 @@ import pytest
 from sklearn import metrics as theirs
 
 import pet
-from benchmarks.datasets import load
 from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.learners.out_of_sample import deal
@@ -14,6 +13,7 @@ from pet.tables.training_set import training_set
 from pet.training import protocol
 from pet.trees.predict.averaging import average
 from pet.trees.predict.compiled_forest import compile_forest
+from tests.support.datasets import load
 from tests.support.small_tables import rows
 from tests.support.tables import mixed
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 import pet
-from benchmarks.generated import draw
 from pet.model.calibration import apply, fit_calibrator
+from tests.support.generated import draw
 
 
 @pytest.mark.parametrize("method", ["auto", "tree", "c4.4-b", "c4.5"])

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 import pet
-from benchmarks.datasets import load
-from benchmarks.generated import draw
 from pet.scoring.encoded_json import dumps, reply_pieces
 from pet.scoring.options import parse_priors
+from tests.support.datasets import load
+from tests.support.generated import draw
 from tests.support.tables import COSTS, ROW, loans, mixed
 
 

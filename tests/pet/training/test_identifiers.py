@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.datasets import load, small_names
 from pet.sources.read_options import ReadOptions
 from pet.training.table import Roles, read_for_training
+from tests.support.datasets import load, small_names
 
 N = 900
 ROWS = np.arange(N)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from benchmarks.processes import eventually, pet_service
+from tests.support.processes import eventually, pet_service
 from tests.support.service import chances, score
 from tests.support.tables import ROW
 

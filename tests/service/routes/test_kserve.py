@@ -5,7 +5,7 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from benchmarks.processes import HOST
+from tests.support.processes import HOST
 from tests.support.tables import loans
 
 FRESH = loans(40, 3).drop("outcome")

@@ -2,7 +2,7 @@
 
 import httpx
 
-from benchmarks.processes import BIN, HOST, free_port, running
+from tests.support.processes import BIN, HOST, free_port, running
 from tests.support.tables import loans
 
 FRESH = loans(40, 3).drop("outcome")

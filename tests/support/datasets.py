@@ -1,11 +1,9 @@
 """The benchmark tables and their splits. The data folder's layout is in docs/development.md."""
 
-import argparse
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -64,15 +62,3 @@ def numbered(train: Dataset, test: Dataset) -> tuple[np.ndarray, np.ndarray]:
     both = both.select(pl.col(name).fill_null(medians[name][0]) for name in both.columns)
     matrix = np.ascontiguousarray(both.to_numpy())
     return matrix[: len(train.labels)], matrix[len(train.labels) :]
-
-
-def arguments(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder that holds uci/ and large/")
-    return parser
-
-
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)
