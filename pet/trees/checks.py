@@ -13,10 +13,12 @@ def require(holds: object, what: str) -> None:
 
 
 def _check_links(forest: Forest) -> None:
-    starts, n_nodes = forest.tree_start.astype(np.int64), forest.n_nodes
+    starts = forest.tree_start.astype(np.int64)
+    n_nodes = forest.n_nodes
     require(forest.n_trees > 0 and len(starts) == forest.n_trees + 1, "no trees")
     require(starts[0] == 0 and starts[-1] == n_nodes and all(np.diff(starts) > 0), "tree bounds")
-    first, size = forest.first_child.astype(np.int64), forest.n_children.astype(np.int64)
+    first = forest.first_child.astype(np.int64)
+    size = forest.n_children.astype(np.int64)
     split = forest.kind != LEAF
     require((size >= 0) & (split == (size > 0)), "numbers of children")
     require(size.sum() == n_nodes - forest.n_trees, "numbers of children")
@@ -38,7 +40,8 @@ def _check_splits(forest: Forest, n_categories: np.ndarray) -> None:
     end = start + (width[kind == SET] + 7) // 8
     require((start >= 0) & (end <= len(forest.set_bits)), "a set of categories")
     branch = np.flatnonzero((forest.parent >= 0) & (kind[forest.parent] == CATEGORY))
-    code, above = forest.category[branch], forest.parent[branch]
+    code = forest.category[branch]
+    above = forest.parent[branch]
     require((code >= 0) & (code < width[above]), "an unknown category")
     rising = (branch == forest.first_child[above]) | (code > forest.category[branch - 1])
     require(rising, "a category has two branches")

@@ -16,7 +16,8 @@ from pet.trees.pruning import subtree_sums
 @inlined
 def _list_leaves(first_child: np.ndarray, top: int, found: np.ndarray, start: int) -> int:
     """Write the leaves below `top` into `found` from `start`; return where they end."""
-    found[start], stop = top, start + 1
+    found[start] = top
+    stop = start + 1
     for at in range(start, len(found)):
         if at == stop:
             break
@@ -39,12 +40,15 @@ def level_leaves(
             continue
         middle = _list_leaves(first_child, first_child[node] + (signs[node] < 0), leaves, 0)
         stop = _list_leaves(first_child, first_child[node] + (signs[node] > 0), leaves, middle)
-        low, high = leaves[:middle], leaves[middle:stop]
-        top, bottom = values[low].max(), values[high].min()
+        low = leaves[:middle]
+        high = leaves[middle:stop]
+        top = values[low].max()
+        bottom = values[high].min()
         if top <= bottom:
             continue
         for _ in range(24):
-            level, excess = (top + bottom) / 2, 0.0
+            level = (top + bottom) / 2
+            excess = 0.0
             for leaf in low:
                 excess += weights[leaf] * max(values[leaf] - level, 0.0)
             for leaf in high:
@@ -63,7 +67,8 @@ def monotone(forest: Forest, probabilities: np.ndarray, directions: np.ndarray) 
         return probabilities
     # A split between the known and the missing values puts no two values in order.
     is_ordered = (forest.kind == THRESHOLD) & np.isfinite(forest.threshold)
-    values, weights = probabilities[:, 1].copy(), np.array(forest.weight)
+    values = probabilities[:, 1].copy()
+    weights = np.array(forest.weight)
     level_leaves(
         forest.first_child.astype(np.int64),
         directions[forest.feature] * is_ordered,

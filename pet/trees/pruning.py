@@ -78,9 +78,11 @@ def significant_splits(forest: Forest, level: float) -> np.ndarray:
 def _entropies(counts: np.ndarray) -> np.ndarray:
     entropies = np.zeros(len(counts))
     for node in range(len(counts)):
-        weight, present = 0.0, 0
+        weight = 0.0
+        present = 0
         for count in counts[node]:
-            weight, present = weight + count, present + (count > 0)
+            weight = weight + count
+            present = present + (count > 0)
         if present > 1:
             for count in counts[node]:
                 if count > 0:
@@ -102,7 +104,8 @@ def best_splits(tree: Forest, max_leaves: int, fixed: np.ndarray) -> np.ndarray:
     np.maximum.at(best_child, tree.parent[1:], gain[1:])
     value = np.where(fixed, np.inf, np.maximum(gain, (gain + best_child) / 2))
     splits = np.zeros(tree.n_nodes, np.bool_)
-    leaves, waiting = 1, [(0.0, 0)]
+    leaves = 1
+    waiting = [(0.0, 0)]
     while waiting:
         _, node = heapq.heappop(waiting)
         if tree.kind[node] != LEAF and leaves + tree.n_children[node] - 1 <= max_leaves:

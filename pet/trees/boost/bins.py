@@ -60,12 +60,15 @@ def bin_column(
     column: np.ndarray, n_categories: int, n_bins: int = MAX_BINS, direction: int = 0
 ) -> Bins:
     """One column's bins. `n_categories` is -1 for a number."""
-    codes, edges = np.empty((1, len(column)), np.uint8), np.full((1, 256), np.inf)
+    codes = np.empty((1, len(column)), np.uint8)
+    edges = np.full((1, 256), np.inf)
     if n_categories >= 0:
-        codes[0], size = np.nan_to_num(column, nan=GAP - 1) + 1, n_categories + 1
+        codes[0] = np.nan_to_num(column, nan=GAP - 1) + 1
+        size = n_categories + 1
     else:
         found = find_edges(column, n_bins)
-        edges[0, : len(found)], size = found, len(found) + 2
+        edges[0, : len(found)] = found
+        size = len(found) + 2
         fill_bins(np.require(column, np.float64, ["C", "W"]), edges[0], len(found), codes[0])
     return Bins(
         codes, np.array([size]), np.array([n_categories >= 0]), edges, np.array([direction])

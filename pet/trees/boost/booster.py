@@ -14,7 +14,7 @@ from pet.trees.boost.gradient_grower import (
     CUT,
     FEATURE,
     GAPS_GO,
-    Room,
+    BoostWorkspace,
     find_leaves,
     grow_tree,
     make_room,
@@ -39,7 +39,7 @@ class BoostParams(NamedTuple):
 
 
 class Rounds(NamedTuple):
-    """Trees as they are grown: each has room for the most nodes that it may have."""
+    """Trees as they are grown: each has space for the most nodes that it may have."""
 
     sizes: np.ndarray
     splits: np.ndarray  # (trees, nodes, 4)
@@ -64,27 +64,31 @@ def _draw_rows(
     sure: Any,
     unit: float,
     salt: Any,
-    room: Room,
+    space: BoostWorkspace,
 ) -> int:
     """Take each row with the chance `error / sure`, and write its gradients, scaled up to make up
     for that chance. Return the number of rows."""
-    count, n_lanes, per_unit = U(0), room.words.shape[1], F32(1 / unit)
+    count = U(0)
+    n_lanes = space.words.shape[1]
+    per_unit = F32(1 / unit)
     for row in range(len(labels)):
-        room.rows[count] = row
+        space.rows[count] = row
         count += U(errors[U(row)] > sure * _chance(salt, row))
     for i in range(count):
-        row = room.rows[U(i)]
+        row = space.rows[U(i)]
         scale = weights[row] * max(sure / errors[row], F32(1)) * per_unit
         if n_lanes == 1:
             gradient = p[row, 0] if labels[row] else -p[row, 1]
             hessian = p[row, 0] * p[row, 1]
-            room.words[row, 0] = (np.int64(gradient * scale) << 32) + np.int64(hessian * scale) + 1
+            space.words[row, 0] = (np.int64(gradient * scale) << 32) + np.int64(hessian * scale) + 1
             continue
         for c in range(n_lanes):
             own = p[row, U(c)]
-            gradient, hessian = F32(c == labels[row]) - own, own * max(F32(1) - own, F32(0))
-            upper, lower = np.int32(gradient * scale), np.int32(hessian * scale)
-            room.words[row, U(c)] = (np.int64(upper) << 32) + lower + 1
+            gradient = F32(c == labels[row]) - own
+            hessian = own * max(F32(1) - own, F32(0))
+            upper = np.int32(gradient * scale)
+            lower = np.int32(hessian * scale)
+            space.words[row, U(c)] = (np.int64(upper) << 32) + lower + 1
     return int(np.int64(count))
 
 
@@ -100,16 +104,22 @@ def _update(
     """Multiply each row's probabilities by its leaf's factors. Note each row's error, its weight
     times the probability of the wrong classes, and return their sum."""
     if p.shape[1] == 2:
-        flat, gains = p.reshape(-1), factors.reshape(-1)
+        flat = p.reshape(-1)
+        gains = factors.reshape(-1)
         for row in range(len(labels)):
-            first, second = flat[U(2 * row)], flat[U(2 * row + 1)] * gains[leaves[U(row)]]
+            first = flat[U(2 * row)]
+            second = flat[U(2 * row + 1)] * gains[leaves[U(row)]]
             scale = F32(1) / (first + second)
-            first, second = max(first * scale, F32(TINY)), max(second * scale, F32(TINY))
-            flat[U(2 * row)], flat[U(2 * row + 1)] = first, second
+            first = max(first * scale, F32(TINY))
+            second = max(second * scale, F32(TINY))
+            flat[U(2 * row)] = first
+            flat[U(2 * row + 1)] = second
             errors[U(row)] = weights[U(row)] * (first if labels[U(row)] else second)
     else:
         for row in range(len(labels)):
-            r, leaf, total = U(row), leaves[U(row)], F32(0)
+            r = U(row)
+            leaf = leaves[U(row)]
+            total = F32(0)
             for c in range(p.shape[1]):
                 total += p[r, U(c)] * factors[leaf, U(c)]
             scale = F32(1) / total
@@ -118,7 +128,8 @@ def _update(
             errors[r] = weights[r] * (F32(1 + 1e-6) - p[r, labels[r]])
     a = b = 0.0
     for pair in range(len(errors) // 2):
-        a, b = a + errors[U(2 * pair)], b + errors[U(2 * pair + 1)]
+        a = a + errors[U(2 * pair)]
+        b = b + errors[U(2 * pair + 1)]
     return float(a + b + errors[-1] * (len(errors) % 2))
 
 
@@ -127,7 +138,8 @@ def _keep_directions(
     bins: Bins, splits: np.ndarray, totals: np.ndarray, values: np.ndarray
 ) -> None:
     """Level one tree's values (nodes, 1), which its splits alone do not keep monotone."""
-    signs, weights = np.zeros(len(splits), np.int64), np.empty(len(splits))
+    signs = np.zeros(len(splits), np.int64)
+    weights = np.empty(len(splits))
     for node, split in enumerate(splits):
         if split[CHILD] and split[CUT] < bins.sizes[split[FEATURE]] - 1:
             signs[node] = bins.directions[split[FEATURE]]
@@ -144,22 +156,26 @@ def _boost(
     params: BoostParams,
     features: np.ndarray,
     salts: np.ndarray,
-    room: Room,
+    space: BoostWorkspace,
     out: Rounds,
 ) -> None:
-    leaves, errors = np.zeros(len(labels), np.uint8), np.empty(len(labels), np.float32)
-    factors, n_learned = np.ones(out.values.shape[1:], np.float32), np.count_nonzero(weights)
+    leaves = np.zeros(len(labels), np.uint8)
+    errors = np.empty(len(labels), np.float32)
+    factors = np.ones(out.values.shape[1:], np.float32)
+    n_learned = np.count_nonzero(weights)
     error = _update(p, labels, weights, leaves, factors, errors)
     for tree in range(len(salts)):
-        splits, values, unit = out.splits[tree], out.values[tree], max(error, 1e-9) / UNITS
+        splits = out.splits[tree]
+        values = out.values[tree]
+        unit = max(error, 1e-9) / UNITS
         sure = F32(error / (params.row_share * n_learned))
-        n_rows = _draw_rows(p, labels, weights, errors, sure, unit, salts[tree], room)
+        n_rows = _draw_rows(p, labels, weights, errors, sure, unit, salts[tree], space)
         out.sizes[tree] = grow_tree(
-            bins, features[tree], params.penalties, unit, room, n_rows, splits, values
+            bins, features[tree], params.penalties, unit, space, n_rows, splits, values
         )
         if bins.directions.any():
             size = out.sizes[tree]
-            _keep_directions(bins, splits[:size], room.totals, values[:size])
+            _keep_directions(bins, splits[:size], space.totals, values[:size])
         for node in range(out.sizes[tree]):
             for lane in range(values.shape[1]):
                 values[node, lane] = params.rate * min(max(values[node, lane], -MAX_STEP), MAX_STEP)
@@ -184,15 +200,19 @@ class Booster:
         params: BoostParams,
         random: np.random.Generator,
     ) -> None:
-        self.bins, self.params, self.random = bins, params, random
-        self.labels, self.weights = labels.astype(np.uint16), weights.astype(np.float32)
+        self.bins = bins
+        self.params = params
+        self.random = random
+        self.labels = labels.astype(np.uint16)
+        self.weights = weights.astype(np.float32)
         self.probabilities = np.array(start, np.float32, order="C")
         self.n_lanes = start.shape[1] if start.shape[1] > 2 else 1
-        self.room = make_room(bins, params.n_features, params.n_leaves, self.n_lanes)
+        self.space = make_room(bins, params.n_features, params.n_leaves, self.n_lanes)
 
     def advance(self, n_trees: int, counted: bool = False) -> Rounds:
         """Grow further trees. Only if `counted` do their leaves get class counts."""
-        n_nodes, n_classes = 2 * self.params.n_leaves - 1, self.probabilities.shape[1]
+        n_nodes = 2 * self.params.n_leaves - 1
+        n_classes = self.probabilities.shape[1]
         out = Rounds(
             sizes=np.zeros(n_trees, np.int64),
             splits=np.zeros((n_trees, n_nodes, 4), np.int64),
@@ -203,7 +223,7 @@ class Booster:
         features = np.sort(shuffled[:, : self.params.n_features], axis=1)
         salts = self.random.integers(2**63, size=n_trees, dtype=np.uint64)
         rows = self.probabilities, self.labels, self.weights
-        _boost(self.bins, *rows, self.params, features, salts, self.room, out)
+        _boost(self.bins, *rows, self.params, features, salts, self.space, out)
         return out
 
 
@@ -212,11 +232,14 @@ def as_forest(parts: list[Rounds], bins: Bins) -> tuple[Forest, np.ndarray]:
     sizes, *padded = map(np.concatenate, zip(*parts, strict=True))
     used = np.arange(padded[0].shape[1]) < sizes[:, None]
     splits, values, counts = (array[used] for array in padded)
-    tree_start, is_split = np.cumsum([0, *sizes]), splits[:, CHILD] > 0
+    tree_start = np.cumsum([0, *sizes])
+    is_split = splits[:, CHILD] > 0
     splits[~is_split] = 0
-    feature, cut = splits[:, FEATURE], splits[:, CUT]
+    feature = splits[:, FEATURE]
+    cut = splits[:, CUT]
     kind = np.where(is_split, np.where(bins.categorical[feature], SET, THRESHOLD), LEAF)
-    is_set, at_edge = kind == SET, (kind == THRESHOLD).nonzero()[0]
+    is_set = kind == SET
+    at_edge = (kind == THRESHOLD).nonzero()[0]
     threshold = np.zeros(len(kind))
     threshold[at_edge] = bins.edges[feature[at_edge], cut[at_edge] - 1]
     forest = Forest(

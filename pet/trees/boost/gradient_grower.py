@@ -11,10 +11,10 @@ from pet.trees.boost.histograms import Penalties, best_cut, fill_histogram, grad
 MAX_LEAVES = 128  # so that a node's number fits a byte
 # Columns of a tree's `splits`. A leaf's CHILD is 0; `best_cut` explains CUT and GAPS_GO.
 FEATURE, CHILD, CUT, GAPS_GO = range(4)
-START, STOP, HISTOGRAM = range(3)  # columns of `Room.nodes`
+START, STOP, HISTOGRAM = range(3)  # columns of `BoostWorkspace.nodes`
 
 
-class Room(NamedTuple):
+class BoostWorkspace(NamedTuple):
     """The arrays that a tree is grown in."""
 
     rows: np.ndarray  # the sampled rows; each node has a run of them
@@ -29,10 +29,11 @@ class Room(NamedTuple):
     real: np.ndarray
 
 
-def make_room(bins: Bins, n_features: int, n_leaves: int, n_lanes: int) -> Room:
-    """Room for trees that each try `n_features` of the columns."""
-    n_rows, n_bins = bins.codes.shape[1], np.sort(bins.sizes)[-n_features:].sum()
-    return Room(
+def make_room(bins: Bins, n_features: int, n_leaves: int, n_lanes: int) -> BoostWorkspace:
+    """BoostWorkspace for trees that each try `n_features` of the columns."""
+    n_rows = bins.codes.shape[1]
+    n_bins = np.sort(bins.sizes)[-n_features:].sum()
+    return BoostWorkspace(
         rows=np.empty(n_rows + 1, np.uint32),
         spare=np.empty(n_rows + 1, np.uint32),
         words=np.empty((n_rows, n_lanes), np.int64),
@@ -55,15 +56,21 @@ def above_cut(code: Any, cut: Any, gaps_go: Any) -> Any:
 @inlined
 def _partition(bins: Bins, split: np.ndarray, rows: np.ndarray, spare: np.ndarray) -> int:
     """Move the first child's rows to the front, keeping the order; return their number."""
-    column, cut, gaps_go = bins.codes[split[FEATURE]], split[CUT], split[GAPS_GO]
-    categorical, n_first, n_second = bins.categorical[split[FEATURE]], U(0), U(0)
+    column = bins.codes[split[FEATURE]]
+    cut = split[CUT]
+    gaps_go = split[GAPS_GO]
+    categorical = bins.categorical[split[FEATURE]]
+    n_first = U(0)
+    n_second = U(0)
     for i in range(len(rows)):
         row = rows[U(i)]
         second = (
             U(cut >> column[row] & 1) if categorical else U(above_cut(column[row], cut, gaps_go))
         )
-        rows[n_first], spare[n_second] = row, row
-        n_first, n_second = n_first + U(1) - second, n_second + second
+        rows[n_first] = row
+        spare[n_second] = row
+        n_first = n_first + U(1) - second
+        n_second = n_second + second
     for i in range(n_second):
         rows[n_first + U(i)] = spare[U(i)]
     return int(np.int64(n_first))
@@ -75,21 +82,22 @@ def _examine(
     features: np.ndarray,
     penalties: Penalties,
     unit: float,
-    room: Room,
+    space: BoostWorkspace,
     node: int,
     split: np.ndarray,
     is_final: bool,
 ) -> None:
     """Note a node's totals and, unless it must stay a leaf, its best split."""
-    histogram, total = room.histograms[room.nodes[node, HISTOGRAM]], room.totals[node]
+    histogram = space.histograms[space.nodes[node, HISTOGRAM]]
+    total = space.totals[node]
     for lane in range(len(total)):
         word = 0
-        for code in range(room.first_bin[1]):
+        for code in range(space.first_bin[1]):
             word += histogram[U(code), U(lane)]
         total[lane] = word
-    room.gains[node] = 0
+    space.gains[node] = 0
     for j in range(0 if is_final else len(features)):
-        sums = histogram[room.first_bin[j] : room.first_bin[j + 1]]
+        sums = histogram[space.first_bin[j] : space.first_bin[j + 1]]
         gain, cut, gaps_go = best_cut(
             sums,
             total,
@@ -97,12 +105,14 @@ def _examine(
             bins.directions[features[j]],
             penalties,
             unit,
-            room.whole,
-            room.real,
+            space.whole,
+            space.real,
         )
-        if gain > room.gains[node]:
-            room.gains[node] = gain
-            split[FEATURE], split[CUT], split[GAPS_GO] = features[j], cut, gaps_go
+        if gain > space.gains[node]:
+            space.gains[node] = gain
+            split[FEATURE] = features[j]
+            split[CUT] = cut
+            split[GAPS_GO] = gaps_go
 
 
 @kernel
@@ -111,46 +121,59 @@ def grow_tree(
     features: np.ndarray,
     penalties: Penalties,
     unit: float,
-    room: Room,
+    space: BoostWorkspace,
     n_rows: int,
     splits: np.ndarray,
     steps: np.ndarray,
 ) -> int:
-    """Grow a tree on `room.rows[:n_rows]`, into `splits` (zeroed) and each node's Newton step
+    """Grow a tree on `space.rows[:n_rows]`, into `splits` (zeroed) and each node's Newton step
     `steps` (nodes, lanes). Return the number of nodes."""
-    nodes, first_bin, histograms = room.nodes, room.first_bin, room.histograms
+    nodes = space.nodes
+    first_bin = space.first_bin
+    histograms = space.histograms
     for j in range(len(features)):
         first_bin[j + 1] = first_bin[j] + bins.sizes[features[j]]
-    nodes[0, START], nodes[0, STOP], nodes[0, HISTOGRAM] = 0, n_rows, 0
-    fill_histogram(bins.codes, features, first_bin, room.rows[:n_rows], room.words, histograms[0])
-    n_examined, n_nodes = 0, 1
+    nodes[0, START] = 0
+    nodes[0, STOP] = n_rows
+    nodes[0, HISTOGRAM] = 0
+    fill_histogram(bins.codes, features, first_bin, space.rows[:n_rows], space.words, histograms[0])
+    n_examined = 0
+    n_nodes = 1
     while True:
         for node in range(n_examined, n_nodes):
             _examine(
-                bins, features, penalties, unit, room, node, splits[node], n_nodes == len(splits)
+                bins, features, penalties, unit, space, node, splits[node], n_nodes == len(splits)
             )
-        n_examined, node = n_nodes, 0
+        n_examined = n_nodes
+        node = 0
         for other in range(n_nodes):
-            node = other if room.gains[other] > room.gains[node] else node
-        if n_nodes == len(splits) or room.gains[node] <= 0:
+            node = other if space.gains[other] > space.gains[node] else node
+        if n_nodes == len(splits) or space.gains[node] <= 0:
             break
-        start, stop = nodes[node, START], nodes[node, STOP]
-        middle = start + _partition(bins, splits[node], room.rows[start:stop], room.spare)
-        splits[node, CHILD], room.gains[node] = n_nodes, 0
-        nodes[n_nodes, START], nodes[n_nodes, STOP] = start, middle
-        nodes[n_nodes + 1, START], nodes[n_nodes + 1, STOP] = middle, stop
+        start = nodes[node, START]
+        stop = nodes[node, STOP]
+        middle = start + _partition(bins, splits[node], space.rows[start:stop], space.spare)
+        splits[node, CHILD] = n_nodes
+        space.gains[node] = 0
+        nodes[n_nodes, START] = start
+        nodes[n_nodes, STOP] = middle
+        nodes[n_nodes + 1, START] = middle
+        nodes[n_nodes + 1, STOP] = stop
         # Only the smaller child is counted. The other keeps what is left of its parent's sums.
         small = n_nodes + (middle - start > stop - middle)
-        own, inherited = (n_nodes + 1) // 2, nodes[node, HISTOGRAM]
-        nodes[small, HISTOGRAM], nodes[2 * n_nodes + 1 - small, HISTOGRAM] = own, inherited
-        rows = room.rows[nodes[small, START] : nodes[small, STOP]]
-        fill_histogram(bins.codes, features, first_bin, rows, room.words, histograms[own])
-        rest, part = histograms[inherited].reshape(-1), histograms[own].reshape(-1)
+        own = (n_nodes + 1) // 2
+        inherited = nodes[node, HISTOGRAM]
+        nodes[small, HISTOGRAM] = own
+        nodes[2 * n_nodes + 1 - small, HISTOGRAM] = inherited
+        rows = space.rows[nodes[small, START] : nodes[small, STOP]]
+        fill_histogram(bins.codes, features, first_bin, rows, space.words, histograms[own])
+        rest = histograms[inherited].reshape(-1)
+        part = histograms[own].reshape(-1)
         for at in range(first_bin[len(features)] * steps.shape[1]):
             rest[U(at)] -= part[U(at)]
         n_nodes += 2
     for node in range(n_nodes):
-        for lane, word in enumerate(room.totals[node]):
+        for lane, word in enumerate(space.totals[node]):
             steps[node, lane] = gradient_of(word) / (hessian_of(word) + penalties.l2 / unit)
     return n_nodes
 
@@ -163,12 +186,11 @@ def find_leaves(bins: Bins, splits: np.ndarray, leaves: np.ndarray) -> None:
     for node in range(len(splits)):
         if not splits[node, CHILD]:
             continue
-        column, here = bins.codes[splits[node, FEATURE]], np.uint8(node)
-        child, cut, gaps_go = (
-            np.uint8(splits[node, CHILD]),
-            splits[node, CUT],
-            splits[node, GAPS_GO],
-        )
+        column = bins.codes[splits[node, FEATURE]]
+        here = np.uint8(node)
+        child = np.uint8(splits[node, CHILD])
+        cut = splits[node, CUT]
+        gaps_go = splits[node, GAPS_GO]
         if bins.categorical[splits[node, FEATURE]]:
             for row in range(len(leaves)):
                 below = np.uint8(child + (cut >> column[U(row)] & 1))

@@ -46,15 +46,21 @@ def fill_histogram(
 ) -> None:
     """Sum the `words` (all rows, lanes) of some rows into `histogram` (bins, lanes). The bins of
     `features[j]` start at `first_bin[j]`."""
-    n_lanes, done, flat = words.shape[1], 0, histogram.reshape(-1)
+    n_lanes = words.shape[1]
+    done = 0
+    flat = histogram.reshape(-1)
     for at in range(first_bin[len(features)] * n_lanes):
         flat[U(at)] = 0
     # Four features at once, so that a run of equal bins does not wait on its own stores.
     while n_lanes == 1 and done + 4 <= len(features):
-        a, b = codes[features[done]], codes[features[done + 1]]
-        c, d = codes[features[done + 2]], codes[features[done + 3]]
-        sums_a, sums_b = flat[first_bin[done] :], flat[first_bin[done + 1] :]
-        sums_c, sums_d = flat[first_bin[done + 2] :], flat[first_bin[done + 3] :]
+        a = codes[features[done]]
+        b = codes[features[done + 1]]
+        c = codes[features[done + 2]]
+        d = codes[features[done + 3]]
+        sums_a = flat[first_bin[done] :]
+        sums_b = flat[first_bin[done + 1] :]
+        sums_c = flat[first_bin[done + 2] :]
+        sums_d = flat[first_bin[done + 3] :]
         for i in range(len(rows)):
             row = rows[U(i)]
             word = words[row, 0]
@@ -64,7 +70,8 @@ def fill_histogram(
             sums_d[d[row]] += word
         done += 4
     for j in range(done, len(features)):
-        column, sums = codes[features[j]], histogram[first_bin[j] :]
+        column = codes[features[j]]
+        sums = histogram[first_bin[j] :]
         if n_lanes == 1:
             for i in range(len(rows)):
                 sums[column[rows[U(i)]], 0] += words[rows[U(i)], 0]
@@ -82,7 +89,8 @@ def _sort_categories(
 ) -> None:
     """Put `order[:count]` in order of the step that each bin asks for, in the lane where they
     differ most."""
-    chosen, most = 0, -1.0
+    chosen = 0
+    most = -1.0
     for lane in range(len(total) if len(total) > 1 else 0):
         spread = -(gradient_of(total[lane]) ** 2) / (hessian_of(total[lane]) + l2)
         for i in range(count):
@@ -90,14 +98,18 @@ def _sort_categories(
                 hessian_of(sums[order[i], lane]) + l2
             )
         if spread > most:
-            chosen, most = lane, spread
+            chosen = lane
+            most = spread
     for i in range(count):
-        code, at = order[i], i
+        code = order[i]
+        at = i
         key = gradient_of(sums[code, chosen]) / (hessian_of(sums[code, chosen]) + l2)
         while at and keys[at - 1] > key:
-            order[at], keys[at] = order[at - 1], keys[at - 1]
+            order[at] = order[at - 1]
+            keys[at] = keys[at - 1]
             at -= 1
-        order[at], keys[at] = code, key
+        order[at] = code
+        keys[at] = key
 
 
 @kernel
@@ -114,41 +126,57 @@ def best_cut(
     """One feature's best split of a node, from its histogram `sums`: the gain, the cut, and the
     child that takes gaps. A number's cut is the first child's last bin; a category's is a word
     with a bit for each bin of the second child. `whole` and `real` (2, 256) are room to work in."""
-    order, running, gains, hessians = whole[0], whole[1], real[0], real[1]
-    count, l2, least = 0, F32(penalties.l2 / unit), F32(penalties.min_hessian / unit)
+    order = whole[0]
+    running = whole[1]
+    gains = real[0]
+    hessians = real[1]
+    count = 0
+    l2 = F32(penalties.l2 / unit)
+    least = F32(penalties.min_hessian / unit)
     for code in range(0 if categorical else 1, len(sums)):
         order[U(count)] = code
         count += sums[U(code), 0] != 0
     if categorical:
         _sort_categories(sums, total, order, count, F32(penalties.category_l2 / unit), gains)
-    unsplit, all_hessian = F32(0), F32(0)
+    unsplit = F32(0)
+    all_hessian = F32(0)
     for word in total:
         unsplit += gradient_of(word) ** 2 / (hessian_of(word) + l2)
         all_hessian += hessian_of(word)
     has_gaps = not categorical and sums[GAP, 0] != 0
-    best, place, side, first_is_heavier = unsplit, -1, 1, False
+    best = unsplit
+    place = -1
+    side = 1
+    first_is_heavier = False
     for gaps_go in range(1, -1 if has_gaps else 0, -1):
         n_cuts = count if has_gaps and gaps_go else count - 1
         for i in range(n_cuts):
             gains[U(i)] = hessians[U(i)] = 0
         for lane in range(len(total)):
-            word, both = 0 if gaps_go else sums[GAP, lane], total[lane]
+            word = 0 if gaps_go else sums[GAP, lane]
+            both = total[lane]
             for i in range(n_cuts):
                 word += sums[U(order[U(i)]), U(lane)]
                 running[U(i)] = word
             for i in range(n_cuts):
-                first, second = running[U(i)], both - running[U(i)]
-                g1, g2, h1 = gradient_of(first), gradient_of(second), hessian_of(first)
+                first = running[U(i)]
+                second = both - running[U(i)]
+                g1 = gradient_of(first)
+                g2 = gradient_of(second)
+                h1 = hessian_of(first)
                 gains[U(i)] += g1 * g1 / (h1 + l2) + g2 * g2 / (hessian_of(second) + l2)
                 hessians[U(i)] += h1
         for i in range(n_cuts):
             if gains[U(i)] > best and least <= hessians[U(i)] <= all_hessian - least:
                 if direction and i + 1 < count:
-                    first, second = running[U(i)], total[0] - running[U(i)]
+                    first = running[U(i)]
+                    second = total[0] - running[U(i)]
                     rise = gradient_of(second) / (hessian_of(second) + l2)
                     if direction * (rise - gradient_of(first) / (hessian_of(first) + l2)) < 0:
                         continue
-                best, place, side = gains[U(i)], i, gaps_go
+                best = gains[U(i)]
+                place = i
+                side = gaps_go
                 first_is_heavier = 2 * hessians[U(i)] > all_hessian
     gain = (best - unsplit) * unit
     if place < 0:

@@ -57,9 +57,13 @@ def impurity(counts: np.ndarray, n_classes: int, whole: bool, table: np.ndarray)
 @inlined
 def _two_sides(a: float, b: float, all_a: float, all_b: float, whole: bool, t: np.ndarray) -> float:
     if whole:
-        i, j, k, m = np.int64(a), np.int64(b), np.int64(all_a - a), np.int64(all_b - b)
+        i = np.int64(a)
+        j = np.int64(b)
+        k = np.int64(all_a - a)
+        m = np.int64(all_b - b)
         return float(t[U(i + j)] - t[U(i)] - t[U(j)] + (t[U(k + m)] - t[U(k)] - t[U(m)]))
-    c, d = all_a - a, all_b - b
+    c = all_a - a
+    d = all_b - b
     left = xlogx(a + b, False, t) - xlogx(a, False, t) - xlogx(b, False, t)
     return left + (xlogx(c + d, False, t) - xlogx(c, False, t) - xlogx(d, False, t))
 
@@ -67,16 +71,23 @@ def _two_sides(a: float, b: float, all_a: float, all_b: float, whole: bool, t: n
 @inlined
 def _accumulate(scratch: Scratch, search: Search, words: np.ndarray) -> int:
     """Two classes' running weights at the end of each rank; no branch on a change of rank."""
-    below, ranks, weights = scratch.below, scratch.cut_ranks, search.weights
-    a, b = scratch.left[0], scratch.left[1]
-    last, previous = U(0), words[0] >> HALF
+    below = scratch.below
+    ranks = scratch.cut_ranks
+    weights = search.weights
+    a = scratch.left[0]
+    b = scratch.left[1]
+    last = U(0)
+    previous = words[0] >> HALF
     for word in words:
-        rank, case = word >> HALF, word & LOW_HALF
+        rank = word >> HALF
+        case = word & LOW_HALF
         last += U(rank != previous)
         second = weights[case] * search.classes[case]
         a += weights[case] - second
         b += second
-        below[0, last], below[1, last], ranks[last] = a, b, rank
+        below[0, last] = a
+        below[1, last] = b
+        ranks[last] = rank
         previous = rank
     return np.int64(last)  # type: ignore[return-value]
 
@@ -89,9 +100,14 @@ def best_two_class_cut(scratch: Scratch, search: Search, words: np.ndarray) -> C
     value on the corners of their bounding box. Most runs are ruled out that way.
     """
     stop = _accumulate(scratch, search, words)
-    a, b, whole, table = scratch.below[0], scratch.below[1], search.whole, search.table
-    all_a, all_b = scratch.total[0], scratch.total[1]
-    start, least = 0, search.min_side - TOLERANCE
+    a = scratch.below[0]
+    b = scratch.below[1]
+    whole = search.whole
+    table = search.table
+    all_a = scratch.total[0]
+    all_b = scratch.total[1]
+    start = 0
+    least = search.min_side - TOLERANCE
     while start < stop and a[U(start)] + b[U(start)] < least:
         start += 1
     while start < stop and all_a + all_b - a[U(stop - 1)] - b[U(stop - 1)] < least:
@@ -108,13 +124,15 @@ def best_two_class_cut(scratch: Scratch, search: Search, words: np.ndarray) -> C
             found = _two_sides(a[U(i)], b[U(i)], all_a, all_b, whole, table)
             hopeless = min(hopeless, found + 4 * search.tie)
 
-    best, best_at = np.inf, 0
+    best = np.inf
+    best_at = 0
     for first in range(start, stop, run):
         end = min(first + run, stop)
         if run < stop - start:
             bound = np.inf
             for corner in range(4):
-                x, y = U(end - 1 if corner & 1 else first), U(end - 1 if corner & 2 else first)
+                x = U(end - 1 if corner & 1 else first)
+                y = U(end - 1 if corner & 2 else first)
                 bound = min(bound, _two_sides(a[x], b[y], all_a, all_b, whole, table))
             if bound > hopeless:
                 continue
@@ -122,7 +140,8 @@ def best_two_class_cut(scratch: Scratch, search: Search, words: np.ndarray) -> C
             found = _two_sides(a[U(i)], b[U(i)], all_a, all_b, whole, table)
             better = found < best - search.tie
             best, best_at = (found, i) if better else (best, best_at)
-    low, high = scratch.cut_ranks[U(best_at)], scratch.cut_ranks[U(best_at + 1)]
+    low = scratch.cut_ranks[U(best_at)]
+    high = scratch.cut_ranks[U(best_at + 1)]
     left = a[U(best_at)] + b[U(best_at)]
     return best, penalty, np.int64(low), np.int64(high), left  # type: ignore[return-value]
 
@@ -133,8 +152,13 @@ def best_cut(scratch: Scratch, search: Search, words: np.ndarray) -> Cut:
 
     A case changes one class's term, so the sum is kept up to date.
     """
-    left, total, terms, whole = scratch.left, scratch.total, scratch.terms, search.whole
-    weights, classes, table = search.weights, search.classes, search.table
+    left = scratch.left
+    total = scratch.total
+    terms = scratch.terms
+    whole = search.whole
+    weights = search.weights
+    classes = search.classes
+    table = search.table
     on_left = on_both = term_sum = 0.0
     for c in range(search.n_classes):
         k = U(c)
@@ -143,15 +167,24 @@ def best_cut(scratch: Scratch, search: Search, words: np.ndarray) -> Cut:
         terms[k] = xlogx(left[k], whole, table) + xlogx(total[k] - left[k], whole, table)
         term_sum += terms[k]
 
-    best, low, high, best_left, candidates = np.inf, U(0), U(0), 0.0, 0
-    least, previous = search.min_side - TOLERANCE, words[0] >> HALF
+    best = np.inf
+    low = U(0)
+    high = U(0)
+    best_left = 0.0
+    candidates = 0
+    least = search.min_side - TOLERANCE
+    previous = words[0] >> HALF
     for word in words:
-        rank, case = word >> HALF, word & LOW_HALF
+        rank = word >> HALF
+        case = word & LOW_HALF
         if rank != previous and on_left >= least and on_both - on_left >= least:
             candidates += 1
             sides = xlogx(on_left, whole, table) + xlogx(on_both - on_left, whole, table)
             if sides - term_sum < best - search.tie:
-                best, low, high, best_left = sides - term_sum, previous, rank, on_left
+                best = sides - term_sum
+                low = previous
+                high = rank
+                best_left = on_left
         previous = rank
         k = classes[case]
         on_left += weights[case]
@@ -166,7 +199,10 @@ def best_cut(scratch: Scratch, search: Search, words: np.ndarray) -> Cut:
 @inlined
 def cut_at(scratch: Scratch, search: Search, words: np.ndarray, rank: int) -> Cut:
     """The one cut just above `rank`, drawn at random or forced by the user."""
-    left, total, whole, table = scratch.left, scratch.total, search.whole, search.table
+    left = scratch.left
+    total = scratch.total
+    whole = search.whole
+    table = search.table
     for word in words:
         if word >> HALF > U(rank):
             break

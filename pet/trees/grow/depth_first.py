@@ -25,11 +25,13 @@ def _load_root(
     """Filter the bag's sorted columns down to the rows that this tree drew."""
     size = U(0)
     for row in range(len(weights)):
-        cases.rows[0, size], cases.weights[0, size] = row, weights[U(row)]
+        cases.rows[0, size] = row
+        cases.weights[0, size] = weights[U(row)]
         scratch.moves[U(row)] = size << U(1) | U(weights[U(row)] > 0)
         size += U(weights[U(row)] > 0)
     for place in range(len(columns.order)):
-        out, at = cases.lists[0, U(place)], U(0)
+        out = cases.lists[0, U(place)]
+        at = U(0)
         for word in columns.order[U(place)]:
             move = scratch.moves[word & LOW_HALF]
             out[at] = word & HIGH_HALF | move >> U(1)
@@ -54,9 +56,11 @@ def _count_classes(
         scratch.classes[U(i)] = columns.labels[rows[U(i)]]
         counts[scratch.classes[U(i)]] += weights[U(i)]
         whole &= weights[U(i)] == np.floor(weights[U(i)])
-    weight, present = 0.0, 0
+    weight = 0.0
+    present = 0
     for c in range(len(counts)):
-        scratch.local_class[U(c)], scratch.node[U(present)] = present, counts[U(c)]
+        scratch.local_class[U(c)] = present
+        scratch.node[U(present)] = counts[U(c)]
         weight += counts[U(c)]
         present += counts[U(c)] > 0
     if 1 < present < len(counts):
@@ -96,7 +100,8 @@ def _write_set(
 ) -> int:
     """Fill `branch_of` and the set's bits; return the side for missing values. A category that
     the node never saw goes with the heavier side."""
-    cut, heavier = scratch.test[U(feature), LOW_RANK], scratch.test[U(feature), GAP_SIDE]
+    cut = scratch.test[U(feature), LOW_RANK]
+    heavier = scratch.test[U(feature), GAP_SIDE]
     n_values = columns.n_values[U(feature)]
     for i in range(len(bits)):
         bits[U(i)] = 0
@@ -115,7 +120,8 @@ def _forced_test(forced: np.ndarray, depth: int, branch: int) -> tuple[int, int]
     feature = rank = ANY
     for i in range(len(forced)):
         if forced[i, DEPTH] == depth and (forced[i, BRANCH] == ANY or forced[i, BRANCH] == branch):
-            feature, rank = forced[i, FEATURE], forced[i, RANK]
+            feature = forced[i, FEATURE]
+            rank = forced[i, RANK]
     return feature, rank
 
 
@@ -123,8 +129,12 @@ def _forced_test(forced: np.ndarray, depth: int, branch: int) -> tuple[int, int]
 def _push(
     frame: np.ndarray, number: int, buffer: int, start: int, size: int, depth: int, branch: int
 ) -> None:
-    frame[NUMBER], frame[BUFFER], frame[START] = number, buffer, start
-    frame[SIZE], frame[DEPTH], frame[BRANCH] = size, depth, branch
+    frame[NUMBER] = number
+    frame[BUFFER] = buffer
+    frame[START] = start
+    frame[SIZE] = size
+    frame[DEPTH] = depth
+    frame[BRANCH] = branch
 
 
 @kernel
@@ -148,16 +158,27 @@ def grow(
     for feature in range(len(averaged)):
         cases.alive[0, feature] = True
     _push(cases.frames[0], 0, 0, 0, _load_root(columns, cases, scratch, row_weights), 0, ANY)
-    n_frames, n_nodes, n_bytes = 1, 1, 0
+    n_frames = 1
+    n_nodes = 1
+    n_bytes = 0
     nodes.category[0] = -1
     while n_frames:
         n_frames -= 1
-        frame, alive = cases.frames[U(n_frames)], cases.alive[U(n_frames)]
-        number, buffer, start = frame[NUMBER], frame[BUFFER], frame[START]
-        end, depth, n = start + frame[SIZE], frame[DEPTH], U(number)
-        rows, weights = cases.rows[U(buffer)][start:end], cases.weights[U(buffer)][start:end]
+        frame = cases.frames[U(n_frames)]
+        alive = cases.alive[U(n_frames)]
+        number = frame[NUMBER]
+        buffer = frame[BUFFER]
+        start = frame[START]
+        end = start + frame[SIZE]
+        depth = frame[DEPTH]
+        n = U(number)
+        rows = cases.rows[U(buffer)][start:end]
+        weights = cases.weights[U(buffer)][start:end]
         node = _count_classes(columns, scratch, nodes.counts[n], number, rows, weights)
-        nodes.kind[n], nodes.feature[n], nodes.threshold[n], nodes.missing[n] = LEAF, 0, 0.0, 0
+        nodes.kind[n] = LEAF
+        nodes.feature[n] = 0
+        nodes.threshold[n] = 0.0
+        nodes.missing[n] = 0
         nodes.first_child[n] = nodes.n_children[n] = nodes.set_start[n] = 0
         if _is_final(growth, scratch, node, depth):
             continue
@@ -174,23 +195,29 @@ def grow(
         if feature == NO_TEST:
             continue
 
-        f, n_branches = U(feature), 2
-        missing, n_values = scratch.test[f, GAP_SIDE], columns.n_values[f]
+        f = U(feature)
+        n_branches = 2
+        missing = scratch.test[f, GAP_SIDE]
+        n_values = columns.n_values[f]
         if not columns.categorical[f]:
             kind = THRESHOLD
-            low, high = scratch.test[f, LOW_RANK], scratch.test[f, HIGH_RANK]
+            low = scratch.test[f, LOW_RANK]
+            high = scratch.test[f, HIGH_RANK]
             rank, nodes.threshold[n] = _threshold(columns, feature, low, high)
             if growth.midway and high < n_values:
                 nodes.threshold[n] = columns.midway[U(columns.first_value[f] + rank)]
         elif growth.category_sets:
-            kind, nodes.set_start[n] = SET, n_bytes
+            kind = SET
+            nodes.set_start[n] = n_bytes
             n_bytes += (n_values + 7) >> 3
             if n_bytes > len(nodes.set_bits):
                 return workspace.NEEDS_SET_BITS, 0
             bits = nodes.set_bits[nodes.set_start[n] : n_bytes]
             missing = _write_set(columns, scratch, bits, number, feature)
         else:
-            kind, n_branches, alive[f] = CATEGORY, n_values, False
+            kind = CATEGORY
+            n_branches = n_values
+            alive[f] = False
             for code in range(n_values):
                 scratch.branch_of[U(code)] = code
 
@@ -209,8 +236,11 @@ def grow(
                 out = cases.lists[U(1 - buffer), place]
                 move_list(scratch, lists[place][start:end], out, n_branches, n_children)
 
-        nodes.kind[n], nodes.feature[n], nodes.missing[n] = kind, feature, missing
-        nodes.first_child[n], nodes.n_children[n] = n_nodes, n_children
+        nodes.kind[n] = kind
+        nodes.feature[n] = feature
+        nodes.missing[n] = missing
+        nodes.first_child[n] = n_nodes
+        nodes.n_children[n] = n_children
         for branch in scratch.used[:n_children]:
             size = scratch.branch_size[U(branch)] + scratch.branch_size[U(n_branches)]
             at = scratch.branch_start[U(branch)]

@@ -60,7 +60,8 @@ def _count(grown: Grown, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _charge(counts: np.ndarray) -> float:
     weight = majority = 0.0
     for count in counts:
-        weight, majority = weight + count, max(majority, count)
+        weight = weight + count
+        majority = max(majority, count)
     return leaf_charge(weight, weight - majority)
 
 
@@ -75,20 +76,24 @@ def _distribute(
         key = value if grown.kind[test] == CATEGORY else 1.0 * (value > grown.threshold[test])
         keys[i] = 0 if np.isnan(value) else int(key) + 1
     n_keys = keys.max() + 1
-    sizes, known = np.zeros(n_keys + 1, np.int64), np.zeros(n_keys)
+    sizes = np.zeros(n_keys + 1, np.int64)
+    known = np.zeros(n_keys)
     for i in range(len(rows)):
         sizes[keys[i] + 1] += 1
         known[keys[i]] += weights[i] * (keys[i] > 0)
     starts = np.cumsum(sizes)
-    order, cursor = np.empty(len(rows), np.int64), starts.copy()
+    order = np.empty(len(rows), np.int64)
+    cursor = starts.copy()
     for i in range(len(rows)):
         order[cursor[keys[i]]] = i
         cursor[keys[i]] += 1
-    branches, all_known = [], known.sum()
+    branches = []
+    all_known = known.sum()
     for k in range(1, n_keys):
         own = sizes[k + 1]
         if own:
-            new_rows, new_weights = np.empty(own + sizes[1], np.int64), np.empty(own + sizes[1])
+            new_rows = np.empty(own + sizes[1], np.int64)
+            new_weights = np.empty(own + sizes[1])
             for j in range(own + sizes[1]):
                 i = order[starts[k] + j] if j < own else order[j - own]
                 new_rows[j] = rows[i]
@@ -108,7 +113,8 @@ def _child_with_key(links: np.ndarray, first: int, key: int) -> int:
 def _charge_if_raised(
     grown: Grown, links: np.ndarray, top: int, rows: np.ndarray, weights: np.ndarray
 ) -> float:
-    charge, stack = 0.0, [(top, rows, weights)]
+    charge = 0.0
+    stack = [(top, rows, weights)]
     while stack:
         node, rows, weights = stack.pop()
         if node == NONE or links[node, CHILD] == NONE:
@@ -135,7 +141,8 @@ def _prune(
             if links[node, CHILD] == NONE:
                 continue
             stack.append((node, rows, weights, True))
-            following, previous = links[node, CHILD], NONE
+            following = links[node, CHILD]
+            previous = NONE
             for key, part, shares in _distribute(grown, links[node, TEST], rows, weights):
                 child = following
                 if child != NONE and links[child, KEY] == key:
@@ -146,7 +153,8 @@ def _prune(
                     charges.append(0.0)
                     if child == len(links):
                         links = np.concatenate((links, links))
-                    links[child, KEY], links[child, CHILD] = key, NONE
+                    links[child, KEY] = key
+                    links[child, CHILD] = NONE
                     links[child, SIBLING] = following
                     if previous == NONE:
                         links[node, CHILD] = child
@@ -156,7 +164,9 @@ def _prune(
                 stack.append((child, part, shares, False))
             continue
 
-        as_subtree, heaviest, child = 0.0, links[node, CHILD], links[node, CHILD]
+        as_subtree = 0.0
+        heaviest = links[node, CHILD]
+        child = links[node, CHILD]
         while child != NONE:
             as_subtree += charges[child]
             if counts[child].sum() > counts[heaviest].sum() - 1e-6:
@@ -182,9 +192,12 @@ def _prune_and_flatten(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The surviving nodes, breadth first: their links, numbers of children, and counts."""
     links, counts = _prune(grown, links, weights, fixed)
-    flat, flat_counts = np.empty_like(links), np.empty((len(links), grown.n_classes))
-    order, n_children = np.zeros(len(links), np.int64), np.zeros(len(links), np.int64)
-    done, size = 0, 1
+    flat = np.empty_like(links)
+    flat_counts = np.empty((len(links), grown.n_classes))
+    order = np.zeros(len(links), np.int64)
+    n_children = np.zeros(len(links), np.int64)
+    done = 0
+    size = 1
     while done < size:
         for column in range(4):
             flat[done, column] = links[order[done], column]
@@ -192,7 +205,8 @@ def _prune_and_flatten(
             flat_counts[done, c] = counts[order[done]][c]
         child = flat[done, CHILD]
         while child != NONE:
-            order[size], child = child, links[child, SIBLING]
+            order[size] = child
+            child = links[child, SIBLING]
             n_children[done] += 1
             size += 1
         done += 1

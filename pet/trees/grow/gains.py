@@ -81,11 +81,18 @@ def _rate_branches(
     columns: Columns, growth: GrowerParams, scratch: Scratch, node: Node, feature: int, n_used: int
 ) -> None:
     """Rate the test with a branch for each category."""
-    table, whole, n_classes = columns.xlogx, node.whole, node.n_classes
+    table = columns.xlogx
+    whole = node.whole
+    n_classes = node.n_classes
     missing_slot = columns.first_slot[U(feature)] + columns.n_values[U(feature)]
-    before, after, sizes, large = node.impurity, 0.0, 0.0, 0
+    before = node.impurity
+    after = 0.0
+    sizes = 0.0
+    large = 0
     for i in range(n_used):
-        slot, weight, terms = scratch.used[U(i)], 0.0, 0.0
+        slot = scratch.used[U(i)]
+        weight = 0.0
+        terms = 0.0
         for c in range(n_classes):
             count = scratch.histogram[U(slot * n_classes + c)]
             scratch.histogram[U(slot * n_classes + c)] = 0.0
@@ -121,10 +128,14 @@ def _rate_cuts(
     extra_penalty: float,
 ) -> None:
     """Rate the best test with two branches, from a list in which missing values come last."""
-    table, whole, n_classes, f = columns.xlogx, node.whole, node.n_classes, U(feature)
+    table = columns.xlogx
+    whole = node.whole
+    n_classes = node.n_classes
+    f = U(feature)
     for c in range(n_classes):
         scratch.absent[U(c)] = 0.0
-    n_known, absent = len(words), 0.0
+    n_known = len(words)
+    absent = 0.0
     while not columns.categorical[f] and n_known:
         word = words[U(n_known - 1)]
         if word >> HALF != U(columns.n_values[f]):
@@ -154,7 +165,8 @@ def _rate_cuts(
 
     rank = forced_rank
     if growth.random_cuts and rank == ANY:
-        lowest, highest = np.int64(words[0] >> HALF), np.int64(words[-1] >> HALF)
+        lowest = np.int64(words[0] >> HALF)
+        highest = np.int64(words[-1] >> HALF)
         rank = int(lowest + random_fraction(scratch) * (highest - lowest))
 
     # A learned direction: first the missing values as the top rank, then on the left.
@@ -177,7 +189,8 @@ def _rate_cuts(
         sizes += xlogx(node.weight - shared, whole, table)
         scratch.gain[f] = (before - best - extra_penalty) / node.weight
         scratch.split_info[f] = (xlogx(node.weight, whole, table) - sizes) / node.weight
-        scratch.test[f, LOW_RANK], scratch.test[f, HIGH_RANK] = low, high
+        scratch.test[f, LOW_RANK] = low
+        scratch.test[f, HIGH_RANK] = high
         if growth.fractional:
             scratch.test[f, GAP_SIDE] = FRACTIONAL
         else:
@@ -196,10 +209,14 @@ def rate_feature(
     sorted_words: np.ndarray,
 ) -> bool:
     """Rate a feature's best test; return whether the feature still varies among the cases."""
-    f, extra_penalty = U(feature), 0.0
-    words, weights, classes = sorted_words, node.weights, scratch.classes
+    f = U(feature)
+    extra_penalty = 0.0
+    words = sorted_words
+    weights = node.weights
+    classes = scratch.classes
     if not columns.is_sorted[f]:
-        n_used, n_classes = list_used_slots(columns, scratch, feature), node.n_classes
+        n_used = list_used_slots(columns, scratch, feature)
+        n_classes = node.n_classes
         categorical = columns.categorical[f]
         if categorical and not growth.category_sets:
             _rate_branches(columns, growth, scratch, node, feature, n_used)
@@ -211,7 +228,8 @@ def rate_feature(
             extra_penalty = growth.set_penalty * max(n_used - 2, 0)
         n_cells = take_cells(scratch, n_used, n_classes, columns.first_slot[f], categorical)
         words = scratch.cells[:n_cells]
-        weights, classes = scratch.cell_weights, scratch.cell_classes
+        weights = scratch.cell_weights
+        classes = scratch.cell_classes
     if words[0] >> HALF == words[-1] >> HALF:
         return False
     _rate_cuts(

@@ -38,7 +38,8 @@ class Grower:
         forced: np.ndarray = NO_FORCED_TESTS,
     ) -> Forest:
         """Grow a tree on each row taken `draws` times, with the user's `weights` if any."""
-        columns, space = self.columns, self.workspace
+        columns = self.columns
+        space = self.workspace
         # C4.5 leaves categories with very many values out of the average gain.
         averaged = ~columns.categorical | (columns.n_values < 0.3 * draws.sum())
         if growth.category_sets or not averaged.any():

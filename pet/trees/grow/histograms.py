@@ -29,10 +29,14 @@ def count_cases(
 
     Row by row: one column at a time would wait on its commonest value's cell at every case.
     """
-    histogram, marks, stride = scratch.histogram, scratch.marks, U(n_classes)
+    histogram = scratch.histogram
+    marks = scratch.marks
+    stride = U(n_classes)
     counted = scratch.counted[:n_counted]
     for i in range(len(rows)):
-        slots, weight, label = columns.slots[rows[U(i)]], weights[U(i)], U(scratch.classes[U(i)])
+        slots = columns.slots[rows[U(i)]]
+        weight = weights[U(i)]
+        label = U(scratch.classes[U(i)])
         for place in counted:
             slot = U(slots[place])
             histogram[slot * stride + label] += weight
@@ -77,9 +81,11 @@ def order_categories(
     scratch: Scratch, n_used: int, n_classes: int, by_class: int, rate: float, node: int
 ) -> None:
     """Sort the used slots by one class's rate, so that a cut in the order is a split on sets."""
-    used, keys = scratch.used, scratch.sort_keys
+    used = scratch.used
+    keys = scratch.sort_keys
     for i in range(n_used):
-        cell, weight = used[U(i)] * n_classes, 0.0
+        cell = used[U(i)] * n_classes
+        weight = 0.0
         for c in range(n_classes):
             weight += scratch.histogram[U(cell + c)]
         hits = scratch.histogram[U(cell + by_class)]
@@ -89,11 +95,15 @@ def order_categories(
         gap = 3 * gap + 1
     while gap:
         for i in range(gap, n_used):
-            key, slot, j = keys[U(i)], used[U(i)], i
+            key = keys[U(i)]
+            slot = used[U(i)]
+            j = i
             while j >= gap and keys[U(j - gap)] > key:
-                keys[U(j)], used[U(j)] = keys[U(j - gap)], used[U(j - gap)]
+                keys[U(j)] = keys[U(j - gap)]
+                used[U(j)] = used[U(j - gap)]
                 j -= gap
-            keys[U(j)], used[U(j)] = key, slot
+            keys[U(j)] = key
+            used[U(j)] = slot
         gap //= 3
     for i in range(n_used):
         scratch.position[U(used[U(i)]), PLACE] = i

@@ -23,7 +23,8 @@ def assign_branches(
 ) -> None:
     """Fill `moves`, and each branch's known size and weight. Branch `n_branches` holds the cases
     to be shared out. Categories go where `branch_of` says."""
-    ranks, missing_rank = columns.ranks[U(feature)], columns.n_values[U(feature)]
+    ranks = columns.ranks[U(feature)]
+    missing_rank = columns.n_values[U(feature)]
     if_missing = n_branches if missing == FRACTIONAL else missing
     for branch in range(n_branches + 1):
         scratch.branch_size[U(branch)] = 0
@@ -40,7 +41,8 @@ def assign_branches(
 @inlined
 def place_branches(scratch: Scratch, start: int, n_branches: int) -> int:
     """List the non-empty branches in `used`, and give each its room; return how many."""
-    n_children, shared = 0, scratch.branch_size[U(n_branches)]
+    n_children = 0
+    shared = scratch.branch_size[U(n_branches)]
     for branch in range(n_branches):
         scratch.branch_start[U(branch)] = start
         if scratch.branch_size[U(branch)]:
@@ -56,21 +58,25 @@ def move_cases(
     cases: Cases, scratch: Scratch, node: Node, target: int, n_branches: int, n_children: int
 ) -> None:
     """Copy the node's rows and weights to its children's places in the buffer `target`."""
-    rows, weights = cases.rows[U(target)], cases.weights[U(target)]
+    rows = cases.rows[U(target)]
+    weights = cases.weights[U(target)]
     known_weight = 0.0
     for branch in scratch.used[:n_children]:
         known_weight += scratch.branch_weight[U(branch)]
     for i in range(len(node.rows)):
-        branch, place = scratch.moves[U(i)] >> HALF, scratch.moves[U(i)] & LOW_HALF
+        branch = scratch.moves[U(i)] >> HALF
+        place = scratch.moves[U(i)] & LOW_HALF
         if branch < U(n_branches):
             at = U(scratch.branch_start[branch]) + place
-            rows[at], weights[at] = node.rows[U(i)], node.weights[U(i)]
+            rows[at] = node.rows[U(i)]
+            weights[at] = node.weights[U(i)]
             continue
         for child in scratch.used[:n_children]:
             at = U(scratch.branch_start[U(child)] + scratch.branch_size[U(child)]) + place
             share = scratch.branch_weight[U(child)] / known_weight
             # A weight of zero would hide the case from the histogram's readers.
-            rows[at], weights[at] = node.rows[U(i)], max(node.weights[U(i)] * share, 1e-300)
+            rows[at] = node.rows[U(i)]
+            weights[at] = max(node.weights[U(i)] * share, 1e-300)
 
 
 @inlined
@@ -81,7 +87,8 @@ def move_list(
     moves = scratch.moves
     if n_branches == 2 and scratch.branch_size[2] == 0:
         # Cursors in registers, and no branch to mispredict.
-        left, right = U(scratch.branch_start[0]), U(scratch.branch_start[1])
+        left = U(scratch.branch_start[0])
+        right = U(scratch.branch_start[1])
         for word in words:
             move = moves[word & LOW_HALF]
             side = move >> HALF
@@ -94,7 +101,8 @@ def move_list(
         cursor[U(child)] = scratch.branch_start[U(child)]
     for word in words:
         move = moves[word & LOW_HALF]
-        branch, renumbered = move >> HALF, word & HIGH_HALF | move & LOW_HALF
+        branch = move >> HALF
+        renumbered = word & HIGH_HALF | move & LOW_HALF
         if branch < U(n_branches):
             out[U(cursor[branch])] = renumbered
             cursor[branch] += 1

@@ -48,7 +48,8 @@ def build_columns(
     categorical = n_categories >= 0
     ranks = np.empty((n_features, n_rows), np.uint32)
     n_values = n_categories.astype(np.int64)
-    values, orders = [np.empty(0)] * n_features, []
+    values = [np.empty(0)] * n_features
+    orders = []
     for feature, column in enumerate(matrix):
         if categorical[feature]:
             ranks[feature] = np.where(np.isnan(column), n_values[feature], column)

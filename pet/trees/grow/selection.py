@@ -16,27 +16,33 @@ NO_TEST = -1
 @inlined
 def _best_ratio(scratch: Scratch, features: np.ndarray, averaged: np.ndarray) -> int:
     """C4.5's rule: the best gain ratio among the tests with at least average gain."""
-    total, count = 0.0, 0
+    total = 0.0
+    count = 0
     for feature in features:
         if scratch.gain[U(feature)] > -np.inf and averaged[U(feature)]:
             total += scratch.gain[U(feature)]
             count += 1
-    best, best_ratio = NO_TEST, 0.0
+    best = NO_TEST
+    best_ratio = 0.0
     for feature in features:
-        gain, split_info = scratch.gain[U(feature)], scratch.split_info[U(feature)]
+        gain = scratch.gain[U(feature)]
+        split_info = scratch.split_info[U(feature)]
         if count and gain >= total / count - 1e-3 and split_info > 0:
             ratio = gain / split_info
             if ratio > best_ratio + TOLERANCE:
-                best, best_ratio = feature, ratio
+                best = feature
+                best_ratio = ratio
     return best
 
 
 @inlined
 def _best_gain(scratch: Scratch, features: np.ndarray) -> int:
-    best, best_gain = NO_TEST, -np.inf
+    best = NO_TEST
+    best_gain = -np.inf
     for feature in features:
         if scratch.gain[U(feature)] > best_gain + TOLERANCE:
-            best, best_gain = feature, scratch.gain[U(feature)]
+            best = feature
+            best_gain = scratch.gain[U(feature)]
     return best
 
 
@@ -55,7 +61,8 @@ def choose_feature(
     forced_rank: int,
 ) -> int:
     """Try the forced feature, or else batches of features, until one has a valid test."""
-    n_features, tried = len(alive), scratch.tried
+    n_features = len(alive)
+    tried = scratch.tried
     n_alive = 0
     for feature in range(n_features):
         tried[U(n_alive)] = feature

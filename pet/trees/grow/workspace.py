@@ -8,7 +8,10 @@ from pet.trees.forest import NODE_TYPES
 from pet.trees.grow.ranked_columns import Columns
 
 # What the grower returns in place of a node count when it runs out of room.
-NEEDS_CASES, NEEDS_NODES, NEEDS_FRAMES, NEEDS_SET_BITS = -1, -2, -3, -4
+NEEDS_CASES = -1
+NEEDS_NODES = -2
+NEEDS_FRAMES = -3
+NEEDS_SET_BITS = -4
 LOW_RANK, HIGH_RANK, GAP_SIDE = range(3)  # columns of `Scratch.test`
 PLACE, AT_NODE = range(2)  # columns of `Scratch.position`
 
@@ -103,9 +106,11 @@ class Workspace:
         self._allocate()
 
     def _allocate(self) -> None:
-        columns, room = self.columns, self.room
+        columns = self.columns
+        room = self.room
         n_features, n_rows = columns.ranks.shape
-        n_classes, n_slots = columns.n_classes, int(columns.first_slot[-1]) + 8
+        n_classes = columns.n_classes
+        n_slots = int(columns.first_slot[-1]) + 8
         n_cells = min(n_slots * n_classes, n_rows) + 2
         n_branches = int(columns.n_values[columns.categorical].max(initial=2)) + 2
         self.nodes = Nodes(

@@ -115,7 +115,8 @@ def average_batch(
         return average(compiled, values, matrix, budget, hidden=hidden)
     matrix = np.ascontiguousarray(matrix)
     walks = shared_rows(compiled, matrix)
-    n_batched, n_trees = len(walks) - int(np.count_nonzero(walks)), len(compiled.roots)
+    n_batched = len(walks) - int(np.count_nonzero(walks))
+    n_trees = len(compiled.roots)
     work = len(program.tests) + int(program.first_test[-1]) // 8
     if min(n_batched, VECTOR_ROWS) * n_trees * OPERATIONS_A_WALK < work:
         return average(compiled, values, matrix, budget, hidden=hidden)

@@ -45,7 +45,9 @@ MAX_NODES = 65_000  # in a tree, so that ends and sets are numbered in 16 bits
 NO_TEST = 0
 # The sets that a program works in: bits of the code, a spare, no rows, all rows, boundaries.
 SPARE = 16
-NO_ROWS, ALL_ROWS, FIRST_BOUNDARY = 17, 18, 19
+NO_ROWS = 17
+ALL_ROWS = 18
+FIRST_BOUNDARY = 19
 LOW, HIGH, BEFORE, FLIP = range(4)  # columns of `sets`
 OPERATION, END = range(2)  # columns of `starts`
 
@@ -65,7 +67,8 @@ class BitProgram(NamedTuple):
 @inlined
 def _lesser_side(compiled: CompiledForest, node: Any) -> tuple[int, int]:
     """The branch of a SET node that fewer codes take, and how many they are."""
-    feature, offset = compiled.routes[node, FEATURE], compiled.routes[node, OFFSET]
+    feature = compiled.routes[node, FEATURE]
+    offset = compiled.routes[node, OFFSET]
     first = second = 0
     for step in compiled.steps[offset:][: compiled.features[feature, GAP_CODE] + 1]:
         first += step == 0
@@ -76,7 +79,8 @@ def _lesser_side(compiled: CompiledForest, node: Any) -> tuple[int, int]:
 @allocating_kernel
 def _sizes(compiled: CompiledForest, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ends and the operations in each node's subtree."""
-    n_ends, n_operations = np.zeros(len(kind), np.int64), np.zeros(len(kind), np.int64)
+    n_ends = np.zeros(len(kind), np.int64)
+    n_operations = np.zeros(len(kind), np.int64)
     for node in range(len(kind) - 1, -1, -1):
         n_ends[node] = kind[node] == LEAF or kind[node] == CATEGORY
         if kind[node] == CATEGORY:
@@ -96,9 +100,12 @@ def _emit(
     program: BitProgram, at: int, test: int, other: int, low: int, high: int, before: int, bit: int
 ) -> int:
     """Write one operation at `at`; return the next place."""
-    program.tests[at, 0], program.tests[at, 1] = test, other
-    program.sets[at, LOW], program.sets[at, HIGH] = low, high
-    program.sets[at, BEFORE], program.sets[at, FLIP] = before, bit
+    program.tests[at, 0] = test
+    program.tests[at, 1] = other
+    program.sets[at, LOW] = low
+    program.sets[at, HIGH] = high
+    program.sets[at, BEFORE] = before
+    program.sets[at, FLIP] = bit
     return at + 1
 
 
@@ -114,18 +121,22 @@ def _emit_set(
     bit: int,
 ) -> int:
     """Write a SET node's operations, two categories to each; return the next place."""
-    feature, offset = compiled.routes[node, FEATURE], compiled.routes[node, OFFSET]
-    (side, left), held = _lesser_side(compiled, node), NO_TEST
+    feature = compiled.routes[node, FEATURE]
+    offset = compiled.routes[node, OFFSET]
+    (side, left) = _lesser_side(compiled, node)
+    held = NO_TEST
     if left == 0:
         return _emit(program, at, NO_TEST, NO_TEST, low, high, before, bit)
     for code in range(compiled.features[feature, GAP_CODE] + 1):
         if compiled.steps[offset + code] == side:
-            test, left = program.first_test[feature] + code, left - 1
+            test = program.first_test[feature] + code
+            left = left - 1
             if held == NO_TEST and left:
                 held = test
             else:
                 at = _emit(program, at, test, held, low, high, before, SPARE if left else bit)
-                held, low = NO_TEST, before
+                held = NO_TEST
+                low = before
     return at
 
 
@@ -141,18 +152,22 @@ def _write_program(
     """Fill in the program, depth first, so that a boundary's set is at hand for the splits beside
     it."""
     for tree, root in enumerate(compiled.roots):
-        at, ends = program.starts[tree, OPERATION], program.ends[program.starts[tree, END] :]
+        at = program.starts[tree, OPERATION]
+        ends = program.ends[program.starts[tree, END] :]
         last = n_ends[root] - 1
         stack = [(np.int64(root), NO_ROWS, ALL_ROWS, FIRST_BOUNDARY, np.int64(0))]
         while stack:
             node, low, high, free, end = stack.pop()
-            feature, first = compiled.routes[node, FEATURE], np.int64(compiled.routes[node, CHILD])
+            feature = compiled.routes[node, FEATURE]
+            first = np.int64(compiled.routes[node, CHILD])
             if kind[node] == LEAF or kind[node] == CATEGORY:
                 count = compiled.n_children[node]
                 for place in range(count):
-                    child, before = first + place, free + place
+                    child = first + place
+                    before = free + place
                     stack.append((child, low, before, free + count, end))
-                    test, end = program.first_test[feature] + category[child], end + n_ends[child]
+                    test = program.first_test[feature] + category[child]
+                    end = end + n_ends[child]
                     at = _emit(program, at, test, NO_TEST, low, high, before, trailing_zeros(end))
                     low = before
                 ends[end ^ end >> 1 ^ last ^ last >> 1] = node  # a leaf, or any empty branch

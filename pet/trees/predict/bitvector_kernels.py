@@ -29,24 +29,42 @@ def _add_together(
     codes: np.ndarray,
 ) -> None:
     """Add the values of four trees from `tree` on, in their order, given the rows' `codes`."""
-    starts, n_lanes, flat = program.starts, values.shape[1], values.reshape(-1)
-    ea, eb = program.ends[starts[tree, END] :], program.ends[starts[tree + 1, END] :]
-    ec, ed = program.ends[starts[tree + 2, END] :], program.ends[starts[tree + 3, END] :]
-    wa, wb, wc, wd = weights[tree], weights[tree + 1], weights[tree + 2], weights[tree + 3]
-    ca, cb, cc, cd, sums = codes[0], codes[1], codes[2], codes[3], out.reshape(-1)
+    starts = program.starts
+    n_lanes = values.shape[1]
+    flat = values.reshape(-1)
+    ea = program.ends[starts[tree, END] :]
+    eb = program.ends[starts[tree + 1, END] :]
+    ec = program.ends[starts[tree + 2, END] :]
+    ed = program.ends[starts[tree + 3, END] :]
+    wa = weights[tree]
+    wb = weights[tree + 1]
+    wc = weights[tree + 2]
+    wd = weights[tree + 3]
+    ca = codes[0]
+    cb = codes[1]
+    cc = codes[2]
+    cd = codes[3]
+    sums = out.reshape(-1)
     if n_lanes == 1:
         for row in range(len(out)):
             r = U(row)
-            a, b, c, d = ea[ca[r]], eb[cb[r]], ec[cc[r]], ed[cd[r]]
+            a = ea[ca[r]]
+            b = eb[cb[r]]
+            c = ec[cc[r]]
+            d = ed[cd[r]]
             sums[r] = sums[r] + wa * flat[a] + wb * flat[b] + wc * flat[c] + wd * flat[d]
         return
     width = U(n_lanes)
     for row in range(len(out)):
         r = U(row)
-        a, b, c, d = ea[ca[r]] * width, eb[cb[r]] * width, ec[cc[r]] * width, ed[cd[r]] * width
+        a = ea[ca[r]] * width
+        b = eb[cb[r]] * width
+        c = ec[cc[r]] * width
+        d = ed[cd[r]] * width
         if n_lanes == 2:  # a loop of fixed length is spared a vector loop's set-up
             for lane in range(2):
-                k, at = U(lane), U(2 * row + lane)
+                k = U(lane)
+                at = U(2 * row + lane)
                 sums[at] = (
                     sums[at]
                     + wa * flat[a + k]
@@ -62,7 +80,8 @@ def _add_together(
             prefetch(flat, ec[cc[later]] * width + U(lane))
             prefetch(flat, ed[cd[later]] * width + U(lane))
         for lane in range(n_lanes):
-            k, at = U(lane), r * width + U(lane)
+            k = U(lane)
+            at = r * width + U(lane)
             sums[at] = (
                 sums[at] + wa * flat[a + k] + wb * flat[b + k] + wc * flat[c + k] + wd * flat[d + k]
             )
@@ -80,7 +99,8 @@ def _try_each_test(
     """Give each of a feature's tests the next entry of `passing`; return the last one used."""
     n_words = len(values) // 64
     for code in range(len(own)):
-        own[code], rows = used + 1 + code, passing[used + 1 + code]
+        own[code] = used + 1 + code
+        rows = passing[used + 1 + code]
         if code == len(own) - 1:
             for word in range(n_words):
                 rows[U(word)] = ~at_most(values, U(word), np.inf)
@@ -100,12 +120,14 @@ def _sort_into_tests(
 ) -> int:
     """The same from the rows' codes. A feature may have far more thresholds than the block has
     rows, so tests with the same outcome share an entry. Entry 0 is empty."""
-    missing, n_words = U(len(own) - 1), passing.shape[1]
+    missing = U(len(own) - 1)
+    n_words = passing.shape[1]
     for code in range(len(own)):
         own[U(code)] = 0
     for row in range(len(codes)):
         own[min(U(codes[U(row)]), missing)] = 1
-    first, below = used + 1, 0
+    first = used + 1
+    below = 0
     for code in range(len(own)):
         used += own[U(code)]
         below = used if own[U(code)] else below * (numeric and U(code) != missing)
@@ -134,13 +156,12 @@ def _run_tests(
     where: np.ndarray,
 ) -> None:
     """Of the `len(codes)` rows from `start`, those that pass test t go in `passing[where[t]]`."""
-    n_rows, used = len(codes), 0
+    n_rows = len(codes)
+    used = 0
     for feature in program.features:
         own = where[program.first_test[feature] : program.first_test[feature + 1]]
-        numeric, values = (
-            not compiled.features[feature, IS_CATEGORICAL],
-            matrix[feature][start : start + n_rows],
-        )
+        numeric = not compiled.features[feature, IS_CATEGORICAL]
+        values = matrix[feature][start : start + n_rows]
         if len(own) > FEW_TESTS:
             encode_feature(compiled, feature, values, codes, 1)
             used = _sort_into_tests(codes, numeric, own, passing, used)
@@ -193,14 +214,19 @@ def _run_tree(
     for bit in range(n_bits):
         for word in range(sets.shape[1]):
             sets[U(bit), U(word)] = 0
-    stride, in_use = U(sets.shape[1] // WORDS), U(-(-n_rows // VECTOR_ROWS))
+    stride = U(sets.shape[1] // WORDS)
+    in_use = U(-(-n_rows // VECTOR_ROWS))
     for at in range(
         program.starts[tree, bitvector.OPERATION], program.starts[tree + 1, bitvector.OPERATION]
     ):
-        tests, used = program.tests[U(at)], program.sets[U(at)]
-        test, other = where[tests[0]] * stride, where[tests[1]] * stride
-        low, high = used[bitvector.LOW] * stride, used[bitvector.HIGH] * stride
-        out, flip = used[bitvector.BEFORE] * stride, used[bitvector.FLIP] * stride
+        tests = program.tests[U(at)]
+        used = program.sets[U(at)]
+        test = where[tests[0]] * stride
+        other = where[tests[1]] * stride
+        low = used[bitvector.LOW] * stride
+        high = used[bitvector.HIGH] * stride
+        out = used[bitvector.BEFORE] * stride
+        flip = used[bitvector.FLIP] * stride
         for v in range(in_use):
             operate(sets, passing, test + v, other + v, low + v, high + v, out + v, flip + v)
     for word in range((n_rows + 63) >> 6):
@@ -212,14 +238,18 @@ def run_program(
     program: BitProgram, compiled: CompiledForest, values: np.ndarray, matrix: np.ndarray
 ) -> np.ndarray:
     """For each row, the weighted sum of `values` at the nodes where it ends."""
-    out, n_trees = np.zeros((matrix.shape[1], values.shape[1])), len(compiled.roots)
+    out = np.zeros((matrix.shape[1], values.shape[1]))
+    n_trees = len(compiled.roots)
     block_rows = VECTOR_ROWS * _vectors_a_set(program, len(out))
-    codes, padded = np.empty(block_rows, np.uint32), np.zeros(block_rows)
+    codes = np.empty(block_rows, np.uint32)
+    padded = np.zeros(block_rows)
     where = np.zeros(program.first_test[-1], np.uint32)
     passing = _row_sets(_max_entries(program, block_rows), block_rows // 64)
     sets = _row_sets(program.n_sets, block_rows // 64)
     for word in range(block_rows // 64):
-        passing[0, word], sets[NO_ROWS, word], sets[ALL_ROWS, word] = 0, 0, ~U(0)
+        passing[0, word] = 0
+        sets[NO_ROWS, word] = 0
+        sets[ALL_ROWS, word] = ~U(0)
     spelled = np.empty((TOGETHER, block_rows + 32), np.uint16)  # staggered in the cache
     for start in range(0, len(out), block_rows):
         block = out[start : start + block_rows]
@@ -230,7 +260,8 @@ def run_program(
             if place == TOGETHER - 1:
                 _add_together(block, values, program, compiled.tree_weight, tree - place, spelled)
         for tree in range(n_trees - n_trees % TOGETHER, n_trees):
-            ends, own = program.ends[program.starts[tree, END] :], spelled[tree % TOGETHER]
+            ends = program.ends[program.starts[tree, END] :]
+            own = spelled[tree % TOGETHER]
             for row in range(len(block)):
                 add_values(block, row, values, ends[own[U(row)]], compiled.tree_weight[tree])
     return out

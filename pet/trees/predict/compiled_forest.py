@@ -92,7 +92,8 @@ def compile_forest(
     `complete` marks the features that had no gaps in training. Without it, the result is for
     training rows only, which hold no unknown value.
     """
-    n_features, missing = len(n_categories), forest.missing
+    n_features = len(n_categories)
+    missing = forest.missing
     if complete is not None:
         missing = np.where(complete[forest.feature], np.int8(FRACTIONAL), missing)
         missing.flags.writeable = False  # as the forest's own, so one kernel serves both

@@ -37,16 +37,21 @@ def _regions(
     for place, branch in enumerate(branches):
         feature = compiled.routes[parent[branch], FEATURE]
         _, categorical, gap = compiled.features[feature]
-        first, n_bits = first_mass[feature], gap + 1 if categorical else 1
+        first = first_mass[feature]
+        n_bits = gap + 1 if categorical else 1
         first_bit = first_mass[feature + 1] - n_bits
-        own, whole = regions[place, 0], regions[place, 1]
+        own = regions[place, 0]
+        whole = regions[place, 1]
         for region in (own, whole):
-            region[LOW], region[HIGH], region[FIRST_BIT] = first, first_bit, first_bit
+            region[LOW] = first
+            region[HIGH] = first_bit
+            region[FIRST_BIT] = first_bit
             region[BITS] = (U(1) << U(n_bits)) - U(1)
         node = np.int64(branch)
         while parent[node] >= 0:
             above = np.int64(parent[node])
-            side, offset = node - compiled.routes[above, CHILD], compiled.routes[above, OFFSET]
+            side = node - compiled.routes[above, CHILD]
+            offset = compiled.routes[above, OFFSET]
             same_feature = compiled.routes[above, FEATURE] == feature
             for which in range((1 if node == branch else 2) * same_feature):
                 region = regions[place, which]
@@ -64,10 +69,12 @@ def _regions(
 @inlined
 def _mass(region: np.ndarray, masses: np.ndarray, below: np.ndarray) -> float:
     mass = max(below[region[HIGH]] - below[region[LOW]], 0.0)
-    bits, at = region[BITS], region[FIRST_BIT]
+    bits = region[BITS]
+    at = region[FIRST_BIT]
     while bits:
         mass += masses[at] * (bits & 1)
-        bits, at = bits >> 1, at + 1
+        bits = bits >> 1
+        at = at + 1
     return float(mass) + 1e-9
 
 
@@ -76,24 +83,30 @@ def _credit(region: np.ndarray, amount: float, changes: np.ndarray) -> None:
     """Add `amount` throughout the region, to the running sum of `changes`."""
     changes[region[LOW]] += amount
     changes[max(region[LOW], region[HIGH])] -= amount
-    bits, at = region[BITS], region[FIRST_BIT]
+    bits = region[BITS]
+    at = region[FIRST_BIT]
     while bits:
         changes[at] += amount * (bits & 1)
         changes[at + 1] -= amount * (bits & 1)
-        bits, at = bits >> 1, at + 1
+        bits = bits >> 1
+        at = at + 1
 
 
 @allocating_kernel
 def _usual_shares(regions: np.ndarray, weights: np.ndarray, n_masses: int) -> np.ndarray:
     """Each branch's share of its split, under the masses that best explain all the weights."""
-    masses, below = np.ones(n_masses), np.zeros(n_masses + 1)
+    masses = np.ones(n_masses)
+    below = np.zeros(n_masses + 1)
     shares = np.empty(len(regions))
     for _ in range(ROUNDS):
         below[1:] = np.cumsum(masses)
-        found, expected = np.zeros(n_masses + 1), np.zeros(n_masses + 1)
+        found = np.zeros(n_masses + 1)
+        expected = np.zeros(n_masses + 1)
         for place in range(len(regions)):
-            own, whole = regions[place, 0], regions[place, 1]
-            part, total = _mass(own, masses, below), _mass(whole, masses, below)
+            own = regions[place, 0]
+            whole = regions[place, 1]
+            part = _mass(own, masses, below)
+            total = _mass(whole, masses, below)
             shares[place] = part / total
             _credit(own, weights[place] / part, found)
             _credit(whole, weights[place] / total, expected)
@@ -116,7 +129,8 @@ def with_lifts(compiled: CompiledForest, forest: Forest) -> CompiledForest:
     if not len(branches):
         return compiled
     first_mass = np.cumsum([0, *n_masses])
-    own, whole = weight[branches], weight[forest.parent[branches]]
+    own = weight[branches]
+    whole = weight[forest.parent[branches]]
     regions = _regions(compiled, forest.parent, branches, first_mass)
     # The heaviest splits have the most say: their rows are the nearest to being all rows.
     usual = _usual_shares(regions, own * whole, first_mass[-1])

@@ -23,7 +23,8 @@ def _gap_weights(
     nodes in it which no category can reach."""
     gaps = np.zeros(len(weight))
     for split in splits:
-        size, branch = n_categories[feature[split]], first_child[split] + missing[split]
+        size = n_categories[feature[split]]
+        branch = first_child[split] + missing[split]
         reaching = np.full((size + 7) >> 3, 255, np.uint8)
         if size % 8:
             reaching[-1] = (1 << size % 8) - 1

@@ -25,17 +25,16 @@ def encode_feature(
 ) -> None:
     """Write the code of each of one feature's `values`, `stride` apart."""
     about = compiled.features[feature]
-    first, if_missing = about[FIRST_CUT], about[GAP_CODE]
+    first = about[FIRST_CUT]
+    if_missing = about[GAP_CODE]
     if about[IS_CATEGORICAL]:
         for row in range(len(values)):
             value = values[U(row)]
             known = if_missing + 1 if value < 0 else np.int64(value)
             codes[U(row * stride)] = if_missing if value != value else known
         return
-    count, thresholds = (
-        compiled.features[feature + 1, FIRST_CUT] - first,
-        compiled.thresholds[first:],
-    )
+    count = compiled.features[feature + 1, FIRST_CUT] - first
+    thresholds = compiled.thresholds[first:]
     for row in range(len(values)):
         codes[U(row * stride)] = 0
     # Every row's search takes the same steps, with no branch, so they can go side by side.
@@ -67,7 +66,8 @@ def encode_rows(
 
 @inlined
 def _step(compiled: CompiledForest, codes: np.ndarray, base: int, node: int) -> int:
-    routes, at = compiled.routes, U(node)
+    routes = compiled.routes
+    at = U(node)
     step = compiled.steps[U(routes[at, OFFSET]) + U(codes[U(base) + U(routes[at, FEATURE])])]
     child = U(routes[at, CHILD]) + U(step)
     return at if step == STOP else child
@@ -79,28 +79,60 @@ def _walk_lanes(
 ) -> int:
     """Take each lane to where it stops. One lane's steps wait on each other and on memory, so
     four advance at once, and finished lanes are swept out so that none waits for the deepest."""
-    nodes, bases, owners = lanes[NODE], lanes[BASE], lanes[OWNER]
-    moved, reached, visited = lanes[MOVED], lanes[REACHED], 0
+    nodes = lanes[NODE]
+    bases = lanes[BASE]
+    owners = lanes[OWNER]
+    moved = lanes[MOVED]
+    reached = lanes[REACHED]
+    visited = 0
     while n_lanes:
         for spare in range(n_lanes, n_lanes + 3):
-            nodes[U(spare)], bases[U(spare)] = nodes[0], bases[0]
+            nodes[U(spare)] = nodes[0]
+            bases[U(spare)] = bases[0]
         for i in range(0, n_lanes, 4):
-            a, b, c, d = U(i), U(i + 1), U(i + 2), U(i + 3)
-            na, nb, nc, nd = U(nodes[a]), U(nodes[b]), U(nodes[c]), U(nodes[d])
-            ba, bb, bc, bd = bases[a], bases[b], bases[c], bases[d]
-            pa, pb, pc, pd = na, nb, nc, nd
+            a = U(i)
+            b = U(i + 1)
+            c = U(i + 2)
+            d = U(i + 3)
+            na = U(nodes[a])
+            nb = U(nodes[b])
+            nc = U(nodes[c])
+            nd = U(nodes[d])
+            ba = bases[a]
+            bb = bases[b]
+            bc = bases[c]
+            bd = bases[d]
+            pa = na
+            pb = nb
+            pc = nc
+            pd = nd
             for _ in range(STRIDE):
-                pa, pb, pc, pd = na, nb, nc, nd
-                na, nb = _step(compiled, codes, ba, na), _step(compiled, codes, bb, nb)
-                nc, nd = _step(compiled, codes, bc, nc), _step(compiled, codes, bd, nd)
-            nodes[a], nodes[b], nodes[c], nodes[d] = na, nb, nc, nd
-            moved[a], moved[b], moved[c], moved[d] = na != pa, nb != pb, nc != pc, nd != pd
+                pa = na
+                pb = nb
+                pc = nc
+                pd = nd
+                na = _step(compiled, codes, ba, na)
+                nb = _step(compiled, codes, bb, nb)
+                nc = _step(compiled, codes, bc, nc)
+                nd = _step(compiled, codes, bd, nd)
+            nodes[a] = na
+            nodes[b] = nb
+            nodes[c] = nc
+            nodes[d] = nd
+            moved[a] = na != pa
+            moved[b] = nb != pb
+            moved[c] = nc != pc
+            moved[d] = nd != pd
         visited += STRIDE * n_lanes
         kept = U(0)
         for i in range(n_lanes):
-            node, base, owner = nodes[U(i)], bases[U(i)], owners[U(i)]
+            node = nodes[U(i)]
+            base = bases[U(i)]
+            owner = owners[U(i)]
             reached[owner] = node
-            nodes[kept], bases[kept], owners[kept] = node, base, owner
+            nodes[kept] = node
+            bases[kept] = base
+            owners[kept] = owner
             kept += U(moved[U(i)])
         n_lanes = np.int64(kept)  # type: ignore[assignment]
     return visited
@@ -126,11 +158,17 @@ def spread(
 ) -> tuple[int, int]:
     """Follow one row down from `start`, through every branch where it is shared out. Where it
     ends goes to row ENDED of `nodes` and `weights`. Return ends and visits."""
-    nodes[PENDING, 0], weights[PENDING, 0] = start, 1.0
-    pending, n_ends, visited, lifted, total = 1, 0, 0, False, 0.0
+    nodes[PENDING, 0] = start
+    weights[PENDING, 0] = 1.0
+    pending = 1
+    n_ends = 0
+    visited = 0
+    lifted = False
+    total = 0.0
     while pending:
         pending -= 1
-        node, weight = U(nodes[PENDING, U(pending)]), weights[PENDING, U(pending)]
+        node = U(nodes[PENDING, U(pending)])
+        weight = weights[PENDING, U(pending)]
         while True:
             visited += 1
             following = _step(compiled, codes, base, node)
@@ -147,8 +185,10 @@ def spread(
                 weights[PENDING, U(pending)] = weight * compiled.share[U(child)]
                 pending += compiled.share[U(child)] > 0
         else:
-            nodes[ENDED, U(n_ends)], weights[ENDED, U(n_ends)] = node, weight
-            n_ends, total = n_ends + 1, total + weight
+            nodes[ENDED, U(n_ends)] = node
+            weights[ENDED, U(n_ends)] = weight
+            n_ends = n_ends + 1
+            total = total + weight
     for end in range(n_ends if lifted else 0):
         weights[ENDED, U(end)] /= total
     return n_ends, visited
@@ -200,21 +240,29 @@ def _score_block(
     A few rows walk many trees at once; many rows walk one. Either way a row's terms are added in
     the order of the trees, so its result does not depend on its batch.
     """
-    n_rows, n_trees, width = len(out), len(compiled.roots), len(compiled.features)
-    trees_at_once, masked = max(1, LANES // n_rows), len(only) > 0
-    rows, trees = lanes[ROW], lanes[TREE]
+    n_rows = len(out)
+    n_trees = len(compiled.roots)
+    width = len(compiled.features)
+    trees_at_once = max(1, LANES // n_rows)
+    masked = len(only) > 0
+    rows = lanes[ROW]
+    trees = lanes[TREE]
     for first_tree in range(0, n_trees, trees_at_once):
         for first_row in range(0, n_rows, LANES):
             n = U(0)
             for tree in range(first_tree, min(first_tree + trees_at_once, n_trees)):
                 root = compiled.roots[U(tree)]
                 for row in range(first_row, min(first_row + LANES, n_rows)):
-                    lanes[NODE, n], lanes[BASE, n], lanes[OWNER, n] = root, row * width, n
-                    rows[n], trees[n] = row, tree
+                    lanes[NODE, n] = root
+                    lanes[BASE, n] = row * width
+                    lanes[OWNER, n] = n
+                    rows[n] = row
+                    trees[n] = tree
                     n += U(only[U(tree), U(start + row)]) if masked else U(1)
             budget -= _walk_lanes(compiled, codes, lanes, np.int64(n))  # type: ignore[arg-type]
             for lane in range(n):
-                node, row = lanes[REACHED, U(lane)], rows[U(lane)]
+                node = lanes[REACHED, U(lane)]
+                row = rows[U(lane)]
                 weight = compiled.tree_weight[trees[U(lane)]]
                 if not _is_shared(compiled, codes, row * width, node):
                     add_values(out, row, values, node, weight)
@@ -305,7 +353,8 @@ def find_ends(
                 found = np.concatenate((found, np.empty(size + n_ends, np.int32)))
                 shares = np.concatenate((shares, np.empty(size + n_ends)))
             for end in range(n_ends):
-                found[size + end], shares[size + end] = nodes[ENDED, end], weights[ENDED, end]
+                found[size + end] = nodes[ENDED, end]
+                shares[size + end] = weights[ENDED, end]
             size += n_ends
         offsets[row + 1] = size
     return offsets, found[:size], shares[:size], budget

@@ -9,7 +9,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 WORDS = 16  # in a vector of rows
-_WORD, _CODE, _ROWS = ir.IntType(64), ir.IntType(16), ir.VectorType(ir.IntType(1), 64)
+_WORD = ir.IntType(64)
+_CODE = ir.IntType(16)
+_ROWS = ir.VectorType(ir.IntType(1), 64)
 
 
 def _data(context: Any, builder: Any, signature: Any, given: Any, place: int) -> Any:
@@ -93,7 +95,8 @@ def _everywhere(builder: Any, vector: Any, value: Any) -> Any:
     )
 
 
-at_most, equal_to = _comparison("<="), _comparison("==")
+at_most = _comparison("<=")
+equal_to = _comparison("==")
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -103,7 +106,8 @@ def spell(typing: Any, sets: Any, n_bits: Any, word: Any, codes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         vector = ir.VectorType(_CODE, 64)
         array = context.make_array(signature.args[0])(context, builder, given[0])
-        n_words, none = builder.extract_value(array.shape, 1), ir.Constant(vector, None)
+        n_words = builder.extract_value(array.shape, 1)
+        none = ir.Constant(vector, None)
         spelled = cgutils.alloca_once_value(builder, none)
         with cgutils.for_range(builder, given[1]) as loop:
             at = builder.add(builder.mul(loop.index, n_words), given[2])
