@@ -21,7 +21,7 @@ from pet.evaluation.assessment import assess
 from pet.evaluation.reference import reference_of
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import score
-from pet.monitoring.tally import Scored
+from pet.monitoring.tally import ScoredRows
 from pet.scoring.model import CostMatrix, Model
 from pet.tables.training_set import encode_labels
 
@@ -58,7 +58,7 @@ def trained(table: pl.DataFrame, target: str, costs: CostMatrix | None) -> tuple
     return model, Training(reference_of(model, found), found.metrics())
 
 
-def scored(model: Model, rows: pl.DataFrame, target: str) -> Scored:
+def scored(model: Model, rows: pl.DataFrame, target: str) -> ScoredRows:
     return replace(score(model, rows), labels=encode_labels(rows[target], model.classes))
 
 

@@ -2,23 +2,15 @@
 
 import json
 import logging
-import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from pet.report.text import printable
+
 if TYPE_CHECKING:
-    from pet.evaluation.provenance import Basis
-    from pet.scoring.model import Model
     from registry.artifact import LoadedVersion
-
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: object) -> str:
-    """Text with its control characters escaped, so that it cannot steer the terminal."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
 def say(text: object) -> None:
@@ -47,33 +39,10 @@ def say_remarks_of(logger: logging.Logger) -> None:
     logger.setLevel(logging.INFO)
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Aligned columns of plain text. No cell is cut, wrapped or read as markup."""
-    from rich.console import Console
-    from rich.table import Table
-
-    grid = Table.grid(padding=(0, 2))
-    for row in (header, *rows):
-        grid.add_row(*(printable(cell).replace("\n", "\\n") for cell in row))
-    console = Console(width=sys.maxsize, height=1, markup=False, emoji=False, highlight=False)
-    lines = console.render_lines(grid, pad=False)
-    return "\n".join("".join(part.text for part in line).rstrip() for line in lines)
-
-
-def metrics_table(metrics: Mapping[str, float], basis: "Basis | None", model: "Model") -> str:
-    """Metrics as a table, with the rows and the priors that they were measured under."""
-    from pet.evaluation.provenance import priors_in_words
-    from pet.explanations.summary import metric_rows
-
-    lines = ["No metrics: it was registered without test rows."]
-    if basis is not None:
-        header = f"on {basis.counted}", "model", "class frequencies alone"
-        lines = [table(header, metric_rows(metrics)), str(basis)]
-    return "\n".join(filter(None, [*lines, priors_in_words(model)]))
-
-
 def stored_metrics(loaded: "LoadedVersion") -> str:
-    return metrics_table(loaded.about.metrics, loaded.basis, loaded.model)
+    from pet.report.summaries import metrics_table
+
+    return str(metrics_table(loaded.about.metrics, loaded.basis, loaded.model))
 
 
 def say_warnings(counts: Mapping[tuple[str, str], int]) -> None:

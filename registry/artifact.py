@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from pet.errors import ModelFileError
-from pet.evaluation.provenance import Basis, HoldOut, priors_of
+from pet.evaluation.provenance import HoldOut, MeasuredOn, priors_of
 from pet.explanations.summary import example_row
 from pet.model.calibration import Calibrator
 from pet.model.constraints import Constraints
@@ -95,7 +95,7 @@ class About(BaseModel, frozen=True):
     missing: list[str] = []  # texts that meant a missing value
     data: TrainingFile | None = None
     metrics: dict[str, float]
-    measured_on: Basis | None = None
+    measured_on: MeasuredOn | None = None
     warnings: list[str] = []
     fingerprints: str | None = None  # where they are stored
 
@@ -128,7 +128,7 @@ class VersionDescription(BaseModel, serialize_by_alias=True, validate_by_name=Tr
     counts_are: str = Field(description="What the counts in the leaves are counts of.")
     priors: dict[str, float] | None = Field(description="The class frequencies that it assumes.")
     metrics: dict[str, float]
-    measured_on: Basis | None = Field(description="The rows behind the metrics, if any.")
+    measured_on: MeasuredOn | None = Field(description="The rows behind the metrics, if any.")
     horizon: str | None = Field(description="How long after its decision an outcome is due.")
     warnings: list[str] = Field(description="What training found suspect.")
     example: dict[str, Any] = Field(description="A valid request to score.")
@@ -165,7 +165,7 @@ class LoadedVersion:
         return None if period and is_number(period[0]) else self.about.columns.time
 
     @property
-    def basis(self) -> Basis | None:
+    def basis(self) -> MeasuredOn | None:
         """What its stored metrics were measured on."""
         about = self.about
         columns = self.about.columns
@@ -176,9 +176,11 @@ class LoadedVersion:
         weight = columns.weight
         if rows := int(about.metrics.get("holdout_rows", 0)):
             reweighted = self.model.priors is not None
-            return Basis(rows, file, columns.hold_out, weight, columns.group, reweighted, False)
+            return MeasuredOn(
+                rows, file, columns.hold_out, weight, columns.group, reweighted, False
+            )
         if rows := int(about.metrics.get("test_rows", 0)):
-            return Basis(rows, weight=weight, trained_on=False if file else None)
+            return MeasuredOn(rows, weight=weight, trained_on=False if file else None)
         return None
 
     def describe(self) -> VersionDescription:

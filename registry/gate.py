@@ -10,7 +10,7 @@ import polars as pl
 
 from pet.errors import PetError, quoted
 from pet.evaluation.assessment import checked_weights, labelled_rows, sample_of
-from pet.evaluation.comparison import Comparison, Side, Trial
+from pet.evaluation.comparison import Comparison, Contender, HeadToHead
 from pet.evaluation.policies import Decided, DecisionChanges, Policies
 from pet.evaluation.recalibration import folds_of, out_of_fold, was_calibrated_on
 from pet.learners.counts import counted_cases
@@ -97,11 +97,13 @@ def _spread(values: np.ndarray | None, places: np.ndarray, n_classes: int) -> An
     return wide
 
 
-def _side(given: np.ndarray, decided: Decided | None, places: np.ndarray, n_classes: int) -> Side:
+def _side(
+    given: np.ndarray, decided: Decided | None, places: np.ndarray, n_classes: int
+) -> Contender:
     if decided:
         charged = _spread(decided.charged, places, n_classes)
         decided = replace(decided, charged=charged, own=_spread(decided.own, places, n_classes))
-    return Side(_spread(given, places, n_classes), decided)
+    return Contender(_spread(given, places, n_classes), decided)
 
 
 def compare(
@@ -147,7 +149,7 @@ def compare(
         raise PetError(f"there is no outcome to measure on. {account.coverage}")
     groups = number_groups(table.extras["group"]) if "group" in table.extras else None
     sample = sample_of(replace(rows, groups=groups), columns.weights_are)
-    trial = Trial(classes, rows.labels, sample, account, before)
+    trial = HeadToHead(classes, rows.labels, sample, account, before)
     found = trial.compare(after, gate.margin)
     basis = replace(
         found.measured_on,
@@ -157,7 +159,7 @@ def compare(
         trained_on=False if is_new else None,
     )
     versions = champion.version.number, candidate.version.number
-    return replace(found, measured_on=basis, versions=versions, yardstick=policies.yardstick)
+    return replace(found, measured_on=basis, versions=versions, yardstick=policies.whose_costs)
 
 
 def changes_without_labels(

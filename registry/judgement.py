@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from pet.errors import ModelFileError, PetError, quoted
 from pet.evaluation.comparison import Comparison
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
-from pet.evaluation.policies import DecisionChanges
+from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges
 from pet.evaluation.provenance import priors_in_words
 from pet.explanations.summary import example_row
 from registry.artifact import LoadedVersion
@@ -25,11 +25,6 @@ from registry.store import Store
 log = logging.getLogger(__name__)
 
 MAX_REFUSAL = 600  # characters in the history, beside the evidence and the reason
-YARDSTICKS = {
-    "given": "the given costs",
-    "candidate": "the candidate's costs",
-    "champion": "the champion's costs",
-}
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ def _verdict_in_words(found: Comparison) -> str:
         )
     if found.verdict == "dearer":
         return (
-            f"the candidate is dearer: by {YARDSTICKS[found.yardstick or 'given']}, its decisions "
+            f"the candidate is dearer: by {WHOSE_COSTS[found.yardstick or 'given']}, its decisions "
             f"cost {found.candidate['cost']:,.4f} a row, and the champion's "
             f"{found.champion['cost']:,.4f}"
         )

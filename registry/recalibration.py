@@ -12,7 +12,7 @@ from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.missing_outcomes import MEASURED
 from pet.evaluation.money import policy_query
 from pet.evaluation.policies import repriced, stored_actions
-from pet.evaluation.provenance import Basis
+from pet.evaluation.provenance import MeasuredOn
 from pet.evaluation.recalibration import folds_of, out_of_fold
 from pet.evaluation.reference import reference_of
 from pet.learners.hyperparameters import WeightsAre
@@ -93,7 +93,7 @@ def register_recalibrated(
     metrics = after.metrics()
     if len(new.classes) == 2:  # one calibrator keeps the order, which those of the folds would mix
         metrics["test_auc"] = everyone.take(measured).metrics()["test_auc"]
-    basis = Basis(
+    basis = MeasuredOn(
         rows=len(after.labels),
         file=data.name if isinstance(data, Path) else None,
         weight=columns.weight,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.context import Context, ContextColumns
+from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.learners.hyperparameters import Settings, WeightsAre
 from pet.scoring.model import Model
 from pet.sources.for_model import read_for_model
@@ -102,7 +102,7 @@ class Columns:
         *,
         classes: Sequence[str] = (),
         optional: Kinds | None = None,
-    ) -> tuple[LabelledTable, Context]:
+    ) -> tuple[LabelledTable, DecisionContext]:
         """The rows of a file or a data frame under the schema of `like`, with what the table says
         of their decisions. `classes` are labels beside its own, and `others` further columns.
         Unless the target is among the `optional` columns, some row must have a label."""

@@ -11,7 +11,7 @@ from pet.decision_log.periods import parse_span
 from pet.decisions.costs import CostTable
 from pet.decisions.policy import Policy
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.context import Context, ContextColumns
+from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.policies import repriced
 from pet.evaluation.reference import reference_of
@@ -209,7 +209,7 @@ def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
     return table, inference
 
 
-def _read_test(job: Job, data: TrainingSet, target: str) -> tuple[LabelledTable, Context]:
+def _read_test(job: Job, data: TrainingSet, target: str) -> tuple[LabelledTable, DecisionContext]:
     assert job.test is not None
     columns = Columns(target, job.roles.weight or None, horizon=job.horizon)
     try:

@@ -10,7 +10,7 @@ import polars as pl
 from pet.errors import PetError
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
 from pet.evaluation.resampling import MIN_UNITS
-from pet.evaluation.verdict import Sample, Verdict, judge_classes
+from pet.evaluation.verdict import SampleDesign, Verdict, judge_classes
 from pet.explanations.summary import shown_class
 from pet.learners.counts import counted_cases
 from pet.learners.hyperparameters import WeightsAre
@@ -23,13 +23,13 @@ from pet.tables.rows import Rows
 from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups
 
 
-def sample_of(data: TrainingSet, weights_are: WeightsAre) -> Sample:
+def sample_of(data: TrainingSet, weights_are: WeightsAre) -> SampleDesign:
     """How some rows count as evidence: by their groups, or else by case or with repeats as one."""
     are_counts = counted_cases(data, weights_are) is not None
     groups = data.groups
     if groups is None and not are_counts:
         groups = group_repeats(data).row_groups
-    return Sample(data.row_weights, groups, are_counts, data.labels < 0)
+    return SampleDesign(data.row_weights, groups, are_counts, data.labels < 0)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Assessment:
         return found
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> SampleDesign:
         model = self.model
         data = TrainingSet(
             model.schema, model.classes, self.matrix, self.labels, self.weights, self.groups

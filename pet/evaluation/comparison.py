@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, YOUNG, Account
-from pet.evaluation.policies import Decided, DecisionChanges, Overrun, Yardstick
-from pet.evaluation.provenance import Basis
+from pet.evaluation.policies import Decided, DecisionChanges, Overrun, WhoseCosts
+from pet.evaluation.provenance import MeasuredOn
 from pet.evaluation.resampling import MIN_UNITS, Resampling
-from pet.evaluation.verdict import Sample, judge
+from pet.evaluation.verdict import SampleDesign, judge
 from pet.metrics import CLIP, log_loss, measure
 
 RISK = 0.05  # that a one-sided bound on log-loss is wrong
@@ -24,7 +24,7 @@ Ruling = Literal[
 
 
 @dataclass(frozen=True)
-class Rates:
+class ClassRates:
     """One class's observed rate, and each model's mean prediction of it."""
 
     name: str
@@ -57,10 +57,10 @@ class Comparison:
     candidate: dict[str, float]
     differences: dict[str, tuple[float, float]]  # 90% intervals of candidate - champion
     decisions_changed: float | None
-    rates: Rates  # of the class on which the candidate compares worst
-    measured_on: Basis
+    rates: ClassRates  # of the class on which the candidate compares worst
+    measured_on: MeasuredOn
     versions: tuple[int, ...] = ()  # the champion's number and the candidate's, if registered
-    yardstick: Yardstick | None = None
+    yardstick: WhoseCosts | None = None
     buys_capacity: bool | None = None
     decisions: DecisionChanges | None = None
     overrun: Overrun | None = None
@@ -73,9 +73,14 @@ class Comparison:
         found = {k: v for k, v in asdict(self).items() if v is not None and k not in apart}
         return {"data": basis["file"]} | found | {"measured_on": basis}
 
+    def __str__(self) -> str:
+        from pet.report.summaries import comparison_text
+
+        return comparison_text(self)
+
 
 @dataclass(frozen=True)
-class Side:
+class Contender:
     """One model's answers. Classes are those of both models together."""
 
     probabilities: np.ndarray
@@ -96,14 +101,14 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeadToHead:
     """The rows on which a champion meets a candidate. A label of -1 is a missing outcome."""
 
     classes: tuple[str, ...]
     labels: np.ndarray
-    sample: Sample
+    sample: SampleDesign
     account: Account
-    champion: Side
+    champion: Contender
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -152,20 +157,20 @@ class Trial:
         values = np.where(self.is_pending, pending, (self.outcomes * rise).sum(axis=1))
         return self._lower_bound(rise, values, risk)
 
-    def metrics(self, side: Side) -> dict[str, float]:
+    def metrics(self, side: Contender) -> dict[str, float]:
         seen = np.flatnonzero(self.observed_weights)
         found = measure(side.probabilities[seen], self.labels[seen], self.observed_weights[seen])
         for name, loss in side.losses.items():
             found[name] = self._mean((self.outcomes * loss).sum(axis=1))
         return found
 
-    def _rates(self, candidate: Side) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _rates(self, candidate: Contender) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each class's observed rate, and the champion's and the candidate's mean prediction."""
         shares = self.observed_weights / self.observed_weights.sum()
         seen = np.bincount(self.labels.clip(0), shares, len(self.classes))
         return seen, shares @ self.champion.probabilities, shares @ candidate.probabilities
 
-    def _bias(self, candidate: Side) -> tuple[bool, Rates]:
+    def _bias(self, candidate: Contender) -> tuple[bool, ClassRates]:
         """Whether, for some class, the candidate's mean prediction is both much and surely further
         from the observed rate than the champion's."""
         seen, before, after = self._rates(candidate)
@@ -185,16 +190,18 @@ class Trial:
         biased = next((c for c in judged if excess[c] >= 1 and is_sure(c)), None)
         shown = judged[0] if biased is None else biased
         figures = (float(rates[shown]) for rates in (seen, before, after))
-        return biased is not None, Rates(self.classes[shown][:100], *figures)
+        return biased is not None, ClassRates(self.classes[shown][:100], *figures)
 
-    def _is_dearer(self, candidate: Side, rise: np.ndarray, pending: np.ndarray | None) -> bool:
+    def _is_dearer(
+        self, candidate: Contender, rise: np.ndarray, pending: np.ndarray | None
+    ) -> bool:
         """Whether costs surely rise. By the champion's own probabilities every changed action is a
         loss, so the rise must also hold with these moved as far as its outcomes have."""
         if self.at_least(rise, DOUBT, pending) <= 0:
             return False
         seen, before, _ = self._rates(candidate)
         moved = self.champion.probabilities * (seen + 1e-12) / (before + 1e-12)
-        moved = Side(moved / moved.sum(axis=1, keepdims=True))
+        moved = Contender(moved / moved.sum(axis=1, keepdims=True))
         return replace(self, champion=moved).at_least(rise, DOUBT, pending) > 0
 
     @property
@@ -205,7 +212,7 @@ class Trial:
         n_units = self.weights[seen].sum() if groups is None else len(np.unique(groups[seen]))
         return bool(n_units >= MIN_UNITS and len(np.unique(self.labels[seen])) > 1)
 
-    def compare(self, candidate: Side, margin: float) -> Comparison:
+    def compare(self, candidate: Contender, margin: float) -> Comparison:
         champion = self.champion
         before = self.metrics(champion)
         after = self.metrics(candidate)
@@ -264,7 +271,7 @@ class Trial:
             differences=differences,
             decisions_changed=decisions.changed if decisions else None,
             rates=rates,
-            measured_on=Basis(n_rows, coverage=self.account.gaps),
+            measured_on=MeasuredOn(n_rows, coverage=self.account.gaps),
             buys_capacity=buys_capacity or None,
             decisions=decisions,
             overrun=overrun,

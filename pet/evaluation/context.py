@@ -17,7 +17,7 @@ from pet.tables.schema import Feature, Kind
 
 
 @dataclass(frozen=True)
-class Context:
+class DecisionContext:
     """The `horizon`, and whichever of these the table has: each decision's time in milliseconds,
     its action, and the probabilities that it was made on."""
 
@@ -95,7 +95,7 @@ class ContextColumns:
         remark = f"Left out {count:,} retries and trials, which were not acted on."
         return replace(table.take(kept), remarks=[*table.remarks, remark])
 
-    def read(self, table: LabelledTable) -> Context:
+    def read(self, table: LabelledTable) -> DecisionContext:
         found = {role: table.column(name) for role, name in self.names.items()}
         is_log = found["decision_id"] is not None
         clock = found["time"] if is_log else None
@@ -104,7 +104,7 @@ class ContextColumns:
         given = [_encoded(found[name], "numeric") for name in self.of_classes]
         whole = [column for column in given if column is not None]
         actions = found["action"]
-        return Context(
+        return DecisionContext(
             self.horizon,
             _encoded(clock, "date"),
             None if actions is None else as_text(actions).cast(pl.String).replace("", None),

@@ -10,11 +10,11 @@ import polars as pl
 from pet.decision_log.periods import parse_span
 from pet.errors import PetError
 from pet.evaluation.assessment import Assessment, assess
-from pet.evaluation.context import Context
+from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints, Overlap
 from pet.evaluation.missing_outcomes import YOUNG
 from pet.evaluation.money import Money, count_money, policy_query
-from pet.evaluation.provenance import Basis, priors_of
+from pet.evaluation.provenance import MeasuredOn, priors_of
 from pet.evaluation.segments import Segment, segments
 from pet.evaluation.verdict import Verdict
 from pet.learners.hyperparameters import Settings, WeightsAre
@@ -28,7 +28,7 @@ from pet.validation import class_place, validated
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What `pet.evaluate` found.
+    """What `pet.evaluate` found. As text, it is what `pet evaluate` prints.
 
     `metrics` has `test_auc`, `test_log_loss` and the others, each beside its `_baseline`: the
     figure for always predicting the class frequencies. `log_loss_interval` is at 90%, and is None
@@ -42,7 +42,7 @@ class Evaluation:
 
     metrics: dict[str, float]
     log_loss_interval: tuple[float, float] | None
-    measured_on: Basis
+    measured_on: MeasuredOn
     overlap: Overlap | None
     assessment: Assessment = field(repr=False)
     verdict: Verdict
@@ -62,6 +62,17 @@ class Evaluation:
             "money": self.money.to_dict() if self.money else None,
             "warnings": list(self.warnings),
         }
+
+    def __str__(self) -> str:
+        from pet.report.summaries import evaluation_parts
+
+        return "\n\n".join(map(str, evaluation_parts(self)))
+
+    def _repr_html_(self) -> str:
+        from pet.report.summaries import evaluation_parts
+        from pet.report.templates import fill
+
+        return fill("notebook.html", parts=evaluation_parts(self))
 
     def report(self, title: str = "Evaluation") -> str:
         """One self-contained HTML page with the metrics, the charts and the tree."""
@@ -145,7 +156,7 @@ def evaluate(
     found = assess(
         fitted, "test", rows, labels, extras.get("sample_weight"), extras.get("groups"), weights_are
     )
-    context = Context(None if horizon is None else parse_span(horizon))
+    context = DecisionContext(None if horizon is None else parse_span(horizon))
     evaluation = evaluate_assessed(found, rows, context, fingerprints, by, costs, class_)
     weight, group = (extras[r].name if r in extras else None for r in ("sample_weight", "groups"))
     basis = replace(evaluation.measured_on, weight=weight, group=group)
@@ -155,7 +166,7 @@ def evaluate(
 def evaluate_assessed(
     everyone: Assessment,
     rows: Any,
-    context: Context,
+    context: DecisionContext,
     fingerprints: Fingerprints | None,
     by: Any,
     costs: Mapping[str, Any] | None,
@@ -209,7 +220,7 @@ def evaluate_assessed(
     seen = found.labelled
     overlap = fingerprints.overlap(seen.matrix, seen.sample.cases) if fingerprints else None
     trained_on = overlap.trained_on if overlap else None
-    basis = Basis(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
+    basis = MeasuredOn(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
     interval = found.log_loss_interval()
     return Evaluation(found.metrics(), interval, basis, overlap, found, verdict, parts, money)
 

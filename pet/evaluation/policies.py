@@ -17,11 +17,16 @@ from pet.scoring.pricing import TOLERANCE
 from pet.scoring.query import Query
 from pet.statistics import drawn_evenly, effective_rows
 
-Yardstick = Literal["given", "candidate", "champion"]  # whose costs
+WhoseCosts = Literal["given", "candidate", "champion"]
+WHOSE_COSTS = {
+    "given": "the given costs",
+    "candidate": "the candidate's costs",
+    "champion": "the champion's costs",
+}
 
 
 @dataclass(frozen=True)
-class Change:
+class ActionChange:
     """The rows that go from one action to another."""
 
     champion: str
@@ -42,7 +47,7 @@ class DecisionChanges:
     changed: float
     champion: dict[str, float]
     candidate: dict[str, float]
-    changes: list[Change]
+    changes: list[ActionChange]
 
     @classmethod
     def of(cls, before: "Decided", after: "Decided", weights: np.ndarray) -> "DecisionChanges":
@@ -52,7 +57,9 @@ class DecisionChanges:
         counts = np.bincount(pairs, minlength=size).reshape(shape)
         shares = np.bincount(pairs, weights, size).reshape(shape) / weights.sum()
         changes = [
-            Change(before.actions[a], after.actions[b], int(counts[a, b]), float(shares[a, b]))
+            ActionChange(
+                before.actions[a], after.actions[b], int(counts[a, b]), float(shares[a, b])
+            )
             for a, b in np.argwhere(counts)
             if before.actions[a] != after.actions[b]
         ]
@@ -66,6 +73,11 @@ class DecisionChanges:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def __str__(self) -> str:
+        from pet.report.summaries import changes_text
+
+        return changes_text(self)
 
 
 @dataclass(frozen=True)
@@ -119,17 +131,17 @@ class Policies:
     def __init__(self, champion: Model, candidate: Model, costs: Any = None) -> None:
         stored = policy_query(champion), policy_query(candidate)
         actions = dict.fromkeys(a for query in stored if query for a in costs_of(query).actions)
-        offers: dict[Yardstick, Query | None] = {"candidate": stored[1], "champion": stored[0]}
+        offers: dict[WhoseCosts, Query | None] = {"candidate": stored[1], "champion": stored[0]}
         if costs is not None:
             offers = {"given": policy_query(candidate, costs)}
         offered = {whose: costs_of(query) for whose, query in offers.items() if query}
         fitting = [whose for whose, t in offered.items() if actions.keys() <= set(t.actions)]
-        self.yardstick = fitting[0] if fitting else None
+        self.whose_costs = fitting[0] if fitting else None
         self.unpriced = None if fitting or not offered else list(actions)
         if self.unpriced and costs is not None:
             self.check()
-        self.costs = offered[self.yardstick].as_applied() if self.yardstick else None
-        self.limiting = policy_of(candidate) if self.yardstick == "candidate" else None
+        self.common_costs = offered[self.whose_costs].as_applied() if self.whose_costs else None
+        self.limiting = policy_of(candidate) if self.whose_costs == "candidate" else None
 
     def check(self) -> None:
         """Raise if the models decide, and no costs can charge them both."""
@@ -141,12 +153,12 @@ class Policies:
 
     def query(self, model: Model) -> Query:
         """The query by which a model decides or, with no costs at all, scores."""
-        deciding = policy_query(model, None if model.policy else self.costs)
+        deciding = policy_query(model, None if model.policy else self.common_costs)
         return deciding or Query(model, parse_options("score", {}))
 
     def columns(self, model: Model) -> dict[str, Any]:
         """The columns that deciding and charging read."""
-        charging = policy_query(model, self.costs)
+        charging = policy_query(model, self.common_costs)
         return self.query(model).columns | (charging.columns if charging else {})
 
     def decide(
@@ -166,7 +178,7 @@ class Policies:
         if query.policy:
             overrun = _overrun(query.policy, shares, effective_rows(weights))
             decided = replace(decided, own=costs.of_chosen(chosen, read.amounts), overrun=overrun)
-        if self.costs and (charging := policy_query(model, self.costs)):
+        if self.common_costs and (charging := policy_query(model, self.common_costs)):
             priced = charging.read(rows) if model.policy else read
             priced.encoded.raise_first_fault()
             places = np.array([costs_of(charging).actions.index(name) for name in costs.actions])

@@ -59,7 +59,7 @@ class Coverage:
 
 @with_config(ConfigDict(use_attribute_docstrings=True))
 @dataclass(frozen=True)
-class Basis:
+class MeasuredOn:
     """The rows that some metrics were measured on. As text, it is a sentence that says so."""
 
     rows: int

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from pet.errors import RowError
-from pet.evaluation.verdict import Direction, Sample, judge
+from pet.evaluation.verdict import Direction, SampleDesign, judge
 from pet.metrics import auc
 from pet.statistics import effective_rows
 from pet.tables.columns import encode_cells
@@ -151,7 +151,7 @@ def segments(
     class_name: str,
     predicted: np.ndarray,
     hits: np.ndarray,
-    sample: Sample | None = None,
+    sample: SampleDesign | None = None,
     actions: Mapping[str, np.ndarray] | None = None,
     counting: np.ndarray | None = None,
 ) -> list[Segment]:
@@ -160,7 +160,7 @@ def segments(
     `actions` tells, for each action, which rows were given it. `counting` tells those whose
     outcomes count, if not all do.
     """
-    sample = sample or Sample(np.ones(len(hits)))
+    sample = sample or SampleDesign(np.ones(len(hits)))
     actions = actions or {}
     found = []
     counted = sample if counting is None else replace(sample, weights=sample.weights * counting)

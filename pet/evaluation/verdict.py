@@ -19,7 +19,7 @@ Direction = Literal["too low", "too high", "in line", "not judged"]
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleDesign:
     """How much each row counts, and which rows are one piece of evidence."""
 
     weights: np.ndarray
@@ -38,10 +38,10 @@ class Sample:
             return CaseBootstrap(np.rint(self.weights))
         return Bootstrap(self.groups, self.weights)
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> "SampleDesign":
         groups = None if self.groups is None else self.groups[rows]
         is_open = None if self.is_open is None else self.is_open[rows]
-        return Sample(self.weights[rows], groups, self.are_counts, is_open)
+        return SampleDesign(self.weights[rows], groups, self.are_counts, is_open)
 
     def effective_size(self, hits: np.ndarray) -> tuple[float, int | None]:
         """How many plain rows would measure the rate of `hits` as well as these do (Korn and
@@ -63,7 +63,8 @@ class Sample:
             size = min(size, kish)
         if n_groups:  # groups that happen to agree are no better than their rows taken apart
             size = min(
-                size, Sample(self.weights[kept], None, self.are_counts).effective_size(hits)[0]
+                size,
+                SampleDesign(self.weights[kept], None, self.are_counts).effective_size(hits)[0],
             )
         return float(size), n_groups
 
@@ -163,11 +164,11 @@ def judge(
     class_name: str,
     predicted: np.ndarray,
     hits: np.ndarray,
-    sample: Sample | None = None,
+    sample: SampleDesign | None = None,
     level: float = LEVEL,
 ) -> Verdict:
     """The verdict on each row's probability of a class, given whether the row was of it."""
-    sample = sample or Sample(np.ones(len(hits)))
+    sample = sample or SampleDesign(np.ones(len(hits)))
     if not sample.weights.any():
         return Verdict.of(class_name, float(predicted.mean()), 0, 0, level, open_share=1)
     size, n_groups = sample.effective_size(hits)
@@ -182,7 +183,7 @@ def judge(
 
 
 def judge_classes(
-    classes: tuple[str, ...], probabilities: np.ndarray, labels: np.ndarray, sample: Sample
+    classes: tuple[str, ...], probabilities: np.ndarray, labels: np.ndarray, sample: SampleDesign
 ) -> list[Verdict]:
     """Each class's verdict. The intervals widen with their number, so that a sound model is
     faulted no more often for having many classes. Two mirror each other, and are one test."""

@@ -1,12 +1,10 @@
 """A model in words and small tables, for the command and the report."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from pet.errors import listed
-from pet.metrics import NAMES
 from pet.model.predictor import Predictor
 from pet.tables.schema import Schema
 
@@ -21,16 +19,6 @@ def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
         notes += ["has missing values"] * feature.has_missing
         rows.append((feature.name, feature.kind, "; ".join(notes)))
     return rows
-
-
-def metric_rows(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
-    """Each metric's name, value and baseline."""
-    return [
-        (label, f"{value:.4f}", f"{metrics[f'{key}_baseline']:.4f}")
-        for name, label in NAMES.items()
-        for key, value in metrics.items()
-        if key.endswith(name)
-    ]
 
 
 def _count(number: float) -> str:

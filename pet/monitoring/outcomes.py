@@ -29,7 +29,7 @@ N_CHECKS = 6  # the measured rows, the open ones too, the latest period, bands, 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rates(Verdict):
+class PartVerdict(Verdict):
     """The verdict on the rows called `name`: their `weight`, and how many outcomes are `known`."""
 
     name: str
@@ -61,10 +61,10 @@ class Measurements:
     coverage: Coverage
     is_settled: bool  # too few are open to matter
     arrivals: list[dict[str, Any]]
-    overall: list[Rates]
-    bands: list[Rates]
-    periods: list[Rates]
-    segments: dict[str, list[Rates]]
+    overall: list[PartVerdict]
+    bands: list[PartVerdict]
+    periods: list[PartVerdict]
+    segments: dict[str, list[PartVerdict]]
     observed: dict[str, float | None]
     expected: dict[str, float | None]
 
@@ -134,7 +134,7 @@ class _Judge:
         self.trained_on = tally.training_rows or held_out or 1e12
         self.held_out = held_out or self.trained_on / 5
 
-    def rates(self, name: str, place: int, sums: Mapping[str, float]) -> list[Rates]:
+    def rates(self, name: str, place: int, sums: Mapping[str, float]) -> list[PartVerdict]:
         """Of the known outcomes in `sums`, and any that are `open`; none if none is known."""
         if not sums["known"]:
             return []
@@ -146,20 +146,22 @@ class _Judge:
             size=weight * self.tally.efficiency,
             open_share=sums.get("open", 0) / weight,
         )
-        return [Rates(**vars(verdict), name=name, known=int(sums["known_rows"]), weight=weight)]
+        return [
+            PartVerdict(**vars(verdict), name=name, known=int(sums["known_rows"]), weight=weight)
+        ]
 
-    def each_class(self, sums: pl.DataFrame) -> list[Rates]:
+    def each_class(self, sums: pl.DataFrame) -> list[PartVerdict]:
         parts = {
             place: totals(sums.filter(pl.col("class") == place)) for place in self.tally.places
         }
         return [each for place, own in parts.items() for each in self.rates("all", place, own)]
 
-    def by(self, key: str, name: Callable[[int], str]) -> list[Rates]:
+    def by(self, key: str, name: Callable[[int], str]) -> list[PartVerdict]:
         place = self.tally.shown
         parts = self.sums.filter(pl.col("class") == place).sort(key).partition_by(key)
         return [r for part in parts for r in self.rates(name(part[key][0]), place, totals(part))]
 
-    def segments(self, column: pl.Series) -> list[Rates]:
+    def segments(self, column: pl.Series) -> list[PartVerdict]:
         place = self.tally.shown
         terms = self.sample.select(
             known="weight",
@@ -173,7 +175,7 @@ class _Judge:
             for each in self.rates(name, place, terms[rows].sum().row(0, named=True))
         ]
 
-    def is_off(self, rates: Rates, least_odds: float, fitted_on: float, n_tests: int) -> bool:
+    def is_off(self, rates: PartVerdict, least_odds: float, fitted_on: float, n_tests: int) -> bool:
         """Whether a gap is large and beyond chance. The prediction is itself an estimate, from
         `fitted_on` rows, and so the evidence is less than the rows alone would give."""
         verdict = Verdict.of(
@@ -186,11 +188,11 @@ class _Judge:
         )
         return verdict.is_off and odds_apart(rates.predicted, rates.nearest) >= least_odds
 
-    def off(self, classes: list[Rates]) -> Rates | None:
+    def off(self, classes: list[PartVerdict]) -> PartVerdict | None:
         found = [r for r in classes if self.is_off(r, MIN_ODDS, self.trained_on, len(classes))]
         return max(found, key=lambda each: odds_apart(each.predicted, each.nearest), default=None)
 
-    def part_off(self, parts: list[Rates], n_tests: int) -> Rates | None:
+    def part_off(self, parts: list[PartVerdict], n_tests: int) -> PartVerdict | None:
         """The part that is furthest off, among those whose gap is a fair share of all events."""
         total = sum(each.weight for each in parts)
         events = sum(each.weight * each.predicted for each in parts)

@@ -13,7 +13,7 @@ from pet.monitoring.answers import Answers, compare_answers
 from pet.monitoring.features import FeatureShift, compare_features
 from pet.monitoring.findings import Finding, Remedy
 from pet.monitoring.outcomes import Measurements, compare_outcomes, over, sample_auc, totals
-from pet.monitoring.tally import Scored, Tally
+from pet.monitoring.tally import ScoredRows, Tally
 from pet.reference import Reference
 from pet.scoring.model import Model
 from pet.tables.values import date_text
@@ -70,6 +70,23 @@ class Review:
 
     def to_dict(self) -> dict[str, Any]:
         return {"status": self.status} | asdict(self)
+
+    def __str__(self) -> str:
+        from pet.report.summaries import review_parts
+
+        return "\n\n".join(map(str, review_parts(self))).strip()
+
+    def _repr_html_(self) -> str:
+        from pet.report.summaries import review_parts
+        from pet.report.templates import fill
+
+        return fill("notebook.html", parts=review_parts(self))
+
+    def report(self) -> str:
+        """One self-contained HTML page with the findings, charts over time and the tables."""
+        from pet.report.over_time import monitoring_page
+
+        return monitoring_page(self)
 
 
 def _notes(tally: Tally, training: Training, features: list[FeatureShift]) -> list[str]:
@@ -138,7 +155,7 @@ def _advice(findings: list[Finding], can_fit: bool | None) -> tuple[Remedy, str]
 
 def review(
     model: Model,
-    parts: Iterable[Scored],
+    parts: Iterable[ScoredRows],
     training: Training,
     horizon: timedelta | None = None,
     ignore: Collection[str] = (),

@@ -14,7 +14,7 @@ from pet.decisions.costs import CostTable
 from pet.decisions.policy import Decider
 from pet.errors import PetError, RowError, quoted
 from pet.evaluation.context import ContextColumns
-from pet.monitoring.tally import Scored, readable
+from pet.monitoring.tally import ScoredRows, readable
 from pet.scoring.model import Model
 from pet.sources.batch import Batch
 from pet.sources.for_model import read_as, tidier_for
@@ -49,18 +49,18 @@ def _paid(costs: CostTable, chosen: np.ndarray, amounts: dict[str, np.ndarray]) 
     return np.where(chosen[:, None] >= 0, costs.of_chosen(np.maximum(chosen, 0), amounts), np.nan)
 
 
-def score(model: Model, frame: pl.DataFrame) -> Scored:
+def score(model: Model, frame: pl.DataFrame) -> ScoredRows:
     """Rows with their probabilities, and their actions if the model has a policy."""
     matrix = _matrix(model, frame)
     cells = readable(matrix)
     given = model.estimate(cells)[1]
     if (decider := Decider.of(model)) is None:
-        return Scored(matrix, given)
+        return ScoredRows(matrix, given)
     amounts = _amounts(model, decider.costs, frame)
     chosen = decider.apply(given, cells, amounts).chosen
     actions = pl.Series([*decider.costs.actions, None]).gather(chosen)
     paid = _paid(decider.costs, chosen, amounts)
-    return Scored(matrix, given, actions=actions, amounts=amounts, costs=paid)
+    return ScoredRows(matrix, given, actions=actions, amounts=amounts, costs=paid)
 
 
 def _passed_over(count: int) -> list[str]:
@@ -100,7 +100,7 @@ class FileRows:
     needs_target: bool = False
     notes: list[str] = field(default_factory=list)
 
-    def __iter__(self) -> Iterator[Scored]:
+    def __iter__(self) -> Iterator[ScoredRows]:
         logged = ContextColumns([*self.model.schema.names, self.target], (), None, None).names
         clock = None
         n_passed_over = 0
@@ -162,7 +162,7 @@ class FileRows:
         self.notes.append(f"There are no times in {quoted(name)}, so the rows' order stands in.")
         return None
 
-    def _scored(self, frame: pl.DataFrame, clock: _Clock | None) -> Scored:
+    def _scored(self, frame: pl.DataFrame, clock: _Clock | None) -> ScoredRows:
         by = [frame[self._spelled(name)] for name in self.by]
         part = replace(score(self.model, frame), by=by)
         if self.target in frame.columns:
@@ -195,7 +195,7 @@ class LogRows:
     left_out: Counter[int] = field(default_factory=Counter)
     n_passed_over: int = 0
 
-    def __iter__(self) -> Iterator[Scored]:
+    def __iter__(self) -> Iterator[ScoredRows]:
         waiting = list[pl.DataFrame]()
         n_rows = 0
         for frame in filter(len, map(self._renamed, self._acted_on())):
@@ -232,7 +232,7 @@ class LogRows:
         self.versions[frame["version"][0]] += frame.height
         return frame.rename({frame.columns[at or 0]: name for name, at in places.items()})
 
-    def _scored(self, frame: pl.DataFrame) -> Scored:
+    def _scored(self, frame: pl.DataFrame) -> ScoredRows:
         model = self.model
         decider = Decider.of(model)
         names = [*model.schema.names, *(decider.costs.columns if decider else ())]
@@ -241,7 +241,7 @@ class LogRows:
         plain = [text for text in frame["options"].unique() if _is_plain(text)]
         is_usual = (frame["version"] == self.version) & frame["options"].is_in(plain)
         known = inputs.hstack(frame.drop(inputs.columns, strict=False))
-        part = Scored(
+        part = ScoredRows(
             matrix=_matrix(model, inputs),
             probabilities=frame.select(f"p_{name}" for name in model.classes).to_numpy(),
             times=frame["time"].dt.epoch("ms").to_numpy(),

@@ -31,7 +31,7 @@ _KEYS = *CELL, "action", "class"
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredRows:
     """Some rows with the answers that they were given, and what is known of their outcomes."""
 
     matrix: np.ndarray  # (features, rows); infinite where a cell could not be read
@@ -117,7 +117,7 @@ class Tally:
             return f"row {self.start(period) + 1:,}"
         return f"{self.unit} {self.start(period)}"
 
-    def add(self, part: Scored) -> None:
+    def add(self, part: ScoredRows) -> None:
         if not (n_rows := len(part.probabilities)):
             return
         self.has_labels |= part.labels is not None
@@ -176,7 +176,7 @@ class Tally:
                 if own.any():
                     kept[period] = own + kept.get(period, 0)
 
-    def _sum(self, part: Scored, rows: pl.DataFrame, labels: np.ndarray) -> None:
+    def _sum(self, part: ScoredRows, rows: pl.DataFrame, labels: np.ndarray) -> None:
         given = part.probabilities
         known = labels >= 0
         costs = np.full(given.shape, np.nan) if part.costs is None else part.costs
@@ -212,7 +212,7 @@ class Tally:
             parts.append(frame.group_by(_KEYS).sum())
         self.sums = pl.concat(parts).group_by(_KEYS).sum().sort(_KEYS)
 
-    def _sample(self, part: Scored, rows: pl.DataFrame, weights: np.ndarray) -> None:
+    def _sample(self, part: ScoredRows, rows: pl.DataFrame, weights: np.ndarray) -> None:
         """Keep the rows with the lowest random keys."""
         keys = self._random.random(len(rows))
         new = _lowest(keys, MODEL_ROWS)

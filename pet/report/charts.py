@@ -1,4 +1,4 @@
-"""Charts as data: axes and series, which `charts.html` draws as SVG."""
+"""Charts as data: axes and series, which `parts.html` draws as SVG."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -79,7 +79,8 @@ class Axis:
         for unit in ("Y", "M", "D", "m", "s"):
             first, last = np.array([int(low), int(high)], "M8[ms]").astype(f"M8[{unit}]")
             if (count := int((last - first).astype(int))) >= 2:
-                starts = np.arange(first + 1, last + 1, math.ceil(count / (4 - (unit in "ms"))))
+                step = math.ceil(count / (3 if unit in "ms" else 4))
+                starts = first + np.arange(1, count + 1, step).astype(f"m8[{unit}]")
                 places = starts.astype("M8[ms]").astype(float).tolist()
                 return cls(title, low, high, list(zip(places, map(str, starts), strict=True)))
         return cls(title, low, high, [((low + high) / 2, date_text(low))])

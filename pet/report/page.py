@@ -9,7 +9,7 @@ from pet.decisions.policy import describe_policy
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.money import Money
-from pet.evaluation.provenance import Basis, period_of, priors_in_words
+from pet.evaluation.provenance import MeasuredOn, period_of, priors_in_words
 from pet.evaluation.segments import Segment
 from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import schema_rows, size_in_words
@@ -17,6 +17,7 @@ from pet.report.curves import Curve, cost_chart, curves_of, ranking_charts
 from pet.report.deciles import deciles_of
 from pet.report.effects import effect_charts, importance_chart
 from pet.report.intervals import metrics_of
+from pet.report.summaries import segment_tables
 from pet.report.surrogate import tree_for
 from pet.report.templates import fill
 from pet.scoring.model import Model
@@ -88,7 +89,7 @@ def render(
     title: str,
     model: Model,
     assessment: Assessment | None,
-    basis: Basis | None = None,
+    basis: MeasuredOn | None = None,
     warnings: Sequence[str] = (),
     *,
     segments: Sequence[Segment] = (),
@@ -100,11 +101,8 @@ def render(
     `verdict` replaces the default one.
     """
     if assessment and not basis:
-        basis = Basis(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
+        basis = MeasuredOn(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
     curves = curves_of(assessment.labelled) if assessment else []
-    columns: dict[str, list[Segment]] = {}
-    for segment in segments:
-        columns.setdefault(segment.column, []).append(segment)
     return fill(
         "page.html",
         title=title,
@@ -121,7 +119,7 @@ def render(
         classes=_class_rows(model, assessment, curves),
         measured=_measures(assessment, curves) if assessment else None,
         explained=_explanation(model, assessment and assessment.labelled),
-        segments=columns,
+        segments=segment_tables(segments),
         money=money,
         features=schema_rows(model.schema),
     )

@@ -11,9 +11,9 @@ import polars as pl
 
 from pet.errors import PetError, RowError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
-from pet.evaluation.context import Context
+from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.provenance import Basis, period_of
+from pet.evaluation.provenance import MeasuredOn, period_of
 from pet.learners.constraining import checked_constraints
 from pet.learners.counts import Counts, counted_cases, with_counts
 from pet.learners.factory import Workers
@@ -53,7 +53,7 @@ class TrainedModel:
     assessment: Assessment | None = None
     fingerprints: Fingerprints | None = None
     warnings: tuple[str, ...] = ()
-    basis: Basis | None = None  # the rows of `assessment`
+    basis: MeasuredOn | None = None  # the rows of `assessment`
     population: Assessment | None = None  # those rows, and the ones beside them with no outcome
     rows: LabelledTable | None = None  # the cells of `population`
 
@@ -111,13 +111,13 @@ def _figures(found: Assessment) -> str:
 
 
 def _measured_on_test(
-    trained: TrainedModel, everyone: Assessment, context: Context, trained_on: bool | None
+    trained: TrainedModel, everyone: Assessment, context: DecisionContext, trained_on: bool | None
 ) -> TrainedModel:
     account = context.account(
         trained.model, everyone.probabilities, everyone.labels, everyone.weights
     )
     found = everyone.take(everyone.counting(account))
-    basis = Basis(len(found.labelled.labels), trained_on=trained_on, coverage=account.gaps)
+    basis = MeasuredOn(len(found.labelled.labels), trained_on=trained_on, coverage=account.gaps)
     return replace(trained, assessment=found, basis=basis, population=everyone)
 
 
@@ -132,7 +132,7 @@ def _with_hold_out(
         everyone = replace(found, weights=weights, weights_are=None).under_priors()
         measured = (everyone if everyone.reweighted else found).take(~inference.is_inferred)
         everyone = replace(everyone, labels=np.where(inference.is_inferred, -1, found.labels))
-    basis = Basis(
+    basis = MeasuredOn(
         len(measured.labels),
         reweighted_to_priors=measured.reweighted,
         trained_on=False,
@@ -163,7 +163,7 @@ def run_experiment(
     stage: Stage,
     say: Callable[[str], None],
     inference: Inference | None = None,
-    test_context: Context | None = None,
+    test_context: DecisionContext | None = None,
 ) -> TrainedModel:
     """Check the table, fit on all of it, and measure on `test` or else on a hold-out."""
     weights = table.extras.get("weight")
@@ -221,7 +221,8 @@ def run_experiment(
             weights_are=settings.weights_are,
         )
         trained = replace(
-            _measured_on_test(trained, found, test_context or Context(), trained_on), rows=test
+            _measured_on_test(trained, found, test_context or DecisionContext(), trained_on),
+            rows=test,
         )
     if times is None or trained.basis is None:
         return trained
@@ -246,4 +247,4 @@ def check_fitted(
     trained_on = refuse_training_rows(data, fingerprints) if fingerprints else None
     warnings = tuple(leak_remarks(group_repeats(data)))
     trained = TrainedModel(model, None, fingerprints, warnings)
-    return _measured_on_test(trained, everyone, Context(), trained_on)
+    return _measured_on_test(trained, everyone, DecisionContext(), trained_on)

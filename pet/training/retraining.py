@@ -7,7 +7,7 @@ import polars as pl
 
 from pet.errors import PetError
 from pet.evaluation.assessment import checked_weights
-from pet.evaluation.context import Context
+from pet.evaluation.context import DecisionContext
 from pet.evaluation.missing_outcomes import NEARLY_ALL, YOUNG, account_for
 from pet.evaluation.money import policy_query
 from pet.evaluation.policies import stored_actions
@@ -53,7 +53,10 @@ class Inference:
 
 
 def for_learning(
-    table: LabelledTable, context: Context, earlier: Model | None, weights_are: WeightsAre = None
+    table: LabelledTable,
+    context: DecisionContext,
+    earlier: Model | None,
+    weights_are: WeightsAre = None,
 ) -> tuple[LabelledTable, Inference | None]:
     """The rows to learn from, each with a label. Without an `earlier` model to speak for them,
     rows that lack one are left out."""

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pet.errors import PetError
+from pet.report.text import table
 from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
 from pet_cli.commands.train import with_roles
-from pet_cli.console import progress, say, table, tell, tell_json
+from pet_cli.console import progress, say, tell, tell_json
 
 if TYPE_CHECKING:
     from pet.tables.training_set import TrainingSet

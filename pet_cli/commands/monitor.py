@@ -1,26 +1,13 @@
 """`pet monitor`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.console import table, tell, tell_json
-
-if TYPE_CHECKING:
-    from pet.monitoring.review import Review
-
-
-def _text(found: "Review") -> str:
-    from pet.report.monitoring_tables import summary, tables
-
-    lines = [summary(found), *(f"- {each.sentence}" for each in found.findings), found.advice]
-    parts = ["\n".join(filter(None, lines))]
-    for each in tables(found):
-        parts.append(f"{each.title}\n{table(each.header, each.rows)}\n{each.caption}".strip())
-    return "\n\n".join([*parts, "\n".join(found.notes)]).strip()
+from pet_cli.console import tell, tell_json
 
 
 @shared.with_reading
@@ -53,7 +40,6 @@ def monitor(
 ) -> None:
     """Compare recent rows with training. The status is 3 for a finding, and 4 for no verdict."""
     from pet.atomic import whole_file
-    from pet.report.monitoring import monitoring_page
     from registry import monitoring
 
     shared.refuse_overwriting([report], [file, outcomes])
@@ -72,9 +58,9 @@ def monitor(
     )
     if report is not None:
         with whole_file(report) as page:
-            page.write(monitoring_page(found).encode())
+            page.write(found.report().encode())
     if as_json:
         tell_json(found.to_dict())
     else:
-        tell(_text(found))
+        tell(found)
     raise Exit(found.status)

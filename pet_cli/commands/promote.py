@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import registry
-from pet.errors import PetError, quoted
+from pet.errors import PetError
+from pet.report.text import table
 from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.console import say, table, tell, tell_json
+from pet_cli.console import say, tell, tell_json
 
 if TYPE_CHECKING:
-    from pet.evaluation.comparison import Comparison
-    from pet.evaluation.policies import DecisionChanges
     from registry.roles import Columns
 
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Why, for the history.")]
@@ -26,72 +25,6 @@ def percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
-def _changes(found: "DecisionChanges") -> str:
-    sides = found.champion, found.candidate
-    shares = [
-        (action, *(f"{side[action]:.1%}" if action in side else "-" for side in sides))
-        for action in found.champion | found.candidate
-    ]
-    moves = [(c.champion, c.candidate, f"{c.rows:,}", f"{c.share:.1%}") for c in found.changes]
-    lines = [
-        table((f"actions on {found.rows:,} rows", "champion", "candidate"), shares),
-        f"{found.changed:.1%} of decisions would change.",
-    ]
-    return "\n".join(lines + [table(("from", "to", "rows", "share"), moves)] * bool(moves))
-
-
-def _side_by_side(found: "Comparison") -> str:
-    from pet.metrics import NAMES
-    from registry.judgement import YARDSTICKS
-
-    rows = []
-    rates = found.rates
-    for name, label in (NAMES | {"cost": "cost per row"}).items():
-        if name in found.champion:
-            before = found.champion[name]
-            after = found.candidate[name]
-            span = " to ".join(f"{end:+.4f}" for end in found.differences.get(name, ()))
-            rows.append((label, f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}", span))
-    own = [side.get("own_cost") for side in (found.champion, found.candidate)]
-    if own != [None, None]:
-        old, new = ("-" if cost is None else f"{cost:.4f}" for cost in own)
-        rows.append(("by its own costs", old, new, "", ""))
-    incumbent, candidate = found.versions
-    sides = f"champion (v{incumbent})", f"candidate (v{candidate})"
-    lines = [
-        table(
-            (
-                f"on {found.rows:,} {'outcomes' if found.measured_on.coverage else 'rows'}",
-                *sides,
-                "difference",
-                "90% interval",
-            ),
-            rows,
-        ),
-        str(found.measured_on),
-        f"The mean prediction of {quoted(rates.name)} goes from {rates.champion:.2%} to "
-        f"{rates.candidate:.2%}; {rates.observed:.2%} is observed.",
-        f"Log-loss changes by {found.increase:+.1%}, with an upper bound of {found.upper:+.1%}; "
-        f"the margin is {found.margin:.1%}.",
-    ]
-    if found.observed_increase is not None:
-        lines.append(
-            "Losses and costs are over all the rows, with the champion's probabilities for missing "
-            f"outcomes. On the real ones, log-loss changes by {found.observed_increase:+.1%}."
-        )
-    if found.yardstick:
-        lines.append(
-            f"The cost per row charges both versions by {YARDSTICKS[found.yardstick]}. Each "
-            "decides by its own policy, or by those costs if it has none."
-        )
-    if found.buys_capacity:
-        lines.append(
-            "The candidate costs more, but the champion overruns the candidate's capacity. At the "
-            "stored price, that excess covers the difference."
-        )
-    return "\n".join(lines + ([f"\n{_changes(found.decisions)}"] if found.decisions else []))
-
-
 def _dry_verdict(done: "registry.Promotion") -> str:
     if done.would_promote is None:
         return "These rows have no labels, so there is no verdict."
@@ -99,10 +32,8 @@ def _dry_verdict(done: "registry.Promotion") -> str:
 
 
 def _tell_outcome(done: "registry.Promotion", as_json: bool) -> None:
-    if done.comparison:
-        (say if as_json else tell)(_side_by_side(done.comparison))
-    elif done.decisions:
-        (say if as_json else tell)(_changes(done.decisions))
+    if evidence := done.comparison or done.decisions:
+        (say if as_json else tell)(evidence)
     if as_json:
         tell_json(done.to_dict())
     elif done.refusal:
@@ -170,7 +101,7 @@ def rollback(name: shared.Name, reason: Reason = None, as_json: shared.AsJson = 
 
 
 def _grounds(move: "registry.Move") -> str:
-    from pet.evaluation.provenance import Basis
+    from pet.evaluation.provenance import MeasuredOn
 
     found: dict[str, Any] = move.evidence
     parts = ["moved in MLflow"] * (move.action == "outside") + ["forced"] * move.forced
@@ -184,7 +115,7 @@ def _grounds(move: "registry.Move") -> str:
             f"on {found['rows']:,} rows of {found['data'] or 'a data frame'}"
         )
         if "measured_on" in found:
-            basis = Basis(**found["measured_on"])
+            basis = MeasuredOn(**found["measured_on"])
             seen = "not trained on" if basis.trained_on is False else "perhaps trained on"
             parts[-1] += f", {basis.treatment}, {seen}"
             if coverage := found["measured_on"].get("coverage"):

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from pet.report.text import table
 from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.console import say, say_warnings, table, tell, tell_json
+from pet_cli.console import say, say_warnings, tell, tell_json
 
 if TYPE_CHECKING:
     from registry.roles import Columns

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from pet.errors import PetError
+from pet.report.text import table
 from pet_cli import options as shared
-from pet_cli.console import say, stored_metrics, table, tell, tell_json
+from pet_cli.console import say, stored_metrics, tell, tell_json
 
 
 def models(as_json: shared.AsJson = False) -> None:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pet.errors import PetError
+from pet.report.text import table
 from pet.sources.read_options import ReadOptions
 from pet_cli import options as shared
-from pet_cli.console import progress, say, stored_metrics, table, tell, tell_json
+from pet_cli.console import progress, say, stored_metrics, tell, tell_json
 
 if TYPE_CHECKING:
     from pet.learners.factory import Workers

@@ -1,6 +1,6 @@
 """Tables on the console."""
 
-from pet_cli.console import table
+from pet.report.text import table
 
 
 def test_cells_are_plain_text_and_are_never_cut_or_wrapped():

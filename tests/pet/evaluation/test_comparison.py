@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
-from pet.evaluation.comparison import Side, Trial
+from pet.evaluation.comparison import Contender, HeadToHead
 from pet.evaluation.missing_outcomes import account_for
 from pet.evaluation.policies import Decided
-from pet.evaluation.verdict import Sample
+from pet.evaluation.verdict import SampleDesign
 from pet.metrics import log_loss
 
 COSTS = np.array([[3.0, 0.0], [0.0, 1.0]])  # approve and decline, for bad and good
@@ -18,12 +18,16 @@ COSTS = np.array([[3.0, 0.0], [0.0, 1.0]])  # approve and decline, for bad and g
 def compared(labels, before, after, groups=None, costs=(None, None), horizon=None):
     def side(probabilities, charged):
         chosen = np.zeros(len(labels), int)
-        return Side(probabilities, None if charged is None else Decided(["act"], chosen, charged))
+        return Contender(
+            probabilities, None if charged is None else Decided(["act"], chosen, charged)
+        )
 
     champion, candidate = map(side, (before, after), costs)
     account = account_for(labels >= 0, before[:, 0], horizon=horizon)
-    sample = Sample(np.ones(len(labels)), np.arange(len(labels)) if groups is None else groups)
-    trial = Trial(tuple("abcde"[: before.shape[1]]), labels, sample, account, champion)
+    sample = SampleDesign(
+        np.ones(len(labels)), np.arange(len(labels)) if groups is None else groups
+    )
+    trial = HeadToHead(tuple("abcde"[: before.shape[1]]), labels, sample, account, champion)
     return trial.compare(candidate, margin=0.02)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from pet.evaluation.verdict import Sample, judge, judge_classes
+from pet.evaluation.verdict import SampleDesign, judge, judge_classes
 
 
 def interval(sample, hits):
@@ -15,15 +15,15 @@ def interval(sample, hits):
 def test_plain_rows_and_their_counts_give_the_exact_interval(n_hits, n_rows):
     expected = pytest.approx(tuple(binomtest(n_hits, n_rows).proportion_ci(method="exact")))
     hits = np.arange(n_rows) < n_hits
-    assert interval(Sample(np.ones(n_rows)), hits) == expected
-    assert interval(Sample(np.full(n_rows, 0.01)), hits) == expected
-    counts = Sample(np.array([n_hits, n_rows - n_hits], float), are_counts=True)
+    assert interval(SampleDesign(np.ones(n_rows)), hits) == expected
+    assert interval(SampleDesign(np.full(n_rows, 0.01)), hits) == expected
+    counts = SampleDesign(np.array([n_hits, n_rows - n_hits], float), are_counts=True)
     assert interval(counts, np.array([True, False])) == expected
 
 
 def test_open_outcomes_allow_only_a_verdict_that_holds_however_they_turn_out():
     place = np.arange(10_000)
-    hits, sample = place < 2000, Sample(np.ones(10_000), is_open=place >= 7000)
+    hits, sample = place < 2000, SampleDesign(np.ones(10_000), is_open=place >= 7000)
     found = [judge("bad", np.full(10_000, rate), hits, sample) for rate in (0.1, 0.2, 0.5, 0.6)]
     assert [v.direction for v in found] == ["too low", "not judged", "not judged", "too high"]
     assert "where at least 20.0% happened" in str(found[0])
@@ -36,13 +36,13 @@ def test_the_interval_covers_the_true_rate_as_often_as_it_says(design):
     random, covered = np.random.default_rng(0), []
     for _ in range(500):
         hits = random.random(2000) < 0.2
-        sample = Sample(random.lognormal(0, 1, 2000))
+        sample = SampleDesign(random.lognormal(0, 1, 2000))
         if design == "groups":
-            sample = Sample(np.ones(2000), np.arange(2000) // 50)
+            sample = SampleDesign(np.ones(2000), np.arange(2000) // 50)
             hits = random.random(2000) < random.beta(1, 4, 40)[sample.groups]
         elif design == "sampled by class":
             hits = hits[hits | (random.random(2000) < 0.1)]
-            sample = Sample(np.where(hits, 1.0, 10.0))
+            sample = SampleDesign(np.where(hits, 1.0, 10.0))
         low, high = interval(sample, hits)
         covered.append(low <= 0.2 <= high)
     assert 0.92 < np.mean(covered) < 0.98
@@ -57,14 +57,14 @@ def test_the_sentence_has_the_direction_and_both_rates():
 
 
 def test_one_group_shows_nothing():
-    one = Sample(np.ones(100), np.zeros(100, int))
+    one = SampleDesign(np.ones(100), np.zeros(100, int))
     assert judge("a", np.zeros(100), np.arange(100) < 50, one).interval == (0, 1)
 
 
 def test_many_classes_do_not_fault_a_sound_model_more_often():
     random, classes, even = np.random.default_rng(0), tuple("abcdefghij"), np.full((1000, 10), 0.1)
     found = [
-        judge_classes(classes, even, random.integers(10, size=1000), Sample(np.ones(1000)))
+        judge_classes(classes, even, random.integers(10, size=1000), SampleDesign(np.ones(1000)))
         for _ in range(200)
     ]
     assert np.mean([any(v.direction != "in line" for v in each) for each in found]) < 0.1

@@ -17,7 +17,7 @@ from pet.metrics import auc, log_loss
 from pet.monitoring import tally
 from pet.monitoring.review import Training, review
 from pet.monitoring.sources import score
-from pet.report.monitoring import monitoring_page
+from pet.report.over_time import monitoring_page
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
 from tests.support.tables import COSTS, loans

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 import pet
 from pet.monitoring.review import Training, review
-from pet.monitoring.tally import Scored
+from pet.monitoring.tally import ScoredRows
 from pet.reference import Reference
 from pet.tables.distribution import summarise
 from pet.tables.schema import Feature, Schema
@@ -36,7 +36,7 @@ def kinds(model, x=EVEN, risks=RISKS, rates=None, n_rows=ROWS, **others):
     )
     labels = None if rates is None else (rates <= OTHER).astype(int)[:n_rows]
     given = np.column_stack([risks, 1 - risks])[:n_rows]
-    part = Scored(x[None, :n_rows], given, labels=labels, **others)
+    part = ScoredRows(x[None, :n_rows], given, labels=labels, **others)
     return [each.kind for each in review(model, [part], Training(reference)).findings]
 
 
@@ -96,7 +96,7 @@ def shops(model, before, now, n_rows, seed):
     feature = Feature("x", "categorical", tuple(map(str, seen)), distribution=distribution)
     drawn = random.choice(len(now), n_rows, p=now)
     codes = np.where(np.isin(drawn, seen), np.searchsorted(seen, drawn), -1.0)
-    part = Scored(codes[None], np.full((n_rows, 2), 0.5))
+    part = ScoredRows(codes[None], np.full((n_rows, 2), 0.5))
     return review(replace(model, schema=Schema((feature,))), [part], Training()).findings
 
 

@@ -13,7 +13,7 @@ from bs4 import BeautifulSoup
 
 import pet
 from pet.evaluation.assessment import assess
-from pet.evaluation.provenance import Basis
+from pet.evaluation.provenance import MeasuredOn
 from pet.model.constraints import Constraints
 from pet.report.page import render
 from tests.support.tables import loans, mixed
@@ -81,7 +81,7 @@ def text_of(page, selector="main"):
 def test_the_page_says_what_it_rests_on(fitted):
     fresh = loans(400, 5)
     model = replace(fitted.model_, constraints=Constraints("bad", decreasing=("income",)))
-    basis = Basis(
+    basis = MeasuredOn(
         400, "old.csv", "time", training_file="old.csv", training_rows=2000, time="when",
         period=("2024-05-01", "2024-06-30"), training_period=("2024-01-01", "2024-06-30"),
     )  # fmt: skip

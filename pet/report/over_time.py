@@ -9,7 +9,7 @@ from pet.monitoring.answers import Answers
 from pet.monitoring.outcomes import Measurements
 from pet.monitoring.review import Review
 from pet.report.charts import N_COLOURS, Axis, Chart, Series, percent, short
-from pet.report.monitoring_tables import reference_name, summary, tables
+from pet.report.summaries import review_headline, review_tables
 from pet.report.templates import fill
 
 N_FEATURES = 4
@@ -109,9 +109,9 @@ def monitoring_page(found: Review) -> str:
     charts += _outcome_charts(found, found.outcomes) if found.outcomes else []
     return fill(
         "monitoring.html",
-        title=reference_name(found),
-        summary=summary(found),
+        title=f"{found.name} version {found.version}",
+        summary=review_headline(found),
         review=found,
         over_time=charts,
-        tables=tables(found),
+        tables=review_tables(found),
     )
