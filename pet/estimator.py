@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from pet.cluster import connect
 from pet.errors import PetError, PetWarning
 from pet.evaluation.fingerprints import Fingerprints
-from pet.learners.constraining import checked_constraints
 from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import Monotone, Settings, WeightsAre
+from pet.learners.forcing import checked_constraints
+from pet.learners.hyperparameters import Hyperparameters, Monotone, WeightsAre
 from pet.learners.methods import settings_from
 from pet.tables.frames import (
     as_text,
@@ -30,8 +30,8 @@ from pet.tables.frames import (
     to_series,
 )
 from pet.tables.values import category_text, plain
-from pet.training.constraint_costs import constraint_remarks
 from pet.training.in_memory import TABLE_OPTIONS, python_words, read_in_memory
+from pet.training.remarks import constraint_remarks
 
 Columns = str | Sequence[str | int] | None  # by name, position or mask
 Options = ParamSpec("Options")
@@ -156,7 +156,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> Hyperparameters:
         given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()

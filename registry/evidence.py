@@ -16,7 +16,7 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.money import policy_query
 from pet.evaluation.recalibration import was_calibrated_on
 from pet.evaluation.segments import segment_kind
-from pet.sources.for_model import tidier_for
+from pet.sources.for_model import parser_for
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import FrameSource
 from pet.tables.parsing import without_own_markers
@@ -49,11 +49,11 @@ def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | Non
 
 def _for_segments(cells: pl.DataFrame, schema: Schema, reading: ReadOptions) -> pl.DataFrame:
     """Columns that the model does not know, with their numbers, dates and gaps read as such."""
-    parser = tidier_for(FrameSource(cells, reading), schema, is_learning=True)
+    parser = parser_for(FrameSource(cells, reading), schema, is_learning=True)
     markers = parser.schema.conventions
     kinds = {each.name: segment_kind(without_own_markers(each, markers)) for each in cells}
     faults: list[RowError] = []
-    typed = parser.tidy(cells, kinds, faults)
+    typed = parser.parse(cells, kinds, faults)
     if faults:
         raise faults[0]
     return typed

@@ -10,7 +10,7 @@ from typing import Any
 from pet.decision_log.periods import parse_span, parse_time
 from pet.decision_log.reading import log_folder, read_log
 from pet.errors import PetError, listed
-from pet.learners.hyperparameters import Settings, WeightsAre
+from pet.learners.hyperparameters import Hyperparameters, WeightsAre
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import FileRows, LogRows
 from pet.sources.read_options import ReadOptions
@@ -98,7 +98,7 @@ def monitor(
         rows = LogRows(
             model, version, records, joined, has_labels, _names(by), about.columns.weight
         )
-    validated(Settings, {"weights_are": weights_are})
+    validated(Hyperparameters, {"weights_are": weights_are})
     are_counts = (weights_are or loaded.weights_are(about.columns.weight)) == "counts"
     training = Training(about.reference, about.metrics, about.columns.time, are_counts)
     found = review(model, rows, training, span, ignored)

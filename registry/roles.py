@@ -8,7 +8,7 @@ from typing import Any
 
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.context import ContextColumns, DecisionContext
-from pet.learners.hyperparameters import Settings, WeightsAre
+from pet.learners.hyperparameters import Hyperparameters, WeightsAre
 from pet.scoring.model import Model
 from pet.sources.for_model import read_for_model
 from pet.sources.labelled import LabelledTable
@@ -64,7 +64,7 @@ class Columns:
                     f"Warning: {each.version} was fitted with weights; name theirs with --weight."
                 )
         told = [self.weights_are, *(each.weights_are(names["weight"]) for each in versions)]
-        declared = validated(Settings, {"weights_are": next(filter(None, told), None)})
+        declared = validated(Hyperparameters, {"weights_are": next(filter(None, told), None)})
         horizons = [self.horizon, *(each.about.horizon for each in versions)]
         return Columns(
             target,

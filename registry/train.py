@@ -15,7 +15,7 @@ from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.policies import repriced
 from pet.evaluation.reference import reference_of
-from pet.learners.constraining import checked_constraints
+from pet.learners.forcing import checked_constraints
 from pet.learners.methods import applies, settings_from
 from pet.model.constraints import Constraints
 from pet.sources.labelled import LabelledTable

@@ -14,7 +14,6 @@ from pet.scoring.fields import decision_id_column
 from pet.scoring.options import QUERIES
 from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results
-from pet.tables.columns import encode_cells
 from pet.tables.encoding import UNSEEN_CATEGORY
 from pet.tables.frames import shown
 from pet.tables.rows import Cells
@@ -153,7 +152,7 @@ class Recorder:
             if (cells := read.rows.optional_cells(name)) is None:
                 numbers[place] = np.nan
             elif kind == "numeric":
-                values = encode_cells(self.query.model.schema.column(name, kind), cells)
+                values = self.query.model.schema.column(name, kind).encode(cells)
                 numbers[place] = np.where(np.isinf(values), np.nan, values)
             else:
                 numbers[place] = -1

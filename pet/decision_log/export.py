@@ -7,7 +7,7 @@ import polars as pl
 
 from pet.decision_log.format import LEADING, TRAILING, input_columns
 from pet.errors import PetError
-from pet.tables.moments import within_calendar
+from pet.tables.dates import within_calendar
 
 
 class LogTable:

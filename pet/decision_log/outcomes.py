@@ -19,13 +19,11 @@ from pet.errors import PetError, RowError, listed, quoted
 from pet.sources.batch import Batch
 from pet.sources.for_model import read_as
 from pet.sources.source import Source
-from pet.tables.columns import encode_cells
 from pet.tables.dates import DAY
 from pet.tables.frames import as_text
-from pet.tables.markers import MARKERS
 from pet.tables.parsing import Kinds
 from pet.tables.schema import ColumnNames, Feature, Schema
-from pet.tables.values import EXACT_INTEGERS, SPACES, milliseconds
+from pet.tables.values import EXACT_INTEGERS, MARKERS, SPACES, milliseconds
 
 KEY_COLUMNS = ("decision_id", "id", "time", "version", "action")  # all that the join reads
 TIME_NAMES = ("outcome_time", "outcome_date", "time", "timestamp", "date")
@@ -259,7 +257,7 @@ class Outcomes:
 
     def _codes(self, cells: pl.Series, batch: Batch) -> np.ndarray:
         """Each cell's place among the classes. It is negative or NaN for a blank."""
-        codes = encode_cells(Feature(self.target, "categorical", self.classes), cells)
+        codes = Feature(self.target, "categorical", self.classes).encode(cells)
         if (is_odd := (codes < 0) | np.isinf(codes)).any():
             texts = cells.cast(pl.String, strict=False).str.strip_chars(SPACES).str.to_lowercase()
             is_odd &= ~texts.is_in(list(MARKERS - {"none", "nil"})).fill_null(False).to_numpy()

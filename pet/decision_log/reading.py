@@ -26,7 +26,7 @@ from pet.decision_log.format import (
 from pet.decision_log.segment_files import SegmentReader
 from pet.decision_log.settled_files import SettledReader
 from pet.errors import PetError, quoted
-from pet.tables.moments import moment_texts
+from pet.tables.dates import moment_texts
 
 BATCH_BYTES = 32 * 2**20
 VARIABLE = "PET_DECISION_LOG"

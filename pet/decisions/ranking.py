@@ -3,14 +3,13 @@
 import numpy as np
 import polars as pl
 
-from pet.tables.encoding import Finding, required_faults
-from pet.tables.markers import NEVER_VALUES
+from pet.tables.encoding import CellIssue, required_faults
 from pet.tables.rows import Cells
 from pet.tables.schema import Feature
-from pet.tables.values import BadValue, category_text, fold, plain
+from pet.tables.values import NEVER_VALUES, BadValue, category_text, fold, plain
 
 
-def group_numbers(feature: Feature, cells: Cells, faults: list[Finding]) -> np.ndarray:
+def group_numbers(feature: Feature, cells: Cells, faults: list[CellIssue]) -> np.ndarray:
     """A number for each row's group.
 
     Groups match by value, like categories. Letter case counts, as it can in identifiers, unless

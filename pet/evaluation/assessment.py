@@ -12,13 +12,13 @@ from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
 from pet.evaluation.resampling import MIN_UNITS
 from pet.evaluation.verdict import SampleDesign, Verdict, judge_classes
 from pet.explanations.summary import shown_class
+from pet.learners.copies import group_repeats
 from pet.learners.counts import counted_cases
 from pet.learners.hyperparameters import WeightsAre
-from pet.learners.repeats import group_repeats
 from pet.metrics import measure, row_log_loss
 from pet.scoring.model import Model
 from pet.statistics import numbered
-from pet.tables.encoding import Finding, encode
+from pet.tables.encoding import CellIssue, encode
 from pet.tables.rows import Rows
 from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups
 
@@ -42,7 +42,7 @@ class Assessment:
     probabilities: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
-    warnings: list[Finding]
+    warnings: list[CellIssue]
     reweighted: bool = False  # to the model's priors
     groups: np.ndarray | None = None  # rows that stand or fall together share a number
     weights_are: WeightsAre = None
@@ -123,7 +123,7 @@ def checked_weights(weights: pl.Series | None, labels: np.ndarray) -> np.ndarray
 
 def labelled_rows(
     like: Model | TrainingSet, rows: Any, labels: pl.Series, weights: pl.Series | None = None
-) -> tuple[TrainingSet, list[Finding]]:
+) -> tuple[TrainingSet, list[CellIssue]]:
     """Rows encoded under the schema and classes of `like`, and the warnings that they gave."""
     encoded = encode(like.schema, Rows(rows, like.schema.kinds))
     encoded.raise_first_fault()

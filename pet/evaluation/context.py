@@ -11,7 +11,6 @@ from pet.decision_log.periods import parse_span
 from pet.evaluation.missing_outcomes import Account, account_for
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
-from pet.tables.columns import encode_cells
 from pet.tables.frames import as_text
 from pet.tables.schema import Feature, Kind
 
@@ -116,5 +115,5 @@ def _encoded(column: pl.Series | None, kind: Kind) -> np.ndarray | None:
     """A column's values, unless it is absent, empty or of another kind."""
     if column is None:
         return None
-    values = encode_cells(Feature(column.name, kind), column)
+    values = Feature(column.name, kind).encode(column)
     return None if np.isinf(values).any() or np.isnan(values).all() else values

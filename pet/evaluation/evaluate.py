@@ -17,7 +17,7 @@ from pet.evaluation.money import Money, count_money, policy_query
 from pet.evaluation.provenance import MeasuredOn, priors_of
 from pet.evaluation.segments import Segment, segments
 from pet.evaluation.verdict import Verdict
-from pet.learners.hyperparameters import Settings, WeightsAre
+from pet.learners.hyperparameters import Hyperparameters, WeightsAre
 from pet.scoring.model import Model
 from pet.tables.encoding import encode
 from pet.tables.frames import to_series
@@ -152,7 +152,7 @@ def evaluate(
             if len(extras[role]) != len(labels):
                 raise PetError(f"{role} has {len(extras[role])} values for {len(labels)} labels")
     weights_are = weights_are or getattr(model, "weights_are", None)
-    validated(Settings, {"weights_are": weights_are})
+    validated(Hyperparameters, {"weights_are": weights_are})
     found = assess(
         fitted, "test", rows, labels, extras.get("sample_weight"), extras.get("groups"), weights_are
     )

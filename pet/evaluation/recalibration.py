@@ -13,7 +13,7 @@ from pet.evaluation.missing_outcomes import Account
 from pet.evaluation.reject_inference import rows_to_fit
 from pet.learners.counts import Counts, written_out
 from pet.learners.fitting import check_weights
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import Hyperparameters
 from pet.metrics import expected_auc
 from pet.model.calibration import Calibrator, fit_calibrator, unchanged
 from pet.scoring.model import Model
@@ -100,7 +100,7 @@ def recalibrate(
         weights *= np.where(fitting.is_inferred, 1, account.stands_for[rows])
     kind = TrainingSet if cases is None else Counts
     data = kind(model.schema, model.classes, found.matrix[:, rows], fitting.labels, weights)
-    check_weights(data, Settings(is_ours=True))
+    check_weights(data, Hyperparameters(binary_splits=True))
     raw = model.estimate(data.matrix)[0]
     # Rows with unknown values get less of the calibrator, so they would mislead it.
     is_whole = ~model.unknown(data.matrix).any(axis=0)

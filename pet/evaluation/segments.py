@@ -13,7 +13,6 @@ from pet.errors import RowError
 from pet.evaluation.verdict import Direction, SampleDesign, judge
 from pet.metrics import auc
 from pet.statistics import effective_rows
-from pet.tables.columns import encode_cells
 from pet.tables.inference import infer_kind
 from pet.tables.schema import Feature, Kind
 from pet.tables.training_set import checked_codes, distinct_texts
@@ -71,7 +70,7 @@ def segment_kind(column: pl.Series) -> Kind:
         if (kind := infer_kind(column, is_typed=False)) != "categorical":
             return kind
     # A few odd cells, such as the infinity of a ratio to zero, leave the rest numbers.
-    values = encode_cells(Feature(column.name, "numeric"), column)
+    values = Feature(column.name, "numeric").encode(column)
     n_odd = np.isinf(values).sum()
     numbers = values[np.isfinite(values)]
     return (
@@ -120,7 +119,7 @@ def split(column: pl.Series, weights: np.ndarray) -> list[tuple[str, np.ndarray]
     if (kind := segment_kind(column)) == "categorical":
         names, codes = _categories(column, weights)
     else:
-        names, codes = _bands(encode_cells(Feature(column.name, kind), column), kind, weights)
+        names, codes = _bands(Feature(column.name, kind).encode(column), kind, weights)
     codes = np.nan_to_num(codes, nan=len(names))
     parts = ((name, np.flatnonzero(codes == code)) for code, name in enumerate([*names, MISSING]))
     return [(name, rows) for name, rows in parts if weights[rows].any()]

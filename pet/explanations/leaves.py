@@ -7,7 +7,7 @@ import numpy as np
 from pet.explanations.rules import Paths, Trees
 from pet.model.correction import Corrector
 from pet.model.predictor import Predictor
-from pet.tables.columns import UNSEEN
+from pet.tables.kinds import UNSEEN
 from pet.trees.predict.averaging import Budget, ends
 
 

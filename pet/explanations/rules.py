@@ -9,8 +9,8 @@ import numpy as np
 
 from pet.model.correction import Corrector
 from pet.model.predictor import Predictor
-from pet.tables.columns import UNSEEN
 from pet.tables.floats import as_written
+from pet.tables.kinds import UNSEEN
 from pet.tables.schema import Feature
 from pet.tables.values import date_text, number_text, word
 from pet.trees.forest import CATEGORY, FRACTIONAL, THRESHOLD
@@ -43,7 +43,7 @@ class Condition:
         name = self.feature.word
         categories = self.feature.categories
         if self.codes is None:
-            show = date_text if self.feature.kind == "date" else number_text
+            show = date_text if self.feature.is_date else number_text
             if self.low >= self.high:
                 return None
             if self.low == -np.inf:
@@ -86,7 +86,7 @@ def branch_condition(model: Trees, node: int, row: np.ndarray | None = None) -> 
         passes = not feature.has_missing or missing in (FRACTIONAL, side)
     else:
         passes = feature.has_missing and missing == side
-    unseen = feature.kind == "categorical" and value == UNSEEN
+    unseen = feature.is_categorical and value == UNSEEN
     condition = partial(Condition, feature, or_missing=bool(passes), or_unseen=bool(unseen))
     if forest.kind[parent] == THRESHOLD:
         threshold = float(as_written(forest.threshold[parent]))

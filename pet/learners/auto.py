@@ -20,7 +20,7 @@ from pet.learners.derivation import choose_features, count_cells, training_value
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
 from pet.learners.small_bag import (
     FEWEST_TREES,
@@ -179,7 +179,11 @@ class Learner:
 
 
 def _bag_alone(
-    data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers, trial: Trial | None
+    data: TrainingSet,
+    settings: Hyperparameters,
+    forcing: Forcing,
+    workers: Workers,
+    trial: Trial | None,
 ) -> FittedTrees:
     """The method `bag`, made as cautious as a trial on the latest rows asks."""
     if not settings.has_size:
@@ -191,7 +195,9 @@ def _bag_alone(
     return replace(fitted, calibrator=_blended(own, trial.alone, _base_rate(data)))
 
 
-def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+def learn(
+    data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
+) -> FittedTrees:
     """Grow a bag, and correct it if that helps."""
     n_trees = settings.n_estimators if settings.has_size else None
     is_too_little = len(data) < MIN_ROWS or (n_trees or MIN_TREES) < MIN_TREES

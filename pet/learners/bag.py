@@ -11,7 +11,7 @@ from pet.learners.counts import Counts
 from pet.learners.factory import TreeFactory, TreeSpec, TreeTask, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.out_of_sample import OutOfBag, out_of_bag, sample_rows
 from pet.model.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
@@ -94,7 +94,7 @@ class Nursery:
     """Grows bags of the four kinds of tree. A tree that two bags share is grown once."""
 
     def __init__(
-        self, factory: TreeFactory, settings: Settings, forcing: Forcing, workers: Workers
+        self, factory: TreeFactory, settings: Hyperparameters, forcing: Forcing, workers: Workers
     ) -> None:
         self.factory = factory
         self.workers = workers
@@ -162,7 +162,9 @@ def smoothed(
     return forest, monotone(forest, probabilities, np.array(forcing.directions))
 
 
-def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+def learn(
+    data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
+) -> FittedTrees:
     """Grow the pilots and then the bag that they favour, and smooth it."""
     factory = TreeFactory(data, settings.seed)
     n_trees = settings.n_estimators

@@ -8,7 +8,7 @@ import numpy as np
 from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.out_of_sample import deal, folds, out_of_bag, predict
 from pet.metrics import expected_auc
 from pet.model.smoothing import laplace
@@ -28,7 +28,7 @@ def bagged(base: TreeSpec) -> TreeSpec:
     return replace(base, sampling="bootstrap")
 
 
-def spec_for(settings: Settings, forcing: Forcing, base: TreeSpec = ID3) -> TreeSpec:
+def spec_for(settings: Hyperparameters, forcing: Forcing, base: TreeSpec = ID3) -> TreeSpec:
     """A kind of tree with the user's options applied."""
     return replace(
         base,
@@ -57,7 +57,7 @@ def learn(
     base: TreeSpec,
     estimate: Callable[[Forest], np.ndarray],
     data: TrainingSet,
-    settings: Settings,
+    settings: Hyperparameters,
     forcing: Forcing,
     workers: Workers,
 ) -> FittedTrees:

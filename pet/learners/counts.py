@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pet.errors import PetError
+from pet.learners.copies import Repeats
 from pet.learners.hyperparameters import WeightsAre
-from pet.learners.repeats import Repeats
 from pet.tables.training_set import TrainingSet
 
 MAX_CASES = 2**53  # beyond it every float is a whole number

@@ -123,7 +123,7 @@ def _pairs(errors: _Errors, places: list[int], workers: Workers) -> list[Derived
     for a, b in subsets(places, 2):
         # Were only one of them ever missing, a gap in the other would pass for one of its gaps.
         if (known[a].kind, known[a].has_missing) == (known[b].kind, known[b].has_missing):
-            is_date = known[a].kind == "date"
+            is_date = known[a].is_date
             operations: list[Operation] = ["days"] if is_date else ["difference", "ratio"]
             candidates += [Derived(operation, (a, b)) for operation in operations]
 
@@ -194,7 +194,7 @@ def choose_features(
     widths = data.schema.n_categories
     errors = _Errors.of(sample, unseen[rows])
     coarse = _Errors.of(sample, tempered[rows])
-    dates = [place for place in ranked if known[place].kind == "date"][:MAX_CATEGORICALS]
+    dates = [place for place in ranked if known[place].is_date][:MAX_CATEGORICALS]
     features = [Derived(part, (place,)) for place in dates for part in DATE_PARTS]
     numbers = [place for place in ranked if widths[place] < 0 and not known[place].is_flag]
     features += _pairs(errors, numbers[:MAX_NUMBERS], workers)

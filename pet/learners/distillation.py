@@ -13,7 +13,7 @@ from pet.learners.counts import Counts
 from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.out_of_sample import predict, sample_rows
 from pet.learners.seeds import Stream
 from pet.model.calibration import apply, fit_calibrator
@@ -74,7 +74,7 @@ def _teach(
     data: TrainingSet, lesson: TrainingSet, seed: int, forcing: Forcing, workers: Workers
 ) -> np.ndarray:
     """The calibrated probabilities that a bag grown on `data` gives the lesson's rows."""
-    settings = Settings(seed=seed, n_estimators=TEACHER_TREES, min_cases=1.0, calibrate=True)
+    settings = Hyperparameters(seed=seed, n_estimators=TEACHER_TREES, min_cases=1.0, calibrate=True)
     teacher = bag.learn(data, settings, Forcing(directions=forcing.directions), workers)
     assert teacher.unseen is not None
     taught = predict(teacher.forest, teacher.probabilities, lesson)
@@ -91,7 +91,9 @@ def soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:
     return replace(copies, labels=classes[rows, places], weights=weights)
 
 
-def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+def learn(
+    data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
+) -> FittedTrees:
     """Grow one tree on a bag's probabilities, and cut it back to `max_leaves`."""
     lesson = _lesson_rows(data, settings.seed)
     taught = _teach(data, lesson, settings.seed, forcing, workers)

@@ -5,24 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from pet.errors import PetError
-from pet.learners.constraining import checked_constraints
+from pet.learners.copies import group_near_copies, group_repeats
 from pet.learners.counts import Counts, with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees, cross_validated
-from pet.learners.forcing import parse_forcing
-from pet.learners.hyperparameters import BagPlan, Settings
+from pet.learners.forcing import checked_constraints, parse_forcing
+from pet.learners.hyperparameters import BagPlan, Hyperparameters
 from pet.learners.methods import METHODS
-from pet.learners.near_copies import group_near_copies
-from pet.learners.repeats import group_repeats
-from pet.learners.unknown_bias import with_unknown_bias
 from pet.model.calibration import fit_calibrator
 from pet.scoring.model import Model
-from pet.statistics import effective_rows
+from pet.statistics import drawn_evenly, effective_rows
+from pet.tables.kinds import UNSEEN
 from pet.tables.training_set import TrainingSet
 from pet.validation import checked_priors
 
+N_ROWS = 600  # that the bias for unknown values is measured on
+MAX_FEATURES = 16
+LEAST_SHARE = 0.02  # of the splits; a feature with fewer hides next to nothing
+MANY_SINGLETONS = 0.01  # of the rows; the trees have then learned what a new category means
 
-def check_weights(data: TrainingSet, settings: Settings) -> None:
+
+def check_weights(data: TrainingSet, settings: Hyperparameters) -> None:
     """Refuse weights that leave next to no data."""
     if data.weights is None or isinstance(data, Counts):
         return
@@ -35,7 +38,7 @@ def check_weights(data: TrainingSet, settings: Settings) -> None:
             f"largest, {data.weights.max():g}, is {data.weights.max() / total:.0%} of their sum; "
             "correct or cap the largest weights, or train without weights"
         )
-    if not settings.is_ours and total < max(min(10, n_rows / 2), min(101, n_rows / 10)):
+    if not settings.binary_splits and total < max(min(10, n_rows / 2), min(101, n_rows / 10)):
         raise PetError(
             f"the weights of the {n_rows:,} rows add up to {total:.3g}, and {settings.method!r} "
             "takes a weight as a number of cases; scale the weights to a mean of 1, or use the "
@@ -43,7 +46,7 @@ def check_weights(data: TrainingSet, settings: Settings) -> None:
         )
 
 
-def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -> Model:
+def fit(data: TrainingSet, settings: Hyperparameters, workers: Workers | None = None) -> Model:
     """Learn a model, after seeing to the table's counts and copies."""
     data = with_counts(data, settings.weights_are)
     if not (settings.is_as_published or isinstance(data, Counts)):
@@ -52,11 +55,11 @@ def fit(data: TrainingSet, settings: Settings, workers: Workers | None = None) -
 
 
 def fit_examined(
-    data: TrainingSet, settings: Settings, workers: Workers
+    data: TrainingSet, settings: Hyperparameters, workers: Workers
 ) -> tuple[Model, BagPlan | None]:
     """Fit to a table whose copies and counts have been seen to. Also return `auto`'s choices."""
     check_weights(data, settings)
-    ours = settings.is_ours
+    ours = settings.binary_splits
     is_weighted = data.weights is not None and not isinstance(data, Counts)
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
     forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, ours)
@@ -70,7 +73,7 @@ def fit_examined(
         # evidence for it, which a weight's unit must not change.
         data = replace(data, weights=data.row_weights / data.row_weights.mean())
 
-    def learn(rows: TrainingSet, chosen: Settings) -> FittedTrees:
+    def learn(rows: TrainingSet, chosen: Hyperparameters) -> FittedTrees:
         return METHODS[settings.method].learn(rows, chosen, forcing, workers)
 
     fitted = learn(data, settings)
@@ -97,3 +100,56 @@ def fit_examined(
         constraints=constraints,
     )
     return with_unknown_bias(model, data, workers) if settings.calibrate else model, fitted.bag_plan
+
+
+def _typical_rows(model: Model, data: TrainingSet) -> np.ndarray:
+    """A matrix of rows that are evenly spread, by weight, over the model's answers."""
+    some = data.take(np.arange(0, len(data), 1 + len(data) // (8 * N_ROWS)))
+    order = np.argsort(
+        model.estimate(some.matrix)[0][:, np.argmax(model.frequencies)], kind="stable"
+    )
+    places = drawn_evenly(some.row_weights[order], N_ROWS)
+    return some.matrix.take(order[places], axis=1)
+
+
+def _unknown_code(data: TrainingSet, place: int) -> float | None:
+    """What hides a feature; None if training has shown what that means."""
+    feature = data.schema.features[place]
+    values = data.matrix[place]
+    if not feature.is_categorical:
+        return None if feature.has_missing else np.nan
+    sizes = np.bincount(values[~np.isnan(values)].astype(np.int64))
+    return UNSEEN if np.sum(sizes == 1) < MANY_SINGLETONS * len(data) else None
+
+
+def with_unknown_bias(model: Model, data: TrainingSet, workers: Workers) -> Model:
+    """The model, with its correction's `unknown_bias` measured on its training rows.
+
+    When a feature is unknown, the trees average their values over the branches, and an average of
+    log-odds understates a rare class. So each feature is hidden from some training rows, and gets
+    the bias that brings their mean probabilities back to what they were.
+    """
+    if (correction := model.correction) is None or model.corrector is None:
+        return model
+    trees = correction.forest
+    n_features = len(model.corrector.schema.features)
+    uses = np.bincount(trees.feature, trees.weight * (trees.n_children > 0), n_features)
+    uses = correction.derivation.credited(uses / max(uses.sum(), 1e-300))
+    whole = _typical_rows(model, data)
+    bias = np.zeros(correction.unknown_bias.shape)
+    wanted = model.estimate(whole, model.frequencies)[1].mean(axis=0)
+
+    def measure(place: int) -> None:
+        if uses[place] < LEAST_SHARE or (code := _unknown_code(data, place)) is None:
+            return
+        matrix = whole.copy()
+        hidden = np.zeros(N_ROWS)
+        matrix[place, ~np.isnan(matrix[place])] = code
+        bag = model.bag_mean(matrix, hidden=hidden)
+        mixture = model.mixture(matrix, bag, model.corrected(bag, matrix), hidden)
+        for _ in range(8):
+            found = mixture.answer(np.exp(bias[place])).mean(axis=0)
+            bias[place] = np.clip(bias[place] + np.log(wanted / found), -1, 1)
+
+    workers.each(measure, np.argsort(-uses, kind="stable")[:MAX_FEATURES].tolist())
+    return replace(model, correction=replace(correction, unknown_bias=bias))

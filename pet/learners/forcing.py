@@ -1,4 +1,5 @@
-"""Tests that the user forces on a tree's top levels (Kwok and Carter's interactive step)."""
+"""What the user forces on the trees: tests on their top levels (Kwok and Carter's interactive
+step), and the directions in which their values may move."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,13 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet.errors import PetError, listed
-from pet.tables.columns import UNSEEN, encode_value
+from pet.errors import PetError, listed, quoted
+from pet.learners.hyperparameters import Hyperparameters
+from pet.model.constraints import Constraints
+from pet.tables.kinds import UNSEEN
 from pet.tables.schema import Feature, Schema, Spellings, find_column
-from pet.tables.values import BadValue
+from pet.tables.training_set import TrainingSet
 from pet.trees.forest import THRESHOLD, Forest
 from pet.trees.grow.params import ANY, BEST
 from pet.trees.grow.ranked_columns import Columns
+from pet.validation import class_place
 
 _CONDITION = re.compile(r"(.+?)\s*(<=|>|=)\s*(.+)", re.DOTALL)
 SIDES = ("<=", ">")
@@ -72,11 +76,10 @@ def _rank(columns: Columns, test: ForcedTest) -> int:
 
 
 def _code(feature: Feature, text: str) -> float:
-    try:
-        code = encode_value(feature, text)
-    except BadValue as error:
-        raise PetError(f"in a test on {feature.name!r}: {error}") from None
-    if np.isnan(code) or (feature.kind == "categorical" and code == UNSEEN):
+    code = float(feature.encode([text])[0])
+    if np.isinf(code):
+        raise PetError(f"in a test on {feature.name!r}: {feature.reader.problem(text)}")
+    if np.isnan(code) or (feature.is_categorical and code == UNSEEN):
         raise PetError(f"{feature.name!r} has no value {text!r}")
     return code
 
@@ -89,8 +92,8 @@ def parse_condition(schema: Schema, text: str) -> tuple[int, str, float]:
         raise PetError(f"{text!r} is not a condition such as 'region=north' or 'age<=30'")
     place = schema.names.index(find_column(parts[1], schema.names, "feature"))
     feature = schema.features[place]
-    if (parts[2] == "=") != (feature.kind == "categorical"):
-        signs = "=" if feature.kind == "categorical" else "<= or >"
+    if (parts[2] == "=") != (feature.is_categorical):
+        signs = "=" if feature.is_categorical else "<= or >"
         raise PetError(f"{feature.name!r} is {feature.kind}, so its conditions use {signs}")
     return place, parts[2], _code(feature, parts[3])
 
@@ -107,7 +110,7 @@ def _parse_test(schema: Schema, matrix: np.ndarray, text: str) -> tuple[int, flo
 
 
 def _branch(above: Feature, key: str) -> int:
-    if above.kind == "categorical":
+    if above.is_categorical:
         return int(_code(above, key))
     if key not in SIDES:
         raise PetError(f"the branches of {above.name!r} are {listed(SIDES)}, not {key!r}")
@@ -129,7 +132,7 @@ def parse_forcing(
         if not tests or tests[-1].branch != ANY:
             raise PetError("tests by branch need a single forced test on the level above")
         above = schema.features[tests[-1].feature]
-        if category_sets and above.kind == "categorical":
+        if category_sets and above.is_categorical:
             raise PetError(
                 f"this method parts {above.name!r} into two sets of its own choice, so tests "
                 "cannot be forced by branch below it; use 'id3' or a C4 method"
@@ -137,3 +140,34 @@ def parse_forcing(
         for key, text in level.items():
             tests.append(ForcedTest(depth, _branch(above, key), *_parse_test(schema, matrix, text)))
     return Forcing(tuple(tests))
+
+
+def checked_constraints(data: TrainingSet, settings: Hyperparameters) -> Constraints | None:
+    """The settings' constraints under the table's own names; None if there are none."""
+    if (asked := settings.constraints) is None or not (asked.increasing or asked.decreasing):
+        return None
+    if not settings.binary_splits:
+        raise PetError(f"{settings.method!r} takes no constraints; use 'auto', 'bag' or 'tree'")
+    if len(data.classes) != 2:
+        raise PetError(f"constraints need two classes, and there are {len(data.classes):,}")
+    if asked.of_class is None:
+        raise PetError(
+            f"say which class the constraints are for, with --class: {listed(data.classes)}"
+        )
+    names = data.schema.names
+    rising, falling = (
+        {find_column(name, names, "feature") for name in given}
+        for given in (asked.increasing, asked.decreasing)
+    )
+    if both := rising & falling:
+        raise PetError(f"{listed(sorted(both))} cannot be both increasing and decreasing")
+    for name in sorted(rising | falling):
+        if data.schema.kinds[name] == "categorical":
+            raise PetError(
+                f"{quoted(name)} holds categories, which have no order; give it as numbers"
+            )
+    return Constraints(
+        data.classes[class_place(data.classes, asked.of_class)],
+        tuple(name for name in names if name in rising),
+        tuple(name for name in names if name in falling),
+    )

@@ -20,7 +20,7 @@ WeightsAre = Literal["counts", "importance"] | None  # None leaves it to the tab
 
 
 class Monotone(Checked):
-    """Constraints as the user names them; `pet.learners.constraining` finds the columns."""
+    """Constraints as the user names them; `pet.learners.forcing` finds the columns."""
 
     of_class: ClassName | None = None
     increasing: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class BagPlan(NamedTuple):
     pruning_level: float
 
 
-class Settings(Checked):
+class Hyperparameters(Checked):
     """Everything that decides a model, apart from the data. `settings_from` makes them."""
 
     method: str = "auto"
@@ -55,14 +55,14 @@ class Settings(Checked):
     tree_weights: Literal["equal", "held-out"] = "equal"
     # A trait of the method, not an option. Ours part categories into two sets, and judge a split by
     # its evidence whatever the weights' unit; the papers' take a weight as a number of cases.
-    is_ours: bool = Field(default=False, exclude=True)
+    binary_splits: bool = Field(default=False, exclude=True)
     # No option either: the choices of a fit on nearly the same rows, to spare making them again.
     bag_plan: BagPlan | None = Field(default=None, exclude=True)
 
     @property
     def is_as_published(self) -> bool:
         """Whether the model must be the paper's own, which takes every row as it comes."""
-        return not (self.is_ours or self.calibrate)
+        return not (self.binary_splits or self.calibrate)
 
     @property
     def has_size(self) -> bool:

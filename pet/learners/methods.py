@@ -9,7 +9,7 @@ from pet.learners import auto, bag, c45, distillation, multi_id3
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import COMMON_OPTIONS, Settings
+from pet.learners.hyperparameters import COMMON_OPTIONS, Hyperparameters
 from pet.model.smoothing import frequencies, laplace
 from pet.tables.training_set import TrainingSet
 from pet.validation import validated
@@ -18,9 +18,9 @@ from pet.validation import validated
 class Method(NamedTuple):
     """A way to learn trees."""
 
-    learn: Callable[[TrainingSet, Settings, Forcing, Workers], FittedTrees]
+    learn: Callable[[TrainingSet, Hyperparameters, Forcing, Workers], FittedTrees]
     defaults: Mapping[str, Any]  # its options besides the common ones; None if it chooses
-    is_ours: bool = False  # see `Settings.is_ours`
+    binary_splits: bool = False  # see `Hyperparameters.binary_splits`
 
 
 _C4 = {"min_cases": 2.0}
@@ -29,12 +29,12 @@ _ID3 = {"min_cases": 1.0, "prune": False}
 
 METHODS = {
     "auto": Method(
-        auto.learn, {"n_estimators": None, "min_cases": 1.0, "calibrate": True}, is_ours=True
+        auto.learn, {"n_estimators": None, "min_cases": 1.0, "calibrate": True}, binary_splits=True
     ),
     "bag": Method(
-        bag.learn, {"n_estimators": 200, "min_cases": 1.0, "calibrate": True}, is_ours=True
+        bag.learn, {"n_estimators": 200, "min_cases": 1.0, "calibrate": True}, binary_splits=True
     ),
-    "tree": Method(distillation.learn, {"max_leaves": 32, "calibrate": True}, is_ours=True),
+    "tree": Method(distillation.learn, {"max_leaves": 32, "calibrate": True}, binary_splits=True),
     "c4.5": Method(partial(c45.learn, c45.PRUNED, frequencies), _C4),
     "c4.5-l": Method(partial(c45.learn, c45.PRUNED, laplace), _C4),
     "c4.4": Method(partial(c45.learn, c45.UNPRUNED, laplace), _C4),
@@ -53,7 +53,7 @@ def applies(option: str, method: str) -> bool:
     return option in COMMON_OPTIONS or (method in METHODS and option in METHODS[method].defaults)
 
 
-def settings_from(given: Mapping[str, Any]) -> Settings:
+def settings_from(given: Mapping[str, Any]) -> Hyperparameters:
     """Checked settings from a user's options. One that is None takes the method's default."""
     options = {name: value for name, value in given.items() if value is not None}
     method = options["method"] = str(options.get("method", "auto")).strip().lower()
@@ -64,4 +64,4 @@ def settings_from(given: Mapping[str, Any]) -> Settings:
             raise PetError(f"{method!r} has no option {name!r}, which is for {listed(takers, 20)}")
     row = METHODS[method]
     defaults = {name: value for name, value in row.defaults.items() if value is not None}
-    return validated(Settings, {**defaults, **options, "is_ours": row.is_ours})
+    return validated(Hyperparameters, {**defaults, **options, "binary_splits": row.binary_splits})

@@ -1,25 +1,85 @@
-"""Kwok and Carter's multiple trees, with their hand-picked top levels picked by a rule."""
+"""Kwok and Carter's multiple trees. A node's tests are ranked by gain, and each tree's top levels
+are picked from that ranking: by a person, or by a rule."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from pet.learners.c45 import spec_for
+from pet.errors import PetError
+from pet.learners.c45 import ID3, spec_for
 from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
-from pet.learners.forcing import ForcedTest, Forcing
-from pet.learners.hyperparameters import Settings
+from pet.learners.forcing import ForcedTest, Forcing, parse_condition
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.out_of_sample import deal, folds, predict
-from pet.learners.ranked_tests import RatedTest, follow, rate_tests
 from pet.metrics import half_brier
 from pet.model.smoothing import frequencies, votes
 from pet.tables.training_set import TrainingSet
+from pet.tables.values import date_text, number_text
 from pet.trees.forest import Forest, join
 from pet.trees.grow.params import ANY
+from pet.trees.grow.workspace import LOW_RANK
 
 GOOD = 0.1  # a test worth forcing has at least this share of the best gain at its node
 MAX_BRANCHES = 16  # the heaviest branches of a root get a forced test; the rest choose freely
+
+
+class RatedTest(NamedTuple):
+    """A feature's best test at a node. A categorical feature has no threshold."""
+
+    feature: int
+    threshold: float | None
+    gain: float  # bits for each case
+    gain_ratio: float
+
+
+def follow(data: TrainingSet, weights: np.ndarray, feature: int, taken: np.ndarray) -> np.ndarray:
+    """The weights down one branch. A row that lacks the value comes along in part."""
+    missing = np.isnan(data.matrix[feature])
+    share = weights[taken].sum() / max(weights[~missing].sum(), 1e-300)
+    return np.where(missing, share, taken) * weights
+
+
+def rate_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
+    """Each feature's best test on the rows with these weights, by ID3's rules."""
+    grower = factory.grower
+    draws = np.ones(len(weights), np.int64)
+    columns = grower.columns
+    scratch = grower.workspace.scratch
+    scratch.gain.fill(-np.inf)
+    grower.grow(ID3.growth._replace(min_cases=1.0, max_depth=1), draws, weights)
+    scratch = grower.workspace.scratch
+    rated = []
+    for feature in np.flatnonzero(scratch.gain > -np.inf).tolist():
+        threshold = None
+        if not columns.categorical[feature]:
+            threshold = float(columns.values_of(feature)[scratch.test[feature, LOW_RANK]])
+        gain = max(float(scratch.gain[feature]), 0.0)
+        rated.append(RatedTest(feature, threshold, gain, gain / scratch.split_info[feature]))
+    return sorted(rated, key=lambda test: -round(test.gain, 12))
+
+
+def tests_at(data: TrainingSet, path: Sequence[str]) -> pl.DataFrame:
+    """The table of ranked tests at the node that the conditions in `path` lead to."""
+    weights = data.row_weights
+    for text in path:
+        feature, sign, code = parse_condition(data.schema, text)
+        compare = {"=": np.equal, "<=": np.less_equal, ">": np.greater}[sign]
+        weights = follow(data, weights, feature, compare(data.matrix[feature], code))
+        if not weights.any():
+            raise PetError(f"no row is left after {text!r}")
+    rows = []
+    for test in rate_tests(TreeFactory(data, 0), weights):
+        chosen = data.schema.features[test.feature]
+        show = date_text if chosen.is_date else number_text
+        text = chosen.name if test.threshold is None else f"{chosen.name}<={show(test.threshold)}"
+        rows.append((text, chosen.name, test.gain, test.gain_ratio))
+    schema = {"test": str, "feature": str, "gain": float, "gain_ratio": float}
+    return pl.DataFrame(rows, schema, orient="row")
 
 
 def good_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
@@ -78,12 +138,12 @@ def _tops(factory: TreeFactory, n_trees: int, forcing: Forcing) -> list[Forcing]
     return tops or [forcing]
 
 
-def _estimates(forest: Forest, settings: Settings) -> np.ndarray:
+def _estimates(forest: Forest, settings: Hyperparameters) -> np.ndarray:
     return votes(forest) if settings.combine == "vote" else frequencies(forest)
 
 
 def _held_out_weights(
-    data: TrainingSet, settings: Settings, specs: list[TreeSpec], workers: Workers
+    data: TrainingSet, settings: Hyperparameters, specs: list[TreeSpec], workers: Workers
 ) -> np.ndarray:
     """The inverse of each top's cross-validated half-Brier score."""
     errors = np.zeros(len(specs))
@@ -98,7 +158,9 @@ def _held_out_weights(
     return 1 / (errors / data.row_weights.sum() + 1e-6)
 
 
-def learn(data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers) -> FittedTrees:
+def learn(
+    data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
+) -> FittedTrees:
     """Grow ID3 trees with different tops, and combine them."""
     factory = TreeFactory(data, settings.seed)
     specs = [spec_for(settings, top) for top in _tops(factory, settings.n_estimators, forcing)]

@@ -7,7 +7,7 @@ import numpy as np
 from pet.learners.bag import NEGLIGIBLE_TRUST, PILOT_TREES, Nursery, smoothed
 from pet.learners.factory import TreeFactory, TreeTask, Workers
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import BagPlan, Settings
+from pet.learners.hyperparameters import BagPlan, Hyperparameters
 from pet.learners.out_of_sample import OutOfBag, sample_rows
 from pet.model.calibration import Calibrator, apply, fit_calibrator
 from pet.model.smoothing import towards_ancestors, trust
@@ -109,7 +109,11 @@ def _plan(nursery: Nursery, n_trees: int | None) -> BagPlan:
 
 
 def grow_small_bag(
-    data: TrainingSet, settings: Settings, forcing: Forcing, workers: Workers, n_trees: int | None
+    data: TrainingSet,
+    settings: Hyperparameters,
+    forcing: Forcing,
+    workers: Workers,
+    n_trees: int | None,
 ) -> Bag:
     """A bag of `n_trees` or, for None, of as many as it needs; or as the settings' plan says."""
     factory = TreeFactory(_without_wide(data, forcing), settings.seed)

@@ -63,13 +63,13 @@ def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
     order = np.arange(len(data))
     columns = list(zip(data.schema.features, data.matrix, strict=True))
     for feature, values in columns:
-        if feature.kind == "date" and abs(trend := _trend(values)) > 0.9:
+        if feature.is_date and abs(trend := _trend(values)) > 0.9:
             return order * np.sign(trend)
     if drifting_counts(data.labels, len(data.classes), N_PARTS) is None:
         return None
     if np.count_nonzero(np.diff(data.labels)) < 4 * len(data.classes):
         return None
-    is_sorted = any(f.kind == "categorical" and _is_sorted(values) for f, values in columns)
+    is_sorted = any(f.is_categorical and _is_sorted(values) for f, values in columns)
     return None if is_sorted or _is_sorted_by_score(data.labels, unseen) else order
 
 

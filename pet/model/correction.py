@@ -32,7 +32,7 @@ class Correction:
     derivation: Derivation
     blend: Calibrator
     base_rate: tuple[float, ...]  # in training; a recalibrated model's `frequencies` move on
-    unknown_bias: np.ndarray  # (features, classes); see `pet.learners.unknown_bias`
+    unknown_bias: np.ndarray  # (features, classes); see `pet.learners.fitting`
 
     def __post_init__(self) -> None:
         self.values.flags.writeable = False

@@ -9,9 +9,9 @@ from pet.model.calibration import finish
 from pet.model.correction import Corrector
 from pet.model.mixtures import Ignorance, Mixture, ignorance_of
 from pet.model.storage import Shares, StoredModel
-from pet.tables.columns import UNSEEN
 from pet.tables.encoding import Encoded
 from pet.tables.floats import as_written
+from pet.tables.kinds import UNSEEN
 from pet.tables.schema import Spellings
 from pet.trees.predict.averaging import FEW_ROWS, NOT_WANTED, Budget, average, average_batch
 from pet.trees.predict.bitvector import BitProgram, compile_program

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pet.tables.columns import UNSEEN
+from pet.tables.kinds import UNSEEN
 from pet.tables.schema import Feature
 
 LOW = -3  # far below the training range
@@ -20,7 +20,7 @@ def bins_of(feature: Feature, codes: np.ndarray) -> np.ndarray:
     seen = feature.distribution
     assert seen
     n_bins = len(seen.shares) - LOW
-    if feature.kind == "categorical":
+    if feature.is_categorical:
         bins = np.nan_to_num(codes, posinf=-1, neginf=-1).astype(np.int64)
         bins[bins < 0] = n_bins + ODD
     else:
@@ -36,7 +36,7 @@ def typical_values(feature: Feature) -> np.ndarray:
     """An encoded value for each bin: one that training had, or just above the last edge."""
     seen = feature.distribution
     assert seen
-    if feature.kind == "categorical":
+    if feature.is_categorical:
         return np.array([*range(len(seen.shares)), UNSEEN, UNSEEN, np.nan])
     top = seen.high
     if len(seen.edges) > 1:  # the greatest value may be far out in a tail

@@ -66,7 +66,7 @@ def _feed_fault(tally: Tally, place: int, may_grow: bool, limit: float) -> str |
     seen = feature.distribution
     assert seen
     checks = [(slice(GAP, None), MIN_GAPS, "is missing", seen.missing, float(seen.rows))]
-    if feature.kind == "categorical" and not may_grow:
+    if feature.is_categorical and not may_grow:
         # New categories are as common as those seen once were (Good and Turing). Those seen
         # twice add to the error of that estimate (Esty).
         sizes = np.array(seen.shares) * seen.rows
@@ -99,7 +99,7 @@ def _finding(tally: Tally, place: int, counts: np.ndarray, found: FeatureShift) 
     name = quoted(found.name)
     risk = FEATURES_RISK / len(tally.features) / N_CHECKS
     # A time column may outgrow its range, but a date in the year 9999 is still a fault.
-    may_grow = found.moves_with_time and feature.kind != "date"
+    may_grow = found.moves_with_time and not feature.is_date
     if fault := _feed_fault(tally, place, may_grow, critical(risk)):
         return Finding("feed", found.name, "check the feed", f"{name} {fault}.")
     matters = found.effect is None or found.effect >= MIN_EFFECT * min(tally.model.frequencies)
@@ -146,7 +146,7 @@ def compare_features(
             odd=float(shares[place][LOW:GAP].sum()),
             shift=largest.size,
             where=largest.words,
-            moves_with_time=feature.kind == "date" or feature.name == time_column,
+            moves_with_time=feature.is_date or feature.name == time_column,
             history=history,
         )
         if rank < MAX_RESCORED:

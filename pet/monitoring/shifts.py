@@ -24,11 +24,11 @@ def _largest_change(feature: Feature, counts: np.ndarray, trained: np.ndarray) -
     """In the share of one category, or of the values up to one edge."""
     now = counts[:LOW] / counts[:GAP].sum()
     before = trained / trained.sum()
-    if feature.kind != "categorical":
+    if not feature.is_categorical:
         now = np.cumsum(now) + counts[LOW] / counts[:GAP].sum()
         before = np.cumsum(before)
     cut = int(np.argmax(np.abs(now - before).round(5)))
-    if feature.kind == "categorical":
+    if feature.is_categorical:
         values = quoted(feature.categories[cut])
     else:
         edge = typical_values(feature)[cut] if cut < len(now) - 1 else feature.bounds[1]
@@ -67,6 +67,6 @@ def shifts_of(feature: Feature, counts: np.ndarray) -> list[Shift]:
     if not counts[:GAP].any() or not trained.any():
         return [Shift()]
     found = [_largest_change(feature, counts, trained)]
-    if feature.kind == "categorical":
+    if feature.is_categorical:
         found.append(_reshuffle(counts, trained))
     return found

@@ -17,9 +17,8 @@ from pet.evaluation.context import ContextColumns
 from pet.monitoring.tally import ScoredRows, readable
 from pet.scoring.model import Model
 from pet.sources.batch import Batch
-from pet.sources.for_model import read_as, tidier_for
+from pet.sources.for_model import parser_for, read_as
 from pet.sources.source import Source
-from pet.tables.columns import encode_cells
 from pet.tables.frames import as_text
 from pet.tables.inference import infer_kind
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema
@@ -35,13 +34,13 @@ def _amounts(model: Model, costs: CostTable, frame: pl.DataFrame) -> dict[str, n
     for name in costs.columns:
         values = np.full(frame.height, np.nan)
         if (place := names.find(name)) is not None:
-            values = encode_cells(model.schema.column(name, "numeric"), frame.to_series(place))
+            values = model.schema.column(name, "numeric").encode(frame.to_series(place))
         amounts[name] = np.where(abs(values) < 1e100, values, np.nan)
     return amounts
 
 
 def _matrix(model: Model, frame: pl.DataFrame) -> np.ndarray:
-    return np.array([encode_cells(each, frame[each.name]) for each in model.schema.features])
+    return np.array([each.encode(frame[each.name]) for each in model.schema.features])
 
 
 def _paid(costs: CostTable, chosen: np.ndarray, amounts: dict[str, np.ndarray]) -> np.ndarray:
@@ -73,13 +72,13 @@ class _Clock:
     def __init__(self, table: Source, schema: Schema, cells: pl.Series) -> None:
         kind: Kind = "date" if infer_kind(cells, is_typed=False) == "date" else "numeric"
         self.feature = schema.column(cells.name, kind)
-        self.tidier = tidier_for(table, schema)
+        self.parser = parser_for(table, schema)
 
     def read(self, frame: pl.DataFrame) -> np.ndarray:
         name = self.feature.name
-        cells = self.tidier.tidy(frame[[name]], {name: self.feature.kind}, [])[name]
-        times = encode_cells(self.feature, cells)
-        low, high = self.feature.bounds if self.feature.kind == "date" else (-(2**62), 2**62)
+        cells = self.parser.parse(frame[[name]], {name: self.feature.kind}, [])[name]
+        times = self.feature.encode(cells)
+        low, high = self.feature.bounds if self.feature.is_date else (-(2**62), 2**62)
         return np.where((times >= low) & (times <= high), times, np.nan)
 
 
@@ -170,7 +169,7 @@ class FileRows:
         if self.weight in frame.columns:
             part = replace(part, weights=encode_weights(frame[self.weight]))
         if clock:
-            name = None if clock.feature.kind == "date" else clock.feature.name
+            name = None if clock.feature.is_date else clock.feature.name
             part = replace(part, times=clock.read(frame), time_column=name)
         return part
 
@@ -258,7 +257,7 @@ class LogRows:
         if decider is None:
             return part
         costs = decider.costs
-        codes = encode_cells(Feature("", "categorical", (*costs.actions,)), frame["action"])
+        codes = Feature("", "categorical", (*costs.actions,)).encode(frame["action"])
         chosen = np.where((codes >= 0) & is_usual.to_numpy(), codes, -1).astype(int)
         amounts = _amounts(model, costs, inputs)
         return replace(part, amounts=amounts, costs=_paid(costs, chosen, amounts))

@@ -50,7 +50,7 @@ def effect_of(assessment: Assessment, place: int) -> Effect | None:
     model = assessment.model
     values = assessment.matrix[place]
     feature = model.schema.features[place]
-    grid = _grid(values, assessment.weights, feature.kind == "categorical")
+    grid = _grid(values, assessment.weights, feature.is_categorical)
     if feature.has_missing:
         grid = np.append(grid, np.nan)
     if len(grid) < 2:
@@ -83,14 +83,14 @@ def _chart(assessment: Assessment, effect: Effect, shown: list[int], top: float)
     scale = Axis.fitting(title, [0, top], percent)
     if model.constraints and (sign := model.constraints.signs(classes[shown[0]]).get(feature.name)):
         notes.append(f"Constrained never to {'fall' if sign > 0 else 'rise'}.")
-    by_name = feature.kind == "categorical" or np.count_nonzero(~np.isnan(values)) <= 2
+    by_name = feature.is_categorical or np.count_nonzero(~np.isnan(values)) <= 2
     if by_name:
         x = scale
         y = Axis.of_names([feature.text(value) or "(missing)" for value in values])
         if len(feature.categories) > MAX_CATEGORIES:
             notes.append(f"The commonest of {len(feature.categories):,} categories.")
     else:
-        fitting = Axis.of_dates if feature.kind == "date" else Axis.fitting
+        fitting = Axis.of_dates if feature.is_date else Axis.fitting
         x = fitting(short(feature.name, 40), values)
         y = scale
         if feature.has_missing:

@@ -30,7 +30,7 @@ def _dates(model: Model, assessment: Assessment | None) -> list[tuple[str, Any, 
     """The first date features, each with its period in training and in the measured rows."""
     found = []
     for place, feature in enumerate(model.schema.features):
-        if feature.kind == "date":
+        if feature.is_date:
             seen = feature.distribution
             trained = period_of(np.array([seen.low, seen.high]), "date") if seen else None
             values = assessment.matrix[place, assessment.weights > 0] if assessment else np.empty(0)

@@ -12,7 +12,7 @@ from pet.explanations.summary import node_summary, shown_class
 from pet.learners.distillation import GROWTH, node_counts, node_totals, soft_labels
 from pet.learners.factory import TreeFactory, TreeSpec
 from pet.scoring.model import Model
-from pet.tables.columns import UNSEEN
+from pet.tables.kinds import UNSEEN
 from pet.tables.schema import Schema
 from pet.tables.training_set import TrainingSet
 from pet.trees.pruning import best_splits, keep_splits

@@ -14,7 +14,7 @@ from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import RowReasons
 from pet.model.predictor import Predictor
 from pet.model.storage import Shares
-from pet.tables.encoding import Finding
+from pet.tables.encoding import CellIssue
 from pet.tables.rows import Cells
 
 
@@ -25,7 +25,7 @@ class ResultArrays:
 
     model: Predictor
     probabilities: np.ndarray
-    findings: list[Finding]
+    findings: list[CellIssue]
     ids: Cells | None = None
     priors: Shares | None = None
     positions: np.ndarray | None = None  # of the input rows, when they are part of a larger whole

@@ -19,7 +19,7 @@ from pet.explanations.reasons import find_reasons
 from pet.model.predictor import Predictor
 from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
 from pet.scoring.results import Results
-from pet.tables.encoding import BAD_VALUE, Encoded, Finding, encode, encode_amounts
+from pet.tables.encoding import BAD_VALUE, CellIssue, Encoded, encode, encode_amounts
 from pet.tables.frames import is_pandas, refuse_surrogates
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature, Schema, Spellings
@@ -43,7 +43,7 @@ class SelfEncoding:
         raise NotImplementedError
 
 
-class _NegativeCost(Finding):
+class _NegativeCost(CellIssue):
     def problem(self, row: int) -> str:
         return f"a cost cannot be negative, as {quoted(self.cells[row])} is"
 

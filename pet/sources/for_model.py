@@ -13,7 +13,6 @@ from pet.sources.batch import Batch, joined
 from pet.sources.labelled import LabelledTable, usable_rows
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import FrameSource, Source, open_source
-from pet.tables.columns import encode_cells
 from pet.tables.conventions import Notation
 from pet.tables.frames import as_text
 from pet.tables.parsing import ColumnParser, Kinds
@@ -21,7 +20,7 @@ from pet.tables.rows import ColumnMatcher
 from pet.tables.schema import Feature, Schema
 
 
-def tidier_for(source: Source, schema: Schema, is_learning: bool = False) -> ColumnParser:
+def parser_for(source: Source, schema: Schema, is_learning: bool = False) -> ColumnParser:
     """The source's first batch must have been read, for its separator."""
     options = source.options
     has_semicolons = source.separator == ";"
@@ -69,18 +68,18 @@ def read_as(
     parser = None
     for batch in source.batches(expected, own_names):
         if parser is None:
-            parser = tidier_for(source, schema)
-            parser_apart = tidier_for(source, schema)
+            parser = parser_for(source, schema)
+            parser_apart = parser_for(source, schema)
         cells = {name: batch.column(own, kinds.get(name)) for name, own in found.items()}
         present = {name: kind for name, kind in kinds.items() if name in cells}
         frame = pl.DataFrame({name: cells[name] for name in present})
-        parsed = parser.tidy(frame, present, batch.faults)
+        parsed = parser.parse(frame, present, batch.faults)
         if apart:
             batch.faults = [fault for fault in batch.faults if fault.column not in apart]
             empty = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
             others = pl.DataFrame({name: cells.get(name, empty) for name in apart})
             numbers = {name: kind for name, kind in apart.items() if kind == "numeric"}
-            parsed = parsed.hstack(parser_apart.tidy(others, numbers, []))
+            parsed = parsed.hstack(parser_apart.parse(others, numbers, []))
         batch.frame = pl.DataFrame(list(map(as_text, frame)))
         yield batch, parsed
 
@@ -114,6 +113,6 @@ def read_for_model(
         known = Feature(target, "categorical", tuple(dict.fromkeys(classes)))
         labels = as_text(frame[target])
         if labels.dtype != pl.Object:
-            labels = labels.set(pl.Series(np.isnan(encode_cells(known, frame[target]))), None)
+            labels = labels.set(pl.Series(np.isnan(known.encode(frame[target]))), None)
     kept, left_out = usable_rows(batch, frame.select(map(frame.get_column, schema.names)), labels)
     return LabelledTable(frame[kept], labels[kept], {}, batch, kept, source.remarks + left_out)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pet.errors import quoted
 from pet.sources.read_options import ReadOptions
 from pet.sources.tidy_blocks import Line
-from pet.tables.markers import MARKERS
+from pet.tables.values import MARKERS
 
 FIGURE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 RECENT_ROWS = 1000  # the rows that a last one is compared with

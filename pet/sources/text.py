@@ -14,7 +14,7 @@ from pet.sources.grid import SAMPLE_LINES, find_header, usual_width
 from pet.sources.layout_checks import FIGURE
 from pet.sources.read_options import WHITESPACE, ReadOptions
 from pet.sources.tidy_blocks import MAX_CELL, Line, Pieces, tidy_block
-from pet.tables.markers import MARKERS
+from pet.tables.values import MARKERS
 
 SEPARATORS = ",;\t|"
 RARE_SEPARATORS = (WHITESPACE, *"^~:\x01\x1f")

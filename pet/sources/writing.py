@@ -20,7 +20,7 @@ from pet.atomic import whole_file
 from pet.errors import LimitError, PetError, listed
 from pet.sources.batch import widened
 from pet.sources.formulas import guarded
-from pet.tables.moments import within_calendar
+from pet.tables.dates import within_calendar
 
 Write = Callable[[pl.DataFrame], None]
 

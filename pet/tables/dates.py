@@ -1,4 +1,8 @@
-"""Dates and times as people write them, as milliseconds since 1970. With no zone, a time is UTC."""
+"""Dates and times as people write them, as milliseconds since 1970. With no zone, a time is UTC.
+
+In UTC, 9999-12-31T23:59:59-05:00 is in the year 10000, which Python cannot hold, so such a moment
+travels as text with an offset.
+"""
 
 import math
 import re
@@ -14,8 +18,15 @@ import polars as pl
 
 from pet.errors import quoted
 from pet.tables.conventions import AMBIGUOUS, DateOrder, Spell
-from pet.tables.markers import MARKERS, without_markers
-from pet.tables.values import SPACES, BadValue, is_number, milliseconds, number_text
+from pet.tables.values import (
+    MARKERS,
+    SPACES,
+    BadValue,
+    is_number,
+    milliseconds,
+    number_text,
+    without_markers,
+)
 
 Span = tuple[float, float]
 DAY = 86_400_000  # milliseconds
@@ -49,6 +60,9 @@ _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+])([0-9]{1,2})(?::?([0-5][0-9]))?(?: \
 # Hours ahead of UTC. Most other abbreviations stand for several zones: IST, CST, BST, EST.
 _ZONES = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2}
 _ZONES |= {"EEST": 3}
+
+_HOUR = 3_600_000
+_WIDEST_OFFSET = 24 * _HOUR - 60_000
 
 
 def _zone(text: str) -> tzinfo:
@@ -228,3 +242,33 @@ class DateReader:
             problem = f"this column's dates have the {'day' if order == 'dmy' else 'month'} first"
             raise self._refusal(problem, "correct it, or give the file's order with")
         return (second, first) if order == "dmy" else (first, second)
+
+
+def _text(moment: int) -> str:
+    offset = 0
+    if moment > LAST:
+        offset = max((LAST - moment) // _HOUR * _HOUR, -_WIDEST_OFFSET)
+    elif moment < FIRST:
+        offset = min(-((moment - FIRST) // _HOUR) * _HOUR, _WIDEST_OFFSET)
+    local = datetime.min + timedelta(milliseconds=moment + offset - FIRST)
+    zone = timezone(timedelta(milliseconds=offset)) if offset else None
+    return local.replace(tzinfo=zone).isoformat()
+
+
+def moment_texts(column: pl.Series) -> pl.Series:
+    """A column of moments as ISO 8601 text, to the millisecond."""
+    texts = [None if each is None else _text(each) for each in column.dt.epoch("ms")]
+    return pl.Series(column.name, texts, pl.String)
+
+
+def is_held(column: pl.Series, margin: int = 0) -> np.ndarray:
+    """Whether each date is within `margin` milliseconds of those that Python holds, or missing."""
+    moments = column.dt.epoch("ms").to_numpy()
+    return ~((moments < FIRST - margin) | (moments > LAST + margin))
+
+
+def within_calendar(column: pl.Series) -> pl.Series:
+    """The column as text if some moment needs an offset, and an offset is enough. Else as it is."""
+    if column.dtype != pl.Datetime or is_held(column).all():
+        return column
+    return moment_texts(column) if is_held(column, _WIDEST_OFFSET).all() else column

@@ -10,7 +10,6 @@ import numpy as np
 
 from pet.compiled import kernel
 from pet.errors import RowError, quoted
-from pet.tables.columns import encode_cells, problem_with
 from pet.tables.floats import as_written, restore_decimals
 from pet.tables.kinds import Categories, ColumnKind
 from pet.tables.rows import Cells, Rows
@@ -26,7 +25,7 @@ _NUMBERS = (int, float)
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class CellIssue:
     """The rows in which one column has one kind of trouble. Messages are made on demand."""
 
     kind: str
@@ -40,12 +39,12 @@ class Finding:
         if self.kind == UNEXPECTED_MISSING:
             return "the value is missing, which it never was in training"
         if self.kind == OUT_OF_RANGE and (seen := self.feature.distribution):
-            value = encode_cells(self.feature, [self.cells[row]])[0]
+            value = self.feature.encode([self.cells[row]])[0]
             numbers = map(self.feature.text, (value, seen.low, seen.high))
             return "{} is far outside the training range, {} to {}".format(*numbers)
         if self.kind == REQUIRED:
             return "the value is missing, and the answer depends on it"
-        return problem_with(self.feature, self.cells[row])
+        return self.feature.reader.problem(self.cells[row])
 
     def errors(self) -> Iterator[RowError]:
         return (RowError(row, self.feature.name, self.problem(row)) for row in self.rows.tolist())
@@ -56,8 +55,8 @@ class Encoded:
     """Rows as the scorer takes them, with what was odd or wrong in them."""
 
     matrix: np.ndarray  # (features, rows)
-    warnings: list[Finding]
-    faults: list[Finding]
+    warnings: list[CellIssue]
+    faults: list[CellIssue]
     may_have_gaps: bool = True
 
     def raise_first_fault(self) -> None:
@@ -65,7 +64,7 @@ class Encoded:
             raise next(min(self.faults, key=lambda finding: finding.rows[0]).errors())
 
 
-def count_warnings(warnings: Sequence[Finding]) -> Counter[tuple[str, str]]:
+def count_warnings(warnings: Sequence[CellIssue]) -> Counter[tuple[str, str]]:
     """The number of rows for each column and kind of warning."""
     return Counter({(found.feature.name, found.kind): len(found.rows) for found in warnings})
 
@@ -77,11 +76,11 @@ def _unusual_code(feature: Feature, value: Any) -> float:
     if value is None or (type(value) is float and math.isnan(value)):
         return math.nan
     if feature.reader.exact is not None:
-        value = encode_cells(feature, [value])[0]
+        value = feature.encode([value])[0]
     elif type(value) not in _NUMBERS:
         return math.inf
     elif feature.marker_codes:
-        value = encode_cells(feature, [value])[0]
+        value = feature.encode([value])[0]
     low, high = feature.reader.plain_bounds
     return math.inf if value < low or value > high else float(value)
 
@@ -162,24 +161,24 @@ def encode(schema: Schema, rows: Rows, strict: bool = False, is_parsed: bool = F
         ]
         for kind, where, findings in checks:
             if where.any():
-                findings.append(Finding(kind, feature, np.flatnonzero(where), cells))
+                findings.append(CellIssue(kind, feature, np.flatnonzero(where), cells))
         codes[refused] = np.nan
     return encoded
 
 
-def encode_amounts(name: str, rows: Rows, faults: list[Finding], schema: Schema) -> np.ndarray:
+def encode_amounts(name: str, rows: Rows, faults: list[CellIssue], schema: Schema) -> np.ndarray:
     """A numeric column that costs or values depend on, so no cell may be missing."""
     feature = schema.column(name, "numeric")
     cells = rows.cells(name)
-    amounts = encode_cells(feature, cells)
+    amounts = feature.encode(cells)
     faults += required_faults(feature, cells, amounts)
     return amounts
 
 
-def required_faults(feature: Feature, cells: Cells, codes: np.ndarray) -> list[Finding]:
+def required_faults(feature: Feature, cells: Cells, codes: np.ndarray) -> list[CellIssue]:
     """The faults in a column where every cell needs a value.
 
     Numbers past 1e100 are refused too: their products with costs could overflow.
     """
     checks = (BAD_VALUE, np.abs(codes) > 1e100), (REQUIRED, np.isnan(codes))
-    return [Finding(kind, feature, np.flatnonzero(at), cells) for kind, at in checks if at.any()]
+    return [CellIssue(kind, feature, np.flatnonzero(at), cells) for kind, at in checks if at.any()]

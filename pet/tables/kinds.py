@@ -23,11 +23,12 @@ from pet.tables.conventions import AMBIGUOUS, Notation, convention_shown
 from pet.tables.dates import DECADE, DateReader, century_of, orders_shown, unit_of_numbers
 from pet.tables.floats import as_written, restore_decimals
 from pet.tables.fork_safety import needs_polars, polars_is_lost
-from pet.tables.markers import MARKERS, NEVER_VALUES, na_is_a_code
 from pet.tables.numbers import OTHER, NumberCells, NumberReader, has_one_reading
 from pet.tables.pandas_cells import as_factors
 from pet.tables.values import (
     LARGEST,
+    MARKERS,
+    NEVER_VALUES,
     NOT_UNICODE,
     BadValue,
     built_in,
@@ -37,6 +38,7 @@ from pet.tables.values import (
     is_number,
     is_unicode,
     milliseconds,
+    na_is_a_code,
     without_zeros,
 )
 
@@ -66,7 +68,8 @@ class ColumnKind:
     settled on those of one table."""
 
     dtype: Any = None  # of a parsed column, or None if it stays text
-    n_categories = -1
+    n_categories = -1  # for a kind whose codes are in order
+    is_date = False
     bounds = -LARGEST, LARGEST  # a code beyond these gets a warning
     warning = "value far outside the training range"
 
@@ -388,6 +391,7 @@ class Dates(ColumnKind):
     """A moment, whose code is its milliseconds since 1970."""
 
     dtype = pl.Datetime("ms")
+    is_date = True
 
     def __init__(self, feature: "Feature") -> None:
         super().__init__(feature)

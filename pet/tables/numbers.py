@@ -1,7 +1,8 @@
-"""Numbers as people write them: decimal commas, thousands marks, markers for a missing value.
+"""Numbers as people write them: decimal commas, thousands marks, percent and currency signs.
 
 Most text has one reading. `1.234` and `1,234` have two, and the decimal mark chooses between
-them, unless the feature's training values speak against it.
+them, unless the feature's training values speak against it. A sign changes no number: 13.5% is
+13.5.
 """
 
 from collections import Counter
@@ -13,9 +14,17 @@ import polars as pl
 from pet.errors import quoted
 from pet.tables.conventions import AMBIGUOUS, Mark, Spell
 from pet.tables.distribution import Distribution
-from pet.tables.markers import without_markers
-from pet.tables.units import POINT_CURRENCIES, split_units
-from pet.tables.values import SPACES, TWO_READINGS, is_number
+from pet.tables.values import SPACES, TWO_READINGS, is_number, without_markers
+
+_CURRENCY = r"(?:[A-Z]{1,2})?\$|\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|zł|kr\.?"
+_SIGN = "[-+\u2212]?"
+_DIGITS = r"[0-9.,](?:.*[0-9])?"
+_PARTS = (
+    rf"^(?P<open>\()?(?P<sign>{_SIGN})(?P<before>{_CURRENCY})?\s*(?P<inner>{_SIGN}{_DIGITS})"
+    rf"(?P<minus>-)?\s*(?P<after>%|{_CURRENCY})?(?P<close>\))?$"
+)
+_SAME = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "kr.": "kr"}
+POINT_CURRENCIES = ("$", "£", "¥")  # whose users write 1,200 for twelve hundred
 
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"
 OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
@@ -25,6 +34,21 @@ FEW_CELLS = 32  # up to here, Python's loops beat the fixed cost of polars' call
 PLAIN, SHOWS_POINT, SHOWS_COMMA, LONE_POINT, LONE_COMMA = range(5)
 _SHOWS = {".": SHOWS_POINT, ",": SHOWS_COMMA}
 _LONE = {".": LONE_POINT, ",": LONE_COMMA}
+
+
+def split_units(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each text without its unit, and the unit or null. Accountants' (5) and 5.00- are negative."""
+    bracketed = texts.str.replace(rf"^({_CURRENCY})\s*\(", "(${1}")  # $(5) is ($5)
+    parts = bracketed.str.extract_groups(_PARTS).struct.unnest()
+    is_paired = pl.col("open").is_null() == pl.col("close").is_null()
+    fits = is_paired & (pl.col("before").is_null() | pl.col("after").is_null())
+    signs = pl.col("open").replace("(", "-"), "minus", "sign"
+    number = pl.concat_str(*signs, "inner", ignore_nulls=True)
+    found = parts.select(
+        bare=pl.when(fits & pl.col("inner").is_not_null()).then(number).otherwise(texts),
+        unit=pl.when(fits).then(pl.coalesce("before", "after")),
+    )
+    return found["bare"], found["unit"].replace(_SAME)
 
 
 def _pattern(decimal: str, thousands: str) -> str:

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from pet.errors import RowError
-from pet.tables.columns import encode_cells
 from pet.tables.conventions import Conventions, Notation
 from pet.tables.frames import as_text
 from pet.tables.kinds import KINDS, ColumnKind
@@ -37,7 +36,7 @@ def without_own_markers(column: pl.Series, conventions: Conventions) -> pl.Serie
         cells = [None if gone else cell for cell, gone in zip(column, is_marker, strict=True)]
         return pl.Series(column.name, cells, pl.Object)
     markers = Feature(column.name, "categorical", conventions.missing)
-    codes = encode_cells(markers, column.cast(pl.String) if column.dtype.is_float() else column)
+    codes = markers.encode(column.cast(pl.String) if column.dtype.is_float() else column)
     return column.clone().scatter(np.flatnonzero((codes >= 0) & np.isfinite(codes)), None)
 
 
@@ -65,7 +64,7 @@ class ColumnParser:
             self._readers[name, kind] = KINDS[kind](self.schema.column(name, kind))
         return self._readers[name, kind]
 
-    def tidy(self, frame: pl.DataFrame, kinds: Kinds, faults: list[RowError]) -> pl.DataFrame:
+    def parse(self, frame: pl.DataFrame, kinds: Kinds, faults: list[RowError]) -> pl.DataFrame:
         """Numbers become Float64 and dates Datetime. Cells that cannot be read join `faults`."""
         columns = {column.name: column for column in frame}
         readers = {name: self._reader(name, kind) for name, kind in kinds.items() if kind}

@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 
 from pet.errors import PetError, RowError, listed
+from pet.tables.dates import is_held, within_calendar
 from pet.tables.fork_safety import polars_is_lost
 from pet.tables.frames import is_records, matchable, to_frame, to_records, to_series
-from pet.tables.moments import is_held, within_calendar
 from pet.tables.pandas_cells import column_arrays, first_cells
 from pet.tables.schema import ColumnNames
 

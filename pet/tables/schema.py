@@ -12,7 +12,7 @@ import polars as pl
 from pet.errors import PetError, listed
 from pet.tables.conventions import Conventions
 from pet.tables.distribution import Distribution
-from pet.tables.kinds import KINDS, ColumnKind
+from pet.tables.kinds import KINDS, Cells, ColumnKind
 from pet.tables.values import fold, loose, number_text, plain, word
 
 Kind = Literal["numeric", "categorical", "date"]
@@ -106,6 +106,14 @@ class Feature:
         return KINDS[self.kind](self)
 
     @property
+    def is_categorical(self) -> bool:
+        return self.reader.n_categories >= 0
+
+    @property
+    def is_date(self) -> bool:
+        return self.reader.is_date
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """A code beyond these gets a warning."""
         return self.reader.bounds
@@ -137,6 +145,10 @@ class Feature:
     @cached_property
     def enum(self) -> pl.Enum:
         return pl.Enum(self.categories)
+
+    def encode(self, cells: Cells) -> np.ndarray:
+        """A column's codes, under the model's own conventions. Every road in ends up here."""
+        return self.reader.encode(cells)
 
     def decode(self, code: float) -> Any:
         """An encoded value as a caller would write it."""
@@ -196,14 +208,14 @@ class Schema:
 
 
 @dataclass(frozen=True)
-class Change:
+class SchemaChange:
     """One difference between two schemas."""
 
     text: str
     breaking: bool  # a caller of the old model could fail, or be misread, on the new one
 
 
-def schema_changes(old: Schema, new: Schema) -> list[Change]:
+def schema_changes(old: Schema, new: Schema) -> list[SchemaChange]:
     """The differences that a caller of the old schema would meet in the new."""
     changes = []
     places = ColumnNames(old.names)
@@ -211,17 +223,17 @@ def schema_changes(old: Schema, new: Schema) -> list[Change]:
     for feature in new.features:
         place = places.find(feature.name)
         if place is None:
-            changes.append(Change(f"new required feature {feature.name!r}", True))
+            changes.append(SchemaChange(f"new required feature {feature.name!r}", True))
             continue
         before = old.features[place]
         matched.add(before.name)
         if before.kind != feature.kind:
             text = f"{feature.name!r} changed from {before.kind} to {feature.kind}"
-            changes.append(Change(text, True))
+            changes.append(SchemaChange(text, True))
             continue
         for verb, one, other in (("gained", feature, before), ("lost", before, feature)):
             extra = [name for name in one.categories if other.spellings.find(name) is None]
             if extra:
-                changes.append(Change(f"{feature.name!r} {verb} {listed(extra, 5)}", False))
+                changes.append(SchemaChange(f"{feature.name!r} {verb} {listed(extra, 5)}", False))
     gone = [name for name in old.names if name not in matched]
-    return changes + [Change(f"{name!r} is no longer used", False) for name in gone]
+    return changes + [SchemaChange(f"{name!r} is no longer used", False) for name in gone]

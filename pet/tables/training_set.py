@@ -11,14 +11,14 @@ import polars as pl
 
 from pet.errors import LimitError, PetError, RowError, listed, quoted
 from pet.limits import MAX_CATEGORIES
-from pet.tables.columns import UNSEEN, encode_cells, problem_with
 from pet.tables.conventions import Conventions
 from pet.tables.distribution import summarise
 from pet.tables.frames import to_series
-from pet.tables.markers import MARKERS
+from pet.tables.kinds import UNSEEN
 from pet.tables.schema import Feature, Kind, Schema, find_column
 from pet.tables.values import (
     EXACT_INTEGERS,
+    MARKERS,
     BadValue,
     built_in,
     category_text,
@@ -118,9 +118,9 @@ def kind_of(series: pl.Series) -> Kind:
 
 def checked_codes(feature: Feature, series: pl.Series) -> np.ndarray:
     """A column's cells as numbers. The first that is refused raises."""
-    codes = encode_cells(feature, series)
+    codes = feature.encode(series)
     for row in np.flatnonzero(np.isinf(codes))[:1].tolist():
-        raise RowError(row, feature.name, problem_with(feature, series[row]))
+        raise RowError(row, feature.name, feature.reader.problem(series[row]))
     return codes
 
 
@@ -162,7 +162,7 @@ def encode_weights(weights: pl.Series, may_lack: np.ndarray | None = None) -> np
 
 def number_groups(groups: pl.Series) -> np.ndarray:
     """A row with no group is a group of its own."""
-    codes = encode_cells(Feature(groups.name, "categorical", distinct_texts(groups)), groups)
+    codes = Feature(groups.name, "categorical", distinct_texts(groups)).encode(groups)
     codes = np.where(np.isnan(codes), -1 - np.arange(len(codes)), codes)
     return np.unique(codes, return_inverse=True)[1]
 

@@ -1,4 +1,5 @@
-"""Single values: the text of a category, and what two spellings of it share."""
+"""Single values: the text of a category, what two spellings of it share, and the texts that stand
+for a missing value."""
 
 import json
 import math
@@ -6,11 +7,13 @@ import numbers
 import re
 import sys
 import unicodedata
+from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 TWO_READINGS = "[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # a decimal mark, or a thousands mark
@@ -26,6 +29,14 @@ _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _BUILT_IN = {str, int, float, bool, type(None), date, datetime, Decimal}
+
+# In a column of numbers or dates these mean "missing". Among categories, NA can be Namibia.
+NEVER_VALUES = frozenset(
+    {"?", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "nat", "\\n", "(null)", "(blank)"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!"}
+)
+MARKERS = NEVER_VALUES | {"", "na", "none", "nil", "missing", ".", "-", "--", "\u2013", "\u2014"}
+_REGION = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")
 
 
 class BadValue(ValueError):
@@ -151,3 +162,15 @@ def word(text: str) -> str:
     """A name or a category as a rule writes it: in quotes, unless it is one plain word."""
     bare = re.fullmatch(r"[\w.+/-]+", text) and text not in ("and", "or", "missing")
     return text if bare else json.dumps(text, ensure_ascii=False)
+
+
+def na_is_a_code(categories: Collection[str], least: int = 1) -> bool:
+    """Whether NA would be at home among these, as Namibia or North America. If not, it is R's
+    word for a missing value."""
+    others = [text for text in categories if text != "NA"]
+    return len(others) >= least and 2 * sum(map(bool, map(_REGION.fullmatch, others))) > len(others)
+
+
+def without_markers(texts: pl.Series) -> pl.Series:
+    """A column of numbers or dates, with null for each marker."""
+    return texts.set(texts.str.to_lowercase().is_in(list(MARKERS)).fill_null(False), None)

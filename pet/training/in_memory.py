@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from pet.errors import Caution, PetError, PetWarning
-from pet.learners.ranked_tests import tests_at
+from pet.learners.multi_id3 import tests_at
 from pet.sources.read_options import ReadOptions
 from pet.tables.frames import is_pandas, to_frame, to_series
 from pet.tables.training_set import TrainingSet

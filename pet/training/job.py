@@ -14,22 +14,19 @@ from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.provenance import MeasuredOn, period_of
-from pet.learners.constraining import checked_constraints
+from pet.learners.copies import group_near_copies, group_repeats
 from pet.learners.counts import Counts, counted_cases, with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitting import check_weights, fit_examined
-from pet.learners.hyperparameters import Settings, WeightsAre
-from pet.learners.near_copies import group_near_copies
-from pet.learners.repeats import group_repeats
+from pet.learners.forcing import checked_constraints
+from pet.learners.hyperparameters import Hyperparameters, WeightsAre
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.frames import to_series
 from pet.tables.schema import Feature
 from pet.tables.training_set import TrainingSet, checked_codes, kind_of
-from pet.training.cases import case_remarks, original_rows
-from pet.training.constraint_costs import constraint_remarks
 from pet.training.holdout import drift, hold_out
-from pet.training.leaks import leak_remarks
+from pet.training.remarks import case_remarks, constraint_remarks, leak_remarks, original_rows
 from pet.training.retraining import Inference
 
 # From here on, the hold-out's bag takes the final bag's size, mix, smoothing and pruning. So few
@@ -83,7 +80,7 @@ def _on_hold_out(
     rows: np.ndarray,
     data: TrainingSet,
     weights: tuple[np.ndarray, np.ndarray],
-    settings: Settings,
+    settings: Hyperparameters,
     stage: Stage,
 ) -> Assessment:
     """Fit on one part and measure on the other. `rows` are `data`'s places in the table."""
@@ -158,7 +155,7 @@ def refuse_training_rows(
 def run_experiment(
     table: LabelledTable,
     data: TrainingSet,
-    settings: Settings,
+    settings: Hyperparameters,
     test: LabelledTable | None,
     stage: Stage,
     say: Callable[[str], None],

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 from pet.errors import PetError
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
-from pet.learners.hyperparameters import Settings
+from pet.learners.hyperparameters import Hyperparameters
 from pet.metrics import measure
 from pet.tables.training_set import TrainingSet
 
@@ -35,7 +35,7 @@ def splits(data: TrainingSet, count: int = 20) -> Iterator[tuple[TrainingSet, Tr
 
 def run_method(
     data: TrainingSet,
-    settings: Settings,
+    settings: Hyperparameters,
     count: int = 20,
     workers: Workers | None = None,
     after_each: Callable[[], None] | None = None,

@@ -45,7 +45,7 @@ class Inference:
         weights = data.row_weights * self.stands_for
         features = []
         for feature, codes in zip(model.schema.features, data.matrix, strict=True):
-            n_categories = len(feature.categories) if feature.kind == "categorical" else None
+            n_categories = len(feature.categories) if feature.is_categorical else None
             features.append(replace(feature, distribution=summarise(codes, weights, n_categories)))
         sizes = np.bincount(data.labels, weights, len(data.classes))
         schema = replace(model.schema, features=tuple(features))

@@ -11,19 +11,18 @@ import polars as pl
 from pet.decision_log.format import OWN_COLUMNS
 from pet.errors import Caution, PetError, RowError, listed
 from pet.sources.batch import Batch, joined
-from pet.sources.for_model import matched_columns, tidier_for
+from pet.sources.for_model import matched_columns, parser_for
 from pet.sources.labelled import LabelledTable, raise_doubts, usable_rows
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import Source, open_source
 from pet.tables.frames import refuse_duplicates
-from pet.tables.inference import infer_kind
-from pet.tables.merging import one_spelling, without_marker_texts
+from pet.tables.inference import infer_kind, one_spelling, without_marker_texts
 from pet.tables.parsing import ColumnParser, Kinds, without_own_markers
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema, find_column
 from pet.tables.training_set import TrainingSet, checked_codes, distinct_texts
 from pet.tables.values import EXACT_INTEGERS
 from pet.training.identifiers import screen_columns
-from pet.training.leaks import leak_remarks
+from pet.training.remarks import leak_remarks
 
 _ROLE_KINDS: dict[str, Kind] = {"weight": "numeric", "group": "categorical"}
 
@@ -105,31 +104,31 @@ def _conventions(like: Schema | None) -> Schema:
     return Schema(tuple(features), like.conventions)
 
 
-def _written(tidier: ColumnParser, kinds: Mapping[str, Kind], names: Sequence[str]) -> Schema:
+def _written(parser: ColumnParser, kinds: Mapping[str, Kind], names: Sequence[str]) -> Schema:
     features = []
     for name in names:
-        known = tidier.schema.column(name, kinds[name])
-        conventions = tidier.learned.get(known.name, known.conventions)
+        known = parser.schema.column(name, kinds[name])
+        conventions = parser.learned.get(known.name, known.conventions)
         features.append(Feature(name, kinds[name], conventions=conventions))
-    others = tidier.schema.conventions
-    if marks := Counter(f.conventions.decimal for f in features if f.name in tidier.learned):
-        others = replace(others, decimal=tidier.decimal or marks.most_common(1)[0][0])
+    others = parser.schema.conventions
+    if marks := Counter(f.conventions.decimal for f in features if f.name in parser.learned):
+        others = replace(others, decimal=parser.decimal or marks.most_common(1)[0][0])
     return Schema(tuple(features), others)
 
 
 def _tidied(
-    table: Source, batch: Batch, tidier: ColumnParser, kinds: dict[str, Kind], time: str | None
+    table: Source, batch: Batch, parser: ColumnParser, kinds: dict[str, Kind], time: str | None
 ) -> pl.DataFrame:
     """The typed columns. The kinds that the user did not give are inferred, and join `kinds`."""
     doubts = []
     for column in batch.frame:
         try:
             if column.name not in kinds:
-                cells = without_own_markers(column, tidier.schema.conventions)
+                cells = without_own_markers(column, parser.schema.conventions)
                 kinds[column.name] = infer_kind(cells, table.is_typed and column.name != time)
         except RowError as doubt:
             doubts.append(doubt)
-    frame = tidier.tidy(batch.frame, kinds, batch.faults)
+    frame = parser.parse(batch.frame, kinds, batch.faults)
     if doubts:
         raise_doubts(batch, doubts + batch.faults)
     try:
@@ -192,8 +191,8 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     target = played.pop("target")
     beside = matched_columns(names, roles.beside, roles.beside)
     others = pl.DataFrame([batch.frame[own].alias(name) for name, own in beside.items()])
-    as_before = tidier_for(source, roles.like or Schema(()))
-    others = as_before.tidy(others, {name: roles.beside[name] for name in beside}, [])
+    as_before = parser_for(source, roles.like or Schema(()))
+    others = as_before.parse(others, {name: roles.beside[name] for name in beside}, [])
 
     read = dict.fromkeys([*free, target, *played.values()])
     batch.frame = pl.DataFrame([batch.column(name, given.get(name)) for name in read])
@@ -201,8 +200,8 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     kinds[target] = "categorical"
     kinds |= {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
     kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
-    tidier = tidier_for(source, _conventions(roles.like), is_learning=True)
-    frame = _tidied(source, batch, tidier, kinds, played.get("time"))
+    parser = parser_for(source, _conventions(roles.like), is_learning=True)
+    frame = _tidied(source, batch, parser, kinds, played.get("time"))
     if (dtype := frame[target].dtype) != pl.String:
         raise PetError(f"the target {target!r} holds {dtype.base_type()}, not classes")
     remarks = source.remarks + _rounding_remarks(batch.frame, frame)
@@ -230,7 +229,7 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     remarks += junk + screened
     if not features:
         raise PetError(" ".join(["no column is left to learn from.", *remarks]))
-    written = _written(tidier, kinds, used)
+    written = _written(parser, kinds, used)
     others = others[kept] if others.width else others
     return LabelledTable(
         pl.DataFrame(features), labels, extras, batch, kept, remarks, written, others

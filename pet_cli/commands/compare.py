@@ -82,10 +82,9 @@ def compare(
     as_json: shared.AsJson = False,
 ) -> None:
     """Compare methods on your tables, by the paper's protocol."""
+    from pet.learners.copies import group_near_copies, group_repeats
     from pet.learners.factory import Workers
     from pet.learners.methods import applies, settings_from
-    from pet.learners.near_copies import group_near_copies
-    from pet.learners.repeats import group_repeats
     from pet.training.protocol import contests, run_method
 
     chosen = {}

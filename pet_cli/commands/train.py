@@ -198,7 +198,7 @@ def tests(
     as_json: shared.AsJson = False,
 ) -> None:
     """Rank the tests at a node by gain, for --force-test."""
-    from pet.learners.ranked_tests import tests_at
+    from pet.learners.multi_id3 import tests_at
     from pet.sources.writing import WRITERS
     from pet.training.table import checked_training_set
 

@@ -14,7 +14,6 @@ import orjson
 from pet.errors import PetError
 from pet.scoring.query import SelfEncoding
 from pet.sources.text import parse_json
-from pet.tables.columns import encode_cells
 from pet.tables.encoding import Encoded, encode
 from pet.tables.rows import Cells, Rows, optional_column
 from pet.tables.schema import Feature, Schema
@@ -98,8 +97,8 @@ class _Columns(Rows):
 def _words(place: int, feature: Feature) -> list[tuple[int, int, bytes]]:
     """A feature's name, and the categories that stand for themselves: owner, code and JSON."""
     words = [(KEY, place, feature.name)]
-    if feature.kind == "categorical":
-        codes = encode_cells(feature, feature.categories).tolist()
+    if feature.is_categorical:
+        codes = feature.encode(feature.categories).tolist()
         words += [(place, at, c) for at, c in enumerate(feature.categories) if codes[at] == at]
     return [(owner, code, orjson.dumps(text)) for owner, code, text in words]
 

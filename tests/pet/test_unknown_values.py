@@ -8,7 +8,7 @@ from scipy.special import expit
 import pet
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
-from pet.tables.columns import UNSEEN
+from pet.tables.kinds import UNSEEN
 from service.limits import LARGE, Attempt
 from service.settings import Settings
 from tests.support.tables import COSTS, ROW, loans

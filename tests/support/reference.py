@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.stats import norm
 
-from pet.tables.columns import UNSEEN
+from pet.tables.kinds import UNSEEN
 from pet.trees.forest import CATEGORY, FRACTIONAL, LEAF, SET, THRESHOLD
 
 SMALL = 1e-6

@@ -8,11 +8,10 @@ import pytest
 
 import pet
 from pet.errors import PetError
+from pet.learners.copies import group_near_copies, group_repeats
 from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
 from pet.learners.methods import settings_from
-from pet.learners.near_copies import group_near_copies
-from pet.learners.repeats import group_repeats
 from pet.sources.read_options import ReadOptions
 from pet.tables.training_set import training_set
 from pet.training.holdout import hold_out

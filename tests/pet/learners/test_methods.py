@@ -18,7 +18,7 @@ def test_every_methods_applied_options_give_the_same_settings_again():
         fixed = {option: value for option, value in method.defaults.items() if value is not None}
         assert applied == {"method": name, "seed": 4, "calibrate": False, **fixed}
         assert settings_from(applied) == settings
-        assert settings.is_ours == (name in ("auto", "bag", "tree"))
+        assert settings.binary_splits == (name in ("auto", "bag", "tree"))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from pet.learners.derivation import count_cells, training_values
 from pet.model.derived import HUGE, PRIOR_ROWS, Derived, derive
-from pet.tables.columns import UNSEEN
+from pet.tables.kinds import UNSEEN
 from pet.tables.training_set import training_set
 from tests.support.tables import mixed
 

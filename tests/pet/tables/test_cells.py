@@ -17,10 +17,10 @@ from pet.learners.methods import settings_from
 from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
 from pet.sources.reading import TableFile
-from pet.tables.columns import UNSEEN
 from pet.tables.encoding import encode
 from pet.tables.floats import as_written
 from pet.tables.frames import to_frame
+from pet.tables.kinds import UNSEEN
 from pet.tables.rows import Rows
 from pet.tables.training_set import training_set
 from pet.training.table import Roles, read_for_training

@@ -18,7 +18,7 @@ from pet.learners.methods import settings_from
 from pet.scoring.batches import FileJob
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
-from pet.sources.for_model import tidier_for
+from pet.sources.for_model import parser_for
 from pet.sources.read_options import ReadOptions
 from pet.sources.reading import TableFile
 from pet.sources.source import FrameSource
@@ -74,11 +74,11 @@ def test_one_cell_does_not_set_the_decimal_mark_of_the_rest(learn, separator):
 
 
 def test_a_later_batch_cannot_change_what_an_earlier_one_meant():
-    parser = tidier_for(FrameSource({"x": [1]}), Schema((Feature("x", "numeric"),)))
+    parser = parser_for(FrameSource({"x": [1]}), Schema((Feature("x", "numeric"),)))
     faults = []
-    first = parser.tidy(pl.DataFrame({"x": ["1.234"]}), {"x": "numeric"}, faults)
+    first = parser.parse(pl.DataFrame({"x": ["1.234"]}), {"x": "numeric"}, faults)
     assert first["x"].to_list() == [1.234] and not faults
-    parser.tidy(pl.DataFrame({"x": ["2,5"] * 50 + ["1.234"]}), {"x": "numeric"}, faults)
+    parser.parse(pl.DataFrame({"x": ["2,5"] * 50 + ["1.234"]}), {"x": "numeric"}, faults)
     assert len(faults) == 51
 
 

@@ -6,8 +6,7 @@ import pytest
 
 import pet
 from pet.sources.formulas import guarded
-from pet.tables.inference import infer_kind
-from pet.tables.merging import one_spelling
+from pet.tables.inference import infer_kind, one_spelling
 
 AGES = [str(18 + row % 70) for row in range(300)]
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from pet.tables.training_set import training_set
-from pet.training.leaks import leak_remarks
+from pet.training.remarks import leak_remarks
 
 LEAKS = {
     "copy": lambda y, rng: np.char.add("was ", y.astype(str)),

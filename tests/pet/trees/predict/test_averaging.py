@@ -6,7 +6,7 @@ import pytest
 import pet
 from pet.learners.fitting import fit
 from pet.learners.methods import METHODS, settings_from
-from pet.tables.columns import UNSEEN
+from pet.tables.kinds import UNSEEN
 from pet.tables.training_set import training_set
 from tests.support import reference
 from tests.support.small_tables import rows
