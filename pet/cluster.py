@@ -16,8 +16,8 @@ from pet.decision_log.writing import PendingRecords
 from pet.errors import PetError
 from pet.learners.factory import TreeFactory, TreeTask
 from pet.scoring.batches import Answered, FileJob, Part, Tally
-from pet.scoring.fields import decision_id_column
 from pet.scoring.query import Query
+from pet.scoring.results import decision_id_column
 from pet.sources.read_options import ReadOptions
 from pet.tables.schema import Kind
 from pet.trees.forest import Forest

@@ -3,6 +3,7 @@ scoring a row. They become a table later, many blocks at a time."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,18 @@ import orjson
 import polars as pl
 
 from pet.decision_log.format import OWN_COLUMNS, Layout
-from pet.scoring.fields import decision_id_column
 from pet.scoring.options import QUERIES
 from pet.scoring.query import EncodedRows, Query
-from pet.scoring.results import Results
+from pet.scoring.results import Results, decision_id_column
 from pet.tables.encoding import UNSEEN_CATEGORY
 from pet.tables.frames import shown
 from pet.tables.rows import Cells
 from pet.tables.schema import ColumnNames, Kind
 
-INDEX, ACTION, RANK = -3, -2, -1  # the lines of numbers that follow the inputs and probabilities
+# The lines of numbers that follow the inputs and probabilities.
+INDEX = -3
+ACTION = -2
+RANK = -1
 _FIRST_AND_UNDECIDED = np.array([[0], [np.nan], [np.nan]])
 _KINDS = {options: kind for kind, options in QUERIES.items()}
 
@@ -101,12 +104,15 @@ class Recorder:
             applied |= {"costs": query.costs.as_applied(), "stored_policy": is_stored}
         return applied
 
+    def _asked(self, prices: Any, capacity: Any = None) -> tuple[str, ...]:
+        limits = {"prices": prices, "capacity": capacity}
+        applied = self._applied | {name: each for name, each in limits.items() if each}
+        return (*self.asked, orjson.dumps(applied).decode())
+
     @cached_property
     def _asked_plainly(self) -> tuple[str, ...]:
         """For a query without a capacity, whose prices can only be the stored ones."""
-        policy = self.query.policy
-        prices = {"prices": policy.prices} if policy and policy.prices else {}
-        return (*self.asked, orjson.dumps(self._applied | prices).decode())
+        return self._asked(self.query.policy and self.query.policy.prices)
 
     def block(self, read: EncodedRows, results: Results, unlisted_only: bool = False) -> Block:
         """The records of all the rows read, or only of those that a ranking left out."""
@@ -158,21 +164,17 @@ class Recorder:
                 numbers[place] = -1
                 uncoded.append((place, cells))
         if unlisted_only:
-            numbers = numbers.take(kept := np.flatnonzero(np.isnan(numbers[RANK])), axis=1)
+            kept = np.flatnonzero(np.isnan(numbers[RANK]))
+            numbers = numbers.take(kept, axis=1)
         texts = []
         for place, cells in uncoded:
             rows = np.flatnonzero(numbers[place] < 0)
             texts.append(
                 (place, rows.tolist(), _texts(cells, rows if kept is None else kept[rows]))
             )
-        applied = self._applied
-        if results.prices:
-            applied = applied | {"prices": results.prices}
-        if results.limits:
-            applied = applied | {"capacity": results.limits}
         return Block(
             numbers,
-            (*self.asked, orjson.dumps(applied).decode()),
+            self._asked(results.prices, results.limits),
             self._actions,
             None if results.ids is None else _texts(results.ids, kept),
             texts,
@@ -186,79 +188,49 @@ def _coded(texts: Sequence[str | None]) -> pl.Series:
 
 
 def _decoded(codes: np.ndarray, texts: Sequence[str | None]) -> pl.Series:
-    if not texts:
-        return _coded([None]).new_from_index(0, len(codes))
-    places = pl.Series(np.where(codes >= 0, codes, len(texts)).astype(np.uint32))
+    places = np.where(codes >= 0, codes, len(texts)).astype(np.uint32)
     return _coded([*texts, None]).gather(places)
 
 
-def _side_by_side(numbers: Sequence[bytes], sizes: Sequence[int], width: int) -> np.ndarray:
-    if max(sizes) == 1:  # a block of one row is a column of the whole
-        return np.frombuffer(b"".join(numbers), "<f8").reshape(-1, width).T.copy()
-    return np.concatenate(
-        [np.frombuffer(each, "<f8").reshape(width, -1) for each in numbers], axis=1
-    )
-
-
-def table_of(layout: Layout, notes: Sequence[Any], stored: Sequence[bytes]) -> pl.DataFrame:
+def table_of(layout: Layout, frames: Sequence[tuple[bytes, bytes]]) -> pl.DataFrame:
     """The blocks' records, in the columns of `layout.schema`, but with repeated texts as enums.
 
     Each block comes as it is stored: its origin's fields and its own as notes, and its numbers.
     """
-    starts, times, request_ids, asked, all_actions, all_ids, all_texts = zip(*notes, strict=True)
-    sizes = [len(each) // (8 * layout.width) for each in stored]
-    numbers = _side_by_side(stored, sizes, layout.width)
+    notes = (orjson.loads(text) for text, _ in frames)
+    requests, times, request_ids, asked, actions, ids, uncoded = zip(*notes, strict=True)
+    blocks = [np.frombuffer(body, "<f8").reshape(layout.width, -1) for _, body in frames]
+    sizes = [block.shape[1] for block in blocks]
+    numbers = np.concatenate(blocks, axis=1)
     owners = pl.Series(np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))
-    query, options, applied = zip(*asked, strict=True)
     shared = {
-        "time": pl.Series(times, dtype=OWN_COLUMNS["time"]),
-        "query": _coded(query),
-        "options": _coded(options),
-        "applied": _coded(applied),
+        "time": pl.Series(times),
+        "version": pl.Series([layout.version] * len(sizes)),
+        "checksum": _coded([layout.checksum] * len(sizes)),
         "request_id": _coded(request_ids),
     }
+    for place, name in enumerate(("query", "options", "applied")):
+        shared[name] = _coded([each[place] for each in asked])
     columns = {name: values.gather(owners) for name, values in shared.items()}
     index = pl.Series(numbers[INDEX])
-    columns["decision_id"] = decision_id_column(pl.Series(starts).gather(owners), index)
+    columns["decision_id"] = decision_id_column(pl.Series(requests).gather(owners), index)
+    own_ids = (own or [None] * size for own, size in zip(ids, sizes, strict=True))
+    columns["id"] = pl.Series(list(chain(*own_ids)), dtype=pl.String)
+    first_actions = np.cumsum([0, *map(len, actions)])
+    columns["action"] = _decoded(numbers[ACTION] + first_actions[owners], list(chain(*actions)))
+    columns["rank"] = pl.Series(numbers[RANK], nan_to_null=True)
 
-    ids: list[str | None] = []
-    actions: list[str] = []
-    uncoded: dict[int, list[str | None]] = {}
-    has_ids = any(all_ids)
-    start = 0
-    firsts = dict[tuple[str, ...], int]()
-    offsets = []
-    for named, own_ids, own_texts, size in zip(all_actions, all_ids, all_texts, sizes, strict=True):
-        if has_ids:
-            ids += own_ids or [None] * size
-        if (key := tuple(named)) not in firsts:
-            firsts[key] = len(actions)
-            actions += named
-        offsets.append(firsts[key])
-        for place, rows, texts in own_texts:
-            if place not in uncoded:
-                uncoded[place] = list(layout.inputs[place][2])
-            numbers[place, start:][rows] = len(uncoded[place]) + np.arange(len(rows))
-            uncoded[place] += texts
-        start += size
-    if any(offsets):
-        numbers[ACTION] += np.repeat(offsets, sizes)
-
-    names = [name for name in layout.schema if name not in OWN_COLUMNS]
-    kinds = [kind for _, kind, _ in layout.inputs] + ["numeric"] * len(layout.classes)
-    for place, (name, kind) in enumerate(zip(names, kinds, strict=True)):
-        if kind == "categorical":
-            columns[name] = _decoded(numbers[place], uncoded.get(place, layout.inputs[place][2]))
+    categories: list[list[str]] = [list(known) for _, _, known in layout.inputs]
+    for start, own in zip(accumulate(sizes, initial=0), uncoded, strict=False):
+        for place, rows, texts in own:
+            numbers[place, start:][rows] = len(categories[place]) + np.arange(len(rows))
+            categories[place] += texts
+    for place, name in enumerate(name for name in layout.schema if name not in OWN_COLUMNS):
+        if layout.schema[name] == pl.String:
+            columns[name] = _decoded(numbers[place], categories[place])
         else:
             values = pl.Series(numbers[place], nan_to_null=True)
-            columns[name] = values.cast(pl.Int64) if kind == "date" else values
-    columns["action"] = _decoded(numbers[ACTION], actions)
-    columns["rank"] = pl.Series(numbers[RANK], nan_to_null=True)
-    columns["version"] = pl.Series([layout.version]).new_from_index(0, start)
-    columns["checksum"] = _coded([layout.checksum]).new_from_index(0, start)
-    columns["id"] = pl.Series(ids or [None], dtype=pl.String).extend_constant(
-        None, 0 if ids else start - 1
-    )
+            columns[name] = values if layout.schema[name] == pl.Float64 else values.cast(pl.Int64)
     return pl.DataFrame(
         {
             name: columns[name] if dtype == pl.String else columns[name].cast(dtype)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from pet.compiled import allocating_kernel
 from pet.model.predictor import Predictor
@@ -77,11 +76,11 @@ class Evidence:
             records[place]["action_is_stable"] = stable
         return records
 
-    def columns(self, classes: Sequence[str]) -> list[pl.Series]:
+    def columns(self, classes: Sequence[str]) -> dict[str, Any]:
         columns = {"support": self.support, "action_is_stable": self.stable}
         for name, low, high in zip(classes, self.low.T, self.high.T, strict=True):
             columns |= {f"low_{name}": low, f"high_{name}": high}
-        return [pl.Series(name, values) for name, values in columns.items() if values is not None]
+        return columns
 
 
 def _wilson(p: np.ndarray, per_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """The features that moved a row's probability most, by their Shapley values."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -43,20 +42,25 @@ class RowReasons:
             for raw, remainder, *listed in zip(*(f[part].tolist() for f in fields), strict=True)
         ]
 
-    def columns(self, model: Predictor) -> Iterator[pl.Series]:
+    def columns(self, model: Predictor) -> dict[str, Any]:
         """For each place, the feature, its value as text, and its contribution; null past a row's
         last reason. Then the terms that complete the sum."""
         known = model.schema.features
-        names = pl.Series(model.schema.names)
+        columns = {}
         places = zip(self.features.T, self.values.T, self.contributions.T, strict=True)
         for place, (features, values, changes) in enumerate(places, 1):
             texts = [known[f].text(x) for f, x in zip(features, values.tolist(), strict=True)]
-            columns = names.gather(features), pl.Series(texts, dtype=pl.String), pl.Series(changes)
-            for name, column in zip(("reason", "value", "contribution"), columns, strict=True):
-                yield column.alias(f"{name}_{place}").scatter(np.flatnonzero(changes == 0), None)
-        yield pl.Series("base_rate", np.full(len(self.remainder), self.base_rate))
-        yield pl.Series("remainder", self.remainder)
-        yield pl.Series("uncalibrated", self.uncalibrated)
+            for name, column in (
+                ("reason", pl.Series(model.schema.names).gather(features)),
+                ("value", pl.Series(texts, dtype=pl.String)),
+                ("contribution", pl.Series(changes)),
+            ):
+                columns[f"{name}_{place}"] = column.scatter(np.flatnonzero(changes == 0), None)
+        return columns | {
+            "base_rate": np.full(len(self.remainder), self.base_rate),
+            "remainder": self.remainder,
+            "uncalibrated": self.uncalibrated,
+        }
 
 
 def _against_constraints(
@@ -99,7 +103,7 @@ def find_reasons(
     remainder = raw[:, place] - start - listed.sum(axis=1)
     return RowReasons(
         place=place,
-        base_rate=start,
+        base_rate=float(start),
         uncalibrated=raw[:, place],
         features=order,
         values=np.take_along_axis(matrix.T, order, axis=1),

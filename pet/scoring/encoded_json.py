@@ -1,17 +1,18 @@
 """Results as JSON text, made in pieces so that neither memory nor the GIL is held for long."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, starmap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
+import msgspec
 import orjson
 import pydantic_core
 
-from pet.scoring.record_text import bare_records
-from pet.scoring.results import Results
+from pet.scoring.results import ALL, Results
 
 RECORDS_A_PIECE = 1000
-FEW_WARNINGS = 30  # in a piece; up to here, the records between them still come from the template
+_ENCODER = msgspec.json.Encoder()
 
 
 def dumps(value: Any) -> bytes:
@@ -22,37 +23,51 @@ def dumps(value: Any) -> bytes:
         return pydantic_core.to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
 
 
-def _parts(batches: Iterable[Results]) -> Iterator[tuple[Results, slice]]:
-    for results in batches:
-        size = 1 if results.leaves else RECORDS_A_PIECE
-        yield from ((results, slice(at, at + size)) for at in range(0, len(results), size))
-
-
-def _records(results: Results, part: slice) -> bytes:
-    if results.has_details:
-        return dump_items(results.records(part.start, part.stop))
-    if not results.findings:
-        return bare_records(results, part)
-    places = range(len(results))[part]
-    if len(warned := sorted(results.warnings.keys() & places)) > FEW_WARNINGS:
-        return dump_items(results.records(part.start, part.stop))
-    pieces = []
-    start = places.start
-    for place in [*warned, places.stop]:
-        if start < place:
-            pieces.append(bare_records(results, slice(start, place)))
-        if place < places.stop:
-            pieces.append(dump_items(results.records(place, start := place + 1)))
-    return b",".join(pieces)
-
-
 def dump_items(items: list[Any]) -> bytes:
     """The items of a JSON list, without the brackets around them."""
     return dumps(items)[1:-1]
 
 
 def with_commas(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    return (b"," * bool(place) + piece for place, piece in enumerate(pieces))
+    return (b"," + piece if place else piece for place, piece in enumerate(pieces))
+
+
+@lru_cache(256)
+def _struct(keys: tuple[str, ...]) -> Callable[..., Any]:
+    """What makes a JSON object from its values. Dictionaries would cost as much as scoring."""
+    names = {f"field_{place}": key for place, key in enumerate(keys)}
+    try:
+        return msgspec.defstruct("Record", names, rename=names, gc=False)
+    except ValueError:  # a struct's keys cannot hold what JSON escapes
+        return lambda *values: dict(zip(keys, values, strict=True))
+
+
+def _structs(keys: tuple[str, ...], columns: Iterable[Iterable[Any]]) -> Iterator[Any]:
+    return map(_struct(keys), *columns)
+
+
+def _records(results: Results, part: slice, stamp: dict[str, Any]) -> list[Any]:
+    fields = results.fields(part, _structs)
+    for name in "id", "group":  # the caller's own values, of any type
+        if name in fields:
+            fields[name] = [msgspec.Raw(dumps(value)) for value in fields[name]]
+    if results.findings:
+        places = range(len(results))[part]
+        fields["warnings"] = [results.warnings.get(place, msgspec.UNSET) for place in places]
+    for name in stamp:
+        fields[name] = [stamp[name]] * len(fields["index"])
+    return list(map(_struct(tuple(fields)), *fields.values()))
+
+
+def _pieces(batches: Iterable[Results], stamp: dict[str, Any]) -> Iterator[list[Any]]:
+    for results in batches:
+        size = 1 if results.leaves else RECORDS_A_PIECE
+        for start in range(0, len(results), size):
+            yield _records(results, slice(start, start + size), stamp)
+
+
+def _items(batches: Iterable[Results]) -> Iterator[bytes]:
+    return with_commas(_ENCODER.encode(records)[1:-1] for records in _pieces(batches, {}))
 
 
 def reply_opening(head: dict[str, Any], results: Results) -> bytes:
@@ -63,20 +78,19 @@ def reply_opening(head: dict[str, Any], results: Results) -> bytes:
 def reply_pieces(head: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
     """One JSON reply that holds all the batches' results."""
     batches = iter(batches)
-    yield reply_opening(head, first := next(batches))
-    yield from with_commas(starmap(_records, _parts(chain([first], batches))))
+    first = next(batches)
+    yield reply_opening(head, first)
+    yield from _items(chain([first], batches))
     yield b"]}"
 
 
 def whole_reply(opening: bytes, batches: Sequence[Results]) -> bytes:
     """The same at once."""
     if len(batches) == 1 == len(batches[0].probabilities):
-        return b"%b%b]}" % (opening, _records(batches[0], slice(0, 1)))
-    return b"".join([opening, *with_commas(starmap(_records, _parts(batches))), b"]}"])
+        return b"%b%b]}" % (opening, _ENCODER.encode(_records(batches[0], ALL, {})[0]))
+    return b"".join([opening, *_items(batches), b"]}"])
 
 
 def line_pieces(stamp: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
     """JSON Lines, with `stamp` added to each result."""
-    for results, part in _parts(batches):
-        records = results.records(part.start, part.stop)
-        yield b"".join(dumps(record | stamp) + b"\n" for record in records)
+    return map(_ENCODER.encode_lines, _pieces(batches, stamp))

@@ -1,24 +1,37 @@
-"""An answer in the shapes that callers want: JSON, and a polars or pandas table."""
+"""An answer, held as arrays, in the shapes that callers want: records and tables."""
 
 from collections import Counter
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from pet.scoring.arrays import ResultArrays
-from pet.scoring.fields import DETAILS, FIELDS, INDEX, PROBABILITIES, WARNINGS, ResultField
+from pet.decisions.costs import CostTable
+from pet.explanations.evidence import Evidence
+from pet.explanations.leaves import LeafLists
+from pet.explanations.reasons import RowReasons
+from pet.model.predictor import Predictor
+from pet.tables.encoding import CellIssue
 from pet.tables.fork_safety import needs_polars
+from pet.tables.frames import as_text, series_of_values
+from pet.tables.rows import Cells
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BARE = "decision_id", "rank", "action", "expected_costs"
-_SOURCES_OF_DETAILS = attrgetter(*(field.source for field in DETAILS if field.name not in _BARE))
+ALL = slice(None)
 
 
-class Results(ResultArrays):
+def dictionaries(keys: tuple[str, ...], columns: Iterable[Iterable[Any]]) -> list[Any]:
+    """A dictionary for each row of the columns."""
+    return [dict(zip(keys, row, strict=False)) for row in zip(*columns, strict=True)]
+
+
+@dataclass
+class Results:
     """What `score`, `rank`, `leaves` and `decide` return.
 
     `probabilities` is (results, classes), and `index` gives each result's place in the input.
@@ -28,19 +41,131 @@ class Results(ResultArrays):
     ((2, 2), {1: ['age: the value is missing, which it never was in training']})
     """
 
+    model: Predictor
+    probabilities: np.ndarray
+    findings: list[CellIssue]  # by input row, as `ids` and `groups` are; the rest go by result
+    ids: Cells | None = None
+    priors: Sequence[float] | None = None
+    positions: np.ndarray | None = None  # of the input rows, when they are part of a larger whole
+    logged_as: str | None = None  # what the decision ids start with, if the log is on
+    pandas_index: Any = None  # the input's, if it had one
+    remarks: Sequence[str] = ()  # on how a table was read
+
+    listed: np.ndarray | None = None
+    scored: np.ndarray | None = None  # the probabilities of all the input rows, listed or not
+    ranks: np.ndarray | None = None
+    ranked_class: int = 0
+    expected_values: np.ndarray | None = None
+    groups: Cells | None = None
+    last_place_tied: bool = False  # with a row that was left out
+    dropped_warnings: Counter[tuple[str, str]] | None = None  # of rows out in an early round
+    budget: float | None = None
+    spends: np.ndarray | None = None
+    shortfall: float = 0.0
+
+    costs: CostTable | None = None
+    expected_costs: np.ndarray | None = None
+    chosen: np.ndarray | None = None
+    prices: dict[str, float] | None = None  # they sway `chosen`, and are not in `expected_costs`
+    limits: dict[str, int] | None = None  # the rows that a batch's capacity allowed
+
+    evidence: Evidence | None = None
+    reasons: RowReasons | None = None
+    leaves: LeafLists | None = None
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
     def __repr__(self) -> str:
         return repr(self.to_frame())
 
-    def _details(self) -> list[ResultField]:
-        return [field for field in DETAILS if getattr(self, field.source) is not None]
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Each result's place among the rows that were scored together."""
+        return np.arange(len(self)) if self.listed is None else self.listed
 
     @property
-    def has_details(self) -> bool:
-        """Whether its records hold more than probabilities, a decision, a rank and warnings."""
-        for source in _SOURCES_OF_DETAILS(self):  # noqa: SIM110  (a generator is slower)
-            if source is not None:
-                return True
-        return False
+    def index(self) -> np.ndarray:
+        """Each result's place in the input."""
+        return self.rows.copy() if self.positions is None else self.positions[self.rows]
+
+    @property
+    def actions(self) -> list[str]:
+        """Each row's cheapest action, from `decide`."""
+        return self._actions(ALL)
+
+    @cached_property
+    def warnings(self) -> dict[int, list[str]]:
+        """Messages by the result's place, for the results that have any."""
+        messages: dict[int, list[str]] = {}
+        for finding in self.findings:
+            places = np.flatnonzero(np.isin(self.rows, finding.rows))
+            for place, row in zip(places.tolist(), self.rows[places].tolist(), strict=True):
+                message = f"{finding.feature.name}: {finding.problem(row)}"
+                messages.setdefault(place, []).append(message)
+        return messages
+
+    def _actions(self, part: slice) -> list[str]:
+        if self.costs is None or self.chosen is None:
+            return []
+        return list(map(self.costs.actions.__getitem__, self.chosen[part].tolist()))
+
+    def _indexes(self, part: slice) -> Sequence[int]:
+        if self.positions is not None:
+            return self.positions[self.rows[part]].tolist()
+        if self.listed is not None:
+            return self.listed[part].tolist()
+        return range(len(self.probabilities))[part]
+
+    def _cells(self, cells: Cells, part: slice) -> list[Any]:
+        if isinstance(cells, pl.Series):
+            return cells.gather(self.rows[part]).to_list()
+        return [cells[row] for row in self.rows[part].tolist()]
+
+    def decision_ids(self, part: slice = ALL) -> list[str]:
+        return [f"{self.logged_as}-{index}" for index in self._indexes(part)]
+
+    def fields(self, part: slice, objects: Callable[..., Any] = dictionaries) -> dict[str, Any]:
+        """The one description of a result: each key but `warnings`, with its values in a part of
+        the results. `objects` does the job of `dictionaries`."""
+        classes = self.model.classes
+        fields = {
+            "index": self._indexes(part),
+            "probabilities": objects(classes, self.probabilities[part].T.tolist()),
+        }
+        if self.ids is not None:
+            fields["id"] = self._cells(self.ids, part)
+        if self.logged_as:
+            fields["decision_id"] = self.decision_ids(part)
+        if self.ranks is not None:
+            fields["rank"] = self.ranks[part].tolist()
+        if self.groups is not None:
+            fields["group"] = self._cells(self.groups, part)
+        if self.expected_values is not None:
+            fields["expected_value"] = self.expected_values[part].tolist()
+        if self.spends is not None:
+            fields["cost"] = self.spends[part].tolist()
+        if self.costs and self.expected_costs is not None:
+            fields["action"] = self._actions(part)
+            by_action = self.expected_costs[part].T.tolist()
+            fields["expected_costs"] = objects(tuple(self.costs.actions), by_action)
+        if self.evidence:
+            fields["evidence"] = self.evidence.records(classes, part)
+        if self.reasons:
+            fields["reasons"] = self.reasons.records(self.model, part)
+        if self.leaves:
+            fields["leaves"] = map(self.leaves.of_row, range(len(self))[part])
+        return fields
+
+    def records(self, start: int = 0, stop: int | None = None) -> list[dict[str, Any]]:
+        """The results from `start` to `stop`, each as the dictionary that a reply has."""
+        part = slice(start, stop)
+        fields = self.fields(part)
+        records = dictionaries(tuple(fields), fields.values())
+        for place, record in zip(range(len(self))[part], records, strict=True):
+            if place in self.warnings:
+                record["warnings"] = self.warnings[place]
+        return records
 
     def summary(self) -> dict[str, Any]:
         """The reply, apart from `results`."""
@@ -82,18 +207,6 @@ class Results(ResultArrays):
             for (name, kind), count in (+counts).items()
         ]
 
-    def records(self, start: int = 0, stop: int | None = None) -> list[dict[str, Any]]:
-        """The results from `start` to `stop`, each as the dictionary that a reply has."""
-        part = slice(start, stop)
-        pairs = zip(INDEX.values(self, part), PROBABILITIES.values(self, part), strict=False)
-        records = [{"index": place, "probabilities": row} for place, row in pairs]
-        fields = [*self._details(), WARNINGS] if self.findings else self._details()
-        for field in fields:
-            for record, value in zip(records, field.values(self, part), strict=True):
-                if value is not None or field is not WARNINGS:
-                    record[field.name] = value
-        return records
-
     def to_dict(self) -> dict[str, Any]:
         """The whole answer, as the service's JSON has it.
 
@@ -109,9 +222,29 @@ class Results(ResultArrays):
         ['reason_1', 'value_1', 'contribution_1']
         """
         needs_polars("making a frame")
-        present = [INDEX, PROBABILITIES, WARNINGS, *self._details()]
-        fields = (field for field in FIELDS if field in present)
-        return pl.DataFrame([column for field in fields for column in field.columns(self)])
+        index = pl.Series(self.index)
+        columns: dict[str, Any] = {"index": index}
+        if (ids := self.ids) is not None:
+            ids = ids if isinstance(ids, pl.Series) else series_of_values("id", ids)
+            columns["id"] = as_text(ids).gather(self.rows)
+        if self.logged_as:
+            columns["decision_id"] = decision_id_column(self.logged_as, index)
+        columns["rank"] = self.ranks
+        columns |= _spread("p", self.model.classes, self.probabilities)
+        columns |= {"expected_value": self.expected_values, "cost": self.spends}
+        if self.costs and self.chosen is not None:
+            columns["action"] = pl.Series(self.costs.actions).gather(self.chosen)
+            columns |= _spread("cost", self.costs.actions, self.expected_costs)
+        if self.evidence:
+            columns |= self.evidence.columns(self.model.classes)
+        if self.reasons:
+            columns |= self.reasons.columns(self.model)
+        if self.leaves:
+            columns["leaves"] = pl.Series(list(map(self.leaves.of_row, range(len(self)))))
+        columns["warnings"] = pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        if places := sorted(self.warnings):
+            columns["warnings"].scatter(places, ["; ".join(self.warnings[at]) for at in places])
+        return pl.DataFrame({name: each for name, each in columns.items() if each is not None})
 
     def to_pandas(self) -> "pd.DataFrame":
         """The same table in pandas, under the input's pandas index if it had one. The column
@@ -122,6 +255,14 @@ class Results(ResultArrays):
         """
         table = self.to_frame().to_pandas()
         return table if self.pandas_index is None else table.set_axis(self.pandas_index[self.rows])
+
+
+def _spread(prefix: str, names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:
+    return {f"{prefix}_{name}": column for name, column in zip(names, rows.T, strict=True)}
+
+
+def decision_id_column(logged_as: str | pl.Series, index: pl.Series) -> pl.Series:
+    return (logged_as + "-" + index.cast(pl.Int64).cast(pl.String)).alias("decision_id")
 
 
 def stamped(frame: pl.DataFrame, stamp: dict[str, Any]) -> pl.DataFrame:

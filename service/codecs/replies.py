@@ -1,18 +1,92 @@
-"""The schemas of replies, for the OpenAPI document. Replies are not written through them, since an
-object for each row would cost more than scoring it."""
+"""The schemas of replies, for the OpenAPI document. Replies are not written through them, since
+checking each row would cost more than scoring it."""
 
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field
 
 from pet.decisions.costs import RowCost
-from pet.scoring.fields import (
-    FIELDS,
-    ByClass,
-    Closed,
-)
 
-__all__ = ["REPLIES", "ByClass", "Closed", "Versioned"]
+ByClass = dict[str, float]
+
+
+class Closed(BaseModel):
+    """A JSON object with no keys but those that it declares."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class EvidenceRecord(Closed):
+    support: float
+    """The mean training count in the leaves reached."""
+    plausible_range: dict[str, tuple[float, float]]
+    action_is_stable: bool | None = None
+
+
+class ContributionRecord(Closed):
+    feature: str
+    value: str | float | None
+    contribution: float
+
+
+class ReasonsRecord(Closed):
+    class_: str = Field(alias="class")
+    base_rate: float
+    features: list[ContributionRecord]
+    remainder: float
+    uncalibrated: float
+    """The base rate, contributions and remainder added up."""
+
+
+class LeafRecord(Closed):
+    tree: int
+    leaf: int
+    weight: float
+    """The row's share; a tree's weights add up to 1."""
+    counts: ByClass
+    adds: ByClass | None = None
+    """To the log-probabilities, in a correction."""
+    rule: str | None = None
+
+
+class ScoreResult(Closed):
+    index: int
+    """The row's place in the request."""
+    id: Any | None = None
+    """The row's value in the column `id`."""
+    decision_id: str | None = None
+    """Its record in the decision log, if that is on."""
+    probabilities: ByClass
+    """One for each class."""
+    evidence: EvidenceRecord | None = None
+    """The training data behind the answer."""
+    reasons: ReasonsRecord | None = None
+    """What moved the probability most."""
+    warnings: list[str] | None = None
+    """The values that training did not prepare it for."""
+
+
+class RankResult(ScoreResult):
+    rank: int
+    """From 1, within the row's group."""
+    group: Any | None = None
+    """The row's value in the column `group`."""
+    expected_value: float | None = None
+    """The probability times `value`."""
+    cost: float | None = None
+    """The row's value in the column `cost`."""
+
+
+class LeavesResult(ScoreResult):
+    leaves: list[LeafRecord]
+    """The leaves that the row reaches."""
+
+
+class DecideResult(ScoreResult):
+    action: str
+    """The cheapest, within any capacity."""
+    expected_costs: dict[str, float]
+    """One for each action."""
 
 
 class Versioned(Closed):
@@ -26,50 +100,43 @@ class Versioned(Closed):
 class _Summary(Versioned):
     classes: list[str]
     priors: ByClass | None = None
-    counts_are: str | None = Field(None, description="Training rows, or bootstrap draws.")
-    warnings: list[str] | None = Field(
-        None, description="Remarks on how a table was read, and the warnings of unlisted rows."
-    )
+    counts_are: str | None = None
+    """Training rows, or bootstrap draws."""
+    warnings: list[str] | None = None
+    """Remarks on how a table was read, and the warnings of unlisted rows."""
 
 
-class _RankSummary(_Summary):
+class ScoreReply(_Summary):
+    results: list[ScoreResult]
+
+
+class RankReply(_Summary):
     class_: str = Field(alias="class")
     expected_hits: float
-    last_place_tied: bool = Field(description="Whether a row left out equals one that is listed.")
+    last_place_tied: bool
+    """Whether a row left out equals one that is listed."""
     expected_value: float | None = None
     budget: float | None = None
-    expected_spend: float | None = Field(None, description="What the listed rows cost.")
-    expected_return: float | None = Field(None, description="Their expected value, or else hits.")
-    shortfall_at_most: float | None = Field(
-        None, description="The most that another list could add to the return; 0 if it is the best."
-    )
+    expected_spend: float | None = None
+    """What the listed rows cost."""
+    expected_return: float | None = None
+    """Their expected value, or else hits."""
+    shortfall_at_most: float | None = None
+    """The most that another list could add to the return; 0 if it is the best."""
+    results: list[RankResult]
 
 
-class _DecideSummary(_Summary):
+class LeavesReply(_Summary):
+    results: list[LeavesResult]
+
+
+class DecideReply(_Summary):
     costs: dict[str, dict[str, float | RowCost]]
-    capacity: dict[str, int] | None = Field(None, description="The rows that each was allowed.")
-    prices: dict[str, float] | None = Field(
-        None, description="Added to capped actions when choosing; not in `expected_costs`."
-    )
+    capacity: dict[str, int] | None = None
+    """The rows that each was allowed."""
+    prices: dict[str, float] | None = None
+    """Added to capped actions when choosing; not in `expected_costs`."""
+    results: list[DecideResult]
 
 
-def _reply(kind: str, summary: type[BaseModel]) -> type[BaseModel]:
-    own: dict[str, Any] = {
-        f.name: (
-            f.type,
-            Field(None if type(None) in get_args(f.type) else ..., description=f.description),
-        )
-        for f in FIELDS
-        if f.query in (None, kind)
-    }
-    result: Any = create_model(f"{kind.title()}Result", __base__=Closed, **own)
-    return create_model(f"{kind.title()}Reply", __base__=summary, results=(list[result], ...))
-
-
-_SUMMARIES: dict[str, type[BaseModel]] = {
-    "score": _Summary,
-    "rank": _RankSummary,
-    "leaves": _Summary,
-    "decide": _DecideSummary,
-}
-REPLIES = {kind: _reply(kind, summary) for kind, summary in _SUMMARIES.items()}
+REPLIES = {"score": ScoreReply, "rank": RankReply, "leaves": LeavesReply, "decide": DecideReply}

@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from pet.scoring.fields import ByClass, Closed
 from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
 from registry.artifact import VersionDescription
-from service.codecs.replies import Versioned
+from service.codecs.replies import ByClass, Closed, Versioned
 
 Row = dict[str, str | float | bool | None]
 
