@@ -97,7 +97,7 @@ def _own_classes(labels: pl.Series, classes: tuple[str, ...]) -> tuple[np.ndarra
 class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier for every method. After `fit`, `model_` is the `pet.Model`.
 
-    An option left at None takes the method's default; docs/methods.md lists those.
+    An option left at None takes the method's default; docs/reference/training.md lists those.
 
     Args:
         method: "auto", "bag", "tree", or one of the papers' methods, such as "c4.4-b".

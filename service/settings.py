@@ -1,4 +1,4 @@
-"""The service's settings, each read from the environment as PET_<NAME>. See docs/service.md."""
+"""The service's settings, read from the environment as PET_<NAME>. See docs/reference/http.md."""
 
 import ipaddress
 import re

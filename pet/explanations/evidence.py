@@ -2,7 +2,7 @@
 
 The range is Wilson's 90% interval for an effective number of rows, which falls as leaves get
 smaller and as trees disagree. The two constants were set on generated problems. It is not a
-confidence interval: docs/decisions.md has its measured coverage. For a row with unknown values it
+confidence interval: docs/quality.md has its measured coverage. For a row with unknown values it
 also spans the answers that knowing them might give.
 """
 

@@ -1,4 +1,4 @@
-"""A model as a folder: model.json and one file of packed arrays. docs/format.md describes it."""
+"""A model as a folder: model.json and one file of packed arrays. See docs/reference/formats.md."""
 
 import hashlib
 import json

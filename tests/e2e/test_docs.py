@@ -23,7 +23,7 @@ def anchors(page):
 
 
 def test_the_tutorial_and_the_commands_that_use_its_files(home, tmp_path):
-    script = blocks("sh", "tutorial.md", "methods.md").replace("8000", str(free_port()))
+    script = blocks("sh", "tutorial.md", "reference/training.md").replace("8000", str(free_port()))
     with running(["bash", "-ec", script], 0, tmp_path) as shell:
         status = shell.process.wait(600)
     printed = shell.log.read_text()
@@ -68,7 +68,7 @@ def test_the_demos_requests_work_as_printed(home, tmp_path, run, monkeypatch):
 
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
-    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -77,6 +77,6 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/service.md").read_text()
+    page = (ROOT / "docs/reference/http.md").read_text()
     undocumented = {name for name in Settings.model_fields if f"PET_{name.upper()}" not in page}
     assert undocumented == {"no_auth"}  # documented as the option

@@ -1,4 +1,4 @@
-"""The benchmark tables and their splits. The data folder's layout is in docs/development.md."""
+"""The benchmark tables and their splits. The data folder's layout is in docs/data.md."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-# The decision log, on a volume that all the replicas share. See docs/log.md.
+# The decision log, on a volume that all the replicas share. See docs/reference/log.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [claim.yaml]
