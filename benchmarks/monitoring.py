@@ -17,8 +17,7 @@ import polars as pl
 from scipy.special import expit
 
 import pet
-from pet.evaluation.assessment import assess
-from pet.evaluation.reference import reference_of
+from pet.evaluation.assessment import assess, reference_of
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import score
 from pet.monitoring.tally import ScoredRows

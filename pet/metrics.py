@@ -1,5 +1,7 @@
 """Scores for probabilities. `labels` are places in the classes; `weights` may be None."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 Weights = np.ndarray | None
@@ -36,39 +38,40 @@ def half_brier(probabilities: np.ndarray, labels: np.ndarray, weights: Weights =
     return float(np.average(row_half_brier(probabilities, labels), weights=weights))
 
 
-def steps(scores: np.ndarray, hits: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of hits and of misses at each distinct score, from the highest down."""
+def score_steps(scores: np.ndarray) -> np.ndarray:
+    """Each score's place among the distinct scores, from the highest down."""
     order = np.argsort(-scores)
-    step = np.cumsum(np.append(0, -np.diff(scores[order]) > TIE))
-    weights = np.ones(len(scores)) if weights is None else weights[order]
-    return np.bincount(step, weights * hits[order]), np.bincount(step, weights * ~hits[order])
+    step = np.empty_like(order)
+    step[order] = np.cumsum(np.append(0, -np.diff(scores[order]) > TIE))
+    return step
 
 
 def auc(scores: np.ndarray, hits: np.ndarray, weights: Weights = None) -> float:
-    """The area under the ROC curve: the chance that a hit outscores a miss, ties counting half."""
-    good, bad = steps(scores, hits, weights)
+    """The area under the ROC curve: the chance that a hit outscores a miss, ties counting half.
+    A row may be a hit in part, such as by its probability."""
+    step = score_steps(scores)
+    weighted = 1.0 if weights is None else weights
+    good = np.bincount(step, weighted * hits)
+    bad = np.bincount(step, weighted * (1 - hits))
     return float(np.sum(bad * (np.cumsum(good) - good / 2)) / (good.sum() * bad.sum()))
+
+
+def mean_auc(classes: Iterable[tuple[np.ndarray, np.ndarray]], weights: Weights) -> float | None:
+    """The mean AUC of each class's scores and hits, by frequency. None with only one class."""
+    areas = []
+    sizes = []
+    weighted = 1.0 if weights is None else weights
+    for scores, hits in classes:
+        if np.any(weighted * hits) and np.any(weighted * (1 - hits)):
+            areas.append(auc(scores, hits, weights))
+            sizes.append(np.sum(weighted * hits))
+    return float(np.average(areas, weights=sizes)) if areas else None
 
 
 def expected_auc(probabilities: np.ndarray, labels: np.ndarray, weights: Weights = None) -> float:
     """The mean AUC of each class against the rest, by frequency. NaN with only one class."""
-    sizes = np.bincount(labels, weights)
-    present = np.flatnonzero(sizes)
-    if len(present) < 2:
-        return float("nan")
-    areas = [auc(probabilities[:, c], labels == c, weights) for c in present]
-    return float(np.average(areas, weights=sizes[present]))
-
-
-def reliability(
-    scores: np.ndarray, hits: np.ndarray, weights: Weights = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each tenth of the scale that has rows: its number, weight, mean score and hit rate."""
-    weights = np.ones(len(scores)) if weights is None else weights
-    bins = np.minimum((scores * N_BINS).astype(np.int64), N_BINS - 1)
-    size, predicted, seen = (np.bincount(bins, weights * x, N_BINS) for x in (1, scores, hits))
-    used = np.flatnonzero(size)
-    return used, size[used], predicted[used] / size[used], seen[used] / size[used]
+    area = mean_auc(((probabilities[:, c], labels == c) for c in np.unique(labels)), weights)
+    return np.nan if area is None else area
 
 
 def calibration_error(
@@ -76,11 +79,12 @@ def calibration_error(
 ) -> float:
     """The mean gap between predicted and observed over ten equal bins: for the second of two
     classes, or else for each row's likeliest class."""
-    two = probabilities.shape[1] == 2
-    judged = np.ones(len(labels), np.int64) if two else probabilities.argmax(axis=1)
+    judged = 1 if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
     scores = probabilities[np.arange(len(labels)), judged]
-    _, size, predicted, seen = reliability(scores, labels == judged, weights)
-    return float(np.average(np.abs(predicted - seen), weights=size))
+    weights = np.ones(len(scores)) if weights is None else weights
+    bins = np.minimum(scores * N_BINS, N_BINS - 1).astype(int)
+    gaps = np.bincount(bins, weights * (scores - (labels == judged)))
+    return float(abs(gaps).sum() / weights.sum())
 
 
 def measure(

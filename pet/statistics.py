@@ -41,3 +41,17 @@ def drawn_evenly(weights: np.ndarray, size: int) -> np.ndarray:
     """The places of `size` rows, at even steps along the running sum of their weights."""
     reached = np.cumsum(weights)
     return np.searchsorted(reached, (np.arange(size) + 0.5) / size * reached[-1])
+
+
+def equal_bands(values: np.ndarray, weights: np.ndarray, n_bands: int) -> np.ndarray:
+    """Each value's band, from the lowest up. Bands have about equal weight, but equal values
+    share one, so there may be fewer."""
+    places = numbered(values)
+    sizes = np.bincount(places, weights)
+    middles = (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1e-300)
+    return numbered(np.minimum(middles * n_bands // 1, n_bands - 1))[places]
+
+
+def largest_first(sizes: np.ndarray) -> np.ndarray:
+    """The places of the sizes, from the largest down. Ties keep their order."""
+    return np.argsort(-sizes, kind="stable")

@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pet.decisions.costs import Amounts
+from pet.decisions.policy import Decider
 from pet.errors import PetError
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
-from pet.evaluation.resampling import MIN_UNITS
-from pet.evaluation.verdict import SampleDesign, Verdict, judge_classes
+from pet.evaluation.money import RowActions
+from pet.evaluation.resampling import SampleDesign
+from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import shown_class
 from pet.learners.copies import group_repeats
 from pet.learners.counts import counted_cases
 from pet.learners.hyperparameters import WeightsAre
 from pet.metrics import measure, row_log_loss
+from pet.reference import N_QUANTILES, Reference
 from pet.scoring.model import Model
-from pet.statistics import numbered
+from pet.statistics import drawn_evenly, numbered
 from pet.tables.encoding import CellIssue, encode
 from pet.tables.rows import Rows
+from pet.tables.schema import Spellings
 from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups
 
 
@@ -100,9 +105,17 @@ class Assessment:
     def log_loss_interval(self) -> tuple[float, float] | None:
         """The 90% interval of log-loss; None if there are too few rows, or groups, to resample."""
         own = self.labelled
-        if own.sample.bootstrap.n_units < MIN_UNITS:
-            return None
-        return own.sample.bootstrap.interval(row_log_loss(own.probabilities, own.labels))
+        return own.sample.interval(row_log_loss(own.probabilities, own.labels))
+
+    def drawn(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """At most `size` rows that stand for all, with their weights. Heavy rows are drawn more."""
+        rows = np.flatnonzero(self.weights)
+        if len(rows) <= size:
+            return rows, self.weights[rows]
+        # Even steps along the ranking keep the few risky rows in proportion.
+        rows = rows[np.argsort(self.probabilities[rows, 0], kind="stable")]
+        places, times = np.unique(drawn_evenly(self.weights[rows], size), return_counts=True)
+        return rows[places], times.astype(float)
 
     def under_priors(self) -> "Assessment":
         """The same rows, reweighted to the model's priors if it has any."""
@@ -159,3 +172,37 @@ def assess(
         groups=None if groups is None else number_groups(groups),
         weights_are=None if weights is None else weights_are,
     )
+
+
+def _feature_amounts(model: Model, matrix: np.ndarray, names: list[str]) -> Amounts:
+    """The named columns. Those that are no numeric features are unknown."""
+    features = Spellings(model.schema.names)
+    amounts = dict.fromkeys(names, np.full(matrix.shape[1], np.nan))
+    for name in names:
+        place = features.find(name)
+        if place is not None and model.schema.features[place].kind == "numeric":
+            amounts[name] = matrix[place]
+    return amounts
+
+
+def reference_of(model: Model, found: Assessment) -> Reference:
+    """The reference for `model`, whose policy is applied to the probabilities in `found`.
+    Rows without labels are part of it: monitoring sees declined applicants too."""
+    levels = np.linspace(0, 1, N_QUANTILES)
+    quantiles = {}
+    means = {}
+    for name, scores in zip(model.classes, found.probabilities.T, strict=True):
+        points = np.quantile(scores, levels, weights=found.weights, method="inverted_cdf")
+        quantiles[name] = tuple(points.tolist())
+        means[name] = float(np.average(scores, weights=found.weights))
+    reference = Reference(len(found.weights), quantiles, means)
+    if (decider := Decider.of(model)) is None:
+        return reference
+    amounts = _feature_amounts(model, found.matrix, decider.costs.columns)
+    taken = RowActions.by(decider, found.probabilities, found.matrix, amounts)
+    reference = replace(reference, actions=taken.shares(found.weights) or None)
+    if not reference.actions or (found.labels < 0).any():
+        return reference
+    paid = np.nan_to_num(taken.paid[np.arange(len(found.labels)), found.labels])
+    cost = np.average(paid, weights=found.weights * (taken.chosen >= 0))
+    return replace(reference, cost=float(cost))

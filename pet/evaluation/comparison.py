@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, YOUNG, Account
 from pet.evaluation.policies import Decided, DecisionChanges, Overrun, WhoseCosts
 from pet.evaluation.provenance import MeasuredOn
-from pet.evaluation.resampling import MIN_UNITS, Resampling
-from pet.evaluation.verdict import SampleDesign, judge
+from pet.evaluation.resampling import MIN_UNITS, SampleDesign
+from pet.evaluation.verdict import judge
 from pet.metrics import CLIP, log_loss, measure
 
 RISK = 0.05  # that a one-sided bound on log-loss is wrong
@@ -35,7 +35,8 @@ class ClassRates:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A candidate beside the champion on the same rows, and the verdict.
+    """A candidate beside the champion on the same rows, and the verdict. As text, it is the
+    evidence that `pet promote` prints.
 
     Losses and costs are over all the rows, with the champion's probabilities in place of outcomes
     that are missing. AUC, calibration error and `rates` are of the `rows` that have outcomes.
@@ -68,10 +69,10 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """The evidence as the history keeps it."""
-        basis = self.measured_on.to_dict()
+        measured_on = self.measured_on.to_dict()
         apart = "versions", "decisions"  # a hundred actions would not fit in a tag
         found = {k: v for k, v in asdict(self).items() if v is not None and k not in apart}
-        return {"data": basis["file"]} | found | {"measured_on": basis}
+        return {"data": measured_on["file"]} | found | {"measured_on": measured_on}
 
     def __str__(self) -> str:
         from pet.report.summaries import comparison_text
@@ -90,7 +91,7 @@ class Contender:
     def losses(self) -> dict[str, np.ndarray]:
         """What each row would lose under each class, by each measure."""
         given = self.probabilities
-        squares = np.einsum("ij,ij->i", given, given)[:, None]
+        squares = np.vecdot(given, given)[:, None]
         losses = {
             "log_loss": -np.log(np.maximum(given, CLIP)),
             "half_brier": (squares + 1) / 2 - given,
@@ -111,8 +112,14 @@ class HeadToHead:
     champion: Contender
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        return self.sample.weights * (self.account.standing != YOUNG)
+    def due(self) -> SampleDesign:
+        """The rows that are old enough to have outcomes."""
+        return self.sample.weighted(self.account.standing != YOUNG)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """The weight that each row's outcome stands for."""
+        return self.due.weights * self.account.stands_for
 
     @cached_property
     def outcomes(self) -> np.ndarray:
@@ -125,43 +132,31 @@ class HeadToHead:
     @cached_property
     def observed_weights(self) -> np.ndarray:
         """The weights of the real outcomes: the measured ones, or else those that there are."""
-        known = self.weights * self.account.stands_for
-        measured = known * (self.account.standing == MEASURED)
-        return measured if measured.any() else known
+        measured = self.known * (self.account.standing == MEASURED)
+        return measured if measured.any() else self.known
 
-    @cached_property
-    def bootstrap(self) -> Resampling:
-        return replace(self.sample, weights=self.weights).bootstrap
-
-    def _mean(self, values: np.ndarray) -> float:
-        return float(np.average(values, weights=self.weights))
-
-    def _lower_bound(self, rise: np.ndarray, values: np.ndarray, risk: float) -> float:
-        """A bound on the mean of `values`, which are each row's `rise` under its outcome.
+    def at_least(self, rise: np.ndarray, risk: float, pending: np.ndarray | None = None) -> float:
+        """The least that the mean of `rise` (rows, classes) can be, however the open outcomes turn
+        out, or if their rows rise by `pending`.
 
         A bootstrap cannot see a loss that did not occur. So the bound is also as wide as the
         error that the champion's probabilities imply.
         """
-        chances = self.champion.probabilities
-        spread = (chances * rise**2).sum(axis=1) - (chances * rise).sum(axis=1) ** 2
-        shares = self.weights * self.account.stands_for / self.weights.sum()
-        cases = 1 if self.sample.cases is None else np.maximum(self.sample.cases, 1)
-        implied = np.sqrt(np.sum(shares**2 / cases * np.maximum(spread, 0)))
-        resampled = np.quantile(self.bootstrap.means(values), risk)
-        return float(min(resampled, self._mean(values) + ndtri(risk) * implied))
-
-    def at_least(self, rise: np.ndarray, risk: float, pending: np.ndarray | None = None) -> float:
-        """The least that the mean of `rise` (rows, classes) can be, however the open outcomes turn
-        out, or if their rows rise by `pending`."""
         pending = rise.min(axis=1) if pending is None else pending
-        values = np.where(self.is_pending, pending, (self.outcomes * rise).sum(axis=1))
-        return self._lower_bound(rise, values, risk)
+        values = np.where(self.is_pending, pending, np.vecdot(self.outcomes, rise))
+        chances = self.champion.probabilities
+        spread = np.vecdot(chances, rise**2) - np.vecdot(chances, rise) ** 2
+        shares = self.known / self.due.weights.sum()
+        cases = 1 if self.sample.cases is None else self.sample.cases.clip(1)
+        implied = np.sqrt(np.sum(shares**2 / cases * spread.clip(0)))
+        resampled = np.quantile(self.due.resampled(values), risk)
+        return float(min(resampled, self.due.mean(values) + ndtri(risk) * implied))
 
     def metrics(self, side: Contender) -> dict[str, float]:
         seen = np.flatnonzero(self.observed_weights)
         found = measure(side.probabilities[seen], self.labels[seen], self.observed_weights[seen])
         for name, loss in side.losses.items():
-            found[name] = self._mean((self.outcomes * loss).sum(axis=1))
+            found[name] = self.due.mean(np.vecdot(self.outcomes, loss))
         return found
 
     def _rates(self, candidate: Contender) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -178,8 +173,7 @@ class HeadToHead:
         excess = (np.abs(after - seen) - np.abs(before - seen)) / (allowed + 1e-12)
         # Two classes mirror each other, so they are one test.
         judged = np.argsort(-excess) if len(seen) > 2 else np.argsort(seen)[:1]
-        measured = self.weights * (self.account.standing == MEASURED) * (self.labels >= 0)
-        sample = replace(self.sample, weights=measured)
+        sample = self.sample.weighted((self.account.standing == MEASURED) & (self.labels >= 0))
 
         def is_sure(place: int) -> bool:
             """The champion is the nearer if the rate lies on its side of their midpoint."""
@@ -207,9 +201,9 @@ class HeadToHead:
     @property
     def has_enough(self) -> bool:
         """Whether the outcomes are of two classes, and of enough rows, cases or groups."""
-        seen = (self.weights * self.account.stands_for) > 0
+        seen = self.known > 0
         groups = self.sample.groups
-        n_units = self.weights[seen].sum() if groups is None else len(np.unique(groups[seen]))
+        n_units = self.due.weights[seen].sum() if groups is None else len(np.unique(groups[seen]))
         return bool(n_units >= MIN_UNITS and len(np.unique(self.labels[seen])) > 1)
 
     def compare(self, candidate: Contender, margin: float) -> Comparison:
@@ -232,6 +226,9 @@ class HeadToHead:
         is_biased, rates = self._bias(candidate)
 
         is_dearer = may_be_dearer = buys_capacity = False
+        decisions = None
+        if champion.decided and candidate.decided:
+            decisions = DecisionChanges.of(champion.decided, candidate.decided, self.sample.weights)
         if "cost" in rises and champion.decided and candidate.decided:
             # A champion that overruns the capacity makes a saving that cannot be had.
             rise = rises["cost"] - max(champion.decided.excess - candidate.decided.excess, 0)
@@ -248,9 +245,6 @@ class HeadToHead:
             "outcomes missing": bool(self.is_pending.any()),
         }
         holding = (ruling for ruling, holds in rulings.items() if holds and self.has_enough)
-        decisions = None
-        if champion.decided and candidate.decided:
-            decisions = DecisionChanges.of(champion.decided, candidate.decided, self.sample.weights)
         observed_increase = None
         if self.account.gaps:
             old, new = (

@@ -1,6 +1,6 @@
 """What a table says of the decisions behind its rows: when they were made, and what they were."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -13,6 +13,8 @@ from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.frames import as_text
 from pet.tables.schema import Feature, Kind
+
+FindColumn = Callable[[str], pl.Series | None]
 
 
 @dataclass(frozen=True)
@@ -84,29 +86,38 @@ class ContextColumns:
             kinds[self.time] = "date" if self.horizon else None
         return kinds
 
+    def is_acted_on(self, column: FindColumn, n_rows: int) -> np.ndarray:
+        """A mask without the log's retries and trials, which were no decisions of their own."""
+        if (flags := column(self.names["acted_on"])) is None:
+            return np.ones(n_rows, np.bool_)
+        return as_text(flags).cast(pl.String).str.to_lowercase().ne_missing("false").to_numpy()
+
+    def actions(self, column: FindColumn) -> pl.Series | None:
+        """The actions that the rows were given."""
+        given = column(self.names["action"])
+        return None if given is None else as_text(given).cast(pl.String).replace("", None)
+
+    def clock(self, column: FindColumn) -> str | None:
+        """The column of times: the log's own, in a table that `pet log` wrote."""
+        is_log = all(column(self.names[role]) is not None for role in ("decision_id", "time"))
+        return self.names["time"] if is_log else self.time
+
     def acted_on(self, table: LabelledTable) -> LabelledTable:
-        """The table without the log's retries and trials, which were no decisions of their own."""
-        if (flags := table.column(self.names["acted_on"])) is None:
+        """The table without the rows that were not acted on."""
+        kept = self.is_acted_on(table.column, len(table.labels))
+        if kept.all():
             return table
-        kept = flags.cast(pl.String).str.to_lowercase().ne_missing("false").arg_true().to_numpy()
-        if not (count := len(flags) - len(kept)):
-            return table
-        remark = f"Left out {count:,} retries and trials, which were not acted on."
-        return replace(table.take(kept), remarks=[*table.remarks, remark])
+        remark = f"Left out {np.sum(~kept):,} retries and trials, which were not acted on."
+        return replace(table.take(np.flatnonzero(kept)), remarks=[*table.remarks, remark])
 
     def read(self, table: LabelledTable) -> DecisionContext:
-        found = {role: table.column(name) for role, name in self.names.items()}
-        is_log = found["decision_id"] is not None
-        clock = found["time"] if is_log else None
-        if clock is None and self.time:
-            clock = table.column(self.time)
-        given = [_encoded(found[name], "numeric") for name in self.of_classes]
+        clock = self.clock(table.column)
+        given = [_encoded(table.column(self.names[name]), "numeric") for name in self.of_classes]
         whole = [column for column in given if column is not None]
-        actions = found["action"]
         return DecisionContext(
             self.horizon,
-            _encoded(clock, "date"),
-            None if actions is None else as_text(actions).cast(pl.String).replace("", None),
+            _encoded(table.column(clock), "date") if clock else None,
+            self.actions(table.column),
             np.column_stack(whole) if whole and len(whole) == len(given) else None,
         )
 

@@ -13,7 +13,7 @@ from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints, Overlap
 from pet.evaluation.missing_outcomes import YOUNG
-from pet.evaluation.money import Money, count_money, policy_query
+from pet.evaluation.money import Money, RowActions, count_money, policy_query
 from pet.evaluation.provenance import MeasuredOn, priors_of
 from pet.evaluation.segments import Segment, segments
 from pet.evaluation.verdict import Verdict
@@ -76,7 +76,7 @@ class Evaluation:
 
     def report(self, title: str = "Evaluation") -> str:
         """One self-contained HTML page with the metrics, the charts and the tree."""
-        from pet.report.page import render  # it imports the learners
+        from pet.report.page import render
 
         found = self.assessment
         return render(
@@ -144,23 +144,16 @@ def evaluate(
     >>> page = found.report("Loans")
     """
     fitted, fingerprints = fitted_model(model, training_rows)
-    labels = to_series(_name(labels, "label"), labels)
-    extras = {}
-    for role, given in {"sample_weight": sample_weight, "groups": groups}.items():
-        if given is not None:
-            extras[role] = to_series(_name(given, role), given)
-            if len(extras[role]) != len(labels):
-                raise PetError(f"{role} has {len(extras[role])} values for {len(labels)} labels")
+    labels = to_series(_name(labels) or "label", labels)
+    weight = _beside(sample_weight, "sample_weight", len(labels))
+    group = _beside(groups, "groups", len(labels))
     weights_are = weights_are or getattr(model, "weights_are", None)
     validated(Hyperparameters, {"weights_are": weights_are})
-    found = assess(
-        fitted, "test", rows, labels, extras.get("sample_weight"), extras.get("groups"), weights_are
-    )
+    found = assess(fitted, "test", rows, labels, weight, group, weights_are)
     context = DecisionContext(None if horizon is None else parse_span(horizon))
     evaluation = evaluate_assessed(found, rows, context, fingerprints, by, costs, class_)
-    weight, group = (extras[r].name if r in extras else None for r in ("sample_weight", "groups"))
-    basis = replace(evaluation.measured_on, weight=weight, group=group)
-    return replace(evaluation, measured_on=basis)
+    measured_on = replace(evaluation.measured_on, weight=_name(weight), group=_name(group))
+    return replace(evaluation, measured_on=measured_on)
 
 
 def evaluate_assessed(
@@ -177,34 +170,22 @@ def evaluate_assessed(
     given = everyone.probabilities
     weights = everyone.weights
     query = policy_query(model, costs)
-    names = None
-    actions = {}
-    money = None
-    if query and query.decider:
-        read = query.read(rows)
-        read.encoded.raise_first_fault()
-        chosen = query.decider.apply(given, everyone.matrix, read.amounts).chosen
-        names = pl.Series(query.decider.costs.actions).gather(chosen)
-        actions = {name: chosen == at for at, name in enumerate(query.decider.costs.actions)}
-    account = context.account(model, given, everyone.labels, weights, names)
+    taken = RowActions.of(query, rows, given)
+    account = context.account(
+        model, given, everyone.labels, weights, taken.names if taken else None
+    )
     counting = everyone.counting(account)
     if not counting.any():
         raise PetError(f"there is no outcome to measure on. {account.coverage}")
     found = everyone.take(counting)
-    if query and query.decider and account.is_settled:
+    actions = {}
+    money = None
+    if taken:
+        actions = {name: taken.chosen == at for at, name in enumerate(taken.costs.actions)}
+    if query and taken and account.is_settled:
         outcomes = np.where(counting[:, None], account.outcomes(everyone.labels, given), given)
-        due = weights * (account.standing != YOUNG)
-        money = count_money(
-            query.decider.costs,
-            read.amounts,
-            chosen,
-            given,
-            outcomes,
-            due,
-            replace(everyone.sample, weights=due).bootstrap,
-            is_stored=costs is None,
-            capped=query.policy.capacity if query.policy else (),
-        )
+        due = everyone.sample.weighted(account.standing != YOUNG)
+        money = count_money(taken, given, outcomes, due, query.policy)
         if assumed := account.coverage.unseen + account.coverage.open:
             # No interval can allow for the model's error where no outcome is seen.
             money = replace(money, assumed_rows=assumed, cost_interval=None, saving_interval=None)
@@ -220,9 +201,9 @@ def evaluate_assessed(
     seen = found.labelled
     overlap = fingerprints.overlap(seen.matrix, seen.sample.cases) if fingerprints else None
     trained_on = overlap.trained_on if overlap else None
-    basis = MeasuredOn(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
+    measured_on = MeasuredOn(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
     interval = found.log_loss_interval()
-    return Evaluation(found.metrics(), interval, basis, overlap, found, verdict, parts, money)
+    return Evaluation(found.metrics(), interval, measured_on, overlap, found, verdict, parts, money)
 
 
 def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:
@@ -238,5 +219,15 @@ def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:
     return columns
 
 
-def _name(column: Any, default: str) -> str:
-    return str(getattr(column, "name", None) or default)
+def _name(column: Any) -> str | None:
+    name = getattr(column, "name", None)
+    return str(name) if name else None
+
+
+def _beside(values: Any, role: str, n_labels: int) -> pl.Series | None:
+    if values is None:
+        return None
+    column = to_series(_name(values) or role, values)
+    if len(column) != n_labels:
+        raise PetError(f"{role} has {len(column)} values for {n_labels} labels")
+    return column

@@ -53,7 +53,8 @@ class Fingerprints:
 
     def to_bytes(self) -> bytes:
         tallies = [] if self.tallies is None else [self.tallies]
-        np.save(buffer := io.BytesIO(), np.stack([self.hashes, self.counts, *tallies]))
+        buffer = io.BytesIO()
+        np.save(buffer, np.stack([self.hashes, self.counts, *tallies]))
         return buffer.getvalue()
 
     @classmethod

@@ -1,15 +1,22 @@
-"""How much each feature matters to a model."""
+"""How much each feature matters to a model, and how the probability moves with it."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from pet.evaluation.assessment import Assessment
 from pet.metrics import half_brier
 from pet.scoring.model import Model
-from pet.statistics import drawn_evenly
+from pet.statistics import largest_first
 from pet.trees.pruning import split_gains
 
 MAX_FEATURES = 20
 MAX_ROWS = 2000
+MAX_CATEGORIES = 10
+N_ROWS = 250
+QUANTILES = np.linspace(0.02, 0.98, 15)
+TAILS = 0.001, 0.005, 0.01, 0.99, 0.995, 0.999  # for a feature that nearly always has one value
+MIN_VALUES = 4
 
 
 def _shares(gains: np.ndarray) -> np.ndarray:
@@ -30,18 +37,7 @@ def by_gain(model: Model) -> dict[str, float]:
             trees.feature, trees.sum_over_children(moved), len(corrector.schema.names)
         )
         shares = (shares + _shares(corrector.derivation.credited(gains))) / 2
-    return {names[f]: shares[f] for f in np.argsort(-shares, kind="stable")}
-
-
-def sample_of(assessment: Assessment, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """At most `size` rows that stand for all, with their weights. Heavy rows are drawn more."""
-    weights = assessment.weights
-    if len(rows := np.flatnonzero(weights)) <= size:
-        return rows, weights[rows]
-    # Even steps along the ranking keep the few risky rows in proportion.
-    rows = rows[np.argsort(assessment.probabilities[rows, 0], kind="stable")]
-    places, times = np.unique(drawn_evenly(weights[rows], size), return_counts=True)
-    return rows[places], times.astype(float)
+    return {names[f]: shares[f] for f in largest_first(shares)}
 
 
 def by_shuffling(assessment: Assessment) -> dict[str, float]:
@@ -49,7 +45,7 @@ def by_shuffling(assessment: Assessment) -> dict[str, float]:
     Unlike gain, this gives no credit for fitting noise."""
     model = assessment.model
     random = np.random.default_rng(0)
-    rows, weights = sample_of(assessment, MAX_ROWS)
+    rows, weights = assessment.drawn(MAX_ROWS)
     labels = assessment.labels[rows]
     before = half_brier(assessment.probabilities[rows], labels, weights)
     rises = {}
@@ -59,3 +55,45 @@ def by_shuffling(assessment: Assessment) -> dict[str, float]:
         after = half_brier(model.estimate(matrix)[1], labels, weights)
         rises[name] = after - before
     return dict(sorted(rises.items(), key=lambda entry: -entry[1]))
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The mean probabilities of some rows, with one feature set to each of `values` in turn."""
+
+    place: int  # among the features
+    values: np.ndarray  # encoded; the last is NaN if the feature may be missing
+    probabilities: np.ndarray  # (values, classes)
+
+
+def _grid(values: np.ndarray, weights: np.ndarray, is_categorical: bool) -> np.ndarray:
+    """The commonest categories, or values that occur across the range of most rows."""
+    known = (weights > 0) & (values >= 0 if is_categorical else ~np.isnan(values))
+    distinct, places = np.unique(values[known], return_inverse=True)
+    sizes = np.bincount(places, weights[known])
+    if is_categorical:
+        return distinct[largest_first(sizes)[:MAX_CATEGORIES]]
+    if len(distinct) <= 2:
+        return distinct
+    for quantiles in QUANTILES, np.append(QUANTILES, TAILS):
+        places = np.searchsorted(np.cumsum(sizes), quantiles * sizes.sum())
+        if len(set(places)) >= MIN_VALUES:
+            break
+    return distinct[np.unique(places)]
+
+
+def effect_of(assessment: Assessment, place: int) -> Effect | None:
+    """A feature's partial dependence; None if the rows give it no two values to compare."""
+    model = assessment.model
+    values = assessment.matrix[place]
+    feature = model.schema.features[place]
+    grid = _grid(values, assessment.weights, feature.is_categorical)
+    if feature.has_missing:
+        grid = np.append(grid, np.nan)
+    if len(grid) < 2:
+        return None
+    rows, weights = assessment.drawn(N_ROWS)
+    matrix = np.tile(assessment.matrix.take(rows, axis=1), len(grid))
+    matrix[place] = np.repeat(grid, len(rows))
+    found = model.estimate(matrix)[1].reshape(len(grid), len(rows), -1)
+    return Effect(place, grid, np.average(found, axis=1, weights=weights))

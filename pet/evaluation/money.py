@@ -1,14 +1,15 @@
 """What a model's decisions cost on labelled rows, beside treating every row alike."""
 
-from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from pet.decisions.costs import Amounts, CostTable
+from pet.decisions.policy import Decider, Policy
 from pet.errors import quoted
-from pet.evaluation.resampling import MIN_UNITS, Resampling
+from pet.evaluation.resampling import SampleDesign
 from pet.scoring.model import Model
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
@@ -61,49 +62,80 @@ def _per_row(cost: float) -> str:
     return f"{'gain' if cost < 0 else 'cost'} {abs(cost):,.4f} a row"
 
 
+@dataclass(frozen=True)
+class RowActions:
+    """Each row's action, as a place in those of `costs`; -1 if it lacks an amount they need."""
+
+    costs: CostTable
+    amounts: Amounts
+    chosen: np.ndarray
+
+    @classmethod
+    def by(
+        cls, decider: Decider, probabilities: np.ndarray, matrix: np.ndarray, amounts: Amounts
+    ) -> "RowActions":
+        return cls(decider.costs, amounts, decider.apply(probabilities, matrix, amounts).chosen)
+
+    @classmethod
+    def of(cls, query: Query | None, rows: Any, probabilities: np.ndarray) -> "RowActions | None":
+        """A query's actions for rows with these probabilities; None unless it decides."""
+        if not (query and query.decider):
+            return None
+        read = query.read(rows)
+        read.encoded.raise_first_fault()
+        return cls.by(query.decider, probabilities, read.encoded.matrix, read.amounts)
+
+    @property
+    def names(self) -> pl.Series:
+        return pl.Series([*self.costs.actions, None]).gather(self.chosen)
+
+    @property
+    def paid(self) -> np.ndarray:
+        """(rows, classes): what each row's action costs; NaN without one."""
+        costs = self.costs.of_chosen(self.chosen.clip(0), self.amounts)
+        return np.where(self.chosen[:, None] < 0, np.nan, costs)
+
+    def shares(self, weights: np.ndarray) -> dict[str, float]:
+        """Each action's share of the rows that were given one; empty if none was."""
+        actions = self.costs.actions
+        sizes = np.bincount(self.chosen + 1, weights, len(actions) + 1)[1:]
+        return (
+            dict(zip(actions, (sizes / sizes.sum()).tolist(), strict=True)) if sizes.any() else {}
+        )
+
+
 def count_money(
-    costs: CostTable,
-    amounts: Amounts,
-    chosen: np.ndarray,
+    taken: RowActions,
     probabilities: np.ndarray,
     outcomes: np.ndarray,
-    weights: np.ndarray,
-    bootstrap: Resampling,
-    is_stored: bool = False,
-    capped: Collection[str] = (),
+    sample: SampleDesign,
+    policy: Policy | None,
 ) -> Money:
-    """Charge each row's `chosen` action, a place in the actions of `costs`, under its `outcomes`.
-    A `capped` action cannot be given to every row, so it is never the best single one."""
-
-    def mean(values: np.ndarray) -> float:
-        return float(np.average(values, weights=weights))
-
-    def interval(values: np.ndarray) -> tuple[float, float] | None:
-        return bootstrap.interval(values) if bootstrap.n_units >= MIN_UNITS else None
-
-    def under(costs: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->i", costs, chances)
+    """Charge each row's action under its `outcomes`. An action that the stored `policy` caps
+    cannot be given to every row, so it is never the best single one."""
+    costs = taken.costs
 
     def always(action: str) -> np.ndarray:
-        return under(costs.of_action(costs.actions.index(action), amounts, len(chosen)), outcomes)
+        alike = costs.of_action(costs.actions.index(action), taken.amounts, len(outcomes))
+        return np.vecdot(alike, outcomes)
 
-    own = costs.of_chosen(chosen, amounts)
-    paid = under(own, outcomes)
-    single = {action: mean(always(action)) for action in costs.actions}
+    paid = np.vecdot(taken.paid, outcomes)
+    single = {action: sample.mean(always(action)) for action in costs.actions}
+    capped = policy.capacity if policy else {}
     best = min(single, key=lambda action: (action in capped, single[action]))
     saved = always(best) - paid
     return Money(
-        cost=mean(paid),
-        cost_interval=interval(paid),
-        expected_cost=mean(under(own, probabilities)),
+        cost=sample.mean(paid),
+        cost_interval=sample.interval(paid),
+        expected_cost=sample.mean(np.vecdot(taken.paid, probabilities)),
         best_action=best,
         best_action_cost=single[best],
-        saving=mean(saved),
-        saving_interval=interval(saved),
+        saving=sample.mean(saved),
+        saving_interval=sample.interval(saved),
         single_actions=single,
-        actions={action: mean(chosen == place) for place, action in enumerate(costs.actions)},
+        actions=taken.shares(sample.weights),
         costs=costs.as_applied(),
-        is_stored=is_stored,
+        is_stored=policy is not None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Two models' decisions on the same rows: each by its own policy, both charged by one yardstick."""
+"""Two models' decisions on the same rows: each by its own policy, both charged by common costs."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
@@ -9,7 +9,7 @@ import polars as pl
 from pet.decisions.costs import CostTable
 from pet.decisions.policy import Policy, policy_of
 from pet.errors import PetError, listed
-from pet.evaluation.money import policy_query
+from pet.evaluation.money import RowActions, policy_query
 from pet.evaluation.verdict import Verdict
 from pet.scoring.model import Model
 from pet.scoring.options import parse_options
@@ -51,11 +51,12 @@ class DecisionChanges:
 
     @classmethod
     def of(cls, before: "Decided", after: "Decided", weights: np.ndarray) -> "DecisionChanges":
-        shape = len(before.actions), len(after.actions)
-        pairs = before.chosen * shape[1] + after.chosen
-        size = shape[0] * shape[1]
-        counts = np.bincount(pairs, minlength=size).reshape(shape)
-        shares = np.bincount(pairs, weights, size).reshape(shape) / weights.sum()
+        pairs = before.chosen, after.chosen
+        counts = np.zeros((len(before.actions), len(after.actions)), int)
+        shares = np.zeros(counts.shape)
+        np.add.at(counts, pairs, 1)
+        np.add.at(shares, pairs, weights)
+        shares /= weights.sum()
         changes = [
             ActionChange(
                 before.actions[a], after.actions[b], int(counts[a, b]), float(shares[a, b])
@@ -95,9 +96,9 @@ class Decided:
 
     actions: list[str]
     chosen: np.ndarray
-    charged: np.ndarray | None = None  # by the yardstick
+    charged: np.ndarray | None = None  # by the common costs
     own: np.ndarray | None = None  # by its stored policy, if it has one
-    excess: float = 0.0  # the price, per row, of what it uses beyond the yardstick's capacity
+    excess: float = 0.0  # the price, per row, of what it uses beyond the candidate's capacity
     overrun: Overrun | None = None  # of its own capacity
 
     @property
@@ -115,27 +116,28 @@ def _overrun(policy: Policy, shares: dict[str, float], n_rows: float) -> Overrun
     return None
 
 
-def costs_of(query: Query) -> CostTable:
-    assert query.costs is not None
-    return query.costs
+def _costs(model: Model, given: Any = None) -> CostTable | None:
+    query = policy_query(model, given)
+    return query.costs if query else None
 
 
 class Policies:
     """How a champion and a candidate decide, and whose costs judge them both.
 
-    The yardstick is `costs` if given, and else the candidate's stored costs, or else the
+    The `common_costs` are `costs` if given, and else the candidate's stored costs, or else the
     champion's. Each model's own costs would not do: writing down lower ones would win. A model
-    with no policy decides by the yardstick, as it does for a caller who sends those costs.
+    with no policy decides by them, as it does for a caller who sends those costs.
     """
 
     def __init__(self, champion: Model, candidate: Model, costs: Any = None) -> None:
-        stored = policy_query(champion), policy_query(candidate)
-        actions = dict.fromkeys(a for query in stored if query for a in costs_of(query).actions)
-        offers: dict[WhoseCosts, Query | None] = {"candidate": stored[1], "champion": stored[0]}
-        if costs is not None:
-            offers = {"given": policy_query(candidate, costs)}
-        offered = {whose: costs_of(query) for whose, query in offers.items() if query}
-        fitting = [whose for whose, t in offered.items() if actions.keys() <= set(t.actions)]
+        stored: dict[WhoseCosts, CostTable | None] = {
+            "champion": _costs(champion),
+            "candidate": _costs(candidate),
+        }
+        actions = dict.fromkeys(name for own in stored.values() if own for name in own.actions)
+        offers = stored if costs is None else {"given": _costs(candidate, costs)}
+        offered = {whose: own for whose, own in reversed(offers.items()) if own}
+        fitting = [whose for whose, own in offered.items() if actions.keys() <= set(own.actions)]
         self.whose_costs = fitting[0] if fitting else None
         self.unpriced = None if fitting or not offered else list(actions)
         if self.unpriced and costs is not None:
@@ -166,24 +168,19 @@ class Policies:
     ) -> Decided | None:
         """A model's decisions on these probabilities; None without any costs."""
         query = self.query(model)
-        if query.decider is None:
+        if (taken := RowActions.of(query, rows, probabilities)) is None:
             return None
-        read = query.read(rows)
-        read.encoded.raise_first_fault()
-        costs = query.decider.costs
-        chosen = query.decider.apply(probabilities, read.encoded.matrix, read.amounts).chosen
-        decided = Decided(costs.actions, chosen)
-        used = np.bincount(chosen, weights, len(costs.actions)) / weights.sum()
-        shares = dict(zip(costs.actions, used.tolist(), strict=True))
+        actions = taken.costs.actions
+        shares = taken.shares(weights)
+        decided = Decided(actions, taken.chosen)
         if query.policy:
             overrun = _overrun(query.policy, shares, effective_rows(weights))
-            decided = replace(decided, own=costs.of_chosen(chosen, read.amounts), overrun=overrun)
-        if self.common_costs and (charging := policy_query(model, self.common_costs)):
-            priced = charging.read(rows) if model.policy else read
-            priced.encoded.raise_first_fault()
-            places = np.array([costs_of(charging).actions.index(name) for name in costs.actions])
-            charged = costs_of(charging).of_chosen(places[chosen], priced.amounts)
-            decided = replace(decided, charged=charged)
+            decided = replace(decided, own=taken.paid, overrun=overrun)
+        if self.common_costs:
+            common = RowActions.of(policy_query(model, self.common_costs), rows, probabilities)
+            assert common
+            places = np.array([common.costs.actions.index(name) for name in actions])
+            decided = replace(decided, charged=replace(common, chosen=places[taken.chosen]).paid)
         if limiting := self.limiting:
             excess = sum(
                 limiting.prices[action] * max(shares.get(action, 0.0) - most, 0.0)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import ConfigDict, with_config
 
-from pet.errors import listed, quoted
+from pet.errors import counted, listed, quoted
 from pet.scoring.model import Model
 from pet.tables.schema import Kind
 from pet.tables.values import date_text, number_text
@@ -91,12 +91,13 @@ class MeasuredOn:
     @property
     def counted(self) -> str:
         kinds = {True: "training ", False: "held-out " if self.hold_out else "test ", None: ""}
-        return f"{self.rows:,} {kinds[self.trained_on]}row{'s' * (self.rows != 1)}"
+        return counted(self.rows, f"{kinds[self.trained_on]}row")
 
     @property
     def treatment(self) -> str:
         parts = [f"weighted by {quoted(self.weight)}"] if self.weight else []
-        parts += ["reweighted to the priors"] * self.reweighted_to_priors
+        if self.reweighted_to_priors:
+            parts.append("reweighted to the priors")
         grouped = [f"grouped by {quoted(self.group)}"] if self.group else []
         return ", ".join([*(parts or ["unweighted"]), *grouped])
 
@@ -124,6 +125,6 @@ def priors_in_words(model: Model, subject: str = "The model") -> str | None:
     if (priors := priors_of(model)) is None:
         return None
     shares = [f"{name} {100 * share:.4g}%" for name, share in priors.items()]
-    more = f" and {len(shares) - MAX_PRIORS} more" * (len(shares) > MAX_PRIORS)
+    more = f" and {len(shares) - MAX_PRIORS} more" if len(shares) > MAX_PRIORS else ""
     listing = ", ".join(shares[:MAX_PRIORS]) + more
     return f"{subject} adjusts its probabilities to the priors {listing}."

@@ -1,69 +1,127 @@
-"""The bootstrap of weighted means, by row, by group or by case."""
+"""How rows count as evidence, and the bootstrap of their means: by row, by group or by case."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+
+from pet.statistics import effective_rows, numbered
 
 RESAMPLES = 2000
 MAX_BLOCKS = 4000
 MIN_UNITS = 30  # a bootstrap of fewer is far too sure of itself
+FEW_EVENTS = 10  # with fewer hits or misses, their own spread says too little
+
+Bootstrap = Callable[[np.ndarray], np.ndarray]  # each row's value, to each resample's mean
 
 
-class Resampling(ABC):
-    """A way to draw resamples of the rows."""
+def _by_group(groups: np.ndarray, weights: np.ndarray) -> Bootstrap:
+    """Draws the rows of one group together."""
+    # Resampling random blocks of groups gives the same spread, at a cost that does not grow.
+    random = np.random.default_rng(0)
+    n_groups = groups.max() + 1
+    n_blocks = min(n_groups, MAX_BLOCKS)
+    blocks = random.permutation(n_groups)[groups] % n_blocks
+    times_drawn = np.empty((RESAMPLES, n_blocks))
+    for times in times_drawn:
+        times[:] = np.bincount(random.integers(n_blocks, size=n_blocks), minlength=n_blocks)
+    sizes = times_drawn @ np.bincount(blocks, weights) + 1e-300
+    return lambda values: times_drawn @ np.bincount(blocks, weights * values) / sizes
 
-    n_units: int
 
-    @abstractmethod
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """The mean of `values` in each resample."""
+def _by_case(cases: np.ndarray) -> Bootstrap:
+    """Draws the cases of a table of counts one by one, as from the rows written out."""
+    random = np.random.default_rng(0)
+    n_cases = int(cases.sum())
+    shares = cases / n_cases
+    blocks = np.arange(len(cases)) % MAX_BLOCKS
+    if len(cases) <= MAX_BLOCKS:
+        scales = np.ones(len(cases))
+        shifts = random.multinomial(n_cases, shares, RESAMPLES) / n_cases - shares
+    else:  # so many cases have a normal mean; random signs keep a block's rows independent
+        scales = random.choice([-1, 1], len(cases)) * np.sqrt(cases) / n_cases
+        shifts = random.standard_normal((RESAMPLES, MAX_BLOCKS))
 
-    def interval(self, values: np.ndarray) -> tuple[float, float]:
-        """The 90% interval of their mean."""
-        low, high = np.quantile(self.means(values), [0.05, 0.95]).tolist()
+    def means(values: np.ndarray) -> np.ndarray:
+        mean = shares @ values
+        return mean + shifts @ np.bincount(blocks, scales * (values - mean))
+
+    return means
+
+
+@dataclass(frozen=True)
+class SampleDesign:
+    """How much each row counts, and which rows are one piece of evidence."""
+
+    weights: np.ndarray
+    groups: np.ndarray | None = None  # rows that stand or fall together share a number
+    are_counts: bool = False  # each weight is a number of separate cases
+    is_open: np.ndarray | None = None  # the rows whose outcomes may yet turn out either way
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        """Each row's cases, in a table of counts."""
+        return np.rint(self.weights).astype(np.int64) if self.are_counts else None
+
+    @property
+    def has_enough(self) -> bool:
+        """Whether there are enough cases, or groups, to resample."""
+        if self.groups is None:
+            return bool(np.rint(self.weights).sum() >= MIN_UNITS)
+        return bool(np.count_nonzero(np.bincount(self.groups, self.weights)) >= MIN_UNITS)
+
+    @cached_property
+    def resampled(self) -> Bootstrap:
+        """Every call uses the same draws, so that figures from two calls are paired."""
+        if self.groups is None:
+            return _by_case(np.rint(self.weights))
+        return _by_group(self.groups, self.weights)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The draws are large, and are made again when they are needed."""
+        return {name: value for name, value in vars(self).items() if name != "resampled"}
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def interval(self, values: np.ndarray) -> tuple[float, float] | None:
+        """The 90% interval of their mean; None if there is too little to resample."""
+        if not self.has_enough:
+            return None
+        low, high = np.quantile(self.resampled(values), [0.05, 0.95]).tolist()
         return low, high
 
+    def weighted(self, factors: np.ndarray) -> "SampleDesign":
+        """The same rows, with their weights multiplied."""
+        return replace(self, weights=self.weights * factors)
 
-class Bootstrap(Resampling):
-    """The bootstrap by row or by group.
+    def take(self, rows: np.ndarray) -> "SampleDesign":
+        groups = None if self.groups is None else self.groups[rows]
+        is_open = None if self.is_open is None else self.is_open[rows]
+        return SampleDesign(self.weights[rows], groups, self.are_counts, is_open)
 
-    Rows that share a number in `units` are drawn together. Every call uses the same draws,
-    so that figures from two calls are paired.
-    """
-
-    def __init__(self, units: np.ndarray, weights: np.ndarray) -> None:
-        # Resampling random blocks of rows gives the same spread, at a cost that does not grow.
-        random = np.random.default_rng(0)
-        n_units = int(units.max()) + 1
-        n_blocks = min(n_units, MAX_BLOCKS)
-        self.blocks = random.permutation(n_units)[units] % n_blocks
-        self.weights = weights
-        self.n_units = int(np.count_nonzero(np.bincount(units, weights)))
-        self.times_drawn = np.empty((RESAMPLES, n_blocks))
-        for times in self.times_drawn:
-            times[:] = np.bincount(random.integers(n_blocks, size=n_blocks), minlength=n_blocks)
-        self.sizes = self.times_drawn @ np.bincount(self.blocks, weights) + 1e-300
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        return self.times_drawn @ np.bincount(self.blocks, self.weights * values) / self.sizes
-
-
-class CaseBootstrap(Resampling):
-    """Draws the cases of a table of counts one by one, as from the rows written out."""
-
-    def __init__(self, cases: np.ndarray) -> None:
-        random = np.random.default_rng(0)
-        self.n_units = int(cases.sum())
-        self.shares = cases / self.n_units
-        self.blocks = np.arange(len(cases)) % MAX_BLOCKS
-        if len(cases) <= MAX_BLOCKS:
-            self.scales = np.ones(len(cases))
-            drawn = random.multinomial(self.n_units, self.shares, RESAMPLES)
-            self.shifts = drawn / self.n_units - self.shares
-        else:  # so many cases have a normal mean; random signs keep a block's rows independent
-            self.scales = random.choice([-1, 1], len(cases)) * np.sqrt(cases) / self.n_units
-            self.shifts = random.standard_normal((RESAMPLES, MAX_BLOCKS))
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        mean = self.shares @ values
-        return mean + self.shifts @ np.bincount(self.blocks, self.scales * (values - mean))
+    def effective_size(self, hits: np.ndarray) -> tuple[float, int | None]:
+        """How many plain rows would measure the rate of `hits` as well as these do (Korn and
+        Graubard's size), and the number of groups if any has several rows."""
+        if self.are_counts and self.groups is None:
+            return float(self.weights.sum()), None
+        kept = np.flatnonzero(self.weights)
+        shares = self.weights[kept] / self.weights.sum()
+        hits = hits[kept]
+        units = numbered(kept if self.groups is None else self.groups[kept])
+        sizes = np.bincount(units, shares)
+        hit = np.bincount(units, shares * hits)
+        n_groups = len(sizes) if len(sizes) < len(kept) else None
+        rate = hit.sum()
+        kish = effective_rows(sizes)
+        variance = np.sum((hit - rate * sizes) ** 2)
+        size = rate * (1 - rate) / variance if variance > 1e-24 else kish
+        if min(np.count_nonzero(hit), np.count_nonzero(sizes > hit)) < FEW_EVENTS:
+            size = min(size, kish)
+        if n_groups:  # groups that happen to agree are no better than their rows taken apart
+            size = min(
+                size,
+                SampleDesign(self.weights[kept], None, self.are_counts).effective_size(hits)[0],
+            )
+        return float(size), n_groups

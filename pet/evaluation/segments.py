@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import RowError
-from pet.evaluation.verdict import Direction, SampleDesign, judge
-from pet.metrics import auc
-from pet.statistics import effective_rows
+from pet.evaluation.resampling import SampleDesign
+from pet.evaluation.verdict import Direction, judge
+from pet.metrics import mean_auc
+from pet.statistics import effective_rows, equal_bands, largest_first
 from pet.tables.inference import infer_kind
 from pet.tables.schema import Feature, Kind
 from pet.tables.training_set import checked_codes, distinct_texts
@@ -21,7 +21,8 @@ from pet.tables.values import date_text, fold, number_text
 MAX_VALUES = 12  # more numbers or dates than this go in bands
 N_BANDS = 5
 MAX_SEGMENTS = 50
-MIN_ROWS, MIN_SHARE = 100, 0.02  # a smaller segment is not the one that others are held to
+MIN_ROWS = 100  # a smaller segment is not the one that others are held to
+MIN_SHARE = 0.02
 MISSING = "(missing)"
 OTHERS = "(others)"
 
@@ -84,17 +85,12 @@ def _bands(values: np.ndarray, kind: Kind, weights: np.ndarray) -> tuple[list[st
     """Bands of about equal weight, each named by its least and greatest value. Cells that are no
     number or date come after them."""
     known = np.isfinite(values)
-    distinct, places = np.unique(values[known], return_inverse=True)
-    sizes = np.bincount(places, weights[known])
-    middles = (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1e-300)
-    bands = np.unique(np.minimum(middles * N_BANDS // 1, N_BANDS - 1), return_inverse=True)[1]
+    bands = equal_bands(values[known], weights[known], N_BANDS)
     text = date_text if kind == "date" else number_text
-    names = [
-        " to ".join(dict.fromkeys([text(distinct[start]), text(distinct[stop - 1])]))
-        for start, stop in pairwise([*np.unique(bands, return_index=True)[1], len(distinct)])
-    ]
+    parts = (values[known][bands == band] for band in np.unique(bands))
+    names = [" to ".join(dict.fromkeys([text(own.min()), text(own.max())])) for own in parts]
     codes = np.where(np.isnan(values), np.nan, len(names))
-    codes[known] = bands[places]
+    codes[known] = bands
     return [*names, OTHERS], codes
 
 
@@ -105,7 +101,7 @@ def _categories(column: pl.Series, weights: np.ndarray) -> tuple[list[str], np.n
     known = ~np.isnan(codes)
     places = codes[known].astype(np.int64)
     sizes = np.bincount(places, weights[known], len(texts))
-    kept = np.sort(np.argsort(-sizes, kind="stable")[:MAX_SEGMENTS])
+    kept = np.sort(largest_first(sizes)[:MAX_SEGMENTS])
     numbers = pl.Series([texts[place] for place in kept], dtype=pl.String)
     kept = kept[np.argsort(numbers.cast(pl.Float64, strict=False).to_numpy(), kind="stable")]
     renumbered = np.full(len(texts), len(kept))
@@ -162,17 +158,17 @@ def segments(
     sample = sample or SampleDesign(np.ones(len(hits)))
     actions = actions or {}
     found = []
-    counted = sample if counting is None else replace(sample, weights=sample.weights * counting)
+    counted = sample if counting is None else sample.weighted(counting)
     for value, rows in split(column, sample.weights):
-        weights = sample.weights[rows]
+        whole = sample.take(rows)
+        weights = whole.weights
         part = counted.take(rows)
         own = hits[rows]
         verdict = judge(class_name, predicted[rows], own, part)
         known = part.weights if part.is_open is None else part.weights * ~part.is_open
         share = float(weights.sum() / sample.weights.sum())
         size = weights.sum() if sample.are_counts else effective_rows(weights)
-        has_both = known[own].any() and known[~own].any()
-        shares = {name: float(np.average(x[rows], weights=weights)) for name, x in actions.items()}
+        shares = {name: whole.mean(given[rows]) for name, given in actions.items()}
         found.append(
             Segment(
                 column=column.name,
@@ -184,13 +180,13 @@ def segments(
                 observed=verdict.observed if known.any() else None,
                 interval=verdict.interval,
                 direction=verdict.direction,
-                auc=auc(predicted[rows], own, known) if has_both else None,
+                auc=mean_auc([(predicted[rows], own)], known),
                 actions=shares,
                 is_small=bool(size < MIN_ROWS or share < MIN_SHARE),
             )
         )
     risks = {
-        name: float(np.average(predicted[given], weights=sample.weights[given]))
+        name: sample.weighted(given).mean(predicted)
         for name, given in actions.items()
         if sample.weights[given].any()
     }

@@ -1,7 +1,6 @@
 """Predicted against observed for one class: is the model's level right on these rows?"""
 
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -9,64 +8,11 @@ from scipy.special import betaincinv, ndtri, stdtrit
 
 from pet.errors import quoted
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
-from pet.evaluation.resampling import Bootstrap, CaseBootstrap, Resampling
-from pet.statistics import effective_rows, numbered
+from pet.evaluation.resampling import SampleDesign
 
 LEVEL = 0.95
-FEW_EVENTS = 10  # with fewer hits or misses, their own spread says too little
 
 Direction = Literal["too low", "too high", "in line", "not judged"]
-
-
-@dataclass(frozen=True)
-class SampleDesign:
-    """How much each row counts, and which rows are one piece of evidence."""
-
-    weights: np.ndarray
-    groups: np.ndarray | None = None  # rows that stand or fall together share a number
-    are_counts: bool = False  # each weight is a number of separate cases
-    is_open: np.ndarray | None = None  # the rows whose outcomes may yet turn out either way
-
-    @property
-    def cases(self) -> np.ndarray | None:
-        """Each row's cases, in a table of counts."""
-        return np.rint(self.weights).astype(np.int64) if self.are_counts else None
-
-    @cached_property
-    def bootstrap(self) -> Resampling:
-        if self.groups is None:
-            return CaseBootstrap(np.rint(self.weights))
-        return Bootstrap(self.groups, self.weights)
-
-    def take(self, rows: np.ndarray) -> "SampleDesign":
-        groups = None if self.groups is None else self.groups[rows]
-        is_open = None if self.is_open is None else self.is_open[rows]
-        return SampleDesign(self.weights[rows], groups, self.are_counts, is_open)
-
-    def effective_size(self, hits: np.ndarray) -> tuple[float, int | None]:
-        """How many plain rows would measure the rate of `hits` as well as these do (Korn and
-        Graubard's size), and the number of groups if any has several rows."""
-        if self.are_counts and self.groups is None:
-            return float(self.weights.sum()), None
-        kept = np.flatnonzero(self.weights)
-        shares = self.weights[kept] / self.weights.sum()
-        hits = hits[kept]
-        units = numbered(kept if self.groups is None else self.groups[kept])
-        sizes = np.bincount(units, shares)
-        hit = np.bincount(units, shares * hits)
-        n_groups = len(sizes) if len(sizes) < len(kept) else None
-        rate = hit.sum()
-        kish = effective_rows(sizes)
-        variance = np.sum((hit - rate * sizes) ** 2)
-        size = rate * (1 - rate) / variance if variance > 1e-24 else kish
-        if min(np.count_nonzero(hit), np.count_nonzero(sizes > hit)) < FEW_EVENTS:
-            size = min(size, kish)
-        if n_groups:  # groups that happen to agree are no better than their rows taken apart
-            size = min(
-                size,
-                SampleDesign(self.weights[kept], None, self.are_counts).effective_size(hits)[0],
-            )
-        return float(size), n_groups
 
 
 @dataclass(frozen=True)
@@ -175,11 +121,9 @@ def judge(
     if n_groups:  # a few groups tell their own spread poorly
         tail = (1 + level) / 2
         size *= (ndtri(tail) / stdtrit(n_groups - 1, tail)) ** 2 if n_groups > 1 else 0
-    mean = float(np.average(predicted, weights=sample.weights))
-    is_open = np.zeros(len(hits)) if sample.is_open is None else sample.is_open
-    open_share = float(np.average(is_open, weights=sample.weights))
-    observed = float(np.average(hits, weights=sample.weights)) / max(1 - open_share, 1e-300)
-    return Verdict.of(class_name, mean, observed, size, level, open_share)
+    open_share = 0.0 if sample.is_open is None else sample.mean(sample.is_open)
+    observed = sample.mean(hits) / max(1 - open_share, 1e-300)
+    return Verdict.of(class_name, sample.mean(predicted), observed, size, level, open_share)
 
 
 def judge_classes(

@@ -1,6 +1,6 @@
 """The score and the mix of actions, against those on the rows held out in training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 
 from pet.decisions.policy import Decider
 from pet.errors import quoted
+from pet.evaluation.money import RowActions
 from pet.evaluation.verdict import percentages
 from pet.monitoring.findings import (
     MIN_ODDS,
@@ -19,7 +20,7 @@ from pet.monitoring.findings import (
     odds_apart,
     surprise,
 )
-from pet.monitoring.tally import MODEL_ROWS, NO_ACTION, Tally, readable
+from pet.monitoring.tally import MODEL_ROWS, NO_ACTION, Tally, mean, readable, total
 from pet.reference import Reference
 
 MIN_SHIFT = 0.10
@@ -40,15 +41,15 @@ class Answers:
     history: list[dict[str, Any]]
 
 
-def _mix(sums: pl.DataFrame, weight: str = "all") -> dict[str, float]:
+def _decided(sums: pl.DataFrame) -> pl.DataFrame:
+    return sums.filter(pl.col("action") != NO_ACTION, pl.col("weight") > 0)
+
+
+def _mix(sums: pl.DataFrame) -> dict[str, float]:
     """Each action's share of the rows that were given one."""
-    decided = sums.filter(pl.col("action") != NO_ACTION, pl.col(weight) > 0)
-    sizes = decided.group_by("action").agg(pl.col(weight).sum()).sort("action")
-    return {action: size / float(decided[weight].sum()) for action, size in sizes.iter_rows()}
-
-
-def _mean(sums: pl.DataFrame) -> float:
-    return float(sums["predicted"].sum()) / float(sums["all"].sum())
+    decided = _decided(sums)
+    sizes = decided.group_by("action").agg(pl.sum("weight")).sort("action")
+    return {action: size / total(decided) for action, size in sizes.iter_rows()}
 
 
 def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | None:
@@ -107,19 +108,17 @@ def _implied_mix(tally: Tally, reference: Reference) -> dict[str, float] | None:
         moved[:, 1] = 1 - moved[:, 0]
     moved /= np.maximum(moved.sum(axis=1, keepdims=True), 1e-300)
     amounts = {name: tally.inputs[f"amount {name}"].to_numpy() for name in decider.costs.columns}
-    chosen = decider.apply(moved, matrix, amounts).chosen
-    sizes = np.bincount(chosen + 1, weights, len(decider.costs.actions) + 1)[1:]
-    if not sizes.any():
-        return None
-    return dict(zip(decider.costs.actions, (sizes / sizes.sum()).tolist(), strict=True))
+    return RowActions.by(decider, moved, matrix, amounts).shares(weights) or None
 
 
 def _action_finding(
-    tally: Tally, sums: pl.DataFrame, trained: dict[str, float] | None, held_out: float
+    tally: Tally, trained: dict[str, float] | None, held_out: float
 ) -> Finding | None:
-    if not trained or not (mix := _mix(sums, "usual")):
+    usual = _decided(tally.sums.filter("is_usual"))
+    mix = _mix(usual)
+    if not trained or not mix:
         return None
-    rows = float(sums.filter(pl.col("action") != NO_ACTION)["usual"].sum()) * tally.efficiency
+    rows = total(usual) * tally.efficiency
     limit = critical(SCORES_RISK / N_CHECKS, len(trained))
     for action, before in trained.items():
         now = mix.get(action, 0.0)
@@ -134,19 +133,25 @@ def _action_finding(
 
 
 def compare_answers(tally: Tally, reference: Reference | None) -> tuple[Answers, list[Finding]]:
-    sums = tally.sums.filter(pl.col("class") == tally.shown)
     name = tally.model.classes[tally.shown]
+    predicted = f"predicted{tally.shown}"
     history = [
-        {"period": tally.name(period), "start": tally.start(period), "rows": int(own["rows"].sum())}
-        | {"mean": _mean(own), "actions": _mix(own)}
-        for (period,), own in sums.group_by("period", maintain_order=True)
-        if own["all"].sum()
+        {
+            "period": tally.name(period),
+            "start": tally.start(period),
+            "rows": int(total(own, "rows")),
+            "mean": mean(own, predicted),
+            "actions": _mix(own),
+        }
+        for (period,), own in tally.sums.group_by("period", maintain_order=True)
+        if total(own)
     ]
+    answers = Answers(name, mean(tally.sums, predicted), None, _mix(tally.sums), None, history)
     if reference is None:
-        return Answers(name, _mean(sums), None, _mix(sums), None, history), []
+        return answers, []
     found = [_score_finding(tally, reference, place) for place in tally.places]
     trained = reference.actions or _implied_mix(tally, reference)
     held_out = reference.rows if reference.actions else min(reference.rows, MODEL_ROWS)
-    found.append(_action_finding(tally, sums, trained, held_out))
-    answers = Answers(name, _mean(sums), reference.means[name], _mix(sums), trained, history)
+    found.append(_action_finding(tally, trained, held_out))
+    answers = replace(answers, training_mean=reference.means[name], training_actions=trained)
     return answers, list(filter(None, found))

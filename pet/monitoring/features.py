@@ -7,9 +7,8 @@ import numpy as np
 
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
-from pet.monitoring.feature_bins import GAP, LOW, bins_of, training_shares, typical_values
 from pet.monitoring.findings import FEATURES_RISK, Finding, Remedy, critical, surprise
-from pet.monitoring.shifts import shifts_of
+from pet.monitoring.shifts import GAP, LOW, bins_of, shifts_of, training_shares, typical_values
 from pet.monitoring.tally import Tally, readable
 
 MIN_SHIFT = 0.10  # of the rows, as are the next three

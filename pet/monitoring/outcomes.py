@@ -1,6 +1,6 @@
 """What happened against what was predicted: overall, by band, by period and by segment."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from pet.errors import quoted
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account, Coverage, account_for
 from pet.evaluation.segments import split
 from pet.evaluation.verdict import Verdict, percentages
-from pet.metrics import auc
+from pet.metrics import mean_auc
 from pet.monitoring.findings import (
     MIN_ODDS,
     MIN_PART_ODDS,
@@ -20,7 +20,7 @@ from pet.monitoring.findings import (
     critical,
     odds_apart,
 )
-from pet.monitoring.tally import BAND_EDGES, CELL, NO_ACTION, Tally
+from pet.monitoring.tally import BAND_EDGES, CELL, NO_ACTION, Tally, mean, total
 
 MIN_AUC_LOSS = 0.03
 MIN_EVENTS = 10
@@ -69,27 +69,21 @@ class Measurements:
     expected: dict[str, float | None]
 
 
-def totals(sums: pl.DataFrame) -> dict[str, float]:
-    return sums.drop("action", "taken").sum().row(0, named=True)
-
-
-def over(total: float, count: float) -> float | None:
-    return total / count if count else None
-
-
-def sample_auc(tally: Tally, sample: pl.DataFrame, is_expected: bool) -> float | None:
-    """The AUC as training reports it. If `is_expected`, each row is a hit by its probability."""
-    areas = []
-    sizes = []
-    weights = sample["weight"].to_numpy()
-    for place in tally.places:
-        scores = sample[f"p{place}"].to_numpy()
-        hits = scores if is_expected else (sample["label"] == place).to_numpy().astype(float)
-        if weights @ hits > 0 and weights @ (1 - hits) > 0:
-            both = np.append(weights * hits, weights * (1 - hits))
-            areas.append(auc(np.tile(scores, 2), np.arange(len(both)) < len(hits), both))
-            sizes.append(weights @ hits)
-    return float(np.average(areas, weights=sizes)) if areas else None
+def performance(
+    tally: Tally, sums: pl.DataFrame, sample: pl.DataFrame, is_expected: bool
+) -> dict[str, float | None]:
+    """Log-loss, AUC and cost per row. If `is_expected`, as the probabilities promise them."""
+    scores = {c: sample[f"p{c}"].to_numpy() for c in tally.places}
+    labels = sample["label"].to_numpy()
+    classes = ((own, own if is_expected else labels == c) for c, own in scores.items())
+    costed = sums.filter("is_costed")
+    loss = "entropy" if is_expected else "log_loss"
+    cost = "expected_cost" if is_expected else "cost"
+    return {
+        "log_loss": mean(sums, loss) if total(sums) else None,
+        "auc": mean_auc(classes, sample["weight"].to_numpy()),
+        "cost": mean(costed, cost) if total(costed) else None,
+    }
 
 
 def _auc_error(area: float, hits: float, misses: float) -> float:
@@ -105,8 +99,10 @@ def _band_name(band: int) -> str:
 
 def _account(tally: Tally) -> tuple[pl.DataFrame, Account]:
     """Each cell with its standing, and their account."""
-    shown = tally.sums.filter(pl.col("class") == tally.shown)
-    cells = shown.group_by(CELL, maintain_order=True).agg(pl.col("rows", "known_rows").sum())
+    known_rows = pl.col("rows").filter(pl.col("is_known")).sum()
+    cells = tally.sums.group_by(CELL, maintain_order=True).agg(
+        pl.sum("rows"), known_rows=known_rows
+    )
     account = account_for(
         cells["known_rows"].to_numpy(),
         cells["band"].to_numpy(),
@@ -120,73 +116,67 @@ def _account(tally: Tally) -> tuple[pl.DataFrame, Account]:
 
 
 class _Judge:
-    """The tests on the measured rows. `sums` and `sample` have only those."""
+    """The tests on the measured rows. `sums` and `sample` have only those with outcomes."""
 
     def __init__(self, tally: Tally, cells: pl.DataFrame, held_out: int | None) -> None:
         self.tally = tally
         measured = cells.filter(standing=MEASURED)
-        self.sums = tally.sums.join(measured, CELL, "semi", maintain_order="left")
+        self.sums = tally.sums.filter("is_known").join(
+            measured, CELL, "semi", maintain_order="left"
+        )
         self.open = tally.sums.join(cells.filter(standing=OPEN), CELL, "semi")
-        sample = tally.sample.with_columns(period=pl.col("time") // tally.width)
-        sample = sample.join(measured, CELL, "semi", maintain_order="left")
-        self.sample = sample.filter(pl.col("label") >= 0)
+        sample = tally.terms(tally.sample).filter("is_known")
+        self.sample = sample.join(measured, CELL, "semi", maintain_order="left")
         # Where the size of training is unknown, only the size of a gap allows for its error.
         self.trained_on = tally.training_rows or held_out or 1e12
         self.held_out = held_out or self.trained_on / 5
 
-    def rates(self, name: str, place: int, sums: Mapping[str, float]) -> list[PartVerdict]:
-        """Of the known outcomes in `sums`, and any that are `open`; none if none is known."""
-        if not sums["known"]:
-            return []
-        weight = sums["known"] + sums.get("open", 0)
-        verdict = Verdict.of(
-            self.tally.model.classes[place],
-            predicted=(sums["known_predicted"] + sums.get("open_predicted", 0)) / weight,
-            observed=sums["hits"] / sums["known"],
-            size=weight * self.tally.efficiency,
-            open_share=sums.get("open", 0) / weight,
-        )
-        return [
-            PartVerdict(**vars(verdict), name=name, known=int(sums["known_rows"]), weight=weight)
-        ]
+    def verdicts(
+        self, parts: Iterable[tuple[str, pl.DataFrame]], places: Sequence[int]
+    ) -> list[PartVerdict]:
+        """For each named part of the sums that has outcomes, the verdict on some classes."""
+        found = []
+        for name, sums in parts:
+            known = sums.filter("is_known")
+            weight = total(sums)
+            waiting = total(sums.filter(is_known=False))
+            for place in places if total(known) else ():
+                verdict = Verdict.of(
+                    self.tally.model.classes[place],
+                    predicted=mean(sums, f"predicted{place}"),
+                    observed=mean(known, f"hits{place}"),
+                    size=weight * self.tally.efficiency,
+                    open_share=waiting / weight,
+                )
+                n_known = int(total(known, "rows"))
+                found.append(PartVerdict(**vars(verdict), name=name, known=n_known, weight=weight))
+        return found
 
     def each_class(self, sums: pl.DataFrame) -> list[PartVerdict]:
-        parts = {
-            place: totals(sums.filter(pl.col("class") == place)) for place in self.tally.places
-        }
-        return [each for place, own in parts.items() for each in self.rates("all", place, own)]
+        return self.verdicts([("all", sums)], self.tally.places)
 
     def by(self, key: str, name: Callable[[int], str]) -> list[PartVerdict]:
-        place = self.tally.shown
-        parts = self.sums.filter(pl.col("class") == place).sort(key).partition_by(key)
-        return [r for part in parts for r in self.rates(name(part[key][0]), place, totals(part))]
+        parts = self.sums.sort(key).partition_by(key)
+        return self.verdicts([(name(part[key][0]), part) for part in parts], [self.tally.shown])
 
     def segments(self, column: pl.Series) -> list[PartVerdict]:
-        place = self.tally.shown
-        terms = self.sample.select(
-            known="weight",
-            known_rows=1,
-            hits=pl.col("weight") * (pl.col("label") == place),
-            known_predicted=pl.col("weight") * pl.col(f"p{place}"),
+        parts = split(column, self.sample["weight"].to_numpy())
+        return self.verdicts(
+            [(name, self.sample[rows]) for name, rows in parts], [self.tally.shown]
         )
-        return [
-            each
-            for name, rows in split(column, terms["known"].to_numpy())
-            for each in self.rates(name, place, terms[rows].sum().row(0, named=True))
-        ]
 
-    def is_off(self, rates: PartVerdict, least_odds: float, fitted_on: float, n_tests: int) -> bool:
+    def is_off(self, part: PartVerdict, least_odds: float, fitted_on: float, n_tests: int) -> bool:
         """Whether a gap is large and beyond chance. The prediction is itself an estimate, from
         `fitted_on` rows, and so the evidence is less than the rows alone would give."""
         verdict = Verdict.of(
-            rates.class_name,
-            rates.predicted,
-            rates.observed,
-            size=1 / (1 / (rates.weight * self.tally.efficiency) + 1 / fitted_on),
+            part.class_name,
+            part.predicted,
+            part.observed,
+            size=1 / (1 / (part.weight * self.tally.efficiency) + 1 / fitted_on),
             level=1 - OUTCOMES_RISK / N_CHECKS / n_tests,
-            open_share=rates.open_share,
+            open_share=part.open_share,
         )
-        return verdict.is_off and odds_apart(rates.predicted, rates.nearest) >= least_odds
+        return verdict.is_off and odds_apart(part.predicted, part.nearest) >= least_odds
 
     def off(self, classes: list[PartVerdict]) -> PartVerdict | None:
         found = [r for r in classes if self.is_off(r, MIN_ODDS, self.trained_on, len(classes))]
@@ -194,13 +184,13 @@ class _Judge:
 
     def part_off(self, parts: list[PartVerdict], n_tests: int) -> PartVerdict | None:
         """The part that is furthest off, among those whose gap is a fair share of all events."""
-        total = sum(each.weight for each in parts)
+        weight = sum(each.weight for each in parts)
         events = sum(each.weight * each.predicted for each in parts)
         found = [
             each
             for each in parts
             if each.gap >= MIN_PART_SHARE * events
-            and self.is_off(each, MIN_PART_ODDS, self.held_out * each.weight / total, n_tests)
+            and self.is_off(each, MIN_PART_ODDS, self.held_out * each.weight / weight, n_tests)
         ]
         return max(found, key=lambda each: each.gap, default=None)
 
@@ -227,12 +217,8 @@ class _Judge:
         return [Finding("ranking", "AUC", "retrain", sentence)]
 
     def calibration(self, found: Measurements) -> list[Finding]:
-        still_open = self.open.with_columns(
-            open=(pl.col("all") - pl.col("known")).clip(0),
-            open_predicted=pl.col("predicted") - pl.col("known_predicted"),
-        )
-        with_open = pl.concat([self.sums, still_open], how="diagonal")
-        known = self.sums.filter(pl.col("known") > 0)
+        with_open = pl.concat([self.sums, self.open])
+        known = self.sums.filter(pl.col("weight") > 0)
         latest = known.filter(pl.col("period") == pl.col("period").max())
         checks = [
             ("", self.off(found.overall)),
@@ -265,7 +251,6 @@ def compare_outcomes(
     cells, account = _account(tally)
     arrivals = cells.group_by("period", "taken").agg(pl.col("rows", "known_rows").sum())
     judge = _Judge(tally, cells, held_out)
-    sums = totals(judge.sums.filter(pl.col("class") == tally.shown))
     columns = [judge.sample[f"by{place}"].alias(name) for place, name in enumerate(tally.by)]
     found = Measurements(
         known=int(cells["known_rows"].sum()),
@@ -280,15 +265,7 @@ def compare_outcomes(
         bands=judge.by("band", _band_name),
         periods=judge.by("period", tally.name),
         segments={column.name: judge.segments(column) for column in columns if len(column)},
-        observed={
-            "log_loss": over(sums["loss"], sums["known"]),
-            "auc": sample_auc(tally, judge.sample, is_expected=False),
-            "cost": over(sums["cost"], sums["known_costed"]),
-        },
-        expected={
-            "log_loss": over(sums["known_entropy"], sums["known"]),
-            "auc": sample_auc(tally, judge.sample, is_expected=True),
-            "cost": over(sums["known_expected_cost"], sums["known_costed"]),
-        },
+        observed=performance(tally, judge.sums, judge.sample, is_expected=False),
+        expected=performance(tally, judge.sums, judge.sample, is_expected=True),
     )
     return found, judge.ranking(found, training_auc) + judge.calibration(found)

@@ -5,14 +5,12 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
-import polars as pl
-
 from pet.errors import PetError, listed
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 from pet.monitoring.answers import Answers, compare_answers
 from pet.monitoring.features import FeatureShift, compare_features
 from pet.monitoring.findings import Finding, Remedy
-from pet.monitoring.outcomes import Measurements, compare_outcomes, over, sample_auc, totals
+from pet.monitoring.outcomes import Measurements, compare_outcomes, performance
 from pet.monitoring.tally import ScoredRows, Tally
 from pet.reference import Reference
 from pet.scoring.model import Model
@@ -37,7 +35,8 @@ class Training:
 
 @dataclass(frozen=True)
 class Review:
-    """Some scored rows against the training of the model `name`'s `version`.
+    """Some scored rows against the training of the model `name`'s `version`. As text, it is
+    what `pet monitor` prints.
 
     `advice` is the one thing to do about the `findings`. `not_judged` says why the rows or their
     outcomes could not be judged, and what would settle it; `notes` say what else was left out.
@@ -184,7 +183,6 @@ def review(
         not_judged = "This version stores nothing to compare with. Give outcomes, or retrain it."
     findings.sort(key=lambda each: each.remedy != "check the feed")
     remedy, advice = _advice(findings, can_fit)
-    sums = totals(tally.sums.filter(pl.col("class") == tally.shown))
     return Review(
         rows=tally.rows,
         period=(date_text(tally.first), date_text(tally.last)) if tally.is_timed else None,
@@ -194,11 +192,7 @@ def review(
         not_judged=not_judged,
         notes=_notes(tally, training, features),
         answers=answers,
-        expected={
-            "log_loss": sums["entropy"] / sums["all"],
-            "auc": sample_auc(tally, tally.sample, is_expected=True),
-            "cost": over(sums["expected_cost"], sums["costed"]),
-        },
+        expected=performance(tally, tally.sums, tally.sample, is_expected=True),
         training={
             "log_loss": training.metric("log_loss"),
             "auc": training.metric("auc"),

@@ -14,12 +14,12 @@ from pet.decisions.costs import CostTable
 from pet.decisions.policy import Decider
 from pet.errors import PetError, RowError, quoted
 from pet.evaluation.context import ContextColumns
+from pet.evaluation.money import RowActions
 from pet.monitoring.tally import ScoredRows, readable
 from pet.scoring.model import Model
 from pet.sources.batch import Batch
 from pet.sources.for_model import parser_for, read_as
 from pet.sources.source import Source
-from pet.tables.frames import as_text
 from pet.tables.inference import infer_kind
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema
 from pet.tables.training_set import encode_labels, encode_weights
@@ -43,11 +43,6 @@ def _matrix(model: Model, frame: pl.DataFrame) -> np.ndarray:
     return np.array([each.encode(frame[each.name]) for each in model.schema.features])
 
 
-def _paid(costs: CostTable, chosen: np.ndarray, amounts: dict[str, np.ndarray]) -> np.ndarray:
-    """Each row's cost under each class, or NaN where its action is -1."""
-    return np.where(chosen[:, None] >= 0, costs.of_chosen(np.maximum(chosen, 0), amounts), np.nan)
-
-
 def score(model: Model, frame: pl.DataFrame) -> ScoredRows:
     """Rows with their probabilities, and their actions if the model has a policy."""
     matrix = _matrix(model, frame)
@@ -56,10 +51,8 @@ def score(model: Model, frame: pl.DataFrame) -> ScoredRows:
     if (decider := Decider.of(model)) is None:
         return ScoredRows(matrix, given)
     amounts = _amounts(model, decider.costs, frame)
-    chosen = decider.apply(given, cells, amounts).chosen
-    actions = pl.Series([*decider.costs.actions, None]).gather(chosen)
-    paid = _paid(decider.costs, chosen, amounts)
-    return ScoredRows(matrix, given, actions=actions, amounts=amounts, costs=paid)
+    taken = RowActions.by(decider, given, cells, amounts)
+    return ScoredRows(matrix, given, actions=taken.names, amounts=amounts, costs=taken.paid)
 
 
 def _passed_over(count: int) -> list[str]:
@@ -100,23 +93,19 @@ class FileRows:
     notes: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[ScoredRows]:
-        logged = ContextColumns([*self.model.schema.names, self.target], (), None, None).names
+        context = ContextColumns([*self.model.schema.names, self.target], (), self.time, None)
         clock = None
         n_passed_over = 0
-        for place, (batch, frame) in enumerate(self._batches(logged.values())):
-            is_log = logged["decision_id"] in frame
+        for place, (batch, frame) in enumerate(self._batches(context.kinds)):
+            column = frame.to_dict().get
             if not place:
-                time = logged["time"] if is_log and logged["time"] in frame else self.time
-                clock = self._clock(frame, time)
+                clock = self._clock(frame, context.clock(column))
                 if self.weight and self.weight not in frame:
                     self.notes.append(
                         f"There is no column {quoted(self.weight)}, so each row counts once."
                     )
-            kept = np.arange(frame.height)
-            if logged["acted_on"] in frame:
-                flags = as_text(frame[logged["acted_on"]]).cast(pl.String).str.to_lowercase()
-                kept = kept[flags.ne_missing("false").to_numpy()]
-                n_passed_over += frame.height - len(kept)
+            kept = np.flatnonzero(context.is_acted_on(column, frame.height))
+            n_passed_over += frame.height - len(kept)
             if not len(kept):
                 continue
             try:
@@ -124,10 +113,8 @@ class FileRows:
             except RowError as error:
                 in_batch = RowError(int(kept[error.row]), error.column, error.problem)
                 raise batch.located(in_batch) from None
-            if logged["action"] in frame:
-                taken = as_text(frame[logged["action"]]).cast(pl.String).replace("", None)
-                part = replace(part, taken=taken[kept])
-            yield part
+            taken = context.actions(column)
+            yield replace(part, taken=None if taken is None else taken[kept])
         self.notes += self.table.remarks + _passed_over(n_passed_over)
 
     def _spelled(self, name: str) -> str:
@@ -141,7 +128,7 @@ class FileRows:
         if self.target and self.needs_target:
             needed.append(self.target)
         numbers = [self.weight, *map(self._spelled, decider.costs.columns if decider else ())]
-        roles: dict[str | None, Kind | None] = dict.fromkeys([*others, self.time, *needed])
+        roles: dict[str | None, Kind | None] = dict.fromkeys([*others, *needed])
         roles |= dict.fromkeys(numbers, "numeric")
         roles[self.target] = "categorical"
         kinds = {name: kind for name, kind in roles.items() if name} | schema.kinds
@@ -260,7 +247,7 @@ class LogRows:
         codes = Feature("", "categorical", (*costs.actions,)).encode(frame["action"])
         chosen = np.where((codes >= 0) & is_usual.to_numpy(), codes, -1).astype(int)
         amounts = _amounts(model, costs, inputs)
-        return replace(part, amounts=amounts, costs=_paid(costs, chosen, amounts))
+        return replace(part, amounts=amounts, costs=RowActions(costs, amounts, chosen).paid)
 
     @property
     def notes(self) -> list[str]:

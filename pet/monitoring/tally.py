@@ -1,10 +1,12 @@
 """One pass over scored rows, in bounded memory: exact sums by period, and uniform samples."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from operator import mul
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +14,7 @@ from scipy.special import entr
 
 from pet.explanations.summary import shown_class
 from pet.metrics import row_log_loss
-from pet.monitoring.feature_bins import bins_of, training_shares
+from pet.monitoring.shifts import bins_of, training_shares
 from pet.scoring.model import Model
 from pet.sources.batch import stacked
 from pet.tables.values import date_text, milliseconds
@@ -27,7 +29,7 @@ _WIDTHS = tuple(2**n for n in range(64))
 _ROW_WIDTHS = tuple(50 * width for width in _WIDTHS)
 _TIME_WIDTHS = tuple(accumulate((60_000, 5, 3, 4, 3, 2, 4, 7, *[2] * 30), mul))
 CELL = "period", "taken", "band", "is_young"  # rows whose outcomes have one standing
-_KEYS = *CELL, "action", "class"
+_KEYS = *CELL, "action", "is_usual", "is_known", "is_costed"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,15 @@ def readable(matrix: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.where(np.isinf(matrix), np.nan, matrix))
 
 
+def total(sums: pl.DataFrame, column: str = "weight") -> float:
+    return float(sums[column].sum())
+
+
+def mean(sums: pl.DataFrame, column: str) -> float:
+    """A summed column's weighted mean over the rows."""
+    return total(sums, column) / total(sums)
+
+
 def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
     return np.argpartition(keys, count)[:count] if len(keys) > count else np.arange(len(keys))
 
@@ -60,7 +71,7 @@ def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
 class Tally:
     """What monitoring keeps of the rows that it has seen.
 
-    `sums` has a row for each `CELL`, action and judged class. A band is of the probability of the
+    `sums` adds up `terms` and the losses within each `CELL`. A band is of the probability of the
     class `shown`. `counts` has each period's weight in each bin of each feature. `sample` has a
     uniform sample of the answers, and `inputs` a smaller one of the rows.
     """
@@ -86,7 +97,7 @@ class Tally:
         self.sums = pl.DataFrame()
         self.sample = pl.DataFrame()
         self.inputs = pl.DataFrame()
-        self.counts: dict[int, dict[int, np.ndarray]] = {place: {} for place in self.features}
+        self.counts: dict[int, dict[int, Any]] = {place: Counter() for place in self.features}
         self.by: list[str] = []
         self._squares = 0.0
         self._random = np.random.default_rng(0)
@@ -137,17 +148,34 @@ class Tally:
         )
         self._count(part.matrix, times // self.width, weights)
         labels = np.full(n_rows, -1) if part.labels is None else part.labels
-        rows = pl.DataFrame({"time": times, "weight": weights, "label": labels}).with_columns(
-            action=pl.lit(NO_ACTION) if part.actions is None else part.actions.fill_null(NO_ACTION),
-            band=np.searchsorted(BAND_EDGES, part.probabilities[:, self.shown]),
-            is_young=is_young,
-            is_usual=pl.lit(True) if part.is_usual is None else pl.Series(part.is_usual),
+        actions = pl.lit(None, pl.String) if part.actions is None else part.actions
+        rows = pl.from_numpy(
+            part.probabilities, [f"p{c}" for c in range(len(self.model.classes))], orient="row"
         )
         rows = rows.with_columns(
-            taken="action" if part.taken is None else part.taken.fill_null(NO_ACTION)
+            time=times,
+            weight=weights,
+            label=labels,
+            action=actions.fill_null(NO_ACTION),
+            taken=(actions if part.taken is None else part.taken).fill_null(NO_ACTION),
+            band=np.searchsorted(BAND_EDGES, part.probabilities[:, self.shown]),
+            is_young=is_young,
+            is_usual=True if part.is_usual is None else part.is_usual,
         )
         self._sum(part, rows, labels)
         self._sample(part, rows, weights)
+
+    def terms(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Rows like those of `sample`, with each judged class's weighted probability and hit."""
+        weight = pl.col("weight")
+        label = pl.col("label")
+        return rows.with_columns(
+            *((weight * pl.col(f"p{c}")).alias(f"predicted{c}") for c in self.places),
+            *((weight * (label == c)).alias(f"hits{c}") for c in self.places),
+            rows=pl.lit(1, pl.Int64),
+            is_known=label >= 0,
+            period=pl.col("time") // self.width,
+        )
 
     def _widen(self, times: np.ndarray, widths: Sequence[int]) -> None:
         self.first = min(self.first, int(times.min()))
@@ -159,58 +187,37 @@ class Tally:
             return
         self.sums = self.sums.with_columns(pl.col("period") // factor)
         for place, by_period in self.counts.items():
-            merged: dict[int, np.ndarray] = {}
+            self.counts[place] = Counter()
             for period, counts in by_period.items():
-                merged[period // factor] = counts + merged.get(period // factor, 0)
-            self.counts[place] = merged
+                self.counts[place][period // factor] += counts
 
     def _count(self, matrix: np.ndarray, periods: np.ndarray, weights: np.ndarray) -> None:
         first = int(periods.min())
         last = int(periods.max())
         for place, feature in self.features.items():
             n_bins = len(training_shares(feature))
-            kept = self.counts[place]
             cells = (periods - first) * n_bins + bins_of(feature, matrix[place])
             counts = np.bincount(cells, weights, (last - first + 1) * n_bins).reshape(-1, n_bins)
             for period, own in enumerate(counts, first):
                 if own.any():
-                    kept[period] = own + kept.get(period, 0)
+                    self.counts[place][period] += own
 
     def _sum(self, part: ScoredRows, rows: pl.DataFrame, labels: np.ndarray) -> None:
         given = part.probabilities
-        known = labels >= 0
         costs = np.full(given.shape, np.nan) if part.costs is None else part.costs
-        expected_cost = np.einsum("ij,ij->i", costs, given)
-        entropy = entr(given).sum(axis=1)
-        costed = ~np.isnan(expected_cost)
-        shared = {
-            "all": np.ones(len(known)),
-            "usual": rows["is_usual"].to_numpy(),
-            "known": known,
-            "entropy": entropy,
-            "known_entropy": entropy * known,
-            "loss": row_log_loss(given, labels) * known,
-            "costed": costed,
-            "expected_cost": np.where(costed, expected_cost, 0),
-            "known_costed": costed & known,
-            "known_expected_cost": np.where(costed & known, expected_cost, 0),
-            "cost": np.where(costed & known, costs[np.arange(len(known)), labels], 0),
+        expected_cost = np.vecdot(costs, given)
+        losses = {
+            "entropy": entr(given).sum(axis=1),
+            "log_loss": row_log_loss(given, labels),
+            "expected_cost": expected_cost,
+            "cost": costs[np.arange(len(labels)), labels],
         }
-        parts = [] if self.sums.is_empty() else [self.sums]
-        for place in self.places:
-            own = given[:, place]
-            terms = shared | {"predicted": own, "known_predicted": own * known}
-            terms["hits"] = labels == place
-            frame = pl.DataFrame(terms).select(
-                pl.all().cast(pl.Float64) * rows["weight"],
-                *rows.select("taken", "band", "is_young", "action"),
-                rows=pl.lit(1, pl.Int64),
-                known_rows=pl.Series(known).cast(pl.Int64),
-                period=rows["time"] // self.width,
-                **{"class": pl.lit(place)},
-            )
-            parts.append(frame.group_by(_KEYS).sum())
-        self.sums = pl.concat(parts).group_by(_KEYS).sum().sort(_KEYS)
+        weighted = {name: rows["weight"] * pl.Series(own) for name, own in losses.items()}
+        terms = self.terms(rows).with_columns(is_costed=~np.isnan(expected_cost), **weighted)
+        sums = terms.group_by(_KEYS).agg(
+            pl.sum("rows", "weight", *losses), pl.sum(r"^(predicted|hits)\d+$")
+        )
+        self.sums = pl.concat([self.sums, sums], how="diagonal").group_by(_KEYS).sum().sort(_KEYS)
 
     def _sample(self, part: ScoredRows, rows: pl.DataFrame, weights: np.ndarray) -> None:
         """Keep the rows with the lowest random keys."""
@@ -223,11 +230,11 @@ class Tally:
 
         self.by = [column.name for column in part.by]
         rows = rows.with_columns(
-            *(pl.Series(f"p{place}", own) for place, own in enumerate(part.probabilities.T)),
             *(column.alias(f"by{place}") for place, column in enumerate(part.by)),
             key=keys,
         ).filter(keys < self._cutoff)
         self.sample = rows if self.sample.is_empty() else stacked([self.sample, rows])
-        if len(self.sample) > 2 * (size := SAMPLE_CELLS // rows.width):
+        size = SAMPLE_CELLS // rows.width
+        if len(self.sample) > 2 * size:
             self._cutoff = float(np.partition(self.sample["key"].to_numpy(), size)[size])
             self.sample = self.sample.filter(pl.col("key") < self._cutoff)

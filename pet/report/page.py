@@ -8,17 +8,21 @@ import numpy as np
 from pet.decisions.policy import describe_policy
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
+from pet.evaluation.curves import Curve, curves_of, deciles_of, metrics_of
 from pet.evaluation.money import Money
 from pet.evaluation.provenance import MeasuredOn, period_of, priors_in_words
 from pet.evaluation.segments import Segment
+from pet.evaluation.surrogate import tree_for
 from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import schema_rows, size_in_words
-from pet.report.curves import Curve, cost_chart, curves_of, ranking_charts
-from pet.report.deciles import deciles_of
-from pet.report.effects import effect_charts, importance_chart
-from pet.report.intervals import metrics_of
+from pet.report.model_charts import (
+    cost_chart,
+    effect_charts,
+    importance_chart,
+    ranking_charts,
+    reliability_chart,
+)
 from pet.report.summaries import segment_tables
-from pet.report.surrogate import tree_for
 from pet.report.templates import fill
 from pet.scoring.model import Model
 
@@ -77,11 +81,11 @@ def _explanation(model: Model, assessment: Assessment | None) -> dict[str, Any]:
 def _measures(assessment: Assessment, curves: list[Curve]) -> dict[str, Any]:
     deciles = deciles_of(assessment)
     n_classes = len(assessment.model.classes)
+    ranking = [cost_chart(curves), *ranking_charts(curves, n_classes)] if curves else []
     return {
-        "metrics": metrics_of(assessment.labelled, curves, assessment.labelled.sample.bootstrap),
+        "metrics": metrics_of(assessment.labelled, curves),
         "deciles": deciles,
-        "reliability": [deciles.chart(), *([cost_chart(curves)] if curves else [])],
-        "ranking": ranking_charts(curves, n_classes) if curves else [],
+        "charts": [reliability_chart(deciles), *ranking],
     }
 
 
@@ -89,7 +93,7 @@ def render(
     title: str,
     model: Model,
     assessment: Assessment | None,
-    basis: MeasuredOn | None = None,
+    measured_on: MeasuredOn | None = None,
     warnings: Sequence[str] = (),
     *,
     segments: Sequence[Segment] = (),
@@ -100,21 +104,23 @@ def render(
 
     `verdict` replaces the default one.
     """
-    if assessment and not basis:
-        basis = MeasuredOn(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
+    if assessment and not measured_on:
+        measured_on = MeasuredOn(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
     curves = curves_of(assessment.labelled) if assessment else []
     return fill(
         "page.html",
         title=title,
         model=model,
         size=size_in_words(model),
-        basis=basis,
+        measured_on=measured_on,
         dates=_dates(model, assessment),
         priors=priors_in_words(model),
         policy=describe_policy(model),
         warnings=warnings,
         verdict=verdict or (assessment.verdict() if assessment else None),
-        ignores_groups=bool(basis and basis.group and assessment and assessment.groups is None),
+        ignores_groups=bool(
+            measured_on and measured_on.group and assessment and assessment.groups is None
+        ),
         is_refitted=assessment is not None and assessment.split == "holdout",
         classes=_class_rows(model, assessment, curves),
         measured=_measures(assessment, curves) if assessment else None,

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from pet.evaluation.comparison import Contender, HeadToHead
 from pet.evaluation.missing_outcomes import account_for
 from pet.evaluation.policies import Decided
-from pet.evaluation.verdict import SampleDesign
+from pet.evaluation.resampling import SampleDesign
 from pet.metrics import log_loss
 
 COSTS = np.array([[3.0, 0.0], [0.0, 1.0]])  # approve and decline, for bad and good

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import pet
-from pet.report.curves import curves_of
+from pet.evaluation.curves import curves_of
 from tests.support.tables import loans
 
 FRESH = loans(400, 5)

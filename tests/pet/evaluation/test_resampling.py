@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from pet.evaluation.assessment import assess
-from pet.evaluation.resampling import CaseBootstrap
+from pet.evaluation.resampling import SampleDesign
 from tests.support.stores import champion
 from tests.support.tables import loans
 
@@ -15,7 +15,9 @@ def test_counts_have_the_standard_error_of_their_cases(n_rows):
     random = np.random.default_rng(0)
     cases, values = random.integers(40, size=n_rows), random.normal(size=n_rows)
     error = np.repeat(values, cases).std() / np.sqrt(cases.sum())
-    assert CaseBootstrap(cases).means(values).std() == pytest.approx(error, rel=0.07)
+    assert SampleDesign(cases, are_counts=True).resampled(values).std() == pytest.approx(
+        error, rel=0.07
+    )
 
 
 def test_copies_of_test_rows_do_not_narrow_the_interval():

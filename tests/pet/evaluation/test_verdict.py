@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from pet.evaluation.verdict import SampleDesign, judge, judge_classes
+from pet.evaluation.resampling import SampleDesign
+from pet.evaluation.verdict import judge, judge_classes
 
 
 def interval(sample, hits):

@@ -11,8 +11,7 @@ import pytest
 from scipy.special import expit, logit
 
 import pet
-from pet.evaluation.assessment import assess
-from pet.evaluation.reference import reference_of
+from pet.evaluation.assessment import assess, reference_of
 from pet.metrics import auc, log_loss
 from pet.monitoring import tally
 from pet.monitoring.review import Training, review

@@ -10,13 +10,10 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import pet
 from pet.evaluation.assessment import Assessment, assess
-from pet.evaluation.importance import sample_of
+from pet.evaluation.curves import curves_of, deciles_of, metrics_of
+from pet.evaluation.importance import effect_of
+from pet.evaluation.surrogate import tree_for
 from pet.report.charts import Axis
-from pet.report.curves import curves_of
-from pet.report.deciles import deciles_of
-from pet.report.effects import effect_of
-from pet.report.intervals import metrics_of
-from pet.report.surrogate import tree_for
 from tests.support.tables import loans, mixed
 
 
@@ -37,9 +34,7 @@ def rare(random, n_rows=4000):
 def test_gini_ks_and_their_intervals_match_a_plain_bootstrap(fitted):
     scores, is_bad = rare(random := np.random.default_rng(0))
     found = scored(fitted.model_, scores := scores.round(3), is_bad)
-    shown = {
-        each.name: each for each in metrics_of(found, curves_of(found), found.sample.bootstrap)
-    }
+    shown = {each.name: each for each in metrics_of(found, curves_of(found))}
 
     def figures(rows):
         own, hits = scores[rows], is_bad[rows]
@@ -57,7 +52,7 @@ def test_the_auc_of_many_classes_is_the_stored_one():
     frame, labels = mixed(0, 900, 5)
     model = pet.learner("c4.4").fit(frame[:500], labels[:500]).model_
     found = assess(model, "test", frame[500:], pl.Series(labels[500:]))
-    area = metrics_of(found, curves_of(found), found.sample.bootstrap)[0]
+    area = metrics_of(found, curves_of(found))[0]
     assert area.value == pytest.approx(found.metrics()["test_auc"])
 
 
@@ -105,7 +100,7 @@ def test_an_effect_is_the_mean_prediction_with_one_value_set(fitted):
 
 def test_a_sample_keeps_the_weighted_mean(fitted):
     scores, is_bad = rare(np.random.default_rng(3))
-    rows, drawn = sample_of(scored(fitted.model_, scores, is_bad, scores), 250)
+    rows, drawn = scored(fitted.model_, scores, is_bad, scores).drawn(250)
     wanted = np.average(scores, weights=scores)
     assert np.average(scores[rows], weights=drawn) == pytest.approx(wanted, rel=0.01)
 
