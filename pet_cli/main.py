@@ -1,91 +1,56 @@
-"""The commands by name, and how a failure is reported."""
+"""The commands by job, and how a failure is reported."""
 
 import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from pet import PetError, __version__
-from pet_cli.commands import (
-    canary,
-    compare,
-    demo,
-    evaluate,
-    log,
-    monitor,
-    policy,
-    promote,
-    recalibrate,
-    score,
-    serve,
-    show,
-    train,
-)
-from pet_cli.console import say, say_remarks_of
+from pet_cli.commands import challengers, champions, demo, inspecting, log, papers, score, serve
+from pet_cli.console import Remarks, say
+from pet_cli.signatures import Function, PanelledCommand, command_of
+
+JOBS: dict[str, list[Function]] = {
+    "Start": [demo.demo],
+    "Train": [challengers.train, challengers.policy, challengers.recalibrate],
+    "Inspect": [inspecting.models, inspecting.show, inspecting.evaluate],
+    "Promote": [champions.promote, champions.canary, champions.rollback, champions.history],
+    "Score": [serve.serve, score.score, score.rank, score.decide],
+    "Follow up": [log.monitor, log.log, log.audit, log.forget],
+    "The papers' tools": [papers.compare, papers.tests],
+}
+
+
+class _ByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, functions in JOBS.items():
+            names = [each.__name__ for each in functions]
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(11), self.commands[name].help) for name in names])
+
 
 app = typer.Typer(
+    cls=_ByJob,
     help="Train probability estimation trees, promote them in MLflow, and serve them.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    demo.demo,
-    train.train,
-    policy.policy,
-    recalibrate.recalibrate,
-    promote.promote,
-    canary.canary,
-    promote.rollback,
-    promote.history,
-    show.models,
-    show.show,
-    evaluate.evaluate,
-    serve.serve,
-    score.score,
-    score.rank,
-    score.decide,
-    log.log,
-    log.audit,
-    log.forget,
-    monitor.monitor,
-    compare.compare,
-    train.tests,
-):
-    app.command()(command)
+for functions in JOBS.values():
+    for function in functions:
+        app.command(cls=PanelledCommand)(command_of(function))
 
 
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"petserve {__version__}")
         raise typer.Exit
-
-
-class _SaidOnce(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.say = cache(say)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.say(f"Warning: {record.getMessage()}")
-
-
-@contextmanager
-def _damage_said_once() -> Iterator[None]:
-    """A command may go through the decision log several times."""
-    logger = logging.getLogger("pet.decision_log")
-    logger.addHandler(handler := _SaidOnce())
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 @app.callback()
@@ -95,12 +60,19 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    say_remarks_of(logging.getLogger("registry"))
-    # MLflow's own defaults wait four minutes for a closed port. The service is stricter still.
+    logger = logging.getLogger("registry")
+    logger.handlers = [Remarks(say)]
+    logger.propagate = False
+    logger.setLevel(logging.INFO)
     if context.invoked_subcommand != "serve":
+        # MLflow's own defaults wait four minutes for a closed port. The service is stricter still.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-        context.with_resource(_damage_said_once())
+        # A command may go through the decision log several times, but tells of damage once.
+        damage = logging.getLogger("pet.decision_log")
+        once = Remarks(cache(lambda message: say(f"Warning: {message}")))
+        damage.addHandler(once)
+        context.call_on_close(lambda: damage.removeHandler(once))
 
 
 def _fail(message: object) -> NoReturn:

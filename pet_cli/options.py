@@ -1,22 +1,14 @@
-"""Options that several commands share."""
+"""Arguments and options that several commands share."""
 
 import csv
-import inspect
 import io
-from collections.abc import Callable, Iterable
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from pet.errors import PetError
 from pet.sources.read_options import ReadOptions
-
-if TYPE_CHECKING:
-    from registry.roles import Columns
-
-Command = Callable[..., None]
 
 Ref = Annotated[str, Argument(help="NAME (its champion), NAME@ALIAS or NAME@v3.")]
 Name = Annotated[str, Argument(help="The registered model.")]
@@ -25,8 +17,13 @@ Table = Annotated[
     Argument(help="A table (CSV, Parquet, Excel and more), a folder, or - for standard input."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Column = Annotated[str | None, Option(metavar="COL")]
+ColumnList = Annotated[list[str] | None, Option(metavar="A,B")]
+Output = Annotated[Path | None, Option("--output", "-o")]
+Report = Annotated[Path | None, Option(help="Write an HTML report here.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
-Weight = Annotated[str | None, Option(metavar="COL", help="A column of row weights.")]
+NoWeight = Annotated[bool, Option("--no-weight", help="Do without the stored weight column.")]
+NoGroup = Annotated[bool, Option("--no-group", help="Do without the stored group column.")]
 WeightsAre = Annotated[
     Literal["counts", "importance"] | None,
     Option(help="Whether a weight counts separate cases, or is one row's importance."),
@@ -49,68 +46,20 @@ Horizon = Annotated[
         help="Outcomes are due this long after a decision, as in 90d; 0 if all have come.",
     ),
 ]
-Names = list[str] | None
 
 
-def with_group(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Give a command the options of `build`, and pass it what that returns as `name`."""
-    added = inspect.signature(build).parameters
-
-    def decorate(command: Command) -> Command:
-        @wraps(command)
-        def run(**given: Any) -> None:
-            group = build(**{option: given.pop(option) for option in added})
-            command(**given, **{name: group})
-
-        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
-        both = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *added.values())]
-        run.__signature__ = inspect.Signature(both)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in both}
-        return run
-
-    return decorate
-
-
-def _reading(
-    separator: Annotated[
-        str | None, Option(help="Between fields: a character, tab or whitespace.")
-    ] = None,
-    encoding: Annotated[str | None, Option(help="Of a text file, as in windows-1250.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
-    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="As in 01/02/2024.")] = None,
-    missing: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="Means a missing value; may be repeated.")
-    ] = None,
-    header_line: Annotated[int | None, Option(help="The line of the column names.")] = None,
-    skip_first: Annotated[int | None, Option(help="Rows to leave out under the header.")] = None,
-    skip_last: Annotated[int | None, Option(help="Rows to leave out at the end.")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
-    multiline: Annotated[
-        Literal["yes", "no"] | None, Option(help="Whether a quoted cell may span lines.")
-    ] = None,
-    column_names: Annotated[
-        str | None,
-        Option("--columns", metavar="A,B,...", help="The names, for a file with no header."),
-    ] = None,
-) -> ReadOptions:
-    cells = separator, encoding, decimal, date_order, tuple(missing or ())
-    header = tuple(names([column_names or ""]))
-    return ReadOptions(*cells, header_line, skip_first, skip_last, sheet, multiline, header)
-
-
-with_reading = with_group("reading", _reading)
-
-
-def names(given: Names) -> list[str]:
+def names(given: list[str] | None) -> list[str]:
     """Column names from A,B or a repeated option. One with a comma goes in double quotes."""
     rows = csv.reader((text.replace("\n", " ") for text in given or ()), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
-def read_costs(path: Path) -> Any:
+def read_costs(path: Path | None) -> Any:
     from pet.sources.decoding import open_text
     from pet.sources.text import parse_json
 
+    if path is None:
+        return None
     try:
         with open_text(io.BytesIO(path.read_bytes()), ReadOptions(), []) as text:
             costs = parse_json("".join(text).encode())
@@ -121,18 +70,6 @@ def read_costs(path: Path) -> Any:
         raise PetError(f"{path.name}: {error}") from None
 
 
-def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken and (path.is_file() or not path.exists()):
-            raise PetError(f"{path} is given twice; writing to it would lose data")
-        taken.add(path.resolve())
-
-
-NoWeight = Annotated[bool, Option("--no-weight", help="Do without the stored weight column.")]
-NoGroup = Annotated[bool, Option("--no-group", help="Do without the stored group column.")]
-
-
 def chosen(role: str, name: str | None, without: bool) -> str | None:
     """The column for a role: None leaves it to the stored version, and "" is no column."""
     if name and without:
@@ -140,25 +77,93 @@ def chosen(role: str, name: str | None, without: bool) -> str | None:
     return "" if without else name or None
 
 
-def _columns(
+def _reading(
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    missing: list[str] | None = None,
+    header_line: int | None = None,
+    skip_first: int | None = None,
+    skip_last: int | None = None,
+    sheet: str | None = None,
+    multiline: Literal["yes", "no"] | None = None,
+    columns: str | None = None,
+) -> ReadOptions:
+    """How to read a table.
+
+    Args:
+        separator: Between fields: a character, tab or whitespace.
+        encoding: Of a text file, as in windows-1250.
+        decimal: The decimal mark.
+        date_order: As in 01/02/2024.
+        missing: Means a missing value; may be repeated.
+        header_line: The line of the column names.
+        skip_first: Rows to leave out under the header.
+        skip_last: Rows to leave out at the end.
+        sheet: The sheet of a workbook.
+        multiline: Whether a quoted cell may span lines.
+        columns: The names, as in A,B,C, for a file with no header.
+    """
+    cells = separator, encoding, decimal, date_order, tuple(missing or ())
+    header = tuple(names([columns or ""]))
+    return ReadOptions(*cells, header_line, skip_first, skip_last, sheet, multiline, header)
+
+
+Reading = Annotated[ReadOptions, _reading, "Reading a table"]
+
+
+def _labelled(
+    *,
     target: Target = None,
-    weight: Annotated[
-        str | None, Option(metavar="COL", help="Row weights. Default: as in training.")
-    ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Resample by group. Default: as in training.")
-    ] = None,
+    weight: Column = None,
+    group: Column = None,
     no_weight: NoWeight = False,
     no_group: NoGroup = False,
     horizon: Horizon = None,
     weights_are: WeightsAre = None,
-) -> "Columns":
-    from registry.roles import Columns
+    reading: Reading,
+) -> dict[str, Any]:
+    """How to read the labelled rows that a version is measured on.
 
-    weight = chosen("weight", weight, no_weight)
-    return Columns(
-        target, weight, chosen("group", group, no_group), horizon=horizon, weights_are=weights_are
-    )
+    Args:
+        weight: Row weights. Default: as in training.
+        group: Resample by group. Default: as in training.
+    """
+    return {
+        "target": target,
+        "weight": chosen("weight", weight, no_weight),
+        "group": chosen("group", group, no_group),
+        "horizon": horizon,
+        "weights_are": weights_are,
+        "reading": reading,
+    }
 
 
-with_columns = with_group("columns", _columns)
+Labelled = Annotated[dict[str, Any], _labelled]
+
+
+def _roles(
+    target: Target = None,
+    categorical: ColumnList = None,
+    numeric: ColumnList = None,
+    date: ColumnList = None,
+    drop: ColumnList = None,
+    weight: Column = None,
+) -> Any:
+    """What the columns of a training table are.
+
+    Args:
+        categorical: Categories.
+        numeric: Numbers.
+        date: Dates.
+        drop: Columns to leave out.
+        weight: A column of row weights.
+    """
+    from pet.training.table import Roles
+
+    kinds = {"categorical": names(categorical), "numeric": names(numeric), "date": names(date)}
+    return Roles.of(target or "", weight, None, names(drop), **kinds)
+
+
+ColumnRoles = Annotated[Any, _roles]

@@ -13,8 +13,9 @@ from pet.evaluation.provenance import HoldOut, MeasuredOn, priors_of
 from pet.explanations.summary import example_row
 from pet.model.calibration import Calibrator
 from pet.model.constraints import Constraints
+from pet.model.storage import read
 from pet.reference import Reference
-from pet.scoring.model import Model, load
+from pet.scoring.model import Model
 from pet.tables.schema import Kind
 from pet.tables.values import fold, is_number
 
@@ -38,9 +39,14 @@ class Version:
     def of(cls, found: Any) -> "Version":
         tags = found.tags or {}
         return cls(
-            found.name, int(found.version), found.source, found.creation_timestamp,
-            found.run_id or None, tags.get(CHECKSUM_TAG), tags.get(METHOD_TAG),
-        )  # fmt: skip
+            name=found.name,
+            number=int(found.version),
+            source=found.source,
+            created=found.creation_timestamp,
+            run_id=found.run_id or None,
+            checksum=tags.get(CHECKSUM_TAG),
+            method=tags.get(METHOD_TAG),
+        )
 
     @property
     def identity(self) -> str:
@@ -168,7 +174,7 @@ class LoadedVersion:
     def basis(self) -> MeasuredOn | None:
         """What its stored metrics were measured on."""
         about = self.about
-        columns = self.about.columns
+        columns = about.columns
         if about.measured_on:
             return about.measured_on
         # Versions from before this was stored tell most of it by how they were trained.
@@ -216,7 +222,7 @@ def open_folder(version: Version, folder: Path) -> LoadedVersion:
         about = About.model_validate(json.loads((folder / ABOUT_FILE).read_bytes()))
     except (OSError, ValueError):
         raise ModelFileError(f"the model is damaged: {ABOUT_FILE} cannot be read") from None
-    model = load(folder / MODEL_FOLDER, about.missing)  # format 1 has them only there
+    model = read(Model, folder / MODEL_FOLDER, about.missing)  # format 1 has them only there
     if version.checksum not in (None, model.checksum):
         raise ModelFileError("its files are not those that were registered: the checksum differs")
     return LoadedVersion(version, model, about)

@@ -75,6 +75,8 @@ def compare_with_champion(store: Store, name: str, new: Model | TrainingSet) -> 
     theirs = f"the champion's (version {champion.version.number})"
     if not (changes := changes_from(champion.model, new)):
         return log.info(f"The schema is the same as {theirs}.")
-    lines = "".join(f"\n  {text}{' (breaks callers)' * breaks}" for text, breaks in changes)
+    lines = "".join(
+        f"\n  {text}{' (breaks callers)' if breaks else ''}" for text, breaks in changes
+    )
     say = log.warning if any(breaks for _, breaks in changes) else log.info
     return say(f"The schema differs from {theirs}:{lines}")

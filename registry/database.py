@@ -12,10 +12,12 @@ from pathlib import Path
 
 import mlflow
 import sqlalchemy
+from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.store.db import utils as schema
+from mlflow.db import commands
+from mlflow.store import db_migrations
 
 from registry.errors import UnavailableError, redacted
 
@@ -58,7 +60,8 @@ def create_database(path: Path) -> None:
     with FileLock(f"{path}.lock"):
         if path.exists():
             return
-        _open_once(draft := _draft_of(path))
+        draft = _draft_of(path)
+        _open_once(draft)
         draft.replace(path)
 
 
@@ -66,11 +69,11 @@ def revision_of(uri: str) -> str | None:
     """The revision of a database's schema; None if it holds no MLflow store."""
     engine = sqlalchemy.create_engine(uri)
     try:
-        if not {"experiments", "registered_models"} & {
-            *sqlalchemy.inspect(engine).get_table_names()
-        }:
-            return None
-        return str(schema._get_schema_version(engine))
+        with engine.connect() as connection:
+            tables = sqlalchemy.inspect(connection).get_table_names()
+            if {"experiments", "registered_models"}.isdisjoint(tables):
+                return None
+            return str(MigrationContext.configure(connection).get_current_revision())
     except sqlalchemy.exc.DatabaseError as error:
         if "not a database" not in str(error):
             raise
@@ -90,8 +93,7 @@ def _upgrade(path: Path, revision: str) -> None:
         for copy in (backup, draft):
             with closing(sqlite3.connect(copy)) as target:
                 live.backup(target)
-        schema._upgrade_db(engine := sqlalchemy.create_engine(f"sqlite:///{draft}"))
-        engine.dispose()
+        commands.main(["upgrade", f"sqlite:///{draft}"], standalone_mode=False)
         _open_once(draft)
         if live.execute("PRAGMA data_version").fetchone() != before:
             raise UnavailableError(f"{path} needs an upgrade, but another program is writing to it")
@@ -103,7 +105,7 @@ def _upgrade(path: Path, revision: str) -> None:
 
 def check_revision(uri: str, revision: str, is_embedded: bool) -> None:
     """Upgrade the embedded store if it is older than MLflow, and refuse any other mismatch."""
-    scripts = ScriptDirectory.from_config(schema._get_alembic_config(""))
+    scripts = ScriptDirectory(db_migrations.__path__[0])
     if revision == scripts.get_current_head():
         return None
     is_older = any(script.revision == revision for script in scripts.walk_revisions())

@@ -1,10 +1,12 @@
-"""Reading, auditing and erasing a model's logged decisions."""
+"""A model's logged decisions: joining outcomes to them, and reading, auditing and erasing them."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime
 from functools import cache
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,8 @@ import polars as pl
 from pet.decision_log import reading as log
 from pet.decision_log.audit import Replay, describe_record, replay
 from pet.decision_log.blocks import role_columns
-from pet.decision_log.export import LogTable
 from pet.decision_log.forgetting import Erasure, forget_records
+from pet.decision_log.outcomes import KEY_COLUMNS, Outcomes, Term
 from pet.decision_log.periods import parse_period, parse_span
 from pet.errors import ModelFileError, PetError, listed, quoted
 from pet.scoring.model import Model
@@ -23,14 +25,83 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.source import open_source
 from pet.tables.frames import shown
 from pet.tables.schema import name_key
+from pet.tables.values import milliseconds
 from registry.artifact import LoadedVersion
 from registry.errors import NotFoundError, UnavailableError
+from registry.ledger import Ledger, Move
 from registry.loading import load_ref
-from registry.outcomes import join_outcomes
 from registry.refs import checked_name
 from registry.store import Store
 
 logger = logging.getLogger(__name__)
+
+_SECOND = 1000  # the history drops fractions of one
+
+
+def _times(moves: list[Move]) -> list[float]:
+    """A move that was made outside `pet` has no time."""
+    return [milliseconds(datetime.fromisoformat(move.time)) for move in moves if move.time]
+
+
+def _end(later: list[Move]) -> float:
+    return min(_times(later), default=math.inf) + _SECOND
+
+
+def traffic_of(name: str) -> list[Term]:
+    """The terms of a model's champions and canaries, each as long as it may have been."""
+    history = Ledger(Store(), name)
+    moves = history.moves()
+    terms = []
+    for done, move in enumerate(moves, 1):
+        if move.version is not None:
+            start = max(_times(moves[:done]), default=-math.inf)
+            end = _end(moves[done:])
+            terms.append(Term(move.version, start, end, is_champion=False))
+            terms.append(Term(move.version, start + _SECOND, end, is_champion=True))
+    canaries = history.canary_records()
+    for done, move in enumerate(canaries, 1):
+        if move.action == "canary" and move.version is not None:
+            end = _end(canaries[done:] + moves[move.sequence :])
+            terms.append(Term(move.version, _times([move])[0], end, is_champion=False))
+    return terms
+
+
+def join_outcomes(
+    loaded: LoadedVersion,
+    outcomes: Any,
+    *,
+    target: str | None = None,
+    id_column: str | None = None,
+    reading: ReadOptions | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Outcomes:
+    """Find the logged decisions that were acted on, and give each its outcome.
+
+    `outcomes` is a file, a data frame, or None if there are none yet. `loaded` gives the classes,
+    and the target unless that is named.
+    """
+    name = loaded.version.name
+    target = target or loaded.about.columns.target
+    table = None
+    if outcomes is not None:
+        if not target:
+            raise PetError("name the column of outcomes with --target")
+        table = open_source(outcomes, reading, sparse=True, target=target)
+    traffic = traffic_of(name)
+    return Outcomes(
+        table,
+        target or "outcome",
+        loaded.model.classes,
+        log.read_log(log.log_folder(), name, columns=KEY_COLUMNS),
+        traffic=traffic,
+        pinned={loaded.version.number} - {term.version for term in traffic},
+        schema=loaded.model.schema,
+        since=since,
+        until=until,
+        id_column=id_column,
+        name=Path(outcomes).name if isinstance(outcomes, str | PathLike) else "outcomes",
+    )
 
 
 def _labelling_version(name: str, newest: int) -> LoadedVersion:
@@ -58,7 +129,7 @@ def log_batches(
     start, end = parse_period(*(None if each is None else str(each) for each in (since, until)))
     if outcomes is None and (target or id_column or horizon is not None):
         raise PetError("--target, --id and --horizon describe --outcomes; give that too")
-    whole = LogTable(log.read_log(folder, checked_name(name), start, end))
+    whole = log.LogTable(log.read_log(folder, checked_name(name), start, end))
     if not whole.versions:
         period = " in that period" if start or end else ""
         raise PetError(f"the log in {folder} has no decisions of {quoted(name)}{period}")

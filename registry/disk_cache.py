@@ -17,7 +17,7 @@ from mlflow.utils.workspace_context import get_request_workspace
 from pet.atomic import whole_file
 from pet.errors import ModelFileError
 from registry.artifact import LoadedVersion, Version, open_folder
-from registry.fetching import fetch
+from registry.loading import fetch
 from registry.refs import Canary, Ref
 from registry.store import Store
 

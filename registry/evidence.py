@@ -1,30 +1,26 @@
-"""Measuring a registered version on labelled rows."""
+"""Measuring a registered version, with what it remembers of its training."""
 
 import logging
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from pet.errors import PetError, RowError
-from pet.evaluation.assessment import assess
+from pet.errors import PetError, listed, quoted
 from pet.evaluation.evaluate import Evaluation, evaluate_assessed
+from pet.evaluation.evaluation_data import EvaluationData
 from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 from pet.evaluation.money import policy_query
 from pet.evaluation.recalibration import was_calibrated_on
-from pet.evaluation.segments import segment_kind
-from pet.sources.for_model import parser_for
-from pet.sources.read_options import ReadOptions
-from pet.sources.source import FrameSource
-from pet.tables.parsing import without_own_markers
+from pet.learners.hyperparameters import Hyperparameters
+from pet.tables.encoding import count_warnings
 from pet.tables.rows import match_column
-from pet.tables.schema import Schema
+from pet.tables.values import fold
+from pet.validation import validated
 from registry.artifact import LoadedVersion
-from registry.fetching import download, names_in
-from registry.roles import Columns
+from registry.file_scoring import log_warnings
+from registry.loading import download, load_ref, names_in
 from registry.store import Store
 
 log = logging.getLogger(__name__)
@@ -47,61 +43,98 @@ def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | Non
             ) from None
 
 
-def _for_segments(cells: pl.DataFrame, schema: Schema, reading: ReadOptions) -> pl.DataFrame:
-    """Columns that the model does not know, with their numbers, dates and gaps read as such."""
-    parser = parser_for(FrameSource(cells, reading), schema, is_learning=True)
-    markers = parser.schema.conventions
-    kinds = {each.name: segment_kind(without_own_markers(each, markers)) for each in cells}
-    faults: list[RowError] = []
-    typed = parser.parse(cells, kinds, faults)
-    if faults:
-        raise faults[0]
-    return typed
+def as_trained(data: EvaluationData, *versions: LoadedVersion) -> EvaluationData:
+    """The data, with the columns that are None filled in from the versions; "" means none.
+
+    A weight or group that any version has applies to all: leaving it out of training must not
+    change what a candidate is measured by.
+    """
+    target = _first(data.target or None, *(each.about.columns.target for each in versions))
+    if not target:
+        raise PetError("name the label column with --target")
+    names = {"weight": data.weight, "group": data.group}
+    origins = {}
+    for role in [role for role, name in names.items() if name is None]:
+        known = {str(v.version): n for v in versions if (n := getattr(v.about.columns, role))}
+        if len(set(map(fold, known.values()))) > 1:
+            raise PetError(
+                f"the versions have different {role} columns, {listed(known.values())}; "
+                f"choose with --{role} COL, or give --no-{role}"
+            )
+        if known:
+            version, name = next(iter(known.items()))
+            names[role] = name
+            origins[role] = name, version
+            log.info(f"Using the {role} column {quoted(name)}, stored with {version}.")
+    weight = names["weight"]
+    for each in versions:
+        if weight is None and each.model.counts_are.startswith("weighted"):
+            log.warning(
+                f"Warning: {each.version} was fitted with weights; name theirs with --weight."
+            )
+    weights_are = _first(data.weights_are or None, *(each.weights_are(weight) for each in versions))
+    validated(Hyperparameters, {"weights_are": weights_are})
+    return replace(
+        data,
+        target=target,
+        weight=weight or None,
+        group=names["group"] or None,
+        horizon=_first(data.horizon, *(each.about.horizon for each in versions)),
+        weights_are=weights_are if weight else None,
+        time=_first(*(each.date_column for each in versions)),
+        origins=origins,
+    )
+
+
+def _first(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def training_period(loaded: LoadedVersion) -> dict[str, Any]:
+    """What any later measure of a version says of the time of its training rows."""
+    stored = loaded.about.measured_on
+    return {"time": stored.time, "training_period": stored.training_period} if stored else {}
 
 
 def evaluate_version(
-    store: Store,
-    loaded: LoadedVersion,
-    file: Path,
-    columns: Columns,
-    reading: ReadOptions,
-    *,
-    by: Sequence[str] = (),
-    costs: Any = None,
-    class_: str | None = None,
-) -> Evaluation:
-    """`pet.evaluate` on a file, with the columns and training rows that the version remembers."""
+    ref: str, data: EvaluationData, by: Sequence[str], costs: Any, class_: str | None
+) -> tuple[LoadedVersion, Evaluation]:
+    """`pet.evaluate`, with the columns and training rows that the version remembers."""
+    store = Store()
+    loaded = load_ref(store, ref)
     model = loaded.model
-    columns = columns.completed([loaded])
-    kinds = query.columns if (query := policy_query(model, costs)) else model.schema.kinds
-    known = [*kinds, *filter(None, [columns.target, columns.weight, columns.group])]
+    about = loaded.about
+    data = as_trained(data, loaded)
+    query = policy_query(model, costs)
+    kinds = query.columns if query else model.schema.kinds
+    known = [*kinds, *filter(None, [data.target, data.weight, data.group])]
     by = list(dict.fromkeys(match_column(name, known, ()) or name for name in by))
     untyped = [name for name in by if name not in known]
-    table, context = columns.read(file, model, reading, kinds | dict.fromkeys(untyped))
+    table, context = data.read(model, kinds | dict.fromkeys(untyped))
     for remark in table.remarks:
         log.info(remark)
     rows = table.features
-    extras = table.extras
     with table.locating():
-        typed = _for_segments(rows.select(untyped), model.schema, reading)
-        scored = assess(
-            model,
-            "test",
-            rows,
-            table.labels,
-            extras.get("weight"),
-            extras.get("group"),
-            columns.weights_are,
-        )
-        segments = {name: (typed if name in untyped else rows)[name] for name in by}
-        fingerprints = load_fingerprints(store, loaded)
+        typed = data.for_segments(rows.select(untyped), model.schema)
+    scored = data.assess(model, table)
+    segments = {name: (typed if name in untyped else rows)[name] for name in by}
+    fingerprints = load_fingerprints(store, loaded)
+    with table.locating():
         found = evaluate_assessed(scored, rows, context, fingerprints, segments, costs, class_)
-    basis = replace(found.measured_on, file=file.name, weight=columns.weight, group=columns.group)
-    if was_calibrated_on(loaded.about.calibration_rows, found.assessment.labelled.matrix):
+    told = data.provenance | training_period(loaded)
+    if was_calibrated_on(about.calibration_rows, found.assessment.labelled.matrix):
         log.warning(f"Warning: {loaded.version} was recalibrated on some rows like these.")
-        basis = replace(basis, trained_on=basis.trained_on or None)
-    if data := loaded.about.data:
-        basis = replace(basis, training_file=data.file, training_rows=data.rows)
-    if stored := loaded.about.measured_on:
-        basis = replace(basis, time=stored.time, training_period=stored.training_period)
-    return replace(found, measured_on=basis, warnings=tuple(loaded.about.warnings))
+        told["trained_on"] = found.measured_on.trained_on or None
+    log_warnings(count_warnings(found.assessment.warnings))
+    if (overlap := found.overlap) and overlap.is_excessive:
+        log.warning(
+            f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter."
+        )
+    if found.assessment.labelled is not found.assessment:
+        log.warning(f"Warning: too many outcomes are open to trust the metrics. {HORIZON_ADVICE}.")
+    for warning in about.warnings:
+        log.warning(f"Warning from its training: {warning}")
+    if about.data:
+        told |= {"training_file": about.data.file, "training_rows": about.data.rows}
+    basis = replace(found.measured_on, **told)
+    return loaded, replace(found, measured_on=basis, warnings=tuple(about.warnings))

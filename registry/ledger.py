@@ -3,6 +3,10 @@
 MLflow has no lock and no compare-and-set. A mover first writes its intent, then reads everyone's:
 of two that overlap, at least one sees the other and steps back. It then moves the alias, and
 marks the record done. If it dies in between, the alias itself tells whether the move happened.
+
+The records are tags of the registered model. A canary's record is also its state, so its version
+and share change together. It counts only while the alias `canary` agrees and the champion has not
+moved since.
 """
 
 import getpass
@@ -16,16 +20,15 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock
 
 from pet.errors import PetError
 from registry.lookup import registered_model, set_alias
-from registry.records import CANARIES, FORMAT_VERSION, PREFIX, REFUSALS, Move, Records
-from registry.refs import CANARY, CHAMPION
+from registry.refs import CANARY, CHAMPION, Canary
 from registry.store import Store
 
 if TYPE_CHECKING:
@@ -33,6 +36,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+FORMAT_VERSION = 1
+PREFIX = "pet.history."
+REFUSALS = "pet.refusal."  # apart from the moves, so that no reader can take one for a move
+CANARIES = "pet.canary."
 LEASE_SECONDS = 20  # an intent from another machine is taken for dead after this long
 MAX_REASON = 500  # a tag holds 5,000 characters on PostgreSQL
 
@@ -54,13 +61,99 @@ def current_user() -> str:
         return f"uid {os.getuid()}"
 
 
-class Ledger(Records):
+@dataclass(frozen=True)
+class Move:
+    """One change of champion, from version `previous` to `version`.
+
+    The action "outside" is a change made in MLflow itself, of which nothing more is known.
+    `evidence` holds the comparison, if there was one, and the new champion's checksum.
+
+    The action "refused" changed nothing: `version` was turned down, `previous` stayed the champion,
+    and `evidence["refusal"]` says why. Its `sequence` is that of the move before it.
+
+    The actions "canary" and "canary-stop" leave `previous` the champion too. They give `version`
+    the part of the requests in `evidence["share"]`, and take it away.
+    """
+
+    action: Literal["promote", "rollback", "outside", "refused", "canary", "canary-stop"]
+    previous: int | None
+    version: int | None
+    user: str | None = None
+    host: str | None = None
+    time: str | None = None
+    forced: bool = False
+    reason: str | None = None
+    evidence: dict[str, Any] = field(default_factory=dict)
+    sequence: int = 0
+    pending: str | None = None  # the lock under which it is being made
+    key: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self).items() if k not in ("pending", "key")}
+
+
+class Ledger:
     """One model's history, and the only way to move its champion or its canary."""
 
     def __init__(self, store: Store, name: str) -> None:
-        super().__init__(store, name)
+        self.store = store
+        self.name = name
         self.lock_path = store.lock_folder / f"{name}.lock"
         self.owner = f"{socket.gethostname()}:{self.lock_path}"[-300:]
+
+    def _read(self, prefix: str = PREFIX, model: Any = None) -> tuple[list[Move], int | None]:
+        model = model or registered_model(self.store, self.name)
+        moves = []
+        for key, text in model.tags.items():
+            if key.startswith(prefix):
+                try:
+                    record = json.loads(text)
+                    if record.pop("format_version") > FORMAT_VERSION:
+                        raise PetError("the history has a newer format; upgrade petserve")
+                    moves.append(Move(**record, key=key))
+                except (json.JSONDecodeError, TypeError, KeyError, AttributeError):
+                    raise PetError(
+                        f"the tag {key!r} is damaged; repair or delete it in MLflow"
+                    ) from None
+        champion = model.aliases.get(CHAMPION)
+        return sorted(moves, key=lambda move: move.key), None if champion is None else int(champion)
+
+    def moves(self, model: Any = None) -> list[Move]:
+        """The moves that happened, oldest first, with any made outside `pet` filled in."""
+        recorded, champion = self._read(model=model)
+        moves: list[Move] = []
+        for move in recorded:
+            if move.pending and (move.version != champion or move.sequence < recorded[-1].sequence):
+                continue
+            if moves and move.pending and move.sequence == moves[-1].sequence:
+                continue
+            if move.previous != (before := moves[-1].version if moves else None):
+                moves.append(Move("outside", before, move.previous))
+            moves.append(move)
+        if champion != (before := moves[-1].version if moves else None):
+            moves.append(Move("outside", before, champion))
+        return [replace(move, sequence=place) for place, move in enumerate(moves, 1)]
+
+    def champion(self) -> int | None:
+        return self._read()[1]
+
+    def canary_records(self) -> list[Move]:
+        return self._read(CANARIES)[0]
+
+    def canary(self) -> Canary | None:
+        """The canary that is running, from one reading of the registry."""
+        model = registered_model(self.store, self.name)
+        if CANARY not in model.aliases:
+            return None
+        records, champion = self._read(CANARIES, model)
+        if not records or champion is None:
+            return None
+        last = records[-1]
+        version = int(model.aliases[CANARY])
+        now = "canary", champion, version, len(self.moves(model))
+        if (last.action, last.previous, last.version, last.sequence) != now:
+            return None
+        return Canary(version, last.evidence["share"], champion)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -71,7 +164,6 @@ class Ledger(Records):
             yield
 
     def _write(self, move: Move) -> Move:
-        move = replace(move, key=move.key or f"{PREFIX}{move.sequence:06d}.{uuid.uuid4().hex[:8]}")
         record = move.to_dict() | {"pending": move.pending, "format_version": FORMAT_VERSION}
         with self.store.client() as client:
             client.set_registered_model_tag(
@@ -83,19 +175,31 @@ class Ledger(Records):
         with self.store.client() as client:
             client.delete_registered_model_tag(self.name, move.key)
 
+    def _add(self, move: Move, prefix: str, sequence: int, pending: str | None = None) -> Move:
+        """Sign a record, and write it under a new key."""
+        signed = replace(
+            move,
+            user=current_user()[:100],
+            host=socket.gethostname(),
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+            sequence=sequence,
+            pending=pending,
+            key=f"{prefix}.{uuid.uuid4().hex[:8]}",
+        )
+        return self._write(signed)
+
     def record_refusal(self, refused: Move) -> None:
-        key = f"{REFUSALS}{time.time_ns():020d}.{uuid.uuid4().hex[:8]}"
-        self._write(replace(_signed(refused), sequence=len(self.moves()), key=key))
+        self._add(refused, f"{REFUSALS}{time.time_ns():020d}", len(self.moves()))
 
     def _record_canary(self, move: Move, sequence: int) -> Move:
         # Numbered, not timed: the last record rules, and machines' clocks differ.
         last = max((int(each.key.split(".")[2]) for each in self.canary_records()), default=0)
-        key = f"{CANARIES}{last + 1:06d}.{uuid.uuid4().hex[:8]}"
-        return self._write(replace(_signed(move), sequence=sequence, key=key))
+        return self._add(move, f"{CANARIES}{last + 1:06d}", sequence)
 
     def start_canary(self, move: Move) -> Move:
         """Start a canary or change its share, unless the champion has moved. Needs the lock."""
-        if (moves := self.moves())[-1].version != move.previous:
+        moves = self.moves()
+        if moves[-1].version != move.previous:
             raise RefusedError("someone else has just moved the champion; run this again")
         with self.store.client() as client:
             set_alias(client, self.name, CANARY, move.version or 0)
@@ -138,9 +242,8 @@ class Ledger(Records):
                     "run this again"
                 )
             started = time.monotonic()
-            signed = _signed(move)
             sequence = _last_done(recorded) + 1
-            intent = self._write(replace(signed, sequence=sequence, pending=self.owner))
+            intent = self._add(move, f"{PREFIX}{sequence:06d}", sequence, pending=self.owner)
             again, champion = self._read()
             alone = {each.key for each in again} == {each.key for each in (*recorded, intent)}
             in_time = time.monotonic() - started < LEASE_SECONDS / 2
@@ -157,11 +260,6 @@ class Ledger(Records):
         except PetError as error:  # the move is made, and that alone ends the canary's traffic
             log.warning(f"Warning: the end of the canary could not be recorded: {error}")
         return done
-
-
-def _signed(move: Move) -> Move:
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    return replace(move, user=current_user()[:100], host=socket.gethostname(), time=now)
 
 
 def _last_done(recorded: list[Move]) -> int:
@@ -196,6 +294,6 @@ def history(name: str, *, moves_only: bool = False) -> list[Move]:
     ledger = Ledger(Store(), name)
     records = ledger.moves()
     if not moves_only:
-        others = ledger.refusals(), ledger.canary_records()
+        others = ledger._read(REFUSALS)[0], ledger.canary_records()
         records += heapq.merge(*others, key=lambda record: (record.sequence, record.time or ""))
     return sorted(records, key=lambda record: record.sequence)

@@ -37,7 +37,7 @@ def resolve(store: Store, ref: Ref) -> Version:
         registered_model(store, ref.name)
     if ref.alias is None:
         raise NotFoundError(f"{ref.name!r} has no version {ref.version}")
-    hint = f"; name one with `pet promote {ref.name} VERSION`" * (ref.alias == CHAMPION)
+    hint = f"; name one with `pet promote {ref.name} VERSION`" if ref.alias == CHAMPION else ""
     raise NotFoundError(f"{ref.name!r} has no alias {ref.alias!r}{hint}")
 
 

@@ -17,8 +17,8 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.source import open_source
 from pet.tables.schema import find_column
 from pet.validation import validated
+from registry.decision_log import join_outcomes
 from registry.loading import load_ref
-from registry.outcomes import join_outcomes
 from registry.store import Store
 
 log = logging.getLogger(__name__)

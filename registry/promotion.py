@@ -1,21 +1,249 @@
 """Giving a version traffic: promotion on evidence, canaries, and rollback."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from pet.errors import ModelFileError, PetError, quoted
+from pet.evaluation.comparison import Comparison
+from pet.evaluation.evaluation_data import EvaluationData
+from pet.evaluation.gate import Entrant, SeenRowsError, changes_without_labels, compare
+from pet.evaluation.missing_outcomes import HORIZON_ADVICE
+from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges
+from pet.evaluation.provenance import priors_in_words
+from pet.explanations.summary import example_row
 from pet.learners.hyperparameters import WeightsAre
 from pet.sources.read_options import ReadOptions
+from registry.artifact import LoadedVersion
+from registry.compatibility import changes_from
 from registry.errors import NotFoundError
-from registry.gate import Gate
-from registry.judgement import Promotion, challenge, judge, load_working, log_priors, refuse
-from registry.ledger import MAX_REASON, Ledger, RefusedError, earlier_champions
-from registry.records import Move
-from registry.roles import Columns
+from registry.evidence import as_trained, load_fingerprints
+from registry.ledger import MAX_REASON, Ledger, Move, RefusedError, earlier_champions
+from registry.loading import load_version
+from registry.lookup import resolve
+from registry.refs import Ref
 from registry.store import Store
+
+log = logging.getLogger(__name__)
+
+MAX_REFUSAL = 600  # characters in the history, beside the evidence and the reason
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """What `promote` did or, in a dry run, would do.
+
+    `move` is the record in the history, or None if nothing moved. `comparison` is None if nothing
+    was measured: for a first champion, under `force`, or on rows without labels. `decisions` are
+    those that would change, under costs or a policy. In a dry run, `would_promote` is the outcome,
+    or None if rows without labels leave it open, and `refusal` says what stands in the way.
+    """
+
+    name: str
+    version: int
+    move: Move | None = None
+    comparison: Comparison | None = None
+    decisions: DecisionChanges | None = None
+    champion: int | None = None  # before the promotion
+    refusal: str | None = None
+    dry_run: bool = False
+    would_promote: bool | None = None
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The outcome as `pet promote --json` prints it."""
+        found: dict[str, Any] = {
+            "name": self.name,
+            "version": self.version,
+            "promoted": self.move is not None,
+        }
+        if self.dry_run:
+            found |= {"dry_run": True, "would_promote": self.would_promote}
+        if self.dry_run or self.refusal:
+            found |= {"previous": self.champion, "refusal": self.refusal, "evidence": self.evidence}
+        if self.decisions:
+            found["decisions"] = self.decisions.to_dict()
+        return found | (self.move.to_dict() if self.move else {})
+
+
+@dataclass(frozen=True)
+class PromotionData:
+    """The rows on which a candidate is judged, and how strictly."""
+
+    rows: EvaluationData
+    costs: Any
+    margin: float
+    may_lack_labels: bool
+
+
+@dataclass
+class Grounds:
+    """What speaks for replacing the champion, or against it."""
+
+    evidence: dict[str, Any] = field(default_factory=dict)
+    refusal: str | None = None
+    comparison: Comparison | None = None
+    decisions: DecisionChanges | None = None
+
+
+def load_working(store: Store, name: str, version: int | str) -> LoadedVersion:
+    """A version, by number or alias, that has shown that it can score a row."""
+    loaded = load_version(store, resolve(store, Ref.within(name, version)))
+    loaded.model.predict_proba([example_row(loaded.model)])
+    return loaded
+
+
+def _verdict_in_words(found: Comparison) -> str:
+    if found.verdict == "biased":
+        rates = found.rates
+        return (
+            f"the candidate is biased: its mean prediction of {quoted(rates.name)} is "
+            f"{rates.candidate:.2%} and the champion's {rates.champion:.2%}, where "
+            f"{rates.observed:.2%} is observed. Check its priors, weights and training rows"
+        )
+    if found.verdict == "dearer":
+        return (
+            f"the candidate is dearer: by {WHOSE_COSTS[found.yardstick or 'given']}, its decisions "
+            f"cost {found.candidate['cost']:,.4f} a row, and the champion's "
+            f"{found.champion['cost']:,.4f}"
+        )
+    if found.verdict == "over capacity" and (overrun := found.overrun):
+        return (
+            f"the candidate is over capacity: it gives {quoted(overrun.action)} to "
+            f"{overrun.share:.1%} of these rows, and its policy allows {overrun.capacity:.1%}. "
+            "Price it on recent rows with `pet policy --capacity --data`"
+        )
+    figures = (
+        f"its log-loss differs from the champion's by {found.lower:+.1%} to {found.upper:+.1%} "
+        f"(one-sided 95% bounds), and the margin is {found.margin:.1%}"
+    )
+    coverage = found.measured_on.coverage
+    if found.verdict == "worse":
+        if coverage and coverage.unseen and (found.observed_increase or 0) < found.margin:
+            return (
+                f"the candidate departs too far from the champion where no outcome can vouch for "
+                f"it: {figures}, if the champion is right about those {coverage.unseen:,} rows. On "
+                f"the real outcomes it differs by {found.observed_increase:+.1%}. If it learned "
+                "from approvals alone, train it with --like. If it learned from such rows' real "
+                "outcomes, give rows that have them, or use --force"
+            )
+        return f"the candidate is worse: {figures}"
+    if found.verdict == "outcomes missing":
+        return (
+            f"too many outcomes are missing to tell: as they turn out, {figures}. {HORIZON_ADVICE}"
+        )
+    group = found.measured_on.group
+    more = f"rows from more groups of {quoted(group)}" if group else "more rows"
+    return f"too few rows to tell: on {found.rows:,} rows {figures}. Give {more}, of every class"
+
+
+def log_priors(side: LoadedVersion) -> None:
+    if words := priors_in_words(side.model, str(side.version)):
+        log.info(words)
+
+
+def _entrant(store: Store, loaded: LoadedVersion, is_candidate: bool) -> Entrant:
+    about = loaded.about
+    return Entrant(
+        name=str(loaded.version),
+        number=loaded.version.number,
+        is_candidate=is_candidate,
+        model=loaded.model,
+        fingerprints=load_fingerprints(store, loaded),
+        calibration_rows=about.calibration_rows,
+        fold_calibrators=about.fold_calibrators,
+        group=about.measured_on.group if about.measured_on else None,
+    )
+
+
+def challenge(
+    store: Store,
+    champion_number: int,
+    candidate: LoadedVersion,
+    data: PromotionData | None,
+    may_break: bool,
+) -> Grounds:
+    """The grounds for replacing the champion, or for refusing. With no `data`, it is forced."""
+    try:
+        champion = load_working(store, candidate.version.name, champion_number)
+    except (ModelFileError, NotFoundError) as error:
+        if data:
+            return Grounds(refusal=f"{error}. With no champion to compare, use --force")
+        return Grounds({"champion_loads": False})
+    log_priors(champion)
+    changes = changes_from(champion.model, candidate.model)
+    breaking = [text[:150] for text, breaks in changes if breaks][:8]
+    evidence = {"breaking": breaking} if breaking else {}
+    if breaking and not may_break:
+        return Grounds(
+            evidence,
+            f"the candidate would break callers: {'; '.join(breaking)}. Once they are ready for "
+            "that, give --allow-breaking",
+        )
+    if data is None:
+        return Grounds(evidence)
+    rows = data.rows
+    if data.may_lack_labels and not rows.target:  # a column that the user named is there
+        target = candidate.about.columns.target or champion.about.columns.target
+        # A stored weight describes training rows, not a day's requests.
+        requests = EvaluationData(rows.source, rows.reading, target, rows.weight or None)
+        decisions = changes_without_labels(champion.model, candidate.model, requests, data.costs)
+        if decisions:
+            return Grounds(evidence, decisions=decisions)
+    rows = as_trained(rows, candidate, champion)
+    holder = _entrant(store, champion, is_candidate=False)
+    rival = _entrant(store, candidate, is_candidate=True)
+    try:
+        found = compare(holder, rival, rows, data.costs, data.margin, log.info)
+    except SeenRowsError as error:
+        return Grounds(evidence, str(error))
+    refusal = None if found.verdict == "pass" else _verdict_in_words(found)
+    return Grounds(evidence | found.to_dict(), refusal, found, found.decisions)
+
+
+def judge(
+    store: Store,
+    champion: int | None,
+    candidate: LoadedVersion,
+    data: PromotionData,
+    force: bool,
+    may_break: bool,
+) -> Grounds:
+    """All of a promotion but the move."""
+    log_priors(candidate)
+    for warning in candidate.about.warnings:
+        log.warning(f"Warning from its training: {warning}")
+    has_rows = data.rows.source is not None
+    if has_rows and (champion is None or force):
+        why = "--force skips the comparison" if force else "there is no champion yet"
+        log.warning(f"Nothing is measured on {data.rows.file or 'the data'}: {why}.")
+    if champion is None:
+        grounds = Grounds()
+    elif has_rows or force:
+        grounds = challenge(store, champion, candidate, None if force else data, may_break)
+    else:
+        raise RefusedError(
+            f"version {champion} is the champion; to replace it, give labelled rows with "
+            "--data FILE, or --force --reason TEXT"
+        )
+    grounds.evidence["checksum"] = candidate.model.checksum
+    return grounds
+
+
+def raise_refusal(ledger: Ledger, grounds: Grounds, move: Move) -> None:
+    """If the grounds refuse the move, record that and raise `RefusedError`."""
+    if grounds.refusal:
+        evidence = move.evidence | {"refusal": grounds.refusal[:MAX_REFUSAL]}
+        try:
+            ledger.record_refusal(replace(move, action="refused", evidence=evidence))
+        except PetError as error:  # the refusal matters more than its record
+            log.warning(f"Warning: the refusal could not be recorded: {error}")
+        refusal = RefusedError(grounds.refusal)
+        refusal.comparison = grounds.comparison
+        raise refusal
 
 
 def _checked_reason(reason: str | None) -> str | None:
@@ -89,28 +317,37 @@ def promote(
     margin = _share(margin, "--margin", 9999)
     if force and not reason:
         raise PetError("--force needs --reason TEXT, for the history")
-    data = Path(data) if isinstance(data, str | PathLike) else data
-    columns = Columns(target, weight, group, horizon=horizon, weights_are=weights_are)
-    gate = Gate(data, columns, reading or ReadOptions(), costs, margin)
-    candidate = load_working(store := Store(), name, version)
+    rows = EvaluationData(data, reading, target, weight, group, horizon, weights_are)
+    test = PromotionData(rows, costs, margin, may_lack_labels=dry_run)
+    store = Store()
+    candidate = load_working(store, name, version)
     ledger = Ledger(store, name)
     number = candidate.version.number
-    if dry_run:
-        asked = Promotion(name, number, champion=ledger.champion(), dry_run=True)
-        if asked.champion == number:
-            return replace(asked, would_promote=False)
-        judged = judge(store, asked, candidate, gate, force, allow_breaking)
-        is_open = judged.decisions and not judged.comparison
-        return replace(judged, would_promote=None if is_open else judged.refusal is None)
-    with ledger.locked():
-        asked = Promotion(name, number, champion=ledger.settle()[1])
-        if asked.champion == number:
-            return asked
-        judged = judge(store, asked, candidate, gate, force, allow_breaking)
-        move = Move("promote", asked.champion, number, forced=force, reason=reason)
-        if judged.refusal:
-            refuse(ledger, judged, move)
-        return replace(judged, move=ledger.move(replace(move, evidence=judged.evidence)))
+    grounds = Grounds()
+    move = None
+    would_promote = None
+    with nullcontext() if dry_run else ledger.locked():
+        champion = ledger.champion() if dry_run else ledger.settle()[1]
+        is_change = champion != number
+        if is_change:
+            grounds = judge(store, champion, candidate, test, force, allow_breaking)
+        if is_change and not dry_run:
+            asked = Move(
+                "promote", champion, number, forced=force, reason=reason, evidence=grounds.evidence
+            )
+            raise_refusal(ledger, grounds, asked)
+            move = ledger.move(asked)
+    if dry_run and (grounds.comparison or not grounds.decisions):  # else the rows had no labels
+        would_promote = is_change and grounds.refusal is None
+    return Promotion(
+        name,
+        number,
+        move,
+        champion=champion,
+        dry_run=dry_run,
+        would_promote=would_promote,
+        **vars(grounds),
+    )
 
 
 def rollback(name: str, *, reason: str | None = None) -> Move:
@@ -127,11 +364,14 @@ def rollback(name: str, *, reason: str | None = None) -> Move:
     >>> move.previous, move.version
     (2, 1)
     """
-    ledger = Ledger(store := Store(), name)
+    store = Store()
+    ledger = Ledger(store, name)
     reason = _checked_reason(reason)
     with ledger.locked():
         ledger.settle()
-        if not (earlier := earlier_champions(moves := ledger.moves())):
+        moves = ledger.moves()
+        earlier = earlier_champions(moves)
+        if not earlier:
             hint = f"; end its canary with `pet canary {name} --stop`" if ledger.canary() else ""
             raise RefusedError(f"{name!r} has no earlier champion to return to{hint}")
         try:
@@ -169,7 +409,8 @@ def canary(
     share = _share(share, "--share", 100)
     if not share:
         raise PetError(f"a share must be above 0; end a canary with `pet canary {name} --stop`")
-    candidate = load_working(store := Store(), name, version)
+    store = Store()
+    candidate = load_working(store, name, version)
     ledger = Ledger(store, name)
     number = candidate.version.number
     with ledger.locked():
@@ -181,15 +422,12 @@ def canary(
         if champion == number:
             raise RefusedError(f"{candidate.version} is the champion, so it cannot be the canary")
         log_priors(candidate)
-        asked = Promotion(name, number, champion=champion)
-        judged = challenge(store, asked, candidate, None, allow_breaking)
-        if judged.evidence.get("champion_loads") is False:
-            refusal = "the champion does not load, so breaking changes cannot be ruled out"
-            judged = replace(judged, refusal=refusal)
-        evidence = judged.evidence | {"share": share, "checksum": candidate.model.checksum}
+        grounds = challenge(store, champion, candidate, None, allow_breaking)
+        if "champion_loads" in grounds.evidence:
+            grounds.refusal = "the champion does not load, so breaking changes cannot be ruled out"
+        evidence = grounds.evidence | {"share": share, "checksum": candidate.model.checksum}
         move = Move("canary", champion, number, reason=reason, evidence=evidence)
-        if judged.refusal:
-            refuse(ledger, replace(judged, evidence=evidence), move)
+        raise_refusal(ledger, grounds, move)
         return ledger.start_canary(move)
 
 

@@ -28,9 +28,9 @@ from registry.artifact import (
     Version,
 )
 from registry.errors import UnavailableError, redacted
-from registry.fetching import reaching
 from registry.flavor import write_folder
 from registry.ledger import current_user
+from registry.loading import reaching
 from registry.lookup import set_alias
 from registry.refs import CHALLENGER
 from registry.store import Store, is_absence
@@ -212,7 +212,8 @@ def publish(
     with store.client() as client:
         source = {"mlflow.user": current_user(), "mlflow.source.name": "petserve"}
         run = _run_to_join(client)
-        if not (joined := run is not None):
+        joined = run is not None
+        if not joined:
             if active_run():
                 log.warning(
                     f"Warning: the active MLflow run is not in {store.public_uri}, so the model "

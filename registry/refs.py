@@ -54,7 +54,7 @@ class Ref:
     @classmethod
     def within(cls, name: str, version: int | str) -> "Ref":
         """A model's version, by its number or by an alias."""
-        return cls.parse(f"{name}@{'v' * str(version).isdigit()}{version}")
+        return cls.parse(f"{name}@v{version}" if str(version).isdigit() else f"{name}@{version}")
 
     @property
     def precedence(self) -> int:

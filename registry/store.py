@@ -100,8 +100,8 @@ class Store:
             with suppress(MlflowException):
                 told = http_request(
                     get_default_host_creds(uri), "/version", "GET", max_retries=0
-                ).text
-                if re.fullmatch(r"[12]\.\d+[\w.]*", told := told.strip()):
+                ).text.strip()
+                if re.fullmatch(r"[12]\.\d+[\w.]*", told):
                     raise UnavailableError(
                         f"the server at {redacted(uri)} runs MLflow {told}, and petserve needs "
                         "MLflow 3 or later; upgrade the server"

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from pet.decision_log.periods import parse_span
-from pet.decisions.costs import CostTable
-from pet.decisions.policy import Policy
+from pet.decisions.costs import CostTable, RowCost
+from pet.decisions.policy import Policy, policy_of
 from pet.errors import PetError, listed, quoted
+from pet.evaluation.assessment import reference_of
 from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.evaluate import fitted_model
+from pet.evaluation.evaluation_data import EvaluationData, Origins, explaining
 from pet.evaluation.policies import repriced
-from pet.evaluation.reference import reference_of
 from pet.learners.forcing import checked_constraints
 from pet.learners.methods import applies, settings_from
 from pet.model.constraints import Constraints
@@ -28,9 +29,9 @@ from pet.training.table import Roles, read_for_training
 from pet.validation import validated
 from registry.artifact import About, LoadedVersion, StoredColumns
 from registry.compatibility import compare_with_champion
+from registry.loading import load_ref
 from registry.publishing import check_publishable, publish
 from registry.refs import checked_name
-from registry.roles import Columns
 from registry.store import Store
 
 log = logging.getLogger(__name__)
@@ -41,15 +42,13 @@ class Job:
     """What to train, and on which file."""
 
     file: Path
-    name: str
     roles: Roles
-    options: dict[str, Any] = field(default_factory=dict)  # the learner's; None is "not given"
-    reading: ReadOptions = field(default_factory=ReadOptions)
-    test: Path | None = None
-    inherited: Columns = field(default_factory=Columns)
-    policy: dict[str, Any] | None = None  # costs, and perhaps a capacity; empty for "inherit none"
-    horizon: str | None = None
+    options: dict[str, Any]  # those of the learner's that were given
+    reading: ReadOptions
+    policy: Policy | None
+    horizon: str | None
     earlier: LoadedVersion | None = None  # it speaks for the rows that it kept from an outcome
+    origins: Origins = field(default_factory=dict)
 
 
 def _inherited_roles(roles: Roles, earlier: LoadedVersion) -> dict[str, str]:
@@ -85,18 +84,15 @@ def _with_constraints(
     return merged | {"of_class": of_class}
 
 
-def like(job: Job, earlier: LoadedVersion) -> Job:
+def _like(job: Job, earlier: LoadedVersion, keeps_policy: bool) -> Job:
     """The earlier version's features, types, method and options, but for those given anew."""
-    given = {name: value for name, value in job.options.items() if value is not None}
-    before = dict(earlier.about.settings)
-    if (before["method"], earlier.model.method) == ("auto", "bag"):  # as format 1 named the bag
-        if before.get("n_estimators") == 200:  # its default then, which it now chooses itself
-            del before["n_estimators"]
-        if "method" not in given:
-            log.info(
-                f"{earlier.version} was trained by 'auto' when that was a bag alone. The new "
-                "'auto' adds a correction; for the bag alone, give --method bag."
-            )
+    given = dict(job.options)
+    before = earlier.about.settings
+    if (before["method"], earlier.model.method) == ("auto", "bag") and "method" not in given:
+        log.info(  # as format 1 named the bag
+            f"{earlier.version} was trained by 'auto' when that was a bag alone. The new "
+            "'auto' adds a correction; for the bag alone, give --method bag."
+        )
     method = given.get("method", before["method"])
     is_same = method in (before["method"], earlier.model.method)
     own = {k: v for k, v in before.items() if is_same or applies(k, "")}
@@ -111,70 +107,60 @@ def like(job: Job, earlier: LoadedVersion) -> Job:
     if (constraints := earlier.model.constraints) and given.get("constraints") != {}:
         given["constraints"] = _with_constraints(constraints, given.get("constraints"), job.roles)
         parts.append("its constraints")
-    if job.policy is None and earlier.model.policy:
-        job = replace(job, policy=earlier.model.policy)
+    policy = job.policy
+    if policy is None and keeps_policy and earlier.model.policy:
+        policy = policy_of(earlier.model)
         parts.append("its policy")
-    if job.horizon is None and earlier.about.horizon is not None:
-        job = replace(job, horizon=earlier.about.horizon)
-        parts.append(f"horizon {job.horizon}")
+    horizon = job.horizon
+    if horizon is None and earlier.about.horizon is not None:
+        horizon = earlier.about.horizon
+        parts.append(f"horizon {horizon}")
     if markers := earlier.model.schema.conventions.missing:
         parts.append(f"missing markers {listed(markers)}")
     log.info(f"Inherited from {earlier.version}: {', '.join(parts)}.")
-    stored: dict[str, str] = {r: str(earlier.version) for r in ("weight", "group") if r in roles}
+    origins = {r: (roles[r], str(earlier.version)) for r in ("weight", "group") if r in roles}
     schema = earlier.model.schema
     kinds = kinds | dict(job.roles.kinds)
     changed = ColumnNames([*job.roles.drop, *job.roles.kinds])
     beside = {name: kind for name, kind in schema.kinds.items() if changed.candidates(name)}
     merged = replace(job.roles, **roles, kinds=kinds, only_named=True, like=schema, beside=beside)
-    inherited = Columns(None, roles.get("weight"), roles.get("group"), stored)
-    return replace(job, roles=merged, options=own | given, inherited=inherited, earlier=earlier)
+    return Job(job.file, merged, own | given, job.reading, policy, horizon, earlier, origins)
 
 
 def _register(
-    store: Store, name: str, trained: TrainedModel, test: Path | None = None, **known: Any
+    store: Store, name: str, trained: TrainedModel, source: dict[str, Any], **known: Any
 ) -> LoadedVersion:
-    """Describe and publish a model. `known` are the fields of `About` that tell how it was made."""
-    about = About(metrics={}, warnings=list(trained.warnings), **known)
+    """Describe and publish a model. `source` tells which rows measured it, and `known` are the
+    fields of `About` that tell how it was made."""
+    measured: dict[str, Any] = {}
     if trained.assessment and trained.population and trained.basis:
-        columns = about.columns
-        basis = replace(trained.basis, file=test.name if test else None, weight=columns.weight)
-        if data := about.data:
-            basis = replace(
-                basis, training_file=data.file, training_rows=data.rows, time=columns.time
-            )
-            if not test:
-                basis = replace(
-                    basis, file=data.file, hold_out=columns.hold_out, group=columns.group
-                )
         measured = {
             "metrics": trained.assessment.metrics(),
-            "measured_on": basis,
+            "measured_on": replace(trained.basis, **source),
             "reference": reference_of(trained.model, trained.population),
         }
-        about = about.model_copy(update=measured)
+    about = About(metrics={}, warnings=list(trained.warnings), **known).model_copy(update=measured)
     made = publish(store, name, trained, about)
     for warning in about.warnings:
         log.warning(f"Warning: {warning}")
     return made
 
 
-def _checked_policy(given: dict[str, Any], data: TrainingSet) -> dict[str, Any]:
+def _checked_policy(policy: Policy, data: TrainingSet) -> dict[str, Any]:
     """A policy to store, under the table's own names for its classes."""
-    policy = validated(Policy, {name: part for name, part in given.items() if name != "actions"})
     costs = CostTable(data.classes, policy.costs)
-    if extra := [
-        name for name in costs.columns if not ColumnNames(data.schema.names).candidates(name)
-    ]:
+    features = ColumnNames(data.schema.names)
+    if extra := [name for name in costs.columns if not features.candidates(name)]:
         log.info(f"The costs use {listed(extra)}, which rows must have besides the features.")
     return validated(Policy, policy.model_dump() | {"costs": costs.as_applied()}).to_json()
 
 
-def _cost_columns(policy: dict[str, Any] | None) -> dict[str, Kind | None]:
+def _cost_columns(policy: Policy | None) -> dict[str, Kind | None]:
     """The columns that a capacity's prices depend on, beside the features."""
-    if not policy or not policy.get("capacity"):
+    if not policy or not policy.capacity:
         return {}
-    entries = (entry for costs in policy["costs"].values() for entry in costs.values())
-    return {entry["column"]: "numeric" for entry in entries if isinstance(entry, dict)}
+    entries = (entry for costs in policy.costs.values() for entry in costs.values())
+    return {entry.column: "numeric" for entry in entries if isinstance(entry, RowCost)}
 
 
 def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
@@ -185,7 +171,7 @@ def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
     classes = earlier.classes if earlier else ()
     columns = ContextColumns(taken, classes, None, job.horizon)
     beside = {**columns.kinds, **_cost_columns(job.policy), **roles.beside}
-    with job.inherited.explaining():
+    with explaining(job.origins):
         table = read_for_training(
             job.file, replace(roles, beside=beside, classes=classes), job.reading
         )
@@ -209,25 +195,66 @@ def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
     return table, inference
 
 
-def _read_test(job: Job, data: TrainingSet, target: str) -> tuple[LabelledTable, DecisionContext]:
-    assert job.test is not None
-    columns = Columns(target, job.roles.weight or None, horizon=job.horizon)
+def _read_test(
+    job: Job, file: Path, data: TrainingSet, target: str
+) -> tuple[LabelledTable, DecisionContext]:
+    rows = EvaluationData(file, job.reading, target, job.roles.weight or None, horizon=job.horizon)
     try:
-        test, context = columns.read(
-            job.test, data, job.reading, optional=_cost_columns(job.policy)
-        )
+        test, context = rows.read(data, optional=_cost_columns(job.policy))
     except PetError as error:
-        raise PetError(f"{job.test.name}: {error}") from None
+        raise PetError(f"{file.name}: {error}") from None
     for remark in test.remarks:
-        log.info(f"{job.test.name}: {remark}")
+        log.info(f"{file.name}: {remark}")
     return test, context
 
 
-def _with_policy(trained: TrainedModel, policy: dict[str, Any] | None) -> TrainedModel:
-    """Any capacity is priced again, on rows that the model which scores them has not seen."""
-    model = replace(trained.model, policy=policy)
-    if policy and policy.get("capacity") and trained.population and trained.rows:
-        rows = trained.rows.columns([*model.schema.names, *_cost_columns(policy)])
+def train(
+    file: Path,
+    name: str,
+    roles: Roles,
+    options: dict[str, Any],
+    reading: ReadOptions,
+    *,
+    test: Path | None,
+    like: str | None,
+    costs: Any,
+    keeps_policy: bool,
+    horizon: str | None,
+    show_schema: Callable[[TrainingSet], None],
+    stage: Stage,
+) -> LoadedVersion:
+    """Read a file, fit and measure a model, and register it as the challenger.
+
+    `options` are the learner's, where None is "not given". What is not given is inherited from the
+    version `like`, its policy only if `keeps_policy`.
+    """
+    given = {option: value for option, value in options.items() if value is not None}
+    policy = None if costs is None else validated(Policy, {"costs": costs})
+    job = Job(file, roles, given, reading, policy, horizon)
+    if like is not None:
+        job = _like(job, load_ref(Store(), like), keeps_policy)
+    name = checked_name(name)
+    calibrate = job.options.get("calibrate") is not False
+    settings = settings_from(job.options | {"calibrate": calibrate})
+    if settings.weights_are and not job.roles.weight:
+        raise PetError("--weights-are describes the column of --weight; give that too")
+    table, inference = _read(job)
+    data = table.for_training()
+    show_schema(data)
+    if constraints := checked_constraints(data, settings):
+        log.info(constraints)
+    stored_policy = _checked_policy(job.policy, data) if job.policy else None
+    target = table.labels.name
+    test_table, context = _read_test(job, test, data, target) if test else (None, None)
+    store = Store(create=True)
+    check_publishable(store, name)
+    compare_with_champion(store, name, data)
+    trained = run_experiment(table, data, settings, test_table, stage, log.info, inference, context)
+
+    model = replace(trained.model, policy=stored_policy)
+    if job.policy and job.policy.capacity and trained.population and trained.rows:
+        # It is priced again, on rows that the model which scores them has not seen.
+        rows = trained.rows.columns([*model.schema.names, *_cost_columns(job.policy)])
         try:
             model = repriced(model, trained.population.model, rows, trained.population.weights)
         except PetError as error:
@@ -235,33 +262,27 @@ def _with_policy(trained: TrainedModel, policy: dict[str, Any] | None) -> Traine
                 f"Warning: the policy keeps its earlier prices, since {error}. Set them anew with "
                 "`pet policy --capacity --data`."
             )
-    return replace(trained, model=model)
-
-
-def train(job: Job, show_schema: Callable[[TrainingSet], None], stage: Stage) -> LoadedVersion:
-    """Read the job's file, fit and measure a model, and register it as the challenger."""
-    name = checked_name(job.name)
-    settings = settings_from(job.options)
-    if settings.weights_are and not job.roles.weight:
-        raise PetError("--weights-are describes the column of --weight; give that too")
-    table, inference = _read(job)
-    show_schema(data := table.for_training())
-    if constraints := checked_constraints(data, settings):
-        log.info(constraints)
-    policy = _checked_policy(job.policy, data) if job.policy else None
-    target = table.labels.name
-    test, context = _read_test(job, data, target) if job.test else (None, None)
-    check_publishable(store := Store(create=True), name)
-    compare_with_champion(store, name, data)
-    trained = run_experiment(table, data, settings, test, stage, log.info, inference, context)
-    known = {
-        "settings": settings.applied(),
-        "columns": {"target": target} | {role: c.name for role, c in table.extras.items()},
-        "missing": data.schema.conventions.missing,
-        "data": {"file": job.file.name, "rows": len(data), "digest": digest_of(data)},
-        "horizon": job.horizon,
+    columns = StoredColumns(target=target, **{role: c.name for role, c in table.extras.items()})
+    source = {
+        "file": (test or file).name,
+        "weight": columns.weight,
+        "time": columns.time,
+        "training_file": file.name,
+        "training_rows": len(data),
     }
-    return _register(store, name, _with_policy(trained, policy), job.test, **known)
+    if not test:
+        source |= {"hold_out": columns.hold_out, "group": columns.group}
+    return _register(
+        store,
+        name,
+        replace(trained, model=model),
+        source,
+        settings=settings.applied(),
+        columns=columns,
+        missing=data.schema.conventions.missing,
+        data={"file": file.name, "rows": len(data), "digest": digest_of(data)},
+        horizon=job.horizon,
+    )
 
 
 def log_model(
@@ -293,11 +314,12 @@ def log_model(
     if horizon is not None:
         parse_span(horizon)
     trained = check_fitted(fitted, fingerprints, test)
-    check_publishable(store := Store(create=True), name)
+    store = Store(create=True)
+    check_publishable(store, name)
     compare_with_champion(store, name, fitted)
     given = getattr(model, "settings_", None)
     settings = given.applied() if given else {"method": fitted.method}
     target = target or getattr(model, "target_name_", None)
     columns = {"target": None if target is None else str(target)}
-    made = _register(store, name, trained, settings=settings, columns=columns, horizon=horizon)
+    made = _register(store, name, trained, {}, settings=settings, columns=columns, horizon=horizon)
     return made.version.number

@@ -1,123 +1,113 @@
-"""`pet demo`: the whole road, on the breast-cancer table that scikit-learn ships."""
+"""`pet demo`: a model's whole life, on made-up loans in a store of its own."""
 
 import json
 import os
 import shlex
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stderr, suppress
+from io import StringIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Option
+from typer import Context
 
 from pet.errors import PetError
-from pet_cli.commands.demo_loop import show_loop
-from pet_cli.commands.serve import DEFAULT_PORT, chosen_port
-from pet_cli.commands.train import run_job
-from pet_cli.console import say, stored_metrics, tell
+from pet_cli.commands.serve import DEFAULT_PORT, LOCAL_HOST, Port, chosen_port
+from pet_cli.console import tell
 
-if TYPE_CHECKING:
-    from registry.artifact import LoadedVersion
-
-NAME = "breast-cancer-demo"
-HOST = "127.0.0.1"
-COSTS = {"biopsy": {"malignant": 1, "benign": 1}, "discharge": {"malignant": 20, "benign": 0}}
-EXAMPLE_ROWS = [13, 19]
-
-
-def _table() -> Any:
-    """The ten mean measurements, so that a request fits on a line or two."""
-    from sklearn.datasets import load_breast_cancer
-
-    data = load_breast_cancer(as_frame=True)
-    table = data.data.filter(like="mean ").rename(columns=lambda name: name.removeprefix("mean "))
-    return table.assign(diagnosis=data.target_names[data.target])
-
-
-def _champion(table: Any) -> "LoadedVersion":
-    from pet.training.table import Roles
-    from registry.errors import NotFoundError
-    from registry.loading import load_ref
-    from registry.promotion import promote
-    from registry.store import Store
-    from registry.train import Job
-
-    store = Store(create=True)
-    try:
-        loaded = load_ref(store, NAME)
-        say(f"{loaded.version} is the champion from an earlier run.")
-    except NotFoundError:
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder) / "breast-cancer.csv"
-            table.drop(EXAMPLE_ROWS).sample(frac=1, random_state=0).to_csv(file, index=False)
-            version = run_job(Job(file, NAME, Roles("diagnosis"))).version
-        promote(NAME, version.number)
-        say(f"Registered {version}, and made it the champion.")
-        loaded = load_ref(store, NAME)
-    return loaded
+COSTS = {"approve": {"good": 0, "bad": 3000}, "decline": {"good": 900, "bad": 0}}
+STEPS = {
+    "Train on last year's loans, with costs, and promote.": (
+        "train past.csv --target outcome --name loans --costs costs.json",
+        "promote loans 1",
+    ),
+    "Decide on this year's applications, with the decision log on.": (
+        "decide loans applications.csv --id id -o decisions.csv",
+    ),
+    "The outcomes arrive, and defaults have doubled. Monitoring finds that.": (
+        "monitor loans --outcomes outcomes.csv",
+    ),
+    "Recalibrate on the log, try that on a tenth of the traffic, and promote it.": (
+        "log loans --outcomes outcomes.csv -o labelled.parquet",
+        "recalibrate loans labelled.parquet",
+        "canary loans 2 --share 10%",
+        "promote loans 2 --data labelled.parquet",
+    ),
+    "What did we tell applicant 3007, and why?": ("audit loans 3007",),
+}
 
 
-def _tell_decision(loaded: "LoadedVersion", row: dict[str, Any]) -> None:
-    asked: dict[str, Any] = {"evidence": True, "reasons": {"class": "malignant"}}
-    [result] = loaded.model.decide([row], COSTS, **asked).records()
-    evidence = result["evidence"]
-    chance = result["probabilities"]["malignant"]
-    low, high = evidence["plausible_range"]["malignant"]
-    costs = ", ".join(f"{name} {cost:.2f}" for name, cost in result["expected_costs"].items())
-    reasons = ", ".join(
-        "{feature} = {value:g} ({contribution:+.2f})".format(**reason)
-        for reason in result["reasons"]["features"]
-    )
-    tell(
-        "\nA decision for an unseen row, where a missed tumour costs as much as 20 biopsies:\n"
-        f"  P(malignant)  {chance:.1%}, plausibly {low:.1%} to {high:.1%}\n"
-        f"  evidence      leaves of {evidence['support']:.0f} training rows on average\n"
-        f"  reasons       {reasons}\n"
-        f"  action        {result['action']} (expected costs: {costs}), "
-        f"{'the same' if evidence['action_is_stable'] else 'not the same'} across that range"
-    )
+def _write_files() -> None:
+    import numpy as np
+    import polars as pl
+
+    random = np.random.default_rng(0)
+    n = 3000
+    age = random.integers(18, 80, 2 * n)
+    income = random.lognormal(10.6, 0.5, 2 * n).round()
+    odds = np.exp(-2.4 - 0.04 * (age - 45)) * (40_000 / income) ** 1.6 * np.repeat([1, 2.6], n)
+    outcome = np.where(random.random(2 * n) < odds / (1 + odds), "bad", "good")
+    loans = pl.DataFrame({"id": range(2 * n), "age": age, "income": income, "outcome": outcome})
+    loans[:n].drop("id").write_csv("past.csv")
+    loans[n:].drop("outcome").write_csv("applications.csv")
+    loans[n:].select("id", "outcome").write_csv("outcomes.csv")
+    Path("costs.json").write_text(json.dumps(COSTS))
 
 
-def _tell_requests(port: int, rows: list[dict[str, Any]]) -> None:
-    key = ' -H "Authorization: Bearer ${PET_API_KEYS%%,*}"' * bool(os.environ.get("PET_API_KEYS"))
-    curl = f"curl -s{key} http://{HOST}:{port}/v1/models/{NAME}"
+@contextmanager
+def _scratch() -> Iterator[None]:
+    """A folder, a store and a log that are not the user's, and are gone afterwards."""
+    before = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+            os.environ.pop(name, None)
+        os.environ.update(PET_HOME=f"{folder}/home", PET_DECISION_LOG=f"{folder}/log")
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+
+
+def _tell_requests(port: int) -> None:
+    key = ' -H "Authorization: Bearer ${PET_API_KEYS%%,*}"' if os.getenv("PET_API_KEYS") else ""
+    url = f"http://{LOCAL_HOST}:{port}/v1/models/loans"
+    rows = [{"age": 62, "income": 90_000}, {"age": 24, "income": 18_000}]
     bodies = {
         "score": {"rows": rows[:1]},
-        "rank": {"rows": rows, "class": "malignant"},
+        "rank": {"rows": rows, "class": "bad"},
         "leaves": {"rows": rows[:1]},
-        "decide": {"rows": rows[:1], "costs": COSTS, "evidence": True},
+        "decide": {"rows": rows[:1], "evidence": True},
     }
-    tell(f"\nTry these in another terminal (Ctrl-C here stops the service):\n\n{curl}")
+    tell(f"\n# Try these in another terminal. Ctrl-C here stops the service.\n\ncurl -s{key} {url}")
     for route, body in bodies.items():
         data = shlex.quote(json.dumps(body))
-        tell(f"\n{curl}/{route} -H 'Content-Type: application/json' -d {data}")
-    tell(f"\nThe model's report is at http://{HOST}:{port}/v1/models/{NAME}/report\n")
+        tell(f"\ncurl -s{key} {url}/{route} -H 'Content-Type: application/json' -d {data}")
+    tell(f"\nThe model's report is at {url}/report\n")
 
 
-def demo(
-    context: Context,
-    port: Annotated[
-        int | None, Option(min=0, max=65535, help="Default: PET_PORT, or 8000 if free.")
-    ] = None,
-    loop: Annotated[bool, Option(help="First show logging, monitoring and a canary.")] = True,
-) -> None:
-    """Show a model's life after promotion, then serve an example and print requests to try."""
+def demo(context: Context, port: Port = None) -> None:
+    """Show a model's life from training to audit, then serve it and print requests to try.
+
+    Args:
+        port: Default: PET_PORT, or 8000 if free.
+    """
     from service.server import free_port, run
 
-    port = chosen_port(port)
-    if loop:
-        show_loop(context.find_root().command)
-        tell("\n# Now a real table, to serve.")
-    table = _table()
-    loaded = _champion(table)
-    rows = table.drop(columns="diagnosis").loc[EXAMPLE_ROWS].to_dict("records")
-    tell(stored_metrics(loaded))
-    _tell_decision(loaded, rows[0])
-    try:
-        port = free_port(HOST, DEFAULT_PORT if port is None else port)
-    except PetError:
-        if port is not None:
-            raise
-        port = free_port(HOST, 0)
-    with suppress(KeyboardInterrupt):
-        run(HOST, port, when_listening=lambda: _tell_requests(port, rows))
+    asked = chosen_port(port)
+    with _scratch():
+        _write_files()
+        for title, lines in STEPS.items():
+            tell(f"\n# {title}")
+            for line in lines:
+                tell(f"$ pet {line}")
+                with redirect_stderr(StringIO()):  # remarks would bury the results
+                    context.find_root().command.main(line.split(), "pet", standalone_mode=False)
+        try:
+            taken = free_port(LOCAL_HOST, DEFAULT_PORT if asked is None else asked)
+        except PetError:
+            if asked is not None:
+                raise
+            taken = free_port(LOCAL_HOST, 0)
+        with suppress(KeyboardInterrupt):
+            run(LOCAL_HOST, taken, when_listening=lambda: _tell_requests(taken))

@@ -1,4 +1,4 @@
-"""`pet log`, `pet audit` and `pet forget`."""
+"""`pet monitor`, `pet log`, `pet audit` and `pet forget`."""
 
 import json
 import os
@@ -7,18 +7,72 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import IO, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from pet.errors import PetError, listed, quoted
+import registry
+from pet.errors import PetError, counted, listed, quoted
 from pet.report.text import table
-from pet.sources.read_options import ReadOptions
+from pet.sources.overwriting import refuse_overwriting
 from pet_cli import options as shared
+from pet_cli.commands.inspecting import write_report
 from pet_cli.console import progress, say, tell, tell_json
+from pet_cli.options import AsJson, ColumnList, Name, names
 
-if TYPE_CHECKING:
-    from pet.decision_log.forgetting import Erasure
+OutcomesFile = Annotated[
+    Path | None, Option(help="A table of id or decision_id, and the target, to label the log.")
+]
+IdColumn = Annotated[str | None, Option(metavar="COL", help="The outcomes' ids, if not in 'id'.")]
+Time = Annotated[
+    str | None, Option(metavar="TIME", help="Read the log from a date, time or span ago, as in 7d.")
+]
+
+
+def monitor(
+    ref: shared.Ref,
+    file: Annotated[Path | None, Argument()] = None,
+    *,
+    outcomes: OutcomesFile = None,
+    since: Time = None,
+    horizon: shared.Horizon = None,
+    weights_are: shared.WeightsAre = None,
+    by: ColumnList = None,
+    ignore: ColumnList = None,
+    target: shared.Target = None,
+    id: IdColumn = None,
+    report: shared.Report = None,
+    as_json: AsJson = False,
+    reading: shared.Reading,
+) -> None:
+    """Compare recent rows with training. The status is 3 for a finding, and 4 for no verdict.
+
+    Args:
+        file: Rows to score, with or without labels. Default: the log.
+        by: Judge each segment of these columns.
+        ignore: Raise nothing on these features.
+    """
+    refuse_overwriting([report], [file, outcomes])
+    found = registry.monitor(
+        ref,
+        file,
+        outcomes=outcomes,
+        since=since,
+        horizon=horizon,
+        weights_are=weights_are,
+        by=names(by),
+        ignore=names(ignore),
+        target=target,
+        id=id,
+        reading=reading,
+    )
+    if report:
+        write_report(report, found.report())
+    if as_json:
+        tell_json(found.to_dict())
+    else:
+        tell(found)
+    raise Exit(found.status)
 
 
 @contextmanager
@@ -40,27 +94,24 @@ def _private_output(path: Path | None) -> Iterator[IO[bytes]]:
         os.umask(mask)
 
 
-@shared.with_reading
 def log(
-    name: shared.Name,
-    reading: ReadOptions,
-    since: Annotated[
-        str | None, Option(metavar="TIME", help="From this date, time or span ago, as in 7d.")
-    ] = None,
-    until: Annotated[str | None, Option(metavar="TIME", help="Up to just before this.")] = None,
-    outcomes: Annotated[
-        Path | None, Option(help="Add labels from this table, by its id or decision_id.")
-    ] = None,
+    name: Name,
+    *,
+    since: Time = None,
+    until: Time = None,
+    outcomes: OutcomesFile = None,
     target: shared.Target = None,
-    id_column: Annotated[
-        str | None, Option("--id", metavar="COL", help="The outcomes' ids, if not in 'id'.")
-    ] = None,
+    id: IdColumn = None,
     horizon: shared.Horizon = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="The file to write. Default: CSV, printed.")
-    ] = None,
+    output: shared.Output = None,
+    reading: shared.Reading,
 ) -> None:
-    """Write a model's logged decisions as one table."""
+    """Write a model's logged decisions as one table.
+
+    Args:
+        until: Up to just before this.
+        output: The file to write. Default: CSV, printed.
+    """
     from pet.decision_log.reading import log_folder
     from pet.sources.writing import format_of, open_writer
     from registry.decision_log import log_batches
@@ -70,14 +121,14 @@ def log(
         raise PetError("the log is a table: write .csv, .parquet or .jsonl")
     if output and output.resolve().is_relative_to(log_folder().resolve()):
         raise PetError(f"{output} is inside the log's folder; write it somewhere else")
-    shared.refuse_overwriting([output], [outcomes])
+    refuse_overwriting([output], [outcomes])
     batches = log_batches(
         name,
         since=since,
         until=until,
         outcomes=outcomes,
         target=target,
-        id_column=id_column,
+        id_column=id,
         horizon=horizon,
         reading=reading,
     )
@@ -94,11 +145,11 @@ def log(
             write(frame)
             written += frame.height
             labelled += frame.to_series(-1).count()  # with outcomes, the target comes last
-            bar(written, None)
+            bar(written)
     for remark in remarks:
         say(remark)
     having = f", {labelled:,} with an outcome" if outcomes else ""
-    say(f"Wrote {written:,} decision{'s' * (written != 1)}{having}.")
+    say(f"Wrote {counted(written, 'decision')}{having}.")
 
 
 def _shown(value: Any) -> str:
@@ -147,18 +198,15 @@ def _account(name: str, found: dict[str, Any]) -> str:
 
 
 def audit(
-    name: shared.Name,
-    id: Annotated[str, Argument(help="A caller's id, or a decision_id.")],
-    class_name: Annotated[
-        str | None,
-        Option("--class", help="The class to explain. Default: as asked then, or the likeliest."),
-    ] = None,
-    as_json: shared.AsJson = False,
+    name: Name, id: Annotated[str, Argument()], class_: str | None = None, as_json: AsJson = False
 ) -> None:
-    """Show the logged decisions for an id, and replay them."""
-    from registry import decision_log
+    """Show the logged decisions for an id, and replay them.
 
-    found = decision_log.audit(name, id, class_=class_name)
+    Args:
+        id: A caller's id, or a decision_id.
+        class_: The class to explain. Default: as asked then, or the likeliest.
+    """
+    found = registry.audit(name, id, class_=class_)
     count = len(found.decisions)
     if as_json:
         tell_json(asdict(found))
@@ -170,31 +218,30 @@ def audit(
         raise PetError(f"the replay did not confirm {failed:,} of {count:,} decisions")
 
 
-def _tell_erasure(erasure: "Erasure") -> None:
-    tell(f"Erased {erasure.erased:,} record{'s' * (erasure.erased != 1)}.")
+def _tell_erasure(erasure: Any) -> None:
+    tell(f"Erased {counted(erasure.erased, 'record')}.")
     if absent := erasure.not_found:
         tell(f"Not found: {listed(absent, len(absent))}.")
 
 
 def forget(
-    name: shared.Name,
-    ids: Annotated[
-        list[str] | None, Argument(metavar="ID...", help="Callers' ids, or decision ids.")
-    ] = None,
-    file: Annotated[
-        Path | None,
-        Option("--ids", help="More ids: a .txt with one a line, or a table with the column 'id'."),
-    ] = None,
-    drop_damaged: Annotated[
-        bool, Option("--drop-damaged", help="Also erase what is too damaged to be read.")
-    ] = False,
+    name: Name,
+    given: Annotated[list[str] | None, Argument(metavar="ID...")] = None,
+    ids: Path | None = None,
+    drop_damaged: bool = False,
 ) -> None:
-    """Erase the logged decisions for some ids, for good."""
-    from registry import decision_log
+    """Erase the logged decisions for some ids, for good.
 
-    given = [*(ids or ()), *(decision_log.read_ids(file) if file else ())]
+    Args:
+        given: Callers' ids, or decision ids.
+        ids: More ids: a .txt with one a line, or a table with the column 'id'.
+        drop_damaged: Also erase what is too damaged to be read.
+    """
+    from registry.decision_log import read_ids
+
+    wanted = [*(given or ()), *(read_ids(ids) if ids else ())]
     try:
-        _tell_erasure(decision_log.forget(name, given, drop_damaged=drop_damaged))
-    except decision_log.ErasureError as error:
+        _tell_erasure(registry.forget(name, wanted, drop_damaged=drop_damaged))
+    except registry.ErasureError as error:
         _tell_erasure(error.erasure)
         raise

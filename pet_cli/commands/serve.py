@@ -7,6 +7,9 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 DEFAULT_PORT = 8000
+LOCAL_HOST = "127.0.0.1"
+
+Port = Annotated[int | None, Option(min=0, max=65535)]
 
 
 def chosen_port(given: int | None) -> int | None:
@@ -22,16 +25,19 @@ def chosen_port(given: int | None) -> int | None:
 
 
 def serve(
-    host: Annotated[str, Option(envvar="PET_HOST", help="Where to listen.")] = "127.0.0.1",
-    port: Annotated[
-        int | None, Option(min=0, max=65535, help="Default: PET_PORT, or 8000. 0: any free.")
-    ] = None,
-    workers: Annotated[int, Option(min=1, max=256, envvar="PET_WORKERS", help="Processes.")] = 1,
-    no_auth: Annotated[
-        bool, Option("--no-auth", help="Serve beyond this machine without PET_API_KEYS.")
-    ] = False,
+    host: Annotated[str, Option(envvar="PET_HOST")] = LOCAL_HOST,
+    port: Port = None,
+    workers: Annotated[int, Option(min=1, max=256, envvar="PET_WORKERS")] = 1,
+    no_auth: bool = False,
 ) -> None:
-    """Serve every registered model over HTTP."""
+    """Serve every registered model over HTTP.
+
+    Args:
+        host: Where to listen.
+        port: Default: PET_PORT, or 8000. 0: any free.
+        workers: Processes.
+        no_auth: Serve beyond this machine without PET_API_KEYS.
+    """
     from service.server import run
 
     port = chosen_port(port)

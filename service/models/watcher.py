@@ -12,9 +12,9 @@ from typing import Any
 from pet.errors import PetError
 from registry.artifact import Version
 from registry.errors import NotFoundError, UnavailableError
-from registry.fetching import is_pet
+from registry.ledger import Ledger
+from registry.loading import is_pet
 from registry.lookup import list_models, resolve
-from registry.records import Records
 from registry.refs import CANARY, CHAMPION, Ref
 from service.errors import HttpError
 from service.logs import log, trace
@@ -169,7 +169,7 @@ class Watcher:
         """Read a model's canary, and start to load it if need be."""
         cache = self.cache
         ref = Ref(name, CANARY)
-        canary = Records(self.store, name).canary()
+        canary = Ledger(self.store, name).canary()
         if canary != cache.canaries.get(name):
             version, share = (canary.version, canary.share) if canary else (None, 0)
             log("canary", model=name, version=version, share=share)

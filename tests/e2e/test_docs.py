@@ -49,21 +49,16 @@ def test_the_python_page(home, run):
     assert run("show", "tumours@v1", "--json").json["metrics"]["test_auc"] > 0.95
 
 
-def test_the_demos_requests_work_as_printed(home, tmp_path, run, monkeypatch):
+def test_the_demos_requests_work_as_printed(home, tmp_path, run):
     port = free_port()
     with running([*PET, "demo", "--port", port], port, tmp_path) as demo:
         eventually(lambda: "/report" in demo.log.read_text(), 180)
         lines = re.findall(r"^curl .*", demo.log.read_text(), re.MULTILINE)
         replies = [json.loads(subprocess.check_output(["bash", "-c", line])) for line in lines]
-    assert [reply["version"] for reply in replies] == [1] * 5
+    assert [reply["version"] for reply in replies] == [2] * 5
     assert replies[-1]["results"][0]["evidence"]["action_is_stable"]
     assert "loans version 2 is now the champion" in demo.log.read_text()
-
-    # A second run differs only in reusing the model, so it need not serve again.
-    monkeypatch.setattr("service.server.run", lambda *_, **__: None)
-    again = run("demo", "--no-loop")
-    assert "is the champion from an earlier run" in again.out + again.err
-    assert "Registered" not in again.out + again.err
+    assert run("models", "--json").json == {"models": []}  # the user's store is untouched
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -2,7 +2,7 @@ import math
 import time
 
 import registry
-from registry.outcomes import traffic_of
+from registry.decision_log import traffic_of
 
 
 def test_the_history_tells_which_versions_had_traffic(home, no_charts, fitted):

@@ -20,8 +20,7 @@ import pytest
 import pet
 import registry
 from registry.evidence import load_fingerprints
-from registry.fetching import fetch
-from registry.loading import load_ref
+from registry.loading import fetch, load_ref
 from registry.store import Store
 
 pytestmark = pytest.mark.usefixtures("home", "no_charts")

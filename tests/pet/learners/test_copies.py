@@ -8,6 +8,7 @@ import pytest
 
 import pet
 from pet.errors import PetError
+from pet.evaluation.evaluation_data import EvaluationData
 from pet.learners.copies import group_near_copies, group_repeats
 from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
@@ -18,7 +19,6 @@ from pet.training.holdout import hold_out
 from pet.training.job import run_experiment
 from pet.training.protocol import splits
 from pet.training.table import Roles, read_for_training
-from registry.roles import Columns
 
 RATES = np.array([0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.15, 0.3, 0.45, 0.3, 0.6, 0.9])
 
@@ -73,7 +73,7 @@ def experiment(folder, frame, method="auto", test=None, weights_are=None, **role
     if test is not None:
         test.write_csv(path := folder / "test.csv")
         weight = roles.get("weight")
-        test, _ = Columns("y", weight).read(path, data, ReadOptions())
+        test, _ = EvaluationData(path, target="y", weight=weight).read(data)
     settings = settings_from(
         {
             "method": method,

@@ -1,0 +1,132 @@
+"""The rows that a model is measured on: where they are, and what their columns mean."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pet.errors import PetError, RowError, quoted
+from pet.evaluation.assessment import Assessment, assess
+from pet.evaluation.context import ContextColumns, DecisionContext
+from pet.evaluation.segments import segment_kind
+from pet.learners.hyperparameters import WeightsAre
+from pet.scoring.model import Model
+from pet.sources.for_model import parser_for, read_for_model
+from pet.sources.labelled import LabelledTable
+from pet.sources.read_options import ReadOptions
+from pet.sources.source import FrameSource
+from pet.tables.parsing import Kinds, without_own_markers
+from pet.tables.schema import Schema
+from pet.tables.training_set import TrainingSet
+
+Origins = Mapping[str, tuple[str, str]]  # by role, a stored column and the version that named it
+
+
+@contextmanager
+def explaining(origins: Origins) -> Iterator[None]:
+    """Add to an error about a stored column where that column is from."""
+    try:
+        yield
+    except PetError as error:
+        hints = [
+            f"{version} was trained with the {role} column {quoted(name)}: supply it, name "
+            f"another with --{role} COL, or do without it with --no-{role}"
+            for role, (name, version) in origins.items()
+            if quoted(name) in str(error).partition(";")[0]
+        ]
+        if not hints:
+            raise
+        raise PetError(". ".join([str(error), *hints])) from None
+
+
+@dataclass(frozen=True)
+class EvaluationData:
+    """A file or a data frame, with the names of its label, weight and group columns."""
+
+    source: Any
+    reading: ReadOptions | None = None
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    horizon: str | None = None  # how long after its decision an outcome is due
+    weights_are: WeightsAre = None
+    time: str | None = None  # the column of the decisions' dates
+    origins: Origins = field(default_factory=dict)
+
+    @property
+    def file(self) -> str | None:
+        return Path(self.source).name if isinstance(self.source, str | PathLike) else None
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What figures that are measured here say of their rows."""
+        return {"file": self.file, "weight": self.weight, "group": self.group}
+
+    def read(
+        self,
+        like: Model | TrainingSet,
+        others: Kinds | None = None,
+        *,
+        classes: Sequence[str] = (),
+        optional: Kinds | None = None,
+    ) -> tuple[LabelledTable, DecisionContext]:
+        """The rows under the schema of `like`, with what the table says of their decisions.
+
+        `classes` are labels beside its own, and `others` further columns. Unless the target is
+        among the `optional` columns, some row must have a label.
+        """
+        kinds = dict(others or {})
+        if self.group:
+            kinds.setdefault(self.group, "categorical")
+        if self.weight:
+            kinds[self.weight] = "numeric"
+        taken = *like.schema.names, self.target, self.weight, self.group, self.time
+        beside = ContextColumns(taken, like.classes, self.time, self.horizon)
+        may_lack = {**beside.kinds, **(optional or {})}
+        source = self.source if self.file is None else Path(self.source)
+        reading = self.reading or ReadOptions()
+        with explaining(self.origins):
+            table = read_for_model(
+                source,
+                like.schema,
+                [*like.classes, *classes],
+                self.target,
+                reading,
+                kinds,
+                may_lack,
+            )
+        if self.target and self.target not in may_lack and table.labels.is_null().all():
+            raise PetError(f"no row has a label in {self.target!r}")
+        roles = {"weight": self.weight, "group": self.group}
+        extras = {role: table.features[name] for role, name in roles.items() if name}
+        table = beside.acted_on(replace(table, extras=extras))
+        context = beside.read(table)
+        if context.horizon and context.times is None and table.labels.has_nulls():
+            remark = f"The rows have no dates, so the horizon of {self.horizon} does not apply."
+            table = replace(table, remarks=[*table.remarks, remark])
+        return table, context
+
+    def assess(self, model: Model, table: LabelledTable) -> Assessment:
+        """The model's answers to a table that `read` gave."""
+        weights = table.extras.get("weight")
+        groups = table.extras.get("group")
+        with table.locating():
+            return assess(
+                model, "test", table.features, table.labels, weights, groups, self.weights_are
+            )
+
+    def for_segments(self, cells: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+        """Columns that a model does not know, with their numbers, dates and gaps read as such."""
+        source = FrameSource(cells, self.reading or ReadOptions())
+        parser = parser_for(source, schema, is_learning=True)
+        markers = parser.schema.conventions
+        kinds = {each.name: segment_kind(without_own_markers(each, markers)) for each in cells}
+        faults: list[RowError] = []
+        typed = parser.parse(cells, kinds, faults)
+        if faults:
+            raise faults[0]
+        return typed
