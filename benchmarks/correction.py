@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.command_line import arguments, print_table
 from benchmarks.quality import LOSS, own_scores
 from pet.learners import auto
+from pet.learners.bag import Bag, grow_small_bag
 from pet.learners.derivation import DATE_PARTS, choose_features
-from pet.learners.small_bag import Bag, grow_small_bag
 from pet.model.derived import Derived
 from pet.tables.training_set import TrainingSet
 from tests.support.datasets import IN_TIME_ORDER, Dataset, load

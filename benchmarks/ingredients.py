@@ -15,7 +15,7 @@ from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.fitting import fit
 from pet.learners.forcing import Forcing
 from pet.learners.methods import settings_from
-from pet.learners.out_of_sample import OutOfBag, predict, sample_rows
+from pet.learners.out_of_sample import OutOfBag, predict
 from pet.model.calibration import apply, fit_calibrator
 from pet.model.smoothing import laplace, towards_ancestors, trust
 from pet.tables.encoding import encode
@@ -37,7 +37,7 @@ def _calibrated(
     values: np.ndarray,
     test: TrainingSet,
 ) -> np.ndarray:
-    unseen = OutOfBag(factory, orders, forest, sample_rows(factory))
+    unseen = OutOfBag(factory, orders, forest, factory.sample_rows())
     calibrator, _ = fit_calibrator(*unseen.unseen(values))
     return apply(calibrator, predict(forest, values, test))
 
@@ -72,7 +72,7 @@ def bags(train: TrainingSet, test: TrainingSet) -> Iterator[tuple[str, np.ndarra
             yield "+ calibration", _calibrated(factory, orders, forest, laplace(forest), test)
         gains = split_gains(forest)
         values = towards_ancestors(
-            forest, trust(gains, bag.best_strength(factory, orders, forest, gains)[0])
+            forest, trust(gains, bag.UnprunedBag(factory, orders, forest).best_strength()[0])
         )
         yield name, _calibrated(factory, orders, forest, values, test)
     model = fit(train, settings_from({"method": "bag"}), WORKERS)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from pet.cluster import connect
 from pet.errors import PetError, PetWarning
 from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.importance import by_gain
 from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit
@@ -33,9 +34,8 @@ from pet.tables.values import category_text, plain
 from pet.training.in_memory import TABLE_OPTIONS, python_words, read_in_memory
 from pet.training.remarks import constraint_remarks
 
-Columns = str | Sequence[str | int] | None  # by name, position or mask
+ColumnChoice = str | Sequence[str | int] | None  # by name, position or mask
 Options = ParamSpec("Options")
-_NOT_SETTINGS = "random_state", "n_jobs", "scheduler", "monotonic_cst", "monotonic_class"
 
 
 def _has_names(table: Any) -> bool:
@@ -140,10 +140,10 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     calibrate: bool | None = None
     priors: Mapping[Any, float] | None = None
     weights_are: WeightsAre = None
-    categorical: Columns = None
-    numeric: Columns = None
-    date: Columns = None
-    drop: Columns = None
+    categorical: ColumnChoice = None
+    numeric: ColumnChoice = None
+    date: ColumnChoice = None
+    drop: ColumnChoice = None
     missing: str | Sequence[Any] | None = None
     decimal: str | None = None
     date_order: str | None = None
@@ -160,7 +160,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()
-            if name not in (*_NOT_SETTINGS, *TABLE_OPTIONS)
+            if name in Hyperparameters.model_fields
         }
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
@@ -226,6 +226,16 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if columns != positional_names(len(columns)):
             self.feature_names_in_: np.ndarray = np.array(columns, dtype=object)
         return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of what the splits gained; 0 for one that was left out. A
+        derived feature counts for its columns. A model without any split has only zeros."""
+        check_is_fitted(self, "model_")
+        gains = by_gain(self.model_)
+        names = getattr(self, "feature_names_in_", positional_names(self.n_features_in_))
+        shares = np.array([gains.get(name, 0.0) for name in names])
+        return shares / (shares.sum() or 1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probabilities, (rows, classes), in the order of `classes_`."""

@@ -8,21 +8,13 @@ the latest: random folds cannot see that a correction will not last.
 import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from pet.learners import bag as plain_bag
-from pet.learners.blending import Blend, fit_blend
-from pet.learners.boosting import Table, boost, make_table, only_used, run_trials
-from pet.learners.counts import Counts
-from pet.learners.derivation import choose_features, count_cells, training_values
-from pet.learners.factory import Workers
-from pet.learners.fitted import FittedTrees
-from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Hyperparameters
-from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
-from pet.learners.small_bag import (
+from pet.learners.bag import (
     FEWEST_TREES,
     MOST_NODES,
     MOST_TREES,
@@ -30,13 +22,33 @@ from pet.learners.small_bag import (
     Bag,
     grow_small_bag,
 )
+from pet.learners.boosting import BinnedTable, boost, make_table, only_used, run_trials
+from pet.learners.counts import Counts
+from pet.learners.derivation import choose_features, count_cells, training_values
+from pet.learners.factory import Workers
+from pet.learners.fitted import FittedTrees
+from pet.learners.forcing import Forcing
+from pet.learners.hyperparameters import Hyperparameters
+from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
 from pet.learners.time_order import split_in_time
-from pet.model.calibration import SLOPE_RANGE, Calibrator, apply, fit_calibrator, unchanged
+from pet.model.calibration import (
+    BIAS_PULL,
+    SLOPE_RANGE,
+    Calibrator,
+    Logits,
+    apply,
+    fit_softmax,
+    unchanged,
+)
 from pet.model.correction import Correction
 from pet.model.derived import Derived, derive
+from pet.statistics import as_evidence
 from pet.tables.training_set import TrainingSet
 
-MIN_ROWS, MAX_CLASSES = 300, 100  # for a correction
+MAX_BLENDED = 60_000  # rows that a blend is fitted to
+
+MIN_ROWS = 300  # for a correction
+MAX_CLASSES = 100
 MAX_COLUMNS = 256  # that it may use: the bag's most useful
 START = 0.4  # the share of the bag's log-odds that boosting starts from
 ALL_FOLDS_BELOW = 12_000  # rows; a larger table's trial needs only two of its folds
@@ -52,8 +64,47 @@ NO_CORRECTION = (
 )
 
 
+class Blend(NamedTuple):
+    """The numbers in softmax(log(base rate) + bias + the weighted sum of some terms)."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+    loss: float  # in nats, over all the rows that it was fitted to
+
+
+def fit_blend(
+    terms: list[np.ndarray],
+    usual: list[float],
+    base_rate: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    weight_pull: float,
+) -> Blend:
+    """Fit a weight for each term (rows, classes), pulled towards its `usual` one."""
+    some = slice(None, None, 1 + len(labels) // MAX_BLENDED)
+    labels = labels[some]
+    weights = as_evidence(weights[some])
+    stacked = np.empty((len(terms), len(base_rate), len(labels)))
+    for place, term in enumerate(terms):
+        stacked[place] = term[some].T - term[some].mean(axis=1)
+    n_terms = len(terms)
+
+    def gradient(residual: np.ndarray) -> np.ndarray:
+        return np.append(np.einsum("tcr,cr->t", stacked, residual), residual.sum(axis=1))
+
+    def logits_at(x: np.ndarray) -> Logits:
+        weighted = np.einsum("t,tcr->cr", x[:n_terms], stacked)
+        return weighted + (np.log(base_rate) + x[n_terms:])[:, None], gradient
+
+    start = np.append(usual, np.zeros(len(base_rate)))
+    pull = np.array([weight_pull] * n_terms + [BIAS_PULL] * len(base_rate))
+    bounds = [(0, 2)] * n_terms + [(-20, 20)] * len(base_rate)
+    best, loss = fit_softmax(logits_at, labels, weights, start, pull, bounds)
+    return Blend(best[:n_terms], best[n_terms:], float(loss * weights.sum()))
+
+
 @dataclass(frozen=True)
-class Trial:
+class BlendTrial:
     """What the held-out rows showed. The blends' first term is the bag's log-odds."""
 
     n_rounds: int
@@ -91,7 +142,8 @@ class Learner:
         self.seed = seed
         self.workers = workers
         self.base_rate = _base_rate(data)
-        self.fold, self.start = deal(data, seed)[1], self.tempered(bag.unseen)
+        _, self.fold = deal(data, seed)
+        self.start = self.tempered(bag.unseen)
         self.columns = bag.ranked_features(data.schema.n_categories)[:MAX_COLUMNS]
 
     @cached_property
@@ -107,7 +159,7 @@ class Learner:
         """The probabilities with only a share of their log-odds against the base rate."""
         return softmax(np.log(self.base_rate) + share * np.log(probabilities / self.base_rate), 1)
 
-    def table(self) -> Table | None:
+    def table(self) -> BinnedTable | None:
         values = training_values(self.data, self.derived, self.fold)
         return make_table(
             self.data, self.columns, self.derived, values, self.start, self.directions
@@ -115,12 +167,12 @@ class Learner:
 
     def _judge(
         self,
-        table: Table,
+        table: BinnedTable,
         data: TrainingSet,
         held: list[np.ndarray],
         unseen: np.ndarray,
         pull: float,
-    ) -> Trial:
+    ) -> BlendTrial:
         n_rounds, shifts = run_trials(table, data.row_weights, held, self.seed, self.workers)
         rows = np.concatenate(held)
         log_odds = np.log(unseen / self.base_rate)
@@ -128,14 +180,14 @@ class Learner:
         corrected = fit_blend([log_odds, shifts], [START, 1.0], *truth)
         alone = fit_blend([log_odds], [1.0], *truth)
         helps = corrected.loss < alone.loss - MIN_GAIN and corrected.weights[1] > 0
-        return Trial(n_rounds, corrected, alone, bool(helps))
+        return BlendTrial(n_rounds, corrected, alone, bool(helps))
 
-    def try_on_folds(self, table: Table) -> Trial:
+    def try_on_folds(self, table: BinnedTable) -> BlendTrial:
         n_folds = N_FOLDS if len(self.data) < ALL_FOLDS_BELOW else 2
         held = [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)[:n_folds]]
         return self._judge(table, self.data, held, self.bag.unseen[np.concatenate(held)], PULL)
 
-    def try_on_later(self, both: TrainingSet) -> Trial | None:
+    def try_on_later(self, both: TrainingSet) -> BlendTrial | None:
         """A trial on the rows that follow this table's own in `both`. None if the bag foresees
         nothing in them: such a stretch cannot tell a better model from a worse one."""
         data = self.data
@@ -147,9 +199,9 @@ class Learner:
         foreseen = fit_blend([np.log(unseen / self.base_rate)], [0.0], *truth)
         if foreseen.loss > fit_blend([], [], *truth).loss - MIN_GAIN:
             return None
-        recipes = count_cells(data, self.derived).recipes(data.schema, self.base_rate.tolist())
+        arrays = count_cells(data, self.derived).arrays(data.schema, self.base_rate.tolist())
         early = training_values(data, self.derived, self.fold)
-        values = map(np.append, early, derive(recipes, later.matrix, False))
+        values = map(np.append, early, derive(arrays, later.matrix, False))
         start = np.vstack([self.start, self.tempered(unseen)])
         table = make_table(both, self.columns, self.derived, values, start, self.directions)
         if table is None:
@@ -159,22 +211,18 @@ class Learner:
         corrected, alone = (b._replace(bias=0 * b.bias) for b in (trial.corrected, trial.alone))
         return replace(trial, corrected=corrected, alone=alone)
 
-    def correction(self, table: Table, trial: Trial) -> Correction:
+    def correction(self, table: BinnedTable, trial: BlendTrial) -> Correction:
         data = self.data
         blend = trial.corrected
         forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed, self.workers)
         forest, derived = only_used(forest, len(data.matrix), self.derived)
-        derivation = count_cells(data, derived)
-        base_rate = tuple(self.base_rate.tolist())
-        no_bias = np.zeros((len(data.matrix), len(data.classes)))
-        calibrator = _blended(self.bag.calibrator, blend, self.base_rate)
         return Correction(
             forest,
             _seven_digits(values * blend.weights[1]),
-            derivation,
-            calibrator,
-            base_rate,
-            no_bias,
+            count_cells(data, derived),
+            _blended(self.bag.calibrator, blend, self.base_rate),
+            tuple(self.base_rate.tolist()),
+            unknown_bias=np.zeros((len(data.matrix), len(data.classes))),
         )
 
 
@@ -183,16 +231,15 @@ def _bag_alone(
     settings: Hyperparameters,
     forcing: Forcing,
     workers: Workers,
-    trial: Trial | None,
+    trial: BlendTrial | None,
 ) -> FittedTrees:
     """The method `bag`, made as cautious as a trial on the latest rows asks."""
     if not settings.has_size:
         settings = settings.model_copy(update={"n_estimators": MOST_TREES})
     fitted = plain_bag.learn(data, settings, forcing, workers)
-    if trial is None or fitted.unseen is None:
+    if trial is None or fitted.calibrator is None:
         return fitted
-    own, _ = fit_calibrator(*fitted.unseen)
-    return replace(fitted, calibrator=_blended(own, trial.alone, _base_rate(data)))
+    return replace(fitted, calibrator=_blended(fitted.calibrator, trial.alone, _base_rate(data)))
 
 
 def learn(
@@ -220,12 +267,13 @@ def learn(
             return _bag_alone(data, settings, forcing, workers, trial)
     bag = learner.bag
     table = learner.table()
-    alone = FittedTrees(bag.forest, bag.probabilities, calibrator=bag.calibrator, bag_plan=bag.plan)
-    if table is None or not (trial := trial or learner.try_on_folds(table)).helps:
+    if table is not None:
+        trial = trial or learner.try_on_folds(table)
+    if table is None or trial is None or not trial.helps:
         # The bag was cut down for a correction to make up for, unless it was small or at its limit.
         is_whole = len(data) < SMALL_TABLE or bag.forest.n_nodes > MOST_NODES / 2
-        return alone if is_whole else _bag_alone(data, settings, forcing, workers, None)
+        return bag if is_whole else _bag_alone(data, settings, forcing, workers, None)
     correction = learner.correction(table, trial)
     calibrator = unchanged(len(data.classes))
     rounded = _seven_digits(bag.probabilities)
-    return replace(alone, probabilities=rounded, calibrator=calibrator, correction=correction)
+    return replace(bag, probabilities=rounded, calibrator=calibrator, correction=correction)

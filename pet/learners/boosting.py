@@ -30,7 +30,7 @@ RATE_BINS = 12  # finer bins would tell a row's fold, and with it something of i
 DERIVED_BINS = 32
 
 
-class Table(NamedTuple):
+class BinnedTable(NamedTuple):
     """What boosting learns from."""
 
     bins: Bins
@@ -47,7 +47,7 @@ def make_table(
     values: Iterable[np.ndarray],
     start: np.ndarray,
     directions: Sequence[int] = (),
-) -> Table | None:
+) -> BinnedTable | None:
     """Bin some of the table's `columns`, and the derived features' `values`. None if there is
     nothing to split on."""
     widths = data.schema.n_categories
@@ -67,11 +67,11 @@ def make_table(
     n_tried = min(max(2, round(0.45 * len(useful))), len(useful), MAX_TRIED)
     params = BoostParams(min(round(n_leaves), MAX_LEAVES), TRIAL_RATE, n_tried, 0.8, PENALTIES)
     places = np.append(own, len(widths) + np.arange(len(derived))).astype(np.int32)[useful]
-    return Table(side_by_side([parts[j] for j in useful]), places, data.labels, start, params)
+    return BinnedTable(side_by_side([parts[j] for j in useful]), places, data.labels, start, params)
 
 
 def run_trials(
-    table: Table, weights: np.ndarray, held: list[np.ndarray], seed: int, workers: Workers
+    table: BinnedTable, weights: np.ndarray, held: list[np.ndarray], seed: int, workers: Workers
 ) -> tuple[int, np.ndarray]:
     """Boost without each set of `held` rows, for as long as their joint loss falls. Return the
     rounds, and what was then added to the log-probabilities of those rows, set after set."""
@@ -95,8 +95,9 @@ def run_trials(
     done = 0
     while done < min(1.15 * n_rounds + 4 * STRIDE, MOST_TRIAL_ROUNDS):
         found = np.concatenate(workers.each(advance, range(len(runs))))
-        done = done + STRIDE
-        if (loss := -np.sum(counted * np.log(found[truth]))) < least:
+        done += STRIDE
+        loss = -np.sum(counted * np.log(found[truth]))
+        if loss < least:
             least = loss
             n_rounds = done
             best = found
@@ -104,7 +105,7 @@ def run_trials(
 
 
 def boost(
-    table: Table, weights: np.ndarray, trial_rounds: int, seed: int, workers: Workers
+    table: BinnedTable, weights: np.ndarray, trial_rounds: int, seed: int, workers: Workers
 ) -> tuple[Forest, np.ndarray]:
     """Boost on all rows. Return the trees, and values whose mean over the trees is to be added."""
     distance = FURTHER * TRIAL_RATE * trial_rounds

@@ -9,7 +9,7 @@ from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Hyperparameters
-from pet.learners.out_of_sample import deal, folds, out_of_bag, predict
+from pet.learners.out_of_sample import bag_calibrator, deal, folds, predict
 from pet.metrics import expected_auc
 from pet.model.smoothing import laplace
 from pet.tables.training_set import TrainingSet
@@ -69,5 +69,7 @@ def learn(
     tasks = [(number, spec) for number in range(settings.n_estimators)]
     forest = join(workers.grow(factory, tasks))
     probabilities = estimate(forest)
-    unseen = out_of_bag(factory, tasks, forest, probabilities) if settings.calibrate else None
-    return FittedTrees(forest, probabilities, spec.sampling == "bootstrap", unseen)
+    calibrator = (
+        bag_calibrator(factory, tasks, forest, probabilities) if settings.calibrate else None
+    )
+    return FittedTrees(forest, probabilities, spec.sampling == "bootstrap", calibrator)

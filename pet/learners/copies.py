@@ -49,13 +49,13 @@ class Repeats:
         """The chance that values drawn from each column apart make one of the patterns. The values
         of a lone quantity make no grid."""
         chances = 1 / self.size
-        kinds = []
+        are_categories = []  # of the columns that vary
         for feature, values in zip(self.data.schema.features, self.data.matrix, strict=True):
             places = numbered(values)
             chances *= np.bincount(places)[places] / len(places)
             if places.any():
-                kinds.append(feature.kind)
-        return 0.0 if kinds in (["numeric"], ["date"]) else float(chances.sum())
+                are_categories.append(feature.is_categorical)
+        return 0.0 if are_categories == [False] else float(chances.sum())
 
     def disagreement(self) -> float:
         """The share of the lesser classes' cells whose pattern has another class too. Copying
@@ -155,7 +155,8 @@ def group_near_copies(data: TrainingSet) -> TrainingSet:
     distinct = np.unique(row_hashes(data.matrix), return_index=True)[1]
     if len(distinct) <= 2 * N_NEIGHBOURS:
         return data
-    if (joined := _group_joined(data, distinct)) is not data:
+    joined = _group_joined(data, distinct)
+    if joined is not data:
         return joined
     labels = data.labels[distinct]
     tree = KDTree(_points(data.matrix[:, distinct]))

@@ -8,8 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pet.compiled import U, allocating_kernel
-from pet.learners.factory import Workers
-from pet.learners.seeds import Stream
+from pet.learners.factory import TreeFactory, Workers
 from pet.model.derived import (
     MAX_CELLS,
     MAX_COMBINATIONS,
@@ -29,12 +28,16 @@ from pet.trees.boost.bins import MAX_CATEGORIES, fill_bins
 SCORING_ROWS = 20_000
 N_SCORING_BINS = 12
 CLEARLY = 3.0  # a candidate must explain this many times what chance would
-MAX_NUMBERS, MAX_CATEGORICALS = 20, 10  # columns that are tried in pairs and combinations
-MAX_PAIRS, MAX_COMBINED, MAX_RATED = 16, 12, 64  # that are kept
+MAX_NUMBERS = 20  # columns that are tried in pairs
+MAX_CATEGORICALS = 10  # and in combinations
+MAX_PAIRS = 16  # that are kept
+MAX_COMBINED = 12
+MAX_RATED = 64
 MIN_RATED_CATEGORIES = 5  # sets do as well on fewer
 N_RATED_CLASSES = 5
 DATE_PARTS: tuple[Operation, ...] = ("weekday", "month", "day", "hour")
 
+Sources = tuple[int, ...]  # places of columns
 Candidate = TypeVar("Candidate")
 
 
@@ -73,9 +76,8 @@ class _Errors(NamedTuple):
     def of(cls, data: TrainingSet, probabilities: np.ndarray) -> "_Errors":
         lanes = slice(1 if len(data.classes) == 2 else 0, None)
         hits = data.labels[:, None] == np.arange(len(data.classes))
-        weights = data.row_weights
+        weights = data.row_weights[:, None]
         p = probabilities[:, lanes]
-        weights = weights[:, None]
         return cls(data, weights * (hits[:, lanes] - p), weights * p * (1 - p))
 
     def by_number(self, values: np.ndarray) -> tuple[float, float]:
@@ -105,8 +107,8 @@ def _cells(data: TrainingSet, sources: Sequence[int]) -> tuple[np.ndarray, np.nd
 def _values(data: TrainingSet, features: Sequence[Derived]) -> np.ndarray:
     """The values (features, rows) of derived features that need no labels."""
     none = np.empty(0, np.int64), np.empty((0, 1))
-    recipes = Derivation(tuple(features), *none).recipes(data.schema, [1.0])
-    return derive(recipes, data.matrix, False)
+    arrays = Derivation(tuple(features), *none).arrays(data.schema, [1.0])
+    return derive(arrays, data.matrix, False)
 
 
 def _best(scores: dict[Candidate, float], count: int) -> list[Candidate]:
@@ -123,8 +125,7 @@ def _pairs(errors: _Errors, places: list[int], workers: Workers) -> list[Derived
     for a, b in subsets(places, 2):
         # Were only one of them ever missing, a gap in the other would pass for one of its gaps.
         if (known[a].kind, known[a].has_missing) == (known[b].kind, known[b].has_missing):
-            is_date = known[a].is_date
-            operations: list[Operation] = ["days"] if is_date else ["difference", "ratio"]
+            operations: list[Operation] = ["days"] if known[a].is_date else ["difference", "ratio"]
             candidates += [Derived(operation, (a, b)) for operation in operations]
 
     def rate(start: int) -> None:
@@ -141,20 +142,21 @@ def _pairs(errors: _Errors, places: list[int], workers: Workers) -> list[Derived
     return _best({each: scores[each] for each in better.values()}, MAX_PAIRS)
 
 
-def _combinations(errors: _Errors, firsts: list[int], places: list[int]) -> list[tuple[int, ...]]:
+def _combinations(errors: _Errors, firsts: list[int], places: list[int]) -> list[Sources]:
     """The combinations of one of `firsts` with other categories that explain clearly more than
     their parts. The best of each length are tried with one more column."""
     widths = errors.data.schema.n_categories + 1.0
-    gains = dict[tuple[int, ...], float]()
-    growing: list[tuple[int, ...]] = [(place,) for place in firsts]
-    scores: dict[tuple[int, ...], float] = {(p,): errors.by_cell([p])[0] for p in places if firsts}
+    gains = dict[Sources, float]()
+    growing: list[Sources] = [(place,) for place in firsts]
+    scores: dict[Sources, float] = {(p,): errors.by_cell([p])[0] for p in places if firsts}
     for size in range(2, MAX_SOURCES + 1):
         longer = {tuple(sorted({*sources, place})) for sources in growing for place in places}
         for sources in sorted(longer - scores.keys()):
             if widths[list(sources)].prod() < MAX_CELLS:
                 scores[sources], noise = errors.by_cell(sources)
                 parts = (scores.get(part, 0) for part in subsets(sources, size - 1))
-                if (gain := scores[sources] - max(0, *parts)) > CLEARLY * noise:
+                gain = scores[sources] - max(0, *parts)
+                if gain > CLEARLY * noise:
                     gains[sources] = gain
         growing = [sources for sources in _best(gains, MAX_COMBINED) if len(sources) == size][:3]
     return _best(gains, MAX_COMBINED)
@@ -162,9 +164,9 @@ def _combinations(errors: _Errors, firsts: list[int], places: list[int]) -> list
 
 def _counted_pairs(
     data: TrainingSet, rows: np.ndarray, errors: _Errors, wide: list[int], places: list[int]
-) -> list[tuple[int, ...]]:
+) -> list[Sources]:
     """The pairs of categories whose mere rarity explains errors."""
-    scores: dict[tuple[int, ...], float] = {}
+    scores: dict[Sources, float] = {}
     for sources in subsets(sorted(places), 2):
         if not set(wide).isdisjoint(sources):
             _, cells = _cells(data, sources)
@@ -188,7 +190,7 @@ def choose_features(
     makes them err away from that category's other rows, which hides the category's effect. So
     wide columns are judged against `tempered`, which is nearer the base rate.
     """
-    rows = np.sort(Stream.TUNING_ROWS.random(seed).permutation(len(data))[:SCORING_ROWS])
+    rows = TreeFactory(data, seed).sample_rows(SCORING_ROWS)
     sample = data.take(rows)
     known = data.schema.features
     widths = data.schema.n_categories
@@ -199,7 +201,7 @@ def choose_features(
     numbers = [place for place in ranked if widths[place] < 0 and not known[place].is_flag]
     features += _pairs(errors, numbers[:MAX_NUMBERS], workers)
 
-    rated: list[tuple[int, ...]] = [(p,) for p in ranked if widths[p] >= MIN_RATED_CATEGORIES]
+    rated: list[Sources] = [(p,) for p in ranked if widths[p] >= MIN_RATED_CATEGORIES]
     tried = [place for place in ranked if widths[place] > 1][:MAX_CATEGORICALS]
     wide = [place for place in tried if widths[place] > MAX_CATEGORIES]
     narrow = [place for place in tried if place not in wide]

@@ -14,9 +14,9 @@ from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Hyperparameters
-from pet.learners.out_of_sample import predict, sample_rows
+from pet.learners.out_of_sample import predict
 from pet.learners.seeds import Stream
-from pet.model.calibration import apply, fit_calibrator
+from pet.model.calibration import apply
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.monotone import monotone
@@ -53,7 +53,7 @@ def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
 def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
     """The rows for the bag to label: real ones, filled up with made-up ones if they are few."""
     limit = max(2 * bag.TUNING_CELLS // len(data.classes), MIN_ROWS)
-    rows = sample_rows(TreeFactory(data, seed), limit)
+    rows = TreeFactory(data, seed).sample_rows(limit)
     random = Stream.MADE_UP_ROWS.random(seed)
     real = data.row_weights[rows]
     cases = data.cases if isinstance(data, Counts) else None
@@ -74,11 +74,11 @@ def _teach(
     data: TrainingSet, lesson: TrainingSet, seed: int, forcing: Forcing, workers: Workers
 ) -> np.ndarray:
     """The calibrated probabilities that a bag grown on `data` gives the lesson's rows."""
-    settings = Hyperparameters(seed=seed, n_estimators=TEACHER_TREES, min_cases=1.0, calibrate=True)
+    settings = Hyperparameters(seed=seed, n_estimators=TEACHER_TREES, calibrate=True)
     teacher = bag.learn(data, settings, Forcing(directions=forcing.directions), workers)
-    assert teacher.unseen is not None
+    assert teacher.calibrator
     taught = predict(teacher.forest, teacher.probabilities, lesson)
-    return apply(fit_calibrator(*teacher.unseen)[0], taught)
+    return apply(teacher.calibrator, taught)
 
 
 def soft_labels(lesson: TrainingSet, taught: np.ndarray) -> TrainingSet:

@@ -30,6 +30,7 @@ Given = TypeVar("Given")
 Made = TypeVar("Made")
 
 SUBSAMPLE = 0.632  # as many distinct rows as a bootstrap sample has
+MAX_SAMPLED = 200_000  # rows; enough for a calibrator's few numbers
 MAX_MODEL_BYTES = 8 * 2**30
 
 
@@ -64,6 +65,10 @@ class TreeFactory:
         return Grower(
             build_columns(data.matrix, data.schema.n_categories, data.labels, len(data.classes))
         )
+
+    def sample_rows(self, limit: int = MAX_SAMPLED) -> np.ndarray:
+        """The places of at most `limit` random rows, in rising order."""
+        return np.sort(Stream.TUNING_ROWS.random(self.seed).permutation(len(self.data))[:limit])
 
     def _row_draws(self, number: int, sampling: Sampling) -> np.ndarray:
         groups = self.data.row_groups
@@ -154,7 +159,8 @@ def _refuse_if_too_large(n_bytes: float, n_steps: float, n_trees: int, data: Tra
         width = f"{len(widest.categories):,} categories"
         problem = f"would be too large to score, since {widest.name!r} has {width}"
         fixes[1] = "fewer categories in that column"
-    fixes += [f"at most {int(0.8 / share)} trees"] if share < 0.8 else []
+    if share < 0.8:
+        fixes.append(f"at most {int(0.8 / share)} trees")
     raise LimitError(f"{n_trees} trees {problem}; give {', or '.join(fixes)}")
 
 
@@ -177,25 +183,22 @@ class Workers:
     def unwatched(self) -> "Workers":
         return replace(self, progress=_ignore)
 
+    def _map(self, function: Callable[[Given], Made], items: Sequence[Given]) -> Iterator[Made]:
+        if self.n_threads == 1 or len(items) < 2:
+            yield from map(function, items)
+        else:
+            with ThreadPoolExecutor(self.n_threads) as pool:
+                yield from pool.map(function, items)  # which cancels the rest if it is closed
+
     def each(self, function: Callable[[Given], Made], items: Sequence[Given]) -> list[Made]:
         """`function` of each item, on this machine's threads."""
-        if self.n_threads == 1 or len(items) < 2:
-            return list(map(function, items))
-        with ThreadPoolExecutor(self.n_threads) as pool:
-            return list(pool.map(function, items))
+        return list(self._map(function, items))
 
     def _trees(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
         if self.cluster is not None and len(tasks) > 1:
-            yield from self.cluster.grow(factory, tasks)
-        elif self.n_threads == 1 or len(tasks) == 1:
-            yield from map(factory.grow, tasks)
-        else:
-            _ = factory.grower  # sort the columns once, before the threads ask for them
-            pool = ThreadPoolExecutor(self.n_threads)
-            try:
-                yield from pool.map(factory.grow, tasks)
-            finally:
-                pool.shutdown(cancel_futures=True)
+            return self.cluster.grow(factory, tasks)
+        _ = factory.grower  # sort the columns once, before the threads ask for them
+        return self._map(factory.grow, tasks)
 
     def grow(
         self, factory: TreeFactory, tasks: Sequence[TreeTask], planned: int = 0
@@ -213,3 +216,6 @@ class Workers:
                 _refuse_if_too_large(n_bytes, n_steps, planned, factory.data)
                 self.progress(len(trees), len(tasks))
         return trees
+
+
+ONE_THREAD = Workers()

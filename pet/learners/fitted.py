@@ -21,8 +21,7 @@ class FittedTrees:
     forest: Forest
     probabilities: np.ndarray
     bootstrapped: bool = False
-    unseen: Unseen | None = None  # predictions for calibration, if the learner has them to hand
-    calibrator: Calibrator | None = None  # if the learner has seen to calibration itself
+    calibrator: Calibrator | None = None  # if the learner has out-of-bag rows to fit one to
     correction: Correction | None = None
     bag_plan: BagPlan | None = None
 

@@ -7,7 +7,7 @@ import numpy as np
 from pet.errors import PetError
 from pet.learners.copies import group_near_copies, group_repeats
 from pet.learners.counts import Counts, with_counts
-from pet.learners.factory import Workers
+from pet.learners.factory import ONE_THREAD, Workers
 from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import checked_constraints, parse_forcing
 from pet.learners.hyperparameters import BagPlan, Hyperparameters
@@ -46,12 +46,12 @@ def check_weights(data: TrainingSet, settings: Hyperparameters) -> None:
         )
 
 
-def fit(data: TrainingSet, settings: Hyperparameters, workers: Workers | None = None) -> Model:
+def fit(data: TrainingSet, settings: Hyperparameters, workers: Workers = ONE_THREAD) -> Model:
     """Learn a model, after seeing to the table's counts and copies."""
     data = with_counts(data, settings.weights_are)
     if not (settings.is_as_published or isinstance(data, Counts)):
         data = group_near_copies(group_repeats(data))
-    return fit_examined(data, settings, workers or Workers())[0]
+    return fit_examined(data, settings, workers)[0]
 
 
 def fit_examined(
@@ -59,16 +59,15 @@ def fit_examined(
 ) -> tuple[Model, BagPlan | None]:
     """Fit to a table whose copies and counts have been seen to. Also return `auto`'s choices."""
     check_weights(data, settings)
-    ours = settings.binary_splits
     is_weighted = data.weights is not None and not isinstance(data, Counts)
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
-    forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, ours)
+    forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, settings.binary_splits)
     if constraints := checked_constraints(data, settings):
         directions = constraints.directions(data.schema, data.classes)
         forcing = replace(forcing, directions=tuple(directions.tolist()))
     if data.groups is not None and data.groups.max() == 0:
         raise PetError("all the rows are in one group, so none can be held out")
-    if ours and is_weighted:
+    if settings.binary_splits and is_weighted:
         # The papers' methods take a weight as a number of cases. Ours judge a split by the
         # evidence for it, which a weight's unit must not change.
         data = replace(data, weights=data.row_weights / data.row_weights.mean())
@@ -80,7 +79,7 @@ def fit_examined(
     calibrator = fitted.calibrator if settings.calibrate else None
     if settings.calibrate and calibrator is None:
         plain = settings.model_copy(update={"calibrate": False})
-        unseen = fitted.unseen or cross_validated(data, settings.seed, lambda d: learn(d, plain))
+        unseen = cross_validated(data, settings.seed, lambda part: learn(part, plain))
         calibrator, _ = fit_calibrator(*unseen)
     weights = data.class_weights
     one_case = data.row_weights.mean() if is_weighted else 1.0
@@ -99,7 +98,9 @@ def fit_examined(
         correction=fitted.correction,
         constraints=constraints,
     )
-    return with_unknown_bias(model, data, workers) if settings.calibrate else model, fitted.bag_plan
+    if settings.calibrate:
+        model = with_unknown_bias(model, data, workers)
+    return model, fitted.bag_plan
 
 
 def _typical_rows(model: Model, data: TrainingSet) -> np.ndarray:
@@ -129,7 +130,8 @@ def with_unknown_bias(model: Model, data: TrainingSet, workers: Workers) -> Mode
     log-odds understates a rare class. So each feature is hidden from some training rows, and gets
     the bias that brings their mean probabilities back to what they were.
     """
-    if (correction := model.correction) is None or model.corrector is None:
+    correction = model.correction
+    if correction is None or model.corrector is None:
         return model
     trees = correction.forest
     n_features = len(model.corrector.schema.features)
@@ -143,10 +145,10 @@ def with_unknown_bias(model: Model, data: TrainingSet, workers: Workers) -> Mode
         if uses[place] < LEAST_SHARE or (code := _unknown_code(data, place)) is None:
             return
         matrix = whole.copy()
-        hidden = np.zeros(N_ROWS)
+        leaf_variance = np.zeros(N_ROWS)
         matrix[place, ~np.isnan(matrix[place])] = code
-        bag = model.bag_mean(matrix, hidden=hidden)
-        mixture = model.mixture(matrix, bag, model.corrected(bag, matrix), hidden)
+        bag = model.bag_mean(matrix, leaf_variance=leaf_variance)
+        mixture = model.mixture(matrix, bag, model.corrected(bag, matrix), leaf_variance)
         for _ in range(8):
             found = mixture.answer(np.exp(bias[place])).mean(axis=0)
             bias[place] = np.clip(bias[place] + np.log(wanted / found), -1, 1)

@@ -144,7 +144,8 @@ def parse_forcing(
 
 def checked_constraints(data: TrainingSet, settings: Hyperparameters) -> Constraints | None:
     """The settings' constraints under the table's own names; None if there are none."""
-    if (asked := settings.constraints) is None or not (asked.increasing or asked.decreasing):
+    asked = settings.constraints
+    if asked is None or not (asked.increasing or asked.decreasing):
         return None
     if not settings.binary_splits:
         raise PetError(f"{settings.method!r} takes no constraints; use 'auto', 'bag' or 'tree'")
@@ -162,7 +163,7 @@ def checked_constraints(data: TrainingSet, settings: Hyperparameters) -> Constra
     if both := rising & falling:
         raise PetError(f"{listed(sorted(both))} cannot be both increasing and decreasing")
     for name in sorted(rising | falling):
-        if data.schema.kinds[name] == "categorical":
+        if data.schema.features[names.index(name)].is_categorical:
             raise PetError(
                 f"{quoted(name)} holds categories, which have no order; give it as numbers"
             )

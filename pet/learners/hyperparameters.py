@@ -53,8 +53,8 @@ class Hyperparameters(Checked):
     prune: bool = False
     combine: Literal["average", "vote"] = "average"
     tree_weights: Literal["equal", "held-out"] = "equal"
-    # A trait of the method, not an option. Ours part categories into two sets, and judge a split by
-    # its evidence whatever the weights' unit; the papers' take a weight as a number of cases.
+    # A trait of the method, not an option: it parts categories into two sets, and judges a split by
+    # its evidence whatever the weights' unit. The papers' methods take a weight as so many cases.
     binary_splits: bool = Field(default=False, exclude=True)
     # No option either: the choices of a fit on nearly the same rows, to spare making them again.
     bag_plan: BagPlan | None = Field(default=None, exclude=True)

@@ -23,17 +23,14 @@ class Method(NamedTuple):
     binary_splits: bool = False  # see `Hyperparameters.binary_splits`
 
 
+_BAG = {"n_estimators": 200, "min_cases": 1.0, "calibrate": True}
 _C4 = {"min_cases": 2.0}
 _C4_BAG = _C4 | {"n_estimators": 100}
 _ID3 = {"min_cases": 1.0, "prune": False}
 
 METHODS = {
-    "auto": Method(
-        auto.learn, {"n_estimators": None, "min_cases": 1.0, "calibrate": True}, binary_splits=True
-    ),
-    "bag": Method(
-        bag.learn, {"n_estimators": 200, "min_cases": 1.0, "calibrate": True}, binary_splits=True
-    ),
+    "auto": Method(auto.learn, _BAG | {"n_estimators": None}, binary_splits=True),
+    "bag": Method(bag.learn, _BAG, binary_splits=True),
     "tree": Method(distillation.learn, {"max_leaves": 32, "calibrate": True}, binary_splits=True),
     "c4.5": Method(partial(c45.learn, c45.PRUNED, frequencies), _C4),
     "c4.5-l": Method(partial(c45.learn, c45.PRUNED, laplace), _C4),
@@ -56,12 +53,14 @@ def applies(option: str, method: str) -> bool:
 def settings_from(given: Mapping[str, Any]) -> Hyperparameters:
     """Checked settings from a user's options. One that is None takes the method's default."""
     options = {name: value for name, value in given.items() if value is not None}
-    method = options["method"] = str(options.get("method", "auto")).strip().lower()
+    method = str(options.get("method", "auto")).strip().lower()
     if method not in METHODS:
         raise PetError(f"unknown method {method!r}; the methods are {listed(METHODS, 20)}")
     for name in options:
-        if not applies(name, method) and (takers := [m for m in METHODS if applies(name, m)]):
+        takers = [other for other in METHODS if applies(name, other)]
+        if takers and method not in takers:
             raise PetError(f"{method!r} has no option {name!r}, which is for {listed(takers, 20)}")
     row = METHODS[method]
     defaults = {name: value for name, value in row.defaults.items() if value is not None}
-    return validated(Hyperparameters, {**defaults, **options, "binary_splits": row.binary_splits})
+    traits = {"method": method, "binary_splits": row.binary_splits}
+    return validated(Hyperparameters, defaults | options | traits)

@@ -19,7 +19,6 @@ from pet.learners.out_of_sample import deal, folds, predict
 from pet.metrics import half_brier
 from pet.model.smoothing import frequencies, votes
 from pet.tables.training_set import TrainingSet
-from pet.tables.values import date_text, number_text
 from pet.trees.forest import Forest, join
 from pet.trees.grow.params import ANY
 from pet.trees.grow.workspace import LOW_RANK
@@ -49,8 +48,7 @@ def rate_tests(factory: TreeFactory, weights: np.ndarray) -> list[RatedTest]:
     grower = factory.grower
     draws = np.ones(len(weights), np.int64)
     columns = grower.columns
-    scratch = grower.workspace.scratch
-    scratch.gain.fill(-np.inf)
+    grower.workspace.scratch.gain.fill(-np.inf)
     grower.grow(ID3.growth._replace(min_cases=1.0, max_depth=1), draws, weights)
     scratch = grower.workspace.scratch
     rated = []
@@ -75,9 +73,8 @@ def tests_at(data: TrainingSet, path: Sequence[str]) -> pl.DataFrame:
     rows = []
     for test in rate_tests(TreeFactory(data, 0), weights):
         chosen = data.schema.features[test.feature]
-        show = date_text if chosen.is_date else number_text
-        text = chosen.name if test.threshold is None else f"{chosen.name}<={show(test.threshold)}"
-        rows.append((text, chosen.name, test.gain, test.gain_ratio))
+        cut = "" if test.threshold is None else f"<={chosen.text(test.threshold)}"
+        rows.append((chosen.name + cut, chosen.name, test.gain, test.gain_ratio))
     schema = {"test": str, "feature": str, "gain": float, "gain_ratio": float}
     return pl.DataFrame(rows, schema, orient="row")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pet.learners.counts import Counts, written_out
-from pet.learners.factory import TreeFactory, TreeTask, Workers
+from pet.learners.factory import ONE_THREAD, TreeFactory, TreeTask, Workers
 from pet.learners.seeds import Stream
-from pet.model.calibration import fit_calibrator
+from pet.model.calibration import Calibrator, fit_calibrator
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.predict.averaging import average
@@ -15,7 +15,6 @@ from pet.trees.predict.compiled_forest import compile_forest
 
 N_FOLDS = 5
 MIN_TREES = 20  # with fewer, those that leave a row out are too few to stand for the whole bag
-MAX_ROWS = 200_000  # enough for a calibrator's few numbers
 
 Unseen = tuple[np.ndarray, np.ndarray, np.ndarray]  # probabilities, labels, weights
 
@@ -50,12 +49,6 @@ def folds(data: TrainingSet, fold: np.ndarray) -> Iterator[tuple[TrainingSet, np
         yield data.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
 
 
-def sample_rows(factory: TreeFactory, limit: int = MAX_ROWS) -> np.ndarray:
-    """The places of at most `limit` random rows, in rising order."""
-    random = Stream.TUNING_ROWS.random(factory.seed)
-    return np.sort(random.permutation(len(factory.data))[:limit])
-
-
 class OutOfBag:
     """Some trees, and which of the given rows each of them left out."""
 
@@ -65,10 +58,10 @@ class OutOfBag:
         tasks: Sequence[TreeTask],
         forest: Forest,
         rows: np.ndarray,
-        workers: Workers | None = None,
+        workers: Workers = ONE_THREAD,
     ) -> None:
         self.data = factory.data.take(rows)
-        self.workers = workers or Workers()
+        self.workers = workers
         self.compiled = compile_forest(forest, self.data.schema.n_categories)
         self.left_out = np.array(
             [factory.left_out(number, spec.sampling).take(rows) for number, spec in tasks]
@@ -100,10 +93,11 @@ class OutOfBag:
         return fit_calibrator(*self.unseen(probabilities))[1]
 
 
-def out_of_bag(
+def bag_calibrator(
     factory: TreeFactory, tasks: Sequence[TreeTask], forest: Forest, probabilities: np.ndarray
-) -> Unseen | None:
-    """A bag's predictions for the rows that its trees left out; None if the bag is too small."""
+) -> Calibrator | None:
+    """A calibrator from the rows that a bag's trees left out; None if the bag is too small."""
     if len(tasks) < MIN_TREES:
         return None
-    return OutOfBag(factory, tasks, forest, sample_rows(factory)).unseen(probabilities)
+    held = OutOfBag(factory, tasks, forest, factory.sample_rows())
+    return fit_calibrator(*held.unseen(probabilities))[0]

@@ -1,6 +1,6 @@
 """The random streams that one seed gives rise to.
 
-Each use of chance has a stream of its own, so that drawing more from one never moves another.
+Each use of chance starts a generator of its own, so that drawing more from one never moves another.
 The numbers are part of what a seed means: changing one changes every model.
 """
 
@@ -15,7 +15,7 @@ class Stream(Enum):
     SAMPLE = ()  # the rows that a tree learns from
     SPLITS = (1,)  # the features and cuts that it tries
     LEFT_OUT = (2,)  # which counted rows are out of its bag
-    FOLDS = LEFT_OUT  # shares tree 0's stream
+    FOLDS = LEFT_OUT  # a second name: the folds are dealt with tree 0's LEFT_OUT numbers
     TUNING_ROWS = (3,)
     MADE_UP_ROWS = (4,)
     HOLD_OUT = (5,)

@@ -1,7 +1,7 @@
 """Telling whether a table's rows are in time order, and which of them are the latest."""
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.stats import chi2_contingency
 
 from pet.tables.training_set import TrainingSet
 
@@ -49,10 +49,9 @@ def drifting_counts(labels: np.ndarray, n_classes: int, n_parts: int) -> np.ndar
     than chance would have it; else None."""
     parts = np.array_split(labels, n_parts)
     seen = np.array([np.bincount(part, minlength=n_classes) for part in parts])
-    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(labels)
-    common = expected.min(axis=0) >= 2
-    statistic = np.sum((seen - expected)[:, common] ** 2 / expected[:, common])
-    return seen if chdtrc((n_parts - 1) * max(1, common.sum() - 1), statistic) < 1e-4 else None
+    common = seen[:, seen.sum(axis=0) * len(parts[-1]) >= 2 * len(labels)]  # two rows to a part
+    common = common[common.any(axis=1)]
+    return seen if common.size and chi2_contingency(common).pvalue < 1e-4 else None
 
 
 def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
@@ -63,8 +62,8 @@ def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
     order = np.arange(len(data))
     columns = list(zip(data.schema.features, data.matrix, strict=True))
     for feature, values in columns:
-        if feature.is_date and abs(trend := _trend(values)) > 0.9:
-            return order * np.sign(trend)
+        if feature.is_date and abs(_trend(values)) > 0.9:
+            return order * np.sign(_trend(values))
     if drifting_counts(data.labels, len(data.classes), N_PARTS) is None:
         return None
     if np.count_nonzero(np.diff(data.labels)) < 4 * len(data.classes):
@@ -79,7 +78,8 @@ def split_in_time(data: TrainingSet, unseen: np.ndarray) -> tuple[np.ndarray, np
     `unseen` are the rows' out-of-bag probabilities. The latest leave out the groups that have
     earlier rows too, if enough others are left.
     """
-    if len(data) < MIN_ROWS or (times := _times(data, unseen)) is None:
+    times = None if len(data) < MIN_ROWS else _times(data, unseen)
+    if times is None:
         return None
     is_early = times <= np.quantile(times, 1 - LATEST_SHARE, method="lower")
     is_late = ~is_early

@@ -1,5 +1,6 @@
 """The calibrator, softmax(slope * log(p + offset) + bias), and reweighting to other priors."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,9 @@ BIAS_PULL = 4.0
 OFFSET_PULL = 0.25
 USUAL_OFFSET = 0.01  # times the smallest class frequency
 SLOPE_RANGE = (1e-3, 20.0)
+
+# Logits (classes, rows), and what turns the gradient by them into that by the fitted numbers.
+Logits = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,34 @@ def apply(calibrator: Calibrator, raw: np.ndarray) -> np.ndarray:
     return finish(raw, calibrator.slope, calibrator.offset, np.exp(calibrator.bias))
 
 
+def fit_softmax(
+    logits_at: Callable[[np.ndarray], Logits],
+    labels: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray,
+    pull: np.ndarray,
+    bounds: Sequence[tuple[float, float]],
+    **options: float,
+) -> tuple[np.ndarray, float]:
+    """The numbers with the least mean log-loss when each is pulled to its start, and that loss."""
+    truth = (labels, np.arange(len(labels)))
+    total = weights.sum()
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, gradient = logits_at(x)
+        logits -= logits.max(axis=0)
+        residual = np.exp(logits)
+        sums = residual.sum(axis=0)
+        loss = np.sum(weights * (np.log(sums) - logits[truth]))
+        residual *= weights / sums
+        residual[truth] -= weights
+        away = x - start
+        loss += np.sum(pull * away**2)
+        return loss / total, (gradient(residual) + 2 * pull * away) / total
+
+    return minimise(objective, start, bounds, **options)
+
+
 def fit_calibrator(
     raw: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[Calibrator, float]:
@@ -66,38 +98,30 @@ def fit_calibrator(
     Scores are measured from the base rate, so that slope 0 gives the base rate and slope 1 changes
     nothing, both with no bias. The biases can then be pulled towards 0 whatever the slope.
     """
-    n_rows, n_classes = raw.shape
+    n_classes = raw.shape[1]
     weights = as_evidence(weights)
     seen = np.bincount(labels, weights, n_classes)
     base = (seen + 1 / n_classes) / (seen.sum() + 1)
     usual = np.log(USUAL_OFFSET * base.min())
-    total = weights.sum()
     columns = np.ascontiguousarray(raw.T)
-    truth = (labels, np.arange(n_rows))
 
-    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+    def logits_at(x: np.ndarray) -> Logits:
         slope = x[0]
         offset = np.exp(x[1])
-        bias = x[2:]
         shifted = columns + offset
         scores = np.log(shifted / (base + offset)[:, None])
-        logits = slope * scores + (np.log(base) + bias)[:, None]
-        logits -= logits.max(axis=0)
-        residual = np.exp(logits)
-        sums = residual.sum(axis=0)
-        loss = np.sum(weights * (np.log(sums) - logits[truth]))
-        residual *= weights / sums
-        residual[truth] -= weights
-        by_class = residual.sum(axis=1)
-        by_offset = np.sum(residual / shifted) - np.sum(by_class / (base + offset))
-        gradient = np.array([np.sum(residual * scores), slope * offset * by_offset, *by_class])
-        pull = np.array([SLOPE_PULL, OFFSET_PULL, *[BIAS_PULL] * n_classes])
-        away = x - start
-        return (loss + np.sum(pull * away**2)) / total, (gradient + 2 * pull * away) / total
 
+        def gradient(residual: np.ndarray) -> np.ndarray:
+            by_class = residual.sum(axis=1)
+            by_offset = np.sum(residual / shifted) - np.sum(by_class / (base + offset))
+            return np.array([np.sum(residual * scores), slope * offset * by_offset, *by_class])
+
+        return slope * scores + (np.log(base) + x[2:])[:, None], gradient
+
+    pull = np.array([SLOPE_PULL, OFFSET_PULL, *[BIAS_PULL] * n_classes])
     start = np.array([1.0, usual, *np.zeros(n_classes)])
     bounds = [SLOPE_RANGE, (-25, 0), *[(-20, 20)] * n_classes]
-    best, loss = minimise(objective, start, bounds, ftol=1e-8)
+    best, loss = fit_softmax(logits_at, labels, weights, start, pull, bounds, ftol=1e-8)
     slope = float(best[0])
     offset = float(np.exp(best[1]))
     bias = np.log(base) + best[2:] - slope * np.log(base + offset)

@@ -74,15 +74,12 @@ def summarise(
         sizes = np.diff([0, *np.searchsorted(ordered, edges, "right"), len(ordered)])
     else:
         sizes = np.bincount(np.searchsorted(edges, known), own, len(edges) + 1)
-    low = ordered[0]
-    high = ordered[-1]
-    whole = np.all(ordered == np.rint(ordered))
     return Distribution(
         len(codes),
         missing,
         shares(sizes),
-        tuple(edges.tolist()),
-        float(low),
-        float(high),
-        bool(whole),
+        edges=tuple(edges.tolist()),
+        low=float(ordered[0]),
+        high=float(ordered[-1]),
+        whole=np.array_equal(ordered, np.rint(ordered)),
     )

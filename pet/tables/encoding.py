@@ -75,11 +75,10 @@ def _unusual_code(feature: Feature, value: Any) -> float:
     value = built_in(value)
     if value is None or (type(value) is float and math.isnan(value)):
         return math.nan
-    if feature.reader.exact is not None:
-        value = feature.encode([value])[0]
-    elif type(value) not in _NUMBERS:
+    is_looked_up = feature.reader.exact is not None
+    if not is_looked_up and type(value) not in _NUMBERS:
         return math.inf
-    elif feature.marker_codes:
+    if is_looked_up or feature.marker_codes:
         value = feature.encode([value])[0]
     low, high = feature.reader.plain_bounds
     return math.inf if value < low or value > high else float(value)
@@ -105,7 +104,8 @@ def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encod
                 codes.append(code)
     except (KeyError, TypeError, ValueError, OverflowError):  # the columns will name the cause
         return None
-    restore_decimals(values := np.array(codes, np.float64))
+    values = np.array(codes, np.float64)
+    restore_decimals(values)
     return Encoded(np.ascontiguousarray(values.reshape(len(records), -1).T), [], [], has_gaps)
 
 
@@ -141,7 +141,8 @@ def encode(schema: Schema, rows: Rows, strict: bool = False, is_parsed: bool = F
 
     If the rows were read for this model before, `is_parsed` says that no number is in doubt.
     """
-    if (few := rows.few()) and (plain := _encode_plain(schema, few)) is not None:
+    few = rows.few()
+    if few and (plain := _encode_plain(schema, few)):
         return plain
     encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [], may_have_gaps=False)
     warnings = encoded.faults if strict else encoded.warnings

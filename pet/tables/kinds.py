@@ -68,7 +68,7 @@ class ColumnKind:
     settled on those of one table."""
 
     dtype: Any = None  # of a parsed column, or None if it stays text
-    n_categories = -1  # for a kind whose codes are in order
+    has_categories = False  # else its codes are in order
     is_date = False
     bounds = -LARGEST, LARGEST  # a code beyond these gets a warning
     warning = "value far outside the training range"
@@ -162,12 +162,9 @@ class ColumnKind:
 class Categories(ColumnKind):
     """One of the texts that training saw."""
 
+    has_categories = True
     bounds = 0.0, LARGEST
     warning = "unseen category"
-
-    def __init__(self, feature: "Feature") -> None:
-        super().__init__(feature)
-        self.n_categories = len(feature.categories)
 
     @cached_property
     def _gaps(self) -> frozenset[str]:
@@ -196,7 +193,8 @@ class Categories(ColumnKind):
         places, distinct = factors
         exact = map(self.feature.spellings.exact.get, distinct, repeat(UNSEEN))
         table = np.array([*exact, math.nan], np.float64)  # a gap's place, -1, is the last
-        if (is_inexact := table == UNSEEN).any():
+        is_inexact = table == UNSEEN
+        if is_inexact.any():
             is_used = np.zeros(len(table), np.bool_)
             is_used[places] = True
             rest = np.flatnonzero(is_inexact & is_used).tolist()
@@ -322,7 +320,8 @@ class Numbers(ColumnKind):
         return None
 
     def problem(self, value: Any) -> str:
-        if self.share_limit and abs(code := self.encode([value])[0]) <= self.share_limit:
+        code = self.encode([value])[0] if self.share_limit else math.inf
+        if abs(code) <= self.share_limit:
             return (
                 f"{code:g} could be {code:g}% or {100 * code:g}%; "
                 "write it as text with the sign, as in training"
@@ -351,7 +350,8 @@ class Numbers(ColumnKind):
 
     def _written(self, texts: pl.Series, parsed: NumberCells | None = None) -> np.ndarray:
         codes = self.reader.read(parsed or NumberCells.parse(texts))
-        if (is_word := np.isinf(codes)).any():
+        is_word = np.isinf(codes)
+        if is_word.any():
             codes[is_word] = _by_distinct_value(texts.filter(is_word), self._word)
         return codes
 

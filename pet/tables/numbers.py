@@ -73,8 +73,9 @@ class NumberCells:
 
     @classmethod
     def parse(cls, texts: pl.Series) -> "NumberCells":
-        if len(texts) <= FEW_CELLS and all(map(has_one_reading, cells := texts.to_list())):
-            points = [SHOWS_POINT * ("." in cell) for cell in cells]
+        if len(texts) <= FEW_CELLS and all(map(has_one_reading, texts.to_list())):
+            cells = texts.to_list()
+            points = [SHOWS_POINT if "." in cell else PLAIN for cell in cells]
             return cls(np.array(cells, np.float64), np.array(points, np.uint8))
         quick = texts.cast(pl.Float64, strict=False)
         values = np.array(quick.to_numpy())
@@ -87,7 +88,8 @@ class NumberCells:
             return cls(values, forms)
         rest = np.flatnonzero(quick.is_null() & texts.is_not_null())
         values[rest], forms[rest] = _parse_untidy(texts[rest])
-        if not len(rest := rest[np.isinf(values[rest])]):
+        rest = rest[np.isinf(values[rest])]
+        if not len(rest):
             return cls(values, forms)
         bare, found = split_units(texts[rest].str.strip_chars(SPACES))
         values[rest], forms[rest] = _parse_untidy(bare)
@@ -159,7 +161,8 @@ class NumberReader:
         if self.spell or other == ",":  # a program may always write its numbers with a point
             values[cells.forms == _SHOWS[other]] = np.inf
         for mark in OTHER:
-            if (rows := cells.forms == _LONE[mark]).any():
+            rows = cells.forms == _LONE[mark]
+            if rows.any():
                 values[rows] = self._choose(values[rows], mark, cells.usual_unit())
         return values if cells.units is None else self._under_units(values, cells.units)
 

@@ -91,7 +91,8 @@ class ColumnParser:
             refused |= doubts
         problems = {}
         for row in np.flatnonzero(refused).tolist():
-            if (cell := repr(column[row])) not in problems:
+            cell = repr(column[row])
+            if cell not in problems:
                 problems[cell] = reader.problem(column[row])
             faults.append(RowError(row, column.name, problems[cell]))
         if problems:

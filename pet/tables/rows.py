@@ -86,10 +86,11 @@ def _without_dates(cells: pl.Series) -> pl.Series:
 
 def _within_calendar(cells: pl.Series) -> pl.Series:
     """The cells, unless one is a date that Python cannot hold, as a database's "infinity" is."""
-    if cells.dtype in (pl.Date, pl.Datetime) and not (held := is_held(cells)).all():
-        if (texts := within_calendar(cells)).dtype == pl.String:
-            return texts
-        raise RowError(int(held.argmin()), cells.name, "the date is outside the years 1 to 9999")
+    if cells.dtype in (pl.Date, pl.Datetime) and not is_held(cells).all():
+        cells = within_calendar(cells)
+        if cells.dtype != pl.String:
+            row = int(is_held(cells).argmin())
+            raise RowError(row, cells.name, "the date is outside the years 1 to 9999")
     return cells
 
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from pet.errors import PetError, listed
 from pet.tables.conventions import Conventions
-from pet.tables.distribution import Distribution
+from pet.tables.distribution import Distribution, summarise
 from pet.tables.kinds import KINDS, Cells, ColumnKind
 from pet.tables.values import fold, loose, number_text, plain, word
 
@@ -107,11 +107,11 @@ class Feature:
 
     @property
     def is_categorical(self) -> bool:
-        return self.reader.n_categories >= 0
+        return KINDS[self.kind].has_categories
 
     @property
     def is_date(self) -> bool:
-        return self.reader.is_date
+        return KINDS[self.kind].is_date
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -134,6 +134,10 @@ class Feature:
         """The encoded values that the user's markers, such as -999, make missing."""
         markers = self.conventions.missing
         return tuple(code for text in markers for code in self.reader.marker_codes(text))
+
+    def with_distribution(self, codes: np.ndarray, weights: np.ndarray | None) -> "Feature":
+        n_categories = len(self.categories) if self.is_categorical else None
+        return replace(self, distribution=summarise(codes, weights, n_categories))
 
     def with_markers(self, missing: Iterable[str]) -> "Feature":
         return replace(self, conventions=self.conventions.with_markers(missing))
@@ -204,11 +208,12 @@ class Schema:
     @cached_property
     def n_categories(self) -> np.ndarray:
         """-1 for a feature that is not categorical."""
-        return np.array([f.reader.n_categories for f in self.features], np.int64)
+        return np.array(
+            [len(f.categories) if f.is_categorical else -1 for f in self.features], np.int64
+        )
 
 
-@dataclass(frozen=True)
-class SchemaChange:
+class SchemaChange(NamedTuple):
     """One difference between two schemas."""
 
     text: str

@@ -1,6 +1,6 @@
 """A labelled table, encoded for learning."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -11,10 +11,9 @@ import polars as pl
 
 from pet.errors import LimitError, PetError, RowError, listed, quoted
 from pet.limits import MAX_CATEGORIES
-from pet.tables.conventions import Conventions
-from pet.tables.distribution import summarise
+from pet.statistics import numbered
 from pet.tables.frames import to_series
-from pet.tables.kinds import UNSEEN
+from pet.tables.kinds import KINDS, UNSEEN
 from pet.tables.schema import Feature, Kind, Schema, find_column
 from pet.tables.values import (
     EXACT_INTEGERS,
@@ -59,13 +58,12 @@ class TrainingSet:
 
     def take(self, rows: np.ndarray) -> "TrainingSet":
         """Some of the rows, under the same schema and classes."""
-        groups = self.groups
         return replace(
             self,
             matrix=self.matrix.take(rows, axis=1),
             labels=self.labels[rows],
             weights=None if self.weights is None else self.weights[rows],
-            groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
+            groups=None if self.groups is None else numbered(self.groups[rows]),
             times=None if self.times is None else self.times[rows],
         )
 
@@ -116,36 +114,48 @@ def kind_of(series: pl.Series) -> Kind:
     return "date" if series.dtype in (pl.Date, pl.Datetime) else "categorical"
 
 
+def feature_of(series: pl.Series, kind: Kind) -> Feature:
+    """What reads a typed column as this kind."""
+    return Feature(series.name, kind, distinct_texts(series) if KINDS[kind].has_categories else ())
+
+
+def refuse_any(is_bad: np.ndarray, series: pl.Series, problem: Callable[[Any], str]) -> None:
+    """Raise the `problem` of the first bad cell."""
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        raise RowError(row, series.name, problem(series[row]))
+
+
 def checked_codes(feature: Feature, series: pl.Series) -> np.ndarray:
     """A column's cells as numbers. The first that is refused raises."""
     codes = feature.encode(series)
-    for row in np.flatnonzero(np.isinf(codes))[:1].tolist():
-        raise RowError(row, feature.name, feature.reader.problem(series[row]))
+    refuse_any(np.isinf(codes), series.alias(feature.name), feature.reader.problem)
     return codes
 
 
 def _learn_feature(
-    series: pl.Series, kind: Kind, conventions: Conventions, weights: np.ndarray | None
+    series: pl.Series, kind: Kind, written: Schema, weights: np.ndarray | None
 ) -> tuple[Feature, np.ndarray]:
-    categories = distinct_texts(series) if kind == "categorical" else ()
-    if len(categories) > MAX_CATEGORIES:
+    feature = feature_of(series, kind)
+    if len(feature.categories) > MAX_CATEGORIES:
         raise LimitError(
-            f"column {series.name!r} has {len(categories):,} categories, and the limit is "
+            f"column {series.name!r} has {len(feature.categories):,} categories, and the limit is "
             f"{MAX_CATEGORIES:,}; drop it if it is an identifier"
         )
-    feature = Feature(series.name, kind, categories)
     codes = checked_codes(feature, series)
-    seen = summarise(codes, weights, len(categories) if kind == "categorical" else None)
-    has_missing = bool(np.isnan(codes).any())
-    return Feature(series.name, kind, categories, has_missing, conventions, seen), codes
+    conventions = written.column(series.name, kind).conventions
+    feature = replace(feature, has_missing=bool(np.isnan(codes).any()), conventions=conventions)
+    return feature.with_distribution(codes, weights), codes
 
 
 def encode_labels(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
     """Each label's place in `classes`, or -1 for none. An unknown class is an error."""
     codes = checked_codes(Feature(labels.name, "categorical", classes), labels)
-    for row in np.flatnonzero(codes == UNSEEN)[:1].tolist():
-        problem = f"the class {quoted(labels[row])} is not one of {listed(classes)}"
-        raise RowError(row, labels.name, problem)
+    refuse_any(
+        codes == UNSEEN,
+        labels,
+        lambda label: f"the class {quoted(label)} is not one of {listed(classes)}",
+    )
     return np.nan_to_num(codes, nan=-1).astype(np.int64)
 
 
@@ -154,17 +164,43 @@ def encode_weights(weights: pl.Series, may_lack: np.ndarray | None = None) -> np
     codes = checked_codes(Feature(weights.name, "numeric"), weights)
     if may_lack is not None and not np.isnan(codes).all():
         codes = np.where(may_lack & np.isnan(codes), np.nanmean(codes), codes)
-    for row in np.flatnonzero(~((codes >= 0) & (codes < 1e100)))[:1].tolist():
-        problem = f"a weight must be a number from 0 to 1e100, not {quoted(weights[row])}"
-        raise RowError(row, weights.name, problem)
+    refuse_any(
+        ~((codes >= 0) & (codes < 1e100)),
+        weights,
+        lambda weight: f"a weight must be a number from 0 to 1e100, not {quoted(weight)}",
+    )
     return np.array(codes)
 
 
 def number_groups(groups: pl.Series) -> np.ndarray:
     """A row with no group is a group of its own."""
-    codes = Feature(groups.name, "categorical", distinct_texts(groups)).encode(groups)
+    codes = feature_of(groups, "categorical").encode(groups)
     codes = np.where(np.isnan(codes), -1 - np.arange(len(codes)), codes)
-    return np.unique(codes, return_inverse=True)[1]
+    return numbered(codes)
+
+
+def _as_series(role: str, column: Any) -> Any:
+    return column if isinstance(column, pl.Series | None) else to_series(role, column)
+
+
+def _checked_labels(
+    labels: pl.Series, weights: pl.Series | None, classes: tuple[str, ...]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The labels and weights as numbers, if there is something to learn from them."""
+    if len(classes) > MAX_CLASSES:
+        raise LimitError(
+            f"the target has {len(classes):,} distinct values, and the limit is {MAX_CLASSES:,} "
+            "classes; is it a quantity or an identifier?"
+        )
+    codes = encode_labels(labels, classes)
+    refuse_any(codes < 0, labels, lambda _: "the label is missing")
+    row_weights = None if weights is None else encode_weights(weights)
+    if row_weights is not None and not row_weights.any():
+        raise PetError("all weights are zero")
+    present = np.flatnonzero(np.bincount(codes, row_weights))
+    if len(present) < 2:
+        raise PetError(f"there is only one class, {classes[present[0]]!r}; two are needed")
+    return codes, row_weights
 
 
 def training_set(
@@ -181,50 +217,26 @@ def training_set(
     `written` has the conventions of the file that the frame was read from.
     """
     written = written or Schema(())
-    given = {"label": labels, "weight": weights, "group": groups}
-    extra = {
-        role: column if isinstance(column, pl.Series) else to_series(role, column)
-        for role, column in given.items()
-        if column is not None
-    }
-    classes = classes or distinct_texts(extra["label"])
-    if len(classes) > MAX_CLASSES:
-        raise LimitError(
-            f"the target has {len(classes):,} distinct values, and the limit is {MAX_CLASSES:,} "
-            "classes; is it a quantity or an identifier?"
-        )
-    codes = encode_labels(extra["label"], classes)
-    for row in np.flatnonzero(codes < 0)[:1].tolist():
-        raise RowError(row, extra["label"].name, "the label is missing")
-    row_weights = encode_weights(extra["weight"]) if "weight" in extra else None
-    if row_weights is not None and not row_weights.any():
-        raise PetError("all weights are zero")
-    present = np.flatnonzero(np.bincount(codes, row_weights))
-    if len(present) < 2:
-        raise PetError(f"there is only one class, {classes[present[0]]!r}; two are needed")
-
+    labels = _as_series("label", labels)
+    weights = _as_series("weight", weights)
+    groups = _as_series("group", groups)
+    classes = classes or distinct_texts(labels)
+    codes, row_weights = _checked_labels(labels, weights, classes)
     as_categories = {find_column(name, frame.columns) for name in categorical}
     features = []
     matrix = np.empty((frame.width, frame.height))
-    for place, series in enumerate(frame.iter_columns()):
+    for place, series in enumerate(frame):
         kind = "categorical" if series.name in as_categories else kind_of(series)
-        conventions = written.column(series.name, kind).conventions
-        feature, matrix[place] = _learn_feature(series, kind, conventions, row_weights)
+        feature, matrix[place] = _learn_feature(series, kind, written, row_weights)
         features.append(feature)
-    row_groups = number_groups(extra["group"]) if "group" in extra else None
-    data = TrainingSet(
-        Schema(tuple(features), written.conventions),
-        classes,
-        matrix,
-        codes,
-        row_weights,
-        row_groups,
+    row_groups = None if groups is None else number_groups(groups)
+    if row_weights is None or row_weights.all():
+        schema = Schema(tuple(features), written.conventions)
+        return TrainingSet(schema, classes, matrix, codes, row_weights, row_groups)
+    # A row of weight 0 is not there at all: it gives the schema no category either.
+    kept = row_weights > 0
+    weights = weights.filter(kept)
+    groups = None if groups is None else groups.filter(kept)
+    return training_set(
+        frame.filter(kept), labels.filter(kept), weights, groups, categorical, classes, written
     )
-    if row_weights is not None and not row_weights.all():
-        # A row of weight 0 is not there at all: it gives the schema no category either.
-        kept = row_weights > 0
-        labels, weights, groups = (extra[r].filter(kept) if r in extra else None for r in given)
-        return training_set(
-            frame.filter(kept), labels, weights, groups, categorical, classes, written
-        )
-    return data

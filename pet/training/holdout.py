@@ -1,4 +1,4 @@
-"""Choosing the rows to measure on, and noticing when a random choice would flatter."""
+"""Choosing the rows to measure on."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from pet.errors import PetError
 from pet.learners.counts import Counts
 from pet.learners.out_of_sample import shuffled_by_class
 from pet.learners.seeds import Stream
-from pet.learners.time_order import drifting_counts
 from pet.tables.training_set import TrainingSet
 
 SHARE = 0.2
@@ -60,16 +59,3 @@ def _of_cases(labels: np.ndarray, cases: np.ndarray, random: np.random.Generator
     for label in np.flatnonzero(np.bincount(labels, cases - held) == 0):
         held[np.flatnonzero(labels == label)[:1]] -= 1
     return held
-
-
-def drift(labels: np.ndarray, classes: tuple[str, ...]) -> str | None:
-    """A remark, if the class rate changes along the rows by more than chance would have it."""
-    if (parts := drifting_counts(labels, len(classes), 5)) is None:
-        return None
-    rates = parts / parts.sum(axis=1, keepdims=True)
-    moved = int(np.argmax(np.ptp(rates, axis=0) / np.sqrt(rates.mean(axis=0) + 1e-9)))
-    return (
-        f"The class rate drifts with row order: {classes[moved]!r} is "
-        f"{', '.join(f'{rate:.1%}' for rate in rates[:, moved])} of each fifth in turn. If the "
-        "rows are in date order, a random hold-out flatters: give --time COLUMN."
-    )

@@ -15,7 +15,8 @@ from pet.training.column_score import ColumnScore, column_score, folds_of, inter
 _FEW = 20  # so few values show no pattern
 _MANY = 100  # with fewer values, failing to predict says little
 _FEW_ROWS_EACH = 12  # with more rows to a value, a tree can learn from it
-_PROSE, _NOTE = 6, 4  # words, in texts that a few rows share and in those of one row
+_PROSE = 6  # words, in texts that a few rows share
+_NOTE = 4  # and in those of one row
 _IN_ORDER = "it only follows the order of the rows"
 _MIN_Z = 2
 _MEMORISED = 0.05  # the skill of a number's exact value that suggests a customer's

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.errors import PetError, RowError
+from pet.errors import PetError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.provenance import MeasuredOn, period_of
-from pet.learners.copies import group_near_copies, group_repeats
+from pet.learners.copies import Repeats, group_near_copies, group_repeats
 from pet.learners.counts import Counts, counted_cases, with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitting import check_weights, fit_examined
@@ -24,14 +24,20 @@ from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.frames import to_series
 from pet.tables.schema import Feature
-from pet.tables.training_set import TrainingSet, checked_codes, kind_of
-from pet.training.holdout import drift, hold_out
-from pet.training.remarks import case_remarks, constraint_remarks, leak_remarks, original_rows
+from pet.tables.training_set import TrainingSet, checked_codes, kind_of, refuse_any
+from pet.training.holdout import hold_out
+from pet.training.remarks import (
+    case_remarks,
+    constraint_remarks,
+    drift_remarks,
+    leak_remarks,
+)
 from pet.training.retraining import Inference
 
 # From here on, the hold-out's bag takes the final bag's size, mix, smoothing and pruning. So few
 # and coarse choices cannot flatter so many rows.
 MANY_ROWS = 20_000
+SPARSE_GRID = 0.1  # chance leaves some rows single in a table that covers no more of its grid
 
 NEAR_COPIES = (
     "Many rows are near copies of others. The metrics are of held-out rows without a twin in "
@@ -39,6 +45,7 @@ NEAR_COPIES = (
     "column says whose rows they are, give it as --group."
 )
 
+Parts = tuple[np.ndarray, np.ndarray]  # each row's weight in learning, and in measuring
 Stage = Callable[[str], Workers]  # told what starts, it says where to run it
 
 
@@ -64,41 +71,27 @@ def digest_of(data: TrainingSet) -> str:
     return hashed.hexdigest()[:32]
 
 
-def _times(table: LabelledTable) -> np.ndarray | None:
+def _times(table: LabelledTable, rows: np.ndarray) -> np.ndarray | None:
     if (column := table.extras.get("time")) is None:
         return None
-    if kind_of(column) == "categorical":
+    feature = Feature(column.name, kind_of(column))
+    if feature.is_categorical:
         raise PetError(f"the time column {column.name!r} must hold dates or numbers")
-    times = checked_codes(Feature(column.name, kind_of(column)), column)
-    for row in np.flatnonzero(np.isnan(times))[:1].tolist():
-        raise RowError(row, column.name, "the time is missing")
-    return times
+    with table.locating():
+        times = checked_codes(feature, column)
+        refuse_any(np.isnan(times), column, lambda _: "the time is missing")
+    return times[rows]
 
 
-def _on_hold_out(
-    table: LabelledTable,
-    rows: np.ndarray,
-    data: TrainingSet,
-    weights: tuple[np.ndarray, np.ndarray],
-    settings: Hyperparameters,
-    stage: Stage,
-) -> Assessment:
-    """Fit on one part and measure on the other. `rows` are `data`'s places in the table."""
-    learned, held = (np.flatnonzero(each) for each in weights)
-    part = table.for_training(rows[learned], data.classes)
-    own = replace(data, weights=None if data.weights is None else weights[0]).take(learned)
-    own = replace(own, schema=part.schema, matrix=part.matrix)
-    model, _ = fit_examined(own, settings, stage("Measuring on a hold-out"))
-    tested = table.take(rows[held])
-    found = assess(
-        model,
-        "holdout",
-        tested.features,
-        tested.labels,
-        pl.Series("weight", weights[1][held]),
-        weights_are="counts" if isinstance(data, Counts) else "importance",
-    )
-    return replace(found, groups=data.take(held).groups)
+def _fingerprints(data: TrainingSet) -> Fingerprints:
+    """Only the originals' where every row is copied, since there any row would pass for a chance
+    match of a training row."""
+    if isinstance(data, Counts):
+        return Fingerprints.of(data.matrix, data.cases)
+    repeats = Repeats(data)
+    if repeats.size.min() == 1 or repeats.coverage() > SPARSE_GRID:
+        return Fingerprints.of(data.matrix, None)
+    return Fingerprints.of(data.matrix[:, np.unique(repeats.originals())], None)
 
 
 def _figures(found: Assessment) -> str:
@@ -152,6 +145,103 @@ def refuse_training_rows(
     return overlap.trained_on
 
 
+class _Experiment:
+    """A table to learn from, with its times, counts and copies seen to."""
+
+    def __init__(
+        self, table: LabelledTable, data: TrainingSet, settings: Hyperparameters, stage: Stage
+    ) -> None:
+        self.table = table
+        self.settings = settings
+        self.stage = stage
+        # The places of `data`'s rows in the table, which still has those of weight 0.
+        self.rows = np.arange(len(table.labels))
+        if "weight" in table.extras:
+            self.rows = np.flatnonzero(table.extras["weight"].cast(float))
+        data = with_counts(replace(data, times=_times(table, self.rows)), settings.weights_are)
+        check_weights(data, settings)
+        self.data = data
+        self.repeated = data if isinstance(data, Counts) else group_repeats(data)
+        self.grouped = data if isinstance(data, Counts) else group_near_copies(self.repeated)
+        self.learned = data if settings.is_as_published else self.grouped
+        self.fingerprints = _fingerprints(data)
+
+    def check_test(self, test: LabelledTable) -> bool | None:
+        weights = test.extras.get("weight")
+        with test.locating():
+            tested, _ = labelled_rows(self.data, test.features, test.labels, weights)
+        return refuse_training_rows(tested, self.fingerprints, self.settings.weights_are)
+
+    def warnings(self) -> tuple[str, ...]:
+        constraints = checked_constraints(self.data, self.settings)
+        return *leak_remarks(self.grouped), *constraint_remarks(self.data, constraints)
+
+    def fit(self, inference: Inference | None) -> Model:
+        """The model of all rows. With many rows, later fits take over its bag's plan."""
+        model, plan = fit_examined(self.learned, self.settings, self.stage("Fitting on all rows"))
+        if len(self.data) >= MANY_ROWS:
+            self.settings = self.settings.model_copy(update={"bag_plan": plan})
+        return inference.take(self.rows).described(model, self.data) if inference else model
+
+    def _assess(self, data: TrainingSet, parts: Parts) -> Assessment:
+        """Fit on one part and measure on the other."""
+        learned, held = map(np.flatnonzero, parts)
+        part = self.table.for_training(self.rows[learned], data.classes)
+        own = replace(data, weights=None if data.weights is None else parts[0]).take(learned)
+        own = replace(own, schema=part.schema, matrix=part.matrix)
+        model, _ = fit_examined(own, self.settings, self.stage("Measuring on a hold-out"))
+        tested = self.table.take(self.rows[held])
+        found = assess(
+            model,
+            "holdout",
+            tested.features,
+            tested.labels,
+            pl.Series("weight", parts[1][held]),
+            weights_are="counts" if isinstance(data, Counts) else "importance",
+        )
+        return replace(found, groups=data.take(held).groups)
+
+    def on_hold_out(
+        self, trained: TrainedModel, parts: Parts, inference: Inference | None
+    ) -> TrainedModel:
+        found = self._assess(self.learned, parts)
+        warnings = trained.warnings
+        if self.grouped is not self.repeated:
+            flattered = self._assess(self.repeated, hold_out(self.repeated, self.settings.seed))
+            warnings += (NEAR_COPIES.format(_figures(found), _figures(flattered)),)
+        held = self.rows[parts[1] != 0]
+        trained = replace(trained, warnings=warnings, rows=self.table.take(held))
+        trained = _with_hold_out(trained, found, inference and inference.take(held))
+        return self._with_periods(trained, np.flatnonzero(parts[1]))
+
+    def on_test(
+        self,
+        trained: TrainedModel,
+        test: LabelledTable,
+        context: DecisionContext,
+        trained_on: bool | None,
+    ) -> TrainedModel:
+        found = assess(
+            trained.model,
+            "test",
+            test.features,
+            test.labels,
+            test.extras.get("weight"),
+            weights_are=self.settings.weights_are,
+        )
+        trained = _measured_on_test(replace(trained, rows=test), found, context, trained_on)
+        return self._with_periods(trained, [])
+
+    def _with_periods(self, trained: TrainedModel, held: Any) -> TrainedModel:
+        times = self.data.times
+        if times is None or trained.basis is None:
+            return trained
+        kind = kind_of(self.table.extras["time"])
+        period = period_of(times[held], kind)
+        basis = replace(trained.basis, period=period, training_period=period_of(times, kind))
+        return replace(trained, basis=basis)
+
+
 def run_experiment(
     table: LabelledTable,
     data: TrainingSet,
@@ -162,72 +252,22 @@ def run_experiment(
     inference: Inference | None = None,
     test_context: DecisionContext | None = None,
 ) -> TrainedModel:
-    """Check the table, fit on all of it, and measure on `test` or else on a hold-out."""
-    weights = table.extras.get("weight")
-    rows = np.arange(len(table.labels)) if weights is None else np.flatnonzero(weights.cast(float))
-    with table.locating():
-        times = _times(table)
-    times = None if times is None else times[rows]
-    data = with_counts(replace(data, times=times), settings.weights_are)
-    check_weights(data, settings)
-    cases = data.cases if isinstance(data, Counts) else None
-    repeated = group_repeats(data) if cases is None else data
-    grouped = group_near_copies(repeated) if cases is None else data
-    learned = data if settings.is_as_published else grouped
-    fingerprints = Fingerprints.of(data.matrix[:, original_rows(data)], cases)
-    if test is not None:
-        with test.locating():
-            tested, _ = labelled_rows(data, test.features, test.labels, test.extras.get("weight"))
-        trained_on = refuse_training_rows(tested, fingerprints, settings.weights_are)
-    constraints = checked_constraints(data, settings)
-    warnings = (*leak_remarks(grouped), *constraint_remarks(data, constraints))
-    for remark in case_remarks(data, grouped):
+    """Check the table, fit on all of it, and measure on `test` or else on a hold-out. Whatever
+    can be refused is refused before a tree grows."""
+    experiment = _Experiment(table, data, settings, stage)
+    trained_on = experiment.check_test(test) if test else None
+    warnings = experiment.warnings()
+    remarks = case_remarks(experiment.data, experiment.grouped)
+    if test is None:
+        remarks += drift_remarks(experiment.data, experiment.grouped)
+    for remark in remarks:
         say(remark)
     if test is None:
-        shuffled = np.random.default_rng(0).permutation(len(data))
-        one_each = shuffled[np.unique(grouped.row_groups[shuffled], return_index=True)[1]]
-        labels = data.labels[np.sort(one_each)] if data.groups is None else data.labels
-        if times is None and cases is None and (drifting := drift(labels, data.classes)):
-            say(drifting)
-        parts = hold_out(grouped, settings.seed)
-    model, plan = fit_examined(learned, settings, stage("Fitting on all rows"))
-    if inference:
-        inference = inference.take(rows)
-        model = inference.described(model, data)
-    trained = TrainedModel(model, None, fingerprints, warnings)
-    held = np.empty(0, np.int64)
+        parts = hold_out(experiment.grouped, settings.seed)
+    trained = TrainedModel(experiment.fit(inference), None, experiment.fingerprints, warnings)
     if test is None:
-        held = np.flatnonzero(parts[1])
-        if len(learned) >= MANY_ROWS:
-            settings = settings.model_copy(update={"bag_plan": plan})
-        found = _on_hold_out(table, rows, learned, parts, settings, stage)
-        if grouped is not repeated:
-            parted = hold_out(repeated, settings.seed)
-            flattered = _on_hold_out(table, rows, repeated, parted, settings, stage)
-            warning = NEAR_COPIES.format(_figures(found), _figures(flattered))
-            trained = replace(trained, warnings=(*warnings, warning))
-        trained = _with_hold_out(trained, found, inference and inference.take(held))
-        trained = replace(trained, rows=table.take(rows[held]))
-    else:
-        found = assess(
-            model,
-            "test",
-            test.features,
-            test.labels,
-            test.extras.get("weight"),
-            weights_are=settings.weights_are,
-        )
-        trained = replace(
-            _measured_on_test(trained, found, test_context or DecisionContext(), trained_on),
-            rows=test,
-        )
-    if times is None or trained.basis is None:
-        return trained
-    kind = kind_of(table.extras["time"])
-    basis = replace(
-        trained.basis, period=period_of(times[held], kind), training_period=period_of(times, kind)
-    )
-    return replace(trained, basis=basis)
+        return experiment.on_hold_out(trained, parts, inference)
+    return experiment.on_test(trained, test, test_context or DecisionContext(), trained_on)
 
 
 def check_fitted(

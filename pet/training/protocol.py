@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from scipy.stats import rankdata
 
 from pet.errors import PetError
-from pet.learners.factory import Workers
+from pet.learners.factory import ONE_THREAD, Workers
 from pet.learners.fitting import fit
 from pet.learners.hyperparameters import Hyperparameters
 from pet.metrics import measure
@@ -37,7 +37,7 @@ def run_method(
     data: TrainingSet,
     settings: Hyperparameters,
     count: int = 20,
-    workers: Workers | None = None,
+    workers: Workers = ONE_THREAD,
     after_each: Callable[[], None] | None = None,
 ) -> dict[str, float]:
     """Each metric's mean over the splits, its standard error, and the mean number of leaves."""

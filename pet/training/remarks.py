@@ -8,24 +8,21 @@ from scipy.optimize import isotonic_regression
 from scipy.special import rel_entr
 
 from pet.errors import quoted
-from pet.learners.copies import Repeats
 from pet.learners.counts import Counts
+from pet.learners.time_order import drifting_counts
 from pet.model.constraints import Constraints
-from pet.statistics import effective_rows
+from pet.statistics import effective_rows, numbered
 from pet.tables.training_set import TrainingSet
-from pet.tables.values import date_text, number_text
 from pet.training.column_score import column_score, folds_of, intervals
 
-_SAMPLE = 6_000
+_SAMPLE = 6_000  # rows that leaks are sought in
 _MIN_Z = 3
 _MIN_SKILL = 0.8  # as when a column tells 95% of two even classes
 _MIN_SKILL_OF_GAPS = 0.25  # as when it is filled in for a third of one class
 
-N_BINS = 20
+N_BINS = 20  # that a constraint is judged in
 MIN_NATS = 25  # chance alone costs about half a nat for each bin
 MIN_SHARE = 0.01  # of the log-loss of the class frequencies
-
-SPARSE_GRID = 0.1  # chance leaves some rows single in a table that covers no more of its grid
 
 
 def _sample(data: TrainingSet) -> tuple[TrainingSet, np.ndarray]:
@@ -44,10 +41,7 @@ def leak_remarks(data: TrainingSet) -> list[str]:
     folds = folds_of(sample.row_groups)
     remarks = []
     for feature, values in zip(data.schema.features, sample.matrix, strict=True):
-        if feature.is_categorical:
-            cells = np.unique(values, return_inverse=True)[1]
-        else:
-            cells = intervals(values, labels)
+        cells = numbered(values) if feature.is_categorical else intervals(values, labels)
         score = column_score(cells, labels, folds, weights)
         least = _MIN_SKILL
         how = f"by itself it removes {score.skill:.0%} of the error"
@@ -81,7 +75,8 @@ def _losses(rates: np.ndarray, fitted: np.ndarray) -> np.ndarray:
 
 
 def constraint_remarks(data: TrainingSet, constraints: Constraints | None) -> list[str]:
-    """A warning for each constraint that costs much, judged on its feature alone."""
+    """A warning for each constraint that costs much, judged on its feature alone. The trees
+    obey it anyway, by giving up that feature."""
     if constraints is None:
         return []
     is_hit = data.labels == data.classes.index(constraints.of_class)
@@ -102,9 +97,9 @@ def constraint_remarks(data: TrainingSet, constraints: Constraints | None) -> li
         if costs.sum() < max(MIN_NATS, MIN_SHARE * base):
             continue
         worst = int(costs.argmax())
-        show = date_text if data.schema.kinds[name] == "date" else number_text
+        show = data.schema.features[place].text
         own = values[bins == worst]
-        where = " to ".join(dict.fromkeys([show(own.min()), show(own.max())]))
+        where = " to ".join(f"{show(end)}" for end in np.unique([own.min(), own.max()]))
         remarks.append(
             f"Taken alone, {quoted(name)} contradicts the constraint that "
             f"{quoted(constraints.of_class)} "
@@ -114,15 +109,6 @@ def constraint_remarks(data: TrainingSet, constraints: Constraints | None) -> li
             "direction, and read any special code as missing."
         )
     return remarks
-
-
-def original_rows(data: TrainingSet) -> np.ndarray:
-    """Each row's place, or only the originals' where every row is copied. There any row would
-    pass for a chance match of a training row."""
-    repeats = Repeats(data)
-    if isinstance(data, Counts) or repeats.size.min() == 1 or repeats.coverage() > SPARSE_GRID:
-        return np.arange(len(data))
-    return np.unique(repeats.originals())
 
 
 def case_remarks(data: TrainingSet, grouped: TrainingSet) -> list[str]:
@@ -145,3 +131,24 @@ def case_remarks(data: TrainingSet, grouped: TrainingSet) -> list[str]:
             "--weights-are counts."
         )
     return remarks
+
+
+def drift_remarks(data: TrainingSet, grouped: TrainingSet) -> list[str]:
+    """A remark if the class rate changes along the rows, so that a random hold-out would flatter.
+    Of the copies that `grouped` keeps together, one counts."""
+    if data.times is not None or isinstance(data, Counts):
+        return []
+    labels = data.labels
+    if data.groups is None:
+        shuffled = np.random.default_rng(0).permutation(len(data))
+        one_each = shuffled[np.unique(grouped.row_groups[shuffled], return_index=True)[1]]
+        labels = labels[np.sort(one_each)]
+    if (parts := drifting_counts(labels, len(data.classes), 5)) is None:
+        return []
+    rates = parts / parts.sum(axis=1, keepdims=True)
+    moved = int(np.argmax(np.ptp(rates, axis=0) / np.sqrt(rates.mean(axis=0) + 1e-9)))
+    return [
+        f"The class rate drifts with row order: {data.classes[moved]!r} is "
+        f"{', '.join(f'{rate:.1%}' for rate in rates[:, moved])} of each fifth in turn. If the "
+        "rows are in date order, a random hold-out flatters: give --time COLUMN."
+    ]

@@ -17,7 +17,6 @@ from pet.learners.counts import counted_cases
 from pet.learners.hyperparameters import WeightsAre
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
-from pet.tables.distribution import summarise
 from pet.tables.schema import Spellings
 from pet.tables.training_set import TrainingSet
 
@@ -43,12 +42,10 @@ class Inference:
         if not self.coverage.absent:
             return model
         weights = data.row_weights * self.stands_for
-        features = []
-        for feature, codes in zip(model.schema.features, data.matrix, strict=True):
-            n_categories = len(feature.categories) if feature.is_categorical else None
-            features.append(replace(feature, distribution=summarise(codes, weights, n_categories)))
+        columns = zip(model.schema.features, data.matrix, strict=True)
+        features = tuple(feature.with_distribution(codes, weights) for feature, codes in columns)
         sizes = np.bincount(data.labels, weights, len(data.classes))
-        schema = replace(model.schema, features=tuple(features))
+        schema = replace(model.schema, features=features)
         return replace(model, schema=schema, frequencies=tuple((sizes / sizes.sum()).tolist()))
 
 

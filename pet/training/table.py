@@ -17,13 +17,15 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.source import Source, open_source
 from pet.tables.frames import refuse_duplicates
 from pet.tables.inference import infer_kind, one_spelling, without_marker_texts
+from pet.tables.kinds import KINDS
 from pet.tables.parsing import ColumnParser, Kinds, without_own_markers
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema, find_column
-from pet.tables.training_set import TrainingSet, checked_codes, distinct_texts
+from pet.tables.training_set import TrainingSet, checked_codes, feature_of
 from pet.tables.values import EXACT_INTEGERS
 from pet.training.identifiers import screen_columns
 from pet.training.remarks import leak_remarks
 
+LEFT_OUT_LOG = "Left out the decision log's own columns."
 _ROLE_KINDS: dict[str, Kind] = {"weight": "numeric", "group": "categorical"}
 
 
@@ -64,29 +66,62 @@ def _log_columns(names: Sequence[str], classes: Sequence[str] = ()) -> set[str]:
     return {plain[name] for name in own if name in plain}
 
 
-def _resolve(roles: Roles, names: list[str]) -> tuple[dict[str, str], dict[str, Kind], list[str]]:
-    """The file's own names for: each role, the columns of a given kind, the possible features."""
-    given = {role: getattr(roles, role) for role in ("target", "weight", "group", "time")}
-    played = {r: find_column(name, names, f"{r} column") for r, name in given.items() if name}
-    if played["target"] in list(played.values())[1:]:
-        raise PetError("the target cannot also be the weight, group or time")
-    dropped = {find_column(name, names) for name in roles.drop}
-    known = ColumnNames(names)
-    unwanted = ColumnNames(roles.drop)
-    kinds = {known.named(name): k for name, k in roles.kinds.items() if unwanted.find(name) is None}
-    apart = {played.get(role) for role in ("target", "weight", "group")} | dropped
-    # These are no features, unless the user gives them a kind.
-    apart |= {played.get("time"), *_log_columns(names)} - kinds.keys()
-    free = [name for name in (kinds if roles.only_named else names) if name not in apart]
-    refuse_duplicates([name.strip() for name in free])
-    return played, kinds, free
+class _Layout:
+    """The user's roles under the file's own names."""
+
+    def __init__(self, roles: Roles, names: list[str]) -> None:
+        self.names = names
+        self.target = find_column(roles.target, names, "target column")
+        asked = {"weight": roles.weight, "group": roles.group, "time": roles.time}
+        played = {r: find_column(name, names, f"{r} column") for r, name in asked.items() if name}
+        if self.target in played.values():
+            raise PetError("the target cannot also be the weight, group or time")
+        apart = {self.target, played.get("weight"), played.get("group")}
+        apart |= {find_column(name, names) for name in roles.drop}
+        known = ColumnNames(names)
+        dropped = ColumnNames(roles.drop)
+        given = {known.named(n): kind for n, kind in roles.kinds.items() if dropped.find(n) is None}
+        # These are no features, unless the user gives them a kind.
+        apart |= {played.get("time"), *_log_columns(names)} - given.keys()
+        self.played = played  # the weight, group and time
+        self.given = given  # the kinds that the user gave
+        self.free = [name for name in (given if roles.only_named else names) if name not in apart]
+        refuse_duplicates([name.strip() for name in self.free])
+        self.read = list(dict.fromkeys([*self.free, self.target, *played.values()]))
+        self.beside = matched_columns(names, roles.beside, roles.beside)
+
+    def extras(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
+        return {role: frame[name] for role, name in self.played.items()}
+
+
+def _read_cells(source: Source, roles: Roles) -> tuple[Batch, _Layout]:
+    """All the rows of the columns that have a use."""
+    layouts = []
+
+    def choose(names: list[str]) -> list[str]:
+        layout = _Layout(roles, names)
+        layouts.append(layout)
+        return list(dict.fromkeys([*layout.read, *layout.beside.values()]))
+
+    batch = joined(list(source.batches([roles.target, *roles.kinds], choose)))
+    batch.raise_first_fault()
+    if not batch.frame.height:
+        raise PetError("the table has a header but no rows")
+    return batch, layouts[-1]
+
+
+def _columns_beside(source: Source, batch: Batch, roles: Roles, layout: _Layout) -> pl.DataFrame:
+    """These are read as the earlier model reads them, and refuse no row."""
+    cells = pl.DataFrame([batch.frame[own].alias(name) for name, own in layout.beside.items()])
+    kinds = {name: roles.beside[name] for name in layout.beside}
+    return parser_for(source, roles.like or Schema(())).parse(cells, kinds, [])
 
 
 def _categories(column: pl.Series) -> pl.Series:
     """Each cell as the text of its category."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Time, pl.Duration):
         return column  # these are left out, by their type
-    feature = Feature(column.name, "categorical", distinct_texts(column))
+    feature = feature_of(column, "categorical")
     codes = pl.Series(checked_codes(feature, column), nan_to_null=True).cast(pl.UInt32)
     return pl.Series(column.name, feature.categories, pl.String).gather(codes)
 
@@ -116,25 +151,37 @@ def _written(parser: ColumnParser, kinds: Mapping[str, Kind], names: Sequence[st
     return Schema(tuple(features), others)
 
 
-def _tidied(
-    table: Source, batch: Batch, parser: ColumnParser, kinds: dict[str, Kind], time: str | None
-) -> pl.DataFrame:
-    """The typed columns. The kinds that the user did not give are inferred, and join `kinds`."""
+def _parsed(
+    source: Source, batch: Batch, parser: ColumnParser, layout: _Layout
+) -> tuple[pl.DataFrame, dict[str, Kind]]:
+    """The typed columns, and their kinds. Those that nobody has declared are inferred."""
+    played = layout.played
+    declared = source.declared | layout.given
+    declared[layout.target] = "categorical"
+    declared |= {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
+    kinds = {name: kind for name, kind in declared.items() if name in batch.frame}
     doubts = []
     for column in batch.frame:
         try:
             if column.name not in kinds:
                 cells = without_own_markers(column, parser.schema.conventions)
-                kinds[column.name] = infer_kind(cells, table.is_typed and column.name != time)
+                is_typed = source.is_typed and column.name != played.get("time")
+                kinds[column.name] = infer_kind(cells, is_typed)
         except RowError as doubt:
             doubts.append(doubt)
     frame = parser.parse(batch.frame, kinds, batch.faults)
     if doubts:
         raise_doubts(batch, doubts + batch.faults)
     try:
-        return frame.with_columns(_categories(c) for c in frame if kinds[c.name] == "categorical")
+        frame = frame.with_columns(
+            _categories(column) for column in frame if KINDS[kinds[column.name]].has_categories
+        )
     except RowError as error:
         raise batch.located(error) from None
+    dtype = frame[layout.target].dtype
+    if dtype != pl.String:
+        raise PetError(f"the target {layout.target!r} holds {dtype.base_type()}, not classes")
+    return frame, kinds
 
 
 def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
@@ -148,16 +195,18 @@ def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
 
 
 def _one_text_each(
-    frame: pl.DataFrame, roles: Roles, target: str, exact: Collection[str], is_typed: bool
+    frame: pl.DataFrame, roles: Roles, layout: _Layout, is_typed: bool
 ) -> tuple[pl.DataFrame, dict[str, list[str]]]:
-    """The table with null for each marker, and one spelling for each category unless its column
-    is `exact`; and the remarks on each column."""
+    """The table with null for each marker, and one spelling for each category; and the remarks on
+    each column. A group, and a column that the user names as categorical, is taken as written."""
+    inherited = set(roles.like.names if roles.like else ()) - roles.beside.keys()
+    exact = {layout.played.get("group"), *layout.given.keys() - inherited}
     columns = []
     remarks = defaultdict[str, list[str]](list)
     for column in frame.select(pl.col(pl.String)):
-        is_target = column.name == target
+        is_target = column.name == layout.target
         known = (roles.like or Schema(())).column(column.name, "categorical").categories
-        if not (is_target and target in exact):
+        if not (is_target and column.name in exact):
             column, markers = without_marker_texts(column, is_typed, is_target, known)
             remarks[column.name] += markers
         if column.name not in exact:
@@ -169,70 +218,55 @@ def _one_text_each(
     return frame.with_columns(columns), remarks
 
 
+def _screened(
+    frame: pl.DataFrame, roles: Roles, layout: _Layout, partitions: Collection[str]
+) -> tuple[list[pl.Series], list[str], list[str]]:
+    """The columns to learn from, and remarks on the decision log's columns and on the others."""
+    labels = frame[layout.target]
+    if not labels.count():
+        raise PetError(f"no row has a label in {layout.target!r}")
+    of_log = _log_columns(layout.names, labels.unique().to_list()) - layout.given.keys()
+    candidates = frame[[name for name in layout.free if name not in of_log]]
+    features, remarks = screen_columns(
+        candidates, labels, layout.extras(frame), layout.given, partitions
+    )
+    return features, [LEFT_OUT_LOG] if of_log and not roles.only_named else [], remarks
+
+
 def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> LabelledTable:
     """A file or a table to learn from. Its cells decide the kinds, the categories and the
     conventions."""
     if not roles.target:
         raise PetError("name the column to predict with --target")
     source = open_source(data, options, sparse=True, target=roles.target)
-    names: list[str] = []
+    batch, layout = _read_cells(source, roles)
+    beside = _columns_beside(source, batch, roles, layout)
 
-    def choose(found: list[str]) -> list[str]:
-        names[:] = found
-        played, _, free = _resolve(roles, names)
-        beside = matched_columns(names, roles.beside, roles.beside)
-        return list(dict.fromkeys([*free, *played.values(), *beside.values()]))
-
-    batch = joined(list(source.batches([roles.target, *roles.kinds], choose)))
-    batch.raise_first_fault()
-    if not batch.frame.height:
-        raise PetError("the table has a header but no rows")
-    played, given, free = _resolve(roles, names)
-    target = played.pop("target")
-    beside = matched_columns(names, roles.beside, roles.beside)
-    others = pl.DataFrame([batch.frame[own].alias(name) for name, own in beside.items()])
-    as_before = parser_for(source, roles.like or Schema(()))
-    others = as_before.parse(others, {name: roles.beside[name] for name in beside}, [])
-
-    read = dict.fromkeys([*free, target, *played.values()])
-    batch.frame = pl.DataFrame([batch.column(name, given.get(name)) for name in read])
-    kinds = source.declared | given
-    kinds[target] = "categorical"
-    kinds |= {played[role]: kind for role, kind in _ROLE_KINDS.items() if role in played}
-    kinds = {name: kind for name, kind in kinds.items() if name in batch.frame}
+    batch.frame = pl.DataFrame([batch.column(name, layout.given.get(name)) for name in layout.read])
     parser = parser_for(source, _conventions(roles.like), is_learning=True)
-    frame = _tidied(source, batch, parser, kinds, played.get("time"))
-    if (dtype := frame[target].dtype) != pl.String:
-        raise PetError(f"the target {target!r} holds {dtype.base_type()}, not classes")
+    frame, kinds = _parsed(source, batch, parser, layout)
     remarks = source.remarks + _rounding_remarks(batch.frame, frame)
     batch.frame = pl.DataFrame()
 
-    # A column that the user names as categorical is taken as it is written. So is a group.
-    inherited = set(roles.like.names if roles.like else ()) - roles.beside.keys()
-    exact = {played.get("group", ""), *given.keys() - inherited}
-    frame, respelled = _one_text_each(frame, roles, target, exact, source.is_typed)
-    kept, junk = usable_rows(batch, frame[free], frame[target])
+    frame, respelled = _one_text_each(frame, roles, layout, source.is_typed)
+    kept, junk = usable_rows(batch, frame[layout.free], frame[layout.target])
     frame = frame[kept]
-    labels = frame[target]
-    if not labels.count():
-        raise PetError(f"no row has a label in {target!r}")
-    extras = {role: frame[name] for role, name in played.items()}
-
-    of_log = _log_columns(names, labels.unique().to_list()) - given.keys()
-    if of_log and not roles.only_named:
-        remarks.append("Left out the decision log's own columns.")
-    candidates = frame[[name for name in free if name not in of_log]]
-    features, screened = screen_columns(candidates, labels, extras, given, source.partition_keys)
+    features, on_log, screened = _screened(frame, roles, layout, source.partition_keys)
     used = [column.name for column in features]
     # The spellings of a column that is left out do not matter.
-    remarks += [remark for name in (target, *used) for remark in respelled[name]]
-    remarks += junk + screened
+    spellings = [remark for name in (layout.target, *used) for remark in respelled[name]]
+    remarks += on_log + spellings + junk + screened
     if not features:
         raise PetError(" ".join(["no column is left to learn from.", *remarks]))
-    written = _written(parser, kinds, used)
-    others = others[kept] if others.width else others
     return LabelledTable(
-        pl.DataFrame(features), labels, extras, batch, kept, remarks, written, others
+        pl.DataFrame(features),
+        frame[layout.target],
+        layout.extras(frame),
+        batch,
+        kept,
+        remarks,
+        written=_written(parser, kinds, used),
+        beside=beside[kept] if beside.width else beside,
     )
 
 

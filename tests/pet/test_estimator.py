@@ -135,3 +135,24 @@ def test_pipelines_and_searches(fitted):
     assert search.fit(frame, labels).best_params_ == {"petclassifier__min_cases": 2}
     assert cross_val_score(pet.learner(n_estimators=20), frame, labels, cv=2).min() > 0.6
     assert pickle.loads(pickle.dumps(fitted)).model_.checksum == fitted.model_.checksum
+
+
+def test_feature_importances_follow_the_input_columns():
+    random = np.random.default_rng(0)
+    a, noise, idle = random.normal(size=(3, 1500))
+    table = {"row": np.arange(1500), "idle": idle, " A": a, "dropped": noise, "b": a + 0.1 * noise}
+    labels = random.random(1500) < 1 / (1 + np.exp(-3 * noise))
+    fitted = pet.learner(n_estimators=24, drop="dropped").fit(table, labels)
+    assert fitted.model_.correction.derivation.features
+    shares = dict(zip(table, fitted.feature_importances_, strict=True))
+    assert sum(shares.values()) == pytest.approx(1)
+    assert shares["row"] == shares["dropped"] == 0
+    assert min(shares[" A"], shares["b"]) > 2 * shares["idle"] > 0
+
+
+def test_feature_importances_of_an_array_of_one_leaf_and_of_no_fit():
+    labels = np.arange(40) % 2
+    rows = np.column_stack([np.ones(40), labels + 0.5])
+    assert pet.learner("c4.5").fit(rows, labels).feature_importances_.tolist() == [0, 1]
+    assert pet.learner("c4.5").fit(rows[:, :1], labels).feature_importances_.tolist() == [0]
+    assert not hasattr(pet.learner(), "feature_importances_")

@@ -10,6 +10,8 @@ from sklearn.metrics import log_loss
 
 import pet
 from pet.learners import time_order
+from pet.learners.fitting import fit
+from pet.learners.methods import settings_from
 from pet.tables.training_set import training_set
 
 N_ROWS = 2000
@@ -97,3 +99,17 @@ def test_a_correction_is_trusted_only_if_it_holds_on_the_latest_rows(reverses):
     loss, bags = (log_loss(labels[4000:], m.predict_proba(frame[4000:])) for m in (auto, bag))
     assert (auto.correction is None) == reverses
     assert loss < (1.005 if reverses else 0.95) * bags
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_the_class_rate_of_the_latest_rows_is_not_built_into_the_model(is_corrected):
+    random = np.random.default_rng(0)
+    order = np.arange(4000)
+    a, steady, noise = random.normal(size=(3, 4000))
+    score = 1.5 * steady + np.where(order < 3000, -1.5, 0.5) + (1.5 * noise if is_corrected else 0)
+    labels = random.random(4000) < expit(score)
+    frame = pl.DataFrame({"a": a, "b": a + 0.1 * noise, "steady": steady})
+    data = replace(training_set(frame, labels), times=order.astype(float))
+    model = fit(data, settings_from({"n_estimators": 24}))
+    assert (model.correction is not None) == is_corrected
+    assert model.predict_proba(frame)[:, 1].mean() == pytest.approx(labels.mean(), abs=0.03)
