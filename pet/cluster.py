@@ -4,6 +4,7 @@ keeps, so a worker that dies costs only time."""
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from pet.decision_log.blocks import INDEX, Block, Recorder
 from pet.decision_log.writing import PendingRecords
 from pet.errors import PetError
 from pet.learners.factory import TreeFactory, TreeTask
-from pet.scoring.batches import Answered, FileJob, Part, Tally
+from pet.scoring.batches import Answered, FileJob, JobCounts, Part
 from pet.scoring.query import Query
 from pet.scoring.results import decision_id_column
 from pet.sources.read_options import ReadOptions
@@ -26,7 +27,7 @@ TREES_A_TASK = 4
 WAIT_SECONDS = 20
 
 FileTask = tuple[Path, ReadOptions, str | None, bool, str | None, dict[str, Kind]]
-FileAnswer = tuple[list[Any], list[pl.DataFrame], Tally, list[Block]]
+FileAnswer = tuple[list[Any], list[pl.DataFrame], JobCounts, list[Block]]
 
 
 def _same(value: Any) -> Any:
@@ -46,12 +47,12 @@ def _answer_file(query: Query, task: FileTask) -> FileAnswer:
     job = FileJob(query, rejects.append if keep_going else None)
     job.optional = optional
 
-    def witness(answered: Answered) -> None:
+    def on_scored(answered: Answered) -> None:
         answered.results.logged_as = logged_as
         blocks.append(Recorder(query, optional).block(*answered))
 
     if logged_as:
-        job.witness = witness
+        job.on_scored = on_scored
     parts = job.parts_of_file(path, options, name)
     if query.needs_all_rows:
         return [job.shortlist(parts)], rejects, job.tally, blocks
@@ -124,6 +125,8 @@ def connect(address: str) -> Iterator[DaskCluster]:
     """Connect to the Dask scheduler at `address`, and wait for it to have a worker."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise PetError("a scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:
@@ -138,3 +141,5 @@ def connect(address: str) -> Iterator[DaskCluster]:
             raise PetError(f"the Dask scheduler at {address} has no workers") from None
         except KilledWorker:
             raise PetError("one task ended several workers in turn; they may lack memory") from None
+        except (CancelledError, ClosedClientError, CommClosedError):
+            raise PetError(f"the connection to the Dask scheduler at {address} was lost") from None

@@ -15,7 +15,8 @@ from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.types.schema import AnyType
 
 from pet.errors import PetError, RowError
-from pet.scoring.model import Model, load
+from pet.model.storage import read
+from pet.scoring.model import Model
 from pet.tables.frames import positional_names, refuse_duplicates
 
 
@@ -35,7 +36,8 @@ def _by_position(rows: Any, width: int) -> Any:
     if isinstance(rows, np.ndarray) and rows.ndim == 2:
         found = rows.shape[1]
     elif isinstance(rows, pd.DataFrame) and all(str(c) == str(n) for n, c in enumerate(rows)):
-        rows = rows.set_axis(positional_names(found := rows.shape[1]), axis="columns")
+        found = rows.shape[1]
+        rows = rows.set_axis(positional_names(found), axis="columns")
     else:
         return rows
     if found != width:
@@ -61,8 +63,9 @@ class _Pyfunc:
         except PetError as error:
             raise PyfuncError(str(error)) from error
         for finding in results.findings:
-            others = len(finding.rows) - 1
-            text = f"{next(finding.errors())}" + f" (and {others:,} more like it)" * (others > 0)
+            text = str(next(finding.errors()))
+            if others := len(finding.rows) - 1:
+                text += f" (and {others:,} more like it)"
             # `warn` would keep every text for ever, to show it only once.
             warnings.warn_explicit(text, UserWarning, __name__, 0)
         return pd.DataFrame(results.probabilities, index, list(self.model.classes))
@@ -102,6 +105,7 @@ class _CsvParser:
 
 
 def _keep_csv_as_text(model: Model) -> None:
+    """Only where MLflow's scoring server is in the process, and has loaded one of our models."""
     server: Any = sys.modules.get("mlflow.pyfunc.scoring_server")
     if server is None:
         return
@@ -116,6 +120,6 @@ def _keep_csv_as_text(model: Model) -> None:
 def _load_pyfunc(data_path: str) -> _Pyfunc:
     about = Path(data_path).with_name("about.json")  # format 1 kept the missing markers here
     missing = json.loads(about.read_bytes()).get("missing", ()) if about.exists() else ()
-    model = load(data_path, missing)
+    model = read(Model, data_path, missing)
     _keep_csv_as_text(model)
     return _Pyfunc(model)

@@ -32,13 +32,14 @@ Number = Annotated[
     BeforeValidator(_scalar),
     WithJsonSchema({"type": "number"}),
 ]
+Amount = Annotated[Number, Field(ge=0)]
 Count = Annotated[StrictInt, Field(ge=1, le=2**53), BeforeValidator(_scalar)]
 
 
 class Checked(BaseModel):
     """Options that never change, and refuse a name that they do not know."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -64,9 +65,7 @@ Entry = TypeVar("Entry")
 
 def class_place(classes: Sequence[str], name: str) -> int:
     """The place in `classes` of the one that the caller means."""
-    if name in classes:
-        return classes.index(name)
-    place = Spellings(classes).find(name)
+    place = classes.index(name) if name in classes else Spellings(classes).find(name)
     if place is None:
         raise PetError(f"unknown class {quoted(name)}; the classes are {listed(classes, 30)}")
     return place

@@ -13,9 +13,7 @@ import numpy as np
 
 from pet.compiled import allocating_kernel
 from pet.decisions.costs import cheapest
-from pet.errors import PetError, listed, quoted
-
-Capacity = Mapping[str, float]  # below 1 a share, and from 1 a count
+from pet.errors import PetError
 
 
 class Assignment(NamedTuple):
@@ -24,14 +22,6 @@ class Assignment(NamedTuple):
     chosen: np.ndarray
     limits: dict[str, int]
     prices: dict[str, float]
-
-
-def check_actions(actions: Sequence[str], capacity: Capacity) -> None:
-    for action in capacity:
-        if action not in actions:
-            raise PetError(
-                f"the capacity names {quoted(action)}, but the actions are {listed(actions)}"
-            )
 
 
 @allocating_kernel
@@ -92,8 +82,11 @@ def _move_excess(costs: np.ndarray, limits: np.ndarray, chosen: np.ndarray) -> n
     return prices
 
 
-def assign(actions: Sequence[str], expected: np.ndarray, capacity: Capacity) -> Assignment:
-    """The cheapest assignment that fits. `expected` is (rows, actions); a share is rounded down."""
+def assign(
+    actions: Sequence[str], expected: np.ndarray, capacity: Mapping[str, float]
+) -> Assignment:
+    """The cheapest assignment that fits. `expected` is (rows, actions). A capacity is a count, or
+    below 1 a share, which is rounded down."""
     n_rows = len(expected)
     allowed = {
         action: int(Decimal(repr(most)) * n_rows if most < 1 else most)

@@ -32,7 +32,10 @@ Cost = Annotated[
     Annotated[Number, Tag("number")] | Annotated[RowCost, Tag("by row")],
     Discriminator(_kind_of_cost),
 ]
-Costs = dict[Annotated[str, Field(min_length=1, max_length=100)], dict[ClassName, Cost]]
+Costs = Annotated[
+    dict[Annotated[str, Field(min_length=1, max_length=100)], dict[ClassName, Cost]],
+    Field(min_length=1, max_length=MAX_ACTIONS),
+]
 
 
 @kernel
@@ -82,11 +85,9 @@ class CostTable:
     def of_action(self, action: int, amounts: Amounts, n_rows: int) -> np.ndarray:
         """(rows, classes)"""
         costs = np.empty((n_rows, len(self.classes)))
-        for place, entry in enumerate(self.entries[action]):
-            if isinstance(entry, RowCost):
-                costs[:, place] = amounts[entry.column] * entry.times + entry.plus
-            else:
-                costs[:, place] = entry
+        for place, (column, times, plus) in enumerate(self._terms[action]):
+            by_row = 0 if column < 0 else amounts[self.columns[int(column)]]
+            costs[:, place] = by_row * times + plus
         return costs
 
     def expected(self, probabilities: np.ndarray, amounts: Amounts) -> np.ndarray:
@@ -109,7 +110,7 @@ class CostTable:
         low: np.ndarray,
         high: np.ndarray,
         amounts: Amounts,
-        prices: np.ndarray | None = None,
+        prices: np.ndarray | None,
     ) -> np.ndarray:
         """Whether no rival is cheaper for any probabilities between `low` and `high`. A rival does
         best when the spare probability goes first to the classes where it saves most.
@@ -122,8 +123,8 @@ class CostTable:
             if prices is not None:
                 saving += np.take_along_axis(prices, chosen[:, None], axis=1) - prices[:, [rival]]
             order = np.argsort(-saving, axis=1)
-            room = np.take_along_axis(high - low, order, axis=1)
-            added = np.clip(spare - (room.cumsum(axis=1) - room), 0, room)
+            width = np.take_along_axis(high - low, order, axis=1)
+            added = np.clip(spare - (width.cumsum(axis=1) - width), 0, width)
             most = (saving * low + np.take_along_axis(saving, order, axis=1) * added).sum(axis=1)
             holds &= most <= TIE * np.abs(saving).max(axis=1)
         return holds

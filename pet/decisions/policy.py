@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from pet.compiled import U, inlined, kernel
-from pet.decisions.costs import MAX_ACTIONS, Amounts, Costs, CostTable, RowCost, cheapest
+from pet.decisions.costs import Amounts, Costs, CostTable, RowCost, cheapest
 from pet.errors import PetError, quoted
 from pet.model.storage import StoredModel
-from pet.validation import Checked, Number, validated
+from pet.validation import Amount, Checked, validated
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -22,16 +22,17 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Policy(Checked):
     """What `Model.policy` holds."""
 
-    costs: Costs = Field(min_length=1, max_length=MAX_ACTIONS)
-    capacity: dict[str, Share] = Field(default={}, description="The most that each action may get.")
-    prices: dict[str, Annotated[Number, Field(ge=0)]] = Field(
-        default={}, description="What is added to each capped action's cost when choosing."
-    )
-    tie_width: Annotated[Number, Field(ge=0)] = Field(
-        default=0.0, description="The most that a row's lot adds to a price, to split a tie."
-    )
-    priced_on: int = Field(default=0, ge=0, description="How many rows set the prices.")
-    shares: dict[str, Share] = Field(default={}, description="What each action got of those rows.")
+    costs: Costs
+    capacity: dict[str, Share] = Field(default={})
+    """The most that each action may get."""
+    prices: dict[str, Amount] = Field(default={})
+    """What is added to each capped action's cost when choosing."""
+    tie_width: Amount = 0.0
+    """The most that a row's tie-breaker adds to a price."""
+    priced_on: NonNegativeInt = 0
+    """How many rows set the prices."""
+    shares: dict[str, Share] = Field(default={})
+    """What each action got of those rows."""
 
     @model_validator(mode="after")
     def _prices_fit(self) -> Self:
@@ -75,7 +76,9 @@ def _mixed(bits: np.uint64) -> np.uint64:
 
 
 @kernel
-def _add_lots(matrix: np.ndarray, prices: np.ndarray, tie_width: float, added: np.ndarray) -> None:
+def _add_prices(
+    matrix: np.ndarray, prices: np.ndarray, tie_width: float, added: np.ndarray
+) -> None:
     """An action without a price has NaN."""
     for row in range(matrix.shape[1]):
         hashed = U(0)
@@ -84,18 +87,19 @@ def _add_lots(matrix: np.ndarray, prices: np.ndarray, tie_width: float, added: n
             bits = np.float64(np.inf if np.isnan(value) else value + 0.0).view(np.uint64)
             hashed = _mixed(hashed + bits + U(1))
         for place, price in enumerate(prices):
-            lot = _mixed(hashed + U(place + 1)) / 2.0**64
-            added[row, place] = 0.0 if np.isnan(price) else price + tie_width * lot
+            tie_breaker = _mixed(hashed + U(place + 1)) / 2.0**64
+            added[row, place] = 0.0 if np.isnan(price) else price + tie_width * tie_breaker
 
 
 def surcharges(
     actions: Sequence[str], prices: Mapping[str, float], tie_width: float, matrix: np.ndarray
 ) -> np.ndarray:
-    """(rows, actions): each price, with the row's lot. A price alone would move all the rows of one
-    probability together. The lot is a hash of the features, so a row always draws the same."""
+    """(rows, actions): each price, with the row's tie-breaker. A price alone would move all the
+    rows of one probability together. The tie-breaker is a hash of the features, so a row always
+    draws the same."""
     added = np.empty((matrix.shape[1], len(actions)))
     in_order = np.array([prices.get(action, np.nan) for action in actions], np.float64)
-    _add_lots(np.ascontiguousarray(matrix, np.float64), in_order, float(tie_width), added)
+    _add_prices(np.ascontiguousarray(matrix, np.float64), in_order, float(tie_width), added)
     return added
 
 
@@ -118,9 +122,10 @@ class Decider:
     @classmethod
     def of(cls, model: StoredModel) -> "Decider | None":
         """That of the model's stored policy, if it has one."""
-        if (policy := policy_of(model)) is None:
-            return None
-        return cls(CostTable(model.classes, policy.costs), policy.prices, policy.tie_width)
+        policy = policy_of(model)
+        return policy and cls(
+            CostTable(model.classes, policy.costs), policy.prices, policy.tie_width
+        )
 
     def apply(self, probabilities: np.ndarray, matrix: np.ndarray, amounts: Amounts) -> Choice:
         expected = self.costs.expected(probabilities, amounts)

@@ -57,7 +57,7 @@ def _moments(
     return sizes, squares, tree_squares, left
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evidence:
     """Each row's support, and the ends of its plausible range for each class."""
 
@@ -102,22 +102,14 @@ def _all_moments(model: Predictor, matrix: np.ndarray, budget: Budget) -> list[n
     moments = [np.empty(n_rows), *np.empty((2, n_rows, len(model.classes)))]
     if not walks.all():
         values = np.column_stack([forest.weight, model.probabilities**2])
-        plain = ~walks
         values.flags.writeable = False
-        means = average_batch(
-            model.program, model.compiled, values, matrix.compress(plain, axis=1), budget
-        )
-        moments[0][plain] = means[:, 0]
-        moments[1][plain] = means[:, 1:]
-        moments[2][plain] = means[:, 1:]
+        plain = matrix.compress(~walks, axis=1)
+        means = average_batch(model.program, model.compiled, values, plain, budget)
+        moments[0][~walks] = means[:, 0]
+        moments[1][~walks] = moments[2][~walks] = means[:, 1:]
     walked = matrix.compress(walks, axis=1)
-    *found, left = _moments(
-        model.compiled,
-        forest.weight,
-        model.probabilities,
-        walked,
-        budget.nodes_for(walked.shape[1]),
-    )
+    allowed = budget.nodes_for(walked.shape[1])
+    *found, left = _moments(model.compiled, forest.weight, model.probabilities, walked, allowed)
     budget.spend_down_to(left)
     for moment, part in zip(moments, found, strict=True):
         moment[walks] = part
@@ -142,10 +134,9 @@ def weigh_evidence(
     to_log_odds = slope * (1 + 2 * offset) / ((raw + offset) * (np.abs(1 - raw) + offset))
     variance = np.maximum(squares - raw**2 - 1e-14, 0)
     # More trees do not average away what unknown values hide, so that part counts in full.
-    hidden = np.maximum(squares - tree_squares, 0) * model.unknown(matrix).any(axis=0).reshape(
-        -1, 1
-    )
-    variance += hidden * (1 / SPREAD_KEPT**2 - 1)
+    has_unknown = model.unknown(matrix).any(axis=0)
+    leaf_variance = np.maximum(squares - tree_squares, 0) * has_unknown[:, None]
+    variance += leaf_variance * (1 / SPREAD_KEPT**2 - 1)
     disagreement = variance * to_log_odds**2 * p * (1 - p)
     alone = float(forest.tree_weight @ forest.tree_weight)  # 1 for a single tree
     noise = LEAF_NOISE_KEPT + (1 - LEAF_NOISE_KEPT) * alone

@@ -71,9 +71,9 @@ def _against_constraints(
     wrong = np.zeros(changes.shape, np.bool_)
     signs = model.constraints.signs(model.classes[place]) if model.constraints else {}
     for at, feature in enumerate(model.schema.features):
-        if (sign := signs.get(feature.name)) and (known := feature.distribution):
+        if feature.name in signs and (known := feature.distribution):
             values = matrix[at]
-            moves = sign * changes[:, at]
+            moves = signs[feature.name] * changes[:, at]
             wrong[:, at] = np.where(moves > 0, values <= known.low, values >= known.high)
     return wrong
 

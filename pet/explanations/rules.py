@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,10 +35,14 @@ class Condition:
 
     def __and__(self, other: "Condition") -> "Condition":
         codes = None if self.codes is None or other.codes is None else self.codes & other.codes
-        low = max(self.low, other.low)
-        high = min(self.high, other.high)
-        also = self.or_missing and other.or_missing, self.or_unseen and other.or_unseen
-        return Condition(self.feature, low, high, codes, *also)
+        return Condition(
+            self.feature,
+            max(self.low, other.low),
+            min(self.high, other.high),
+            codes,
+            self.or_missing and other.or_missing,
+            self.or_unseen and other.or_unseen,
+        )
 
     def _for_known_values(self) -> str | None:
         name = self.feature.word
@@ -60,11 +65,8 @@ class Condition:
             return f"{name} {'=' if inside else '!='} {words}"
         return f"{name} {'in' if inside else 'not in'} {{{words}}}"
 
-    def __str__(self) -> str:
-        return self._text
-
     @cached_property
-    def _text(self) -> str:
+    def text(self) -> str:
         known = self._for_known_values()
         other = "unseen" if self.or_unseen else "missing"
         if known is None:
@@ -130,7 +132,7 @@ class Paths:
     def rule(self, node: int) -> str:
         """The conditions that lead to a node, in words."""
         if node not in self._rules:
-            self._rules[node] = " and ".join(map(str, self.conditions(node).values()))
+            self._rules[node] = " and ".join(each.text for each in self.conditions(node).values())
         return self._rules[node] or "every row"
 
 
@@ -139,8 +141,7 @@ def rule(model: Trees, node: int, row: np.ndarray | None = None) -> str:
     return Paths(model, row).rule(node)
 
 
-@dataclass(frozen=True)
-class Line:
+class OutlineNode(NamedTuple):
     """One node in the outline of a tree."""
 
     node: int
@@ -149,7 +150,9 @@ class Line:
     is_last: bool  # a leaf, or as deep as was asked for
 
 
-def outline(model: Trees, tree: int, depth: int, most_branches: int = 1000) -> Iterator[Line]:
+def outline(
+    model: Trees, tree: int, depth: int, most_branches: int = 1000
+) -> Iterator[OutlineNode]:
     """A tree's nodes in reading order. Of a wide split, the heaviest branches are shown."""
     forest = model.forest
     paths = Paths(model)
@@ -161,8 +164,8 @@ def outline(model: Trees, tree: int, depth: int, most_branches: int = 1000) -> I
             step = branch_condition(model, node)
             # A set's bits also place the categories that were ruled out higher up.
             step = step if step.codes is None else paths.conditions(node)[step.feature.name]
-            condition = str(step)
+            condition = step.text
         children = list(forest.children(node)) if level < depth else []
-        yield Line(node, level, condition, not children)
+        yield OutlineNode(node, level, condition, not children)
         shown = sorted(children, key=lambda child: -forest.weight[child])[:most_branches]
         stack.extend((child, level + 1) for child in sorted(shown, reverse=True))

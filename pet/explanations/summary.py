@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pet.errors import listed
+from pet.errors import counted, listed
 from pet.model.predictor import Predictor
 from pet.tables.schema import Schema
 
@@ -13,10 +13,11 @@ def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
     """Each feature's name, kind and a note on its values."""
     rows: list[tuple[str, str, str]] = []
     for feature in schema.features:
-        notes = [f"{len(feature.categories):,}: {listed(feature.categories, 4)}"] * bool(
-            feature.categories
-        )
-        notes += ["has missing values"] * feature.has_missing
+        notes = []
+        if feature.categories:
+            notes.append(f"{len(feature.categories):,}: {listed(feature.categories, 4)}")
+        if feature.has_missing:
+            notes.append("has missing values")
         rows.append((feature.name, feature.kind, "; ".join(notes)))
     return rows
 
@@ -33,15 +34,15 @@ def shown_class(model: Predictor) -> int | None:
 def size_in_words(model: Predictor) -> str:
     """The numbers of trees and leaves, and the correction's size."""
     forest = model.forest
-    text = f"{forest.n_trees} tree{'s' * (forest.n_trees > 1)}, {forest.n_leaves:,} leaves"
+    text = f"{counted(forest.n_trees, 'tree')}, {forest.n_leaves:,} leaves"
     if model.correction is not None:
         text += f", corrected by {model.correction.forest.n_trees} small trees"
     return text
 
 
 def _counts_summary(
-    classes: tuple[str, ...], counts: np.ndarray, estimate: np.ndarray, shown: int | None
-) -> tuple[dict[str, Any], float]:
+    classes: tuple[str, ...], counts: np.ndarray, key: str, estimate: np.ndarray, shown: int | None
+) -> dict[str, Any]:
     places = list(range(len(counts)))
     if len(counts) > 3:
         places = [c for c in np.argsort(-counts, kind="stable")[:3].tolist() if counts[c] > 0]
@@ -49,12 +50,12 @@ def _counts_summary(
     if (rest := counts.sum() - counts[places].sum()) > 1e-9:
         parts.append(f"others: {_count(rest)}")
     shown = int(estimate.argmax()) if shown is None else shown
-    texts = {
+    return {
         "counts": "; ".join(parts),
         "total": _count(counts.sum()),
         "class_name": classes[shown],
+        key: float(estimate[shown]),
     }
-    return texts, float(estimate[shown])
 
 
 def correction_summary(model: Predictor, node: int, shown: int | None = None) -> dict[str, Any]:
@@ -63,8 +64,7 @@ def correction_summary(model: Predictor, node: int, shown: int | None = None) ->
     [added] = model.corrector.added_at(np.array([node]))
     counts = model.corrector.forest.counts[node]
     added = added - added[::-1] if len(added) == 2 else added
-    texts, amount = _counts_summary(model.classes, counts, added, shown)
-    return texts | {"adds": amount}
+    return _counts_summary(model.classes, counts, "adds", added, shown)
 
 
 def node_summary(model: Predictor, node: int, shown: int | None = None) -> dict[str, Any]:
@@ -73,8 +73,7 @@ def node_summary(model: Predictor, node: int, shown: int | None = None) -> dict[
     counts = model.forest.counts[node]
     estimate = model.probabilities[node : node + 1].copy()
     estimate = (model.calibrated(estimate) if model.forest.n_trees == 1 else estimate)[0]
-    texts, probability = _counts_summary(model.classes, counts, estimate, shown)
-    return texts | {"probability": probability}
+    return _counts_summary(model.classes, counts, "probability", estimate, shown)
 
 
 def example_row(model: Predictor) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class Corrector:
         self.schema = with_derived(schema, classes, self.derivation)
         complete = np.array([not feature.has_missing for feature in self.schema.features])
         self.compiled = compile_forest(self.forest, self.schema.n_categories, complete)
-        self.recipes = self.derivation.recipes(schema, self.base_rate)
+        self.arrays = self.derivation.arrays(schema, self.base_rate)
         self._bias = np.array(self.blend.bias)
 
     @cached_property
@@ -103,7 +103,7 @@ class Corrector:
     def extended(self, matrix: np.ndarray) -> np.ndarray:
         """The matrix, followed by the derived features."""
         matrix = np.ascontiguousarray(matrix)
-        return derive(self.recipes, matrix, True) if self.derivation.features else matrix
+        return derive(self.arrays, matrix, True) if self.derivation.features else matrix
 
     def shifts(self, matrix: np.ndarray, budget: Budget | None = None) -> np.ndarray:
         """What the trees add to each row, (rows, lanes)."""

@@ -36,7 +36,7 @@ MAX_CELLS = 2**54  # that a combination could have
 PRIOR_ROWS = 2.0  # a rate is smoothed as if its cell had this many more rows, at the base rate
 MS_A_DAY = 86_400_000.0
 HUGE = 1e300  # stands for a ratio to zero
-OPERATION, OF_CLASS, COMBINATION, N_SOURCES, SOURCES = range(5)  # columns of `Recipes.steps`
+OPERATION, OF_CLASS, COMBINATION, N_SOURCES, SOURCES = range(5)  # columns of `steps`
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,13 @@ class _Formula(Feature):
         return self.name
 
 
-class Recipes(NamedTuple):
+class DerivedArrays(NamedTuple):
     """The arrays that `derive` reads."""
 
     steps: np.ndarray  # a row for each derived feature
     radix: np.ndarray  # each source's categories, and one for a gap
     has_missing: np.ndarray
-    floors: (
-        np.ndarray
-    )  # a divisor below its floor would turn a ratio's sign, unlike any in training
+    floors: np.ndarray  # a divisor below its floor would turn a ratio's sign, unlike in training
     keys: np.ndarray
     slots: np.ndarray  # an open hash table of places in `keys`; -1 for none
     cells: np.ndarray  # (keys + 1, classes + 1): the rates and the count; last, an empty cell's
@@ -124,8 +122,10 @@ def _hash_table(keys: np.ndarray, size: int) -> np.ndarray:
 
 
 @inlined
-def _find_cells(recipes: Recipes, step: np.ndarray, matrix: np.ndarray, cells: np.ndarray) -> None:
-    """Each row's place in `recipes.cells`: -1 for an empty cell, -2 for an unexpected gap."""
+def _find_cells(
+    arrays: DerivedArrays, step: np.ndarray, matrix: np.ndarray, cells: np.ndarray
+) -> None:
+    """Each row's place in `arrays.cells`: -1 for an empty cell, -2 for an unexpected gap."""
     for row in range(len(cells)):
         key = 0
         is_unseen = False
@@ -133,10 +133,10 @@ def _find_cells(recipes: Recipes, step: np.ndarray, matrix: np.ndarray, cells: n
         for source in step[SOURCES : SOURCES + step[N_SOURCES]]:
             value = matrix[U(source), U(row)]
             is_unseen |= value < 0
-            is_gap |= value != value and not recipes.has_missing[U(source)]
-            key = key * recipes.radix[U(source)] + (np.int64(value) + 1 if value >= 0 else 0)
+            is_gap |= value != value and not arrays.has_missing[U(source)]
+            key = key * arrays.radix[U(source)] + (np.int64(value) + 1 if value >= 0 else 0)
         key = key * MAX_COMBINATIONS + step[COMBINATION]
-        found = recipes.slots[_slot(recipes.slots, recipes.keys, key)]
+        found = arrays.slots[_slot(arrays.slots, arrays.keys, key)]
         cells[U(row)] = -2 if is_gap else -1 if is_unseen else found
 
 
@@ -156,32 +156,32 @@ def _date_part(operation: int, moment: float) -> float:
 
 
 @allocating_kernel
-def derive(recipes: Recipes, matrix: np.ndarray, with_given: bool) -> np.ndarray:
+def derive(arrays: DerivedArrays, matrix: np.ndarray, with_given: bool) -> np.ndarray:
     """A row for each derived feature; if `with_given`, after those of `matrix` (features, rows)."""
     n_features = len(matrix) * with_given
     n_rows = matrix.shape[1]
-    out = np.empty((n_features + len(recipes.steps), n_rows))
+    out = np.empty((n_features + len(arrays.steps), n_rows))
     cells = np.empty(n_rows, np.int32)
     given = matrix[:n_features].reshape(-1)
     copy = out.reshape(-1)
     found_for = -1
     for at in range(len(given)):
         copy[U(at)] = given[U(at)]
-    for place, step in enumerate(recipes.steps):
+    for place, step in enumerate(arrays.steps):
         operation = step[OPERATION]
         values = out[n_features + place]
         a = matrix[step[SOURCES]]
         b = matrix[step[SOURCES + 1]]
         if operation >= RATE:
             if found_for != step[COMBINATION]:
-                _find_cells(recipes, step, matrix, cells)
+                _find_cells(arrays, step, matrix, cells)
             found_for = step[COMBINATION]
             column = step[OF_CLASS] if operation == RATE else -1
             for row in range(n_rows):
                 cell = cells[U(row)]
-                values[U(row)] = np.nan if cell == -2 else recipes.cells[cell, column]
+                values[U(row)] = np.nan if cell == -2 else arrays.cells[cell, column]
         elif operation == RATIO:
-            floor = recipes.floors[step[SOURCES + 1]]
+            floor = arrays.floors[step[SOURCES + 1]]
             for row in range(n_rows):
                 top = a[U(row)]
                 bottom = floor if b[U(row)] < floor else b[U(row)]
@@ -227,7 +227,7 @@ class Derivation:
             own[..., each.sources] += amounts[..., place, None] / len(each.sources)
         return own
 
-    def recipes(self, schema: Schema, frequencies: Sequence[float]) -> Recipes:
+    def arrays(self, schema: Schema, frequencies: Sequence[float]) -> DerivedArrays:
         numbers = {sources: n for n, sources in enumerate(combinations(self.features))}
         steps = np.zeros((len(self.features), SOURCES + MAX_SOURCES), np.int64)
         for step, each in zip(steps, self.features, strict=True):
@@ -238,7 +238,7 @@ class Derivation:
         counts = np.vstack([self.counts, np.zeros(self.counts.shape[1])])
         total = counts.sum(axis=1, keepdims=True)
         keys = np.array(self.keys)
-        return Recipes(
+        return DerivedArrays(
             steps=steps,
             radix=schema.n_categories + 1,
             has_missing=np.array([feature.has_missing for feature in schema.features]),

@@ -7,7 +7,7 @@ import numpy as np
 
 from pet.model.calibration import finish
 from pet.model.correction import Corrector
-from pet.model.mixtures import Ignorance, Mixture, ignorance_of
+from pet.model.mixtures import Marginal, Mixture
 from pet.model.storage import Shares, StoredModel
 from pet.tables.encoding import Encoded
 from pet.tables.floats import as_written
@@ -43,8 +43,8 @@ class Predictor(StoredModel):
         return compiled if self.constraints else with_lifts(compiled, self.forest)
 
     @cached_property
-    def _ignorance(self) -> Ignorance:
-        return ignorance_of(self.forest, self.probabilities)
+    def _marginal(self) -> Marginal:
+        return Marginal(self.forest, self.probabilities)
 
     @cached_property
     def program(self) -> BitProgram | None:
@@ -65,7 +65,7 @@ class Predictor(StoredModel):
     def class_spellings(self) -> Spellings:
         return Spellings(self.classes)
 
-    def class_factors(self, priors: Shares | None) -> np.ndarray:
+    def _factors(self, priors: Shares | None) -> np.ndarray:
         """Each class's multiplier, for the calibrator's bias and `priors`."""
         factors = np.ones(len(self.classes))
         if self.calibrator is not None:
@@ -76,16 +76,19 @@ class Predictor(StoredModel):
 
     @cached_property
     def _own_factors(self) -> np.ndarray:
-        return self.class_factors(self.priors)
+        return self._factors(self.priors)
 
     def bag_mean(
-        self, matrix: np.ndarray, budget: Budget | None = None, hidden: np.ndarray = NOT_WANTED
+        self,
+        matrix: np.ndarray,
+        budget: Budget | None = None,
+        leaf_variance: np.ndarray = NOT_WANTED,
     ) -> np.ndarray:
         """The mean of the trees' probabilities, (rows, classes)."""
         if matrix.shape[1] < FEW_ROWS:
-            return average(self.compiled, self.probabilities, matrix, budget, hidden=hidden)
+            return average(self.compiled, self.probabilities, matrix, budget, hidden=leaf_variance)
         return average_batch(
-            self.program, self.compiled, self.probabilities, matrix, budget, hidden
+            self.program, self.compiled, self.probabilities, matrix, budget, leaf_variance
         )
 
     def corrected(
@@ -98,7 +101,7 @@ class Predictor(StoredModel):
 
     def calibrated(self, raw: np.ndarray, priors: Shares | None = None) -> np.ndarray:
         """Final probabilities of whole rows, under `priors` if given and else the model's own."""
-        factors = self._own_factors if priors is None else self.class_factors(priors)
+        factors = self._own_factors if priors is None else self._factors(priors)
         if self.calibrator is not None:
             return finish(raw, self.calibrator.slope, self.calibrator.offset, factors)
         return finish(raw, 0.0, 0.0, factors) if priors or self.priors else raw
@@ -108,18 +111,18 @@ class Predictor(StoredModel):
         matrix: np.ndarray,
         bag: np.ndarray,
         raw: np.ndarray,
-        hidden: np.ndarray,
+        leaf_variance: np.ndarray,
         budget: Budget | None = None,
     ) -> Mixture:
-        """For rows with unknown values, from the bag's mean, its correction and what it hides."""
-        plain = self._ignorance.plain(bag, self.frequencies)
-        if self.constraints:  # the doubt must not move with a constrained value
+        """For rows with unknown values, from the bag's mean, its correction and its variance."""
+        plain = self._marginal.plain(bag, self.frequencies)
+        if self.constraints:  # the unknown share must not move with a constrained value
             usual = self._usual_values[:, None]
-            hidden = np.zeros(len(hidden))
+            leaf_variance = np.zeros(len(leaf_variance))
             fixed = np.where(np.isnan(usual) | np.isnan(matrix), matrix, usual)
-            bag = self.bag_mean(fixed, budget, hidden)
-        doubt = self._ignorance.doubt(bag, hidden)
-        return Mixture(self.calibrated(raw, self.frequencies), plain, doubt)
+            bag = self.bag_mean(fixed, budget, leaf_variance)
+        unknown_share = self._marginal.unknown_share(bag, leaf_variance)
+        return Mixture(self.calibrated(raw, self.frequencies), plain, unknown_share)
 
     @cached_property
     def _usual_values(self) -> np.ndarray:
@@ -142,23 +145,22 @@ class Predictor(StoredModel):
             fewer, places = with_one_blank(matrix, blanks)
             raw, final = self.estimate(fewer, priors, budget)
             return raw[places], final[places]
-        hidden = NOT_WANTED if self.calibrator is None else np.zeros(matrix.shape[1])
-        bag = self.bag_mean(matrix, budget, hidden)
+        leaf_variance = NOT_WANTED if self.calibrator is None else np.zeros(matrix.shape[1])
+        bag = self.bag_mean(matrix, budget, leaf_variance)
         raw = self.corrected(bag, matrix, budget)
         final = self.calibrated(raw, priors)
-        if self.calibrator is not None and (self.correction or self.constraints or hidden.any()):
+        if self.calibrator is not None and (
+            self.correction or self.constraints or leaf_variance.any()
+        ):
             categorical = self.schema.n_categories >= 0
             if len(rows := np.flatnonzero(rows_with(matrix, self.complete, categorical))):
                 some = matrix.take(rows, axis=1)
                 factors = np.ones(len(self.classes))
-                if self.correction is not None:
-                    factors = np.exp(
-                        np.einsum("fr,fc->rc", self.unknown(some), self.correction.unknown_bias)
-                    )
-                mixed = self.mixture(some, bag[rows], raw[rows], hidden[rows], budget).answer(
-                    factors
-                )
-                final[rows] = self._under_priors(mixed, priors)
+                if self.correction:
+                    bias = np.einsum("fr,fc->rc", self.unknown(some), self.correction.unknown_bias)
+                    factors = np.exp(bias)
+                mixture = self.mixture(some, bag[rows], raw[rows], leaf_variance[rows], budget)
+                final[rows] = self._under_priors(mixture.answer(factors), priors)
         # A form that nobody filled in says nothing, whatever single gaps meant in training.
         if len(blanks) and self.calibrator is not None and self.complete.any():
             final = final.copy()

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from pet.atomic import whole_file
 from pet.errors import ModelFileError
@@ -40,27 +41,24 @@ _CORRECTION_TYPES = ARRAY_TYPES | {
 _PREFIX = "correction_"
 
 
-def _layout(is_corrected: bool) -> list[tuple[str, np.dtype]]:
+def _layout(is_corrected: bool) -> dict[str, np.dtype]:
     """The arrays in the file's order: widest first, so that each is aligned where it lies."""
     more = {_PREFIX + name: kind for name, kind in _CORRECTION_TYPES.items() if is_corrected}
-    arrays = ((name, np.dtype(kind).newbyteorder("<")) for name, kind in (_TYPES | more).items())
-    return sorted(arrays, key=lambda each: (each[0] != "probabilities", -each[1].itemsize, each[0]))
+    types = {name: np.dtype(kind).newbyteorder("<") for name, kind in (_TYPES | more).items()}
+    order = sorted(types, key=lambda name: (name != "probabilities", -types[name].itemsize, name))
+    return {name: types[name] for name in order}
 
 
 _Share = Annotated[float, Field(ge=1e-300, le=1)]
 
 
-class _CorrectionHeader(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class _CorrectionHeader(BaseModel, extra="forbid", allow_inf_nan=False):
     derived: tuple[Derived, ...]
     blend: Calibrator
     base_rate: tuple[_Share, ...]
 
 
-class _Header(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class _Header(BaseModel, extra="forbid", allow_inf_nan=False):
     format: Literal["pet"]
     format_version: Literal[1, 2]
     method: str
@@ -112,13 +110,6 @@ class StoredModel:
 Stored = TypeVar("Stored", bound=StoredModel)
 
 
-def _from_format_1(header: _Header, missing: Sequence[str]) -> Schema:
-    """Format 1 has no conventions and no distributions. Its markers were kept beside it."""
-    conventions = Conventions(cuts_zeros=True)
-    features = tuple(replace(feature, conventions=conventions) for feature in header.features)
-    return Schema(features).with_markers(missing)
-
-
 def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
     """A model that came from format 1 is saved in it again, and so keeps its checksum."""
     kept = "name", "kind", "categories", "has_missing"
@@ -136,13 +127,15 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
     about_correction = None
     if (correction := model.correction) is not None:
         derivation = correction.derivation
-        own = correction.forest.arrays()
-        own |= {"values": correction.values, "cell_keys": derivation.keys}
-        own |= {"cell_counts": derivation.counts, "unknown_bias": correction.unknown_bias}
-        arrays |= {_PREFIX + name: array for name, array in own.items()}
-        derived = list(map(asdict, derivation.features))
+        own = correction.forest.arrays() | {
+            "values": correction.values,
+            "cell_keys": derivation.keys,
+            "cell_counts": derivation.counts,
+            "unknown_bias": correction.unknown_bias,
+        }
+        arrays |= {_PREFIX + name: own[name] for name in own}
         about_correction = {
-            "derived": derived,
+            "derived": list(map(asdict, derivation.features)),
             "blend": asdict(correction.blend),
             "base_rate": correction.base_rate,
         }
@@ -160,13 +153,13 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
         "correction": about_correction,
         "constraints": model.constraints and asdict(model.constraints),
         "policy": model.policy,
-        "shapes": {name: arrays[name].shape for name, _ in layout},
+        "shapes": {name: arrays[name].shape for name in layout},
     }
     if model.policy is None and all(
         feature.distribution is None for feature in model.schema.features
     ):
         header = _as_format_1(header)
-    return header, [np.ascontiguousarray(arrays[name], dtype) for name, dtype in layout]
+    return header, [np.ascontiguousarray(arrays[name], layout[name]) for name in layout]
 
 
 def digest(header: dict[str, Any], chunks: Iterable[Any]) -> str:
@@ -196,7 +189,7 @@ def save(model: StoredModel, path: str | os.PathLike[str]) -> None:
     header, arrays = _contents(model)
     name = arrays_file(model.checksum)
     with whole_file(folder / name) as file:
-        data = b"".join(array.tobytes() for array in arrays)
+        data = b"".join(map(np.ndarray.tobytes, arrays))
         file.write(data if header["format_version"] == 1 else pa.compress(data, "zstd"))
     with whole_file(folder / HEADER_FILE) as file:
         file.write(json.dumps(header | {"checksum": model.checksum}, indent=1).encode())
@@ -205,7 +198,8 @@ def save(model: StoredModel, path: str | os.PathLike[str]) -> None:
             older.unlink()
 
 
-def _verified(folder: Path) -> tuple[_Header, bytes, str]:
+def _read_header(folder: Path) -> tuple[_Header, dict[str, Any], str]:
+    """The header, checked and as it was written, and its checksum."""
     try:
         header = json.loads((folder / HEADER_FILE).read_bytes())
     except (ValueError, RecursionError):
@@ -220,120 +214,105 @@ def _verified(folder: Path) -> tuple[_Header, bytes, str]:
         )
     require(isinstance(checksum, str) and checksum.isalnum(), "it has no checksum")
     try:
-        checked = _Header.model_validate(header)
+        return _Header.model_validate(header), header, checksum
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise ModelFileError(f"the model is damaged: {where} in {HEADER_FILE}") from None
+
+
+def _verified(folder: Path) -> tuple[_Header, dict[str, np.ndarray], str]:
+    """The header and the arrays, with the checksum that they match."""
+    header, written, checksum = _read_header(folder)
     data = (folder / arrays_file(checksum)).read_bytes()
-    if checked.format_version > 1:
-        data = _unpacked(data, sum(_sizes(checked)))
-    require(digest(header, [data]) == checksum, "its checksum does not match its contents")
-    return checked, data, checksum
-
-
-def _sizes(header: _Header) -> list[int]:
-    """The bytes of each array, in the file's order."""
     shapes = header.shapes
     layout = _layout(header.correction is not None)
-    require(shapes.keys() == dict(layout).keys(), "the list of arrays")
+    require(shapes.keys() == layout.keys(), "the list of arrays")
     require([len(shape) in (1, 2) for shape in shapes.values()], "array shapes")
-    return [math.prod(shapes[name]) * dtype.itemsize for name, dtype in layout]
-
-
-def _unpacked(data: bytes, size: int) -> bytes:
-    require(size <= MAX_BYTES, "the arrays have the wrong length")
-    try:
-        return bytes(pa.decompress(data, size, "zstd", asbytes=True))
-    except OSError:
-        raise ModelFileError(
-            "the model is damaged: its checksum does not match its contents"
-        ) from None
-
-
-def _split(data: bytes, header: _Header) -> dict[str, np.ndarray]:
-    shapes = header.shapes
-    layout = _layout(header.correction is not None)
-    sizes = _sizes(header)
-    require(sum(sizes) == len(data), "the arrays have the wrong length")
+    size = sum(math.prod(shapes[name]) * layout[name].itemsize for name in layout)
+    if header.format_version > 1:
+        require(size <= MAX_BYTES, "the arrays have the wrong length")
+        with suppress(OSError):  # what cannot be unpacked fails the checksum
+            data = pa.decompress(data, size, "zstd", asbytes=True)
+    require(digest(written, [data]) == checksum, "its checksum does not match its contents")
+    require(size == len(data), "the arrays have the wrong length")
     arrays = {}
     start = 0
-    for (name, dtype), size in zip(layout, sizes, strict=True):
-        arrays[name] = np.frombuffer(memoryview(data)[start : start + size], dtype)
-        arrays[name] = arrays[name].reshape(shapes[name])
-        start += size
-    return arrays
+    for name, dtype in layout.items():
+        arrays[name] = np.ndarray(shapes[name], dtype, data, start)
+        start += arrays[name].nbytes
+    return header, arrays, checksum
 
 
-def _check(header: _Header, probabilities: np.ndarray, forest: Forest) -> None:
-    n_classes = len(header.classes)
-    schema = Schema(header.features)
-    for names in (header.classes, schema.names, *(f.categories for f in header.features)):
+def _check(model: StoredModel) -> None:
+    """Refuse whatever a kernel, which checks no index, could not safely use."""
+    schema = model.schema
+    n_classes = len(model.classes)
+    probabilities = model.probabilities
+    for names in (model.classes, schema.names, *(f.categories for f in schema.features)):
         require(len(set(names)) == len(names), "a name is repeated")
     require(schema.n_categories <= MAX_CATEGORIES, "too many categories")
-    check_forest(forest, schema.n_categories, n_classes)
-    require(probabilities.shape == forest.counts.shape, "the shape of the probabilities")
+    check_forest(model.forest, schema.n_categories, n_classes)
+    require(probabilities.shape == model.forest.counts.shape, "the shape of the probabilities")
     require(probabilities.min() >= 0 and probabilities.max() <= 1, "probabilities")
     require(np.abs(np.einsum("ij->i", probabilities) - 1) < 1e-6, "probabilities")
-    for shares in (header.frequencies, header.priors):
+    require(not model.constraints or model.constraints.suit(schema, model.classes), "constraints")
+    correction = model.correction
+    for shares in (model.frequencies, model.priors, correction and correction.base_rate):
         require(shares is None or len(shares) == n_classes, "class frequencies")
-    require(
-        not header.constraints or header.constraints.suit(schema, header.classes), "constraints"
-    )
-    blend = header.correction.blend if header.correction else None
-    for each in filter(None, (header.calibrator, blend)):
+    for each in filter(None, (model.calibrator, correction and correction.blend)):
         require(SLOPE_RANGE[0] <= each.slope <= SLOPE_RANGE[1], "the calibrator")
         require(0 < each.offset <= 1 and len(each.bias) == n_classes, "the calibrator")
         require([-700 < bias <= 0 for bias in each.bias], "the calibrator")
+    if correction:
+        bias = correction.unknown_bias
+        require(bias.shape == (len(schema.names), n_classes) and np.abs(bias).max() <= 1, "a bias")
+        require(correction.derivation.suits(schema, n_classes), "the derived features")
+        tested = with_derived(schema, model.classes, correction.derivation)
+        check_forest(correction.forest, tested.n_categories, n_classes)
+        shape = correction.forest.n_nodes, n_lanes(n_classes)
+        require(correction.values.shape == shape, "the shape of the correction")
+        require(np.abs(correction.values) < 1e100, "the correction's values")
 
 
-def _correction(header: _Header, arrays: dict[str, np.ndarray]) -> Correction | None:
-    """The checked correction, if the model has one."""
-    if header.correction is None:
-        return None
+def _correction(header: _CorrectionHeader, arrays: dict[str, np.ndarray]) -> Correction:
     own = {name: arrays[_PREFIX + name] for name in _CORRECTION_TYPES}
-    derivation = Derivation(header.correction.derived, own.pop("cell_keys"), own.pop("cell_counts"))
-    schema = Schema(header.features)
-    n_classes = len(header.classes)
+    derivation = Derivation(header.derived, own.pop("cell_keys"), own.pop("cell_counts"))
     values = own.pop("values")
-    require(derivation.suits(schema, n_classes), "the derived features")
     bias = own.pop("unknown_bias")
-    forest = Forest(**own)
-    require(bias.shape == (len(schema.names), n_classes) and np.abs(bias).max() <= 1, "a bias")
-    check_forest(forest, with_derived(schema, header.classes, derivation).n_categories, n_classes)
-    require(values.shape == (forest.n_nodes, n_lanes(n_classes)), "the shape of the correction")
-    require(len(header.correction.base_rate) == n_classes, "class frequencies")
-    require(np.abs(values) < 1e100, "the correction's values")
-    return Correction(
-        forest, values, derivation, header.correction.blend, header.correction.base_rate, bias
-    )
+    return Correction(Forest(**own), values, derivation, header.blend, header.base_rate, bias)
 
 
-def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str]) -> Stored:
-    """The model in a folder. Nothing in its files is run, and every index is checked."""
+def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str] = ()) -> Stored:
+    """The model in a folder. Nothing in its files is run, and every index is checked.
+
+    `missing` are the texts that meant a missing value in training, which format 1 kept elsewhere.
+    """
     try:
-        header, data, checksum = _verified(Path(path))
+        header, arrays, checksum = _verified(Path(path))
     except OSError as error:
         name = Path(error.filename or path).name
         raise ModelFileError(f"cannot read the model's {name}: {error.strerror}") from None
-    arrays = _split(data, header)
-    is_format_1 = header.format_version == 1
-    probabilities = arrays["probabilities"]
-    forest = Forest(**{k: arrays[k] for k in ARRAY_TYPES})
-    _check(header, probabilities, forest)
+    method = header.method
     schema = Schema(header.features, header.conventions)
+    if header.format_version == 1:
+        method = "bag" if method == "auto" else method
+        conventions = Conventions(cuts_zeros=True)
+        features = tuple(replace(feature, conventions=conventions) for feature in header.features)
+        schema = Schema(features).with_markers(missing)
     model = kind(
-        method="bag" if is_format_1 and header.method == "auto" else header.method,
-        schema=_from_format_1(header, missing) if is_format_1 else schema,
+        method=method,
+        schema=schema,
         classes=header.classes,
-        forest=forest,
-        probabilities=probabilities,
+        forest=Forest(**{name: arrays[name] for name in ARRAY_TYPES}),
+        probabilities=arrays["probabilities"],
         counts_are=header.counts_are,
         frequencies=header.frequencies,
         calibrator=header.calibrator,
         priors=header.priors,
-        correction=_correction(header, arrays),
+        correction=header.correction and _correction(header.correction, arrays),
         constraints=header.constraints,
         policy=header.policy,
     )
+    _check(model)
     vars(model)["checksum"] = checksum  # just verified, so spare the second hashing
     return model

@@ -1,6 +1,6 @@
 """Answering a question about a file, a batch at a time."""
 
-import io
+import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from pet.decisions.capacity import Assignment, assign
-from pet.errors import PetError, RowError
+from pet.errors import PetError
 from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results
 from pet.sources.batch import Batch, stacked, stacked_column
@@ -30,7 +30,7 @@ RESULT_CELLS = 2_000_000  # bounds a batch's probabilities
 
 
 @dataclass
-class Tally:
+class JobCounts:
     """The counts of a job's rows, rejects and warnings, and its remarks."""
 
     rows: int = 0
@@ -38,7 +38,7 @@ class Tally:
     warnings: Counter[tuple[str, str]] = field(default_factory=Counter)
     remarks: list[str] = field(default_factory=list)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "JobCounts") -> None:
         self.rows += other.rows
         self.rejected += other.rejected
         self.warnings += other.warnings
@@ -94,33 +94,43 @@ class _Spool:
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
-        self.kept: list[Part | list[int]] = []  # a part, or the sizes of its tables in the file
+        self.kept: list[Part | None] = []  # None for one that is in the file
 
     def keeping(self, parts: Iterable[Part]) -> Iterator[Part]:
         for part in parts:
-            tables = [part.frame, pl.DataFrame({"positions": part.positions})]
-            tables += [] if part.ids is None else [part.ids.to_frame()]
-            if any(pl.Object in table.dtypes for table in tables):  # Arrow has no mixed columns
-                self.kept.append(replace(part, read=None))
+            bare = replace(part, read=None)
+            if pl.Object in [*part.frame.dtypes, getattr(part.ids, "dtype", None)]:
+                self.kept.append(bare)  # polars cannot write mixed columns
             else:
-                self.kept.append([self.file.write(t.write_ipc(None).getvalue()) for t in tables])
+                self.kept.append(None)
+                pickle.dump(bare, self.file)
             yield part
 
     def __iter__(self) -> Iterator[Part]:
         self.file.seek(0)
-        for kept in self.kept:
-            if isinstance(kept, Part):
-                yield kept
-                continue
-            frame, places, *ids = (pl.read_ipc(io.BytesIO(self.file.read(size))) for size in kept)
-            yield Part(frame, places.to_series().to_numpy(), ids[0].to_series() if ids else None)
+        return (part or pickle.load(self.file) for part in self.kept)
+
+
+def _rejects(batch: Batch, first: int) -> pl.DataFrame:
+    """The rows with faults, each with its index and its reasons."""
+    reasons: dict[int, dict[str, str]] = {}
+    for fault in sorted(batch.faults, key=lambda fault: fault.row):
+        reasons.setdefault(fault.row, {}).setdefault(fault.column, fault.problem)
+    rows = np.array(list(reasons), np.int64)
+    texts = [
+        found.get("") or "; ".join(f"{column}: {problem}" for column, problem in found.items())
+        for found in reasons.values()
+    ]
+    own = {"index": first + batch.start + rows, "reason": pl.Series(texts, dtype=pl.String)}
+    cells = (c.alias(f"input_{c.name}") if c.name in own else c for c in batch.frame[rows])
+    return pl.DataFrame([*pl.DataFrame(own), *cells])
 
 
 class FileJob:
     """One query, answered for the rows of one file or several.
 
-    Bad rows go to `reject` with their reasons; without it, the first one raises. `witness` is
-    shown every row that is scored, listed or not, before its result is given out.
+    Bad rows go to `reject` with their reasons; without it, the first one raises. `on_scored`
+    is shown every row that is scored, listed or not, before its result is given out.
     Its rows have the `optional` columns too, as `read_as` reads those `beside` the others.
     """
 
@@ -133,38 +143,39 @@ class FileJob:
         self.query = query
         self.reject = reject
         self.budget = budget
-        self.tally = Tally()
-        self.witness: Callable[[Answered], None] = lambda answered: None
+        self.tally = JobCounts()
+        self.on_scored: Callable[[Answered], None] = lambda answered: None
         self.optional: Kinds = {}
+
+    def _read(self, part: Part) -> EncodedRows:
+        return part.read or self.query.read(part.frame, is_parsed=True)
 
     def parts(self, table: Source) -> Iterator[Part]:
         query = self.query
         first = self.tally.rows
-        for batch, tidied in read_as(
-            table, query.columns, query.model.schema, beside=self.optional
-        ):
-            name = query.options.id
+        name = query.options.id
+        schema = query.model.schema
+        for batch, parsed in read_as(table, query.columns, schema, beside=self.optional):
+            rows = np.arange(parsed.height)
             ids = (
                 None
                 if name is None
-                else batch.frame[match_column(name, tidied.columns, ()) or name]
+                else batch.frame[match_column(name, parsed.columns, ()) or name]
             )
-            part = Part(tidied, first + batch.start + np.arange(tidied.height), ids)
-            self.tally.rows += tidied.height
-            read = query.read(tidied, is_parsed=True)
+            part = Part(parsed, first + batch.start + rows, ids)
+            self.tally.rows += len(rows)
+            read = self._read(part)
             if self.reject is None:
-                batch.faults += [next(finding.errors()) for finding in read.encoded.faults]
+                batch.faults += [next(issue.errors()) for issue in read.encoded.faults]
                 batch.raise_first_fault()
             else:
-                faults = batch.faults + [
-                    e for finding in read.encoded.faults for e in finding.errors()
-                ]
-                self.reject(self._rejects(batch, faults, first))
-                if faults:
-                    good = np.setdiff1d(np.arange(tidied.height), [fault.row for fault in faults])
-                    self.tally.rejected += tidied.height - len(good)
-                    part = part.take(good)
-                    read = query.read(part.frame, is_parsed=True)
+                batch.faults += [error for issue in read.encoded.faults for error in issue.errors()]
+                rejects = _rejects(batch, first)
+                self.reject(rejects)
+                if len(rejects):
+                    self.tally.rejected += len(rejects)
+                    part = part.take(np.delete(rows, [fault.row for fault in batch.faults]))
+                    read = self._read(part)
             self.tally.warnings += count_warnings(read.encoded.warnings)
             yield replace(part, read=read)
         self.tally.remarks += table.remarks
@@ -179,34 +190,15 @@ class FileJob:
             raise PetError(f"{prefix}{error}") from None
         self.tally.remarks[said:] = [prefix + remark for remark in self.tally.remarks[said:]]
 
-    @staticmethod
-    def _rejects(batch: Batch, faults: list[RowError], first: int) -> pl.DataFrame:
-        reasons: dict[int, dict[str, str]] = {}
-        for fault in faults:
-            reasons.setdefault(fault.row, {}).setdefault(fault.column, fault.problem)
-        rows = np.array(sorted(reasons), np.int64)
-        texts = [
-            found.get("") or "; ".join(f"{column}: {problem}" for column, problem in found.items())
-            for found in map(reasons.__getitem__, rows.tolist())
-        ]
-        own = [
-            pl.Series("index", first + batch.start + rows),
-            pl.Series("reason", texts, pl.String),
-        ]
-        taken = {column.name for column in own}
-        cells = (c.alias(f"input_{c.name}") if c.name in taken else c for c in batch.frame[rows])
-        return pl.DataFrame([*own, *cells])
-
     def answer(
-        self, part: Part, heat: Query | None = None, assigned: Assignment | None = None
+        self, part: Part, preliminary: Query | None = None, assigned: Assignment | None = None
     ) -> Results:
-        """`heat` stands in for the query in an early round of a ranking."""
-        query = heat or self.query
-        read = part.read or query.read(part.frame, is_parsed=True)
-        results = query.answer_read(read, self.budget, assigned)
+        """`preliminary` stands in for the query in an early round of a ranking."""
+        read = self._read(part)
+        results = (preliminary or self.query).answer_read(read, self.budget, assigned)
         results.positions = part.positions
         results.ids = part.ids
-        self.witness(Answered(read, results, heat is not None))
+        self.on_scored(Answered(read, results, preliminary is not None))
         return results
 
     def shortlist(self, parts: Iterable[Part]) -> Part:
@@ -237,21 +229,19 @@ class FileJob:
         for part in parts:
             if part.frame.height <= size:
                 yield part
-                continue
-            for start in range(0, part.frame.height, size):
-                yield part.take(np.arange(start, min(start + size, part.frame.height)))
+            else:
+                rows = np.arange(part.frame.height)
+                yield from map(part.take, np.split(rows, rows[size::size]))
 
     def _within_capacity(self, parts: Iterable[Part], again: Iterable[Part]) -> Iterator[Results]:
         """Two passes over the same parts. Between them, only each row's costs are in memory."""
         query = self.query
-        start = 0
         assert query.costs
-        reads = (
-            part.read or query.read(part.frame, is_parsed=True) for part in self._in_sizes(parts)
-        )
+        reads = map(self._read, self._in_sizes(parts))
         expected = np.concatenate([query.expected_costs(read, self.budget) for read in reads])
         whole = assign(query.costs.actions, expected, query.capacity)
         del expected
+        start = 0
         for part in self._in_sizes(again):
             chosen = whole.chosen[start : start + part.frame.height]
             start += len(chosen)

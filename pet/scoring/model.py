@@ -1,13 +1,16 @@
-"""The fitted model. Python, the command, HTTP and pyfunc all score through it."""
+"""The fitted model. Its methods ask a `Query`, as the command and the service do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from html import escape
 from os import PathLike
 from typing import Any, Literal, Never, NotRequired, TypedDict
 
 import numpy as np
 
-from pet.errors import PetError
+from pet.decisions.policy import describe_policy
+from pet.errors import PetError, listed
+from pet.explanations.summary import size_in_words
 from pet.model.predictor import Predictor
 from pet.model.storage import read, save
 from pet.scoring.options import parse_options
@@ -43,6 +46,22 @@ class Model(Predictor):
     def __repr__(self) -> str:
         size = f"{self.forest.n_trees} trees, {len(self.schema.features)} features"
         return f"<pet.Model {self.method}: {size}, classes {list(self.classes)}>"
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "Method": self.method,
+            "Size": size_in_words(self),
+            "Classes": listed(self.classes, 30),
+            "Features": listed(self.schema.names, 100),
+            "Constraints": str(self.constraints or "none"),
+            "Policy": " ".join(describe_policy(self)) or "none",
+        }
+        rows = "".join(
+            f'<tr><th>{name}</th><td style="text-align: left">{escape(text)}</td></tr>'
+            for name, text in facts.items()
+        )
+        # These classes stop a notebook from reading the text between two $ signs as mathematics.
+        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model into the folder `path`, for `pet.load`."""
@@ -203,13 +222,11 @@ class Model(Predictor):
         return Query(self, parse_options(kind, given)).answer(rows)
 
 
-def load(path: str | PathLike[str], missing: Sequence[str] = ()) -> Model:
+def load(path: str | PathLike[str]) -> Model:
     """Open the model that `Model.save` wrote into the folder `path`. Nothing in its files is run.
-
-    `missing` are the texts that meant a missing value in training, which format 1 did not store.
 
     >>> model.save("loans")
     >>> load("loans").checksum == model.checksum
     True
     """
-    return read(Model, path, missing)
+    return read(Model, path)

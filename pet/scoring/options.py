@@ -5,16 +5,12 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    StrictBool,
-)
+from pydantic import BeforeValidator, Field, StrictBool
 
-from pet.decisions.costs import MAX_ACTIONS, Costs
+from pet.decisions.costs import Costs
 from pet.errors import PetError, quoted
 from pet.tables.values import NUMBER
-from pet.validation import Checked, ClassName, Count, Number, validated
+from pet.validation import Amount, Checked, ClassName, Count, Number, validated
 
 
 def _share_or_count(given: Any) -> Any:
@@ -27,59 +23,59 @@ def _share_or_count(given: Any) -> Any:
     return given
 
 
-Limit = Annotated[
-    Number, Field(ge=0), BeforeValidator(_share_or_count, json_schema_input_type=float | str)
-]
+Limit = Annotated[Amount, BeforeValidator(_share_or_count, json_schema_input_type=float | str)]
 
 
 class Reasons(Checked):
-    class_: ClassName = Field(alias="class", description="The class whose probability to explain.")
-    top: Count = Field(default=3, description="How many features to list.")
-    direction: Literal["up", "down"] | None = Field(
-        default=None, description="List only what raised the probability, or what lowered it."
-    )
+    class_: ClassName = Field(alias="class")
+    """The class whose probability to explain."""
+    top: Count = 3
+    """How many features to list."""
+    direction: Literal["up", "down"] | None = None
+    """List only what raised the probability, or what lowered it."""
 
 
 class ScoreOptions(Checked):
-    id: str | None = Field(default=None, description="A column to copy into each result.")
-    strict: StrictBool = Field(default=False, description="Turn warnings into errors.")
-    priors: dict[ClassName, Number] | None = Field(
-        default=None, description="The class frequencies where the model is used."
-    )
-    evidence: StrictBool = Field(
-        default=False, description="Add the training data behind each answer, and an interval."
-    )
-    reasons: Reasons | None = Field(
-        default=None, description="Add the features that moved each probability most."
-    )
+    id: str | None = None
+    """A column to copy into each result."""
+    strict: StrictBool = False
+    """Turn warnings into errors."""
+    priors: dict[ClassName, Number] | None = None
+    """The class frequencies where the model is used."""
+    evidence: StrictBool = False
+    """Add the training data behind each answer, and an interval."""
+    reasons: Reasons | None = None
+    """Add the features that moved each probability most."""
 
 
 class RankOptions(ScoreOptions):
-    class_: ClassName = Field(alias="class", description="The class to rank by.")
-    top: Count | None = Field(default=None, description="Keep this many (in each group).")
-    value: str | None = Field(default=None, description="Rank by probability times this column.")
-    group: str | None = Field(default=None, description="Rank within each value of this column.")
-    budget: Annotated[Number, Field(ge=0)] | None = Field(
-        default=None, description="List the rows with the most expected value that this buys."
-    )
-    cost: str | None = Field(default=None, description="The column of what each row costs.")
+    class_: ClassName = Field(alias="class")
+    """The class to rank by."""
+    top: Count | None = None
+    """Keep this many (in each group)."""
+    value: str | None = None
+    """Rank by probability times this column."""
+    group: str | None = None
+    """Rank within each value of this column."""
+    budget: Amount | None = None
+    """List the rows with the most expected value that this buys."""
+    cost: str | None = None
+    """The column of what each row costs."""
 
 
 class LeavesOptions(ScoreOptions):
-    rules: StrictBool = Field(default=False, description="Add each leaf's rule.")
-    correction: StrictBool = Field(default=False, description="Add the correction's leaves.")
+    rules: StrictBool = False
+    """Add each leaf's rule."""
+    correction: StrictBool = False
+    """Add the correction's leaves."""
 
 
 class DecideOptions(ScoreOptions):
-    costs: Annotated[Costs, Field(min_length=1, max_length=MAX_ACTIONS)] | None = Field(
-        default=None,
-        description="Each action's cost for each class. A gain is a negative cost. "
-        "Default: the version's stored policy.",
-    )
-    capacity: Annotated[dict[str, Limit], Field(min_length=1)] | None = Field(
-        default=None,
-        description="The most rows of this batch that an action may get: a share, or a count.",
-    )
+    costs: Costs | None = None
+    """Each action's cost for each class. A gain is a negative cost. Default: the version's stored
+    policy."""
+    capacity: Annotated[dict[str, Limit], Field(min_length=1)] | None = None
+    """The most rows of this batch that an action may get: a share, or a count."""
 
 
 QUERIES: dict[str, type[ScoreOptions]] = {
@@ -101,34 +97,29 @@ def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
     return options
 
 
-def parse_priors(text: str) -> dict[str, float]:
-    """Priors from CLASS=P,CLASS=P. A class may itself hold commas and equals signs, as '<=50K'
-    does."""
-    entry = re.compile(rf"\s*(.+?)=\s*({NUMBER})\s*(%?)\s*(?:,|$)")
-    at = 0
-    priors: dict[str, float] = {}
-    while at < len(text) or not priors:
-        found = entry.match(text, at)
-        if not found or found[1] in priors:
-            raise PetError(f"give priors as CLASS=P,CLASS=P, each class once, not {quoted(text)}")
-        priors[found[1]] = float(found[2]) / (100 if found.groups()[-1] else 1)
-        at = found.end()
-    return priors
-
-
-def parse_capacity(entries: Iterable[str]) -> dict[str, str] | None:
-    """A capacity from texts such as review=5% or review=5%,call=200."""
-    entry = re.compile(r"\s*(.+?)=\s*(\d*\.?\d+\s*%?)\s*(?:,|$)")
-    capacity: dict[str, str] = {}
-    for text in entries:
+def _entries(texts: Iterable[str], value: str, form: str) -> dict[str, str]:
+    """The values in texts of NAME=VALUE,NAME=VALUE. A name may itself hold commas and equals signs,
+    as '<=50K' does."""
+    entry = re.compile(rf"\s*(.+?)=\s*((?:{value})\s*%?)\s*(?:,|$)")
+    entries: dict[str, str] = {}
+    for text in texts:
         at = 0
         while at < len(text) or not at:
             found = entry.match(text, at)
-            if not found or found[1] in capacity:
-                raise PetError(
-                    "give a capacity as ACTION=5% or ACTION=COUNT, each action once, "
-                    f"not {quoted(text)}"
-                )
-            capacity[found[1]] = found[2]
+            if not found or found[1] in entries:
+                raise PetError(f"give {form}, not {quoted(text)}")
+            entries[found[1]] = found[2]
             at = found.end()
-    return capacity or None
+    return entries
+
+
+def parse_priors(text: str) -> dict[str, float]:
+    """Priors from a text such as bad=0.1,good=90%."""
+    entries = _entries([text], NUMBER, "priors as CLASS=P,CLASS=P, each class once")
+    return {name: float(p[:-1]) / 100 if "%" in p else float(p) for name, p in entries.items()}
+
+
+def parse_capacity(texts: Iterable[str]) -> dict[str, str] | None:
+    """A capacity from texts such as review=5% or review=5%,call=200."""
+    form = "a capacity as ACTION=5% or ACTION=COUNT, each action once"
+    return _entries(texts, r"\d*\.?\d+", form) or None

@@ -38,9 +38,9 @@ def make_policy(query: Query, batches: Iterable[EncodedRows] | None) -> dict[str
     ]
     if not (n_rows := sum(len(expected) for expected, _ in found)):
         raise PetError("there are no rows to price the capacity on")
-    expected, lots = map(np.concatenate, zip(*found, strict=True))
+    expected, tie_breakers = map(np.concatenate, zip(*found, strict=True))
     width = TIE_WIDTH * (float(np.abs(expected).mean()) or 1.0)
-    expected += width * lots
+    expected += width * tie_breakers
     # At its shadow price the marginal row is indifferent, so a price is a hair above it.
     prices = {
         action: price and price + width * 1e-4
@@ -55,6 +55,10 @@ def make_policy(query: Query, batches: Iterable[EncodedRows] | None) -> dict[str
                 f"identical, and it gets {share:.1%}; give the capacity with each batch instead"
             )
     return Policy(
-        costs=costs, capacity=capacity, prices=prices, tie_width=width, priced_on=n_rows,
+        costs=costs,
+        capacity=capacity,
+        prices=prices,
+        tie_width=width,
+        priced_on=n_rows,
         shares=shares,
-    ).to_json()  # fmt: skip
+    ).to_json()

@@ -1,18 +1,17 @@
 """The one road from rows to results."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pet.decisions.capacity import Assignment, assign, check_actions
+from pet.decisions.capacity import Assignment, assign
 from pet.decisions.costs import CostTable
 from pet.decisions.knapsack import buy
 from pet.decisions.policy import Decider, Policy, policy_of
 from pet.decisions.ranking import group_numbers, is_tied, ranked
-from pet.errors import PetError, quoted
+from pet.errors import PetError, listed, quoted
 from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import find_reasons
@@ -21,7 +20,7 @@ from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, Score
 from pet.scoring.results import Results
 from pet.tables.encoding import BAD_VALUE, CellIssue, Encoded, encode, encode_amounts
 from pet.tables.frames import is_pandas, refuse_surrogates
-from pet.tables.rows import Rows
+from pet.tables.rows import Cells, Rows
 from pet.tables.schema import Feature, Schema, Spellings
 from pet.trees.predict.averaging import Budget
 from pet.validation import checked_priors, class_place
@@ -58,31 +57,38 @@ class Query:
         self.priors = None if options.priors is None else checked_priors(classes, options.priors)
         self.ranking = options if isinstance(options, RankOptions) else None
         self.ranked_class = class_place(classes, self.ranking.class_) if self.ranking else 0
-        self.explained_class = (
-            class_place(classes, options.reasons.class_) if options.reasons else 0
-        )
-        self.costs = None
+        reasons = options.reasons
+        self.explained_class = class_place(classes, reasons.class_) if reasons else 0
+        self.costs: CostTable | None = None
         self.policy: Policy | None = None  # the stored one, if its prices apply
         self.decider: Decider | None = None  # unless the rows share a capacity
         self.capacity: dict[str, float] = {}
         self.amount_columns: list[str] = []
+        self.group_column: str | None = None
+        if isinstance(options, RankOptions):
+            named = dict.fromkeys([options.value, options.cost])
+            self.amount_columns = [name for name in named if name is not None]
+            self.group_column = options.group
         if isinstance(options, DecideOptions):
-            stored = None if options.costs else policy_of(model)
-            if not (costs := stored.costs if stored else options.costs):
+            decider = (
+                Decider(CostTable(classes, options.costs)) if options.costs else Decider.of(model)
+            )
+            if decider is None:
                 raise PetError(
                     "the model has no stored policy: give 'costs', or store them with `pet policy`"
                 )
-            self.costs = CostTable(classes, costs)
+            self.costs = costs = decider.costs
+            self.amount_columns = costs.columns
             self.capacity = options.capacity or {}
-            check_actions(self.costs.actions, self.capacity)
+            for action in self.capacity:
+                if action not in costs.actions:
+                    raise PetError(
+                        f"the capacity names {quoted(action)}, "
+                        f"but the actions are {listed(costs.actions)}"
+                    )
             if not self.capacity:
-                self.policy = stored
-                self.decider = Decider.of(model) if stored else Decider(self.costs)
-            self.amount_columns = self.costs.columns
-        elif self.ranking:
-            named = self.ranking.value, self.ranking.cost
-            self.amount_columns = [name for name in dict.fromkeys(named) if name is not None]
-        self.group_column = self.ranking.group if self.ranking else None
+                self.decider = decider
+                self.policy = None if options.costs else policy_of(model)
 
     @property
     def needs_all_rows(self) -> bool:
@@ -108,34 +114,32 @@ class Query:
         place = None if name in self.columns else Spellings(names).find(name)
         return name if place is None else names[place]
 
-    def _group_feature(self, name: str) -> Feature:
-        schema = self.model.schema
-        place = Spellings(schema.names).find(name)
-        categories = () if place is None else schema.features[place].categories
-        return Feature(name, "categorical", categories, conventions=schema.conventions)
+    def _cells(self, rows: Rows, name: str | None) -> Cells | None:
+        return None if name is None else rows.cells(self._column(name))
 
     def read(self, data: Any, is_parsed: bool = False) -> EncodedRows:
         """`is_parsed` says that the rows were read for this model before."""
+        schema = self.model.schema
         if isinstance(data, SelfEncoding):
-            rows, encoded = data.read(self.model.schema, self.columns, self.options.strict)
+            rows, encoded = data.read(schema, self.columns, self.options.strict)
         else:
             rows = Rows(data, self.columns)
-            encoded = encode(self.model.schema, rows, self.options.strict, is_parsed)
+            encoded = encode(schema, rows, self.options.strict, is_parsed)
+        faults = encoded.faults
         amounts = {
-            name: encode_amounts(self._column(name), rows, encoded.faults, self.model.schema)
+            name: encode_amounts(self._column(name), rows, faults, schema)
             for name in self.amount_columns
         }
         cost = self.ranking.cost if self.ranking else None
         if cost is not None and len(below := np.flatnonzero(amounts[cost] < 0)):
-            column = self.model.schema.column(cost, "numeric")
-            encoded.faults.append(
-                _NegativeCost(BAD_VALUE, column, below, rows.cells(self._column(cost)))
-            )
+            cells = rows.cells(self._column(cost))
+            faults.append(_NegativeCost(BAD_VALUE, schema.column(cost, "numeric"), below, cells))
         groups = None
         if (name := self.group_column) is not None:
-            groups = group_numbers(
-                self._group_feature(name), rows.cells(self._column(name)), encoded.faults
-            )
+            place = Spellings(schema.names).find(name)
+            categories = () if place is None else schema.features[place].categories
+            feature = Feature(name, "categorical", categories, conventions=schema.conventions)
+            groups = group_numbers(feature, rows.cells(self._column(name)), faults)
         return EncodedRows(rows, encoded, amounts, groups)
 
     def answer(self, data: Any, budget: Budget | None = None) -> Results:
@@ -157,37 +161,33 @@ class Query:
         """`assigned` has these rows' actions, if they share a capacity with other rows."""
         model = self.model
         options = self.options
-        rows, encoded, amounts, groups = read
+        encoded = read.encoded
         encoded.raise_first_fault()
-        ids = None if options.id is None else rows.cells(self._column(options.id))
+        ids = self._cells(read.rows, options.id)
         if isinstance(ids, list):
             refuse_surrogates(options.id or "", ids)
         matrix = encoded.matrix
         raw, final = model.estimate_encoded(encoded, self.priors, budget)
-        results = Results(model, final, encoded.warnings, ids)
-        results.priors = self.priors or model.priors
+        results = Results(model, final, encoded.warnings, ids, self.priors or model.priors)
 
         if self.ranking:
-            self._rank(self.ranking, results, raw, amounts, groups)
-            results.groups = (
-                None if self.group_column is None else rows.cells(self._column(self.group_column))
-            )
+            self._rank(self.ranking, results, raw[:, self.ranked_class], read)
             if options.evidence or options.reasons:
                 matrix = matrix[:, results.rows]
                 raw = raw[results.rows]
         prices = self._decide(self.costs, results, read, assigned) if self.costs else None
         if options.evidence:
-            results.evidence = weigh_evidence(model, matrix, raw, results.probabilities, budget)
+            results.evidence = found = weigh_evidence(
+                model, matrix, raw, results.probabilities, budget
+            )
             if self.costs and results.chosen is not None:
-                low = results.evidence.low
-                high = results.evidence.high
-                stable = self.costs.holds_across(results.chosen, low, high, amounts, prices)
-                results.evidence = replace(results.evidence, stable=stable)
-        if options.reasons:
-            place = self.explained_class
-            top = options.reasons.top
-            way = options.reasons.direction
-            results.reasons = find_reasons(model, matrix, raw, place, top, budget, direction=way)
+                found.stable = self.costs.holds_across(
+                    results.chosen, found.low, found.high, read.amounts, prices
+                )
+        if asked := options.reasons:
+            results.reasons = find_reasons(
+                model, matrix, raw, self.explained_class, asked.top, budget, asked.direction
+            )
         if isinstance(options, LeavesOptions):
             results.leaves = LeafLists(model, matrix, options.rules, options.correction, budget)
         return results
@@ -200,8 +200,7 @@ class Query:
         if self.decider:
             choice = self.decider.apply(results.probabilities, read.encoded.matrix, read.amounts)
             results.chosen, results.expected_costs, added = choice
-            if self.decider.prices:
-                results.prices = self.decider.prices
+            results.prices = self.decider.prices or None
             return added
         results.expected_costs = expected = costs.expected(results.probabilities, read.amounts)
         assigned = assigned or assign(costs.actions, expected, self.capacity)
@@ -210,30 +209,26 @@ class Query:
         return np.broadcast_to(prices, expected.shape)
 
     def _rank(
-        self,
-        ranking: RankOptions,
-        results: Results,
-        raw: np.ndarray,
-        amounts: dict[str, np.ndarray],
-        groups: np.ndarray | None,
+        self, ranking: RankOptions, results: Results, tie_break: np.ndarray, read: EncodedRows
     ) -> None:
-        place = self.ranked_class
-        key = results.probabilities[:, place]
+        """`tie_break` is the uncalibrated probability, which can differ where keys tie."""
+        key = results.probabilities[:, self.ranked_class]
         if ranking.value is not None:
-            key = key * amounts[ranking.value]
+            key = key * read.amounts[ranking.value]
         if ranking.budget is None or ranking.cost is None:
-            listed, results.ranks = ranked(key, raw[:, place], groups, ranking.top)
-            results.last_place_tied = is_tied(listed, key, groups)
+            kinds = read.groups
+            rows, results.ranks = ranked(key, tie_break, kinds, ranking.top)
         else:
-            costs = amounts[ranking.cost]
-            bought, results.shortfall = buy(key, costs, ranking.budget)
-            order, results.ranks = ranked(key[bought], raw[bought, place], None, None)
-            listed = bought[order]
+            kinds = read.amounts[ranking.cost]
+            bought, results.shortfall = buy(key, kinds, ranking.budget)
+            order, results.ranks = ranked(key[bought], tie_break[bought], None, None)
+            rows = bought[order]
             results.budget = ranking.budget
-            results.spends = costs[listed]
-            results.last_place_tied = is_tied(listed, key, costs)
+            results.spends = kinds[rows]
+        results.listed = rows
+        results.last_place_tied = is_tied(rows, key, kinds)
         results.scored = results.probabilities
-        results.listed = listed
-        results.probabilities = results.probabilities[listed]
-        results.ranked_class = place
-        results.expected_values = None if ranking.value is None else key[listed]
+        results.probabilities = results.probabilities[rows]
+        results.ranked_class = self.ranked_class
+        results.groups = self._cells(read.rows, ranking.group)
+        results.expected_values = None if ranking.value is None else key[rows]

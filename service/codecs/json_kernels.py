@@ -92,9 +92,14 @@ def place_words(words: np.ndarray, letters: np.ndarray, listed: np.ndarray) -> N
 
 @inlined
 def _code(
-    text: np.ndarray, at: int, end: int, hashed: int, owner: int, words: np.ndarray,
+    text: np.ndarray,
+    at: int,
+    end: int,
+    hashed: int,
+    owner: int,
+    words: np.ndarray,
     letters: np.ndarray,
-) -> int:  # fmt: skip
+) -> int:
     """A known word's code, or -1."""
     slot = U(_first_slot(words, owner, hashed))
     while words[slot, SIZE]:
@@ -172,9 +177,14 @@ def _read_keys(
 
 @allocating_kernel
 def read_rows(
-    text: np.ndarray, at: int, words: np.ndarray, letters: np.ndarray, rules: np.ndarray,
-    matrix: np.ndarray, starts: np.ndarray,
-) -> tuple[int, int, int, bool, bool]:  # fmt: skip
+    text: np.ndarray,
+    at: int,
+    words: np.ndarray,
+    letters: np.ndarray,
+    rules: np.ndarray,
+    matrix: np.ndarray,
+    starts: np.ndarray,
+) -> tuple[int, int, int, bool, bool]:
     """Read the rows from the `{` at `at` into `matrix`, (features, as many rows as could be there).
 
     `starts` has room for every value that could be there, and gets the place of each, row by row.

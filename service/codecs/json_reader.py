@@ -5,6 +5,7 @@ anything unusual is not read at all, so that every error has one source.
 """
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ import orjson
 
 from pet.errors import PetError
 from pet.scoring.query import SelfEncoding
+from pet.scoring.results import dictionaries
 from pet.sources.text import parse_json
 from pet.tables.encoding import Encoded, encode
 from pet.tables.rows import Cells, Rows, optional_column
@@ -22,21 +24,18 @@ from service.codecs.json_kernels import KEY, list_of, place_words, read_rows
 _LEAST_CELL = len('"":0,')
 
 
+@dataclass
 class JsonRows(SelfEncoding):
     """A list of rows that lies in `text` from `start` to `end`, without its brackets."""
 
-    def __init__(
-        self, text: bytes, start: int, end: int, matrix: np.ndarray, has_gaps: bool,
-        starts: np.ndarray, n_keys: int,
-    ) -> None:  # fmt: skip
-        self.text = text
-        self.start = start
-        self.end = end
-        self.matrix = matrix
-        self.has_gaps = has_gaps
-        self.starts = starts
-        self.n_keys = n_keys
-        self.left: dict[str, list[Any]] = {}  # the columns that needed a parser
+    text: bytes
+    start: int
+    end: int
+    matrix: np.ndarray
+    has_gaps: bool
+    starts: np.ndarray  # of each value, row by row; negative atop a column for the parser
+    n_keys: int
+    left: dict[str, list[Any]]  # the columns that needed the parser
 
     def __len__(self) -> int:
         return self.matrix.shape[1]
@@ -61,19 +60,14 @@ class JsonRows(SelfEncoding):
     def read(self, schema: Schema, wanted: Collection[str], strict: bool) -> tuple[Rows, Encoded]:
         """What `Rows` and `encode` make of the parsed list."""
         rows = _Columns(self, wanted)
-        places = (
-            [at for at, name in enumerate(schema.names) if name in self.left] if self.left else []
-        )
+        places = self.left and [at for at, name in enumerate(schema.names) if name in self.left]
         if not places:
             return rows, Encoded(self.matrix, [], [], self.has_gaps)
         some = Schema(tuple(schema.features[at] for at in places), schema.conventions)
-        encoded = encode(some, Rows(self._records_of(some.names), some.names), strict)
+        records = dictionaries(tuple(some.names), map(self.column, some.names))
+        encoded = encode(some, Rows(records, some.names), strict)
         self.matrix[places] = encoded.matrix
         return rows, Encoded(self.matrix, encoded.warnings, encoded.faults)
-
-    def _records_of(self, names: list[str]) -> list[dict[str, Any]]:
-        columns = (self.left[name] for name in names)
-        return [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True)]
 
 
 class _Columns(Rows):
@@ -82,7 +76,7 @@ class _Columns(Rows):
     def __init__(self, source: JsonRows, wanted: Collection[str]) -> None:
         self.source = source
         self.wanted = wanted
-        self.count = source.matrix.shape[1]
+        self.count = len(source)
 
     def cells(self, name: str) -> Cells:
         if name in self.source.keys:
@@ -139,7 +133,7 @@ class JsonReader:
         if not end:
             return None
         matrix = np.ascontiguousarray(matrix[:, :n_rows])
-        rows = JsonRows(text, start, end, matrix, has_gaps, starts, n_keys)
+        rows = JsonRows(text, start, end, matrix, has_gaps, starts, n_keys, {})
         if is_any_left or n_keys > len(matrix):
             try:
                 firsts = starts[:n_keys].tolist()

@@ -15,8 +15,8 @@ from tests.support.tables import mixed
 
 def derived(data, features, matrix=None):
     shares = data.class_weights / data.class_weights.sum()
-    recipes = count_cells(data, features).recipes(data.schema, shares.tolist())
-    return derive(recipes, data.matrix if matrix is None else matrix, False)
+    arrays = count_cells(data, features).arrays(data.schema, shares.tolist())
+    return derive(arrays, data.matrix if matrix is None else matrix, False)
 
 
 def test_parts_of_dates_agree_with_the_calendar():

@@ -59,7 +59,7 @@ def test_the_auto_of_format_1_opens_as_the_bag_that_it_is():
 
 
 def test_format_1_keeps_its_checksum_when_saved_again(tmp_path):
-    model = pet.load(FORMAT_1 / "auto", missing=["-999"])
+    model = storage.read(pet.Model, FORMAT_1 / "auto", missing=["-999"])
     model.save(tmp_path)
     for file in (FORMAT_1 / "auto").iterdir():
         assert (tmp_path / file.name).read_bytes().strip() == file.read_bytes().strip()
