@@ -17,7 +17,7 @@ from pet.decision_log.blocks import INDEX, Recorder
 from pet.decision_log.writing import PendingRecords
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
-from pet.sources.writing import WRITERS
+from pet.sources.table_writers import WRITERS
 from tests.support.generated import draw
 from tests.support.processes import OFFLINE, PEAK_MEMORY, PET
 

@@ -13,7 +13,7 @@ import polars as pl
 import pet
 import registry
 from benchmarks.command_line import arguments, print_table
-from pet.sources.writing import WRITERS
+from pet.sources.table_writers import WRITERS
 from registry.lookup import set_alias
 from registry.store import Store
 from tests.support.datasets import load

@@ -55,8 +55,8 @@ def names(given: list[str] | None) -> list[str]:
 
 
 def read_costs(path: Path | None) -> Any:
-    from pet.sources.decoding import open_text
-    from pet.sources.text import parse_json
+    from pet.json_text import parse_json
+    from pet.sources.text import open_text
 
     if path is None:
         return None

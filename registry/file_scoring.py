@@ -20,10 +20,10 @@ from pet.scoring.encoded_json import line_pieces, reply_pieces
 from pet.scoring.options import ScoreOptions, parse_options
 from pet.scoring.query import Query
 from pet.scoring.results import Results, stamped
-from pet.sources.folders import table_files
+from pet.sources.files import table_files
 from pet.sources.overwriting import refuse_overwriting
 from pet.sources.read_options import ReadOptions
-from pet.sources.writing import format_of, open_writer, output_file
+from pet.sources.table_writers import format_of, open_writer, output_file
 from registry.artifact import LoadedVersion
 
 log = logging.getLogger(__name__)

@@ -64,16 +64,18 @@ def replay(record: Record, model: Model, explained: str | None = None) -> Replay
         return Replay("impossible", f"It cannot be replayed: {error}.")
 
     has_capacity = bool(json.loads(record["options"] or "{}").get("capacity"))
-    checked = ["probabilities"] + ["action"] * ("action" in result and not has_capacity)
+    checked = ["probabilities"]
     differences = [
         f"the probability of {quoted(name)} is {now!r}, and was {was!r}"
         for name, now in result["probabilities"].items()
         if (was := record.get(f"p_{name}")) is None or not abs(now - was) <= TOLERANCE
     ]
-    if "action" in checked and result["action"] != record["action"]:
-        differences.append(
-            f"the action is {quoted(result['action'])}, and was {quoted(record['action'])}"
-        )
+    if "action" in result and not has_capacity:
+        checked.append("action")
+        if result["action"] != record["action"]:
+            differences.append(
+                f"the action is {quoted(result['action'])}, and was {quoted(record['action'])}"
+            )
     if differences:
         statement = f"The replay differs from the record: {'; '.join(differences)}."
         return Replay("different", statement, checked)
@@ -81,11 +83,15 @@ def replay(record: Record, model: Model, explained: str | None = None) -> Replay
     if has_capacity or record["query"] == "rank":
         part, cause = ("action", "capacity") if has_capacity else ("rank", "ranking")
         statement += f" The {part} was not checked: it came from a {cause} over the whole batch."
-    is_stored = query.policy is not None
     return Replay(
-        "same", statement, checked, describe_policy(model) if is_stored else [],
-        result.get("expected_costs"), result["reasons"], result.get("warnings", []),
-    )  # fmt: skip
+        "same",
+        statement,
+        checked,
+        policy=[] if query.policy is None else describe_policy(model),
+        expected_costs=result.get("expected_costs"),
+        reasons=result["reasons"],
+        warnings=result.get("warnings", []),
+    )
 
 
 def describe_record(record: Record, model: Model | None) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
-from typing import BinaryIO
 
 import orjson
 import polars as pl
@@ -25,10 +25,16 @@ from pet.decision_log.format import (
     settled_path,
     warn_of_damage,
 )
-from pet.decision_log.frames import Frame, read_frames
-from pet.decision_log.outcomes import id_texts
+from pet.decision_log.outcomes import id_texts, unpadded
 from pet.decision_log.reading import day_folders, segments_of
-from pet.decision_log.segment_files import SegmentReader, lock, private
+from pet.decision_log.segment_files import (
+    Frame,
+    SegmentReader,
+    Unreadable,
+    lock,
+    private,
+    read_frames,
+)
 from pet.decision_log.settled_files import SettledReader, write_settled
 from pet.errors import PetError, quoted
 
@@ -46,24 +52,21 @@ class Erasure:
     failures: list[str] = field(default_factory=list)  # why some records may be left
 
 
-def _unpadded(ids: pl.Series) -> pl.Series:
-    return ids.str.replace("^0+([0-9]+)$", "$1")
+class _Eraser:
+    """Goes through a model's files in the order of their lives, so that none slips past."""
 
-
-class _Search:
-    """The ids to forget, and what has been seen of them."""
-
-    def __init__(self, ids: Iterable[str]) -> None:
-        self.given = pl.Series(list(ids), dtype=pl.String)
-        self.wanted = id_texts(self.given)
+    def __init__(self, wanted: pl.Series, drop_damaged: bool) -> None:
+        self.wanted = wanted
+        self.drop_damaged = drop_damaged
+        self.erased = 0
         self.found: set[str] = set()
         self.near: set[str] = set()  # logged ids that are wanted ones but for leading zeros
-        self._unpadded = _unpadded(self.wanted).implode()
-        self._requests = {each.rpartition("-")[0] for each in self.wanted.drop_nulls()} - {""}
+        self._unpadded = unpadded(wanted).implode()
+        self._requests = {each.rpartition("-")[0] for each in wanted.drop_nulls()} - {""}
 
     def among(self, logged: pl.Series) -> pl.Series:
         texts = id_texts(logged)
-        is_near = _unpadded(texts).is_in(self._unpadded).fill_null(False)
+        is_near = unpadded(texts).is_in(self._unpadded).fill_null(False)
         if not is_near.any():
             return is_near
         is_wanted = texts.is_in(self.wanted.implode()).fill_null(False)
@@ -86,35 +89,12 @@ class _Search:
                 texts.append(orjson.loads(found[1]))
         return self.in_texts("", texts) or not self._requests.isdisjoint(texts)
 
-
-@contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO | None]:
-    try:
-        file = path.open("rb")
-    except FileNotFoundError:
-        yield None
-        return
-    with file:
-        yield file
-
-
-class _Eraser:
-    """Goes through a model's files in the order of their lives, so that none slips past."""
-
-    def __init__(self, search: _Search, drop_damaged: bool) -> None:
-        self.search = search
-        self.drop_damaged = drop_damaged
-        self.erased = 0
-
     def ask_for(self, segment: Path) -> bool:
         """Whether it is unsettled and may have the records. If so, its writer is asked for it."""
         for state in (PENDING, SEGMENT):
-            with _opened(segment.with_suffix(state)) as file:
-                if file is None:
-                    continue
+            with suppress(FileNotFoundError), segment.with_suffix(state).open("rb") as file:
                 reader = SegmentReader(file)
-                has_any = any(self.search.rows(table).any() for table in reader.tables())
-                if has_any or reader.is_damaged:
+                if any(self.rows(table).any() for table in reader.tables()) or reader.is_damaged:
                     segment.with_suffix(WANTED).touch(0o600)
                     return True
         return False
@@ -129,47 +109,42 @@ class _Eraser:
                 time.sleep(0.05)
                 settle(path)
 
+    def _keeps(self, frame: Frame | Unreadable) -> bool:
+        if isinstance(frame, Unreadable):
+            return not (self.in_wreckage(frame.raw) or self.drop_damaged)
+        if not frame.body:
+            return True
+        request, *_, ids, _ = orjson.loads(frame.notes)
+        return not self.in_texts(request, ids or [])
+
     def clear_damaged(self, path: Path) -> None:
         """Its whole frames were settled. It stays, even empty, to tell readers of the loss."""
-        with _opened(path) as file:
-            if file is None:
-                return
-            warn_of_damage(path)
-            is_kept = []
-            for frame in read_frames(file):
-                if not isinstance(frame, Frame):
-                    is_kept.append(not (self.search.in_wreckage(frame.raw) or self.drop_damaged))
-                elif frame.body:
-                    request, *_, ids, _ = orjson.loads(frame.notes)
-                    is_kept.append(not self.search.in_texts(request, ids or []))
-                else:
-                    is_kept.append(True)
+        warn_of_damage(path)
+        with path.open("rb") as file:
+            is_kept = list(map(self._keeps, read_frames(file)))
             if all(is_kept):
                 return
             with replacing(path, path.with_suffix(DRAFT)) as draft:
-                for frame, keep in zip(read_frames(file), is_kept, strict=True):
-                    if keep:
-                        draft.write(frame.packed() if isinstance(frame, Frame) else frame.raw)
-            if not any(is_kept):
-                path.write_bytes(b"")
+                for frame in compress(read_frames(file), is_kept):
+                    draft.write(frame.packed() if isinstance(frame, Frame) else frame.raw)
+        if not any(is_kept):
+            path.write_bytes(b"")
 
     def _others(self, reader: SettledReader) -> Iterator[pl.DataFrame]:
         known = set(reader.lost_groups)
         for table in reader.tables():
-            yield table.filter(~self.search.rows(table))
+            yield table.filter(~self.rows(table))
         if set(reader.lost_groups) != known and not self.drop_damaged:  # it may be a passing fault
             raise PetError(_TOO_DAMAGED)
 
     def clear_settled(self, segment: Path) -> None:
         path = settled_path(segment)
-        with _opened(path) as file:
-            if file is None:
-                return
+        with path.open("rb") as file:
             reader = SettledReader(file)
-            count = sum(int(self.search.rows(table).sum()) for table in reader.tables(_KEYS))
+            count = sum(int(self.rows(table).sum()) for table in reader.tables(_KEYS))
             # The ids of a damaged row group can be whole, and then tell whose records it has.
             lost = [reader.read([group], _KEYS) for group in reader.lost_groups]
-            count += sum(int(self.search.rows(ids).sum()) for ids in lost if ids is not None)
+            count += sum(int(self.rows(ids).sum()) for ids in lost if ids is not None)
             is_unsearched = any(ids is None for ids in lost)
             is_unsearched |= reader.is_lost and path.stat().st_size > 0
             if reader.is_damaged:
@@ -194,8 +169,10 @@ class _Eraser:
         if segment.exists() or segment.with_suffix(PENDING).exists():
             return  # it has none of the records, and its draft is its settler's
         segment.with_suffix(DRAFT).unlink(missing_ok=True)
-        self.clear_damaged(segment.with_suffix(DAMAGED))
-        self.clear_settled(segment)
+        if segment.with_suffix(DAMAGED).exists():
+            self.clear_damaged(segment.with_suffix(DAMAGED))
+        if settled_path(segment).exists():
+            self.clear_settled(segment)
 
 
 def forget_records(
@@ -205,8 +182,9 @@ def forget_records(
     days = day_folders(folder, name)
     if not (folder / name).is_dir():
         raise PetError(f"the log in {folder} has no decisions of {quoted(name)}")
-    search = _Search(ids)
-    eraser = _Eraser(search, drop_damaged)
+    given = pl.Series(list(ids), dtype=pl.String)
+    wanted = id_texts(given)
+    eraser = _Eraser(wanted, drop_damaged)
     failures = []
 
     @contextmanager
@@ -233,15 +211,13 @@ def forget_records(
             with suppress(FileNotFoundError):
                 sync_folder(day)
 
-    is_absent = ~search.wanted.is_in(list(search.found)).fill_null(False)
-    near = pl.Series(sorted(search.near), dtype=pl.String)
+    is_absent = ~wanted.is_in(list(eraser.found)).fill_null(False)
+    near = pl.Series(sorted(eraser.near), dtype=pl.String)
     # 007 may be 7 or somebody else, and an erasure cannot be undone.
-    for other in near.filter(
-        _unpadded(near).is_in(_unpadded(search.wanted.filter(is_absent)).implode())
-    ):
+    for other in near.filter(unpadded(near).is_in(unpadded(wanted.filter(is_absent)).implode())):
         failures.append(
             f"the log has the id {quoted(other)}, which differs from a given one only in leading "
             "zeros; if that is the same person, give it as it is written there"
         )
-    not_found = search.given.filter(is_absent).unique(maintain_order=True).to_list()
+    not_found = given.filter(is_absent).unique(maintain_order=True).to_list()
     return Erasure(eraser.erased, not_found, list(dict.fromkeys(failures)))

@@ -1,50 +1,31 @@
-"""A record of the decision log: its columns, their types, and the files that hold it.
-
-    decision_id  String             the request's own id, a dash, and the row's index
-    time         Datetime(us, UTC)  when the request was answered, or the command began
-    id           String             the caller's id, if the option `id` named one
-    version      Int64
-    checksum     String
-    <inputs>                        the features, then any columns that costs or a ranking read,
-                                    then the model's time, weight and group:
-                                    Float64, String for categories, Datetime(ms) for dates
-    p_<class>    Float64            as answered, so after any priors
-    action       String             from `decide`; else null
-    rank         Int64              from `rank`; null too for a row that was scored but not listed
-    query        String             score, rank, leaves or decide
-    options      String             JSON, as asked: `parse_options(query, json.loads(options))`
-    applied      String             JSON, those that applied of `priors`, `costs`, `capacity` (in
-                                    rows), `prices` and `stored_policy`
-    request_id   String             the service's; null from a command
+"""A record of the decision log: its columns (see docs/reference/log.md) and its files.
 
 Inputs are as the model read them, so that they replay to the same answer without a file's
-conventions: '1,5' is 1.5, a marker is null, and an unseen category is its own text. An input whose
-name another column has, in any letter case, gets the prefix `input_`: see `input_columns`.
-
-Records lie in FOLDER/NAME/day=YYYY-MM-DD, first in `.STEM.segment` and then in `STEM.parquet`.
+conventions. Records lie in FOLDER/NAME/day=YYYY-MM-DD, first in `.STEM.segment` and then in
+`STEM.parquet`.
 """
 
 import logging
 import random
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from pet.errors import PetError
 
 FORMAT = 1
-FORMAT_KEY, RENAMED_KEY = b"pet.log.format", b"pet.log.renamed"  # in a Parquet file's metadata
 SEGMENT = ".segment"
 PENDING = ".pending"
 DAMAGED = ".damaged"
 DRAFT = ".draft"
 WANTED = ".wanted"  # an empty file that asks a writer to finish its segment
 BATCH_CELLS = 1_000_000
+BATCH_BYTES = 32 * 2**20
 _RANDOM = random.Random()  # seeded by the system, without a system call for each name
 
 logger = logging.getLogger("pet.decision_log")
@@ -116,7 +97,22 @@ def batch_rows(n_columns: int) -> int:
     return max(100, BATCH_CELLS // max(n_columns, 10))
 
 
-def check_format(found: int, path: Path) -> None:
+def in_runs(items: Iterable[Any], share: Callable[[Any], float]) -> Iterator[list[Any]]:
+    """Consecutive items, as many at a time as fill a batch, of which each takes its `share`."""
+    run = []
+    filled = 0.0
+    for item in items:
+        run.append(item)
+        filled += share(item)
+        if filled >= 1:
+            yield run
+            run = []
+            filled = 0
+    if run:
+        yield run
+
+
+def check_format(found: int, path: str) -> None:
     if found != FORMAT:
         raise PetError(f"{path} is in format {found} of the log; this petserve reads {FORMAT}")
 
@@ -129,10 +125,6 @@ def new_name() -> tuple[str, int]:
     """A unique name that sorts by time, and that time in microseconds since 1970."""
     now = time.time_ns() // 1000
     return "%027x" % (now // 1000 << 64 | _RANDOM.getrandbits(64)), now
-
-
-def day_folder(folder: Path, name: str, day: date) -> Path:
-    return folder / name / f"day={day}"
 
 
 def segment_path(day: Path, stem: str, state: str = SEGMENT) -> Path:

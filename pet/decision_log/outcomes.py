@@ -1,20 +1,20 @@
 """Finding the decisions that were acted on, and joining a table of outcomes to them.
 
-Ids are held as 64-bit hashes, and both sides wait on disk in partitions that are joined one at a
-time. What stays in memory is about ten bytes for each decision that is labelled or passed over.
+Both sides wait in nameless temporary files, which polars streams. What stays in memory is the id of
+each decision that is labelled or passed over.
 """
 
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
-from pet.decision_log.traffic import Term, had_traffic
 from pet.errors import PetError, RowError, listed, quoted
 from pet.sources.batch import Batch
 from pet.sources.for_model import read_as
@@ -28,14 +28,9 @@ from pet.tables.values import EXACT_INTEGERS, MARKERS, SPACES, milliseconds
 KEY_COLUMNS = ("decision_id", "id", "time", "version", "action")  # all that the join reads
 TIME_NAMES = ("outcome_time", "outcome_date", "time", "timestamp", "date")
 _KINDS: Kinds = {"id": None, "label": "categorical", "time": "date"}
-PARTITION_BITS = 5
-PARTITIONS = 2**PARTITION_BITS
+PASSES = 8  # over the waiting rows; each holds this much less in memory than one would
 _UUID = "^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$"
-# An id is the hash of its text without leading zeros, and the number of those zeros.
-_ID = [("key", "u8"), ("zeros", "u1"), ("time", "f8")]
-_OUTCOME = np.dtype([*_ID, ("label", "i4")])
-_DECISION = np.dtype([*_ID, ("decision", "u8"), ("version", "u4"), ("claim", "u1")])
-_MARK = np.dtype([("key", "u8"), ("mark", "i2")])  # by the hash of a decision_id
+_ID = "key", "zeros"  # an id is its text without leading zeros, and the number of those
 # A record's claim to be the one that was acted on is a sum of these.
 _HAD_TRAFFIC = 4
 _HAS_ACTION = 2
@@ -60,6 +55,27 @@ NOTES = {
 }
 
 
+class Term(NamedTuple):
+    """A time in which a version had traffic, in milliseconds since 1970. The ends may be open."""
+
+    version: int
+    start: float
+    end: float
+    is_champion: bool
+
+
+def _had_traffic(records: pl.DataFrame, terms: Sequence[Term]) -> np.ndarray:
+    """Whether each record was made within one of its version's terms."""
+    versions = records["version"].to_numpy()
+    times = records["time"].dt.epoch("ms").to_numpy()
+    found = np.zeros(records.height, bool)
+    present = set(records["version"].unique())
+    for term in terms:
+        if term.version in present:
+            found |= (versions == term.version) & (times >= term.start) & (times < term.end)
+    return found
+
+
 def id_texts(ids: pl.Series) -> pl.Series:
     """Ids in one spelling, or null if blank: 123, 123.0 and ' 123' agree. Leading zeros stay."""
     texts = as_text(ids).cast(pl.String).str.strip_chars(SPACES)
@@ -71,58 +87,38 @@ def id_texts(ids: pl.Series) -> pl.Series:
     return texts.replace("", None)
 
 
-def _keyed(texts: pl.Series, dtype: np.dtype, **others: np.ndarray) -> np.ndarray:
-    is_padded = texts.str.contains("^0[0-9]+$").fill_null(False)
-    bare = texts.str.strip_chars_start("0").replace("", "0").zip_with(is_padded, texts)
-    zeros = (texts.str.len_bytes() - bare.str.len_bytes()).fill_null(0).clip(0, 255)
-    rows = np.empty(len(texts), dtype)
-    for name, values in {"key": bare.hash().to_numpy(), "zeros": zeros, **others}.items():
-        rows[name] = np.asarray(values)
-    return rows
+def unpadded(ids: pl.Series) -> pl.Series:
+    """Ids without the leading zeros of those that are numbers."""
+    return ids.str.replace("^0+([0-9]+)$", "$1")
 
 
-class _Partitions:
-    """Rows in nameless temporary files, divided into ranges of keys, each in its order."""
-
-    def __init__(self, stack: ExitStack, dtype: np.dtype, parts: Iterable[np.ndarray]) -> None:
-        self.dtype = dtype
-        self.files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(PARTITIONS)]  # noqa: SIM115
-        for rows in parts:
-            places = (rows["key"] >> (64 - PARTITION_BITS)).astype(np.uint8)
-            ends = np.bincount(places, minlength=PARTITIONS).cumsum()
-            pieces = np.split(rows.take(places.argsort(kind="stable")), ends[:-1])
-            for file, piece in zip(self.files, pieces, strict=True):
-                file.write(piece.tobytes())
-
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        for file in self.files:
-            file.seek(0)
-            rows = np.frombuffer(file.read(), self.dtype)
-            columns = {name: rows[name].copy() for name in self.dtype.names or ()}
-            yield pl.DataFrame(columns, nan_to_null=True)
+def _keyed(ids: pl.Series) -> pl.DataFrame:
+    key = unpadded(ids)
+    return pl.DataFrame({"key": key, "zeros": ids.str.len_bytes() - key.str.len_bytes()})
 
 
-def _rows(dtype: np.dtype, frame: pl.DataFrame) -> np.ndarray:
-    return np.rec.fromarrays([frame[name].to_numpy() for name in dtype.names or ()], dtype)
+def _spilled(file: IO[bytes], parts: Iterable[pl.DataFrame], **types: Any) -> pl.LazyFrame:
+    """Rows with an id, a time and columns of these types, which wait in the file."""
+    schema = pl.Schema({"key": pl.String, "zeros": pl.UInt32, "time": pl.Float64} | types)
+    empty = schema.to_frame().to_arrow()
+    with pq.ParquetWriter(file, empty.schema, use_dictionary=False, compression="none") as writer:
+        for part in parts:
+            writer.write_table(part.select(schema.names()).cast(schema).to_arrow())
+    file.seek(0)
+    return pl.scan_parquet(file)
 
 
-class _Marks:
-    """A small number for each of some decisions."""
+def _passes(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """The rows in parts, each in its order, that keep the spellings of an id together."""
+    for part in range(PASSES):
+        yield rows.filter(pl.col("key").hash() % PASSES == part).collect(engine="streaming")
 
-    def __init__(self, stack: ExitStack, parts: Iterable[pl.DataFrame]) -> None:
-        waiting = _Partitions(stack, _MARK, (_rows(_MARK, part) for part in parts))
-        self._table = pl.concat((part.sort("key") for part in waiting), rechunk=True)
 
-    def of(self, hashes: pl.Series) -> np.ndarray:
-        """Each decision's number, or -1."""
-        keys, marks = (column.to_numpy() for column in self._table)
-        wanted = hashes.to_numpy()
-        found = np.full(len(wanted), -1)
-        if len(keys):
-            order = wanted.argsort()  # searching in order spares the cache
-            places = keys[:-1].searchsorted(wanted[order])
-            found[order] = np.where(keys[places] == wanted[order], marks[places], -1)
-        return found
+def _places(known: pl.Series, records: pl.DataFrame) -> pl.Series:
+    """Each record's place among some sorted decision ids, or null."""
+    ids = records["decision_id"]
+    places = known.search_sorted(ids)
+    return places.set(known.gather(places, null_on_oob=True).ne_missing(ids), None)
 
 
 class Outcomes:
@@ -167,32 +163,36 @@ class Outcomes:
         self._traffic = traffic
         self._pinned = set(pinned)
         self._has_traffic = False
-        with ExitStack() as stack:
+        with TemporaryFile() as of_outcomes, TemporaryFile() as of_decisions:
             try:
                 rows = self._read(table, id_column) if table else ()
-                reported = _Partitions(stack, _OUTCOME, rows)
+                reported = _spilled(of_outcomes, rows, label=pl.Int32)
             except PetError as error:
                 raise PetError(f"{name}: {error}") from None
-            by_id = by_key = _Partitions(stack, _DECISION, map(self._decisions, decisions))
-            if self.key == "decision_id":
-                rekeyed = (part.with_columns(key="decision", zeros=0) for part in by_id)
-                by_key = _Partitions(stack, _DECISION, (_rows(_DECISION, p) for p in rekeyed))
-            self._labels = _Marks(stack, map(self._join, reported, by_key))
-            recurs = self.key == "decision_id" and any(map(self._has_recurring_ids, by_id))
-            self._passed_over = _Marks(stack, (self._others(part, recurs) for part in by_id))
+            records = map(self._decisions, decisions)
+            made = _spilled(
+                of_decisions, records, decision_id=pl.String, version=pl.UInt32, claim=pl.UInt8
+            )
+            is_by_id = self.key == "id"
+            keyed = made if is_by_id else made.with_columns(key="decision_id", zeros=0)
+            joined = map(self._join, _passes(reported), _passes(keyed))
+            self._labelled, self._labels = pl.merge_sorted(joined, "decision_id").rechunk()
+            recurs = not is_by_id and any(map(self._has_recurring_ids, _passes(made)))
+            others = (self._others(part, recurs) for part in _passes(made))
+            self._passed_over = pl.concat(others).sort()
 
     def labels(self, records: pl.DataFrame) -> pl.Series:
         """The target column for some records. It is null where the outcome is unknown."""
-        codes = pl.Series(self._labels.of(records["decision_id"].hash())).replace(-1, None)
+        codes = self._labels.gather(_places(self._labelled, records))
         return pl.Series(self.target, self.classes, pl.String).gather(codes)
 
     def acted_on(self, records: pl.DataFrame) -> pl.Series:
         """Whether each record was acted on: it was neither retried nor a version's trial."""
-        stands = self._passed_over.of(records["decision_id"].hash()) < 0
+        stands = _places(self._passed_over, records).is_null()
         if self._has_traffic:  # otherwise every caller names a version
-            is_pinned = records["version"].is_in(list(self._pinned)).to_numpy()
-            stands &= had_traffic(records, self._traffic) | is_pinned
-        return pl.Series("acted_on", stands)
+            is_pinned = records["version"].is_in(list(self._pinned))
+            stands &= is_pinned | pl.Series(_had_traffic(records, self._traffic))
+        return stands.alias("acted_on")
 
     @property
     def remarks(self) -> list[str]:
@@ -228,7 +228,7 @@ class Outcomes:
                 self.columns.setdefault("time", known.named(name))
         return {name: _KINDS[role] for role, name in self.columns.items()}
 
-    def _read(self, table: Source, id_column: str | None) -> Iterator[np.ndarray]:
+    def _read(self, table: Source, id_column: str | None) -> Iterator[pl.DataFrame]:
         expected = dict.fromkeys([id_column or "id", self.target])
         choose = partial(self._choose, id_column=id_column)
         for batch, cells in read_as(table, expected, self.schema, choose=choose):
@@ -236,10 +236,11 @@ class Outcomes:
             ids = self._ids(batch)
             codes = self._codes(cells[self.columns["label"]], batch)
             batch.raise_first_fault()
-            times = cells[time].dt.epoch("ms").to_numpy() if time else np.full(len(ids), np.nan)
-            kept = (codes >= 0) & ids.is_not_null().to_numpy()
-            self.counts.update(rows=len(kept), blank=int((~kept).sum()))
-            yield _keyed(ids.filter(kept), _OUTCOME, time=times[kept], label=codes[kept])
+            times = cells[time].dt.epoch("ms") if time else None
+            rows = _keyed(ids).with_columns(time=times, label=codes)
+            kept = rows.filter(codes >= 0).drop_nulls("key")
+            self.counts.update(rows=rows.height, blank=rows.height - kept.height)
+            yield kept
 
     def _ids(self, batch: Batch) -> pl.Series:
         cells = batch.frame[self.columns["id"]]
@@ -269,85 +270,71 @@ class Outcomes:
                 batch.faults.append(RowError(row, cells.name, problem))
         return codes
 
-    def _decisions(self, records: pl.DataFrame) -> np.ndarray:
-        is_live = had_traffic(records, self._traffic)
+    def _decisions(self, records: pl.DataFrame) -> pl.DataFrame:
+        is_live = _had_traffic(records, self._traffic)
         self._has_traffic |= bool(is_live.any())
-        by_champion = had_traffic(records, [term for term in self._traffic if term.is_champion])
+        by_champion = _had_traffic(records, [term for term in self._traffic if term.is_champion])
         has_action = records["action"].is_not_null().to_numpy()
-        return _keyed(
-            id_texts(records["id"]).fill_null(records["decision_id"]),
-            _DECISION,
-            time=records["time"].dt.epoch("ms").to_numpy(),
-            decision=records["decision_id"].hash().to_numpy(),
-            version=records["version"].to_numpy(),
+        return records.with_columns(
+            *_keyed(id_texts(records["id"]).fill_null(records["decision_id"])),
+            pl.col("time").dt.epoch("ms"),
             claim=_HAD_TRAFFIC * is_live + _HAS_ACTION * has_action + _BY_CHAMPION * by_champion,
         )
 
     def _settled(self, reported: pl.DataFrame) -> pl.DataFrame:
         """One row for each id: the outcome that stands, and when it was first reported."""
         rows = reported.sort("time", maintain_order=True)
-        label = pl.col("label")
-        ids = rows.group_by("key", "zeros").agg(label.last(), reported=pl.col("time").min())
-        agreeing = rows.join(ids, on=["key", "zeros", "label"], how="semi").height
+        ids = rows.group_by(_ID).agg(pl.last("label"), reported=pl.min("time"))
+        agreeing = rows.join(ids, on=[*_ID, "label"], how="semi").height
         self.counts.update(repeated=agreeing - ids.height, corrected=rows.height - agreeing)
         return ids
 
-    def _matched(self, ids: pl.DataFrame, made: pl.DataFrame) -> pl.DataFrame:
-        """The ids that the log has, as it spells them. 00123 is 123 only if neither side has
-        a second way to write that number."""
-        logged = made.select("key", "zeros").unique()
-        exact = ids.join(logged, on=["key", "zeros"], how="semi")
-        near = ids.join(logged, on="key", how="semi")
-        respelled = (
-            near.unique("key", keep="none")
-            .join(exact, on="key", how="anti")
-            .drop("zeros")
-            .join(logged.unique("key", keep="none"), on="key")
-        )
-        self.counts.update(
-            unmatched=ids.height - near.height,
-            ambiguous=near.height - exact.height - respelled.height,
-        )
-        both = exact.with_columns(respelled=False), respelled.with_columns(respelled=True)
-        return pl.concat(both, how="diagonal")
-
     def _join(self, reported: pl.DataFrame, made: pl.DataFrame) -> pl.DataFrame:
-        """The decision and label of each outcome in one partition."""
+        """The decision and label of each outcome."""
+        ids = self._settled(reported)
         time = pl.col("time")
         first = pl.col("reported")
         # A date without a time of day covers all of that day.
         known_by = pl.when(first % DAY == 0).then(first + DAY - 1).otherwise(first)
         is_live = pl.col("claim") >= _HAD_TRAFFIC
         nearness = pl.when("early").then(-time).otherwise(time)
+        # 00123 is 123 only if neither side has a second way to write that number.
+        is_only_way = pl.struct("zeros", "zeros_right").n_unique().over("key") == 1
         chosen = (
-            made.with_row_index("order")
-            .join(self._matched(self._settled(reported), made), on=["key", "zeros"])
-            .with_columns(early=(time > known_by).fill_null(False))
-            .sort(is_live, ~pl.col("early"), "claim", nearness, "order")
-            .group_by("key", "zeros")
+            made.lazy()
+            .join(ids.lazy(), on="key", maintain_order="left")
+            .with_columns(
+                early=(time > known_by).fill_null(False),
+                respelled=pl.col("zeros") != pl.col("zeros_right"),
+            )
+            .filter(~pl.col("respelled") | is_only_way)
+            .sort(is_live, ~pl.col("early"), "claim", nearness, maintain_order=True)
+            .group_by(_ID, maintain_order=True)
             .agg(pl.all().last(), rescored=pl.len() > 1)
+            .collect(engine="in-memory")
         )
+        n_near = ids.join(made, on="key", how="semi").height
+        self.counts.update(unmatched=ids.height - n_near, ambiguous=n_near - chosen.height)
         # An outcome that no record with traffic could take shows that its version is in use.
         self._pinned.update(chosen.filter(~is_live)["version"].unique())
         since, until = self._period
         inside = chosen.filter(time >= since, time < until).with_columns(late=first >= until)
         self.counts.update(joined=inside.height, other_period=chosen.height - inside.height)
         self.counts.update({name: int(inside[name].sum()) for name in NOTES})
-        return chosen.select(key="decision", mark="label")
+        return chosen.select("decision_id", "label").sort("decision_id")
 
     def _has_recurring_ids(self, made: pl.DataFrame) -> bool:
         """Whether an id has several outcomes, as a customer's has."""
-        labelled = made.filter(self._labels.of(made["decision"]) >= 0)
-        return labelled.select("key", "zeros").is_duplicated().any()
+        return made.filter(self.labels(made).is_not_null()).select(_ID).is_duplicated().any()
 
-    def _others(self, made: pl.DataFrame, recurs: bool) -> pl.DataFrame:
-        """The records in one partition that gave way to another of their id. Where ids recur,
-        only one of the same day replaces a record."""
+    def _others(self, made: pl.DataFrame, recurs: bool) -> pl.Series:
+        """The records that gave way to another of their id. Where ids recur, only one of the same
+        day replaces a record."""
         day = pl.col("time") // DAY if recurs else pl.lit(0)
-        is_last = pl.struct("key", "zeros", day=day).is_last_distinct()
+        rivals = made.filter(made["key"].is_duplicated())
         return (
-            made.with_columns(is_labelled=self._labels.of(made["decision"]) >= 0)
+            rivals.with_columns(is_labelled=self.labels(rivals).is_not_null())
             .sort("is_labelled", "claim", "time", maintain_order=True)
-            .filter(~is_last, ~pl.col("is_labelled"))
-            .select(key="decision", mark=0)
+            .filter(~pl.struct(*_ID, day=day).is_last_distinct(), is_labelled=False)
+            .get_column("decision_id")
         )

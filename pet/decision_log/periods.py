@@ -9,18 +9,15 @@ from pet.errors import PetError, quoted
 from pet.tables.dates import DateReader
 from pet.tables.values import BadValue
 
-_SPAN = re.compile(r"([0-9]*\.?[0-9]+)\s*([a-z]+?)s?")
-_UNITS = {
-    "min": "minutes", "minute": "minutes", "h": "hours", "hour": "hours",
-    "d": "days", "day": "days", "w": "weeks", "week": "weeks",
-}  # fmt: skip
+_SPAN = re.compile(r"([0-9]*\.?[0-9]+)\s*(min|minute|h|hour|d|day|w|week)s?")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}  # by their first letters
 MAX_DAYS = 36_500
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def _span(text: str) -> timedelta | None:
     span = _SPAN.fullmatch(text.strip().lower())
-    return timedelta(**{_UNITS[span[2]]: float(span[1])}) if span and span[2] in _UNITS else None
+    return timedelta(**{_UNITS[span[2][0]]: float(span[1])}) if span else None
 
 
 def parse_span(text: str) -> timedelta:

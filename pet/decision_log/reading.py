@@ -4,20 +4,26 @@ Damage costs only the records that it touched, and is reported to the logger `pe
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from pet.decision_log.column_types import check_types
+from pet.decision_log.compaction import check_types
 from pet.decision_log.format import (
+    BATCH_BYTES,
     DAMAGED,
+    LEADING,
     SEGMENT,
+    TRAILING,
     TYPES,
     batch_rows,
+    input_columns,
     logger,
     segment_path,
     settled_path,
@@ -26,9 +32,8 @@ from pet.decision_log.format import (
 from pet.decision_log.segment_files import SegmentReader
 from pet.decision_log.settled_files import SettledReader
 from pet.errors import PetError, quoted
-from pet.tables.dates import moment_texts
+from pet.tables.dates import moment_texts, within_calendar
 
-BATCH_BYTES = 32 * 2**20
 VARIABLE = "PET_DECISION_LOG"
 
 
@@ -96,21 +101,22 @@ def _tables(
         warn_of_damage(kept)
 
 
-def in_batches(table: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Records in batches that are bounded in cells and in bytes, and never empty."""
-    within_bytes = int(BATCH_BYTES * table.height / max(table.estimated_size(), 1))
-    return table.iter_slices(max(1, min(within_bytes, 2 * batch_rows(table.width))))
-
-
 def _matching(
     days: Sequence[Path], columns: Sequence[str] | None, holding: pl.Expr | None
 ) -> Iterator[pl.DataFrame]:
+    """Records in batches that are bounded in cells and in bytes, and never empty."""
     if days:
         check_types(days[0].parent)
-    for day in days:
-        for segment in segments_of(day):
-            for table in _tables(segment, columns, holding):
-                yield from in_batches(table if holding is None else table.filter(holding))
+    for segment in chain.from_iterable(map(segments_of, days)):
+        for table in _tables(segment, columns, holding):
+            kept = table if holding is None else table.filter(holding)
+            fitting = BATCH_BYTES * kept.height // max(kept.estimated_size(), 1)
+            yield from kept.iter_slices(max(1, min(int(fitting), 2 * batch_rows(kept.width))))
+
+
+def _column(records: pl.DataFrame, name: str) -> pl.Series:
+    """It is null where the records lack it."""
+    return records[name] if name in records else pl.Series(name).extend_constant(None, len(records))
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -140,12 +146,9 @@ def read_log(
         last = _in_utc(until).date()
         bounds.append(pl.col("time") < _in_utc(until))
     wanted = None if columns is None else [*columns, "time"]
-    holding = None if not bounds else bounds[0] if len(bounds) == 1 else bounds[0] & bounds[1]
+    holding = pl.all_horizontal(bounds) if bounds else None
     for frame in _matching(day_folders(folder, name, first, last), wanted, holding):
-        if columns is not None:
-            absent = pl.Series([None]).new_from_index(0, frame.height)
-            frame = pl.DataFrame({name: frame.get_column(name, default=absent) for name in columns})
-        yield frame
+        yield frame if columns is None else pl.DataFrame({c: _column(frame, c) for c in columns})
 
 
 def find_records(folder: Path, name: str, id: str) -> list[dict[str, Any]]:
@@ -157,3 +160,71 @@ def find_records(folder: Path, name: str, id: str) -> list[dict[str, Any]]:
         columns = [moment_texts(c) if c.dtype == TYPES["date"] else c for c in batch]
         found += pl.DataFrame(columns).to_dicts()
     return sorted(found, key=lambda record: record["time"])
+
+
+class LogTable:
+    """Some batches of records as one table, though their versions may differ in their columns. A
+    column whose type varies is text."""
+
+    def __init__(self, batches: Iterable[pl.DataFrame]) -> None:
+        types = dict(LEADING)
+        self.versions: set[int] = set()
+        self.rows_with: Counter[str] = Counter()  # by column, the records that have it
+        self.filled: Counter[str] = Counter()  # and those in which it is not null
+        self.inputs: dict[str, str] = {}  # the columns that a model reads, and their names
+        for batch in batches:
+            self.rows_with.update(dict.fromkeys(batch.columns, batch.height))
+            self.filled.update({column.name: column.count() for column in batch})
+            self.versions.add(batch["version"][0])
+            for name, dtype in batch.schema.items():
+                if types.setdefault(name, dtype) != dtype:
+                    types[name] = pl.String()
+        self.types = {name: dtype for name, dtype in types.items() if name not in TRAILING}
+        self.types |= TRAILING
+        self.names: dict[str, str] = {}  # where the table's differ from the records'
+
+    def free_name(self, name: str, others: Iterable[str] = ()) -> str:
+        """The name, with the prefix `record_` as often as it takes to be no other column's."""
+        taken = set(map(str.casefold, (*self.types, *self.names.values(), *others)))
+        while name.casefold() in taken:
+            name = f"record_{name}"
+        return name
+
+    def name_for_model(
+        self, features: Sequence[str], optional: Sequence[str], classes: Sequence[str], target: str
+    ) -> None:
+        """Give the inputs their own names, so that the model can read the table. A column of the
+        record that is in their way, or in the target's, gets the prefix `record_`. An `optional`
+        input that no caller sent is left out."""
+        for name, column in input_columns(dict.fromkeys([*features, *optional]), classes).items():
+            if name in features:
+                self.names[column] = name
+            elif self.filled[column]:
+                self.names[column] = name
+                self.rows_with[column] = self.filled[column]
+            else:
+                self.types.pop(column, None)
+        self.inputs = dict(self.names)
+        wanted = {name.casefold() for name in (*self.names.values(), target)}
+        for column in self.types:
+            if column not in self.names and column.casefold() in wanted:
+                self.names[column] = self.free_name(column, [target])
+
+    def partial_inputs(self) -> list[str]:
+        """The model's inputs that some records lack."""
+        total = self.rows_with["decision_id"]
+        return [name for column, name in self.inputs.items() if self.rows_with[column] < total]
+
+    def fit(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """A batch with the table's columns."""
+        if any(
+            self.types.get(column.name) not in (column.dtype, pl.String) and column.count()
+            for column in batch
+        ):
+            raise PetError("the log gained a column while it was being read; run this again")
+        columns = {}
+        for name, dtype in self.types.items():
+            column = _column(batch, name)
+            column = within_calendar(column) if dtype == pl.String else column
+            columns[self.names.get(name, name)] = column.cast(dtype)
+        return pl.DataFrame(columns)

@@ -1,17 +1,21 @@
 """A segment: the file that one writer appends to, and locks for as long as it lives.
 
-It is a run of frames, each with its JSON notes and then its numbers. The first holds the format and
-the layout, and each of the rest a block.
+It is a run of frames. The first holds the format and the layout, and each of the rest a block.
+A frame is a head, JSON notes and a body of bytes. The head has the sizes of the other two and their
+CRC-32, and then its own CRC-32, so that a damaged size does not pass for a torn end.
 """
 
 import math
 import os
+import re
+import struct
 import time
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import orjson
@@ -19,21 +23,108 @@ import polars as pl
 
 from pet.decision_log.blocks import Block, Origin, table_of
 from pet.decision_log.format import (
+    BATCH_BYTES,
     FORMAT,
     PENDING,
     SEGMENT,
     Layout,
     batch_rows,
     check_format,
+    in_runs,
     new_name,
     segment_path,
 )
-from pet.decision_log.frames import Frame, Unreadable, mended_notes, opening, read_frames
 from pet.errors import PetError
 
+_HEAD = struct.Struct("<QQI")
+HEAD_BYTES = _HEAD.size + 4
+_LIKELY_HEAD = re.compile(rb"(?=.{5}\0{3}.{5}\0{3}.{8}[\[{])", re.DOTALL)  # sizes under a terabyte
 _STORED = np.dtype("<f8")
 _BLOCKS_A_TABLE = 10_000
-_TABLE_BYTES = 32 * 2**20
+_WINDOW = 2**20
+_CRC_POLYNOMIAL = 0xEDB88320
+
+
+class Frame(NamedTuple):
+    """A frame's contents."""
+
+    notes: bytes
+    body: bytes
+
+    def packed(self) -> bytes:
+        return _opening(self.notes, self.body) + self.body
+
+
+class Unreadable(NamedTuple):
+    """Bytes that are no whole frame. Torn ones are the start of a frame, at the end of the file."""
+
+    raw: bytes
+    is_torn: bool = False
+
+
+def _opening(notes: bytes, body: bytes | memoryview) -> bytes:
+    """All of a frame but its body."""
+    head = _HEAD.pack(len(notes), len(body), zlib.crc32(body, zlib.crc32(notes)))
+    return b"".join((head, zlib.crc32(head).to_bytes(4, "little"), notes))
+
+
+def _is_head(head: bytes) -> bool:
+    return zlib.crc32(head[:-4]) == int.from_bytes(head[-4:], "little")
+
+
+def _next_head(file: BinaryIO, start: int, end: int) -> int:
+    for at in range(start, end, _WINDOW):
+        file.seek(at)
+        window = file.read(_WINDOW + HEAD_BYTES)
+        for found in _LIKELY_HEAD.finditer(window):
+            if _is_head(window[found.start() : found.start() + HEAD_BYTES]):
+                return at + found.start()
+    return end
+
+
+def read_frames(file: BinaryIO, at: int = 0) -> Iterator[Frame | Unreadable]:
+    """What the file has now, from this place on. After damage it goes on at the next frame."""
+    end = os.fstat(file.fileno()).st_size
+    file.seek(at)
+    while at < end:
+        head = file.read(HEAD_BYTES)
+        if len(head) < HEAD_BYTES:
+            yield Unreadable(head, is_torn=True)
+            return
+        if not _is_head(head):
+            following = _next_head(file, at + 1, end)
+            file.seek(at)
+            yield Unreadable(file.read(following - at))
+            at = following
+            continue
+        n_notes, n_body, checksum = _HEAD.unpack_from(head)
+        notes = file.read(n_notes)
+        body = file.read(n_body)
+        at += HEAD_BYTES + n_notes + n_body
+        if zlib.crc32(body, zlib.crc32(notes)) == checksum:
+            yield Frame(notes, body)
+        else:
+            yield Unreadable(head + notes + body, len(notes) + len(body) < n_notes + n_body)
+
+
+def _mended_notes(raw: bytes) -> bytes | None:
+    """The notes of a damaged frame with no body, if the damage is in its head or is one bit."""
+    head = raw[:HEAD_BYTES]
+    notes = bytearray(raw[HEAD_BYTES:])
+    if not notes:
+        return None
+    if not _is_head(head):
+        right = _opening(bytes(notes), b"")  # either of its two checksums vouches for the notes
+        return bytes(notes) if right[16:20] == head[16:20] or right[20:24] == head[20:] else None
+    # A flipped bit changes a CRC in a way that depends only on its distance from the end.
+    change = zlib.crc32(notes) ^ _HEAD.unpack_from(head)[2]
+    effect = 1
+    for bit in reversed(range(8 * len(notes))):
+        effect = effect >> 1 ^ (_CRC_POLYNOMIAL if effect & 1 else 0)
+        if effect == change:
+            notes[bit // 8] ^= 1 << bit % 8
+            return bytes(notes)
+    return None
 
 
 def private(path: str | Path, flags: int) -> int:
@@ -58,14 +149,9 @@ def lock(file: BinaryIO, wait: bool = True, shared: bool = False) -> bool:
         fcntl.flock(file, kind | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:
         return False
-    return is_linked(file)
-
-
-def is_linked(file: BinaryIO) -> bool:
-    try:
+    with suppress(OSError):  # as NFS tells of a file that another machine deleted
         return os.fstat(file.fileno()).st_nlink > 0
-    except OSError:  # as NFS tells of a file that another machine deleted
-        return False
+    return False
 
 
 class Segment:
@@ -91,7 +177,7 @@ class Segment:
             self.file.close()
 
     def _write(self, notes: bytes, numbers: memoryview) -> None:
-        start = opening(notes, numbers)
+        start = _opening(notes, numbers)
         size = len(start) + len(numbers)
         done = os.writev(self.file.fileno(), (start, numbers))
         if done < size:
@@ -145,50 +231,37 @@ class SegmentReader:
 
     def _frames(self) -> Iterator[Frame]:
         """The whole frames. The first is mended if it can be, since all the others need it."""
-        place = -1
         for place, frame in enumerate(read_frames(self.file)):
-            if not isinstance(frame, Unreadable):
+            if isinstance(frame, Frame):
                 yield frame
             elif frame.is_torn:
                 self.is_damaged |= self._has_ended()
             else:
                 self.is_damaged = True
-                if not place and (notes := mended_notes(frame.raw)):
+                if not place and (notes := _mended_notes(frame.raw)):
                     yield Frame(notes, b"")
-        self.is_damaged |= place < 0
 
-    def _tables(self) -> Iterator[pl.DataFrame]:
+    def coded_tables(self) -> Iterator[pl.DataFrame]:
+        """The records, with repeated texts as enums."""
         frames = self._frames()
-        if (first := next(frames, None)) is None or first.body:
+        first = next(frames, None)
+        if first is None or first.body:
             self.is_damaged = True
             return
         described = orjson.loads(first.notes)
-        check_format(described.pop("format"), Path(self.file.name))
+        check_format(described.pop("format"), self.file.name)
         layout = Layout(**described)
         most = batch_rows(len(layout.schema))
-        row_bytes = 8 * layout.width
-        notes = []
-        stored = []
-        n_rows = 0
-        n_bytes = 0
-        for text, numbers in frames:
-            notes.append(orjson.loads(text))
-            stored.append(numbers)
-            n_rows = n_rows + len(numbers) // row_bytes
-            n_bytes = n_bytes + len(text)
-            if n_rows >= most or len(notes) >= _BLOCKS_A_TABLE or n_bytes >= _TABLE_BYTES:
-                yield from table_of(layout, notes, stored).iter_slices(2 * most)
-                notes = []
-                stored = []
-                n_rows = 0
-                n_bytes = 0
-        if notes:
-            yield table_of(layout, notes, stored)
 
-    def tables(self, coded: bool = False) -> Iterator[pl.DataFrame]:
-        """`coded` leaves repeated texts as enums."""
-        for table in self._tables():
-            yield table if coded else pl.DataFrame(list(map(_plain, table)))
+        def share(frame: Frame) -> float:
+            n_rows = len(frame.body) / (8 * layout.width)
+            return max(n_rows / most, len(frame.notes) / BATCH_BYTES, 1 / _BLOCKS_A_TABLE)
+
+        for run in in_runs(frames, share):
+            yield from table_of(layout, run).iter_slices(2 * most)
+
+    def tables(self) -> Iterator[pl.DataFrame]:
+        return (pl.DataFrame(list(map(_plain, table))) for table in self.coded_tables())
 
 
 def _plain(column: pl.Series) -> pl.Series:

@@ -13,7 +13,6 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import orjson
@@ -23,15 +22,16 @@ import pyarrow.parquet as pq
 
 from pet.decision_log.format import (
     FORMAT,
-    FORMAT_KEY,
     OWN_COLUMNS,
-    RENAMED_KEY,
     batch_rows,
     check_format,
+    in_runs,
 )
-from pet.decision_log.frames import HEAD_BYTES, Frame, read_frames
+from pet.decision_log.segment_files import HEAD_BYTES, Frame, read_frames
 from pet.errors import PetError
 
+FORMAT_KEY = b"pet.log.format"  # in the file's metadata
+RENAMED_KEY = b"pet.log.renamed"
 GROUPS_A_TABLE = 10
 LEAST_GROUP = 100  # rows
 _MAGIC = b"PAR1"
@@ -161,7 +161,7 @@ class SettledReader:
             source = pa.BufferReader(_MAGIC + footer)
         metadata = pq.read_metadata(source)
         notes = metadata.metadata or {}
-        check_format(int(notes[FORMAT_KEY]), Path(self.file.name))
+        check_format(int(notes[FORMAT_KEY]), self.file.name)
         self.renamed = orjson.loads(notes[RENAMED_KEY])
         self._parquet = pq.ParquetFile(
             self.file, metadata=metadata, read_dictionary=_REPEATED, page_checksum_verification=True
@@ -184,43 +184,34 @@ class SettledReader:
         return None
 
     def _is_whole(self, group: int) -> bool:
+        if not self._sums:
+            return True
         start, size, checksum = self._sums[group]
         with suppress(OSError):
-            return zlib.crc32(self._bytes(start, size)) == checksum
+            if zlib.crc32(self._bytes(start, size)) == checksum:
+                return True
+        self._lose([group])
         return False
 
     def _lose(self, groups: list[int]) -> None:
         self.is_damaged = True
         self.lost_groups += groups
 
-    def _runs(self) -> Iterator[list[int]]:
-        """The whole row groups, a batch's worth at a time."""
-        metadata = self._parquet.metadata
-        run: list[int] = []
-        n_rows = 0
-        for group in range(metadata.num_row_groups):
-            if not self._sums:
-                yield [group]
-            elif self._is_whole(group):
-                run.append(group)
-                n_rows += metadata.row_group(group).num_rows
-            else:
-                self._lose([group])
-            if n_rows >= batch_rows(len(self._names)):
-                yield run
-                run = []
-                n_rows = 0
-        if run:
-            yield run
+    def _share(self, group: int) -> float:
+        """A row group without a seal is read alone, so that its damage costs no other."""
+        n_rows = self._parquet.metadata.row_group(group).num_rows
+        return n_rows / batch_rows(len(self._names)) if self._sums else 1
 
     def tables(
         self, columns: Collection[str] | None = None, holding: pl.Expr | None = None
     ) -> Iterator[pl.DataFrame]:
         """The records. Those stretches are skipped in which no row meets `holding`."""
-        for run in () if self.is_lost else self._runs():
-            keys = None if holding is None else self.read(run, holding.meta.root_names())
-            if holding is not None and keys is not None and not keys.select(holding.any()).item():
-                continue
+        groups = range(0 if self.is_lost else self._parquet.num_row_groups)
+        for run in in_runs(filter(self._is_whole, groups), self._share):
+            if holding is not None:
+                keys = self.read(run, holding.meta.root_names())
+                if keys is not None and keys.filter(holding).is_empty():
+                    continue
             if (table := self.read(run, columns)) is None:
                 self._lose(run)
             else:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pet.decision_log.blocks import Block, Origin, Recorder
 from pet.decision_log.compaction import settle_all
-from pet.decision_log.format import PENDING, SEGMENT, WANTED, day_folder, logger, new_name
+from pet.decision_log.format import PENDING, SEGMENT, WANTED, logger, new_name
 from pet.decision_log.segment_files import Segment, make_private_folder
 from pet.errors import PetError
 
@@ -24,8 +24,8 @@ MAX_OPEN = 64
 _DAY = 86_400 * 10**6
 
 
-def _day_of(origin: Origin) -> date:
-    return date(1970, 1, 1) + timedelta(origin.time // _DAY)
+def _day_folder(model: Path, origin: Origin) -> Path:
+    return model / f"day={date(1970, 1, 1) + timedelta(origin.time // _DAY)}"
 
 
 @contextmanager
@@ -62,8 +62,6 @@ class DecisionLog:
 
     def _borrow(self, key: Any) -> Segment | None:
         with self._guard:
-            if self._idle and self._idle[-1][0] == key:
-                return self._idle.pop()[1]
             for place in reversed(range(len(self._idle))):
                 if self._idle[place][0] == key:
                     return self._idle.pop(place)[1]
@@ -98,8 +96,7 @@ class DecisionLog:
         while (segment := self._borrow(key)) and not os.access(segment.first_path, os.F_OK):
             self._close(segment)  # its day was deleted
         if segment is None:
-            day = day_folder(self.folder, name, _day_of(origin))
-            segment = Segment(day, recorder.layout(version))
+            segment = Segment(_day_folder(self.folder / name, origin), recorder.layout(version))
             self._open.add(segment)
         try:
             segment.append(origin, blocks)
@@ -157,7 +154,7 @@ class PendingRecords:
         self.recorder = recorder
         self.origin = Origin(*new_name())
         with _explained(folder):
-            day = day_folder(folder, name, _day_of(self.origin))
+            day = _day_folder(folder / name, self.origin)
             self.segment = Segment(day, recorder.layout(version), PENDING)
 
     def add(self, block: Block) -> None:

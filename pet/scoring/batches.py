@@ -16,11 +16,10 @@ from pet.errors import PetError
 from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results
 from pet.sources.batch import Batch, stacked, stacked_column
-from pet.sources.folders import partition_of
+from pet.sources.files import partition_of
 from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
-from pet.sources.source import Source
+from pet.sources.source import Source, TableFile
 from pet.tables.encoding import count_warnings
 from pet.tables.parsing import Kinds
 from pet.tables.rows import match_column

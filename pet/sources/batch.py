@@ -1,6 +1,6 @@
-"""Some consecutive rows of a file."""
+"""What a source hands over: batches of consecutive rows, and how to put them end to end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,8 +11,12 @@ from pet.tables.frames import series_of_values
 from pet.tables.schema import Kind
 
 Choose = Callable[[list[str]], list[str]]  # picks the columns to keep
+Line = tuple[int, list[str]]  # its number in the file, and its cells
 
-BATCH_CELLS = 600_000  # text cells held as Python objects at one time
+
+def frame_of(columns: Iterable[pl.Series], height: int) -> pl.DataFrame:
+    """It has its rows even if no column was chosen."""
+    return pl.DataFrame(list(columns) or None, height=height)
 
 
 @dataclass
@@ -68,11 +72,11 @@ def widened(column: pl.Series) -> pl.Series:
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Frames end to end, even where a column's type differs between them."""
-    first, *others = ((frame.columns, frame.dtypes) for frame in frames)
-    if first[0] and pl.Object not in first[1] and all(other == first for other in others):
+    first = frames[0].schema
+    if first and pl.Object not in first.dtypes() and all(each.schema == first for each in frames):
         return pl.concat(frames, rechunk=True)
-    columns = [stacked_column([frame[name] for frame in frames]) for name in frames[0].columns]
-    return pl.DataFrame(columns or None, height=sum(frame.height for frame in frames))
+    columns = [stacked_column([frame[name] for frame in frames]) for name in first]
+    return frame_of(columns, sum(map(len, frames)))
 
 
 def joined(batches: list[Batch]) -> Batch:

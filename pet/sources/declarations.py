@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from pet.errors import PetError, quoted
-from pet.sources.decoding import open_text
+from pet.sources.batch import Line
 from pet.sources.read_options import ReadOptions
-from pet.sources.tidy_blocks import Line
+from pet.sources.text import open_text
 from pet.tables.schema import ColumnNames, Kind, name_key
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

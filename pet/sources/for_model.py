@@ -14,7 +14,7 @@ from pet.sources.labelled import LabelledTable, usable_rows
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import FrameSource, Source, open_source
 from pet.tables.conventions import Notation
-from pet.tables.frames import as_text
+from pet.tables.frames import as_text, to_frame
 from pet.tables.parsing import ColumnParser, Kinds
 from pet.tables.rows import ColumnMatcher
 from pet.tables.schema import Feature, Schema
@@ -102,7 +102,7 @@ def read_for_model(
     if isinstance(data, Path):
         source = open_source(data, reading, target=target)
     else:
-        source = FrameSource(data, reading, only=kinds)
+        source = FrameSource(to_frame(data, kinds), reading)
     parts = read_as(source, kinds, schema, absent_ok)
     batch = joined([replace(batch, frame=parsed) for batch, parsed in parts])
     frame = batch.frame

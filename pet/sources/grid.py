@@ -2,25 +2,50 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
 
 import numpy as np
 import polars as pl
 
-from pet.errors import LimitError, PetError, RowError
-from pet.sources.batch import BATCH_CELLS, Batch
-from pet.sources.batch import Choose as Choose
+from pet.errors import LimitError, PetError, RowError, counted
+from pet.sources.batch import Batch, Choose, Line, frame_of
 from pet.sources.layout_checks import RECENT_ROWS, end_doubts, is_data_row, start_doubts
 from pet.sources.read_options import ReadOptions
-from pet.sources.tidy_blocks import Block, Line, Pieces
 from pet.tables.frames import refuse_duplicates
 from pet.tables.values import fold
 
+Pieces = Iterator[Iterable[Line]]  # a grid in stretches, each read to its end before the next
+Restore = Callable[[pl.Series], pl.Series]
+
+BATCH_CELLS = 600_000  # text cells held as Python objects at one time
 SAMPLE_LINES = 100
 FIRST_ROWS = 20  # the rows that the first one is compared with
 MAX_EMPTY_ROWS = 2**20  # in a run: as many as a sheet can have
+
+
+@dataclass(frozen=True)
+class TidyBlock:
+    """Consecutive lines that are one row each, all equally wide, and none of them blank."""
+
+    first: int  # its number in the file
+    cells: pl.DataFrame
+
+    def __iter__(self) -> Iterator[Line]:
+        return enumerate(map(list, self.cells.iter_rows()), self.first)
+
+    def has_row(self, fits: Callable[[int, pl.Series], pl.Series]) -> bool:
+        """Whether every cell of some row fits. As a rule, the first column settles it."""
+        rows = None
+        for place in range(self.cells.width):
+            column = self.cells.to_series(place)
+            found = fits(place, column if rows is None else column.gather(rows))
+            if not found.any():
+                return False
+            rows = np.flatnonzero(found) if rows is None else rows[found.to_numpy()]
+        return True
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -92,20 +117,18 @@ class _Body:
         self.held = self._frame([])
         self.empty: list[int] = []
         self.ragged: dict[int, int] = {}  # the number of fields, by line
-        self.notes: dict[str, tuple[int, int]] = {}  # a remark's count, and its first line
+        self.notes: dict[tuple[str, str], tuple[int, int]] = {}  # a remark's count, and first line
         self.given = 0
 
-    def note(self, what: str, lines: Sequence[int]) -> None:
+    def note(self, what: str, noun: str, lines: Sequence[int]) -> None:
         if lines:
-            count, first = self.notes.get(what, (0, lines[0]))
-            self.notes[what] = count + len(lines), first
+            count, first = self.notes.get((what, noun), (0, lines[0]))
+            self.notes[what, noun] = count + len(lines), first
 
     def remarks(self) -> Iterator[str]:
-        for what, (count, first) in self.notes.items():
-            if count == 1:
-                yield f"{what.format(n=1, s='')} (line {first})."
-            else:
-                yield f"{what.format(n=f'{count:,}', s='s')} (the first is line {first})."
+        for (what, noun), (count, first) in self.notes.items():
+            which = "line" if count == 1 else "the first is line"
+            yield f"{what.format(counted(count, noun))} ({which} {first})."
 
     def _frame(self, lines: list[Line]) -> pl.DataFrame:
         cells = list(chain.from_iterable(row for _, row in lines))
@@ -118,7 +141,7 @@ class _Body:
         """Each as wide as the table. A bare line is an empty row only in a table of one column."""
         for line, cells in lines:
             if cells == self.header:
-                self.note("Left out {n} repeat{s} of the header", [line])
+                self.note("Left out {} of the header", "repeat", [line])
             elif not any(map(str.strip, cells)):
                 if len(cells) > 1 or len(self.header) == 1:
                     self.empty.append(line)
@@ -134,7 +157,7 @@ class _Body:
     def frames(self, pieces: Pieces) -> Iterator[pl.DataFrame]:
         for piece in pieces:
             if (
-                isinstance(piece, Block)
+                isinstance(piece, TidyBlock)
                 and piece.cells.width == len(self.header) == self.width
                 and not piece.has_row(lambda at, column: column == self.header[at])
             ):
@@ -165,26 +188,27 @@ class _Body:
         del self.empty[:among]
         return rows, empty
 
-    def batches(self, count: int, kept: list[str]) -> Iterator[Batch]:
+    def batches(self, count: int, kept: list[str], restore: Restore) -> Iterator[Batch]:
         """So many of the held rows, with the empty ones in their places."""
         rows, empty = self.take(count)
-        self.note("Read {n} empty row{s} as missing values", empty)
+        self.note("Read {} as missing values", "empty row", empty)
         lines = np.concatenate([rows["line"], np.array(empty, np.int64)])
         order = np.argsort(lines, kind="stable")
-        columns = [rows[self.places[name]].alias(name) for name in kept]
+        columns = [restore(rows[self.places[name]]).alias(name) for name in kept]
         if empty:
             columns = [column.extend_constant("", 1) for column in columns]
         for at in range(0, max(len(order), not self.given), self.size):
             part = order[at : at + self.size]
             places = np.minimum(part, rows.height)
             cells = [c.gather(places) if empty else c.slice(at, len(part)) for c in columns]
-            frame = pl.DataFrame(cells or None, height=len(part))
-            batch = Batch(frame, self.given, lines[part])
+            batch = Batch(frame_of(cells, len(part)), self.given, lines[part])
             for row, line in enumerate(lines[part].tolist() if self.ragged else ()):
                 if fields := self.ragged.pop(line, 0):
-                    problem = f"it has {fields} fields, but the header names {self.width}"
-                    advice = "check its separators and quotes"
-                    batch.faults.append(RowError(row, "", f"{problem}; {advice}"))
+                    problem = (
+                        f"it has {fields} fields, but the header names {self.width}; "
+                        "check its separators and quotes"
+                    )
+                    batch.faults.append(RowError(row, "", problem))
             self.given += len(part)
             yield batch
 
@@ -195,10 +219,12 @@ def grid_batches(
     choose: Choose,
     options: ReadOptions,
     remarks: list[str],
+    restore: Restore = pl.Series.clone,
 ) -> Iterator[Batch]:
     """The table in a grid of cells, as at least one batch of text.
 
-    All the doubts about its layout are raised together, at the end.
+    `restore` undoes what a writer did to names and cells. All the doubts about the layout are
+    raised together, at the end.
     """
     first_line = options.header_line or 1
     top, pieces = _top(pieces, first_line - 1 + SAMPLE_LINES)
@@ -210,28 +236,29 @@ def grid_batches(
     while names and not names[-1]:
         names.pop()
     names = [name or f"unnamed {place}" for place, name in enumerate(names, 1)]
+    names = restore(pl.Series(names, dtype=pl.String)).to_list()
     refuse_duplicates(names)
     kept = choose(names)
     below = sample[at + 1 :]
     body = _Body(header, names, usual_width(below)[1])
     titles = [n for n, c in sample[: max(at, 0)] if _filled(c) and not c[0].startswith("sep=")]
-    body.note("Left out {n} line{s} above the header", titles)
+    body.note("Left out {} above the header", "line", titles)
     frames = body.frames(chain([below], pieces))
 
     skip_first = options.skip_first or 0
     body.hold(skip_first + FIRST_ROWS, frames)
     doubts = start_doubts(body.lines(body.held.head(FIRST_ROWS)), options)
     skipped, empty = body.take(skip_first)
-    body.note("Left out {n} row{s} under the header", sorted([*skipped["line"], *empty]))
+    body.note("Left out {} under the header", "row", sorted([*skipped["line"], *empty]))
 
     skip_last = options.skip_last or 0
     while body.hold(body.size + skip_last + RECENT_ROWS, frames):
-        batches = body.batches(body.size, kept)
+        batches = body.batches(body.size, kept, restore)
         yield from (batch for batch in batches if not doubts)
     doubts += end_doubts(body.lines(body.held.tail(RECENT_ROWS)), len(names), options)
     if doubts:
         raise PetError("\nAlso, ".join(doubts))
-    yield from body.batches(max(body.held.height - skip_last, 0), kept)
-    body.note("Left out {n} row{s} at the end", body.held["line"].to_list())
-    body.note("Left out {n} empty row{s} at the end", body.empty)
+    yield from body.batches(max(body.held.height - skip_last, 0), kept, restore)
+    body.note("Left out {} at the end", "row", body.held["line"].to_list())
+    body.note("Left out {} at the end", "empty row", body.empty)
     remarks += body.remarks()

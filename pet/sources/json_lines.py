@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError
-from pet.sources.batch import Batch, Choose
-from pet.sources.text import parse_json
+from pet.json_text import parse_json
+from pet.sources.batch import Batch, Choose, frame_of
 from pet.tables.frames import series_of_values
 from pet.tables.rows import ABSENT, CellFinder
 from pet.tables.values import fold
 
 JSON_BATCH = 10_000
+_INFINITIES = {math.inf, -math.inf}
 
 Numbered = tuple[int, dict[str, Any] | str]  # a line's number; its object, or what is wrong with it
 
@@ -64,26 +65,30 @@ def array_as_lines(lines: Iterable[str]) -> list[str]:
 
 def _batch(part: list[Numbered], kept: list[str], start: int, sparse: bool) -> Batch:
     faults = [RowError(at, "", row) for at, (_, row) in enumerate(part) if isinstance(row, str)]
-    objects = [(at, row) for at, (_, row) in enumerate(part) if isinstance(row, dict)]
+    rows = [dict.fromkeys(kept) if isinstance(row, str) else row for _, row in part]
     finder = CellFinder(set(kept))
 
+    def respelled(at: int, name: str) -> Any:
+        try:
+            return finder.cell(rows[at], name)
+        except KeyError:
+            if not sparse:
+                faults.append(RowError(at, name, ABSENT))
+            return None
+
     def column(name: str) -> pl.Series:
-        cells: list[Any] = [None] * len(part)
-        for at, row in objects:
-            try:
-                cells[at] = finder.cell(row, name)
-            except KeyError:
-                if not sparse:
-                    faults.append(RowError(at, name, ABSENT))
-        if sparse and set(map(type, cells)) - {type(None)} == {list}:
+        cells = [row[name] if name in row else respelled(at, name) for at, row in enumerate(rows)]
+        types = set(map(type, cells)) - {type(None)}
+        if sparse and types == {list}:
             return pl.Series(name, [[]] * len(part), pl.List(pl.String))  # left out, by its type
-        for at, cell in enumerate(cells):
-            if isinstance(cell, list | dict) or cell in (math.inf, -math.inf):
-                faults.append(RowError(at, name, "a cell must be text, or a finite number"))
-                cells[at] = None
+        if types & {list, dict} or not _INFINITIES.isdisjoint(cells):
+            for at, cell in enumerate(cells):
+                if isinstance(cell, list | dict) or cell in _INFINITIES:
+                    faults.append(RowError(at, name, "a cell must be text, or a finite number"))
+                    cells[at] = None
         return series_of_values(name, cells)
 
-    frame = pl.DataFrame(list(map(column, kept)) or None, height=len(part))
+    frame = frame_of(map(column, kept), len(part))
     return Batch(frame, start, np.array([number for number, _ in part]), faults)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pet.errors import Caution, PetError, RowError
+from pet.errors import Caution, PetError, RowError, counted
 from pet.sources.batch import Batch
 from pet.tables.rows import match_column
 from pet.tables.schema import Schema
@@ -54,9 +54,9 @@ class LabelledTable:
 
     def labelled(self) -> "LabelledTable":
         """Just the rows that have a label."""
-        if not (count := self.labels.null_count()):
+        if not self.labels.has_nulls():
             return self
-        remark = Caution(f"Left out {count:,} unlabelled row{'s' if count > 1 else ''}.")
+        remark = Caution(f"Left out {counted(self.labels.null_count(), 'unlabelled row')}.")
         rows = self.labels.is_not_null().arg_true().to_numpy()
         return replace(self.take(rows), remarks=[*self.remarks, remark])
 

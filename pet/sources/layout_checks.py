@@ -5,8 +5,8 @@ import re
 from itertools import pairwise
 
 from pet.errors import quoted
+from pet.sources.batch import Line
 from pet.sources.read_options import ReadOptions
-from pet.sources.tidy_blocks import Line
 from pet.tables.values import MARKERS
 
 FIGURE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
@@ -62,7 +62,7 @@ def _adds_up(last: list[str], above: list[list[str]]) -> bool:
     return False
 
 
-def total_label(last: list[str], above: list[list[str]]) -> str | None:
+def _total_label(last: list[str], above: list[list[str]]) -> str | None:
     """The cell that marks a row as totals. A name such as Total Care needs the figures to agree."""
     for place, cell in enumerate(last):
         found = _TOTAL.fullmatch(cell.strip())
@@ -75,7 +75,7 @@ def total_label(last: list[str], above: list[list[str]]) -> str | None:
     return None
 
 
-def is_note(cells: list[str], width: int) -> bool:
+def _is_note(cells: list[str], width: int) -> bool:
     """Whether a line is a sentence, where a row should be."""
     is_alone = width > 2 * len(cells) or len(cells) == 1 < width
     return is_alone and len(cells[0].split()) > 2
@@ -109,7 +109,7 @@ def start_doubts(lines: list[Line], options: ReadOptions) -> list[str]:
     if options.skip_first is not None or not lines:
         return []
     (number, first), *rest = lines
-    if not _is_units_row(first, [cells for _, cells in rest if not is_note(cells, len(first))]):
+    if not _is_units_row(first, [cells for _, cells in rest if not _is_note(cells, len(first))]):
         return []
     advice = _ways_out("skip_first", 1, options)
     return [f"line {number} lacks the numbers of the rows below, like a row of units; {advice}"]
@@ -119,9 +119,9 @@ def end_doubts(lines: list[Line], width: int, options: ReadOptions) -> list[str]
     """The same, about its last rows."""
     rows = [cells for _, cells in lines]
     what = None
-    while len(rows) > 1 and is_note(rows[-1], width):
+    while len(rows) > 1 and _is_note(rows[-1], width):
         what = f"a note ({quoted(rows.pop()[0])})"
-    if len(rows) > 1 and (label := total_label(rows[-1], rows[:-1])):
+    if len(rows) > 1 and (label := _total_label(rows[-1], rows[:-1])):
         what = f"a totals row ({quoted(label)})"
         rows.pop()
     if options.skip_last is not None or not what:

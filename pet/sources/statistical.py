@@ -1,27 +1,24 @@
 """Stata, SAS and SPSS files, with their value labels, dates and missing codes."""
 
-import shutil
 import struct
-import tempfile
 from io import BytesIO
 from typing import IO, Any
 
 import polars as pl
 
 from pet.errors import PetError
-from pet.sources.batch import Batch, Choose
+from pet.sources.batch import Batch, Choose, frame_of
 from pet.sources.read_options import Format
 from pet.tables.schema import Kind
 
 PACKAGES = {"stata": "Stata", "sas7bdat": "SAS", "xport": "SAS", "spss": "SPSS"}
 
 
-def _read(file: IO[bytes], format: Format, encoding: str | None) -> tuple[Any, Any]:
+def _read(content: bytes, format: Format, encoding: str | None) -> tuple[Any, Any]:
     """The table with its values, and with their labels. Declared gaps are missing in both."""
     import pandas as pd
 
     if format == "stata":
-        content = file.read()
         values = pd.read_stata(BytesIO(content), convert_categoricals=False)
         return values, pd.read_stata(BytesIO(content))
     try:
@@ -29,13 +26,10 @@ def _read(file: IO[bytes], format: Format, encoding: str | None) -> tuple[Any, A
     except ImportError:
         raise PetError(f"to read {PACKAGES[format]} files, run: pip install pyreadstat") from None
     read: Any = getattr(pyreadstat, "read_sav" if format == "spss" else f"read_{format}")
-    with tempfile.NamedTemporaryFile() as copy:
-        shutil.copyfileobj(file, copy)
-        copy.flush()
-        try:
-            values, about = read(copy.name, encoding=encoding)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-            raise ValueError(error) from None
+    try:
+        values, about = read(BytesIO(content), encoding=encoding)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise ValueError(error) from None
     return values, pyreadstat.set_value_labels(values, about)
 
 
@@ -56,7 +50,7 @@ def statistical_batch(
     as an age does whose 90 is labelled "90 or older".
     """
     try:
-        values, labels = _read(file, format, encoding)
+        values, labels = _read(file.read(), format, encoding)
     except (ValueError, struct.error) as error:
         why = " ".join(str(error).split())[:200]
         raise PetError(f"the {PACKAGES[format]} file cannot be read: {why}") from None
@@ -71,4 +65,4 @@ def statistical_batch(
                 declared[name] = "categorical"
                 column = readings[name, "categorical"]
         columns.append(column)
-    return Batch(pl.DataFrame(columns or None, height=len(values)), readings=readings)
+    return Batch(frame_of(columns, len(values)), readings=readings)

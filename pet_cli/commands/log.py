@@ -78,7 +78,7 @@ def monitor(
 @contextmanager
 def _private_output(path: Path | None) -> Iterator[IO[bytes]]:
     """Standard output, or a file that only its owner can read, from its first byte on."""
-    from pet.sources.writing import output_file
+    from pet.sources.table_writers import output_file
 
     if path is None:
         yield sys.stdout.buffer
@@ -113,7 +113,7 @@ def log(
         output: The file to write. Default: CSV, printed.
     """
     from pet.decision_log.reading import log_folder
-    from pet.sources.writing import format_of, open_writer
+    from pet.sources.table_writers import format_of, open_writer
     from registry.decision_log import log_batches
 
     output = None if str(output) == "-" else output

@@ -33,7 +33,7 @@ def _paper_options(
         tree_weights: For multi-id3: equal or held-out.
         force_test: Split on this first, as in region or 'age<=30'; repeatable.
     """
-    from pet.sources.text import parse_json
+    from pet.json_text import parse_json
 
     # 'age<=30' forces one test on a level; a JSON object, one for each branch above.
     levels = [
@@ -157,7 +157,7 @@ def tests(
         at: Go down a branch, as in region=north; repeatable.
     """
     from pet.learners.multi_id3 import tests_at
-    from pet.sources.writing import WRITERS
+    from pet.sources.table_writers import WRITERS
     from pet.training.table import checked_training_set
 
     ranked = tests_at(checked_training_set(file, roles, reading, say), at or ())

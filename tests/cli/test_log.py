@@ -18,7 +18,7 @@ from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
+from pet.sources.source import TableFile
 from tests.support.stores import force
 from tests.support.tables import COSTS, loans, sales
 

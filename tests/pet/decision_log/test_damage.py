@@ -7,11 +7,9 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from pet.decision_log.column_types import stored_names
-from pet.decision_log.compaction import settle_all
-from pet.decision_log.export import LogTable
-from pet.decision_log.frames import HEAD_BYTES, read_frames
-from pet.decision_log.reading import read_log
+from pet.decision_log.compaction import settle_all, stored_names
+from pet.decision_log.reading import LogTable, read_log
+from pet.decision_log.segment_files import HEAD_BYTES, read_frames
 from tests.support.logs import keys, left_by_a_dead_writer
 from tests.support.paths import ROOT
 

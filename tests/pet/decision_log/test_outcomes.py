@@ -5,11 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pet.decision_log.outcomes import FATES, Outcomes
-from pet.decision_log.traffic import Term
+from pet.decision_log.outcomes import FATES, Outcomes, Term
 from pet.errors import PetError
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
+from pet.sources.source import TableFile
 
 
 def day(number):

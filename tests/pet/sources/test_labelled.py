@@ -15,8 +15,8 @@ from pet.scoring.batches import FileJob
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
-from pet.sources.writing import WRITERS
+from pet.sources.source import TableFile
+from pet.sources.table_writers import WRITERS
 from pet.training.job import digest_of
 from pet.training.table import Roles, read_for_training
 from tests.support.tables import loans

@@ -15,8 +15,8 @@ import pet
 from pet.sources.batch import joined, stacked_column
 from pet.sources.json_lines import JSON_BATCH
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
-from pet.sources.writing import WRITERS
+from pet.sources.source import TableFile
+from pet.sources.table_writers import WRITERS
 from pet.tables.frames import series_of_values
 from tests.support.tables import loans
 

@@ -9,9 +9,10 @@ import pytest
 
 from pet.errors import PetError
 from pet.scoring.batches import Part
-from pet.sources import decoding, grid, text, tidy_blocks
+from pet.sources import grid, text
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
+from pet.sources.source import TableFile
+from pet.sources.text import tidy_block
 
 PLAIN = ["1", "2.5", "-30", "red", "dark blue", "é", "", "NA", "x "]
 QUOTED = ['"a"', '"a,b;c"', '""', '"say ""so"""', '" padded "', '""""']
@@ -60,7 +61,7 @@ def test_blocks_change_no_cell_line_fault_or_remark(seed, monkeypatch):
     draw, taken = random.Random(seed), []
 
     def counted(*given):
-        taken.append(block := tidy_blocks.tidy_block(*given))
+        taken.append(block := tidy_block(*given))
         return block
 
     monkeypatch.setattr(grid, "BATCH_CELLS", 700)
@@ -68,10 +69,10 @@ def test_blocks_change_no_cell_line_fault_or_remark(seed, monkeypatch):
     for _ in range(60):
         kept = draw.choice([slice(None), slice(1, None), slice(0)])
         case = drawn_file(draw), draw.choice(OPTIONS), kept
-        monkeypatch.setattr(decoding, "BLOCK_CHARACTERS", (2**20, 2**20))
+        monkeypatch.setattr(text, "BLOCK_CHARACTERS", (2**20, 2**20))
         monkeypatch.setattr(text, "tidy_block", lambda *_: None)
         expected = outcome(*case)
-        monkeypatch.setattr(decoding, "BLOCK_CHARACTERS", (20, draw.choice([60, 250, 1000])))
+        monkeypatch.setattr(text, "BLOCK_CHARACTERS", (20, draw.choice([60, 250, 1000])))
         monkeypatch.setattr(text, "PIECE_COLUMN", draw.choice([15, 1000]))
         monkeypatch.setattr(text, "tidy_block", counted)
         assert outcome(*case) == expected, case
@@ -82,13 +83,13 @@ def test_blocks_change_no_cell_line_fault_or_remark(seed, monkeypatch):
 @pytest.mark.parametrize("shape", ["{0},1\n", "1,{0}\n", "{0},{0}", '"q",{0}\r\n2,3\r\n'])
 def test_an_odd_cell_is_read_alike_or_left_to_the_lines(cell, shape):
     lines = shape.format(cell)
-    if block := tidy_blocks.tidy_block(lines, ",", 2, 1):
+    if block := tidy_block(lines, ",", 2, 1):
         assert list(block) == next(text.split_lines(iter([lines]), ",", ReadOptions()))
 
 
 def test_the_rows_that_a_ranking_keeps_let_go_of_their_block():
     before = pa.total_allocated_bytes()
-    cells = tidy_blocks.tidy_block("a text too long to be inlined,1\n" * 10_000, ",", 2, 1).cells
+    cells = tidy_block("a text too long to be inlined,1\n" * 10_000, ",", 2, 1).cells
     kept = Part(cells, np.arange(10_000), cells["0"]).take(np.arange(500)).copied()
     del cells
     assert pa.total_allocated_bytes() - before < 100_000

@@ -16,7 +16,7 @@ from pet.learners.fitting import fit
 from pet.learners.methods import settings_from
 from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
+from pet.sources.source import TableFile
 from pet.tables.encoding import encode
 from pet.tables.floats import as_written
 from pet.tables.frames import to_frame

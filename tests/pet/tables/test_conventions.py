@@ -20,8 +20,7 @@ from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from pet.sources.for_model import parser_for
 from pet.sources.read_options import ReadOptions
-from pet.sources.reading import TableFile
-from pet.sources.source import FrameSource
+from pet.sources.source import FrameSource, TableFile
 from pet.tables.inference import infer_kind
 from pet.tables.numbers import NumberCells
 from pet.tables.schema import Feature, Schema

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import pet
-from pet.sources.formulas import guarded
+from pet.sources.table_writers import guarded
 from pet.tables.inference import infer_kind, one_spelling
 
 AGES = [str(18 + row % 70) for row in range(300)]

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from pet.sources.text import parse_json
+from pet.json_text import parse_json
 from pet.tables.conventions import Conventions
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows

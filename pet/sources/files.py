@@ -1,4 +1,4 @@
-"""Telling a file's format from its first bytes, and taking it out of its packing."""
+"""Finding a table's bytes: the files of a folder, their packing, and their format."""
 
 import bz2
 import gzip
@@ -8,9 +8,12 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from contextlib import ExitStack
-from pathlib import PurePosixPath
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from datetime import date
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -19,6 +22,7 @@ from pet.sources.read_options import Format
 
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile)
 DAMAGED = "the compressed data is damaged or cut short"
+_BOOKKEEPING = ("*.crc", ".DS_Store", "_metadata", "_common_metadata")  # never rows
 _ZIP = b"PK\x03\x04"
 _SIGNATURES: dict[bytes, Format] = {
     rb"PAR1": "parquet",
@@ -113,3 +117,66 @@ def unpacked(file: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], Format | Non
             f"the file is {what}, which we do not read; give the table as CSV or Parquet"
         )
     return file, _lookup(_SIGNATURES, file)
+
+
+def partition_of(name: str) -> dict[str, str | None]:
+    """The columns that `key=value` folders give to the file of this relative name."""
+    pairs = (part.split("=", 1) for part in Path(name).parent.parts if "=" in part[1:])
+    return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+
+def typed_value(text: str | None) -> Any:
+    """A partition's value as the number or date that was written, where it plainly is one."""
+    if text and re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", text):
+        return float(text) if "." in text else int(text)
+    if text and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        with suppress(ValueError):
+            return date.fromisoformat(text)
+    return text
+
+
+def is_delta(folder: Path) -> bool:
+    return (folder / "_delta_log").is_dir()
+
+
+def _parts(folder: Path) -> Iterator[Path]:
+    """Everything in a folder, at any depth. A Delta table is one part."""
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and not path.is_symlink() and not is_delta(path):
+            yield from _parts(path)
+        else:
+            yield path
+
+
+def table_files(source: Path, remarks: list[str]) -> list[Path]:
+    """The file or Delta table itself, or those in a folder.
+
+    Whatever their names, except that Spark and Hadoop keep markers and unfinished files under
+    names that start with _ or a dot.
+    """
+    if not source.is_dir() or is_delta(source):
+        return [source]
+    if table := next(filter(is_delta, source.resolve().parents), None):
+        raise PetError(f"{source} may hold deleted rows; name its whole Delta table, {table}")
+    files = []
+    skipped: dict[str, list[str]] = {}
+    for path in _parts(source):
+        name = path.relative_to(source)
+        why = None
+        if path.is_dir() and path.is_symlink():
+            why = "links to folders are not followed"
+        elif any(part[0] in "._" for part in name.parts):
+            if path.is_file() and path.stat().st_size and not any(map(path.match, _BOOKKEEPING)):
+                why = "not empty, but a name that starts with _ or a dot marks a file as hidden"
+        elif path.suffix == ".names":
+            continue  # read with its data
+        elif path.is_dir() or path.stat().st_size:
+            files.append(path)
+        else:
+            why = "empty"
+        if why:
+            skipped.setdefault(why, []).append(str(name))
+    remarks += [f"Skipped {listed(names)}: {why}." for why, names in skipped.items()]
+    if not files:
+        raise PetError(" ".join([f"the folder {source} holds no file to read.", *remarks]))
+    return files

@@ -1,9 +1,12 @@
-"""Writing tables batch by batch. Users' text stays text in CSV and Excel."""
+"""Writing tables batch by batch. Users' text stays text in CSV and Excel.
+
+A spreadsheet runs a CSV cell that starts like a formula, and a leading ' keeps it text. A cell that
+starts with apostrophes before such a text gets one more, so the guard can be undone.
+"""
 
 import gzip
 import io
-import shutil
-import tempfile
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date, datetime
@@ -17,10 +20,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pet.atomic import whole_file
-from pet.errors import LimitError, PetError, listed
+from pet.errors import LimitError, PetError, counted, listed
 from pet.sources.batch import widened
-from pet.sources.formulas import guarded
 from pet.tables.dates import within_calendar
+from pet.tables.numbers import ANY_NUMBER
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -39,6 +42,35 @@ SUFFIXES = {
 }
 EXCEL_ROWS = 1_048_575
 EXCEL_CHARACTERS = 32_767
+_FORMULA = r"(\s*[-=+@]|[\t\r])"
+_OUR_COLUMNS = (
+    {"decision_id", "version", "checksum", "options"},  # the decision log
+    {"index", "version", "checksum", "warnings"},  # results
+    {"index", "reason"},  # rejects
+)
+
+
+def _needs_guard(texts: pl.Series) -> pl.Series:
+    is_risky = texts.str.contains(f"^'*{_FORMULA}")
+    return is_risky & ~texts.str.contains(f"^'*(?:{ANY_NUMBER})$") if is_risky.any() else is_risky
+
+
+def guarded(texts: pl.Series) -> pl.Series:
+    is_risky = _needs_guard(texts)
+    return ("'" + texts).zip_with(is_risky, texts).alias(texts.name) if is_risky.any() else texts
+
+
+def unguarded(texts: pl.Series) -> pl.Series:
+    is_guarded = texts.str.starts_with("'")
+    if not is_guarded.any():
+        return texts
+    return texts.str.slice(1).zip_with(is_guarded & _needs_guard(texts), texts)
+
+
+def is_our_header(line: str, separator: str) -> bool:
+    """Whether we wrote the table. In anybody else's, an apostrophe is part of its cell."""
+    names = {re.sub("^(record_)+", "", name.strip('"\r\n')) for name in line.split(separator)}
+    return any(columns <= names for columns in _OUR_COLUMNS)
 
 
 def format_of(path: Path) -> str:
@@ -63,23 +95,25 @@ def _delimited(
     started = False
     changed = 0
 
-    def counted(column: pl.Series) -> pl.Series:
+    def guard(column: pl.Series) -> pl.Series:
         nonlocal changed
         if column.dtype not in (pl.String, pl.Enum, pl.Categorical):
             return column
-        safe = guarded(texts := column.cast(pl.String))
+        texts = column.cast(pl.String)
+        safe = guarded(texts)
         changed += 0 if safe is texts else int((safe != texts).sum())
         return safe
 
     def write(frame: pl.DataFrame) -> None:
         nonlocal started
-        safe = pl.DataFrame(list(map(counted, _flat(frame))))
+        safe = pl.DataFrame(list(map(guard, _flat(frame))))
         if not started:
-            safe.columns = counted(pl.Series(frame.columns)).to_list()
+            safe.columns = guard(pl.Series(frame.columns)).to_list()
         # Readers take the spaces before a bare cell for padding.
         is_padded = any(c.dtype == pl.String and c.str.starts_with(" ").any() for c in safe)
+        text = io.BytesIO()
         safe.write_csv(
-            text := io.BytesIO(),
+            text,
             separator=separator,
             include_header=not started,
             quote_style="non_numeric" if is_padded else "necessary",
@@ -90,7 +124,7 @@ def _delimited(
     yield write
     if changed and remarks is not None:
         remarks.append(
-            f"Put ' before {changed:,} cell{'s' * (changed > 1)} that a spreadsheet would run as a "
+            f"Put ' before {counted(changed, 'cell')} that a spreadsheet would run as a "
             "formula. Our commands take it off again; for other programs, write Parquet."
         )
 
@@ -177,8 +211,13 @@ def _excel_cell(cell: Any) -> Any:
 def _excel(file: IO[bytes]) -> Iterator[Write]:
     from xlsxwriter import Workbook
 
-    options = {"constant_memory": True, "nan_inf_to_errors": True}
-    with Workbook(file, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+    options = {
+        "constant_memory": True,
+        "nan_inf_to_errors": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    packed = io.BytesIO()  # a workbook's writer seeks backwards, which gzip cannot
+    with Workbook(packed, options) as book:
         sheet = book.add_worksheet()
         at = 0
 
@@ -196,6 +235,7 @@ def _excel(file: IO[bytes]) -> Iterator[Write]:
                 at += 1
 
         yield write
+    file.write(packed.getbuffer())
 
 
 WRITERS: dict[str, Callable[..., Any]] = {
@@ -218,14 +258,8 @@ def open_writer(form: str, file: IO[bytes], remarks: list[str]) -> Any:
 def output_file(path: Path) -> Iterator[IO[bytes]]:
     """A file that appears whole or not at all, gzipped if its name says so."""
     with whole_file(path) as file:
-        if path.suffix.lower() != ".gz":
-            yield file
-            return
-        with gzip.GzipFile("", "wb", 3, file) as zipped:
-            if not path.name.lower().endswith(".xlsx.gz"):
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", 3, file) as zipped:
                 yield cast(IO[bytes], zipped)
-                return
-            with tempfile.TemporaryFile() as book:  # a workbook's writer seeks backwards
-                yield book
-                book.seek(0)
-                shutil.copyfileobj(book, zipped)
+        else:
+            yield file
