@@ -935,14 +935,6 @@ paths:
       - v2
       summary: V2 Infer
       operationId: v2_infer
-      parameters:
-      - name: ref
-        in: path
-        required: true
-        schema:
-          type: string
-        description: NAME (its champion), NAME@ALIAS or NAME@v3.
-        example: loans
       requestBody:
         content:
           application/json:
@@ -995,6 +987,14 @@ paths:
           $ref: '#/components/responses/422_v2'
         '503':
           $ref: '#/components/responses/503_v2'
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+        description: NAME (its champion), NAME@ALIAS or NAME@v3.
+        example: loans
   /v2/models/{ref}/versions/{version}:
     get:
       tags:
@@ -1073,21 +1073,6 @@ paths:
       - v2
       summary: V2 Version Infer
       operationId: v2_version_infer
-      parameters:
-      - name: ref
-        in: path
-        required: true
-        schema:
-          type: string
-        description: NAME (its champion), NAME@ALIAS or NAME@v3.
-        example: loans
-      - name: version
-        in: path
-        required: true
-        schema:
-          type: string
-        description: A version's number.
-        example: '1'
       requestBody:
         content:
           application/json:
@@ -1140,98 +1125,23 @@ paths:
           $ref: '#/components/responses/422_v2'
         '503':
           $ref: '#/components/responses/503_v2'
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+        description: NAME (its champion), NAME@ALIAS or NAME@v3.
+        example: loans
+      - name: version
+        in: path
+        required: true
+        schema:
+          type: string
+        description: A version's number.
+        example: '1'
 components:
   schemas:
-    Basis:
-      properties:
-        rows:
-          type: integer
-          title: Rows
-        file:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: File
-        hold_out:
-          anyOf:
-          - type: string
-            enum:
-            - random
-            - group
-            - time
-          - type: 'null'
-          title: Hold Out
-          description: How they were held out; null if given apart.
-        weight:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Weight
-          description: The column of row weights.
-        group:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Group
-          description: The column that keeps rows together.
-        reweighted_to_priors:
-          type: boolean
-          title: Reweighted To Priors
-          default: false
-        trained_on:
-          anyOf:
-          - type: boolean
-          - type: 'null'
-          title: Trained On
-          description: Whether the model saw them; null if unknown.
-        training_file:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Training File
-        training_rows:
-          anyOf:
-          - type: integer
-          - type: 'null'
-          title: Training Rows
-        time:
-          anyOf:
-          - type: string
-          - type: 'null'
-          title: Time
-          description: The column that orders the rows.
-        period:
-          anyOf:
-          - prefixItems:
-            - type: string
-            - type: string
-            type: array
-            maxItems: 2
-            minItems: 2
-          - type: 'null'
-          title: Period
-          description: Their first and last time.
-        training_period:
-          anyOf:
-          - prefixItems:
-            - type: string
-            - type: string
-            type: array
-            maxItems: 2
-            minItems: 2
-          - type: 'null'
-          title: Training Period
-          description: That of training.
-        coverage:
-          anyOf:
-          - $ref: '#/components/schemas/Coverage'
-          - type: 'null'
-          description: Which outcomes were missing; null if none.
-      type: object
-      required:
-      - rows
-      title: Basis
-      description: The rows that some metrics were measured on. As text, it is a sentence that says so.
     CanaryShare:
       properties:
         version:
@@ -1483,7 +1393,9 @@ components:
           - type: 'null'
           default: null
           description: 'Each action''s cost for each class. A gain is a negative cost. Default: the version''s
-            stored policy.'
+            stored
+
+            policy.'
           title: Costs
         capacity:
           anyOf:
@@ -1523,16 +1435,6 @@ components:
           type: object
           title: Probabilities
           description: One for each class.
-        action:
-          type: string
-          title: Action
-          description: The cheapest, within any capacity.
-        expected_costs:
-          additionalProperties:
-            type: number
-          type: object
-          title: Expected Costs
-          description: One for each action.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
@@ -1551,6 +1453,16 @@ components:
           - type: 'null'
           title: Warnings
           description: The values that training did not prepare it for.
+        action:
+          type: string
+          title: Action
+          description: The cheapest, within any capacity.
+        expected_costs:
+          additionalProperties:
+            type: number
+          type: object
+          title: Expected Costs
+          description: One for each action.
       additionalProperties: false
       type: object
       required:
@@ -2000,12 +1912,6 @@ components:
           - $ref: '#/components/schemas/ReasonsRecord'
           - type: 'null'
           description: What moved the probability most.
-        leaves:
-          items:
-            $ref: '#/components/schemas/LeafRecord'
-          type: array
-          title: Leaves
-          description: The leaves that the row reaches.
         warnings:
           anyOf:
           - items:
@@ -2014,6 +1920,12 @@ components:
           - type: 'null'
           title: Warnings
           description: The values that training did not prepare it for.
+        leaves:
+          items:
+            $ref: '#/components/schemas/LeafRecord'
+          type: array
+          title: Leaves
+          description: The leaves that the row reaches.
       additionalProperties: false
       type: object
       required:
@@ -2043,6 +1955,96 @@ components:
       - aliases
       - versions
       title: ListedModel
+    MeasuredOn:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        file:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: File
+        hold_out:
+          anyOf:
+          - type: string
+            enum:
+            - random
+            - group
+            - time
+          - type: 'null'
+          title: Hold Out
+          description: How they were held out; null if given apart.
+        weight:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Weight
+          description: The column of row weights.
+        group:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Group
+          description: The column that keeps rows together.
+        reweighted_to_priors:
+          type: boolean
+          title: Reweighted To Priors
+          default: false
+        trained_on:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Trained On
+          description: Whether the model saw them; null if unknown.
+        training_file:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Training File
+        training_rows:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Training Rows
+        time:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Time
+          description: The column that orders the rows.
+        period:
+          anyOf:
+          - prefixItems:
+            - type: string
+            - type: string
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Period
+          description: Their first and last time.
+        training_period:
+          anyOf:
+          - prefixItems:
+            - type: string
+            - type: string
+            type: array
+            maxItems: 2
+            minItems: 2
+          - type: 'null'
+          title: Training Period
+          description: That of training.
+        coverage:
+          anyOf:
+          - $ref: '#/components/schemas/Coverage'
+          - type: 'null'
+          description: Which outcomes were missing; null if none.
+      type: object
+      required:
+      - rows
+      title: MeasuredOn
+      description: The rows that some metrics were measured on. As text, it is a sentence that says so.
     ModelDescription:
       properties:
         model:
@@ -2113,7 +2115,7 @@ components:
           title: Metrics
         measured_on:
           anyOf:
-          - $ref: '#/components/schemas/Basis'
+          - $ref: '#/components/schemas/MeasuredOn'
           - type: 'null'
           description: The rows behind the metrics, if any.
         horizon:
@@ -2484,34 +2486,12 @@ components:
           - type: 'null'
           title: Decision Id
           description: Its record in the decision log, if that is on.
-        rank:
-          type: integer
-          title: Rank
-          description: From 1, within the row's group.
-        group:
-          anyOf:
-          - {}
-          - type: 'null'
-          title: Group
-          description: The row's value in the column `group`.
         probabilities:
           additionalProperties:
             type: number
           type: object
           title: Probabilities
           description: One for each class.
-        expected_value:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: Expected Value
-          description: The probability times `value`.
-        cost:
-          anyOf:
-          - type: number
-          - type: 'null'
-          title: Cost
-          description: The row's value in the column `cost`.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
@@ -2530,12 +2510,34 @@ components:
           - type: 'null'
           title: Warnings
           description: The values that training did not prepare it for.
+        rank:
+          type: integer
+          title: Rank
+          description: From 1, within the row's group.
+        group:
+          anyOf:
+          - {}
+          - type: 'null'
+          title: Group
+          description: The row's value in the column `group`.
+        expected_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Value
+          description: The probability times `value`.
+        cost:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Cost
+          description: The row's value in the column `cost`.
       additionalProperties: false
       type: object
       required:
       - index
-      - rank
       - probabilities
+      - rank
       title: RankResult
     Reasons:
       additionalProperties: false

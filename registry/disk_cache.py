@@ -1,17 +1,16 @@
 """The last good copy of each served model, for starting while the registry is down."""
 
 import hashlib
-import json
 import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
+import orjson
 from mlflow.utils.workspace_context import get_request_workspace
 
 from pet.atomic import whole_file
@@ -30,6 +29,7 @@ class Note(NamedTuple):
 
     ref: Ref
     version: Version
+    canary: Canary | None  # that takes a share from it
     confirmed: float
 
 
@@ -107,7 +107,8 @@ class DiskCache:
             yield loaded, self.folder(version)
             return
         with tempfile.TemporaryDirectory(prefix="pet-") as scratch:
-            fetch(self.store, version, folder := Path(scratch) / "model")
+            folder = Path(scratch) / "model"
+            fetch(self.store, version, folder)
             yield open_folder(version, folder), folder
 
     def _note_file(self, ref: Ref) -> Path:
@@ -115,8 +116,10 @@ class DiskCache:
 
     def _read_note(self, path: Path) -> Note | None:
         try:
-            note = json.loads(path.read_bytes())
-            found = Note(Ref.parse(note["ref"]), Version(**note["version"]), path.stat().st_mtime)
+            note = orjson.loads(path.read_bytes())
+            ref = Ref.parse(note["ref"])
+            canary = Canary(**note["canary"]) if note.get("canary") else None
+            found = Note(ref, Version(**note["version"]), canary, path.stat().st_mtime)
         except (OSError, ValueError, LookupError, TypeError):
             return None
         return None if found.ref in self._outdated else found
@@ -129,46 +132,27 @@ class DiskCache:
         notes = filter(None, map(self._read_note, self.notes_folder.glob("*.json")))
         return sorted(notes, key=lambda note: -note.confirmed)
 
-    def remember(self, ref: Ref, version: Version) -> None:
+    def remember(self, ref: Ref, version: Version, canary: Canary | None = None) -> None:
+        """Note what the registry has just said."""
+        path = self._note_file(ref)
+        note = self._read_note(path)
         try:
-            with whole_file(self._note_file(ref)) as file:
-                file.write(json.dumps({"ref": str(ref), "version": asdict(version)}).encode())
+            if note and (note.version, note.canary) == (version, canary):
+                with suppress(OSError):
+                    os.utime(path)
+                return
+            with whole_file(path) as file:
+                file.write(orjson.dumps({"ref": str(ref), "version": version, "canary": canary}))
             self._outdated.discard(ref)
             self._trim()
         except OSError:
             self.forget(ref)  # or a restart in an outage would bring back an older version
-
-    def confirm(self, ref: Ref, version: Version) -> None:
-        """Note that the registry still names this version, and catch up after a failed write."""
-        if ref in self._outdated and not self.trouble:
-            self.remember(ref, version)
-        elif ref not in self._outdated:
-            with suppress(OSError):
-                os.utime(self._note_file(ref))
 
     def forget(self, ref: Ref) -> None:
         try:
             self._note_file(ref).unlink(missing_ok=True)
         except OSError:
             self._outdated.add(ref)
-
-    def _canary_file(self, name: str) -> Path:
-        return self.notes_folder / f"{_digest(name)}.canary"
-
-    def canary(self, name: str) -> Canary | None:
-        try:
-            return Canary(**json.loads(self._canary_file(name).read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return None
-
-    def remember_canary(self, name: str, canary: Canary | None) -> None:
-        if canary == self.canary(name):
-            return
-        with suppress(OSError):
-            self._canary_file(name).unlink(missing_ok=True)  # no share is better than an old one
-            if canary:
-                with whole_file(self._canary_file(name)) as file:
-                    file.write(json.dumps(asdict(canary)).encode())
 
     def _trim(self) -> None:
         """Keep within the limits. Copies named by number go first, and champions' last."""

@@ -2,30 +2,29 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache, partial
+from functools import cache, partial
 
 from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 import pet
 from registry.store import Store
 from service.dispatch import Dispatcher
 from service.errors import HttpError
-from service.http.fast_route import Shortcut
-from service.http.middleware import HEALTH_PATHS, RequestMiddleware
-from service.http.problems import problem_response
-from service.metrics import Metrics
+from service.http.fast_route import FastRoute
+from service.http.frontend import Frontend, json_response
+from service.http.middleware import RequestMiddleware, problem_response
 from service.models.cache import ModelCache
 from service.models.watcher import Watcher
-from service.routes import docs_page, health, kserve, mlflow, models, native
+from service.routes import kserve, mlflow, native, status
 from service.routes.documentation import document
 from service.settings import Settings
 
 
-async def _no_route(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
+async def _no_route(request: Request, error: HTTPException) -> Response:
     detail = "there is no such route" if error.status_code == 404 else error.detail
-    response = problem_response(HttpError(error.status_code, detail), request.scope["path"])
+    response = problem_response(HttpError(error.status_code, detail), request.scope)
     response.headers.update(error.headers or {})
     return response
 
@@ -33,11 +32,12 @@ async def _no_route(request: Request, error: Exception) -> Response:
 def create_app(settings: Settings, store: Store) -> FastAPI:
     """The service for one store. Nothing is read or written until it starts.
 
-    `app.state` holds its `dispatcher` and its `watcher`.
+    `app.state` holds its `frontend` and its `watcher`.
     """
-    cache = ModelCache(store, settings, Metrics())
-    watcher = Watcher(cache)
-    dispatcher = Dispatcher(cache)
+    models = ModelCache(store, settings)
+    watcher = Watcher(models)
+    dispatcher = Dispatcher(models)
+    frontend = Frontend(dispatcher)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -45,11 +45,11 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         if dispatcher.recording:
             dispatcher.recording.log.start()
         yield
-        watcher.stop()
+        watcher.stopped.set()
         if dispatcher.recording:
             dispatcher.recording.log.close()
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="petserve",
         version=pet.__version__,
         description="Probabilities, rankings, leaf counts and decisions from versioned models.",
@@ -57,22 +57,21 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         exception_handlers={HTTPException: _no_route},
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
-        docs_url=None,
         redoc_url=None,
+        # All that the page at /docs needs is under it, where no key is asked for.
+        openapi_url="/docs/openapi.json",
+        static_url="/docs/static",
         # Its records of failures would quote rows.
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
-    app.state.dispatcher = dispatcher
+    app.state.frontend = frontend
     app.state.watcher = watcher
-    native.add_routes(app, dispatcher)
-    health.add_routes(app, cache, dispatcher.recording)
-    models.add_routes(app, dispatcher, watcher)
-    mlflow.add_routes(app, dispatcher, watcher)
-    kserve.add_routes(app, dispatcher)
-    docs_page.add_routes(app)
-    app.add_middleware(Shortcut, routes=app.routes)
-    keyless = HEALTH_PATHS | docs_page.DOCS_PATHS
-    app.add_middleware(RequestMiddleware, settings=settings, metrics=cache.metrics, keyless=keyless)
-    described = partial(document, app, HEALTH_PATHS, settings.root_path)
-    app.openapi = lru_cache(described)  # type: ignore[method-assign]
+    native.add_routes(app, frontend)
+    status.add_routes(app, frontend, watcher)
+    mlflow.add_routes(app, frontend, watcher)
+    kserve.add_routes(app, frontend)
+    app.openapi = cache(partial(document, app, settings.root_path))  # type: ignore[method-assign]
+    app.get("/openapi.json", include_in_schema=False)(lambda: json_response(app.openapi()))
+    app.add_middleware(FastRoute, routes=app.routes)
+    app.add_middleware(RequestMiddleware, settings=settings, metrics=models.metrics)
     return app

@@ -3,6 +3,7 @@
 import logging
 import os
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,21 +22,11 @@ def log(event: str, level: int = logging.INFO, **fields: Any) -> None:
     logger.log(level, event, extra={"fields": fields})
 
 
-def log_request(
-    request_id: str, method: str, route: str, status: int, seconds: float, more: dict[str, Any]
-) -> None:
+def log_request(**fields: Any) -> None:
     """Write a line of the access log directly: a record and a handler would slow each request."""
-    if not logger.isEnabledFor(logging.INFO):
-        return
-    line = {
-        "time": datetime.now(UTC), "level": "info", "event": "request", "request_id": request_id,
-        "method": method, "route": route, "status": status, "ms": int(1e5 * seconds + 0.5) / 100,
-        **more,
-    }  # fmt: skip
-    try:  # noqa: SIM105  (`suppress` is slower)
-        os.write(2, orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
-    except OSError:  # a full disk or closed pipe must not fail requests
-        pass
+    if logger.isEnabledFor(logging.INFO):
+        with suppress(OSError):  # a full disk or closed pipe must not fail requests
+            os.write(2, _line("info", "request", fields) + b"\n")
 
 
 def trace(error: BaseException) -> list[str]:

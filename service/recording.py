@@ -11,7 +11,7 @@ from pet.decision_log.blocks import Origin, Recorder
 from pet.decision_log.format import new_name
 from pet.decision_log.writing import DecisionLog
 from pet.scoring.query import Query
-from service.errors import HttpError
+from service.errors import NotReadyError
 from service.logs import log
 from service.metrics import Metrics
 from service.models.entry import ServedModel
@@ -33,7 +33,7 @@ class Recording:
 
     def _count_loss(self, name: str, n_records: int) -> None:
         self.is_failing = True
-        self.metrics.count_lost_records(name, n_records)
+        self.metrics.count("lost_records", name, n=n_records)
 
     @staticmethod
     def identify(request_id: str, scored: Scored) -> Origin:
@@ -59,5 +59,5 @@ class Recording:
                 self._complained = time.monotonic()
                 log("decision log failed", logging.ERROR, model=version.name, error=str(error))
             if self.is_required:
-                raise HttpError(503, f"cannot write the decision log: {error.strerror}") from None
-            self.metrics.count_lost_records(version.name, scored.n_rows)
+                raise NotReadyError(f"cannot write the decision log: {error.strerror}") from None
+            self.metrics.count("lost_records", version.name, n=scored.n_rows)

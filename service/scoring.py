@@ -1,7 +1,9 @@
-"""Scoring a request's rows within its limits, in steps between which it can be stopped."""
+"""Reading a request's rows, sizing up their work, and scoring them in steps that can be stopped.
 
-import io
-from collections.abc import Collection, Iterator, Sequence
+Work is counted in walks: one row's way down one tree.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,17 +14,20 @@ from pet.scoring.batches import Answered, FileJob, Part
 from pet.scoring.options import LeavesOptions
 from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results
-from pet.sources.batch import Batch
-from pet.sources.grid import Choose
-from pet.sources.reading import TableFile
 from pet.tables.parsing import Kinds
 from pet.trees.predict.averaging import shared_rows
 from service.codecs.json_reader import JsonRows
-from service.http.table_sizes import least_shape
-from service.limits import Attempt
+from service.codecs.table_bodies import TableBody
+from service.limits import RULE_COST, RequestBudget
 
 GivenRows = list[dict[str, Any]] | pl.DataFrame | JsonRows
-STEP_WALKS = 400_000  # rows times trees, between two looks at whether the caller is still there
+QUICK_WORK = 20_000  # about a millisecond
+SMALL_WORK = 250_000
+USUAL_WORK = 10_000_000
+STEP_WALKS = 400_000  # between two looks at whether the caller is still there
+SLOW_WALK = 40  # one that is explained, or takes several branches, counts as this many
+WALKS_A_VALUE = 6  # of the reply
+NODES_A_WALK = 8
 
 
 @dataclass(slots=True)
@@ -31,9 +36,10 @@ class Scored:
 
     n_rows: int
     rows: list[EncodedRows]
-    results: list[Results]
+    pending: Iterable[Results]  # going through these does the scoring
     answered: list[Answered]  # with the rows that a ranking left out
     remarks: Sequence[str] = ()  # on how a table was read
+    results: Sequence[Results] = ()
 
 
 def _explains(query: Query) -> bool:
@@ -41,75 +47,83 @@ def _explains(query: Query) -> bool:
     return bool(options.evidence or options.reasons or isinstance(options, LeavesOptions))
 
 
-def _steps(query: Query, n_rows: int) -> list[range]:
-    size = max(256, STEP_WALKS // query.model.n_trees)
-    return [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+def _branching(query: Query, read: EncodedRows) -> np.ndarray:
+    """The rows with an unknown value that sends them down several branches."""
+    return np.flatnonzero(shared_rows(query.model.compiled, read.encoded.matrix))
 
 
-def score_rows(attempt: Attempt, query: Query, rows: GivenRows) -> Scored:
-    attempt.admit(query, n_rows := len(rows))
+def work_of(scored: Scored, budget: RequestBudget) -> int:
+    """About how many walks it will take to score the rows and write the reply."""
+    query = budget.query
+    model = query.model
+    n_branching = sum(len(_branching(query, r)) for r in scored.rows if r.encoded.may_have_gaps)
+    work = (scored.n_rows + SLOW_WALK * n_branching) * model.n_trees
+    if _explains(query):
+        work *= SLOW_WALK * RULE_COST if getattr(query.options, "rules", False) else SLOW_WALK
+    if n_branching:  # they may reach every node, but seldom do: that alone makes no request large
+        work += min(n_branching * model.forest.n_nodes // NODES_A_WALK, USUAL_WORK // 2)
+    if query.capacity or (query.ranking and query.ranking.cost is not None):
+        work += QUICK_WORK  # a search's time does not follow from the number of rows
+    return work + WALKS_A_VALUE * budget.n_values
+
+
+def _step_rows(query: Query) -> int:
+    return max(256, STEP_WALKS // query.model.n_trees)
+
+
+def read_rows(rows: GivenRows, budget: RequestBudget) -> Scored:
+    query = budget.query
+    n_rows = len(rows)
+    budget.admit(n_rows)
     read = query.read(rows)
-    budget = attempt.budget(query)
-    if not _explains(query) or query.needs_all_rows or len(steps := _steps(query, n_rows)) < 2:
-        results = query.answer_read(read, budget)
-        return Scored(n_rows, [read], [results], [Answered(read, results)])
     read.encoded.raise_first_fault()
     answered = []
-    rows = rows.records if isinstance(rows, JsonRows) else rows
-    for step in steps:
-        some = query.read(rows[step.start : step.stop], is_parsed=True)
-        results = query.answer_read(some, budget)
-        results.positions = np.array(step)
-        answered.append(Answered(some, results))
-    return Scored(n_rows, [read], [each.results for each in answered], answered)
 
+    def answers() -> Iterator[Results]:
+        if not _explains(query) or query.needs_all_rows or n_rows <= _step_rows(query):
+            results = query.answer_read(read, budget)
+            answered.append(Answered(read, results))
+            yield results
+            return
+        records = rows.records if isinstance(rows, JsonRows) else rows
+        size = _step_rows(query)
+        for start in range(0, n_rows, size):
+            some = query.read(records[start : start + size], is_parsed=True)
+            results = query.answer_read(some, budget)
+            results.positions = start + np.arange(len(results))
+            answered.append(Answered(some, results))
+            yield results
 
-class _AdmittedTable(TableFile):
-    """A table whose size, with its unused columns, is checked after each batch."""
-
-    def __init__(self, table: TableFile, body: bytes, attempt: Attempt, query: Query) -> None:
-        super().__init__(io.BytesIO(body), table.options, table.format, table.most_bytes)
-        self.attempt = attempt
-        self.query = query
-        self.n_columns = 0
-
-    def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
-        def count_and_choose(names: list[str]) -> list[str]:
-            self.n_columns = max(self.n_columns, len(names))
-            return choose(names)
-
-        for batch in super().batches(expected, count_and_choose):
-            self.attempt.admit(self.query, batch.start + batch.frame.height, self.n_columns)
-            yield batch
+    return Scored(n_rows, [read], answers(), answered)
 
 
 def _in_steps(query: Query, parts: list[Part]) -> Iterator[Part]:
     """Only explanations, and rows that take several branches, are slow enough to count."""
+    size = _step_rows(query)
     for part in parts:
-        slow = np.arange(part.frame.height)
-        if part.read and not _explains(query):
-            slow = np.flatnonzero(shared_rows(query.model.compiled, part.read.encoded.matrix))
-        if cuts := [slow[step.start] for step in _steps(query, len(slow))[1:]]:
-            yield from map(part.take, np.split(np.arange(part.frame.height), cuts))
+        places = np.arange(part.frame.height)
+        slow = _branching(query, part.read) if part.read and not _explains(query) else places
+        if len(slow) > size:
+            yield from map(part.take, np.split(places, slow[size::size]))
         else:
             yield part
 
 
-def score_table(
-    attempt: Attempt, query: Query, table: TableFile, body: bytes, logged: Kinds
-) -> Scored:
+def read_table(table: TableBody, budget: RequestBudget, logged: Kinds) -> Scored:
     """The whole table is read first, so that nothing is scored for a request that is refused.
 
     `logged` are the further columns that the decision log keeps.
     """
-    attempt.admit(query, *least_shape(table, body), n_bytes=len(body))
-    job = FileJob(query, budget=attempt.budget(query))
+    query = budget.query
+    table.admit = budget.admit
+    budget.admit(*table.least_shape())
+    job = FileJob(query, budget=budget)
     answered: list[Answered] = []
-    if attempt.settings.decision_log:
-        job.witness = answered.append
+    if budget.settings.decision_log:
+        job.on_scored = answered.append
         job.optional = logged
-    parts = list(job.parts(_AdmittedTable(table, body, attempt, query)))
+    parts = list(job.parts(table))
     steps = _in_steps(query, parts)
-    results = list(job.results(list(steps) if query.capacity else steps))  # a list is not spooled
+    pending = job.results(list(steps) if query.capacity else steps)  # a list is not spooled
     rows = [part.read for part in parts if part.read]
-    return Scored(job.tally.rows, rows, results, answered, job.tally.remarks)
+    return Scored(job.tally.rows, rows, pending, answered, job.tally.remarks)

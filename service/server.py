@@ -72,7 +72,7 @@ def worker_app() -> ASGIApp:
     sys.setswitchinterval(0.0005)  # or each step of a small request waits 5 ms for a large one
     app = create_app(settings, Store())
     gc.freeze()  # a full collection over the imported libraries would pause for 0.1 s
-    gc.set_threshold(10_000)  # or what waits to be counted is searched for cycles again and again
+    gc.set_threshold(10_000)  # or the rows of a large request are searched for cycles many times
     return app
 
 

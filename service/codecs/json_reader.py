@@ -13,9 +13,9 @@ import numpy as np
 import orjson
 
 from pet.errors import PetError
+from pet.json_text import parse_json
 from pet.scoring.query import SelfEncoding
 from pet.scoring.results import dictionaries
-from pet.sources.text import parse_json
 from pet.tables.encoding import Encoded, encode
 from pet.tables.rows import Cells, Rows, optional_column
 from pet.tables.schema import Feature, Schema
@@ -148,3 +148,7 @@ class JsonReader:
 def warm_reader() -> None:
     """Run the reader's kernels once, so that no request waits for them."""
     JsonReader(Schema((Feature("a", "numeric"),))).read(b'[{"a":1e0}]', 1)
+
+
+if __name__ == "__main__":  # as an image's build does
+    warm_reader()

@@ -4,10 +4,10 @@ import asyncio
 import zlib
 from collections.abc import Iterator
 
-from starlette.types import Message, Receive
+from starlette.types import Receive
 
 from pet.errors import LimitError, PetError
-from service.errors import HttpError, overloaded
+from service.errors import OVERLOADED, CallerLeftError, HttpError, NotReadyError
 from service.settings import Settings
 
 PIECE = 2**18
@@ -26,9 +26,11 @@ class _Inflater:
             while data:
                 if self.stream.eof:  # gzip files may be joined end to end
                     self.stream = zlib.decompressobj(self.window)
-                yield (piece := self.stream.decompress(data, PIECE))
+                piece = self.stream.decompress(data, PIECE)
+                yield piece
                 while len(piece) == PIECE and not self.stream.eof:
-                    yield (piece := self.stream.decompress(self.stream.unconsumed_tail, PIECE))
+                    piece = self.stream.decompress(self.stream.unconsumed_tail, PIECE)
+                    yield piece
                 data = self.stream.unused_data if self.stream.eof else b""
         except zlib.error:
             raise PetError("the compressed body is damaged") from None
@@ -47,38 +49,34 @@ class Bodies:
             raise LimitError(f"the body is over the limit of {self.limit:,} bytes; send fewer rows")
 
     async def read(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        """The whole body, decompressed. The caller must `release` it."""
+        """The whole body, decompressed. Once done with it, take its length off `held`."""
         self._check(int(headers.get(b"content-length", 0)))
         coding = headers.get(b"content-encoding", b"identity").strip().lower()
         if coding != b"identity" and coding not in _WINDOWS:
             raise HttpError(415, "a body may be compressed with gzip or deflate only")
         message = await receive()
         if coding == b"identity" and not message.get("more_body") and "body" in message:
-            self._check(len(body := message["body"]))
+            body: bytes = message["body"]
+            self._check(len(body))
             self.held += len(body)
             return body
         inflater = _Inflater(_WINDOWS[coding]) if coding in _WINDOWS else None
-        return await self._gather(message, receive, inflater)
-
-    async def _gather(
-        self, message: Message, receive: Receive, inflater: _Inflater | None
-    ) -> bytes:
         pieces: list[bytes] = []
         size = received = 0
         try:
             async with asyncio.timeout(self.seconds):
                 while True:
                     if message["type"] != "http.request":
-                        raise HttpError(400, "the connection closed before the body was whole")
+                        raise CallerLeftError("the connection closed before the body was whole")
                     data = message.get("body", b"")
                     received += len(data)
                     for piece in inflater.pieces(data) if inflater else (data,):
                         pieces.append(piece)
-                        size = size + len(piece)
-                        self.held = self.held + len(piece)
+                        size += len(piece)
+                        self.held += len(piece)
                         self._check(max(size, received))
                         if size > PIECE and self.held > BODIES_HELD * self.limit:
-                            raise overloaded()
+                            raise NotReadyError(OVERLOADED)
                         if inflater:
                             await asyncio.sleep(0)
                     if not message.get("more_body"):
@@ -92,6 +90,3 @@ class Bodies:
                 raise HttpError(408, f"the body took over {self.seconds:g} s to arrive") from None
             raise
         return b"".join(pieces)
-
-    def release(self, body: bytes) -> None:
-        self.held -= len(body)

@@ -9,7 +9,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from service.settings import Settings
 
-MAX_HEADER_BYTES = MAX_JOINED_BYTES = 2**16
+MAX_HEADER_BYTES = 2**16
 
 
 class BoundedConnection(HttpToolsProtocol):
@@ -27,7 +27,6 @@ class BoundedConnection(HttpToolsProtocol):
         self.request_due = self.heard + self.settings.header_seconds
         self.reply_due = inf
         self.header_bytes = 0
-        self.idle_due = inf
         self._check_deadlines()
         if len(self.connections) > self.settings.max_connections:
             everyone: set[Any] = self.connections
@@ -55,12 +54,9 @@ class BoundedConnection(HttpToolsProtocol):
         self.reply_due = min(self.reply_due, now + settings.reply_seconds) if is_sending else inf
         if now > (self.reply_due if is_sending else self.request_due):
             self.transport.abort()
-        elif now > self.idle_due:
-            self.transport.close()
 
     def data_received(self, data: bytes) -> None:
         self.heard = monotonic()
-        self.idle_due = inf
         if self.request_due == inf and self.cycle.response_complete:
             self.request_due = self.heard + self.settings.header_seconds
         self.header_bytes += len(data)
@@ -73,26 +69,6 @@ class BoundedConnection(HttpToolsProtocol):
         self.request_due = self.heard + self.settings.body_seconds + self.settings.header_seconds
         self.header_bytes = 0
         super().on_headers_complete()
-        self.scope["pet.reply"] = self.reply_at_once  # type: ignore[typeddict-unknown-key]
-
-    def reply_at_once(self, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
-        """Send a short reply of status 200 in one system call, with headers that need no check.
-
-        False leaves it to ASGI's two messages, as when the caller is slow, or has sent more.
-        """
-        cycle = self.cycle
-        if self.pipeline or self.flow.write_paused or len(body) > MAX_JOINED_BYTES:
-            return False
-        if cycle.disconnected or cycle.more_body or not cycle.keep_alive:
-            return False
-        lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
-        cycle.response_started = cycle.response_complete = True
-        self.transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (lines, body))
-        cycle.message_event.set()
-        self.server_state.total_requests += 1
-        self.flow.resume_reading()
-        self.idle_due = monotonic() + self.timeout_keep_alive  # in place of uvicorn's own timer
-        return True
 
     def on_body(self, body: bytes) -> None:
         self.header_bytes = 0

@@ -1,7 +1,6 @@
 """A version that is loaded, checked and warm, and a name that points to one."""
 
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -14,13 +13,13 @@ from pet.scoring.query import Query
 from pet.scoring.warming import warm_decisions
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
-from registry.refs import Ref
+from registry.refs import Canary, Ref
 from service.codecs.json_reader import JsonReader, warm_reader
 from service.models import memory
 
 
 @dataclass(slots=True)
-class Asked:
+class CachedQuery:
     """A query, with the start of its JSON replies once that is known, if it never changes."""
 
     query: Query
@@ -42,7 +41,7 @@ class ServedModel:
         self.role_columns = role_columns(loaded.about.columns.model_dump())
         self.plain_query = Query(self.model, parse_options("score", {}))
         self.json_reader = JsonReader(self.model.schema)
-        self.asked: dict[tuple[str, bytes, bytes], Asked] = {}  # by kind and options as sent
+        self.queries: dict[tuple[str, bytes, bytes], CachedQuery] = {}  # by kind and options
         self.headers = [
             (b"pet-model", self.version.name.encode()),
             (b"pet-version", str(self.version.number).encode()),
@@ -69,7 +68,7 @@ class ServedModel:
             arrays = *trees.forest.arrays().values(), trees.compiled.routes, trees.compiled.steps
             total += sum(array.nbytes for array in arrays) + 40 * trees.forest.n_nodes  # derived
         if model.corrector:
-            total += model.corrector.values.nbytes + 3 * model.corrector.recipes.cells.nbytes
+            total += model.corrector.values.nbytes + 3 * model.corrector.arrays.cells.nbytes
         return total
 
 
@@ -80,7 +79,7 @@ class Failure:
     version: Version
     message: str
     kind: type[PetError]
-    at: float = field(default_factory=time.monotonic)
+    at: float
 
 
 @dataclass
@@ -90,6 +89,8 @@ class CacheEntry:
     ref: Ref
     served: ServedModel
     confirmed: float  # when the registry last said where the name points
+    canary: Canary | None = None  # if this is a champion that gives up a share
     failure: Failure | None = None
+    is_troubled: bool = False  # the last poll failed on this name alone
     used: float = 0.0
     polled: float = 0.0

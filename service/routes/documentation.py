@@ -8,11 +8,11 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from service.http.media_types import JSON, TABLE_TYPES
-from service.http.problems import MEDIA_TYPE, media_type_at
-from service.http.table_bodies import READ_OPTIONS
-from service.routes import schemas
-from service.routes.ignored_keys import OPTIONS
+from service.codecs import schemas
+from service.codecs.media_types import JSON, PROBLEM, TABLE_TYPES
+from service.codecs.table_bodies import READ_OPTIONS
+from service.http.frontend import PROTOCOL_OPTIONS
+from service.http.middleware import HEALTH_PATHS, problem_type
 
 _ROW = {"age": 41, "income": 52000, "region": "north"}
 _COSTS = {"approve": {"good": 0, "bad": 5}, "decline": {"good": 1, "bad": 0}}
@@ -21,16 +21,16 @@ _TENSORS = [
     for name, x in _ROW.items()
 ]
 EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
-    schemas.ScoreRequest: {"rows": [_ROW]},
-    schemas.RankRequest: {"rows": [_ROW], "class": "bad", "top": 10},
-    schemas.LeavesRequest: {"rows": [_ROW], "rules": True},
-    schemas.DecideRequest: {"rows": [_ROW], "costs": _COSTS, "evidence": True},
+    schemas.REQUESTS["score"]: {"rows": [_ROW]},
+    schemas.REQUESTS["rank"]: {"rows": [_ROW], "class": "bad", "top": 10},
+    schemas.REQUESTS["leaves"]: {"rows": [_ROW], "rules": True},
+    schemas.REQUESTS["decide"]: {"rows": [_ROW], "costs": _COSTS, "evidence": True},
     schemas.Invocation: {"dataframe_records": [_ROW]},
     schemas.InferRequest: {"inputs": _TENSORS},
 }
 _PATH_PARAMETERS = {
-    "ref": ("NAME (its champion), NAME@ALIAS or NAME@v3.", "loans"),
-    "version": ("A version's number.", "1"),
+    "ref": {"description": "NAME (its champion), NAME@ALIAS or NAME@v3.", "example": "loans"},
+    "version": {"description": "A version's number.", "example": "1"},
 }
 _FAILURES = {
     401: "No valid API key.",
@@ -45,8 +45,9 @@ _BODY_FAILURES = {
     415: "An unknown content type or compression.",
     422: "A bad row or option.",
 }
-_SUFFIXES = {MEDIA_TYPE: "", JSON: "_v2"}
-_TABLES = {media: {"schema": {"type": "string"}} for media in TABLE_TYPES}
+_SUFFIXES = {PROBLEM: "", JSON: "_v2"}
+_TEXT = {"schema": {"type": "string"}}
+_TABLES = dict.fromkeys(TABLE_TYPES, _TEXT)
 
 
 def _reference(shape: type[BaseModel]) -> dict[str, Any]:
@@ -56,34 +57,33 @@ def _reference(shape: type[BaseModel]) -> dict[str, Any]:
 def takes(shape: type[BaseModel], tables: bool = True, gives_tables: bool = True) -> dict[str, Any]:
     """The OpenAPI description of a route that reads its own body."""
     content = {JSON: _reference(shape) | {"example": EXAMPLES[shape]}}
+    if not tables:
+        return {"requestBody": {"required": True, "content": content}}
     options = [f.alias or name for name, f in shape.model_fields.items() if name != "rows"]
-    in_query = [*(options if gives_tables else OPTIONS), *READ_OPTIONS] * tables
+    in_query = *(options if gives_tables else PROTOCOL_OPTIONS), *READ_OPTIONS
     return {
-        "requestBody": {"required": True, "content": content | (_TABLES if tables else {})},
+        "requestBody": {"required": True, "content": content | _TABLES},
         "parameters": [{"$ref": f"#/components/parameters/{name}"} for name in in_query],
-        "responses": {"200": {"content": _TABLES if tables and gives_tables else {}}},
+        "responses": {"200": {"content": _TABLES if gives_tables else {}}},
     }
 
 
-def _complete(path: str, operation: dict[str, Any], is_open: bool) -> None:
+def _complete(path: str, operation: dict[str, Any]) -> None:
     in_path = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        | dict(zip(("description", "example"), _PATH_PARAMETERS[name], strict=True))
+        {"name": name, "in": "path", "required": True} | _TEXT | _PATH_PARAMETERS[name]
         for name in re.findall(r"\{(\w+)\}", path)
     ]
-    own = [each for each in operation.get("parameters", ()) if "$ref" in each]
-    operation["parameters"] = in_path + own
-    failures = [403, 503] if is_open else [*_FAILURES]
-    failures += _BODY_FAILURES if "requestBody" in operation else ()
-    operation["responses"].pop("422", None)
-    suffix = _SUFFIXES[media_type_at(path)]
+    operation["parameters"] = in_path + operation.get("parameters", [])
+    failures = [*_FAILURES, *_BODY_FAILURES] if "requestBody" in operation else [*_FAILURES]
+    if path in HEALTH_PATHS:
+        failures = [403, 503]
+        operation["security"] = []
+    suffix = _SUFFIXES[problem_type(path)]
     for status in sorted(failures):
         operation["responses"][str(status)] = {"$ref": f"#/components/responses/{status}{suffix}"}
-    if is_open:
-        operation["security"] = []
 
 
-def document(app: FastAPI, open_paths: frozenset[str], prefix: str) -> dict[str, Any]:
+def document(app: FastAPI, prefix: str) -> dict[str, Any]:
     found = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
@@ -91,7 +91,7 @@ def document(app: FastAPI, open_paths: frozenset[str], prefix: str) -> dict[str,
     used = set()
     for path, operations in found["paths"].items():
         for operation in operations.values():
-            _complete(path, operation, path in open_paths)
+            _complete(path, operation)
             used |= {p["$ref"].rpartition("/")[2] for p in operation["parameters"] if "$ref" in p}
     listed: list[type[BaseModel]] = [*EXAMPLES, schemas.Problem]
     _, requests = models_json_schema(
@@ -101,9 +101,10 @@ def document(app: FastAPI, open_paths: frozenset[str], prefix: str) -> dict[str,
     defined = requests["$defs"] | found["components"]["schemas"]
     found["security"] = [{"key": []}, {}]
     found["components"] = {
-        "schemas": {k: v for k, v in sorted(defined.items()) if "ValidationError" not in k},
+        "schemas": dict(sorted(defined.items())),
         "parameters": {
-            name: {"name": name, "in": "query", "schema": {"type": "string"}}
+            name: {"name": name, "in": "query"}
+            | _TEXT
             | {"description": "An option, for a body that is a table."}
             for name in sorted(used)
         },

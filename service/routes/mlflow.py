@@ -1,7 +1,6 @@
 """The routes and formats of MLflow's scoring server, so that its callers change only the URL."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -13,14 +12,15 @@ from pet.errors import PetError, RowError, listed
 from pet.scoring.encoded_json import dump_items, dumps, with_commas
 from pet.tables.encoding import count_warnings
 from pet.tables.frames import positional_names, refuse_duplicates
-from service.dispatch import Call, Decoded, Dispatcher, Scored
-from service.http.json_bodies import checked_rows, parse_object
-from service.http.media_types import JSON
+from service.codecs import schemas
+from service.codecs.json_bodies import checked_rows, parse_object
+from service.codecs.media_types import JSON
+from service.dispatch import Question
+from service.http.frontend import Call, Frontend
 from service.limits import check_rows
 from service.models.watcher import Watcher
-from service.routes import schemas
 from service.routes.documentation import takes
-from service.routes.ignored_keys import sift
+from service.scoring import Scored
 
 DATA_KEYS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 ROWS_A_PIECE = 2000
@@ -29,11 +29,13 @@ ROWS_A_PIECE = 2000
 def _named(columns: Any, rows: Any) -> list[dict[str, Any]]:
     if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
         raise PetError("the data must be a list of rows, each a list of values")
-    if columns is None or columns == list(range(len(rows[0]) if rows else 0)):
-        columns = positional_names(len(rows[0]) if rows else 0)
+    width = len(rows[0]) if rows else 0
+    if columns is None or columns == list(range(width)):
+        columns = positional_names(width)
     if not isinstance(columns, list):
         raise PetError("'columns' must be a list of names")
-    refuse_duplicates(names := list(map(str, columns)))
+    names = list(map(str, columns))
+    refuse_duplicates(names)
     for place, row in enumerate(rows):
         if len(row) != len(names):
             raise RowError(place, "", f"it has {len(row)} values for {len(names)} columns")
@@ -60,44 +62,39 @@ def _rows(call: Call, key: str, data: Any) -> list[dict[str, Any]]:
     return checked_rows(data, key)
 
 
-def decode(call: Call) -> Decoded:
+def decode(call: Call) -> Question[Response]:
     if call.media_type != JSON:
-        return Decoded(call.probabilities_query({}), call.table(), encode)
+        return Question(call.protocol_query({}, ())[0], call.table(), partial(encode, call, []))
     given = parse_object(call.body, call.settings)
     params = given.pop("params", None) or {}
     keys = [key for key in DATA_KEYS if key in given]
     if len(keys) != 1 or not isinstance(params, dict):
         raise PetError(f"give just one of {listed(DATA_KEYS)}, and perhaps an object 'params'")
     rows = _rows(call, keys[0], given.pop(keys[0]))
-    options, ignored = sift(params, given)
-    return Decoded(call.probabilities_query(options), rows, partial(encode, ignored=ignored))
+    query, warnings = call.protocol_query(params, given)
+    return Question(query, rows, partial(encode, call, warnings))
 
 
-def encode(call: Call, scored: Scored, ignored: Sequence[str] = ()) -> Response:
+def encode(call: Call, warnings: list[str], scored: Scored) -> Response:
     model = call.served.model
-    predictions = []
-    warnings = Counter[tuple[str, str]]()
-    for results in scored.results:
-        warnings += count_warnings(results.findings)
-        predictions += [
-            results.probabilities[at : at + ROWS_A_PIECE]
-            for at in range(0, len(results), ROWS_A_PIECE)
-        ]
     head = call.served.head | {"checksum": model.checksum}
-    if warnings or scored.remarks or ignored:
-        counted = (f"{column}: {kind} in {n} rows" for (column, kind), n in warnings.items())
-        head["warnings"] = [*ignored, *scored.remarks, *counted]
+    counts = sum((count_warnings(each.findings) for each in scored.results), Counter())
+    counted = (f"{column}: {kind} in {n} rows" for (column, kind), n in counts.items())
+    if told := [*warnings, *scored.remarks, *counted]:
+        head["warnings"] = told
     if call.settings.decision_log:
         head["decision_ids"] = [each for part in scored.results for each in part.decision_ids()]
-    lists = (
-        [dict(zip(model.classes, row, strict=True)) for row in part.tolist()]
-        for part in predictions
+    parts = (
+        results.probabilities[at : at + ROWS_A_PIECE].tolist()
+        for results in scored.results
+        for at in range(0, len(results), ROWS_A_PIECE)
     )
+    lists = ([dict(zip(model.classes, row, strict=True)) for row in part] for part in parts)
     pieces = b'{"predictions":[', *with_commas(map(dump_items, lists)), b"],", dumps(head)[1:]
     return Response(b"".join(pieces), media_type=JSON)
 
 
-def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
+def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher) -> None:
     body = takes(schemas.Invocation, gives_tables=False)
     reply = schemas.Predictions
     post = partial(app.post, tags=["mlflow"], response_model=reply, openapi_extra=body)
@@ -111,8 +108,8 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher, watcher: Watcher) -> None:
 
     @post("/v1/models/{ref}/invocations")
     async def invoke(request: Request) -> Response:
-        return await dispatcher.handle(request, decode)
+        return await frontend.score(request, decode)
 
     @post("/invocations")
     async def invoke_default_model(request: Request) -> Response:
-        return await dispatcher.handle(request, decode, watcher.default_ref())
+        return await frontend.score(request, decode, watcher.default_ref())

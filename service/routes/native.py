@@ -5,25 +5,23 @@ import json
 from functools import partial
 
 from fastapi import FastAPI, Request, Response
-from pydantic import BaseModel
 
 from pet.errors import PetError
 from pet.scoring.encoded_json import line_pieces, reply_opening, whole_reply
 from pet.scoring.options import LeavesOptions
 from pet.scoring.results import stamped
-from pet.sources.reading import TableFile
-from pet.sources.writing import WRITERS
-from service.codecs.json_reader import JsonRows
+from pet.sources.table_writers import WRITERS
+from service.codecs.json_bodies import checked_rows, parse_object, split_body
+from service.codecs.media_types import JSON, TABLE_TYPES, reply_type
 from service.codecs.replies import REPLIES
-from service.dispatch import Call, Decoded, Dispatcher, Scored
+from service.codecs.schemas import REQUESTS
+from service.codecs.table_bodies import TableBody
+from service.dispatch import Question
 from service.errors import HttpError
-from service.http.json_bodies import JsonResponse, checked_rows, parse_object
-from service.http.json_rows import split_body
-from service.http.media_types import JSON, TABLE_TYPES, reply_type
-from service.models.entry import Asked
-from service.routes import schemas
+from service.http.frontend import Call, Frontend
+from service.models.entry import CachedQuery
 from service.routes.documentation import takes
-from service.scoring import GivenRows
+from service.scoring import GivenRows, Scored
 
 IN_HEADER = (
     "capacity", "prices", "expected_hits", "expected_value", "last_place_tied", "budget",
@@ -31,54 +29,60 @@ IN_HEADER = (
 )  # fmt: skip
 MAX_QUERIES = 64  # that a version keeps checked
 MAX_HEADER = 2000  # proxies refuse a reply with long headers
-ROUTES: dict[str, tuple[str, type[BaseModel]]] = {
-    "score": ("Class probabilities", schemas.ScoreRequest),
-    "rank": ("Rows by one class's probability, best first", schemas.RankRequest),
-    "leaves": ("The leaves reached, with their counts", schemas.LeavesRequest),
-    "decide": ("The cheapest action under your costs or the stored policy", schemas.DecideRequest),
+SUMMARIES = {
+    "score": "Class probabilities",
+    "rank": "Rows by one class's probability, best first",
+    "leaves": "The leaves reached, with their counts",
+    "decide": "The cheapest action under your costs or the stored policy",
 }
 
 
-def _usual(kind: str, call: Call) -> tuple[JsonRows, Asked] | None:
-    """A usual body's rows and query. Options that were checked before are not checked again."""
-    if not (split := split_body(call.body, call.served.json_reader, call.settings)):
-        return None
-    (rows, rest) = split
-    known = call.served.asked
-    if (asked := known.get(key := (kind, rest, call.query_string))) is None:
+def _rows_and_query(kind: str, call: Call) -> tuple[GivenRows | TableBody, CachedQuery]:
+    if call.media_type != JSON:
+        return call.table(), CachedQuery(call.query(kind, {}))
+    # A usual body's options are checked only the first time that they are sent.
+    if split := split_body(call.body, call.served.json_reader, call.settings):
+        rows, rest = split
+        known = call.served.queries
+        key = kind, rest, call.query_string
+        if cached := known.get(key):
+            return rows, cached
         try:
             given = parse_object(rest, call.settings)
         except PetError:
-            return None  # the message must point into the whole body
-        del given["rows"]
-        if len(known) >= MAX_QUERIES:
-            known.clear()
-        asked = known[key] = Asked(call.query(kind, given))
-    return rows, asked
-
-
-def _rows_and_query(kind: str, call: Call) -> tuple[GivenRows | TableFile, Asked]:
-    if call.media_type != JSON:
-        return call.table(), Asked(call.query(kind, {}))
-    if usual := _usual(kind, call):
-        return usual
+            pass  # the message must point into the whole body
+        else:
+            del given["rows"]
+            if len(known) >= MAX_QUERIES:
+                known.clear()
+            cached = known[key] = CachedQuery(call.query(kind, given))
+            return rows, cached
     given = parse_object(call.body, call.settings)
-    return checked_rows(given.pop("rows", None)), Asked(call.query(kind, given))
+    return checked_rows(given.pop("rows", None)), CachedQuery(call.query(kind, given))
 
 
-def decode(kind: str, call: Call) -> Decoded:
-    rows, asked = _rows_and_query(kind, call)
-    query = asked.query
+def decode(kind: str, call: Call) -> Question[Response]:
+    rows, cached = _rows_and_query(kind, call)
+    query = cached.query
     media = reply_type(call.headers.get(b"accept", b""))
     if media == JSON:
-        return Decoded(query, rows, partial(encode_json, asked))
-    options = query.options
-    is_nested = options.evidence or isinstance(options, LeavesOptions)
-    if TABLE_TYPES[media][1] == "jsonl" and (is_nested or options.reasons):
-        return Decoded(query, rows, partial(encode_lines, media))
-    if is_nested:
+        return Question(query, rows, partial(encode_json, call, cached))
+    is_nested = query.options.evidence or isinstance(query.options, LeavesOptions)
+    is_lines = TABLE_TYPES[media][1] == "jsonl"
+    if is_nested and not is_lines:
         raise HttpError(406, "leaves and evidence come as JSON or JSON Lines only")
-    return Decoded(query, rows, partial(encode_table, media))
+
+    def encode_table(scored: Scored) -> Response:
+        body = io.BytesIO()
+        if is_lines and (is_nested or query.options.reasons):
+            body.writelines(line_pieces(call.served.stamp, scored.results))
+        else:
+            with WRITERS[TABLE_TYPES[media][1]](body) as write:
+                for results in scored.results:
+                    write(stamped(results.to_frame(), call.served.stamp))
+        return Response(body.getvalue(), headers=_summary_header(scored), media_type=media)
+
+    return Question(query, rows, encode_table)
 
 
 def _summary_header(scored: Scored) -> dict[str, str]:
@@ -91,36 +95,28 @@ def _summary_header(scored: Scored) -> dict[str, str]:
     return {"Pet-Summary": text} if told and len(text) <= MAX_HEADER else {}
 
 
-def encode_json(asked: Asked, call: Call, scored: Scored) -> Response:
+def encode_json(call: Call, cached: CachedQuery, scored: Scored) -> Response:
     first = scored.results[0]
-    if scored.remarks or asked.query.needs_all_rows:
+    if scored.remarks or cached.query.needs_all_rows:
         first.remarks = scored.remarks
         opening = reply_opening(call.served.head, first)
     else:
-        opening = asked.opening = asked.opening or reply_opening(call.served.head, first)
-    return JsonResponse(whole_reply(opening, scored.results))
+        opening = cached.opening = cached.opening or reply_opening(call.served.head, first)
+    return Response(whole_reply(opening, scored.results), media_type=JSON)
 
 
-def encode_lines(media: str, call: Call, scored: Scored) -> Response:
-    body = b"".join(line_pieces(call.served.stamp, scored.results))
-    return Response(body, headers=_summary_header(scored), media_type=media)
-
-
-def encode_table(media: str, call: Call, scored: Scored) -> Response:
-    with WRITERS[TABLE_TYPES[media][1]](out := io.BytesIO()) as write:
-        for results in scored.results:
-            write(stamped(results.to_frame(), call.served.stamp))
-    return Response(out.getvalue(), headers=_summary_header(scored), media_type=media)
-
-
-def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
-    def add(kind: str, summary: str, body: type[BaseModel]) -> None:
-        decoder = partial(decode, kind)
-        post = partial(app.post, name=kind, summary=summary, tags=["scoring"])
-
-        @post(f"/v1/models/{{ref}}/{kind}", response_model=REPLIES[kind], openapi_extra=takes(body))
+def add_routes(app: FastAPI, frontend: Frontend) -> None:
+    def add(kind: str) -> None:
+        @app.post(
+            f"/v1/models/{{ref}}/{kind}",
+            name=kind,
+            summary=SUMMARIES[kind],
+            tags=["scoring"],
+            response_model=REPLIES[kind],
+            openapi_extra=takes(REQUESTS[kind]),
+        )
         async def endpoint(request: Request) -> Response:
-            return await dispatcher.handle(request, decoder)
+            return await frontend.score(request, partial(decode, kind))
 
-    for kind, (summary, body) in ROUTES.items():
-        add(kind, summary, body)
+    for kind in SUMMARIES:
+        add(kind)

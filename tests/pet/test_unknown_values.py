@@ -9,7 +9,7 @@ import pet
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from pet.tables.kinds import UNSEEN
-from service.limits import LARGE, Attempt
+from service.limits import RequestBudget
 from service.settings import Settings
 from tests.support.tables import COSTS, ROW, loans
 
@@ -120,7 +120,7 @@ def test_many_blank_rows_cost_no_more_than_one(model):
     options = parse_options("score", {"evidence": True, "reasons": {"class": "bad"}})
     query, left = Query(model, options), []
     for n_rows in (1, 1000):
-        budget = Attempt(Settings(), LARGE).budget(query)
+        budget = RequestBudget(Settings(), query, lambda: None)
         budget.per_row = 0
         assert len(query.answer([BLANK] * n_rows, budget).records()) == n_rows
         left.append(budget.nodes)

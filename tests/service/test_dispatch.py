@@ -22,9 +22,9 @@ def test_a_request_is_decoded_and_recorded_once(
     recording = service.dispatcher.recording
     parse, write = native.parse_object, recording.write
 
-    def watch(origin, version, query, scored):
-        seen.append((threading.current_thread(), origin, version, scored))
-        write(origin, version, query, scored)
+    def watch(origin, served, query, scored):
+        seen.append((threading.current_thread(), origin, served.version, scored))
+        write(origin, served, query, scored)
 
     monkeypatch.setattr(native, "parse_object", lambda *given: parsed.append(1) or parse(*given))
     monkeypatch.setattr(recording, "write", watch)

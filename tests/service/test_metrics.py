@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import registry
+from registry.refs import Canary, Ref
 from service import metrics
 from tests.support.paths import ROOT
 from tests.support.service import chances
@@ -67,10 +68,9 @@ def test_callers_can_neither_add_series_without_end_nor_crowd_out_the_policy(
 def test_every_metric_in_a_rule_exists(limited):
     service = limited()
     service.score(rows=[ROW | {"region": "new", "income": None, "amount": 1e12}])
-    service.cache.metrics.count_lost_records("loans", 2)
-    service.cache.metrics.share_state(
-        [("loans", "champion", 1, 0, 0)], [("loans", 0.1, 1)], True, True
-    )
+    service.cache.metrics.count("lost_records", "loans", n=2)
+    service.cache.entries[Ref("loans")].canary = Canary(2, 0.1, 1)
+    service.watcher.supervise()
     [group] = yaml.safe_load((RULES / "alerts.yaml").read_text())["groups"]
     named = {name for rule in group["rules"] for name in re.findall(r"pet_\w+", rule["expr"])}
     assert set() < named <= {key[0] for key in service.metrics()}

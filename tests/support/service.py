@@ -22,15 +22,18 @@ class LocalService:
 
     def __init__(self, **settings):
         app = create_app(Settings(**settings), Store())
-        self.dispatcher, self.watcher = app.state.dispatcher, app.state.watcher
-        self.cache, self.runner = self.dispatcher.cache, asyncio.Runner()
+        self.frontend = app.state.frontend
+        self.watcher = app.state.watcher
+        self.dispatcher = self.frontend.dispatcher
+        self.cache = self.dispatcher.cache
+        self.runner = asyncio.Runner()
         transport = httpx.ASGITransport(app)
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
 
     def step(self):
         """One round of the watcher, with the loads that it starts."""
         self.watcher.poll()
-        wait([load.done for load in list(self.cache.loads.values())])
+        wait(list(self.cache.loads.values()))
         if not self.cache.registry_is_down:
             self.watcher.preload()
         self.watcher.supervise()

@@ -27,7 +27,7 @@ def test_the_limit_on_bytes_holds_however_a_body_is_sent(limited):
         service.post(SCORE, content=gzip.compress(BODY.ljust(1001)), headers=zipped), 413
     )
     assert problem(limited(max_body_bytes=len(BODY)).post(SCORE, content=in_pieces()), 413)
-    assert service.dispatcher.bodies.held == 0
+    assert service.frontend.bodies.held == 0
 
 
 def test_a_body_that_stalls_gets_408(limited):
@@ -37,7 +37,7 @@ def test_a_body_that_stalls_gets_408(limited):
 
     service = limited(body_seconds=0.01)
     assert "0.01 s" in problem(service.post(SCORE, content=stalling()), 408)
-    assert service.dispatcher.bodies.held == 0
+    assert service.frontend.bodies.held == 0
 
 
 def packed_bombs():

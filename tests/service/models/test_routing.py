@@ -8,7 +8,7 @@ from pet.errors import PetError
 from registry.ledger import Ledger
 from registry.refs import Canary
 from registry.store import Store
-from service.models.routing import position
+from service.models.cache import position
 from tests.support.stores import champion, fit_loans, force, mlflow_client, truncate
 from tests.support.tables import ROW
 

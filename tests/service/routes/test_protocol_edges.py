@@ -53,8 +53,10 @@ def test_the_docs_page_needs_no_key_and_no_other_host_under_a_prefix(limited):
     service = limited(api_keys=["k" * 32])
     service.client._transport.root_path = "/team/pet"
     page = service.get("/team/pet/docs")
-    assets = re.findall(r'(?:src|href)="(?!data:)(.*?)"', page.text)
-    assert assets == ["docs/swagger-ui.css", "docs/swagger-ui-bundle.js"]
+    assets = re.findall(r"""(?:src=|href=|url: )["'](.*?)["']""", page.text)
+    assert len(assets) == 4 and all(asset.startswith("/team/pet/docs/") for asset in assets)
+    assert service.get(assets[-1]).json()["servers"] == [{"url": "/team/pet"}]
+    assert service.get("/team/pet/docs/static/%2e%2e/core.py").status_code == 404
     for url in (*(page.url.join(asset) for asset in assets), httpx.URL("/team/pet/health/live")):
         assert service.get(url).status_code == 200
     refused = service.get("/team/pet/v2")

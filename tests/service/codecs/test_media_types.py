@@ -2,8 +2,8 @@
 
 import pytest
 
+from service.codecs.media_types import body_type, reply_type
 from service.errors import HttpError
-from service.http.media_types import body_type, reply_type
 
 
 @pytest.mark.parametrize(

@@ -8,16 +8,17 @@ import re
 from itertools import islice
 from typing import Any
 
-from starlette.responses import Response
-
 from pet.errors import LimitError, PetError, RowError
-from pet.scoring.encoded_json import dumps
-from pet.sources.text import parse_json
-from service.http.media_types import JSON
+from pet.json_text import parse_json
+from service.codecs.json_reader import JsonReader, JsonRows
 from service.limits import check_rows
 from service.settings import Settings
 
 SLICE = 2**18
+# The bounds of a usual body. A column that needs the parser holds the GIL, so it must not be long.
+MOST_BYTES = 2**24
+MOST_OPTION_BYTES = 2**13
+_ROWS = re.compile(rb'"rows"[ \t\r\n]*:[ \t\r\n]*\[[ \t\r\n]*(?=\{)')
 _LIST = re.compile(rb'"(rows|dataframe_records|instances|inputs|data)"\s*:\s*\[(?=\s*([{[]))')
 _BOUNDARY = {b"{": re.compile(rb"\}\s*,(?=\s*\{)"), b"[": re.compile(rb"\]\s*,(?=\s*\[)")}
 
@@ -63,7 +64,8 @@ def _in_slices(body: bytes, settings: Settings) -> Any:
                 break
         else:
             break
-    if (document := _parsed(head + body[at:])) is not None:
+    document = _parsed(head + body[at:])
+    if document is not None:
         the_list(document)[:0] = rows
     return document
 
@@ -72,7 +74,8 @@ def _check_depth(document: Any, most: int) -> None:
     level = [document]
     for _ in range(most):
         cells = (c for each in level for c in (each.values() if type(each) is dict else each))
-        if not (level := [cell for cell in cells if type(cell) in (dict, list)]):
+        level = [cell for cell in cells if type(cell) in (dict, list)]
+        if not level:
             return
     raise PetError(f"the JSON is nested over {most} levels deep")
 
@@ -80,7 +83,7 @@ def _check_depth(document: Any, most: int) -> None:
 def parse_object(body: bytes, settings: Settings) -> dict[str, Any]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     is_long = len(body) > 4 * SLICE
-    containers = _count(body, b"{", b"[") if is_long else body.count(b"{") + body.count(b"[")
+    containers = _count(body, b"{", b"[")
     if is_long and containers > 2 * settings.max_rows + SLICE:
         check_rows(settings, containers)
     if len(body) > 2 * settings.max_cells and _count(body, b",") > settings.max_cells:
@@ -105,18 +108,19 @@ def checked_rows(rows: object, name: str = "rows") -> list[dict[str, object]]:
     return rows
 
 
-class JsonResponse(Response):
-    """A reply of JSON text, without the general work of finding its headers."""
-
-    status_code = 200
-    media_type = JSON
-    background = None
-    _type = b"content-type", JSON.encode()
-
-    def __init__(self, body: bytes) -> None:
-        self.body = body
-        self.raw_headers = [(b"content-length", b"%d" % len(body)), self._type]
-
-
-def json_response(value: Any) -> Response:
-    return JsonResponse(dumps(value))
+def split_body(
+    body: bytes, reader: JsonReader, settings: Settings
+) -> tuple[JsonRows, bytes] | None:
+    """A usual body's rows, and the body without them. None if it is unusual, or near a limit."""
+    found = _ROWS.search(body, 0, MOST_OPTION_BYTES)
+    if not found or len(body) > min(MOST_BYTES, 2 * settings.max_cells):
+        return None
+    head = body[: found.end()]
+    if head not in (b'{"rows":[', b'{"rows": ['):
+        document = _parsed(head + b"]}")  # the list may be inside an option or a text
+        if not isinstance(document, dict) or list(document)[-1] != "rows":
+            return None
+    rows = reader.read(body, len(head))
+    if rows is None or len(rows) > settings.max_rows or len(body) - rows.end > MOST_OPTION_BYTES:
+        return None
+    return rows, head + body[rows.end :]

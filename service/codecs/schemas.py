@@ -5,33 +5,24 @@ Rows are not parsed through them: an object for each row would cost more than sc
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt, create_model
 
-from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
+from pet.scoring.options import QUERIES
 from registry.artifact import VersionDescription
 from service.codecs.replies import ByClass, Closed, Versioned
 
-Row = dict[str, str | float | bool | None]
+Value = str | float | bool | None
+Row = dict[str, Value]
 
 
 class _WithRows(BaseModel):
     rows: list[Row] = Field(description="Each has every feature, by name; null is missing.")
 
 
-class ScoreRequest(ScoreOptions, _WithRows):
-    pass
-
-
-class RankRequest(RankOptions, _WithRows):
-    pass
-
-
-class LeavesRequest(LeavesOptions, _WithRows):
-    pass
-
-
-class DecideRequest(DecideOptions, _WithRows):
-    pass
+REQUESTS: dict[str, type[BaseModel]] = {
+    kind: create_model(f"{kind.title()}Request", __base__=(options, _WithRows))
+    for kind, options in QUERIES.items()
+}
 
 
 class ListedModel(Closed):
@@ -84,7 +75,7 @@ class Problem(BaseModel):
 
 class SplitFrame(BaseModel):
     columns: list[str] | None = None
-    data: list[list[str | float | bool | None]]
+    data: list[list[Value]]
 
 
 class Invocation(BaseModel):
@@ -93,7 +84,7 @@ class Invocation(BaseModel):
     dataframe_split: SplitFrame | None = None
     dataframe_records: list[Row] | None = None
     instances: list[Row] | None = None
-    inputs: list[Row] | dict[str, list[str | float | bool | None]] | None = None
+    inputs: list[Row] | dict[str, list[Value]] | None = None
     params: dict[str, Any] | None = Field(None, description="`priors` and `strict`.")
 
 

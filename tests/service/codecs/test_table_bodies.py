@@ -2,7 +2,7 @@
 
 import pytest
 
-from service.http.table_bodies import query_options
+from service.codecs.table_bodies import query_options
 from tests.support.service import SCORE, chances, problem
 from tests.support.tables import ROW
 

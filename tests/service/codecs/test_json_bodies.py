@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from service.http.json_bodies import parse_object
+from service.codecs.json_bodies import parse_object
 from service.settings import Settings
 
 

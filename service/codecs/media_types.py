@@ -8,6 +8,7 @@ from pet.sources.read_options import Format
 from service.errors import HttpError
 
 JSON = "application/json"
+PROBLEM = "application/problem+json"
 # For each media type, the format that is read and the one that is written.
 TABLE_TYPES: dict[str, tuple[Format, str]] = {
     "text/csv": ("csv", "csv"),
@@ -53,9 +54,11 @@ def reply_type(header: bytes) -> str:
     for choice in header[:MAX_HEADER].split(b","):
         try:
             name, parameters = _parse(choice)
-            quality = float(parameters.get("q", 1)) - 1e-6 * ("*" in name)
+            quality = float(parameters.get("q", 1))
         except ValueError:
             continue
+        if name == "*/*":
+            quality -= 1e-6  # a named type wins a tie
         if quality > best_quality and (name in TABLE_TYPES or name in (JSON, "*/*")):
             best = name if name in TABLE_TYPES else JSON
             best_quality = quality

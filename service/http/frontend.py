@@ -1,0 +1,125 @@
+"""The way from an HTTP request to the dispatcher."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+from fastapi import Request, Response
+
+from pet.errors import PetError, listed, quoted
+from pet.scoring.encoded_json import dumps
+from pet.scoring.options import parse_options
+from pet.scoring.query import Query
+from registry.refs import Ref
+from service.codecs.media_types import JSON, TABLE_TYPES, body_type
+from service.codecs.table_bodies import TableBody, query_options
+from service.dispatch import SMALL_BYTES, USUAL_BYTES, Dispatcher, Question
+from service.http.bodies import Bodies
+from service.models.entry import CacheEntry, ServedModel
+from service.settings import Settings
+
+PROTOCOL_OPTIONS = ("priors", "strict")  # of those protocols that answer with probabilities alone
+
+_parse_ref = lru_cache(256)(Ref.parse)
+
+
+def json_response(value: Any) -> Response:
+    return Response(dumps(value), media_type=JSON)
+
+
+def ref_of(request: Request) -> Ref:
+    """The model that a request's path names."""
+    given = request.path_params
+    return _parse_ref(f"{given['ref']}@v{given['version']}" if "version" in given else given["ref"])
+
+
+@dataclass(slots=True)
+class Call:
+    """A request as it was received, with the version that will answer it."""
+
+    settings: Settings
+    served: ServedModel
+    headers: dict[bytes, bytes]
+    query_string: bytes
+    body: bytes
+    media_type: str
+    charset: str | None
+
+    def query(self, kind: str, given: dict[str, Any]) -> Query:
+        """The options given in the body and in the query string, checked against the model."""
+        if self.query_string:
+            in_query = query_options(self.query_string, self.media_type != JSON)[0]
+            if twice := given.keys() & in_query.keys():
+                raise PetError(f"the option {quoted(min(twice))} is given twice")
+            given = given | in_query
+        if kind == "score" and not given:
+            return self.served.plain_query
+        return Query(self.served.model, parse_options(kind, given))
+
+    def protocol_query(
+        self, parameters: dict[str, Any], strays: Iterable[str]
+    ) -> tuple[Query, list[str]]:
+        """The query in MLflow's or KServe's parameters, and any warning on other keys.
+
+        Their servers ignore unknown keys, but a misspelt `priors` must not pass for one applied.
+        """
+        options = {name: parameters[name] for name in PROTOCOL_OPTIONS if name in parameters}
+        query = self.query("score", options)
+        if query.options.evidence or query.options.reasons or query.options.id:
+            raise PetError("this route takes the options 'priors' and 'strict' only; use /score")
+        if ignored := sorted({*strays, *(parameters.keys() - options.keys())}):
+            taken = listed(PROTOCOL_OPTIONS)
+            return query, [f"ignored {listed(ignored)}: the request's parameters take {taken}"]
+        return query, []
+
+    def table(self) -> TableBody:
+        """The body as a table, not yet read."""
+        reading = {"encoding": self.charset} | query_options(self.query_string, is_table=True)[1]
+        return TableBody(self.body, TABLE_TYPES[self.media_type][0], reading, self.settings)
+
+
+class Frontend:
+    """Receives requests for the dispatcher. A route says how to decode them."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+        self.bodies = Bodies(dispatcher.settings)
+
+    async def described(self, request: Request) -> CacheEntry:
+        """The version that a path names, which is never a canary in its place."""
+        entry = await self.dispatcher.cache.get(ref_of(request))
+        request.state.caller.logged.update(entry.served.head)
+        return entry
+
+    async def score(
+        self,
+        request: Request,
+        decode: Callable[[Call], Question[Response]],
+        ref: Ref | None = None,
+        typed: bool = True,
+    ) -> Response:
+        """`ref` stands in for the path's. Unless `typed`, Content-Type is not looked at."""
+        dispatcher = self.dispatcher
+        scope = request.scope
+        caller = scope["state"]["caller"]
+        headers = dict(scope["headers"])
+        media, charset = body_type(headers.get(b"content-type", b"") if typed else b"")
+        if int(headers.get(b"content-length", 0)) > USUAL_BYTES:
+            dispatcher.large.refuse_if_full()
+        served = await dispatcher.choose(caller, ref or ref_of(request))
+        body = await self.bodies.read(headers, request.receive)
+        n_bytes = len(body)
+        if media != JSON and TABLE_TYPES[media][0] in ("parquet", "arrow"):
+            n_bytes = max(n_bytes, SMALL_BYTES + 1)  # a few bytes can unpack to many rows
+        call = Call(
+            dispatcher.settings, served, headers, scope["query_string"], body, media, charset
+        )
+        try:
+            response = await dispatcher.answer(
+                caller, served, partial(decode, call), n_bytes, is_table=media != JSON
+            )
+        finally:
+            self.bodies.held -= len(body)
+        response.raw_headers += served.headers
+        return response
