@@ -49,4 +49,5 @@ pins:
 .venv/kernels: .venv/base $(shell grep -rl --include='*.py' -e pet.compiled -e numba pet)
 	@find pet -name '*.nb[ci]' -delete
 	$(BIN)/python -m pet.warming
+	$(BIN)/python -m service.codecs.json_reader
 	@touch $@

@@ -1,6 +1,5 @@
 """What `mlflow.pyfunc.load_model` imports. Stored models name this module, so it must stay."""
 
-import csv
 import json
 import sys
 import warnings
@@ -17,6 +16,7 @@ from mlflow.types.schema import AnyType
 from pet.errors import PetError, RowError
 from pet.model.storage import read
 from pet.scoring.model import Model
+from pet.sources.text import csv
 from pet.tables.frames import positional_names, refuse_duplicates
 
 

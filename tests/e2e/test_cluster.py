@@ -11,6 +11,7 @@ from distributed import Client
 
 import pet
 import registry
+from pet.cluster import connect
 from tests.support.processes import BIN, HOST, eventually, free_port, running
 from tests.support.tables import COSTS, loans, mixed
 
@@ -94,3 +95,25 @@ def test_workers_record_the_weight_of_the_files_that_have_it(cluster, run, home,
     run("train", "parts/0.csv", "--name=m", "--target=outcome", "--weight=w", "--method=c4.4")
     run("score", "m@v1", "parts", "--scheduler", cluster()[0])
     assert registry.read_log("m")["w"].to_list() == [1.5] * 200 + [None] * 3
+
+
+def test_a_lost_scheduler_is_an_error_of_ours(tmp_path, monkeypatch):
+    port = free_port()
+    address = f"tcp://{HOST}:{port}"
+    local = ["--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"]
+    with (
+        running([BIN / "dask", "scheduler", "--port", port, *local], port, tmp_path) as scheduler,
+        running([BIN / "dask", "worker", address, "--no-nanny", *local], 0, tmp_path),
+    ):
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=60)
+        monkeypatch.setattr("pet.cluster.WAIT_SECONDS", 2)
+
+        def tasks():
+            yield 2
+            scheduler.signal(signal.SIGKILL)
+            scheduler.process.wait()
+            yield 3
+
+        with pytest.raises(pet.PetError, match="was lost"), connect(address) as connected:
+            list(connected._map(pow, 2, tasks()))

@@ -22,7 +22,7 @@ def test_expected_costs_are_the_weighted_sums():
     np.testing.assert_allclose(costs.expected(chances, amounts), np.transpose(sums), 1e-12)
 
 
-def test_lots_are_splitmix_of_the_features():
+def test_tie_breakers_are_splitmix_of_the_features():
     def mixed(bits):
         bits %= 2**64
         bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
