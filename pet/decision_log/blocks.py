@@ -16,6 +16,7 @@ from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results, decision_id_column
 from pet.tables.encoding import UNSEEN_CATEGORY
 from pet.tables.frames import shown
+from pet.tables.kinds import KINDS
 from pet.tables.rows import Cells
 from pet.tables.schema import ColumnNames, Kind
 
@@ -157,7 +158,7 @@ class Recorder:
         for place, (name, kind) in enumerate(self.optional.items(), n_required):
             if (cells := read.rows.optional_cells(name)) is None:
                 numbers[place] = np.nan
-            elif kind == "numeric":
+            elif KINDS[kind].is_numeric:
                 values = self.query.model.schema.column(name, kind).encode(cells)
                 numbers[place] = np.where(np.isinf(values), np.nan, values)
             else:

@@ -180,7 +180,7 @@ def _feature_amounts(model: Model, matrix: np.ndarray, names: list[str]) -> Amou
     amounts = dict.fromkeys(names, np.full(matrix.shape[1], np.nan))
     for name in names:
         place = features.find(name)
-        if place is not None and model.schema.features[place].kind == "numeric":
+        if place is not None and model.schema.features[place].is_numeric:
             amounts[name] = matrix[place]
     return amounts
 

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, with_config
 
 from pet.errors import counted, listed, quoted
 from pet.scoring.model import Model
+from pet.tables.kinds import KINDS
 from pet.tables.schema import Kind
 from pet.tables.values import date_text, number_text
 
@@ -111,9 +112,10 @@ class MeasuredOn:
 
 def period_of(times: np.ndarray, kind: Kind) -> Period | None:
     """The first and the last of some encoded dates or numbers; None if all are missing."""
-    if not len(known := times[~np.isnan(times)]):
+    known = times[~np.isnan(times)]
+    if not len(known):
         return None
-    text = date_text if kind == "date" else number_text
+    text = date_text if KINDS[kind].is_date else number_text
     return text(known.min()), text(known.max())
 
 

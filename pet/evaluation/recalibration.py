@@ -11,7 +11,7 @@ from pet.errors import PetError, quoted
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.missing_outcomes import Account
 from pet.evaluation.reject_inference import rows_to_fit
-from pet.learners.counts import Counts, written_out
+from pet.learners.counts import written_out
 from pet.learners.fitting import check_weights
 from pet.learners.hyperparameters import Hyperparameters
 from pet.metrics import expected_auc
@@ -98,8 +98,14 @@ def recalibrate(
     weights = found.weights[rows] * fitting.share
     if cases is None:
         weights *= np.where(fitting.is_inferred, 1, account.stands_for[rows])
-    kind = TrainingSet if cases is None else Counts
-    data = kind(model.schema, model.classes, found.matrix[:, rows], fitting.labels, weights)
+    data = TrainingSet(
+        model.schema,
+        model.classes,
+        found.matrix[:, rows],
+        fitting.labels,
+        weights,
+        are_counts=cases is not None,
+    )
     check_weights(data, Hyperparameters(binary_splits=True))
     raw = model.estimate(data.matrix)[0]
     # Rows with unknown values get less of the calibrator, so they would mislead it.

@@ -14,6 +14,7 @@ from pet.evaluation.verdict import Direction, judge
 from pet.metrics import mean_auc
 from pet.statistics import effective_rows, equal_bands, largest_first
 from pet.tables.inference import infer_kind
+from pet.tables.kinds import KINDS
 from pet.tables.schema import Feature, Kind
 from pet.tables.training_set import checked_codes, distinct_texts
 from pet.tables.values import date_text, fold, number_text
@@ -28,7 +29,7 @@ OTHERS = "(others)"
 
 
 @dataclass(frozen=True)
-class Segment:
+class MeasuredSegment:
     """The rows with one value, or band of values, of a column.
 
     `predicted`, `observed`, `interval` (95%, of `observed`), `direction` and `auc` are of one
@@ -68,7 +69,8 @@ def segment_kind(column: pl.Series) -> Kind:
     if column.dtype != pl.Object and column.drop_nulls().n_unique() <= MAX_VALUES:
         return "categorical"
     with suppress(RowError):
-        if (kind := infer_kind(column, is_typed=False)) != "categorical":
+        kind = infer_kind(column, is_typed=False)
+        if not KINDS[kind].has_categories:
             return kind
     # A few odd cells, such as the infinity of a ratio to zero, leave the rest numbers.
     values = Feature(column.name, "numeric").encode(column)
@@ -86,7 +88,7 @@ def _bands(values: np.ndarray, kind: Kind, weights: np.ndarray) -> tuple[list[st
     number or date come after them."""
     known = np.isfinite(values)
     bands = equal_bands(values[known], weights[known], N_BANDS)
-    text = date_text if kind == "date" else number_text
+    text = date_text if KINDS[kind].is_date else number_text
     parts = (values[known][bands == band] for band in np.unique(bands))
     names = [" to ".join(dict.fromkeys([text(own.min()), text(own.max())])) for own in parts]
     codes = np.where(np.isnan(values), np.nan, len(names))
@@ -112,7 +114,8 @@ def _categories(column: pl.Series, weights: np.ndarray) -> tuple[list[str], np.n
 
 def split(column: pl.Series, weights: np.ndarray) -> list[tuple[str, np.ndarray]]:
     """Each segment's name and rows. Gaps come last, and a segment with no weight is left out."""
-    if (kind := segment_kind(column)) == "categorical":
+    kind = segment_kind(column)
+    if KINDS[kind].has_categories:
         names, codes = _categories(column, weights)
     else:
         names, codes = _bands(Feature(column.name, kind).encode(column), kind, weights)
@@ -125,8 +128,9 @@ def _over(value: float, reference: float) -> float | None:
     return value / reference if reference > 0 else None
 
 
-def _with_ratios(found: list[Segment], favoured: str | None) -> list[Segment]:
-    if not (large := [each for each in found if not each.is_small]):
+def _with_ratios(found: list[MeasuredSegment], favoured: str | None) -> list[MeasuredSegment]:
+    large = [each for each in found if not each.is_small]
+    if not large:
         return found
     highest = {name: max(each.actions[name] for each in large) for name in large[0].actions}
     best = max(large, key=lambda each: each.actions[favoured] if favoured else -each.predicted)
@@ -149,7 +153,7 @@ def segments(
     sample: SampleDesign | None = None,
     actions: Mapping[str, np.ndarray] | None = None,
     counting: np.ndarray | None = None,
-) -> list[Segment]:
+) -> list[MeasuredSegment]:
     """A column's segments, from each row's probability of a class and whether it was of it.
 
     `actions` tells, for each action, which rows were given it. `counting` tells those whose
@@ -170,7 +174,7 @@ def segments(
         size = weights.sum() if sample.are_counts else effective_rows(weights)
         shares = {name: whole.mean(given[rows]) for name, given in actions.items()}
         found.append(
-            Segment(
+            MeasuredSegment(
                 column=column.name,
                 value=value,
                 rows=len(rows),

@@ -19,11 +19,9 @@ from pet.learners.bag import (
     MOST_NODES,
     MOST_TREES,
     SMALL_TABLE,
-    Bag,
     grow_small_bag,
 )
 from pet.learners.boosting import BinnedTable, boost, make_table, only_used, run_trials
-from pet.learners.counts import Counts
 from pet.learners.derivation import choose_features, count_cells, training_values
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
@@ -130,21 +128,26 @@ def _base_rate(data: TrainingSet) -> np.ndarray:
     return (data.class_weights + 0.01) / np.sum(data.class_weights + 0.01)
 
 
-class Learner:
+class CorrectionLearner:
     """A table's bag and derived features, from which a correction is tried and grown."""
 
     def __init__(
-        self, data: TrainingSet, bag: Bag, seed: int, directions: tuple[int, ...], workers: Workers
+        self,
+        data: TrainingSet,
+        settings: Hyperparameters,
+        forcing: Forcing,
+        workers: Workers,
+        n_trees: int | None,
     ) -> None:
-        self.directions = directions
         self.data = data
-        self.bag = bag
-        self.seed = seed
+        self.bag = grow_small_bag(data, settings, forcing, workers, n_trees)
+        self.seed = settings.seed
+        self.directions = forcing.directions
         self.workers = workers
         self.base_rate = _base_rate(data)
-        _, self.fold = deal(data, seed)
-        self.start = self.tempered(bag.unseen)
-        self.columns = bag.ranked_features(data.schema.n_categories)[:MAX_COLUMNS]
+        _, self.fold = deal(data, self.seed)
+        self.start = self.tempered(self.bag.unseen)
+        self.columns = self.bag.ranked_features(data.schema.n_categories)[:MAX_COLUMNS]
 
     @cached_property
     def derived(self) -> list[Derived]:
@@ -222,7 +225,7 @@ class Learner:
             count_cells(data, derived),
             _blended(self.bag.calibrator, blend, self.base_rate),
             tuple(self.base_rate.tolist()),
-            unknown_bias=np.zeros((len(data.matrix), len(data.classes))),
+            unknown_bias=np.zeros((len(data.matrix), data.n_classes)),
         )
 
 
@@ -248,17 +251,14 @@ def learn(
     """Grow a bag, and correct it if that helps."""
     n_trees = settings.n_estimators if settings.has_size else None
     is_too_little = len(data) < MIN_ROWS or (n_trees or MIN_TREES) < MIN_TREES
-    if is_too_little or isinstance(data, Counts) or len(data.classes) > MAX_CLASSES:
+    if is_too_little or data.are_counts or data.n_classes > MAX_CLASSES:
         return _bag_alone(data, settings, forcing, workers, None)
-
-    def learner_for(rows: TrainingSet, size: int | None, where: Workers) -> Learner:
-        bag = grow_small_bag(rows, settings, forcing, where, size)
-        return Learner(rows, bag, settings.seed, forcing.directions, where)
-
     trial = None
-    learner = learner_for(data, n_trees, workers)
+    learner = CorrectionLearner(data, settings, forcing, workers, n_trees)
     if parts := split_in_time(data, learner.bag.unseen):
-        earlier = learner_for(data.take(parts[0]), FEWEST_TREES, workers.unwatched())
+        earlier = CorrectionLearner(
+            data.take(parts[0]), settings, forcing, workers.unwatched(), FEWEST_TREES
+        )
         trial = earlier.try_on_later(data.take(np.concatenate(parts)))
         del earlier
         if trial is None or not trial.helps:
@@ -267,13 +267,13 @@ def learn(
             return _bag_alone(data, settings, forcing, workers, trial)
     bag = learner.bag
     table = learner.table()
-    if table is not None:
-        trial = trial or learner.try_on_folds(table)
-    if table is None or trial is None or not trial.helps:
+    if table and not trial:
+        trial = learner.try_on_folds(table)
+    if not (table and trial and trial.helps):
         # The bag was cut down for a correction to make up for, unless it was small or at its limit.
         is_whole = len(data) < SMALL_TABLE or bag.forest.n_nodes > MOST_NODES / 2
         return bag if is_whole else _bag_alone(data, settings, forcing, workers, None)
     correction = learner.correction(table, trial)
-    calibrator = unchanged(len(data.classes))
+    calibrator = unchanged(data.n_classes)
     rounded = _seven_digits(bag.probabilities)
     return replace(bag, probabilities=rounded, calibrator=calibrator, correction=correction)

@@ -11,7 +11,6 @@ from functools import cache
 
 import numpy as np
 
-from pet.learners.counts import Counts
 from pet.learners.factory import ONE_THREAD, TreeFactory, TreeSpec, TreeTask, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
@@ -91,7 +90,7 @@ class UnprunedBag:
 
     def held_out(self, forest: Forest, n_cells: int) -> OutOfBag:
         """These trees or a pruning of them, with a sample of rows to choose settings on."""
-        rows = self.factory.sample_rows(max(n_cells // len(self.factory.data.classes), 5000))
+        rows = self.factory.sample_rows(max(n_cells // self.factory.data.n_classes, 5000))
         return OutOfBag(self.factory, self.tasks, forest, rows)
 
     def _probabilities(self, forest: Forest, trusted: np.ndarray) -> np.ndarray:
@@ -103,7 +102,7 @@ class UnprunedBag:
     ) -> tuple[float, float]:
         """The best smoothing strength, and its total log-loss out of bag, once calibrated."""
         held = self.held_out(self.forest, n_cells)
-        n_cases = held.data.cases.sum() if isinstance(held.data, Counts) else len(held.data)
+        n_cases = held.data.cases.sum() if held.data.are_counts else len(held.data)
 
         def loss(strength: float) -> float:
             probabilities = self._probabilities(self.forest, trust(self.gains, strength))

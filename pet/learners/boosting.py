@@ -46,12 +46,11 @@ def make_table(
     derived: Sequence[Derived],
     values: Iterable[np.ndarray],
     start: np.ndarray,
-    directions: Sequence[int] = (),
+    directions: Sequence[int],
 ) -> BinnedTable | None:
     """Bin some of the table's `columns`, and the derived features' `values`. None if there is
     nothing to split on."""
     widths = data.schema.n_categories
-    n_classes = len(data.classes)
     own = sorted(place for place in columns if widths[place] <= MAX_CATEGORIES)
     signs = directions or [0] * len(widths)
     parts = [bin_column(data.matrix[p], widths[p], direction=signs[p]) for p in own]
@@ -63,7 +62,7 @@ def make_table(
     useful = [j for j, part in enumerate(parts) if np.ptp(part.codes)]
     if not useful:
         return None
-    n_leaves = max(4, 12 * (len(data) / 30_000) ** 0.5) * (n_classes / 2) ** 0.5
+    n_leaves = max(4, 12 * (len(data) / 30_000) ** 0.5) * (data.n_classes / 2) ** 0.5
     n_tried = min(max(2, round(0.45 * len(useful))), len(useful), MAX_TRIED)
     params = BoostParams(min(round(n_leaves), MAX_LEAVES), TRIAL_RATE, n_tried, 0.8, PENALTIES)
     places = np.append(own, len(widths) + np.arange(len(derived))).astype(np.int32)[useful]

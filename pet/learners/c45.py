@@ -20,12 +20,9 @@ from pet.trees.pruning import keep_splits, significant_splits
 CHI_SQUARE_LEVELS = (0.001, 0.01, 0.05, 0.1, 0.2)  # those of the paper
 PRUNED = TreeSpec(GrowerParams(), prune_errors=True)
 UNPRUNED = TreeSpec(GrowerParams())
+PRUNED_BAG = replace(PRUNED, sampling="bootstrap")
+UNPRUNED_BAG = replace(UNPRUNED, sampling="bootstrap")
 ID3 = TreeSpec(GrowerParams(gain_ratio=False, cut_penalty=0.0, needs_gain=False, c45_sizes=False))
-
-
-def bagged(base: TreeSpec) -> TreeSpec:
-    """The same kind of tree, grown on a bootstrap sample."""
-    return replace(base, sampling="bootstrap")
 
 
 def spec_for(settings: Hyperparameters, forcing: Forcing, base: TreeSpec = ID3) -> TreeSpec:
@@ -42,7 +39,7 @@ def spec_for(settings: Hyperparameters, forcing: Forcing, base: TreeSpec = ID3) 
 def _best_level(data: TrainingSet, spec: TreeSpec, seed: int) -> float:
     """The chi-square level with the best cross-validated AUC. A tie goes to the smaller tree."""
     data, fold = deal(data, seed)
-    predicted = np.empty((len(CHI_SQUARE_LEVELS), len(data), len(data.classes)))
+    predicted = np.empty((len(CHI_SQUARE_LEVELS), len(data), data.n_classes))
     for part, held in folds(data, fold):
         grown = TreeFactory(part, seed).grow((0, spec))
         for place, level in enumerate(CHI_SQUARE_LEVELS):

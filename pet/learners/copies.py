@@ -160,7 +160,7 @@ def group_near_copies(data: TrainingSet) -> TrainingSet:
         return joined
     labels = data.labels[distinct]
     tree = KDTree(_points(data.matrix[:, distinct]))
-    each = max(N_PROBES // len(data.classes), 1)
+    each = max(N_PROBES // data.n_classes, 1)
     probes = np.concatenate([np.flatnonzero(labels == c)[:each] for c in np.unique(labels)])
     places, is_twin = _neighbours(tree, probes)
     differs = labels[places] != labels[probes, None]

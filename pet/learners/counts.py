@@ -14,23 +14,6 @@ MAX_PIECES = 10_000
 LISTED_SHARE = 0.75  # of the weight, in the patterns that a tabulation lists for several classes
 
 
-class Counts(TrainingSet):
-    """A training set whose weights count cases.
-
-    Samples, folds and hold-outs take its cases, not its rows.
-    """
-
-    @property
-    def cases(self) -> np.ndarray:
-        """The number of cases that each row stands for."""
-        return self.row_weights.astype(np.int64)
-
-    def pieces(self, parts: np.ndarray) -> tuple[TrainingSet, np.ndarray]:
-        """A row for each count in `parts` (rows, parts) that is not 0, and its part."""
-        rows, part = np.nonzero(parts)
-        return replace(self.take(rows), weights=parts[rows, part].astype(float)), part
-
-
 def _is_tabulation(data: TrainingSet) -> bool:
     """Whether the table lists its patterns once for each class. Sampled rows with weights are all
     distinct, or repeat within a class too."""
@@ -59,8 +42,8 @@ def counted_cases(data: TrainingSet, weights_are: WeightsAre) -> np.ndarray | No
 
 
 def with_counts(data: TrainingSet, weights_are: WeightsAre) -> TrainingSet:
-    """The table, as Counts if it is one."""
-    return data if counted_cases(data, weights_are) is None else Counts(**vars(data))
+    """The table, marked as one of counts if it is."""
+    return data if counted_cases(data, weights_are) is None else replace(data, are_counts=True)
 
 
 def written_out(
@@ -68,7 +51,7 @@ def written_out(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Predictions for counts, cut into pieces of like weight, so that a calibrator, which takes
     unequal weights for less evidence, sees about as much as there is."""
-    if not isinstance(data, Counts):
+    if not data.are_counts:
         return probabilities, labels, weights
     n_pieces = np.ceil(weights / max(1, weights.sum() / MAX_PIECES)).astype(np.int64)
     rows = np.repeat(np.arange(len(labels)), n_pieces)

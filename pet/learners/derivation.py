@@ -74,8 +74,8 @@ class _Errors(NamedTuple):
 
     @classmethod
     def of(cls, data: TrainingSet, probabilities: np.ndarray) -> "_Errors":
-        lanes = slice(1 if len(data.classes) == 2 else 0, None)
-        hits = data.labels[:, None] == np.arange(len(data.classes))
+        lanes = slice(1 if data.n_classes == 2 else 0, None)
+        hits = data.labels[:, None] == np.arange(data.n_classes)
         weights = data.row_weights[:, None]
         p = probabilities[:, lanes]
         return cls(data, weights * (hits[:, lanes] - p), weights * p * (1 - p))
@@ -250,7 +250,7 @@ def training_values(
 
 def count_cells(data: TrainingSet, features: Sequence[Derived]) -> Derivation:
     """The features, with the class counts of all their cells."""
-    n_classes = len(data.classes)
+    n_classes = data.n_classes
     keys = [np.empty(0, np.int64)]
     counts = [np.empty((0, n_classes))]
     for number, sources in enumerate(combinations(features)):

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from pet.learners import bag
-from pet.learners.counts import Counts
 from pet.learners.factory import TreeFactory, TreeSpec, Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
@@ -52,20 +51,20 @@ def node_counts(tree: Forest, data: TrainingSet) -> np.ndarray:
 
 def _lesson_rows(data: TrainingSet, seed: int) -> TrainingSet:
     """The rows for the bag to label: real ones, filled up with made-up ones if they are few."""
-    limit = max(2 * bag.TUNING_CELLS // len(data.classes), MIN_ROWS)
+    limit = max(2 * bag.TUNING_CELLS // data.n_classes, MIN_ROWS)
     rows = TreeFactory(data, seed).sample_rows(limit)
     random = Stream.MADE_UP_ROWS.random(seed)
-    real = data.row_weights[rows]
-    cases = data.cases if isinstance(data, Counts) else None
-    n_made = max(0, MIN_ROWS - (len(rows) if cases is None else int(cases.sum())))
+    n_made = max(0, MIN_ROWS - int(data.cases.sum() if data.are_counts else len(rows)))
     # Made-up rows are drawn from the cases, which a table of counts must write out for it.
-    pool = np.repeat(np.arange(len(data)), 1 if cases is None or not n_made else cases)
+    pool = np.repeat(np.arange(len(data)), data.cases if data.are_counts and n_made else 1)
     made = pool[random.integers(len(pool), size=n_made)]
     lesson = data.take(np.append(rows, made))
     for values, known in zip(lesson.matrix[:, len(rows) :], data.matrix, strict=True):
         swapped = random.random(n_made) < SWAPPED
         values[swapped] = known[random.choice(pool, np.count_nonzero(swapped))]
-    weights = np.append(real, data.row_weights[made] if cases is None else np.ones(n_made))
+    weights = lesson.row_weights
+    if data.are_counts:
+        weights[len(rows) :] = 1
     weights *= data.row_weights.sum() / weights.sum()
     return TrainingSet(data.schema, data.classes, lesson.matrix, lesson.labels, weights)
 

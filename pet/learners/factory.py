@@ -12,7 +12,6 @@ import numpy as np
 from joblib import cpu_count  # unlike the standard library's, it heeds a container's CPU quota
 
 from pet.errors import LimitError
-from pet.learners.counts import Counts
 from pet.learners.forcing import Forcing
 from pet.learners.seeds import Stream
 from pet.tables.schema import Schema
@@ -63,39 +62,33 @@ class TreeFactory:
     def grower(self) -> Grower:
         data = self.data
         return Grower(
-            build_columns(data.matrix, data.schema.n_categories, data.labels, len(data.classes))
+            build_columns(data.matrix, data.schema.n_categories, data.labels, data.n_classes)
         )
 
     def sample_rows(self, limit: int = MAX_SAMPLED) -> np.ndarray:
         """The places of at most `limit` random rows, in rising order."""
         return np.sort(Stream.TUNING_ROWS.random(self.seed).permutation(len(self.data))[:limit])
 
-    def _row_draws(self, number: int, sampling: Sampling) -> np.ndarray:
-        groups = self.data.row_groups
-        size = int(groups.max()) + 1
-        if sampling == "all":
-            return np.ones(len(self.data), np.int64)
-        random = Stream.SAMPLE.random(self.seed, number)
-        if sampling == "bootstrap":
-            drawn = random.integers(size, size=size)
-        else:
-            drawn = random.choice(size, max(1, round(SUBSAMPLE * size)), False, shuffle=False)
-        return np.bincount(drawn, minlength=size)[groups]
-
     def draws(self, number: int, sampling: Sampling) -> np.ndarray:
         """How often tree `number` takes each row. A group's rows are drawn together, and a
         count's cases one by one."""
         data = self.data
-        if not isinstance(data, Counts):
-            return self._row_draws(number, sampling)
-        if sampling == "all" or data.groups is not None:
-            return self._row_draws(number, sampling) * data.cases
+        cases = data.cases if data.are_counts else np.ones(len(data), np.int64)
+        if sampling == "all":
+            return cases
         random = Stream.SAMPLE.random(self.seed, number)
-        cases = data.cases
+        if data.are_counts and data.groups is None:
+            if sampling == "bootstrap":
+                return random.multinomial(cases.sum(), cases / cases.sum())
+            draws = random.binomial(cases, SUBSAMPLE)
+            return draws if draws.any() else cases
+        groups = data.row_groups
+        size = int(groups.max()) + 1
         if sampling == "bootstrap":
-            return random.multinomial(cases.sum(), cases / cases.sum())
-        draws = random.binomial(cases, SUBSAMPLE)
-        return draws if draws.any() else cases
+            drawn = random.integers(size, size=size)
+        else:
+            drawn = random.choice(size, max(1, round(SUBSAMPLE * size)), False, shuffle=False)
+        return np.bincount(drawn, minlength=size)[groups] * cases
 
     def left_out(self, number: int, sampling: Sampling) -> np.ndarray:
         """The rows that tree `number` did not see."""
@@ -107,7 +100,7 @@ class TreeFactory:
         """One case speaks for all those of a count."""
         data = self.data
         draws = self.draws(number, sampling)
-        if not isinstance(data, Counts) or data.groups is not None:
+        if not data.are_counts or data.groups is not None:
             return draws == 0
         cases = data.cases
         missed = (1 - 1 / cases) ** draws if sampling == "bootstrap" else 1 - draws / cases
@@ -119,7 +112,7 @@ class TreeFactory:
         data = self.data
         draws = self.draws(number, spec.sampling)
         forcing = spec.forcing
-        row_weights = None if isinstance(data, Counts) else data.weights
+        row_weights = None if data.are_counts else data.weights
         seed = int(Stream.SPLITS.sequence(self.seed, number).generate_state(1)[0])
         forced = forcing.by_rank(self.grower.columns)
         tree = self.grower.grow(spec.growth, draws, row_weights, seed, forced)
@@ -152,7 +145,7 @@ def _refuse_if_too_large(n_bytes: float, n_steps: float, n_trees: int, data: Tra
     if share * n_trees <= 1:
         return
     size = f"{n_bytes * n_trees / 2**30:.0f} GB"
-    problem = f"of {len(data.classes):,} classes would take about {size}, and the limit is 8 GB"
+    problem = f"of {data.n_classes:,} classes would take about {size}, and the limit is 8 GB"
     fixes = ["a larger minimum of cases", "fewer classes"]
     if share > n_bytes / MAX_MODEL_BYTES:
         widest = data.schema.features[int(data.schema.n_categories.argmax())]

@@ -31,7 +31,7 @@ def cross_validated(
 ) -> Unseen:
     """Predictions for every row, each from trees that `learn` grew on the other folds."""
     data, fold = deal(data, seed)
-    predicted = np.empty((len(data), len(data.classes)))
+    predicted = np.empty((len(data), data.n_classes))
     for part, held in folds(data, fold):
         fitted = learn(part)
         predicted[held] = predict(fitted.forest, fitted.probabilities, data.take(held))

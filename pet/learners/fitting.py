@@ -6,7 +6,7 @@ import numpy as np
 
 from pet.errors import PetError
 from pet.learners.copies import group_near_copies, group_repeats
-from pet.learners.counts import Counts, with_counts
+from pet.learners.counts import with_counts
 from pet.learners.factory import ONE_THREAD, Workers
 from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import checked_constraints, parse_forcing
@@ -27,7 +27,7 @@ MANY_SINGLETONS = 0.01  # of the rows; the trees have then learned what a new ca
 
 def check_weights(data: TrainingSet, settings: Hyperparameters) -> None:
     """Refuse weights that leave next to no data."""
-    if data.weights is None or isinstance(data, Counts):
+    if data.weights is None or data.are_counts:
         return
     n_rows = len(data)
     total = data.weights.sum()
@@ -49,7 +49,7 @@ def check_weights(data: TrainingSet, settings: Hyperparameters) -> None:
 def fit(data: TrainingSet, settings: Hyperparameters, workers: Workers = ONE_THREAD) -> Model:
     """Learn a model, after seeing to the table's counts and copies."""
     data = with_counts(data, settings.weights_are)
-    if not (settings.is_as_published or isinstance(data, Counts)):
+    if not (settings.is_as_published or data.are_counts):
         data = group_near_copies(group_repeats(data))
     return fit_examined(data, settings, workers)[0]
 
@@ -59,7 +59,7 @@ def fit_examined(
 ) -> tuple[Model, BagPlan | None]:
     """Fit to a table whose copies and counts have been seen to. Also return `auto`'s choices."""
     check_weights(data, settings)
-    is_weighted = data.weights is not None and not isinstance(data, Counts)
+    is_weighted = data.weights is not None and not data.are_counts
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
     forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, settings.binary_splits)
     if constraints := checked_constraints(data, settings):

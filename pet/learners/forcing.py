@@ -149,8 +149,8 @@ def checked_constraints(data: TrainingSet, settings: Hyperparameters) -> Constra
         return None
     if not settings.binary_splits:
         raise PetError(f"{settings.method!r} takes no constraints; use 'auto', 'bag' or 'tree'")
-    if len(data.classes) != 2:
-        raise PetError(f"constraints need two classes, and there are {len(data.classes):,}")
+    if data.n_classes != 2:
+        raise PetError(f"constraints need two classes, and there are {data.n_classes:,}")
     if asked.of_class is None:
         raise PetError(
             f"say which class the constraints are for, with --class: {listed(data.classes)}"

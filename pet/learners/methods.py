@@ -36,8 +36,8 @@ METHODS = {
     "c4.5-l": Method(partial(c45.learn, c45.PRUNED, laplace), _C4),
     "c4.4": Method(partial(c45.learn, c45.UNPRUNED, laplace), _C4),
     "c4.4-x": Method(partial(c45.learn, c45.UNPRUNED, laplace), _C4 | {"level": 0.05}),
-    "c4.5-b": Method(partial(c45.learn, c45.bagged(c45.PRUNED), frequencies), _C4_BAG),
-    "c4.4-b": Method(partial(c45.learn, c45.bagged(c45.UNPRUNED), laplace), _C4_BAG),
+    "c4.5-b": Method(partial(c45.learn, c45.PRUNED_BAG, frequencies), _C4_BAG),
+    "c4.4-b": Method(partial(c45.learn, c45.UNPRUNED_BAG, laplace), _C4_BAG),
     "id3": Method(partial(c45.learn, c45.ID3, frequencies), _ID3),
     "multi-id3": Method(
         multi_id3.learn, _ID3 | {"n_estimators": 7, "combine": "average", "tree_weights": "equal"}

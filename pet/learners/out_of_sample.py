@@ -1,10 +1,11 @@
 """Predictions for training rows from trees that did not see them: out of bag, or by folds."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from pet.learners.counts import Counts, written_out
+from pet.learners.counts import written_out
 from pet.learners.factory import ONE_THREAD, TreeFactory, TreeTask, Workers
 from pet.learners.seeds import Stream
 from pet.model.calibration import Calibrator, fit_calibrator
@@ -38,8 +39,10 @@ def deal(data: TrainingSet, seed: int) -> tuple[TrainingSet, np.ndarray]:
     """The rows, and the fold of each. The cases of a count are shared out, and groups stay whole.
     Classes are spread evenly, since a fold's surplus of a class is its complement's lack."""
     random = Stream.FOLDS.random(seed)
-    if isinstance(data, Counts) and data.groups is None:
-        return data.pieces(random.multinomial(data.cases, [1 / N_FOLDS] * N_FOLDS))
+    if data.are_counts and data.groups is None:
+        parts = random.multinomial(data.cases, [1 / N_FOLDS] * N_FOLDS)
+        rows, fold = np.nonzero(parts)
+        return replace(data.take(rows), weights=parts[rows, fold].astype(float)), fold
     return data, shuffled_by_class(data.labels, data.row_groups, random) % N_FOLDS
 
 

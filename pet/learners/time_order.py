@@ -64,9 +64,9 @@ def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
     for feature, values in columns:
         if feature.is_date and abs(_trend(values)) > 0.9:
             return order * np.sign(_trend(values))
-    if drifting_counts(data.labels, len(data.classes), N_PARTS) is None:
+    if drifting_counts(data.labels, data.n_classes, N_PARTS) is None:
         return None
-    if np.count_nonzero(np.diff(data.labels)) < 4 * len(data.classes):
+    if np.count_nonzero(np.diff(data.labels)) < 4 * data.n_classes:
         return None
     is_sorted = any(f.is_categorical and _is_sorted(values) for f, values in columns)
     return None if is_sorted or _is_sorted_by_score(data.labels, unseen) else order

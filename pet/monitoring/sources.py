@@ -21,6 +21,7 @@ from pet.sources.batch import Batch
 from pet.sources.for_model import parser_for, read_as
 from pet.sources.source import Source
 from pet.tables.inference import infer_kind
+from pet.tables.kinds import KINDS
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema
 from pet.tables.training_set import encode_labels, encode_weights
 
@@ -63,7 +64,7 @@ class _Clock:
     """Reads a column of dates or numbers as times, which are NaN where they cannot be read."""
 
     def __init__(self, table: Source, schema: Schema, cells: pl.Series) -> None:
-        kind: Kind = "date" if infer_kind(cells, is_typed=False) == "date" else "numeric"
+        kind: Kind = "date" if KINDS[infer_kind(cells, is_typed=False)].is_date else "numeric"
         self.feature = schema.column(cells.name, kind)
         self.parser = parser_for(table, schema)
 
@@ -184,7 +185,7 @@ class LogRows:
     def __iter__(self) -> Iterator[ScoredRows]:
         waiting = list[pl.DataFrame]()
         n_rows = 0
-        for frame in filter(len, map(self._renamed, self._acted_on())):
+        for frame in filter(len, map(self._usable, self.records)):
             if waiting and (n_rows >= LOG_ROWS or not _are_alike(frame, waiting[0])):
                 yield self._scored(pl.concat(waiting, rechunk=True))
                 waiting = []
@@ -199,15 +200,12 @@ class LogRows:
                 f"that answered them as the reference, as in NAME@v{max(self.left_out)}"
             )
 
-    def _acted_on(self) -> Iterator[pl.DataFrame]:
-        for frame in self.records:
-            kept = frame.filter(self.outcomes.acted_on(frame))
-            self.n_passed_over += frame.height - kept.height
-            if kept.height:
-                yield kept
-
-    def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The records with their inputs spelled as the reference has them, or none of them."""
+    def _usable(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Those that were acted on, with their inputs spelled as the reference has them."""
+        frame = records.filter(self.outcomes.acted_on(records))
+        self.n_passed_over += records.height - frame.height
+        if frame.is_empty():
+            return frame
         classes = self.model.classes
         names = ColumnNames(frame.columns)
         wanted = input_columns(self.model.schema.names, classes).values()

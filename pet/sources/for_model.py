@@ -15,6 +15,7 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.source import FrameSource, Source, open_source
 from pet.tables.conventions import Notation
 from pet.tables.frames import as_text, to_frame
+from pet.tables.kinds import KINDS
 from pet.tables.parsing import ColumnParser, Kinds
 from pet.tables.rows import ColumnMatcher
 from pet.tables.schema import Feature, Schema
@@ -78,7 +79,9 @@ def read_as(
             batch.faults = [fault for fault in batch.faults if fault.column not in apart]
             empty = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
             others = pl.DataFrame({name: cells.get(name, empty) for name in apart})
-            numbers = {name: kind for name, kind in apart.items() if kind == "numeric"}
+            numbers = {
+                name: kind for name, kind in apart.items() if kind and KINDS[kind].is_numeric
+            }
             parsed = parsed.hstack(parser_apart.parse(others, numbers, []))
         batch.frame = pl.DataFrame(list(map(as_text, frame)))
         yield batch, parsed

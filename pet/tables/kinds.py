@@ -69,6 +69,7 @@ class ColumnKind:
 
     dtype: Any = None  # of a parsed column, or None if it stays text
     has_categories = False  # else its codes are in order
+    is_numeric = False
     is_date = False
     bounds = -LARGEST, LARGEST  # a code beyond these gets a warning
     warning = "value far outside the training range"
@@ -218,6 +219,7 @@ class Numbers(ColumnKind):
     """A number, which is its own code. A span of time is its seconds."""
 
     dtype = pl.Float64
+    is_numeric = True
     exact = None
 
     def __init__(self, feature: "Feature") -> None:

@@ -70,7 +70,7 @@ class ColumnParser:
         readers = {name: self._reader(name, kind) for name, kind in kinds.items() if kind}
         for name, reader in readers.items():
             column = columns[name]
-            if self.is_as_typed and reader.dtype == pl.Float64:
+            if self.is_as_typed and reader.is_numeric:
                 column = _as_floats(column)
             if reader.dtype is None or column.dtype in (pl.String, pl.Object):
                 column = without_own_markers(column, reader.conventions)

@@ -110,6 +110,10 @@ class Feature:
         return KINDS[self.kind].has_categories
 
     @property
+    def is_numeric(self) -> bool:
+        return KINDS[self.kind].is_numeric
+
+    @property
     def is_date(self) -> bool:
         return KINDS[self.kind].is_date
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from pet.errors import PetError
-from pet.learners.counts import Counts
 from pet.learners.out_of_sample import shuffled_by_class
 from pet.learners.seeds import Stream
 from pet.tables.training_set import TrainingSet
@@ -35,7 +34,7 @@ def hold_out(data: TrainingSet, seed: int) -> tuple[np.ndarray, np.ndarray]:
     random = Stream.HOLD_OUT.random(seed)
     labels = data.labels
     groups = data.row_groups
-    if isinstance(data, Counts) and data.groups is None and data.times is None:
+    if data.are_counts and data.groups is None and data.times is None:
         cases = _of_cases(labels, data.cases, random)
         return data.row_weights - cases, cases.astype(float)
     held = _at_random(labels, groups, random) if data.times is None else _latest(data.times)

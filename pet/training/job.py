@@ -15,7 +15,7 @@ from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.provenance import MeasuredOn, period_of
 from pet.learners.copies import Repeats, group_near_copies, group_repeats
-from pet.learners.counts import Counts, counted_cases, with_counts
+from pet.learners.counts import counted_cases, with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitting import check_weights, fit_examined
 from pet.learners.forcing import checked_constraints
@@ -86,7 +86,7 @@ def _times(table: LabelledTable, rows: np.ndarray) -> np.ndarray | None:
 def _fingerprints(data: TrainingSet) -> Fingerprints:
     """Only the originals' where every row is copied, since there any row would pass for a chance
     match of a training row."""
-    if isinstance(data, Counts):
+    if data.are_counts:
         return Fingerprints.of(data.matrix, data.cases)
     repeats = Repeats(data)
     if repeats.size.min() == 1 or repeats.coverage() > SPARSE_GRID:
@@ -161,8 +161,8 @@ class _Experiment:
         data = with_counts(replace(data, times=_times(table, self.rows)), settings.weights_are)
         check_weights(data, settings)
         self.data = data
-        self.repeated = data if isinstance(data, Counts) else group_repeats(data)
-        self.grouped = data if isinstance(data, Counts) else group_near_copies(self.repeated)
+        self.repeated = data if data.are_counts else group_repeats(data)
+        self.grouped = data if data.are_counts else group_near_copies(self.repeated)
         self.learned = data if settings.is_as_published else self.grouped
         self.fingerprints = _fingerprints(data)
 
@@ -197,7 +197,7 @@ class _Experiment:
             tested.features,
             tested.labels,
             pl.Series("weight", parts[1][held]),
-            weights_are="counts" if isinstance(data, Counts) else "importance",
+            weights_are="counts" if data.are_counts else "importance",
         )
         return replace(found, groups=data.take(held).groups)
 
@@ -230,9 +230,9 @@ class _Experiment:
             weights_are=self.settings.weights_are,
         )
         trained = _measured_on_test(replace(trained, rows=test), found, context, trained_on)
-        return self._with_periods(trained, [])
+        return self._with_periods(trained, np.empty(0, np.int64))
 
-    def _with_periods(self, trained: TrainedModel, held: Any) -> TrainedModel:
+    def _with_periods(self, trained: TrainedModel, held: np.ndarray) -> TrainedModel:
         times = self.data.times
         if times is None or trained.basis is None:
             return trained

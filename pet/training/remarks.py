@@ -8,7 +8,6 @@ from scipy.optimize import isotonic_regression
 from scipy.special import rel_entr
 
 from pet.errors import quoted
-from pet.learners.counts import Counts
 from pet.learners.time_order import drifting_counts
 from pet.model.constraints import Constraints
 from pet.statistics import effective_rows, numbered
@@ -113,7 +112,7 @@ def constraint_remarks(data: TrainingSet, constraints: Constraints | None) -> li
 
 def case_remarks(data: TrainingSet, grouped: TrainingSet) -> list[str]:
     """What was made of the weights, and of the repeats that `grouped` keeps together."""
-    if isinstance(data, Counts):
+    if data.are_counts:
         return [
             f"The weights are taken as counts: {len(data):,} rows stand for {data.cases.sum():,} "
             "cases. If they are not, give --weights-are importance."
@@ -136,14 +135,14 @@ def case_remarks(data: TrainingSet, grouped: TrainingSet) -> list[str]:
 def drift_remarks(data: TrainingSet, grouped: TrainingSet) -> list[str]:
     """A remark if the class rate changes along the rows, so that a random hold-out would flatter.
     Of the copies that `grouped` keeps together, one counts."""
-    if data.times is not None or isinstance(data, Counts):
+    if data.times is not None or data.are_counts:
         return []
     labels = data.labels
     if data.groups is None:
         shuffled = np.random.default_rng(0).permutation(len(data))
         one_each = shuffled[np.unique(grouped.row_groups[shuffled], return_index=True)[1]]
         labels = labels[np.sort(one_each)]
-    if (parts := drifting_counts(labels, len(data.classes), 5)) is None:
+    if (parts := drifting_counts(labels, data.n_classes, 5)) is None:
         return []
     rates = parts / parts.sum(axis=1, keepdims=True)
     moved = int(np.argmax(np.ptp(rates, axis=0) / np.sqrt(rates.mean(axis=0) + 1e-9)))

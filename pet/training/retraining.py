@@ -44,7 +44,7 @@ class Inference:
         weights = data.row_weights * self.stands_for
         columns = zip(model.schema.features, data.matrix, strict=True)
         features = tuple(feature.with_distribution(codes, weights) for feature, codes in columns)
-        sizes = np.bincount(data.labels, weights, len(data.classes))
+        sizes = np.bincount(data.labels, weights, data.n_classes)
         schema = replace(model.schema, features=features)
         return replace(model, schema=schema, frequencies=tuple((sizes / sizes.sum()).tolist()))
 

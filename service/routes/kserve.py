@@ -35,7 +35,7 @@ def _output_names(is_logged: object) -> list[str]:
 def _metadata(served: ServedModel, is_logged: object) -> dict[str, Any]:
     model = served.model
     inputs = [
-        {"name": f.name, "datatype": "FP64" if f.kind == "numeric" else "BYTES", "shape": [-1]}
+        {"name": f.name, "datatype": "FP64" if f.is_numeric else "BYTES", "shape": [-1]}
         for f in model.schema.features
     ]
     outputs = [{"name": n, "datatype": "BYTES", "shape": [-1]} for n in _output_names(is_logged)]

@@ -12,6 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 import pet
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.methods import METHODS
 from tests.support.tables import ROW, loans
 
@@ -156,3 +157,8 @@ def test_feature_importances_of_an_array_of_one_leaf_and_of_no_fit():
     assert pet.learner("c4.5").fit(rows, labels).feature_importances_.tolist() == [0, 1]
     assert pet.learner("c4.5").fit(rows[:, :1], labels).feature_importances_.tolist() == [0]
     assert not hasattr(pet.learner(), "feature_importances_")
+
+
+def test_the_classifier_takes_every_option_of_the_learners():
+    options = {name for name, field in Hyperparameters.model_fields.items() if not field.exclude}
+    assert options - pet.learner().get_params().keys() == {"seed", "constraints"}
