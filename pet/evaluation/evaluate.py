@@ -15,7 +15,7 @@ from pet.evaluation.fingerprints import Fingerprints, Overlap
 from pet.evaluation.missing_outcomes import YOUNG
 from pet.evaluation.money import Money, RowActions, count_money, policy_query
 from pet.evaluation.provenance import MeasuredOn, priors_of
-from pet.evaluation.segments import Segment, segments
+from pet.evaluation.segments import MeasuredSegment, segments
 from pet.evaluation.verdict import Verdict
 from pet.learners.hyperparameters import Hyperparameters, WeightsAre
 from pet.scoring.model import Model
@@ -46,7 +46,7 @@ class Evaluation:
     overlap: Overlap | None
     assessment: Assessment = field(repr=False)
     verdict: Verdict
-    segments: tuple[Segment, ...] = ()
+    segments: tuple[MeasuredSegment, ...] = ()
     money: Money | None = None
     warnings: tuple[str, ...] = ()
 
@@ -93,7 +93,8 @@ class Evaluation:
 
 def fitted_model(model: Any, training_rows: Any = None) -> tuple[Model, Fingerprints | None]:
     """The `Model` of an estimator, or the one given, and its training rows' fingerprints."""
-    if not isinstance(fitted := getattr(model, "model_", model), Model):
+    fitted = getattr(model, "model_", model)
+    if not isinstance(fitted, Model):
         raise PetError("give a fitted pet.learner(...) or a pet.Model")
     if training_rows is None or isinstance(training_rows, Fingerprints):
         return fitted, training_rows or getattr(model, "fingerprints_", None)
@@ -145,8 +146,10 @@ def evaluate(
     """
     fitted, fingerprints = fitted_model(model, training_rows)
     labels = to_series(_name(labels) or "label", labels)
-    weight = _beside(sample_weight, "sample_weight", len(labels))
-    group = _beside(groups, "groups", len(labels))
+    weight, group = (
+        None if values is None else _column(_name(values) or role, values, len(labels), role)
+        for role, values in {"sample_weight": sample_weight, "groups": groups}.items()
+    )
     weights_are = weights_are or getattr(model, "weights_are", None)
     validated(Hyperparameters, {"weights_are": weights_are})
     found = assess(fitted, "test", rows, labels, weight, group, weights_are)
@@ -212,11 +215,7 @@ def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:
         if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
             raise PetError("give `by` as names of columns, or as {name: values}")
         by = {name: Rows(rows, [name]).cells(name) for name in names}
-    columns = [to_series(str(name), values) for name, values in by.items()]
-    for column in columns:
-        if len(column) != n_rows:
-            raise PetError(f"{column.name!r} has {len(column)} values for {n_rows} labels")
-    return columns
+    return [_column(str(name), values, n_rows, repr(str(name))) for name, values in by.items()]
 
 
 def _name(column: Any) -> str | None:
@@ -224,10 +223,8 @@ def _name(column: Any) -> str | None:
     return str(name) if name else None
 
 
-def _beside(values: Any, role: str, n_labels: int) -> pl.Series | None:
-    if values is None:
-        return None
-    column = to_series(_name(values) or role, values)
+def _column(name: str, values: Any, n_labels: int, role: str) -> pl.Series:
+    column = to_series(name, values)
     if len(column) != n_labels:
         raise PetError(f"{role} has {len(column)} values for {n_labels} labels")
     return column

@@ -135,7 +135,9 @@ class Policies:
             "candidate": _costs(candidate),
         }
         actions = dict.fromkeys(name for own in stored.values() if own for name in own.actions)
-        offers = stored if costs is None else {"given": _costs(candidate, costs)}
+        offers = stored
+        if costs is not None:
+            offers = {"given": _costs(candidate, costs)}
         offered = {whose: own for whose, own in reversed(offers.items()) if own}
         fitting = [whose for whose, own in offered.items() if actions.keys() <= set(own.actions)]
         self.whose_costs = fitting[0] if fitting else None

@@ -59,7 +59,8 @@ def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | 
     name = tally.model.classes[place]
     scores = usual[f"p{place}"].to_numpy()
     weights = usual["weight"].to_numpy()
-    if not (rows := weights.sum() * tally.efficiency):
+    rows = weights.sum() * tally.efficiency
+    if not rows:
         return None
     risk = SCORES_RISK / N_CHECKS / len(tally.places)
     quantiles = np.array(reference.quantiles[name])

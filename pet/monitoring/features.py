@@ -10,6 +10,7 @@ from pet.evaluation.verdict import percentages
 from pet.monitoring.findings import FEATURES_RISK, Finding, Remedy, critical, surprise
 from pet.monitoring.shifts import GAP, LOW, bins_of, shifts_of, training_shares, typical_values
 from pet.monitoring.tally import Tally, readable
+from pet.tables.schema import Feature
 
 MIN_SHIFT = 0.10  # of the rows, as are the next three
 MIN_GAPS = 0.05
@@ -114,6 +115,14 @@ def _finding(tally: Tally, place: int, counts: np.ndarray, found: FeatureShift) 
     return None
 
 
+def _changes(feature: Feature, counts: np.ndarray) -> dict[str, float]:
+    return {
+        "shift": max(shifts_of(feature, counts)).size,
+        "gaps": float(counts[GAP] / counts.sum()),
+        "odd": float(counts[LOW:GAP].sum() / counts.sum()),
+    }
+
+
 def compare_features(
     tally: Tally, time_column: str | None = None, ignore: Collection[str] = ()
 ) -> tuple[list[FeatureShift], list[Finding]]:
@@ -124,34 +133,28 @@ def compare_features(
         shares, key=lambda at: -abs(shares[at] - training_shares(tally.features[at])).sum()
     )
     given = tally.model.estimate(readable(tally.matrix))[1]
-    results = []
+    shifts = []
+    findings = {}
     for rank, place in enumerate(changed):
         feature = tally.features[place]
         history = [
-            {
-                "start": tally.start(period),
-                "shift": max(shifts_of(feature, counts * tally.efficiency)).size,
-                "gaps": float(counts[GAP] / counts.sum()),
-                "odd": float(counts[LOW:GAP].sum() / counts.sum()),
-            }
+            {"start": tally.start(period), **_changes(feature, counts * tally.efficiency)}
             for period, counts in sorted(tally.counts[place].items())
         ]
         counts = totals[place] * tally.efficiency
-        largest = max(shifts_of(feature, counts))
         found = FeatureShift(
             name=feature.name,
-            gaps=float(shares[place][GAP]),
             training_gaps=float(training_shares(feature)[GAP]),
-            odd=float(shares[place][LOW:GAP].sum()),
-            shift=largest.size,
-            where=largest.words,
+            where=max(shifts_of(feature, counts)).words,
             moves_with_time=feature.is_date or feature.name == time_column,
             history=history,
+            **_changes(feature, counts),
         )
         if rank < MAX_RESCORED:
             effect, push = _effect(tally, place, shares[place], given)
             found = replace(found, effect=effect, push=push)
-        finding = None if feature.name in ignore else _finding(tally, place, counts, found)
-        results.append((found, finding))
-    results.sort(key=lambda pair: -(pair[0].effect or 0))
-    return [found for found, _ in results], [finding for _, finding in results if finding]
+        shifts.append(found)
+        if feature.name not in ignore:
+            findings[feature.name] = _finding(tally, place, counts, found)
+    shifts.sort(key=lambda each: -(each.effect or 0))
+    return shifts, list(filter(None, (findings.get(each.name) for each in shifts)))

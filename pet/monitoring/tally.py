@@ -129,7 +129,8 @@ class Tally:
         return f"{self.unit} {self.start(period)}"
 
     def add(self, part: ScoredRows) -> None:
-        if not (n_rows := len(part.probabilities)):
+        n_rows = len(part.probabilities)
+        if not n_rows:
             return
         self.has_labels |= part.labels is not None
         self.is_timed = part.times is not None and not part.time_column

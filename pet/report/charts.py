@@ -78,7 +78,8 @@ class Axis:
         high = high if high > low else low + _DAY
         for unit in ("Y", "M", "D", "m", "s"):
             first, last = np.array([int(low), int(high)], "M8[ms]").astype(f"M8[{unit}]")
-            if (count := int((last - first).astype(int))) >= 2:
+            count = int((last - first).astype(int))
+            if count >= 2:
                 step = math.ceil(count / (3 if unit in "ms" else 4))
                 starts = first + np.arange(1, count + 1, step).astype(f"m8[{unit}]")
                 places = starts.astype("M8[ms]").astype(float).tolist()
@@ -143,7 +144,7 @@ class Chart:
     @property
     def x_ticks(self) -> Sequence[tuple[float, str]]:
         """As many of the level axis's ticks as have room for their labels, with 0 among them."""
-        (left, _, right, _) = self.box
+        left, _, right, _ = self.box
         ticks = self.x.ticks
         needed = LETTER * max(len(label) for _, label in ticks) * (len(ticks) - 1)
         step = max(1, math.ceil(needed / (right - left)))

@@ -142,7 +142,8 @@ def _effect_chart(assessment: Assessment, effect: Effect, shown: list[int], top:
     is_single = len(shown) == 1
     title = f"probability of {short(classes[shown[0]], 16)}" if is_single else "probability"
     scale = Axis.fitting(title, [0, top], percent)
-    if model.constraints and (sign := model.constraints.signs(classes[shown[0]]).get(feature.name)):
+    signs = model.constraints.signs(classes[shown[0]]) if model.constraints else {}
+    if sign := signs.get(feature.name):
         notes.append(f"Constrained never to {'fall' if sign > 0 else 'rise'}.")
     by_name = feature.is_categorical or np.count_nonzero(~np.isnan(values)) <= 2
     if by_name:
@@ -174,7 +175,7 @@ def effect_charts(assessment: Assessment, importance: Mapping[str, float]) -> li
     """The main features' effects, all on one scale so that they can be compared."""
     names = assessment.model.schema.names
     main = [names.index(name) for name, rise in importance.items() if rise > 0][:MAX_EFFECTS]
-    effects = [effect for place in main if (effect := effect_of(assessment, place))]
+    effects = filter(None, (effect_of(assessment, place) for place in main))
     drawn = [(effect, _shown_classes(assessment, effect)) for effect in effects]
     top = max((effect.probabilities[:, shown].max() for effect, shown in drawn), default=1)
     return [_effect_chart(assessment, effect, shown, top) for effect, shown in drawn]

@@ -11,7 +11,7 @@ from pet.evaluation.assessment import Assessment
 from pet.evaluation.curves import Curve, curves_of, deciles_of, metrics_of
 from pet.evaluation.money import Money
 from pet.evaluation.provenance import MeasuredOn, period_of, priors_in_words
-from pet.evaluation.segments import Segment
+from pet.evaluation.segments import MeasuredSegment
 from pet.evaluation.surrogate import tree_for
 from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import schema_rows, size_in_words
@@ -96,7 +96,7 @@ def render(
     measured_on: MeasuredOn | None = None,
     warnings: Sequence[str] = (),
     *,
-    segments: Sequence[Segment] = (),
+    segments: Sequence[MeasuredSegment] = (),
     money: Money | None = None,
     verdict: Verdict | None = None,
 ) -> str:

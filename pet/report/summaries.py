@@ -18,7 +18,7 @@ from pet.report.text import Figures, Parts, joined, shown
 if TYPE_CHECKING:
     from pet.evaluation.comparison import Comparison
     from pet.evaluation.evaluate import Evaluation
-    from pet.evaluation.segments import Segment
+    from pet.evaluation.segments import MeasuredSegment
     from pet.monitoring.answers import Answers
     from pet.monitoring.outcomes import Measurements, PartVerdict
     from pet.monitoring.review import Review
@@ -29,7 +29,7 @@ _LABELS = NAMES | {"cost": "cost per row"}
 _RATES = "predicted", "observed", "95% interval"
 
 
-def _rates(found: Segment | PartVerdict) -> tuple[str, str, str]:
+def _rates(found: MeasuredSegment | PartVerdict) -> tuple[str, str, str]:
     predicted, observed, *ends = percentages(found.predicted, found.observed or 0, *found.interval)
     return predicted, "-" if found.observed is None else observed, " to ".join(ends)
 
@@ -51,7 +51,7 @@ def metrics_table(
     return Figures(header, rows, caption=joined(measured_on, priors, remark))
 
 
-def _segment_row(found: Segment) -> tuple[str, ...]:
+def _segment_row(found: MeasuredSegment) -> tuple[str, ...]:
     remarks = {
         f"predicts {found.direction}": found.direction.startswith("too"),
         "not judged": found.direction == "not judged",
@@ -69,7 +69,7 @@ def _segment_row(found: Segment) -> tuple[str, ...]:
     )
 
 
-def segment_tables(segments: Sequence[Segment]) -> list[Figures]:
+def segment_tables(segments: Sequence[MeasuredSegment]) -> list[Figures]:
     """A table for each column."""
     tables = []
     for column, group in groupby(segments, lambda each: each.column):

@@ -142,3 +142,52 @@ def test_outcomes_that_may_still_come_decide_nothing_until_the_horizon_says_they
     assert final.verdict == "pass"
     truly = log_loss(truth, labels) / log_loss(shifted(truth, 0.6), labels) - 1
     assert final.lower < truly < final.upper
+
+
+def test_a_cost_that_open_outcomes_could_raise_is_no_pass():
+    labels, truth = lending(2000)
+    seen = np.where(np.arange(2000) % 2, labels, -1)
+    free = np.zeros((2000, 2))
+    risky = np.where(seen[:, None] < 0, [5.0, 0.0], 0.0)
+    assert verdict(seen, truth, truth, costs=(free, free)) == "pass"
+    assert verdict(seen, truth, truth, costs=(free, risky)) == "outcomes missing"
+
+
+@pytest.mark.parametrize(("n_groups", "ruling"), [(29, "too few rows"), (30, "pass")])
+def test_a_verdict_needs_thirty_groups(n_groups, ruling):
+    labels, truth = lending(300)
+    assert verdict(labels, truth, truth, np.arange(300) % n_groups) == ruling
+
+
+def test_rows_under_the_horizon_do_not_dilute_a_loss():
+    labels, truth = lending(1000)
+    is_old = np.arange(1000) < 200
+    times = np.where(is_old, 0, np.inf)
+    account = account_for(is_old, truth[:, 0], times=times, horizon=timedelta(90))
+    sample = SampleDesign(np.ones(1000), np.arange(1000))
+    rows = HeadToHead(("a", "b"), np.where(is_old, labels, -1), sample, account, Contender(truth))
+    worse = shifted(truth, 3)
+    found = rows.compare(Contender(worse), margin=0.02)
+    assert found.candidate["log_loss"] == pytest.approx(log_loss(worse[is_old], labels[is_old]))
+
+
+@pytest.mark.parametrize(("excess", "ruling"), [(0.09, "dearer"), (0.11, "pass")])
+def test_a_champions_overrun_is_charged_at_its_price(excess, ruling):
+    labels, truth = lending(200)
+    chosen = np.zeros(200, int)
+    champion = Contender(truth, Decided(["act"], chosen, np.zeros((200, 2)), excess=excess))
+    candidate = Contender(truth, Decided(["act"], chosen, np.full((200, 2), 0.1)))
+    sample = SampleDesign(np.ones(200), np.arange(200))
+    rows = HeadToHead(("a", "b"), labels, sample, account_for(labels >= 0, truth[:, 0]), champion)
+    found = rows.compare(candidate, margin=0.02)
+    assert (found.verdict, bool(found.buys_capacity)) == (ruling, ruling == "pass")
+    assert ("that excess covers the difference" in str(found)) == (ruling == "pass")
+
+
+def test_an_outcome_stands_for_those_that_will_never_come():
+    labels, _ = lending(1000)
+    is_seen = np.arange(1000) % 4 == 0
+    even = both(np.full(1000, 0.5))
+    fixed = both(np.full(1000, 0.2))
+    found = compared(np.where(is_seen, labels, -1), even, fixed, horizon=timedelta())
+    assert found.candidate["log_loss"] == pytest.approx(log_loss(fixed[is_seen], labels[is_seen]))

@@ -26,3 +26,9 @@ def test_copies_of_test_rows_do_not_narrow_the_interval():
 
     fresh = loans(200, 5)
     assert interval(pl.concat([fresh] * 9)) == pytest.approx(interval(fresh), abs=0.01)
+
+
+def test_an_interval_is_at_ninety_percent():
+    values = np.random.default_rng(0).normal(size=400)
+    low, high = SampleDesign(np.ones(400), np.arange(400)).interval(values)
+    assert high - low == pytest.approx(2 * 1.645 * values.std() / 20, rel=0.06)

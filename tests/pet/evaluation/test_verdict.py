@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import beta, binomtest, norm, t
 
 from pet.evaluation.resampling import SampleDesign
 from pet.evaluation.verdict import judge, judge_classes
@@ -69,3 +69,12 @@ def test_many_classes_do_not_fault_a_sound_model_more_often():
         for _ in range(200)
     ]
     assert np.mean([any(v.direction != "in line" for v in each) for each in found]) < 0.1
+
+
+def test_a_few_groups_widen_the_interval_by_students_t():
+    groups = np.arange(400) // 100
+    hits = np.arange(400) % 100 < np.array([10, 30, 50, 70])[groups]
+    size = 0.4 * 0.6 / (np.var([0.1, 0.3, 0.5, 0.7]) / 4)
+    size = min(size, 4) * (norm.ppf(0.975) / t.ppf(0.975, 3)) ** 2
+    low = beta.ppf(0.025, 0.4 * size, 0.6 * size + 1)
+    assert interval(SampleDesign(np.ones(400), groups), hits)[0] == pytest.approx(low)
