@@ -13,9 +13,9 @@ from typer.core import TyperGroup
 from pet import PetError, __version__
 from pet_cli.commands import challengers, champions, demo, inspecting, log, papers, score, serve
 from pet_cli.console import Remarks, say
-from pet_cli.signatures import Function, PanelledCommand, command_of
+from pet_cli.signatures import PanelledCommand, command_of
 
-JOBS: dict[str, list[Function]] = {
+JOBS: dict[str, list[Any]] = {
     "Start": [demo.demo],
     "Train": [challengers.train, challengers.policy, challengers.recalibrate],
     "Inspect": [inspecting.models, inspecting.show, inspecting.evaluate],

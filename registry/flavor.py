@@ -21,9 +21,19 @@ from registry.artifact import ABOUT_FILE, CODE_FOLDER, LOADER, MODEL_FOLDER, REP
 
 # What `pet.pyfunc` imports, besides MLflow. No index has petserve itself.
 _PACKAGES = (
-    "jiter", "joblib", "lazy-loader", "llvmlite", "numba", "numpy", "orjson", "pandas", "polars",
-    "pyarrow", "pydantic", "scipy",
-)  # fmt: skip
+    "jiter",
+    "joblib",
+    "lazy-loader",
+    "llvmlite",
+    "numba",
+    "numpy",
+    "orjson",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "pydantic",
+    "scipy",
+)
 
 # MLflow puts the code folder first on the import path. A bare `pet` there would hide the installed
 # one, with its compiled kernels, from the whole process; so it is packed, behind this module.

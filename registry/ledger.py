@@ -16,12 +16,12 @@ import logging
 import os
 import random
 import socket
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from time import monotonic, sleep, time_ns
 from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock
@@ -189,7 +189,7 @@ class Ledger:
         return self._write(signed)
 
     def record_refusal(self, refused: Move) -> None:
-        self._add(refused, f"{REFUSALS}{time.time_ns():020d}", len(self.moves()))
+        self._add(refused, f"{REFUSALS}{time_ns():020d}", len(self.moves()))
 
     def _record_canary(self, move: Move, sequence: int) -> Move:
         # Numbered, not timed: the last record rules, and machines' clocks differ.
@@ -222,7 +222,7 @@ class Ledger:
             if not (open_moves := [move for move in recorded if move.pending]):
                 return recorded, champion
             for move in open_moves:
-                waited = time.monotonic() - first_seen.setdefault(move.key, time.monotonic())
+                waited = monotonic() - first_seen.setdefault(move.key, monotonic())
                 if move.pending == self.owner or waited > LEASE_SECONDS:
                     if move.version == champion and move.sequence > _last_done(recorded):
                         self._write(replace(move, pending=None))
@@ -230,7 +230,7 @@ class Ledger:
                         self._erase(move)
                     break
             else:
-                time.sleep(0.2)
+                sleep(0.2)
 
     def move(self, move: Move) -> Move:
         """Move the champion from `move.previous`, or refuse if it is elsewhere. Needs the lock."""
@@ -241,16 +241,16 @@ class Ledger:
                     f"someone else has just moved the champion to version {champion}; "
                     "run this again"
                 )
-            started = time.monotonic()
+            started = monotonic()
             sequence = _last_done(recorded) + 1
             intent = self._add(move, f"{PREFIX}{sequence:06d}", sequence, pending=self.owner)
             again, champion = self._read()
             alone = {each.key for each in again} == {each.key for each in (*recorded, intent)}
-            in_time = time.monotonic() - started < LEASE_SECONDS / 2
+            in_time = monotonic() - started < LEASE_SECONDS / 2
             if alone and in_time and champion == move.previous:
                 break
             self._erase(intent)
-            time.sleep(random.uniform(0.05, 0.5))
+            sleep(random.uniform(0.05, 0.5))
         with self.store.client() as client:
             set_alias(client, self.name, CHAMPION, move.version or 0)
         done = self._write(replace(intent, pending=None))

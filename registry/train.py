@@ -118,7 +118,9 @@ def _like(job: Job, earlier: LoadedVersion, keeps_policy: bool) -> Job:
     if markers := earlier.model.schema.conventions.missing:
         parts.append(f"missing markers {listed(markers)}")
     log.info(f"Inherited from {earlier.version}: {', '.join(parts)}.")
-    origins = {r: (roles[r], str(earlier.version)) for r in ("weight", "group") if r in roles}
+    origins: Origins = {
+        r: (roles[r], str(earlier.version)) for r in ("weight", "group") if r in roles
+    }
     schema = earlier.model.schema
     kinds = kinds | dict(job.roles.kinds)
     changed = ColumnNames([*job.roles.drop, *job.roles.kinds])
