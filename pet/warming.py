@@ -6,7 +6,7 @@ import numpy as np
 
 import pet
 from pet.decisions.capacity import assign
-from pet.scoring.warming import warm_decisions
+from pet.decisions.policy import warm_decisions
 
 
 def compile_kernels() -> None:

@@ -135,6 +135,12 @@ class Decider:
         return Choice(cheapest(expected + added), expected, added)
 
 
+def warm_decisions(model: StoredModel) -> None:
+    """Run each kernel that decides, so that no request waits for one."""
+    costs = CostTable(model.classes, {"wait": dict.fromkeys(model.classes, 0.0)})
+    Decider(costs, {"wait": 0.0}).apply(np.array([model.frequencies]), np.zeros((1, 1)), {})
+
+
 def _cost_in_words(cost: float | RowCost) -> str:
     if not isinstance(cost, RowCost):
         return f"{cost:,.10g}"

@@ -4,6 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pet.explanations.rules import Trees
 from pet.explanations.shapley import POINT_WEIGHTS, POINTS, Game, game_of, play
 from pet.model.correction import Corrector, by_class
 from pet.model.derived import Derived
@@ -13,10 +14,10 @@ from pet.trees.predict.averaging import Budget
 
 BLOCK_CELLS = 2**16  # rows x features whose gains are held at once
 ROUNDING = 1e-13  # a smaller contribution is none
-_GAMES: WeakKeyDictionary[Predictor | Corrector, Game] = WeakKeyDictionary()
+_GAMES: WeakKeyDictionary[Trees, Game] = WeakKeyDictionary()
 
 
-def _game(trees: Predictor | Corrector) -> Game:
+def _game(trees: Trees) -> Game:
     if (game := _GAMES.get(trees)) is None:
         players = np.arange(len(trees.schema.features))
         if isinstance(trees, Corrector):
@@ -29,7 +30,7 @@ def _game(trees: Predictor | Corrector) -> Game:
     return game
 
 
-def _mean_leaf(trees: Predictor | Corrector) -> np.ndarray:
+def _mean_leaf(trees: Trees) -> np.ndarray:
     """The trees' value (1, lanes) with every feature hidden."""
     return (trees.forest.tree_weight @ _game(trees).means[trees.forest.roots])[None]
 
@@ -145,6 +146,5 @@ def contributions(
     origin = model.correction.base_rate[place] if model.correction else _mean_leaf(model)[0, place]
     sizes = np.abs(out)
     gap = raw[:, place] - origin - out.sum(axis=1)
-    size_of_all = sizes.sum(axis=1)
-    stretch = (gap / np.maximum(size_of_all, ROUNDING)).clip(-1, 1)
+    stretch = (gap / np.maximum(sizes.sum(axis=1), ROUNDING)).clip(-1, 1)
     return out + stretch[:, None] * sizes

@@ -32,7 +32,8 @@ TOLERANCE = 0.001
 MANY_NODES = 300_000  # past this the tolerance grows with the forest, to hold the time down
 NODE, BRANCH, STEP, PLAYER = range(4)  # columns of the walk's `places`
 # Columns of its `levels`; the last three have a value for each point.
-FOLLOWED, COVER, REACH, WEIGHT, RATE, BEFORE = 0, 1, 2, *range(4, 4 + 3 * N_POINTS, N_POINTS)
+FOLLOWED, COVER, REACH = range(3)
+WEIGHT, RATE, BEFORE = range(4, 4 + 3 * N_POINTS, N_POINTS)
 SHARED = -1  # in place of a step
 
 

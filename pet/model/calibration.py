@@ -1,12 +1,15 @@
 """The calibrator, softmax(slope * log(p + offset) + bias), and reweighting to other priors."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from pet.compiled import U, allocating_kernel
-from pet.model.optimiser import minimise
 from pet.statistics import as_evidence
 
 FLOOR = 1e-9  # keeps a calibrated probability off 0 and 1
@@ -62,6 +65,31 @@ def apply(calibrator: Calibrator, raw: np.ndarray) -> np.ndarray:
     return finish(raw, calibrator.slope, calibrator.offset, np.exp(calibrator.bias))
 
 
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_lock = threading.Lock()
+_held = list[Any]()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS would wake its threads for each tiny step, which is 30 times slower on a busy machine.
+    The limit is the whole process's, so the last thread out restores what the first found."""
+    with _lock:
+        _held.append(None if _held else _libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            if limit := _held.pop():
+                limit.restore_original_limits()
+
+
 def fit_softmax(
     logits_at: Callable[[np.ndarray], Logits],
     labels: np.ndarray,
@@ -72,6 +100,8 @@ def fit_softmax(
     **options: float,
 ) -> tuple[np.ndarray, float]:
     """The numbers with the least mean log-loss when each is pulled to its start, and that loss."""
+    from scipy.optimize import minimize
+
     truth = (labels, np.arange(len(labels)))
     total = weights.sum()
 
@@ -87,7 +117,11 @@ def fit_softmax(
         loss += np.sum(pull * away**2)
         return loss / total, (gradient(residual) + 2 * pull * away) / total
 
-    return minimise(objective, start, bounds, **options)
+    with _one_blas_thread():
+        found = minimize(
+            objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
+    return found.x, float(found.fun)
 
 
 def fit_calibrator(

@@ -81,15 +81,11 @@ def _corrected(
     return out
 
 
-class Corrector:
+class Corrector(Correction):
     """A correction, laid out for scoring. A `matrix` is (the model's features, rows)."""
 
     def __init__(self, correction: Correction, schema: Schema, classes: tuple[str, ...]) -> None:
-        self.base_rate = correction.base_rate
-        self.forest = correction.forest
-        self.values = correction.values
-        self.derivation = correction.derivation
-        self.blend = correction.blend
+        super().__init__(**vars(correction))
         self.schema = with_derived(schema, classes, self.derivation)
         complete = np.array([not feature.has_missing for feature in self.schema.features])
         self.compiled = compile_forest(self.forest, self.schema.n_categories, complete)
@@ -109,12 +105,15 @@ class Corrector:
         """What the trees add to each row, (rows, lanes)."""
         if (n_rows := matrix.shape[1]) < FEW_ROWS:
             return average(self.compiled, self.values, self.extended(matrix), budget)
-        out = np.empty((n_rows, self.values.shape[1]))
-        for start in range(0, n_rows, BLOCK_ROWS):
-            block = self.extended(matrix[:, start : start + BLOCK_ROWS])
-            found = average_batch(self.program, self.compiled, self.values, block, budget)
-            out[start : start + BLOCK_ROWS] = found
-        return out
+        blocks = (
+            self.extended(matrix[:, at : at + BLOCK_ROWS]) for at in range(0, n_rows, BLOCK_ROWS)
+        )
+        return np.concatenate(
+            [
+                average_batch(self.program, self.compiled, self.values, block, budget)
+                for block in blocks
+            ]
+        )
 
     def added_at(self, nodes: np.ndarray) -> np.ndarray:
         """What ending at each node adds to the log-probabilities, (nodes, classes)."""

@@ -257,15 +257,16 @@ def _check(model: StoredModel) -> None:
     require(np.abs(np.einsum("ij->i", probabilities) - 1) < 1e-6, "probabilities")
     require(not model.constraints or model.constraints.suit(schema, model.classes), "constraints")
     correction = model.correction
-    for shares in (model.frequencies, model.priors, correction and correction.base_rate):
+    for shares in (model.frequencies, model.priors):
         require(shares is None or len(shares) == n_classes, "class frequencies")
-    for each in filter(None, (model.calibrator, correction and correction.blend)):
+    for each in filter(None, (model.calibrator, correction.blend if correction else None)):
         require(SLOPE_RANGE[0] <= each.slope <= SLOPE_RANGE[1], "the calibrator")
         require(0 < each.offset <= 1 and len(each.bias) == n_classes, "the calibrator")
         require([-700 < bias <= 0 for bias in each.bias], "the calibrator")
     if correction:
         bias = correction.unknown_bias
         require(bias.shape == (len(schema.names), n_classes) and np.abs(bias).max() <= 1, "a bias")
+        require(len(correction.base_rate) == n_classes, "class frequencies")
         require(correction.derivation.suits(schema, n_classes), "the derived features")
         tested = with_derived(schema, model.classes, correction.derivation)
         check_forest(correction.forest, tested.n_categories, n_classes)
@@ -309,7 +310,7 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
         frequencies=header.frequencies,
         calibrator=header.calibrator,
         priors=header.priors,
-        correction=header.correction and _correction(header.correction, arrays),
+        correction=_correction(header.correction, arrays) if header.correction else None,
         constraints=header.constraints,
         policy=header.policy,
     )

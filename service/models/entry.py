@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from pet.decision_log.blocks import role_columns
+from pet.decisions.policy import warm_decisions
 from pet.errors import PetError
 from pet.explanations.rules import Trees
 from pet.explanations.summary import example_row
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
-from pet.scoring.warming import warm_decisions
 from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Canary, Ref
@@ -62,7 +62,7 @@ class ServedModel:
     @cached_property
     def size(self) -> int:
         model = self.model
-        total = self.model.probabilities.nbytes
+        total = model.probabilities.nbytes
         parts: list[Trees] = [model, model.corrector] if model.corrector else [model]
         for trees in parts:
             arrays = *trees.forest.arrays().values(), trees.compiled.routes, trees.compiled.steps
