@@ -136,3 +136,15 @@ def test_an_outcome_by_decision_id_says_which_was_acted_on():
     assert once.acted_on(records).to_list() == [True, False, False, False, True]
     recurring = joined("decision_id,y\nd0,bad\nd1,good\n", records)
     assert recurring.acted_on(records).to_list() == [True, True, True, False, True]
+
+
+def test_either_side_may_be_empty():
+    assert join("id,y\n", ["a"]) == ([None], {})
+    found = joined("id,y\na,bad\n", records_of(["a"]).clear())
+    assert found.counts["unmatched"] == 1
+    assert found.labels(records_of(["a"])).to_list() == [None]
+
+
+def test_an_id_keeps_any_number_of_leading_zeros():
+    ids = ["0" * 256 + "7", "0" * 257 + "7"]
+    assert join(f"id,y\n{ids[0]},bad\n", ids) == (["bad", None], {"joined": 1})
