@@ -28,3 +28,16 @@ def test_calibration_error_by_hand():
     predicted = np.array([[0.75, 0.25]] * 4 + [[0.15, 0.85]] * 4)
     labels = np.array([1, 1, 0, 0, 1, 1, 1, 1])
     assert metrics.calibration_error(predicted, labels) == pytest.approx((0.25 + 0.15) / 2)
+
+
+def test_calibration_errors_of_both_signs_do_not_cancel():
+    scores = np.repeat([0.25, 0.75], 4)
+    labels = np.array([0, 0, 1, 1, 0, 0, 1, 1])
+    found = metrics.calibration_error(np.column_stack([1 - scores, scores]), labels)
+    assert found == pytest.approx(0.25)
+
+
+def test_a_row_may_be_a_hit_in_part():
+    scores = np.array([0.1, 0.4, 0.4, 0.8])
+    halves = np.tile(scores, 2), np.arange(8) < 4, np.append(scores, 1 - scores)
+    assert metrics.auc(scores, scores) == pytest.approx(metrics.auc(*halves))
