@@ -15,6 +15,7 @@ from pet.errors import PetError
 from pet_cli.commands.serve import DEFAULT_PORT, LOCAL_HOST, Port, chosen_port
 from pet_cli.console import tell
 
+INTERRUPTED = 130  # the status that Typer makes of Ctrl-C
 COSTS = {"approve": {"good": 0, "bad": 3000}, "decline": {"good": 900, "bad": 0}}
 STEPS = {
     "Train on last year's loans, with costs, and promote.": (
@@ -95,6 +96,7 @@ def demo(context: Context, port: Port = None) -> None:
     from service.server import free_port, run
 
     asked = chosen_port(port)
+    commands = context.find_root().command
     with _scratch():
         _write_files()
         for title, lines in STEPS.items():
@@ -102,7 +104,9 @@ def demo(context: Context, port: Port = None) -> None:
             for line in lines:
                 tell(f"$ pet {line}")
                 with redirect_stderr(StringIO()):  # remarks would bury the results
-                    context.find_root().command.main(line.split(), "pet", standalone_mode=False)
+                    status = commands.main(line.split(), "pet", standalone_mode=False)
+                if status == INTERRUPTED:
+                    raise KeyboardInterrupt
         try:
             taken = free_port(LOCAL_HOST, DEFAULT_PORT if asked is None else asked)
         except PetError:
