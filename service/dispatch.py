@@ -105,7 +105,7 @@ class Dispatcher:
             reply = await self._run(caller, lane, partial(begin, lane.max_work))
         if isinstance(reply, _Deferred):
             reply = await self._run(caller, self.lane_for(work=reply.work), reply.finish)
-        return reply  # type: ignore[return-value]
+        return reply
 
     @staticmethod
     async def _run(caller: Caller, lane: Lane, job: Callable[[], Any]) -> Any:

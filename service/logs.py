@@ -3,7 +3,6 @@
 import logging
 import os
 import traceback
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -25,8 +24,10 @@ def log(event: str, level: int = logging.INFO, **fields: Any) -> None:
 def log_request(**fields: Any) -> None:
     """Write a line of the access log directly: a record and a handler would slow each request."""
     if logger.isEnabledFor(logging.INFO):
-        with suppress(OSError):  # a full disk or closed pipe must not fail requests
+        try:  # noqa: SIM105  (`suppress` is slower)
             os.write(2, _line("info", "request", fields) + b"\n")
+        except OSError:  # a full disk or closed pipe must not fail requests
+            pass
 
 
 def trace(error: BaseException) -> list[str]:

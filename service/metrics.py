@@ -99,9 +99,10 @@ class Metrics:
 
     def _series(self, *key: Any) -> Any:
         """A series by its metric's name and its labels, which `labels` would convert each time."""
-        if key not in self._children:
-            self._children[key] = self._metrics[key[0]].labels(*key[1:])
-        return self._children[key]
+        series = self._children.get(key)
+        if series is None:
+            series = self._children[key] = self._metrics[key[0]].labels(*key[1:])
+        return series
 
     def _admits(self, group: object, member: object, most: int) -> bool:
         """Whether it is among the first of its group, which get series of their own."""

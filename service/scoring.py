@@ -56,12 +56,16 @@ def work_of(scored: Scored, budget: RequestBudget) -> int:
     """About how many walks it will take to score the rows and write the reply."""
     query = budget.query
     model = query.model
-    n_branching = sum(len(_branching(query, r)) for r in scored.rows if r.encoded.may_have_gaps)
-    work = (scored.n_rows + SLOW_WALK * n_branching) * model.n_trees
-    if _explains(query):
-        work *= SLOW_WALK * RULE_COST if getattr(query.options, "rules", False) else SLOW_WALK
-    if n_branching:  # they may reach every node, but seldom do: that alone makes no request large
-        work += min(n_branching * model.forest.n_nodes // NODES_A_WALK, USUAL_WORK // 2)
+    weight = SLOW_WALK if _explains(query) else 1
+    if getattr(query.options, "rules", False):
+        weight *= RULE_COST
+    work = weight * scored.n_rows * model.n_trees
+    for read in scored.rows:
+        if read.encoded.may_have_gaps:
+            n_branching = weight * len(_branching(query, read))
+            # They may reach every node, but seldom do, so that alone makes no request large.
+            at_worst = min(n_branching * model.forest.n_nodes // NODES_A_WALK, 2 * SMALL_WORK)
+            work += max(at_worst, n_branching * SLOW_WALK * model.n_trees)
     if query.capacity or (query.ranking and query.ranking.cost is not None):
         work += QUICK_WORK  # a search's time does not follow from the number of rows
     return work + WALKS_A_VALUE * budget.n_values
@@ -80,13 +84,13 @@ def read_rows(rows: GivenRows, budget: RequestBudget) -> Scored:
     answered = []
 
     def answers() -> Iterator[Results]:
-        if not _explains(query) or query.needs_all_rows or n_rows <= _step_rows(query):
+        size = _step_rows(query) if _explains(query) and not query.needs_all_rows else n_rows
+        if n_rows <= size:
             results = query.answer_read(read, budget)
             answered.append(Answered(read, results))
             yield results
             return
         records = rows.records if isinstance(rows, JsonRows) else rows
-        size = _step_rows(query)
         for start in range(0, n_rows, size):
             some = query.read(records[start : start + size], is_parsed=True)
             results = query.answer_read(some, budget)

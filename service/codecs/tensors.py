@@ -85,7 +85,7 @@ def frame_of(tensors: list[InputTensor], names: list[str], binary: bytes) -> pl.
     return pl.DataFrame(columns)
 
 
-def output_tensor(name: str, results: Results, is_binary: bool) -> tuple[dict[str, Any], bytes]:
+def output_tensor(name: str, results: Results, is_binary: Any) -> tuple[dict[str, Any], bytes]:
     """An output, and the bytes that follow the JSON for it."""
     if name == "probabilities":
         values = results.probabilities

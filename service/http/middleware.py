@@ -56,7 +56,7 @@ def problem_type(path: str) -> str:
 
 def problem_response(error: PetError, scope: Scope) -> Response:
     """A failure as RFC 9457 problem details."""
-    fitting = (status for status, kind in _STATUSES.items() if isinstance(error, kind))  # type: ignore[arg-type]
+    fitting = (status for status, kind in _STATUSES.items() if isinstance(error, kind))
     status = error.status if isinstance(error, HttpError) else next(fitting)
     detail = str(error)
     body: dict[str, Any] = {

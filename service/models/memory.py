@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
-_FOR_MODELS, _FOR_REQUESTS = 2**17, 2**25  # glibc's own least and most
+_FOR_MODELS = 2**17  # glibc's own least
+_FOR_REQUESTS = 2**25  # and most
 _has_freed = threading.Event()
 
 

@@ -57,15 +57,16 @@ def _reference(shape: type[BaseModel]) -> dict[str, Any]:
 def takes(shape: type[BaseModel], tables: bool = True, gives_tables: bool = True) -> dict[str, Any]:
     """The OpenAPI description of a route that reads its own body."""
     content = {JSON: _reference(shape) | {"example": EXAMPLES[shape]}}
-    if not tables:
-        return {"requestBody": {"required": True, "content": content}}
-    options = [f.alias or name for name, f in shape.model_fields.items() if name != "rows"]
-    in_query = *(options if gives_tables else PROTOCOL_OPTIONS), *READ_OPTIONS
-    return {
-        "requestBody": {"required": True, "content": content | _TABLES},
-        "parameters": [{"$ref": f"#/components/parameters/{name}"} for name in in_query],
-        "responses": {"200": {"content": _TABLES if gives_tables else {}}},
-    }
+    described: dict[str, Any] = {"requestBody": {"required": True, "content": content}}
+    if tables:
+        content |= _TABLES
+        options = [f.alias or name for name, f in shape.model_fields.items() if name != "rows"]
+        described["parameters"] = [
+            {"name": name, "in": "query", "description": "For a body that is a table."} | _TEXT
+            for name in (*(options if gives_tables else PROTOCOL_OPTIONS), *READ_OPTIONS)
+        ]
+        described["responses"] = {"200": {"content": _TABLES if gives_tables else {}}}
+    return described
 
 
 def _complete(path: str, operation: dict[str, Any]) -> None:
@@ -88,11 +89,9 @@ def document(app: FastAPI, prefix: str) -> dict[str, Any]:
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
     found |= {"servers": [{"url": prefix}]} if prefix else {}
-    used = set()
     for path, operations in found["paths"].items():
         for operation in operations.values():
             _complete(path, operation)
-            used |= {p["$ref"].rpartition("/")[2] for p in operation["parameters"] if "$ref" in p}
     listed: list[type[BaseModel]] = [*EXAMPLES, schemas.Problem]
     _, requests = models_json_schema(
         [(shape, "validation") for shape in listed],
@@ -102,12 +101,6 @@ def document(app: FastAPI, prefix: str) -> dict[str, Any]:
     found["security"] = [{"key": []}, {}]
     found["components"] = {
         "schemas": dict(sorted(defined.items())),
-        "parameters": {
-            name: {"name": name, "in": "query"}
-            | _TEXT
-            | {"description": "An option, for a body that is a table."}
-            for name in sorted(used)
-        },
         "responses": {
             f"{status}{suffix}": {
                 "description": text,

@@ -28,7 +28,7 @@ _TRANSPORT = ("binary_data_output", "content_type", "headers", "priority", "time
 _FIELDS = {*schemas.InferRequest.model_fields, "model_name", "model_version"}  # as KServe sends
 
 
-def _output_names(is_logged: object) -> list[str]:
+def _output_names(is_logged: object) -> list[Any]:
     return ["probabilities", "warnings", "decision_id"][: 3 if is_logged else 2]
 
 

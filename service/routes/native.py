@@ -24,9 +24,17 @@ from service.routes.documentation import takes
 from service.scoring import GivenRows, Scored
 
 IN_HEADER = (
-    "capacity", "prices", "expected_hits", "expected_value", "last_place_tied", "budget",
-    "expected_spend", "expected_return", "shortfall_at_most", "warnings",
-)  # fmt: skip
+    "capacity",
+    "prices",
+    "expected_hits",
+    "expected_value",
+    "last_place_tied",
+    "budget",
+    "expected_spend",
+    "expected_return",
+    "shortfall_at_most",
+    "warnings",
+)
 MAX_QUERIES = 64  # that a version keeps checked
 MAX_HEADER = 2000  # proxies refuse a reply with long headers
 SUMMARIES = {

@@ -6,6 +6,9 @@ import threading
 
 import pytest
 
+from registry.refs import Ref
+from service.dispatch import Caller, Question
+from service.lanes import Lane
 from service.routes import native
 from tests.support.service import SCORE, chances, problem
 from tests.support.tables import ROW
@@ -63,3 +66,39 @@ def test_a_full_queue_refuses_while_single_rows_pass(limited, setting, queue, th
         service.runner.run(asyncio.wait(tasks))
     assert all(task.result() for task in tasks)
     assert chances(service.post(SCORE, content=body))
+
+
+BLANK = dict.fromkeys("abcde") | {"e": 1}
+
+
+@pytest.mark.parametrize(
+    ("path", "rows", "options", "lanes"),
+    [
+        ("loans/score", [ROW], {}, []),
+        ("loans/leaves", [ROW], {"rules": True}, ["small"]),
+        ("loans/rank", [ROW], {"class": "bad", "cost": "amount", "budget": 1}, ["small"]),
+        ("loans/score", [ROW] * 1000, {}, ["usual"]),
+        ("loans/leaves", [ROW] * 400, {"rules": True}, ["usual", "large"]),
+        ("wide/score", [BLANK], {"evidence": True}, ["usual"]),
+    ],
+)
+def test_the_lane_follows_from_the_bytes_and_the_work(
+    local, monkeypatch, path, rows, options, lanes
+):
+    names = {getattr(local.dispatcher, name): name for name in ("small", "usual", "large")}
+    taken = []
+    run = Lane.run
+    monkeypatch.setattr(Lane, "run", lambda lane, job: taken.append(names[lane]) or run(lane, job))
+    local.post(f"/v1/models/{path}", json={"rows": rows, **options}).raise_for_status()
+    assert taken == lanes
+
+
+def test_a_question_is_answered_without_http(local, fitted):
+    async def ask():
+        caller = Caller("r1", asyncio.Event().wait)
+        served = await local.dispatcher.choose(caller, Ref.parse("loans"))
+        question = Question(served.plain_query, [ROW], lambda scored: scored.results[0])
+        return await local.dispatcher.answer(caller, served, lambda: question, n_bytes=2**15)
+
+    results = local.runner.run(ask())
+    assert results.probabilities.tolist() == fitted.predict_proba([ROW]).tolist()

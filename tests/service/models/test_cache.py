@@ -1,8 +1,11 @@
 """The limits on models in memory and on disk."""
 
 import asyncio
+import threading
 
-from tests.support.service import SCORE, chances
+from service.models import cache
+from service.models.entry import ServedModel
+from tests.support.service import SCORE, chances, problem
 from tests.support.tables import ROW
 
 
@@ -35,3 +38,19 @@ def test_callers_share_one_load_and_a_number_shares_its_alias(limited, events):
     replies = [*service.runner.run(together()), service.score("loans@v1")]
     assert [reply.json()["version"] for reply in replies] == [1] * 6
     assert [line["ref"] for line in events("serving")] == ["loans@champion"]
+
+
+def test_a_request_waits_for_a_model_that_is_loading_or_is_told_to_retry(limited, monkeypatch):
+    service = limited()
+    compiled = threading.Event()
+    monkeypatch.setattr(ServedModel, "_warm", lambda _: compiled.wait(20))
+    with monkeypatch.context() as hurried:
+        hurried.setattr(cache, "LOAD_SECONDS", 0.05)
+        service.cache.started = False
+        early = service.score()
+        service.cache.started = True
+        later = service.score()
+    assert problem(early, 503) == "models are loading" and problem(later, 503)
+    assert early.headers["retry-after"] == later.headers["retry-after"] == "1"
+    threading.Timer(0.2, compiled.set).start()
+    assert chances(service.score())
