@@ -18,7 +18,7 @@ from pet.model import storage
 from pet.model.correction import by_class
 from pet.tables.encoding import encode
 from pet.tables.rows import Rows
-from tests.pet.test_storage import ODD_VALUES
+from tests.pet.model.test_storage import ODD_VALUES
 from tests.pet.test_unknown_values import assert_right_on_average
 from tests.support.tables import sales
 
