@@ -1,19 +1,20 @@
 """Finding the decisions that were acted on, and joining a table of outcomes to them.
 
-Both sides wait in nameless temporary files, which polars streams. What stays in memory is the id of
-each decision that is labelled or passed over.
+Both sides wait in nameless temporary files. What stays in memory is the id of each decision
+that is labelled or passed over.
 """
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 from tempfile import TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
+from pyarrow.ipc import new_stream, open_stream
 
 from pet.errors import PetError, RowError, listed, quoted
 from pet.sources.batch import Batch
@@ -28,7 +29,7 @@ from pet.tables.values import EXACT_INTEGERS, MARKERS, SPACES, milliseconds
 KEY_COLUMNS = ("decision_id", "id", "time", "version", "action")  # all that the join reads
 TIME_NAMES = ("outcome_time", "outcome_date", "time", "timestamp", "date")
 _KINDS: Kinds = {"id": None, "label": "categorical", "time": "date"}
-PASSES = 8  # over the waiting rows; each holds this much less in memory than one would
+PARTITIONS = 16  # that are joined one at a time
 _UUID = "^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$"
 _ID = "key", "zeros"  # an id is its text without leading zeros, and the number of those
 # A record's claim to be the one that was acted on is a sum of these.
@@ -97,21 +98,25 @@ def _keyed(ids: pl.Series) -> pl.DataFrame:
     return pl.DataFrame({"key": key, "zeros": ids.str.len_bytes() - key.str.len_bytes()})
 
 
-def _spilled(file: IO[bytes], parts: Iterable[pl.DataFrame], **types: Any) -> pl.LazyFrame:
-    """Rows with an id, a time and columns of these types, which wait in the file."""
-    schema = pl.Schema({"key": pl.String, "zeros": pl.UInt32, "time": pl.Float64} | types)
-    empty = schema.to_frame().to_arrow()
-    with pq.ParquetWriter(file, empty.schema, use_dictionary=False, compression="none") as writer:
+class _Partitions:
+    """Rows with an id, a time and columns of these types. They wait in files, each in its order,
+    that keep the spellings of an id together."""
+
+    def __init__(self, stack: ExitStack, parts: Iterable[pl.DataFrame], **types: Any) -> None:
+        schema = pl.Schema({"key": pl.String, "zeros": pl.UInt32, "time": pl.Float64} | types)
+        self.files = [stack.enter_context(TemporaryFile()) for _ in range(PARTITIONS)]  # noqa: SIM115
+        writers = [new_stream(file, schema.to_frame().to_arrow().schema) for file in self.files]
         for part in parts:
-            writer.write_table(part.select(schema.names()).cast(schema).to_arrow())
-    file.seek(0)
-    return pl.scan_parquet(file)
+            rows = part.select(schema.names()).cast(schema)
+            for (place,), own in rows.group_by(pl.col("key").hash() % PARTITIONS):
+                writers[place].write_table(own.to_arrow())
+        for writer in writers:
+            writer.close()
 
-
-def _passes(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-    """The rows in parts, each in its order, that keep the spellings of an id together."""
-    for part in range(PASSES):
-        yield rows.filter(pl.col("key").hash() % PASSES == part).collect(engine="streaming")
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for file in self.files:
+            file.seek(0)
+            yield pl.DataFrame(open_stream(file).read_all()).rechunk()
 
 
 def _places(known: pl.Series, records: pl.DataFrame) -> pl.Series:
@@ -163,22 +168,21 @@ class Outcomes:
         self._traffic = traffic
         self._pinned = set(pinned)
         self._has_traffic = False
-        with TemporaryFile() as of_outcomes, TemporaryFile() as of_decisions:
+        with ExitStack() as stack:
             try:
                 rows = self._read(table, id_column) if table else ()
-                reported = _spilled(of_outcomes, rows, label=pl.Int32)
+                reported = _Partitions(stack, rows, label=pl.Int32)
             except PetError as error:
                 raise PetError(f"{name}: {error}") from None
-            records = map(self._decisions, decisions)
-            made = _spilled(
-                of_decisions, records, decision_id=pl.String, version=pl.UInt32, claim=pl.UInt8
-            )
-            is_by_id = self.key == "id"
-            keyed = made if is_by_id else made.with_columns(key="decision_id", zeros=0)
-            joined = map(self._join, _passes(reported), _passes(keyed))
+            types = {"decision_id": pl.String, "version": pl.UInt32, "claim": pl.UInt8}
+            made = keyed = _Partitions(stack, map(self._decisions, decisions), **types)
+            if self.key == "decision_id":
+                rekeyed = (part.with_columns(key="decision_id", zeros=0) for part in made)
+                keyed = _Partitions(stack, rekeyed, **types)
+            joined = map(self._join, reported, keyed)
             self._labelled, self._labels = pl.merge_sorted(joined, "decision_id").rechunk()
-            recurs = not is_by_id and any(map(self._has_recurring_ids, _passes(made)))
-            others = (self._others(part, recurs) for part in _passes(made))
+            recurs = keyed is not made and any(map(self._has_recurring_ids, made))
+            others = (self._others(part, recurs) for part in made)
             self._passed_over = pl.concat(others).sort()
 
     def labels(self, records: pl.DataFrame) -> pl.Series:
