@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,9 @@ from pet.tables.kinds import KINDS, UNSEEN
 from pet.tables.schema import Feature, Kind, Schema, find_column
 from pet.tables.values import (
     EXACT_INTEGERS,
+    MARKERS,
     BadValue,
+    built_in,
     category_text,
     fold,
     is_number,
@@ -101,8 +105,21 @@ def _are_long_codes(series: pl.Series) -> bool:
     return rounded.n_unique() < distinct or 2 * distinct <= len(rounded)
 
 
+def _kind_of_objects(values: list[Any]) -> Kind:
+    """Numbers or dates, if any text among them only marks a missing value."""
+    typed = [v for v in values if not (v is None or (isinstance(v, str) and fold(v) in MARKERS))]
+    if typed and all(isinstance(value, date) for value in typed):
+        return "date"
+    exact = (
+        type(v) is float or (type(v) in (int, Decimal) and abs(v) < EXACT_INTEGERS) for v in typed
+    )
+    return "numeric" if typed and all(exact) else "categorical"
+
+
 def kind_of(series: pl.Series) -> Kind:
     """The kind that a typed column's type stands for."""
+    if series.dtype == pl.Object:
+        return _kind_of_objects([built_in(value) for value in series.to_list()])
     if series.dtype.is_numeric() or series.dtype == pl.Duration:
         return "categorical" if _are_long_codes(series) else "numeric"
     return "date" if series.dtype in (pl.Date, pl.Datetime) else "categorical"
