@@ -10,65 +10,6 @@ paths:
       - scoring
       summary: Class probabilities
       operationId: score
-      parameters:
-      - name: ref
-        in: path
-        required: true
-        schema:
-          type: string
-        description: NAME (its champion), NAME@ALIAS or NAME@v3.
-        example: loans
-      - $ref: '#/components/parameters/id'
-      - $ref: '#/components/parameters/strict'
-      - $ref: '#/components/parameters/priors'
-      - $ref: '#/components/parameters/evidence'
-      - $ref: '#/components/parameters/reasons'
-      - $ref: '#/components/parameters/separator'
-      - $ref: '#/components/parameters/encoding'
-      - $ref: '#/components/parameters/decimal'
-      - $ref: '#/components/parameters/date_order'
-      - $ref: '#/components/parameters/missing'
-      - $ref: '#/components/parameters/header_line'
-      - $ref: '#/components/parameters/skip_first'
-      - $ref: '#/components/parameters/skip_last'
-      - $ref: '#/components/parameters/sheet'
-      - $ref: '#/components/parameters/multiline'
-      - $ref: '#/components/parameters/columns'
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: '#/components/schemas/ScoreRequest'
-            example:
-              rows:
-              - age: 41
-                income: 52000
-                region: north
-          text/csv:
-            schema:
-              type: string
-          text/tab-separated-values:
-            schema:
-              type: string
-          application/vnd.apache.parquet:
-            schema:
-              type: string
-          application/x-parquet:
-            schema:
-              type: string
-          application/vnd.apache.arrow.stream:
-            schema:
-              type: string
-          application/vnd.apache.arrow.file:
-            schema:
-              type: string
-          application/x-ndjson:
-            schema:
-              type: string
-          application/jsonl:
-            schema:
-              type: string
-        required: true
       responses:
         '200':
           description: Successful Response
@@ -118,54 +59,17 @@ paths:
           $ref: '#/components/responses/422'
         '503':
           $ref: '#/components/responses/503'
-  /v1/models/{ref}/rank:
-    post:
-      tags:
-      - scoring
-      summary: Rows by one class's probability, best first
-      operationId: rank
-      parameters:
-      - name: ref
-        in: path
-        required: true
-        schema:
-          type: string
-        description: NAME (its champion), NAME@ALIAS or NAME@v3.
-        example: loans
-      - $ref: '#/components/parameters/id'
-      - $ref: '#/components/parameters/strict'
-      - $ref: '#/components/parameters/priors'
-      - $ref: '#/components/parameters/evidence'
-      - $ref: '#/components/parameters/reasons'
-      - $ref: '#/components/parameters/class'
-      - $ref: '#/components/parameters/top'
-      - $ref: '#/components/parameters/value'
-      - $ref: '#/components/parameters/group'
-      - $ref: '#/components/parameters/budget'
-      - $ref: '#/components/parameters/cost'
-      - $ref: '#/components/parameters/separator'
-      - $ref: '#/components/parameters/encoding'
-      - $ref: '#/components/parameters/decimal'
-      - $ref: '#/components/parameters/date_order'
-      - $ref: '#/components/parameters/missing'
-      - $ref: '#/components/parameters/header_line'
-      - $ref: '#/components/parameters/skip_first'
-      - $ref: '#/components/parameters/skip_last'
-      - $ref: '#/components/parameters/sheet'
-      - $ref: '#/components/parameters/multiline'
-      - $ref: '#/components/parameters/columns'
       requestBody:
+        required: true
         content:
           application/json:
             schema:
-              $ref: '#/components/schemas/RankRequest'
+              $ref: '#/components/schemas/ScoreRequest'
             example:
               rows:
               - age: 41
                 income: 52000
                 region: north
-              class: bad
-              top: 10
           text/csv:
             schema:
               type: string
@@ -190,7 +94,100 @@ paths:
           application/jsonl:
             schema:
               type: string
+      parameters:
+      - name: ref
+        in: path
         required: true
+        schema:
+          type: string
+        description: NAME (its champion), NAME@ALIAS or NAME@v3.
+        example: loans
+      - name: id
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: priors
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: evidence
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: reasons
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: separator
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: date_order
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: missing
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: header_line
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_first
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_last
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: multiline
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+  /v1/models/{ref}/rank:
+    post:
+      tags:
+      - scoring
+      summary: Rows by one class's probability, best first
+      operationId: rank
       responses:
         '200':
           description: Successful Response
@@ -240,49 +237,19 @@ paths:
           $ref: '#/components/responses/422'
         '503':
           $ref: '#/components/responses/503'
-  /v1/models/{ref}/leaves:
-    post:
-      tags:
-      - scoring
-      summary: The leaves reached, with their counts
-      operationId: leaves
-      parameters:
-      - name: ref
-        in: path
-        required: true
-        schema:
-          type: string
-        description: NAME (its champion), NAME@ALIAS or NAME@v3.
-        example: loans
-      - $ref: '#/components/parameters/id'
-      - $ref: '#/components/parameters/strict'
-      - $ref: '#/components/parameters/priors'
-      - $ref: '#/components/parameters/evidence'
-      - $ref: '#/components/parameters/reasons'
-      - $ref: '#/components/parameters/rules'
-      - $ref: '#/components/parameters/correction'
-      - $ref: '#/components/parameters/separator'
-      - $ref: '#/components/parameters/encoding'
-      - $ref: '#/components/parameters/decimal'
-      - $ref: '#/components/parameters/date_order'
-      - $ref: '#/components/parameters/missing'
-      - $ref: '#/components/parameters/header_line'
-      - $ref: '#/components/parameters/skip_first'
-      - $ref: '#/components/parameters/skip_last'
-      - $ref: '#/components/parameters/sheet'
-      - $ref: '#/components/parameters/multiline'
-      - $ref: '#/components/parameters/columns'
       requestBody:
+        required: true
         content:
           application/json:
             schema:
-              $ref: '#/components/schemas/LeavesRequest'
+              $ref: '#/components/schemas/RankRequest'
             example:
               rows:
               - age: 41
                 income: 52000
                 region: north
-              rules: true
+              class: bad
+              top: 10
           text/csv:
             schema:
               type: string
@@ -307,7 +274,130 @@ paths:
           application/jsonl:
             schema:
               type: string
+      parameters:
+      - name: ref
+        in: path
         required: true
+        schema:
+          type: string
+        description: NAME (its champion), NAME@ALIAS or NAME@v3.
+        example: loans
+      - name: id
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: priors
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: evidence
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: reasons
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: class
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: top
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: value
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: group
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: budget
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: cost
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: separator
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: date_order
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: missing
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: header_line
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_first
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_last
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: multiline
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+  /v1/models/{ref}/leaves:
+    post:
+      tags:
+      - scoring
+      summary: The leaves reached, with their counts
+      operationId: leaves
       responses:
         '200':
           description: Successful Response
@@ -357,56 +447,18 @@ paths:
           $ref: '#/components/responses/422'
         '503':
           $ref: '#/components/responses/503'
-  /v1/models/{ref}/decide:
-    post:
-      tags:
-      - scoring
-      summary: The cheapest action under your costs or the stored policy
-      operationId: decide
-      parameters:
-      - name: ref
-        in: path
-        required: true
-        schema:
-          type: string
-        description: NAME (its champion), NAME@ALIAS or NAME@v3.
-        example: loans
-      - $ref: '#/components/parameters/id'
-      - $ref: '#/components/parameters/strict'
-      - $ref: '#/components/parameters/priors'
-      - $ref: '#/components/parameters/evidence'
-      - $ref: '#/components/parameters/reasons'
-      - $ref: '#/components/parameters/costs'
-      - $ref: '#/components/parameters/capacity'
-      - $ref: '#/components/parameters/separator'
-      - $ref: '#/components/parameters/encoding'
-      - $ref: '#/components/parameters/decimal'
-      - $ref: '#/components/parameters/date_order'
-      - $ref: '#/components/parameters/missing'
-      - $ref: '#/components/parameters/header_line'
-      - $ref: '#/components/parameters/skip_first'
-      - $ref: '#/components/parameters/skip_last'
-      - $ref: '#/components/parameters/sheet'
-      - $ref: '#/components/parameters/multiline'
-      - $ref: '#/components/parameters/columns'
       requestBody:
+        required: true
         content:
           application/json:
             schema:
-              $ref: '#/components/schemas/DecideRequest'
+              $ref: '#/components/schemas/LeavesRequest'
             example:
               rows:
               - age: 41
                 income: 52000
                 region: north
-              costs:
-                approve:
-                  good: 0
-                  bad: 5
-                decline:
-                  good: 1
-                  bad: 0
-              evidence: true
+              rules: true
           text/csv:
             schema:
               type: string
@@ -431,7 +483,110 @@ paths:
           application/jsonl:
             schema:
               type: string
+      parameters:
+      - name: ref
+        in: path
         required: true
+        schema:
+          type: string
+        description: NAME (its champion), NAME@ALIAS or NAME@v3.
+        example: loans
+      - name: id
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: priors
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: evidence
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: reasons
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: rules
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: correction
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: separator
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: date_order
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: missing
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: header_line
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_first
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_last
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: multiline
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+  /v1/models/{ref}/decide:
+    post:
+      tags:
+      - scoring
+      summary: The cheapest action under your costs or the stored policy
+      operationId: decide
       responses:
         '200':
           description: Successful Response
@@ -481,6 +636,147 @@ paths:
           $ref: '#/components/responses/422'
         '503':
           $ref: '#/components/responses/503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/DecideRequest'
+            example:
+              rows:
+              - age: 41
+                income: 52000
+                region: north
+              costs:
+                approve:
+                  good: 0
+                  bad: 5
+                decline:
+                  good: 1
+                  bad: 0
+              evidence: true
+          text/csv:
+            schema:
+              type: string
+          text/tab-separated-values:
+            schema:
+              type: string
+          application/vnd.apache.parquet:
+            schema:
+              type: string
+          application/x-parquet:
+            schema:
+              type: string
+          application/vnd.apache.arrow.stream:
+            schema:
+              type: string
+          application/vnd.apache.arrow.file:
+            schema:
+              type: string
+          application/x-ndjson:
+            schema:
+              type: string
+          application/jsonl:
+            schema:
+              type: string
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+        description: NAME (its champion), NAME@ALIAS or NAME@v3.
+        example: loans
+      - name: id
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: priors
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: evidence
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: reasons
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: costs
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: capacity
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: separator
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: date_order
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: missing
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: header_line
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_first
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_last
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: multiline
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
   /health/live:
     get:
       tags:
@@ -688,6 +984,66 @@ paths:
       - mlflow
       summary: Invoke
       operationId: invoke
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Predictions'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '406':
+          $ref: '#/components/responses/406'
+        '408':
+          $ref: '#/components/responses/408'
+        '413':
+          $ref: '#/components/responses/413'
+        '415':
+          $ref: '#/components/responses/415'
+        '422':
+          $ref: '#/components/responses/422'
+        '503':
+          $ref: '#/components/responses/503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Invocation'
+            example:
+              dataframe_records:
+              - age: 41
+                income: 52000
+                region: north
+          text/csv:
+            schema:
+              type: string
+          text/tab-separated-values:
+            schema:
+              type: string
+          application/vnd.apache.parquet:
+            schema:
+              type: string
+          application/x-parquet:
+            schema:
+              type: string
+          application/vnd.apache.arrow.stream:
+            schema:
+              type: string
+          application/vnd.apache.arrow.file:
+            schema:
+              type: string
+          application/x-ndjson:
+            schema:
+              type: string
+          application/jsonl:
+            schema:
+              type: string
       parameters:
       - name: ref
         in: path
@@ -696,100 +1052,104 @@ paths:
           type: string
         description: NAME (its champion), NAME@ALIAS or NAME@v3.
         example: loans
-      - $ref: '#/components/parameters/priors'
-      - $ref: '#/components/parameters/strict'
-      - $ref: '#/components/parameters/separator'
-      - $ref: '#/components/parameters/encoding'
-      - $ref: '#/components/parameters/decimal'
-      - $ref: '#/components/parameters/date_order'
-      - $ref: '#/components/parameters/missing'
-      - $ref: '#/components/parameters/header_line'
-      - $ref: '#/components/parameters/skip_first'
-      - $ref: '#/components/parameters/skip_last'
-      - $ref: '#/components/parameters/sheet'
-      - $ref: '#/components/parameters/multiline'
-      - $ref: '#/components/parameters/columns'
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: '#/components/schemas/Invocation'
-            example:
-              dataframe_records:
-              - age: 41
-                income: 52000
-                region: north
-          text/csv:
-            schema:
-              type: string
-          text/tab-separated-values:
-            schema:
-              type: string
-          application/vnd.apache.parquet:
-            schema:
-              type: string
-          application/x-parquet:
-            schema:
-              type: string
-          application/vnd.apache.arrow.stream:
-            schema:
-              type: string
-          application/vnd.apache.arrow.file:
-            schema:
-              type: string
-          application/x-ndjson:
-            schema:
-              type: string
-          application/jsonl:
-            schema:
-              type: string
-        required: true
-      responses:
-        '200':
-          description: Successful Response
-          content:
-            application/json:
-              schema:
-                $ref: '#/components/schemas/Predictions'
-        '401':
-          $ref: '#/components/responses/401'
-        '403':
-          $ref: '#/components/responses/403'
-        '404':
-          $ref: '#/components/responses/404'
-        '406':
-          $ref: '#/components/responses/406'
-        '408':
-          $ref: '#/components/responses/408'
-        '413':
-          $ref: '#/components/responses/413'
-        '415':
-          $ref: '#/components/responses/415'
-        '422':
-          $ref: '#/components/responses/422'
-        '503':
-          $ref: '#/components/responses/503'
+      - name: priors
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: separator
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: date_order
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: missing
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: header_line
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_first
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_last
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: multiline
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
   /invocations:
     post:
       tags:
       - mlflow
       summary: Invoke Default Model
       operationId: invoke_default_model
-      parameters:
-      - $ref: '#/components/parameters/priors'
-      - $ref: '#/components/parameters/strict'
-      - $ref: '#/components/parameters/separator'
-      - $ref: '#/components/parameters/encoding'
-      - $ref: '#/components/parameters/decimal'
-      - $ref: '#/components/parameters/date_order'
-      - $ref: '#/components/parameters/missing'
-      - $ref: '#/components/parameters/header_line'
-      - $ref: '#/components/parameters/skip_first'
-      - $ref: '#/components/parameters/skip_last'
-      - $ref: '#/components/parameters/sheet'
-      - $ref: '#/components/parameters/multiline'
-      - $ref: '#/components/parameters/columns'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Predictions'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '406':
+          $ref: '#/components/responses/406'
+        '408':
+          $ref: '#/components/responses/408'
+        '413':
+          $ref: '#/components/responses/413'
+        '415':
+          $ref: '#/components/responses/415'
+        '422':
+          $ref: '#/components/responses/422'
+        '503':
+          $ref: '#/components/responses/503'
       requestBody:
+        required: true
         content:
           application/json:
             schema:
@@ -823,32 +1183,72 @@ paths:
           application/jsonl:
             schema:
               type: string
-        required: true
-      responses:
-        '200':
-          description: Successful Response
-          content:
-            application/json:
-              schema:
-                $ref: '#/components/schemas/Predictions'
-        '401':
-          $ref: '#/components/responses/401'
-        '403':
-          $ref: '#/components/responses/403'
-        '404':
-          $ref: '#/components/responses/404'
-        '406':
-          $ref: '#/components/responses/406'
-        '408':
-          $ref: '#/components/responses/408'
-        '413':
-          $ref: '#/components/responses/413'
-        '415':
-          $ref: '#/components/responses/415'
-        '422':
-          $ref: '#/components/responses/422'
-        '503':
-          $ref: '#/components/responses/503'
+      parameters:
+      - name: priors
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: separator
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: date_order
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: missing
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: header_line
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_first
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: skip_last
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: multiline
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
   /v2:
     get:
       tags:
@@ -2904,163 +3304,6 @@ components:
       - outputs
       - parameters
       title: TensorMetadata
-  parameters:
-    budget:
-      name: budget
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    capacity:
-      name: capacity
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    class:
-      name: class
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    columns:
-      name: columns
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    correction:
-      name: correction
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    cost:
-      name: cost
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    costs:
-      name: costs
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    date_order:
-      name: date_order
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    decimal:
-      name: decimal
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    encoding:
-      name: encoding
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    evidence:
-      name: evidence
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    group:
-      name: group
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    header_line:
-      name: header_line
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    id:
-      name: id
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    missing:
-      name: missing
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    multiline:
-      name: multiline
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    priors:
-      name: priors
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    reasons:
-      name: reasons
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    rules:
-      name: rules
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    separator:
-      name: separator
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    sheet:
-      name: sheet
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    skip_first:
-      name: skip_first
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    skip_last:
-      name: skip_last
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    strict:
-      name: strict
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    top:
-      name: top
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
-    value:
-      name: value
-      in: query
-      schema:
-        type: string
-      description: An option, for a body that is a table.
   responses:
     '401':
       description: No valid API key.

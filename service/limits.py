@@ -26,9 +26,14 @@ class RequestBudget(Budget):
         self.query = query
         self.check_caller = check_caller
         self.n_values = 0  # in the reply to the rows that were admitted
-        if isinstance(query.options, LeavesOptions):
+        options = query.options
+        self.explains = bool(options.evidence or options.reasons)
+        self.leaf_cost = 1
+        if type(options) is LeavesOptions:
+            self.explains = True
+            self.leaf_cost = RULE_COST if options.rules else 1
             most = min(settings.max_leaves, settings.max_reply_values // (len(model.classes) + 3))
-            self.leaves = most // RULE_COST if query.options.rules else most
+            self.leaves = most // self.leaf_cost
 
     def spend_down_to(self, left: int) -> None:
         self.check_caller()

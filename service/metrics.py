@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +60,6 @@ GaugeReading = tuple[str, Sequence[str], float]  # the gauge, its labels and its
 
 def _observe_all(histogram: prometheus.Histogram, scores: np.ndarray) -> None:
     """`observe` for an array. The library has no public way, and a long loop is far too slow."""
-    if len(scores) <= FEW_ROWS:
-        for score in scores.tolist():
-            histogram.observe(score)
-        return
     scores = np.ascontiguousarray(scores)
     below = [np.count_nonzero(scores <= edge) for edge in SCORE_BUCKETS]
     for bucket, count in zip(histogram._buckets, np.diff([0, *below, len(scores)]), strict=True):
@@ -90,19 +87,13 @@ class Metrics:
             self._metrics[name] = prometheus.Histogram(
                 f"pet_{name}", text, labels.split(), registry=own, buckets=buckets
             )
-        self._children: dict[tuple[object, ...], Any] = {}
+        self._series = cache(lambda name, *labels: self._metrics[name].labels(*labels))
+        self._series_of = lru_cache(MAX_VERSIONS)(self._version_series)
         self._admitted = defaultdict[object, set[object]](set)
         self._readings: list[GaugeReading] = []
         if folder:
             MultiProcessCollector(self.registry)
         self.registry.register(self)
-
-    def _series(self, *key: Any) -> Any:
-        """A series by its metric's name and its labels, which `labels` would convert each time."""
-        series = self._children.get(key)
-        if series is None:
-            series = self._children[key] = self._metrics[key[0]].labels(*key[1:])
-        return series
 
     def _admits(self, group: object, member: object, most: int) -> bool:
         """Whether it is among the first of its group, which get series of their own."""
@@ -121,6 +112,16 @@ class Metrics:
         self._series("requests", route, status).inc()
         self._series("request_seconds", route).observe(seconds)
 
+    def _version_series(
+        self, name: str, number: int, classes: tuple[str, ...]
+    ) -> tuple[Any, Any, list[Any]]:
+        """The counters of a model's and a version's rows, and any histograms of its scores."""
+        rows = self._series("rows", name if self._admits("models", name, MAX_SERIES) else "other")
+        if not self._admits("versions", (name, number), MAX_VERSIONS):
+            return rows, self._series("version_rows", "other", "other"), []
+        scores = [self._series("score", name, number, label) for label in classes[:MAX_CLASSES]]
+        return rows, self._series("version_rows", name, number), scores
+
     def count_scored(
         self, version: Version, query: Query, rows: list[EncodedRows], results: Sequence[Results]
     ) -> None:
@@ -130,20 +131,24 @@ class Metrics:
             n_rows += read.encoded.matrix.shape[1]
             if read.encoded.may_have_gaps:
                 self._count_gaps(name, query.model.schema.names, read)
-        self.count("rows", name, n=n_rows)
-        labels = name, version.number
-        if not self._admits("versions", labels, MAX_VERSIONS):
-            self._series("version_rows", "other", "other").inc(n_rows)
-            return
-        self._series("version_rows", *labels).inc(n_rows)
-        if query.ranking:  # it holds only its best rows, which would skew the distribution
+        classes = tuple(query.model.classes)
+        model_rows, version_rows, histograms = self._series_of(name, version.number, classes)
+        model_rows.inc(n_rows)
+        version_rows.inc(n_rows)
+        if query.ranking or not histograms:  # a ranking's best rows would skew the distribution
             return
         for each in results:
-            for place, label in enumerate(query.model.classes[:MAX_CLASSES]):
-                _observe_all(self._series("score", *labels, label), each.probabilities[:, place])
+            if n_rows <= FEW_ROWS:
+                for row in each.probabilities.tolist():
+                    for histogram, score in zip(histograms, row, strict=False):
+                        histogram.observe(score)
+            else:
+                for histogram, scores in zip(histograms, each.probabilities.T, strict=False):
+                    _observe_all(histogram, scores)
             if query.costs and each.chosen is not None:
                 source = "request" if getattr(query.options, "costs", None) else "stored"
-                self._count_actions((*labels, source), query.costs.actions, each.chosen)
+                labels = name, version.number, source
+                self._count_actions(labels, query.costs.actions, each.chosen)
 
     def _count_gaps(self, model: str, features: Sequence[str], read: EncodedRows) -> None:
         for found in read.encoded.warnings:

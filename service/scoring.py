@@ -11,14 +11,13 @@ import numpy as np
 import polars as pl
 
 from pet.scoring.batches import Answered, FileJob, Part
-from pet.scoring.options import LeavesOptions
 from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results
 from pet.tables.parsing import Kinds
 from pet.trees.predict.averaging import shared_rows
 from service.codecs.json_reader import JsonRows
 from service.codecs.table_bodies import TableBody
-from service.limits import RULE_COST, RequestBudget
+from service.limits import RequestBudget
 
 GivenRows = list[dict[str, Any]] | pl.DataFrame | JsonRows
 QUICK_WORK = 20_000  # about a millisecond
@@ -42,11 +41,6 @@ class Scored:
     results: Sequence[Results] = ()
 
 
-def _explains(query: Query) -> bool:
-    options = query.options
-    return bool(options.evidence or options.reasons or isinstance(options, LeavesOptions))
-
-
 def _branching(query: Query, read: EncodedRows) -> np.ndarray:
     """The rows with an unknown value that sends them down several branches."""
     return np.flatnonzero(shared_rows(query.model.compiled, read.encoded.matrix))
@@ -56,9 +50,7 @@ def work_of(scored: Scored, budget: RequestBudget) -> int:
     """About how many walks it will take to score the rows and write the reply."""
     query = budget.query
     model = query.model
-    weight = SLOW_WALK if _explains(query) else 1
-    if getattr(query.options, "rules", False):
-        weight *= RULE_COST
+    weight = SLOW_WALK * budget.leaf_cost if budget.explains else 1
     work = weight * scored.n_rows * model.n_trees
     for read in scored.rows:
         if read.encoded.may_have_gaps:
@@ -84,7 +76,7 @@ def read_rows(rows: GivenRows, budget: RequestBudget) -> Scored:
     answered = []
 
     def answers() -> Iterator[Results]:
-        size = _step_rows(query) if _explains(query) and not query.needs_all_rows else n_rows
+        size = _step_rows(query) if budget.explains and not query.needs_all_rows else n_rows
         if n_rows <= size:
             results = query.answer_read(read, budget)
             answered.append(Answered(read, results))
@@ -101,12 +93,13 @@ def read_rows(rows: GivenRows, budget: RequestBudget) -> Scored:
     return Scored(n_rows, [read], answers(), answered)
 
 
-def _in_steps(query: Query, parts: list[Part]) -> Iterator[Part]:
+def _in_steps(budget: RequestBudget, parts: list[Part]) -> Iterator[Part]:
     """Only explanations, and rows that take several branches, are slow enough to count."""
+    query = budget.query
     size = _step_rows(query)
     for part in parts:
         places = np.arange(part.frame.height)
-        slow = _branching(query, part.read) if part.read and not _explains(query) else places
+        slow = _branching(query, part.read) if part.read and not budget.explains else places
         if len(slow) > size:
             yield from map(part.take, np.split(places, slow[size::size]))
         else:
@@ -127,7 +120,7 @@ def read_table(table: TableBody, budget: RequestBudget, logged: Kinds) -> Scored
         job.on_scored = answered.append
         job.optional = logged
     parts = list(job.parts(table))
-    steps = _in_steps(query, parts)
+    steps = _in_steps(budget, parts)
     pending = job.results(list(steps) if query.capacity else steps)  # a list is not spooled
     rows = [part.read for part in parts if part.read]
     return Scored(job.tally.rows, rows, pending, answered, job.tally.remarks)

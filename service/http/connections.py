@@ -12,6 +12,33 @@ from service.settings import Settings
 MAX_HEADER_BYTES = 2**16
 
 
+class _JoiningTransport:
+    """A transport that sends a reply's head with its body, as a write costs more than a row."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.transport = transport
+        self.is_closing = transport.is_closing
+        self.head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self.head and data.startswith(b"HTTP/1.1 200"):
+            self.head = data
+        else:
+            self.transport.writelines((self.head, data))
+            self.head = b""
+
+    def flush(self) -> None:
+        if self.head and not self.is_closing():  # the reply had no body
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self.transport.close()
+
+
 class BoundedConnection(HttpToolsProtocol):
     """Uvicorn's connection, which by itself would wait for a caller without end.
 
@@ -22,7 +49,8 @@ class BoundedConnection(HttpToolsProtocol):
     unread: ClassVar[dict["BoundedConnection", int]] = {}  # replies' sizes, oldest first
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        self.joining: Any = _JoiningTransport(transport)
+        super().connection_made(self.joining)
         self.heard = monotonic()
         self.request_due = self.heard + self.settings.header_seconds
         self.reply_due = inf
@@ -79,6 +107,10 @@ class BoundedConnection(HttpToolsProtocol):
         if self.cycle.response_complete:  # refused early, so uvicorn's idle timer is gone
             self.request_due = self.heard + self.timeout_keep_alive
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self.joining.flush()
+        super().on_response_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()

@@ -24,8 +24,22 @@ PROTOCOL_OPTIONS = ("priors", "strict")  # of those protocols that answer with p
 _parse_ref = lru_cache(256)(Ref.parse)
 
 
+class JsonResponse(Response):
+    """A reply of JSON text, without the general work of finding its headers."""
+
+    status_code = 200
+    background = None
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+        self.raw_headers = [
+            (b"content-length", b"%d" % len(body)),
+            (b"content-type", b"application/json"),
+        ]
+
+
 def json_response(value: Any) -> Response:
-    return Response(dumps(value), media_type=JSON)
+    return JsonResponse(dumps(value))
 
 
 def ref_of(request: Request) -> Ref:

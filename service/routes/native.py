@@ -18,7 +18,7 @@ from service.codecs.schemas import REQUESTS
 from service.codecs.table_bodies import TableBody
 from service.dispatch import Question
 from service.errors import HttpError
-from service.http.frontend import Call, Frontend
+from service.http.frontend import Call, Frontend, JsonResponse
 from service.models.entry import CachedQuery
 from service.routes.documentation import takes
 from service.scoring import GivenRows, Scored
@@ -110,7 +110,7 @@ def encode_json(call: Call, cached: CachedQuery, scored: Scored) -> Response:
         opening = reply_opening(call.served.head, first)
     else:
         opening = cached.opening = cached.opening or reply_opening(call.served.head, first)
-    return Response(whole_reply(opening, scored.results), media_type=JSON)
+    return JsonResponse(whole_reply(opening, scored.results))
 
 
 def add_routes(app: FastAPI, frontend: Frontend) -> None:

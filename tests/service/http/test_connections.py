@@ -102,3 +102,9 @@ def test_replies_keep_their_order_and_headers_whichever_way_they_are_sent(connec
     ]
     varying = rb"(date|x-request-id|connection): .*\r\n"
     assert len({re.sub(varying, b"", reply) for reply in replies}) == 1
+
+
+@pytest.mark.parametrize("connection", ["keep-alive", "close"])
+def test_a_reply_without_a_body_is_sent(strict, connection):
+    url = f"{strict.url}/docs/static/swagger-ui.css"
+    assert httpx.head(url, headers={"connection": connection}, timeout=20).status_code == 200
