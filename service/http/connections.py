@@ -49,8 +49,8 @@ class BoundedConnection(HttpToolsProtocol):
     unread: ClassVar[dict["BoundedConnection", int]] = {}  # replies' sizes, oldest first
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self.joining: Any = _JoiningTransport(transport)
-        super().connection_made(self.joining)
+        self.joining = _JoiningTransport(transport)
+        super().connection_made(self.joining)  # type: ignore[arg-type]
         self.heard = monotonic()
         self.request_due = self.heard + self.settings.header_seconds
         self.reply_due = inf
