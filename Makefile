@@ -45,9 +45,7 @@ pins:
 	$(INSTALL) -r requirements-dev.txt
 	@touch $@
 
-# Numba's cache misses an edit to a function that a kernel calls from another file.
-.venv/kernels: .venv/base $(shell grep -rl --include='*.py' -e pet.compiled -e numba pet)
-	@find pet -name '*.nb[ci]' -delete
+.venv/kernels: .venv/base $(shell find pet service -name '*.py')
 	$(BIN)/python -m pet.warming
 	$(BIN)/python -m service.codecs.json_reader
 	@touch $@

@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: petserve
   description: Probabilities, rankings, leaf counts and decisions from versioned models.
-  version: 0.2.0
+  version: 0.3.0
 paths:
   /v1/models/{ref}/score:
     post:

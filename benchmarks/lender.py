@@ -27,7 +27,6 @@ from pet_cli.main import main as pet_main
 
 COSTS = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}
 START, MONTH = datetime(2024, 1, 1, 12, tzinfo=UTC), timedelta(days=30)
-NIGHT = timedelta(hours=12)
 PAST, APPLICANTS, TEST_ROWS = 4000, 2000, 20_000
 SHIFT_MONTH = 4
 MARGIN = 0.02
@@ -181,9 +180,8 @@ def simulate(world: str, seed: int, n_months: int) -> Run:
         lender = Lender(world, seed)
         for month in range(n_months):
             lender.is_shifted = world == "shifting" and month >= SHIFT_MONTH
-            clock.shift(NIGHT)
             lender.lend(month)
-            clock.shift(MONTH - NIGHT)
+            clock.shift(MONTH)
             lender.review(month)
         return lender.run
 

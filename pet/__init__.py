@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names in __init__.pyi are imported on first use: `pet --help` needs no Numba, and serving
 # needs no scikit-learn.

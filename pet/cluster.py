@@ -126,7 +126,7 @@ def connect(address: str) -> Iterator[DaskCluster]:
     try:
         from distributed import Client, KilledWorker
         from distributed.client import ClosedClientError
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
     except ImportError:
         raise PetError("a scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:

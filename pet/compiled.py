@@ -3,16 +3,18 @@
 import logging
 import os
 import platform
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import binding
-from numba.core import caching, event
-from numba.core.runtime import rtsys
+from numba.core import caching
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 U: Any = np.uint64
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_ROOT = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from ((?:pet|service)\.[\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _BASELINE = "x86-64-v3"  # what the image compiles for
 _BASELINE_FEATURES = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
 
@@ -39,7 +43,48 @@ def _fit_processor() -> None:
 _fit_processor()
 
 
-class _ReadOnlyLocator(caching.InTreeCacheLocator):  # type: ignore[misc]
+@cache
+def _imports(path: Path) -> list[Path]:
+    """The modules of ours that a file imports."""
+    stems = []
+    for module, names in _IMPORT.findall(path.read_bytes().decode()):
+        stem = _ROOT.joinpath(*module.split("."))
+        stems += [stem, *(stem / name for name in re.findall(r"\w+", names))]
+    return [file for stem in stems if (file := stem.with_suffix(".py")).is_file()]
+
+
+@cache
+def _stamp(path: str) -> bytes:
+    """A hash of a file and of all that it imports from us, directly or not."""
+    files = [Path(path)]
+    for file in files:
+        files += [each for each in dict.fromkeys(_imports(file)) if each not in files]
+    return sha256(b"".join(map(Path.read_bytes, files))).digest()
+
+
+class _Stamped:
+    """Numba stamps a kernel with its own file alone, and so would run a stale one after an upgrade
+    that changed only what it calls."""
+
+    _py_file: str
+
+    def get_source_stamp(self) -> bytes:
+        return _stamp(self._py_file)
+
+
+class _Named(_Stamped, caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    pass
+
+
+class _InTree(_Stamped, caching.InTreeCacheLocator):  # type: ignore[misc]
+    pass
+
+
+class _UserWide(_Stamped, caching.UserWideCacheLocator):  # type: ignore[misc]
+    pass
+
+
+class _ReadOnly(_InTree):
     """Where kernels were compiled before. Numba's own locators pass over a read-only folder."""
 
     def ensure_cache_path(self) -> None:
@@ -55,9 +100,19 @@ class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
     @property
     def _locator_classes(self) -> list[type]:
         # A named folder wins even when read-only, or an empty writable one would hide its kernels.
-        if numba.config.CACHE_DIR:
-            return [caching.UserProvidedCacheLocator, _ReadOnlyLocator, caching.ZipCacheLocator]
-        return [*super()._locator_classes, _ReadOnlyLocator]
+        return [_Named, _ReadOnly] if numba.config.CACHE_DIR else [_InTree, _UserWide, _ReadOnly]
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("pet").warning(
+        "Compiling kernels for this machine: a minute or two, the first time only."
+    )
+
+
+def has_compiled() -> bool:
+    """Whether this process has had to compile a kernel."""
+    return bool(_announce.cache_info().currsize)
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
@@ -66,10 +121,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _CacheImpl
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own first imports all that compiling needs, which takes longer than loading.
-        rtsys.initialize(context)
         with suppress(OSError):
-            return self._load_overload(signature, context)
+            if compiled := super().load_overload(signature, context):
+                return compiled
+        _announce()
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):
@@ -96,22 +152,3 @@ def inlined(function: Function) -> Function:
     """A step of a kernel. A real call would copy every array descriptor in its arguments."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(forceinline=True, _nrt=False, **options)(function))
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Numba raises this event only for a kernel that is not in its cache."""
-
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("pet."):
-            self.given = True
-            logging.getLogger("pet").warning(
-                "Compiling kernels for this machine: up to a minute, the first time only."
-            )
-
-    def on_end(self, ended: Any) -> None:
-        """Nothing to say."""
-
-
-event.register("numba:compile", _CompileNotice())

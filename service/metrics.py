@@ -2,13 +2,14 @@
 
 import json
 import os
+import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import prometheus_client as prometheus
@@ -29,7 +30,8 @@ MAX_VERSIONS = 200
 MAX_ACTIONS = 20  # for each version, stored and from callers apart
 MAX_ACTION_LENGTH = 60
 MAX_CLASSES = 10
-FEW_ROWS = 32  # that are quicker to count one by one
+FEW_ROWS = 32  # that wait to be counted with others, which is far quicker
+MAX_WAITING = 256
 
 # Each has its labels and its description.
 _COUNTERS = {
@@ -55,16 +57,38 @@ _GAUGES = {
     "registry_up": (min, "", "1 if the registry answers."),
     "cache_writable": (min, "", "1 if the folder for copies of models can be written."),
 }
+Answer = tuple[np.ndarray, np.ndarray | None]  # probabilities, and any actions
 GaugeReading = tuple[str, Sequence[str], float]  # the gauge, its labels and its value
 
 
-def _observe_all(histogram: prometheus.Histogram, scores: np.ndarray) -> None:
+def _observe_all(
+    histogram: prometheus.Histogram, scores: np.ndarray, edges: Sequence[float]
+) -> None:
     """`observe` for an array. The library has no public way, and a long loop is far too slow."""
     scores = np.ascontiguousarray(scores)
-    below = [np.count_nonzero(scores <= edge) for edge in SCORE_BUCKETS]
+    below = [np.count_nonzero(scores <= edge) for edge in edges]
     for bucket, count in zip(histogram._buckets, np.diff([0, *below, len(scores)]), strict=True):
         bucket.inc(int(count))
     histogram._sum.inc(float(scores.sum()))
+
+
+def _drained(waiting: deque[tuple[Any, Any]]) -> dict[Any, list[Any]]:
+    """Empty a queue of keys and values into a list for each key."""
+    found = defaultdict(list)
+    for _ in range(len(waiting)):
+        key, value = waiting.popleft()
+        found[key].append(value)
+    return found
+
+
+class _Answering(NamedTuple):
+    """What answers must share to be counted together."""
+
+    model: str
+    version: int
+    classes: tuple[str, ...]
+    costs: str
+    actions: tuple[str, ...]
 
 
 class Metrics:
@@ -88,7 +112,9 @@ class Metrics:
                 f"pet_{name}", text, labels.split(), registry=own, buckets=buckets
             )
         self._series = cache(lambda name, *labels: self._metrics[name].labels(*labels))
-        self._series_of = lru_cache(MAX_VERSIONS)(self._version_series)
+        self._timings = deque[tuple[tuple[str, int], float]]()
+        self._answers = deque[tuple[_Answering, tuple[int, list[Answer]]]]()
+        self._lock = threading.Lock()
         self._admitted = defaultdict[object, set[object]](set)
         self._readings: list[GaugeReading] = []
         if folder:
@@ -109,46 +135,57 @@ class Metrics:
         self._series(name, *labels).inc(n)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._series("requests", route, status).inc()
-        self._series("request_seconds", route).observe(seconds)
-
-    def _version_series(
-        self, name: str, number: int, classes: tuple[str, ...]
-    ) -> tuple[Any, Any, list[Any]]:
-        """The counters of a model's and a version's rows, and any histograms of its scores."""
-        rows = self._series("rows", name if self._admits("models", name, MAX_SERIES) else "other")
-        if not self._admits("versions", (name, number), MAX_VERSIONS):
-            return rows, self._series("version_rows", "other", "other"), []
-        scores = [self._series("score", name, number, label) for label in classes[:MAX_CLASSES]]
-        return rows, self._series("version_rows", name, number), scores
+        self._timings.append(((route, status), seconds))
+        if len(self._timings) >= MAX_WAITING:
+            self.flush()
 
     def count_scored(
         self, version: Version, query: Query, rows: list[EncodedRows], results: Sequence[Results]
     ) -> None:
-        name = version.name
         n_rows = 0
         for read in rows:
             n_rows += read.encoded.matrix.shape[1]
             if read.encoded.may_have_gaps:
-                self._count_gaps(name, query.model.schema.names, read)
-        classes = tuple(query.model.classes)
-        model_rows, version_rows, histograms = self._series_of(name, version.number, classes)
-        model_rows.inc(n_rows)
-        version_rows.inc(n_rows)
-        if query.ranking or not histograms:  # a ranking's best rows would skew the distribution
+                self._count_gaps(version.name, query.model.schema.names, read)
+        costs = "request" if getattr(query.options, "costs", None) else "stored"
+        actions = tuple(query.costs.actions) if query.costs else ()
+        key = _Answering(version.name, version.number, query.model.classes, costs, actions)
+        # A ranking's best rows would skew the distribution.
+        answers = [] if query.ranking else [(each.probabilities, each.chosen) for each in results]
+        self._answers.append((key, (n_rows, answers)))
+        if n_rows > FEW_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Count the requests and answers that wait."""
+        with self._lock:
+            for (route, status), times in _drained(self._timings).items():
+                self._series("requests", route, status).inc(len(times))
+                _observe_all(self._series("request_seconds", route), np.array(times), BUCKETS)
+            for key, requests in _drained(self._answers).items():
+                answers = [answer for _, own in requests for answer in own]
+                self._count_answers(key, sum(n_rows for n_rows, _ in requests), answers)
+
+    def _count_answers(self, key: _Answering, n_rows: int, answers: list[Answer]) -> None:
+        self.count("rows", key.model, n=n_rows)
+        version = key.model, key.version
+        if not self._admits("versions", version, MAX_VERSIONS):
+            self._series("version_rows", "other", "other").inc(n_rows)
             return
-        for each in results:
-            if n_rows <= FEW_ROWS:
-                for row in each.probabilities.tolist():
-                    for histogram, score in zip(histograms, row, strict=False):
-                        histogram.observe(score)
-            else:
-                for histogram, scores in zip(histograms, each.probabilities.T, strict=False):
-                    _observe_all(histogram, scores)
-            if query.costs and each.chosen is not None:
-                source = "request" if getattr(query.options, "costs", None) else "stored"
-                labels = name, version.number, source
-                self._count_actions(labels, query.costs.actions, each.chosen)
+        self._series("version_rows", *version).inc(n_rows)
+        if not answers:
+            return
+        probabilities, chosen = zip(*answers, strict=True)
+        for name, scores in zip(
+            key.classes[:MAX_CLASSES], np.vstack(probabilities).T, strict=False
+        ):
+            _observe_all(self._series("score", *version, name), scores, SCORE_BUCKETS)
+        if key.actions:
+            self._count_actions((*version, key.costs), key.actions, np.concatenate(chosen))
+
+    def exposition(self) -> bytes:
+        self.flush()
+        return prometheus.generate_latest(self.registry)
 
     def _count_gaps(self, model: str, features: Sequence[str], read: EncodedRows) -> None:
         for found in read.encoded.warnings:
@@ -170,6 +207,7 @@ class Metrics:
 
     def set_gauges(self, readings: list[GaugeReading]) -> None:
         """Replace all gauges. Workers share them by files, as the library's cannot drop a label."""
+        self.flush()  # so that any worker reports the counts of all
         self._readings = readings
         if self.folder:
             with suppress(OSError):

@@ -5,7 +5,7 @@ resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
 components: []
 images:
   # Set newName to where you pushed the image.
-  - { name: petserve, newName: registry.example.com/petserve, newTag: 0.2.0 }
+  - { name: petserve, newName: registry.example.com/petserve, newTag: 0.3.0 }
 configMapGenerator:
   - name: petserve
     literals:

@@ -123,9 +123,9 @@ class Decider:
     def of(cls, model: StoredModel) -> "Decider | None":
         """That of the model's stored policy, if it has one."""
         policy = policy_of(model)
-        return policy and cls(
-            CostTable(model.classes, policy.costs), policy.prices, policy.tie_width
-        )
+        if policy is None:
+            return None
+        return cls(CostTable(model.classes, policy.costs), policy.prices, policy.tie_width)
 
     def apply(self, probabilities: np.ndarray, matrix: np.ndarray, amounts: Amounts) -> Choice:
         expected = self.costs.expected(probabilities, amounts)

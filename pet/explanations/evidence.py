@@ -134,7 +134,7 @@ def weigh_evidence(
     to_log_odds = slope * (1 + 2 * offset) / ((raw + offset) * (np.abs(1 - raw) + offset))
     variance = np.maximum(squares - raw**2 - 1e-14, 0)
     # More trees do not average away what unknown values hide, so that part counts in full.
-    has_unknown = model.unknown(matrix).any(axis=0)
+    has_unknown = np.asarray(model.unknown(matrix).any(axis=0))
     leaf_variance = np.maximum(squares - tree_squares, 0) * has_unknown[:, None]
     variance += leaf_variance * (1 / SPREAD_KEPT**2 - 1)
     disagreement = variance * to_log_odds**2 * p * (1 - p)

@@ -109,6 +109,7 @@ def train(
         no_policy: Inherit none with --like.
     """
     from pet.cluster import connect
+    from pet.compiled import has_compiled
     from pet.learners.factory import Workers
     from registry.train import train
 
@@ -137,6 +138,10 @@ def train(
             show_schema=_say_schema,
             stage=stage,
         )
+    if has_compiled():  # then `pet serve` would have to, while its first request waits
+        from service.models.warming import warm
+
+        warm(made.model)
     version = made.version
     if as_json:
         about = {"method": version.method, "checksum": version.checksum, "run_id": version.run_id}

@@ -5,17 +5,15 @@ from functools import cached_property
 from pathlib import Path
 
 from pet.decision_log.blocks import role_columns
-from pet.decisions.policy import warm_decisions
 from pet.errors import PetError
 from pet.explanations.rules import Trees
-from pet.explanations.summary import example_row
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
-from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
 from registry.artifact import REPORT_FILE, LoadedVersion, Version
 from registry.refs import Canary, Ref
-from service.codecs.json_reader import JsonReader, warm_reader
+from service.codecs.json_reader import JsonReader
 from service.models import memory
+from service.models.warming import warm
 
 
 @dataclass(slots=True)
@@ -47,17 +45,8 @@ class ServedModel:
             (b"pet-version", str(self.version.number).encode()),
             (b"pet-checksum", self.model.checksum.encode()),
         ]
-        self._warm()
+        warm(self.model)
         memory.watch(self.model)
-
-    def _warm(self) -> None:
-        """Run every kernel that a request can reach."""
-        rows = [example_row(self.model)]
-        first = self.model.classes[0]
-        self.model.leaves(rows, evidence=True, reasons={"class": first}).records()
-        self.model.predict_proba(rows * VECTOR_ROWS)
-        warm_decisions(self.model)
-        warm_reader()
 
     @cached_property
     def size(self) -> int:

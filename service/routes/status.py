@@ -3,12 +3,11 @@
 import asyncio
 import time
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from pet.errors import PetError
 from registry.errors import NotFoundError
@@ -65,7 +64,7 @@ def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher) -> None:
 
     @app.get("/metrics", tags=["health"], response_class=PlainTextResponse)
     async def metrics() -> Response:
-        text = await scraping.run(partial(generate_latest, cache.metrics.registry))
+        text = await scraping.run(cache.metrics.exposition)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/models", tags=["models"], response_model=schemas.ModelList)

@@ -4,6 +4,7 @@ import errno
 import os
 import platform
 import runpy
+import shutil
 import subprocess
 import sys
 from types import ModuleType
@@ -11,6 +12,8 @@ from types import ModuleType
 import numba
 import pytest
 from numba.core import caching
+
+from tests.support.paths import ROOT
 
 SOURCE = "from pet.compiled import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
 
@@ -55,3 +58,31 @@ def test_the_image_compiles_for_its_baseline_only_where_that_runs(extension):
     line = [sys.executable, "-c", ON_A_PROCESSOR, extension]
     said = subprocess.check_output(line, env=env, text=True).strip()
     assert said in ("('x86-64-v3', '') True", "('generic', '') False")
+
+
+def test_a_kernel_is_compiled_anew_when_a_module_that_it_uses_changes(tmp_path):
+    package = tmp_path / "pet"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    shutil.copy(ROOT / "pet/compiled.py", package)
+    (package / "step.py").write_text(
+        "from pet.compiled import inlined\nfrom pet.factor import FACTOR\n"
+        "@inlined\ndef step(x):\n    return FACTOR * x\n"
+    )
+    (package / "entry.py").write_text(
+        "from pet.compiled import kernel\nfrom pet.step import step\n"
+        "@kernel\ndef entry(x):\n    return step(x)\n"
+    )
+
+    def run(factor):
+        (package / "factor.py").write_text(f"FACTOR = {factor}\n")
+        line = [
+            sys.executable,
+            "-B",
+            "-c",
+            "from pet.entry import entry; print(entry(1), entry(0.5))",
+        ]
+        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True)
+        return done.stdout.strip(), done.stderr.count("Compiling")
+
+    assert [run(2), run(2), run(3)] == [("2 1.0", 1), ("2 1.0", 0), ("3 1.5", 1)]

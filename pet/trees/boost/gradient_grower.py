@@ -30,7 +30,7 @@ class BoostWorkspace(NamedTuple):
 
 
 def make_room(bins: Bins, n_features: int, n_leaves: int, n_lanes: int) -> BoostWorkspace:
-    """BoostWorkspace for trees that each try `n_features` of the columns."""
+    """A workspace for trees that each try `n_features` of the columns."""
     n_rows = bins.codes.shape[1]
     n_bins = np.sort(bins.sizes)[-n_features:].sum()
     return BoostWorkspace(

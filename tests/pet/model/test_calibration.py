@@ -45,4 +45,5 @@ def test_groups_keep_repeated_customers_from_flattering_the_calibration():
         fitted = pet.learner().fit(visits, labels[copies], **given)
         return log_loss(labels[600:], fitted.predict_proba(features[600:]))
 
-    assert loss(groups=copies) < 0.61 < loss()
+    assert loss(groups=copies) < 0.61
+    assert loss() < 0.61  # near copies are found without being named

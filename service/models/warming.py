@@ -1,0 +1,16 @@
+"""Loading or compiling the kernels that serving needs, before a request waits for them."""
+
+from pet.decisions.policy import warm_decisions
+from pet.explanations.summary import example_row
+from pet.scoring.model import Model
+from pet.trees.predict.bitvector_kernels import VECTOR_ROWS
+from service.codecs.json_reader import warm_reader
+
+
+def warm(model: Model) -> None:
+    """Run every kernel that a request can reach."""
+    rows = [example_row(model)]
+    model.leaves(rows, evidence=True, reasons={"class": model.classes[0]}).records()
+    model.predict_proba(rows * VECTOR_ROWS)
+    warm_decisions(model)
+    warm_reader()
