@@ -4,7 +4,6 @@ import asyncio
 import threading
 
 from service.models import cache
-from service.models.entry import ServedModel
 from tests.support.service import SCORE, chances, problem
 from tests.support.tables import ROW
 
@@ -43,7 +42,7 @@ def test_callers_share_one_load_and_a_number_shares_its_alias(limited, events):
 def test_a_request_waits_for_a_model_that_is_loading_or_is_told_to_retry(limited, monkeypatch):
     service = limited()
     compiled = threading.Event()
-    monkeypatch.setattr(ServedModel, "_warm", lambda _: compiled.wait(20))
+    monkeypatch.setattr("service.models.entry.warm", lambda _: compiled.wait(20))
     with monkeypatch.context() as hurried:
         hurried.setattr(cache, "LOAD_SECONDS", 0.05)
         service.cache.started = False
