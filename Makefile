@@ -5,12 +5,15 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --
 
 export MLFLOW_DISABLE_TELEMETRY ?= true
 
-.PHONY: run test bounds check install openapi pins
+.PHONY: run test coverage bounds check install openapi pins
 
 run: .venv/kernels
 	$(BIN)/pet demo
 
 test: .venv/dev .venv/kernels
+	$(BIN)/pytest -n 2 --dist loadfile
+
+coverage: .venv/dev .venv/kernels
 	$(BIN)/pytest -n 2 --dist loadfile --cov
 
 # Kernels check no index, so their tests run once more with checks compiled in.

@@ -236,6 +236,7 @@ WRITERS = {
 
 
 @pytest.mark.usefixtures("no_charts")
+@pytest.mark.usefixtures("no_charts")
 @pytest.mark.parametrize("seed", range(2))
 def test_one_table_trains_one_model_down_every_road(home, tmp_path, seed):
     table = untidy_table(seed)
@@ -246,7 +247,8 @@ def test_one_table_trains_one_model_down_every_road(home, tmp_path, seed):
     ]
     for form, write in WRITERS.items():
         write(table, file := tmp_path / f"table.{form}")
-        command("train", file, "--target=y", "--name=x", "--method=bag", "--trees=5")
+        line = ["train", str(file), "--target=y", "--name=x", "--method=bag", "--trees=5"]
+        app(line, standalone_mode=False)
         models.append(registry.load_model("x@challenger"))
     assert models[0].schema.kinds == {
         **dict.fromkeys(["ratio", "rank", "rate"], "numeric"),
