@@ -247,8 +247,7 @@ def test_one_table_trains_one_model_down_every_road(home, tmp_path, seed):
     ]
     for form, write in WRITERS.items():
         write(table, file := tmp_path / f"table.{form}")
-        line = ["train", str(file), "--target=y", "--name=x", "--method=bag", "--trees=5"]
-        app(line, standalone_mode=False)
+        command("train", file, "--target=y", "--name=x", "--method=bag", "--trees=5")
         models.append(registry.load_model("x@challenger"))
     assert models[0].schema.kinds == {
         **dict.fromkeys(["ratio", "rank", "rate"], "numeric"),
