@@ -7,6 +7,7 @@ import numpy as np
 import pet
 from pet.decisions.capacity import assign
 from pet.decisions.policy import warm_decisions
+from pet.scoring.plain_records import plain_records
 
 
 def compile_kernels() -> None:
@@ -18,7 +19,9 @@ def compile_kernels() -> None:
         with tempfile.TemporaryDirectory() as folder:
             pet.learner(method).fit(frame, a > b).model_.save(folder)
             pet.load(folder).leaves(frame, evidence=True, reasons={"class": True})
-    warm_decisions(pet.learner().fit(frame, a > b).model_)
+    model = pet.learner().fit(frame, a > b).model_
+    warm_decisions(model)
+    plain_records(model.score(frame), slice(1))
     assign(["approve", "review"], np.zeros((2, 2)), {"review": 1})
 
 

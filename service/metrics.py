@@ -30,8 +30,9 @@ MAX_VERSIONS = 200
 MAX_ACTIONS = 20  # for each version, stored and from callers apart
 MAX_ACTION_LENGTH = 60
 MAX_CLASSES = 10
-FEW_ROWS = 32  # that wait to be counted with others, which is far quicker
+# Requests and probabilities wait to be counted with others, which is far quicker.
 MAX_WAITING = 256
+MAX_WAITING_VALUES = 100_000
 
 # Each has its labels and its description.
 _COUNTERS = {
@@ -114,6 +115,7 @@ class Metrics:
         self._series = cache(lambda name, *labels: self._metrics[name].labels(*labels))
         self._timings = deque[tuple[tuple[str, int], float]]()
         self._answers = deque[tuple[_Answering, tuple[int, list[Answer]]]]()
+        self._n_values = 0
         self._lock = threading.Lock()
         self._admitted = defaultdict[object, set[object]](set)
         self._readings: list[GaugeReading] = []
@@ -153,12 +155,14 @@ class Metrics:
         # A ranking's best rows would skew the distribution.
         answers = [] if query.ranking else [(each.probabilities, each.chosen) for each in results]
         self._answers.append((key, (n_rows, answers)))
-        if n_rows > FEW_ROWS:
+        self._n_values += n_rows * len(key.classes)  # a race between threads only moves a flush
+        if self._n_values > MAX_WAITING_VALUES:
             self.flush()
 
     def flush(self) -> None:
         """Count the requests and answers that wait."""
         with self._lock:
+            self._n_values = 0
             for (route, status), times in _drained(self._timings).items():
                 self._series("requests", route, status).inc(len(times))
                 _observe_all(self._series("request_seconds", route), np.array(times), BUCKETS)

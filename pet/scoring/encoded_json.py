@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any
 
 import msgspec
 import orjson
 import pydantic_core
 
+from pet.scoring.plain_records import are_plain, plain_records
 from pet.scoring.results import ALL, Results
 
 RECORDS_A_PIECE = 1000
@@ -59,15 +60,21 @@ def _records(results: Results, part: slice, stamp: dict[str, Any]) -> list[Any]:
     return list(map(_struct(tuple(fields)), *fields.values()))
 
 
-def _pieces(batches: Iterable[Results], stamp: dict[str, Any]) -> Iterator[list[Any]]:
+def _pieces(batches: Iterable[Results]) -> Iterator[tuple[Results, slice]]:
     for results in batches:
         size = 1 if results.leaves else RECORDS_A_PIECE
         for start in range(0, len(results), size):
-            yield _records(results, slice(start, start + size), stamp)
+            yield results, slice(start, start + size)
+
+
+def _text(results: Results, part: slice) -> bytes:
+    if are_plain(results):
+        return plain_records(results, part)
+    return _ENCODER.encode(_records(results, part, {}))[1:-1]
 
 
 def _items(batches: Iterable[Results]) -> Iterator[bytes]:
-    return with_commas(_ENCODER.encode(records)[1:-1] for records in _pieces(batches, {}))
+    return with_commas(starmap(_text, _pieces(batches)))
 
 
 def reply_opening(head: dict[str, Any], results: Results) -> bytes:
@@ -93,4 +100,4 @@ def whole_reply(opening: bytes, batches: Sequence[Results]) -> bytes:
 
 def line_pieces(stamp: dict[str, Any], batches: Iterable[Results]) -> Iterator[bytes]:
     """JSON Lines, with `stamp` added to each result."""
-    return map(_ENCODER.encode_lines, _pieces(batches, stamp))
+    return (_ENCODER.encode_lines(_records(*piece, stamp)) for piece in _pieces(batches))
