@@ -60,7 +60,6 @@ class Query:
         reasons = options.reasons
         self.explained_class = class_place(classes, reasons.class_) if reasons else 0
         self.costs: CostTable | None = None
-        self.policy: Policy | None = None  # the stored one, if its prices apply
         self.decider: Decider | None = None  # unless the rows share a capacity
         self.capacity: dict[str, float] = {}
         self.amount_columns: list[str] = []
@@ -88,7 +87,12 @@ class Query:
                     )
             if not self.capacity:
                 self.decider = decider
-                self.policy = None if options.costs else policy_of(model)
+
+    @cached_property
+    def policy(self) -> Policy | None:
+        """The stored one, if its prices apply."""
+        is_stored = isinstance(self.options, DecideOptions) and not self.options.costs
+        return policy_of(self.model) if is_stored and self.decider else None
 
     @property
     def needs_all_rows(self) -> bool:
