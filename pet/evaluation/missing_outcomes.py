@@ -15,8 +15,6 @@ from scipy.special import entr
 
 from pet.evaluation.provenance import Coverage
 
-__all__ = ["Coverage"]
-
 MEASURED = 0  # nearly all outcomes are known, or no more will come
 OPEN = 1  # a result counts only if it holds however the missing ones turn out
 UNSEEN = 2  # next to none are known, so the champion's probabilities stand

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from pet.errors import quoted
-from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account, Coverage, account_for
+from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account, account_for
+from pet.evaluation.provenance import Coverage
 from pet.evaluation.segments import split
 from pet.evaluation.verdict import Verdict, percentages
 from pet.metrics import mean_auc
