@@ -1,14 +1,20 @@
-"""A model's logged decisions: joining outcomes to them, and reading, auditing and erasing them."""
+"""A model's logged decisions: joining outcomes to them, and reading, auditing and erasing them.
+
+MLflow takes seconds to import, so only the functions that ask the store import it.
+"""
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -18,37 +24,42 @@ from pet.decision_log.blocks import role_columns
 from pet.decision_log.forgetting import Erasure, forget_records
 from pet.decision_log.outcomes import KEY_COLUMNS, Outcomes, Term
 from pet.decision_log.periods import parse_period, parse_span
-from pet.errors import ModelFileError, PetError, listed, quoted
+from pet.errors import ModelFileError, PetError, counted, listed, quoted
 from pet.scoring.model import Model
 from pet.sources.batch import joined
+from pet.sources.overwriting import refuse_overwriting
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import open_source
+from pet.sources.table_writers import format_of, open_writer, output_file
 from pet.tables.frames import shown
 from pet.tables.schema import name_key
 from pet.tables.values import milliseconds
 from registry.artifact import LoadedVersion
 from registry.errors import NotFoundError, UnavailableError
-from registry.ledger import Ledger, Move
-from registry.loading import load_ref
 from registry.refs import checked_name
-from registry.store import Store
+
+if TYPE_CHECKING:
+    from registry.ledger import Move
 
 logger = logging.getLogger(__name__)
 
 _SECOND = 1000  # the history drops fractions of one
 
 
-def _times(moves: list[Move]) -> list[float]:
+def _times(moves: list["Move"]) -> list[float]:
     """A move that was made outside `pet` has no time."""
     return [milliseconds(datetime.fromisoformat(move.time)) for move in moves if move.time]
 
 
-def _end(later: list[Move]) -> float:
+def _end(later: list["Move"]) -> float:
     return min(_times(later), default=math.inf) + _SECOND
 
 
 def traffic_of(name: str) -> list[Term]:
     """The terms of a model's champions and canaries, each as long as it may have been."""
+    from registry.ledger import Ledger
+    from registry.store import Store
+
     history = Ledger(Store(), name)
     moves = history.moves()
     terms = []
@@ -71,7 +82,7 @@ def join_outcomes(
     outcomes: Any,
     *,
     target: str | None = None,
-    id_column: str | None = None,
+    id: str | None = None,
     reading: ReadOptions | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
@@ -99,18 +110,24 @@ def join_outcomes(
         schema=loaded.model.schema,
         since=since,
         until=until,
-        id_column=id_column,
+        id_column=id,
         name=Path(outcomes).name if isinstance(outcomes, str | PathLike) else "outcomes",
     )
 
 
+def _load(ref: str) -> LoadedVersion:
+    from registry.loading import load_ref
+    from registry.store import Store
+
+    return load_ref(Store(), ref)
+
+
 def _labelling_version(name: str, newest: int) -> LoadedVersion:
     """The version whose target and classes the outcomes have: the champion, if there is one."""
-    store = Store()
     try:
-        return load_ref(store, name)
+        return _load(name)
     except NotFoundError:
-        return load_ref(store, f"{name}@v{newest}")
+        return _load(f"{name}@v{newest}")
 
 
 def log_batches(
@@ -120,14 +137,14 @@ def log_batches(
     until: str | date | None = None,
     outcomes: Any = None,
     target: str | None = None,
-    id_column: str | None = None,
+    id: str | None = None,
     horizon: str | None = None,
     reading: ReadOptions | None = None,
 ) -> Iterator[pl.DataFrame]:
     """The table of `read_log`, a batch at a time, so that memory stays level."""
     folder = log.log_folder()
     start, end = parse_period(*(None if each is None else str(each) for each in (since, until)))
-    if outcomes is None and (target or id_column or horizon is not None):
+    if outcomes is None and (target or id or horizon is not None):
         raise PetError("--target, --id and --horizon describe --outcomes; give that too")
     whole = log.LogTable(log.read_log(folder, checked_name(name), start, end))
     if not whole.versions:
@@ -152,7 +169,7 @@ def log_batches(
         loaded,
         outcomes,
         target=target,
-        id_column=id_column,
+        id=id,
         reading=reading,
         since=start,
         until=end,
@@ -190,14 +207,14 @@ def read_log(
     until: str | date | None = None,
     outcomes: Any = None,
     target: str | None = None,
-    id_column: str | None = None,
+    id: str | None = None,
     horizon: str | None = None,
     reading: ReadOptions | None = None,
 ) -> pl.DataFrame:
     """A model's logged decisions as one table, as `pet log` writes it.
 
-    `outcomes`, a file or a data frame, adds the columns `acted_on` and the target, and leaves out
-    the decisions that are younger than the horizon.
+    `outcomes`, a file or a data frame, adds the columns `acted_on` and the target. Its ids are in
+    the column `id`. With it, the table leaves out the decisions that are younger than the horizon.
 
     >>> import registry
     >>> table = registry.read_log("loans", since="7d", outcomes={"id": ["A-1"], "outcome": ["bad"]})
@@ -210,11 +227,56 @@ def read_log(
         until=until,
         outcomes=outcomes,
         target=target,
-        id_column=id_column,
+        id=id,
         horizon=horizon,
         reading=reading,
     )
     return pl.concat(list(batches))
+
+
+@contextmanager
+def _private_output(path: Path | None) -> Iterator[IO[bytes]]:
+    """Standard output, or a file that only its owner can read, from its first byte on."""
+    if path is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    if path.is_file():  # its replacement inherits its mode
+        path.chmod(0o600)
+    mask = os.umask(0o077)
+    try:
+        with output_file(path) as file:
+            yield file
+    finally:
+        os.umask(mask)
+
+
+def write_log(name: str, output: Path | None, progress: Callable[[], Any], **options: Any) -> None:
+    """Write the table of `read_log`, with its `options`, to `output` or standard output."""
+    if (form := format_of(output) if output else "csv") == "json":
+        raise PetError("the log is a table: write .csv, .parquet or .jsonl")
+    if output and output.resolve().is_relative_to(log.log_folder().resolve()):
+        raise PetError(f"{output} is inside the log's folder; write it somewhere else")
+    outcomes = options.get("outcomes")
+    refuse_overwriting([output], [outcomes])
+    written = 0
+    labelled = 0
+    remarks: list[str] = []
+    with (
+        _private_output(output) as file,
+        open_writer(form, file, remarks) as write,
+        progress() as start_bar,
+    ):
+        bar = start_bar("Decisions written")
+        for frame in log_batches(name, **options):
+            write(frame)
+            written += frame.height
+            labelled += frame.to_series(-1).count()  # with outcomes, the target comes last
+            bar(written)
+    for remark in remarks:
+        logger.info(remark)
+    having = f", {labelled:,} with an outcome" if outcomes else ""
+    logger.info(f"Wrote {counted(written, 'decision')}{having}.")
 
 
 @dataclass(frozen=True)
@@ -240,7 +302,7 @@ def audit(name: str, id: str | int, *, class_: str | None = None) -> Audit:
     @cache
     def model_of(version: int) -> Model | Replay:
         try:
-            return load_ref(Store(), f"{name}@v{version}").model
+            return _load(f"{name}@v{version}").model
         except (NotFoundError, UnavailableError, ModelFileError) as error:
             return Replay("impossible", f"It cannot be replayed: {error}.")
 

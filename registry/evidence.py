@@ -1,11 +1,12 @@
-"""Measuring a registered version, with what it remembers of its training."""
+"""Showing and measuring a registered version, with what it remembers of its training."""
 
 import logging
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from pet.decisions.policy import describe_policy
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.evaluate import Evaluation, evaluate_assessed
 from pet.evaluation.evaluation_data import EvaluationData
@@ -13,7 +14,11 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 from pet.evaluation.money import policy_query
 from pet.evaluation.recalibration import was_calibrated_on
+from pet.explanations.summary import size_in_words
 from pet.learners.hyperparameters import Hyperparameters
+from pet.report.outline import Outline
+from pet.report.summaries import metrics_table, schema_table
+from pet.report.text import joined
 from pet.tables.encoding import count_warnings
 from pet.tables.rows import match_column
 from pet.tables.values import fold
@@ -24,6 +29,47 @@ from registry.loading import download, load_ref, names_in
 from registry.store import Store
 
 log = logging.getLogger(__name__)
+
+
+def stored_metrics(loaded: LoadedVersion) -> str:
+    return str(metrics_table(loaded.about.metrics, loaded.basis, loaded.model))
+
+
+@dataclass(frozen=True)
+class ShownVersion:
+    """A version's description, with one of its trees."""
+
+    loaded: LoadedVersion
+    tree: Outline
+
+    def to_dict(self) -> dict[str, Any]:
+        key = "rules" if self.tree.rules else "tree"
+        return self.loaded.describe().model_dump() | {key: self.tree.nodes}
+
+    def __str__(self) -> str:
+        loaded = self.loaded
+        model = loaded.model
+        horizon = loaded.about.horizon
+        derived = loaded.describe().derived_features
+        calibrated = "calibrated" if model.calibrator else "not calibrated"
+        return joined(
+            f"{loaded.version}: {model.method}, {size_in_words(model)}, {calibrated}\n"
+            f"classes: {', '.join(model.classes)}\nchecksum: {model.checksum}",
+            schema_table(model.schema),
+            model.constraints,
+            joined(*describe_policy(model)),
+            horizon is not None and f"Outcomes are due within the horizon {horizon}.",
+            derived and f"The correction also derives {'; '.join(derived)}.",
+            joined(stored_metrics(loaded), *(f"Warning: {each}" for each in loaded.about.warnings)),
+            self.tree,
+            by="\n\n",
+        )
+
+
+def show_version(ref: str, tree: int, depth: int | None, rules: bool) -> ShownVersion:
+    """What `pet show` prints."""
+    loaded = load_ref(Store(), ref)
+    return ShownVersion(loaded, Outline(loaded.model, tree, depth, rules))
 
 
 def load_fingerprints(store: Store, loaded: LoadedVersion) -> Fingerprints | None:

@@ -87,9 +87,7 @@ def monitor(
         )
     else:
         start = None if since is None else parse_time(str(since))
-        joined = join_outcomes(
-            loaded, outcomes, target=target, id_column=id, reading=reading, since=start
-        )
+        joined = join_outcomes(loaded, outcomes, target=target, id=id, reading=reading, since=start)
         for remark in joined.remarks:
             log.info(remark)
         records = read_log(log_folder(), loaded.version.name, start)

@@ -11,6 +11,7 @@ from pet.errors import counted, quoted
 from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges
 from pet.evaluation.provenance import MeasuredOn, priors_in_words
 from pet.evaluation.verdict import percentages
+from pet.explanations.summary import schema_rows
 from pet.metrics import NAMES
 from pet.monitoring.tally import NO_ACTION
 from pet.report.text import Figures, Parts, joined, shown
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from pet.monitoring.outcomes import Measurements, PartVerdict
     from pet.monitoring.review import Review
     from pet.scoring.model import Model
+    from pet.tables.schema import Schema
 
 MAX_FEATURES = 15
 _LABELS = NAMES | {"cost": "cost per row"}
@@ -32,6 +34,10 @@ _RATES = "predicted", "observed", "95% interval"
 def _rates(found: MeasuredSegment | PartVerdict) -> tuple[str, str, str]:
     predicted, observed, *ends = percentages(found.predicted, found.observed or 0, *found.interval)
     return predicted, "-" if found.observed is None else observed, " to ".join(ends)
+
+
+def schema_table(schema: Schema) -> Figures:
+    return Figures(("feature", "type", "values"), schema_rows(schema))
 
 
 def metrics_table(

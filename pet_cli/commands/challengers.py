@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pet.errors import PetError
 from pet.report.text import table
 from pet_cli import options as shared
-from pet_cli.commands.inspecting import schema_table, stored_metrics
 from pet_cli.commands.papers import PaperOptions
 from pet_cli.console import progress, say, tell, tell_json
 from pet_cli.options import AsJson, Column, ColumnList, Reading, Ref, Table, names, read_costs
@@ -70,6 +69,8 @@ def _settings(
 
 
 def _say_schema(data: "TrainingSet") -> None:
+    from pet.report.summaries import schema_table
+
     say(schema_table(data.schema))
     shares = zip(data.classes, data.class_weights / data.class_weights.sum(), strict=True)
     classes = [f"{name} {share:.1%}" for name, share in shares]
@@ -111,6 +112,7 @@ def train(
     from pet.cluster import connect
     from pet.compiled import has_compiled
     from pet.learners.factory import Workers
+    from registry.evidence import stored_metrics
     from registry.train import train
 
     weight = shared.chosen("weight", roles.weight, no_weight)

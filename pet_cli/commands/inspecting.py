@@ -2,31 +2,14 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from pet.errors import PetError
 from pet.report.text import table
 from pet.sources.overwriting import refuse_overwriting
 from pet_cli.console import say, tell, tell_json
 from pet_cli.options import AsJson, ColumnList, Labelled, Ref, Report, Table, names, read_costs
-
-if TYPE_CHECKING:
-    from pet.tables.schema import Schema
-    from registry.artifact import LoadedVersion
-
-
-def schema_table(schema: "Schema") -> str:
-    from pet.explanations.summary import schema_rows
-
-    return table(("feature", "type", "values"), schema_rows(schema))
-
-
-def stored_metrics(loaded: "LoadedVersion") -> str:
-    from pet.report.summaries import metrics_table
-
-    return str(metrics_table(loaded.about.metrics, loaded.basis, loaded.model))
 
 
 def write_report(path: Path, page: str) -> None:
@@ -75,63 +58,13 @@ def show(
         tree: Which tree, from 0. A correction's follow the bag's.
         rules: Print a rule for each leaf.
     """
-    from pet.decisions.policy import describe_policy
-    from pet.explanations.rules import outline, rule
-    from pet.explanations.summary import (
-        correction_summary,
-        node_summary,
-        shown_class,
-        size_in_words,
-    )
-    from registry.loading import load_ref
-    from registry.store import Store
+    from registry.evidence import show_version
 
-    loaded = load_ref(Store(), ref)
-    model = loaded.model
-    forest = model.forest
-    if tree >= model.n_trees:
-        raise PetError(f"the trees are numbered from 0 to {model.n_trees - 1}")
-    corrects = tree >= forest.n_trees
-    trees = model.corrector if corrects and model.corrector else model
-    place = tree - forest.n_trees if corrects else tree
-    if depth is None:
-        depth = 64 if corrects or (forest.n_trees == 1 and forest.n_leaves <= 64) else 3
-    summary = correction_summary if corrects else node_summary
-    nodes: list[dict[str, Any]] = [
-        {"depth": line.depth, "condition": rule(trees, line.node) if rules else line.condition}
-        | summary(model, line.node, shown_class(model))
-        for line in outline(trees, place, depth, trees.forest.n_nodes)
-        if line.is_last or not rules
-    ]
+    found = show_version(ref, tree, depth, rules)
     if as_json:
-        tell_json(loaded.describe().model_dump() | {"rules" if rules else "tree": nodes})
-        return
-    calibrated = "calibrated" if model.calibrator else "not calibrated"
-    tell(f"{loaded.version}: {model.method}, {size_in_words(model)}, {calibrated}")
-    tell(f"classes: {', '.join(model.classes)}\nchecksum: {model.checksum}\n")
-    tell(schema_table(model.schema) + "\n")
-    for said in filter(None, (model.constraints, "\n".join(describe_policy(model)))):
-        tell(f"{said}\n")
-    if (horizon := loaded.about.horizon) is not None:
-        tell(f"Outcomes are due within the horizon {horizon}.\n")
-    if derived := loaded.describe().derived_features:
-        tell(f"The correction also derives {'; '.join(derived)}.\n")
-    warnings = (f"Warning: {warning}" for warning in loaded.about.warnings)
-    tell("\n".join([stored_metrics(loaded), *warnings]) + "\n")
-    if corrects:
-        tell(f"Tree {tree} is one of the correction's, with what it adds to the log-odds.")
-    elif forest.n_trees > 1:
-        tell(f"Tree {tree} of {forest.n_trees}, with its own estimates before calibration.")
-    tell(f"Counts are {model.counts_are}.")
-    for node in nodes:
-        indent = "" if rules else "|  " * node["depth"]
-        name = node["class_name"]
-        estimate = (
-            f"log-odds({name}) {node['adds']:+.4f}"
-            if corrects
-            else f"P({name}) = {node['probability']:.3f}"
-        )
-        tell(f"{indent}{node['condition']}: {estimate}  [{node['counts']}]")
+        tell_json(found.to_dict())
+    else:
+        tell(found)
 
 
 def evaluate(

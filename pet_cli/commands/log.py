@@ -1,13 +1,9 @@
 """`pet monitor`, `pet log`, `pet audit` and `pet forget`."""
 
 import json
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -17,7 +13,7 @@ from pet.report.text import table
 from pet.sources.overwriting import refuse_overwriting
 from pet_cli import options as shared
 from pet_cli.commands.inspecting import write_report
-from pet_cli.console import progress, say, tell, tell_json
+from pet_cli.console import progress, tell, tell_json
 from pet_cli.options import AsJson, ColumnList, Name, names
 
 OutcomesFile = Annotated[
@@ -75,25 +71,6 @@ def monitor(
     raise Exit(found.status)
 
 
-@contextmanager
-def _private_output(path: Path | None) -> Iterator[IO[bytes]]:
-    """Standard output, or a file that only its owner can read, from its first byte on."""
-    from pet.sources.table_writers import output_file
-
-    if path is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    if path.is_file():  # its replacement inherits its mode
-        path.chmod(0o600)
-    mask = os.umask(0o077)
-    try:
-        with output_file(path) as file:
-            yield file
-    finally:
-        os.umask(mask)
-
-
 def log(
     name: Name,
     *,
@@ -112,44 +89,20 @@ def log(
         until: Up to just before this.
         output: The file to write. Default: CSV, printed.
     """
-    from pet.decision_log.reading import log_folder
-    from pet.sources.table_writers import format_of, open_writer
-    from registry.decision_log import log_batches
+    from registry.decision_log import write_log
 
-    output = None if str(output) == "-" else output
-    if (form := format_of(output) if output else "csv") == "json":
-        raise PetError("the log is a table: write .csv, .parquet or .jsonl")
-    if output and output.resolve().is_relative_to(log_folder().resolve()):
-        raise PetError(f"{output} is inside the log's folder; write it somewhere else")
-    refuse_overwriting([output], [outcomes])
-    batches = log_batches(
+    write_log(
         name,
+        None if str(output) == "-" else output,
+        progress,
         since=since,
         until=until,
         outcomes=outcomes,
         target=target,
-        id_column=id,
+        id=id,
         horizon=horizon,
         reading=reading,
     )
-    written = 0
-    labelled = 0
-    remarks: list[str] = []
-    with (
-        _private_output(output) as file,
-        open_writer(form, file, remarks) as write,
-        progress() as start_bar,
-    ):
-        bar = start_bar("Decisions written")
-        for frame in batches:
-            write(frame)
-            written += frame.height
-            labelled += frame.to_series(-1).count()  # with outcomes, the target comes last
-            bar(written)
-    for remark in remarks:
-        say(remark)
-    having = f", {labelled:,} with an outcome" if outcomes else ""
-    say(f"Wrote {counted(written, 'decision')}{having}.")
 
 
 def _shown(value: Any) -> str:

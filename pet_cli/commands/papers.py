@@ -1,18 +1,14 @@
 """`pet compare`, `pet tests`, and the options that only the papers' methods have."""
 
 import sys
-from itertools import count
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from pet.errors import PetError
-from pet.report.text import table
 from pet_cli.console import progress, say, tell, tell_json
 from pet_cli.options import AsJson, ColumnList, ColumnRoles, Jobs, Reading, Table, names
-
-PAPER_METHODS = "c4.5", "c4.5-l", "c4.4", "c4.4-x", "c4.5-b", "c4.4-b"
 
 
 def _paper_options(
@@ -53,34 +49,6 @@ def _paper_options(
 PaperOptions = Annotated[dict[str, Any], _paper_options, "The papers' options"]
 
 
-def _tell_tables(results: dict[str, Any], records: list[dict[str, Any]]) -> None:
-    from pet.metrics import NAMES
-    from pet.training.protocol import METRICS
-
-    for metric in METRICS:
-        rows = [
-            [name, *(f"{got[metric]:.4f} ±{got[f'{metric}_se']:.4f}" for got in found.values())]
-            for name, found in results.items()
-        ]
-        tell(table([NAMES[metric], *next(iter(results.values()))], rows) + "\n")
-        pairs = [
-            [
-                f"{each['method']} v {each['against']}",
-                "{wins}-{ties}-{losses}".format(**each),
-                f"{each['mean_difference']:+.4f}",
-                f"{each['sign_p']:.3f}",
-                f"{each['wilcoxon_p']:.3f}",
-            ]
-            for each in records
-            if each["metric"] == metric
-        ]
-        if pairs and len(results) > 1:
-            header = "", "wins-ties-losses", "mean difference", "sign test p", "Wilcoxon p"
-            tell(table(header, pairs) + "\n")
-    if len(results) == 1:
-        say("Wins, ties, losses and their tests count tables, so they need more than one.")
-
-
 def compare(
     files: Annotated[list[Path], Argument(help="Labelled tables.")],
     roles: ColumnRoles,
@@ -100,48 +68,26 @@ def compare(
         trees: In each bag; else the method's default.
         seed: For the trees; the splits stay the same.
     """
-    from pet.learners.copies import group_near_copies, group_repeats
-    from pet.learners.factory import Workers
-    from pet.learners.methods import applies, settings_from
-    from pet.training.protocol import contests, run_method
-    from pet.training.table import checked_training_set
+    from pet.report.method_comparison import compare_methods
 
-    chosen = {}
-    for method in map(str.lower, names(methods) or PAPER_METHODS):
-        size = trees if applies("n_estimators", method) else None
-        chosen[method] = settings_from({"method": method, "n_estimators": size, "seed": seed})
-    tables = {}
-    are_distinct = len({path.stem for path in files}) == len(files)
-    for path in files:
-        remarks: list[str] = []
-        try:
-            data = checked_training_set(path, roles, reading, remarks.append)
-        except PetError as error:
-            raise PetError(f"{path.name}: {error}") from None
-        tables[path.stem if are_distinct else str(path)] = data
-        for remark in remarks:
-            say(f"{path.name}: {remark}")
-    done = count(1)
-    with progress() as start:
-        bar = start("Fitting")
-        total = len(tables) * len(chosen) * splits
-        results = {
-            name: {
-                method: run_method(
-                    group_near_copies(group_repeats(data)),
-                    settings,
-                    splits,
-                    Workers(jobs),
-                    lambda: bar(next(done), total),
-                )
-                for method, settings in chosen.items()
-            }
-            for name, data in tables.items()
-        }
+    found = compare_methods(
+        files,
+        roles,
+        reading,
+        say,
+        progress,
+        methods=names(methods),
+        splits=splits,
+        trees=trees,
+        seed=seed,
+        jobs=jobs,
+    )
     if as_json:
-        tell_json({"splits": splits, "results": results, "contests": contests(results)})
-    else:
-        _tell_tables(results, contests(results))
+        tell_json(asdict(found))
+        return
+    tell(found)
+    if len(found.results) == 1:
+        say("Wins, ties, losses and their tests count tables, so they need more than one.")
 
 
 def tests(
