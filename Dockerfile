@@ -9,7 +9,7 @@ COPY . .
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps .
 # Away from the source, so that it is the installed copy whose kernels are cached.
 WORKDIR /opt
-RUN /opt/venv/bin/python -m pet.warming && /opt/venv/bin/python -m service.codecs.json_reader
+RUN /opt/venv/bin/python -m service.models.warming
 
 FROM python:3.11-slim
 RUN useradd --create-home --uid 10001 pet && install -d -o pet /var/cache/pet /srv/artifacts

@@ -49,6 +49,5 @@ pins:
 	@touch $@
 
 .venv/kernels: .venv/base $(shell find pet service -name '*.py')
-	$(BIN)/python -m pet.warming
-	$(BIN)/python -m service.codecs.json_reader
+	$(BIN)/python -m service.models.warming
 	@touch $@

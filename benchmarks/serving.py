@@ -186,7 +186,8 @@ def _start_up(folder: Path, body: Any) -> None:
             seconds.append((middle - started, time.perf_counter() - middle))
     imports, answer = np.median(seconds, axis=0)
     started, cold = time.perf_counter(), environment({"NUMBA_CACHE_DIR": str(folder / "kernels")})
-    subprocess.run([sys.executable, "-m", "pet.warming"], env=cold, capture_output=True, check=True)
+    command = sys.executable, "-m", "service.models.warming"
+    subprocess.run(command, env=cold, capture_output=True, check=True)
     row = [f"{x:.1f}" for x in (imports, answer, answer / imports, time.perf_counter() - started)]
     header = ["the imports", "`pet serve` to first answer", "ratio", "compiling every kernel"]
     print_table("Starting, in seconds", header, [row])

@@ -148,7 +148,3 @@ class JsonReader:
 def warm_reader() -> None:
     """Run the reader's kernels once, so that no request waits for them."""
     JsonReader(Schema((Feature("a", "numeric"),))).read(b'[{"a":1e0}]', 1)
-
-
-if __name__ == "__main__":  # as an image's build does
-    warm_reader()
