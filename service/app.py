@@ -29,10 +29,10 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
     return response
 
 
-def create_app(settings: Settings, store: Store) -> FastAPI:
+def create_app(settings: Settings, store: Store) -> FastRoute:
     """The service for one store. Nothing is read or written until it starts.
 
-    `app.state` holds its `frontend` and its `watcher`.
+    Its `app.state` holds the `frontend` and the `watcher`.
     """
     models = ModelCache(store, settings)
     watcher = Watcher(models)
@@ -72,6 +72,6 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     kserve.add_routes(app, frontend)
     app.openapi = cache(partial(document, app, settings.root_path))  # type: ignore[method-assign]
     app.get("/openapi.json", include_in_schema=False)(lambda: json_response(app.openapi()))
-    app.add_middleware(FastRoute, routes=app.routes)
-    app.add_middleware(RequestMiddleware, settings=settings, metrics=models.metrics)
-    return app
+    middleware = partial(RequestMiddleware, settings=settings, metrics=models.metrics)
+    app.add_middleware(middleware)
+    return FastRoute(app, middleware)

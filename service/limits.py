@@ -21,7 +21,7 @@ class RequestBudget(Budget):
 
     def __init__(self, settings: Settings, query: Query, check_caller: Callable[[], None]) -> None:
         model = query.model
-        super().__init__(settings.max_nodes, settings.max_nodes_per_row_and_tree * model.n_trees)
+        super().__init__(settings.max_nodes, settings.max_nodes_per_row_and_tree * query.n_trees)
         self.settings = settings
         self.query = query
         self.check_caller = check_caller

@@ -21,7 +21,7 @@ def log(event: str, level: int = logging.INFO, **fields: Any) -> None:
     logger.log(level, event, extra={"fields": fields})
 
 
-def log_request(**fields: Any) -> None:
+def log_request(fields: dict[str, Any]) -> None:
     """Write a line of the access log directly: a record and a handler would slow each request."""
     if logger.isEnabledFor(logging.INFO):
         try:  # noqa: SIM105  (`suppress` is slower)

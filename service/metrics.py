@@ -149,7 +149,7 @@ class Metrics:
             n_rows += read.encoded.matrix.shape[1]
             if read.encoded.may_have_gaps:
                 self._count_gaps(version.name, query.model.schema.names, read)
-        costs = "request" if getattr(query.options, "costs", None) else "stored"
+        costs = "request" if query.has_own_costs else "stored"
         actions = tuple(query.costs.actions) if query.costs else ()
         key = _Answering(version.name, version.number, query.model.classes, costs, actions)
         # A ranking's best rows would skew the distribution.

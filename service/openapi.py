@@ -11,7 +11,7 @@ from service.settings import Settings
 
 def as_yaml() -> str:
     # Through JSON, or YAML would write shared objects as anchors.
-    document = json.loads(json.dumps(create_app(Settings(), Store()).openapi()))
+    document = json.loads(json.dumps(create_app(Settings(), Store()).app.openapi()))
     return yaml.safe_dump(document, sort_keys=False, width=100)
 
 

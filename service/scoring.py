@@ -49,22 +49,22 @@ def _branching(query: Query, read: EncodedRows) -> np.ndarray:
 def work_of(scored: Scored, budget: RequestBudget) -> int:
     """About how many walks it will take to score the rows and write the reply."""
     query = budget.query
-    model = query.model
     weight = SLOW_WALK * budget.leaf_cost if budget.explains else 1
-    work = weight * scored.n_rows * model.n_trees
+    work = weight * scored.n_rows * query.n_trees
     for read in scored.rows:
         if read.encoded.may_have_gaps:
             n_branching = weight * len(_branching(query, read))
+            n_nodes = query.model.forest.n_nodes
             # They may reach every node, but seldom do, so that alone makes no request large.
-            at_worst = min(n_branching * model.forest.n_nodes // NODES_A_WALK, 2 * SMALL_WORK)
-            work += max(at_worst, n_branching * SLOW_WALK * model.n_trees)
+            at_worst = min(n_branching * n_nodes // NODES_A_WALK, 2 * SMALL_WORK)
+            work += max(at_worst, n_branching * SLOW_WALK * query.n_trees)
     if query.capacity or (query.ranking and query.ranking.cost is not None):
         work += QUICK_WORK  # a search's time does not follow from the number of rows
     return work + WALKS_A_VALUE * budget.n_values
 
 
 def _step_rows(query: Query) -> int:
-    return max(256, STEP_WALKS // query.model.n_trees)
+    return max(256, STEP_WALKS // query.n_trees)
 
 
 def read_rows(rows: GivenRows, budget: RequestBudget) -> Scored:

@@ -53,6 +53,7 @@ class Query:
     def __init__(self, model: Predictor, options: ScoreOptions) -> None:
         self.model = model
         self.options = options
+        self.n_trees = model.n_trees
         classes = model.classes
         self.priors = None if options.priors is None else checked_priors(classes, options.priors)
         self.ranking = options if isinstance(options, RankOptions) else None
@@ -61,6 +62,7 @@ class Query:
         self.explained_class = class_place(classes, reasons.class_) if reasons else 0
         self.costs: CostTable | None = None
         self.decider: Decider | None = None  # unless the rows share a capacity
+        self.has_own_costs = isinstance(options, DecideOptions) and bool(options.costs)
         self.capacity: dict[str, float] = {}
         self.amount_columns: list[str] = []
         self.group_column: str | None = None
@@ -91,8 +93,7 @@ class Query:
     @cached_property
     def policy(self) -> Policy | None:
         """The stored one, if its prices apply."""
-        is_stored = isinstance(self.options, DecideOptions) and not self.options.costs
-        return policy_of(self.model) if is_stored and self.decider else None
+        return policy_of(self.model) if self.decider and not self.has_own_costs else None
 
     @property
     def needs_all_rows(self) -> bool:

@@ -10,33 +10,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from service.settings import Settings
 
 MAX_HEADER_BYTES = 2**16
-
-
-class _JoiningTransport:
-    """A transport that sends a reply's head with its body, as a write costs more than a row."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self.transport = transport
-        self.is_closing = transport.is_closing
-        self.head = b""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.transport, name)
-
-    def write(self, data: bytes) -> None:
-        if not self.head and data.startswith(b"HTTP/1.1 200"):
-            self.head = data
-        else:
-            self.transport.writelines((self.head, data))
-            self.head = b""
-
-    def flush(self) -> None:
-        if self.head and not self.is_closing():  # the reply had no body
-            self.write(b"")
-
-    def close(self) -> None:
-        self.flush()
-        self.transport.close()
+MAX_JOINED_BYTES = 2**18  # of a body that is copied behind its head
 
 
 class BoundedConnection(HttpToolsProtocol):
@@ -49,11 +23,10 @@ class BoundedConnection(HttpToolsProtocol):
     unread: ClassVar[dict["BoundedConnection", int]] = {}  # replies' sizes, oldest first
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self.joining = _JoiningTransport(transport)
-        super().connection_made(self.joining)  # type: ignore[arg-type]
+        super().connection_made(transport)
         self.heard = monotonic()
         self.request_due = self.heard + self.settings.header_seconds
-        self.reply_due = inf
+        self.reply_due = self.idle_due = inf
         self.header_bytes = 0
         self._check_deadlines()
         if len(self.connections) > self.settings.max_connections:
@@ -82,9 +55,12 @@ class BoundedConnection(HttpToolsProtocol):
         self.reply_due = min(self.reply_due, now + settings.reply_seconds) if is_sending else inf
         if now > (self.reply_due if is_sending else self.request_due):
             self.transport.abort()
+        elif now > self.idle_due:
+            self.transport.close()
 
     def data_received(self, data: bytes) -> None:
         self.heard = monotonic()
+        self.idle_due = inf
         if self.request_due == inf and self.cycle.response_complete:
             self.request_due = self.heard + self.settings.header_seconds
         self.header_bytes += len(data)
@@ -97,6 +73,25 @@ class BoundedConnection(HttpToolsProtocol):
         self.request_due = self.heard + self.settings.body_seconds + self.settings.header_seconds
         self.header_bytes = 0
         super().on_headers_complete()
+        self.scope["state"]["reply_at_once"] = self.reply_at_once
+
+    def reply_at_once(self, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+        """Send a short reply of status 200 whose headers need no check, or return False.
+
+        ASGI's two writes, checks and timer cost more than scoring a row. They are left the
+        callers who are slow, are leaving, or have sent another request.
+        """
+        cycle = self.cycle
+        transport = self.transport
+        is_usual = cycle.keep_alive and not self.pipeline and len(body) <= MAX_JOINED_BYTES
+        if not is_usual or transport.is_closing() or transport.get_write_buffer_size():
+            return False
+        lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+        transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (lines, body))
+        cycle.response_started = cycle.response_complete = True
+        self.flow.resume_reading()
+        self.idle_due = monotonic() + self.timeout_keep_alive
+        return True
 
     def on_body(self, body: bytes) -> None:
         self.header_bytes = 0
@@ -107,10 +102,6 @@ class BoundedConnection(HttpToolsProtocol):
         if self.cycle.response_complete:  # refused early, so uvicorn's idle timer is gone
             self.request_due = self.heard + self.timeout_keep_alive
         super().on_message_complete()
-
-    def on_response_complete(self) -> None:
-        self.joining.flush()
-        super().on_response_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()

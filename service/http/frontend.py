@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from fastapi import Request, Response
+from starlette.types import Receive, Scope, Send
 
 from pet.errors import PetError, listed, quoted
 from pet.scoring.encoded_json import dumps
@@ -31,11 +32,19 @@ class JsonResponse(Response):
     background = None
 
     def __init__(self, body: bytes) -> None:
-        self.body = body
+        self.body: bytes = body
         self.raw_headers = [
             (b"content-length", b"%d" % len(body)),
             (b"content-type", b"application/json"),
         ]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        state = scope["state"]
+        if scope["method"] == "POST" and "reply_at_once" in state:
+            request_id = b"x-request-id", state["caller"].request_id.encode()
+            if state["reply_at_once"]([*self.raw_headers, request_id], self.body):
+                return
+        await super().__call__(scope, receive, send)
 
 
 def json_response(value: Any) -> Response:

@@ -122,7 +122,7 @@ class RequestMiddleware:
             request_id = b"%016x" % random.getrandbits(64)
         # After the body, only a disconnection can be received.
         caller = Caller(request_id.decode(), receive, headers.get(b"pet-routing-key"))
-        scope["state"] = {"caller": caller}
+        scope.setdefault("state", {})["caller"] = caller
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -134,22 +134,24 @@ class RequestMiddleware:
         try:
             self._admit(scope, headers)
             await self.app(scope, receive, send_with_id)
+            status = status or 200  # the connection sent it at once
         except (Exception, PanicException) as error:
             if not isinstance(error, PetError):
                 log("crashed", ERROR, request_id=caller.request_id, trace=trace(error))
                 error = HttpError(500, "a fault in the service; its log has this request's id")
             if not status:
                 await problem_response(error, scope)(scope, receive, send_with_id)
+        scope["state"].clear()  # it leads back to the scope, which only the collector would free
 
         seconds = time.perf_counter() - started
         route = getattr(scope.get("route"), "path", "other")
         self.metrics.count_request(route, status, seconds)
         if self.settings.access_log and not (status == 200 and route in HEALTH_PATHS):
-            log_request(
-                request_id=caller.request_id,
-                method=scope["method"],
-                route=route,
-                status=status,
-                ms=round(1e5 * seconds) / 100,
-                **caller.logged,
-            )
+            fields = {
+                "request_id": caller.request_id,
+                "method": scope["method"],
+                "route": route,
+                "status": status,
+                "ms": round(1e5 * seconds) / 100,
+            }
+            log_request(fields | caller.logged)

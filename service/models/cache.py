@@ -101,8 +101,9 @@ class ModelCache:
 
     def _find(self, ref: Ref) -> CacheEntry | None:
         """A version that is named by its number may be loaded under an alias."""
-        if ref.alias or ref in self.entries:
-            return self.entries.get(ref)
+        found = self.entries.get(ref)
+        if found or ref.alias:
+            return found
         named = (entry for entry in self.loaded() if entry.ref.name == ref.name)
         return next((entry for entry in named if entry.served.version.number == ref.version), None)
 

@@ -12,10 +12,9 @@ from pet.scoring.encoded_json import dumps
 from pet.validation import validated
 from service.codecs import schemas
 from service.codecs.json_bodies import parse_object
-from service.codecs.media_types import JSON
 from service.codecs.tensors import frame_of, output_tensor
 from service.dispatch import Question
-from service.http.frontend import Call, Frontend, json_response
+from service.http.frontend import Call, Frontend, JsonResponse, json_response
 from service.limits import check_rows
 from service.models.entry import ServedModel
 from service.routes.documentation import takes
@@ -94,7 +93,7 @@ def decode(call: Call) -> Question[Response]:
         tensors, raws = zip(*outputs, strict=True)
         head = dumps(reply | {"outputs": tensors})
         if all("data" in tensor for tensor in tensors):
-            return Response(head, media_type=JSON)
+            return JsonResponse(head)
         headers = {HEADER_LENGTH.decode(): str(len(head))}
         return Response(b"".join([head, *raws]), 200, headers, "application/octet-stream")
 

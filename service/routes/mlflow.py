@@ -16,7 +16,7 @@ from service.codecs import schemas
 from service.codecs.json_bodies import checked_rows, parse_object
 from service.codecs.media_types import JSON
 from service.dispatch import Question
-from service.http.frontend import Call, Frontend
+from service.http.frontend import Call, Frontend, JsonResponse
 from service.limits import check_rows
 from service.models.watcher import Watcher
 from service.routes.documentation import takes
@@ -91,7 +91,7 @@ def encode(call: Call, warnings: list[str], scored: Scored) -> Response:
     )
     lists = ([dict(zip(model.classes, row, strict=True)) for row in part] for part in parts)
     pieces = b'{"predictions":[', *with_commas(map(dump_items, lists)), b"],", dumps(head)[1:]
-    return Response(b"".join(pieces), media_type=JSON)
+    return JsonResponse(b"".join(pieces))
 
 
 def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher) -> None:

@@ -21,13 +21,13 @@ class LocalService:
     """The application on the current store, with no socket. Its watcher moves only on `step`."""
 
     def __init__(self, **settings):
-        app = create_app(Settings(**settings), Store())
-        self.frontend = app.state.frontend
-        self.watcher = app.state.watcher
+        service = create_app(Settings(**settings), Store())
+        self.frontend = service.app.state.frontend
+        self.watcher = service.app.state.watcher
         self.dispatcher = self.frontend.dispatcher
         self.cache = self.dispatcher.cache
         self.runner = asyncio.Runner()
-        transport = httpx.ASGITransport(app)
+        transport = httpx.ASGITransport(service)
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
 
     def step(self):

@@ -104,6 +104,17 @@ def test_replies_keep_their_order_and_headers_whichever_way_they_are_sent(connec
     assert len({re.sub(varying, b"", reply) for reply in replies}) == 1
 
 
+def test_short_replies_are_logged_and_leave_the_connection_reading(strict):
+    padded = json.dumps({"rows": [ROW]}) + " " * 100_000  # uvicorn stops reading at such a body
+    with httpx.Client(base_url=strict.url, timeout=20) as client:
+        for name in "first-short", "second-short":
+            headers = {"x-request-id": name}
+            reply = client.post("/v1/models/loans/score", content=padded, headers=headers)
+            assert (reply.status_code, reply.headers["x-request-id"]) == (200, name)
+    line = eventually(lambda: re.search(r'.*"second-short".*', strict.log.read_text()))
+    assert json.loads(line[0])["status"] == 200
+
+
 @pytest.mark.parametrize("connection", ["keep-alive", "close"])
 def test_a_reply_without_a_body_is_sent(strict, connection):
     url = f"{strict.url}/docs/static/swagger-ui.css"
