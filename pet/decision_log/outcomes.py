@@ -180,7 +180,7 @@ class Outcomes:
                 rekeyed = (part.with_columns(key="decision_id", zeros=0) for part in made)
                 keyed = _Partitions(stack, rekeyed, **types)
             joined = map(self._join, reported, keyed)
-            self._labelled, self._labels = pl.merge_sorted(joined, "decision_id").rechunk()
+            self._labelled, self._labels = pl.concat(joined).sort("decision_id").rechunk()
             recurs = keyed is not made and any(map(self._has_recurring_ids, made))
             others = (self._others(part, recurs) for part in made)
             self._passed_over = pl.concat(others).sort()
@@ -302,22 +302,21 @@ class Outcomes:
         known_by = pl.when(first % DAY == 0).then(first + DAY - 1).otherwise(first)
         is_live = pl.col("claim") >= _HAD_TRAFFIC
         nearness = pl.when("early").then(-time).otherwise(time)
-        # 00123 is 123 only if neither side has a second way to write that number.
-        is_only_way = pl.struct("zeros", "zeros_right").n_unique().over("key") == 1
-        chosen = (
-            made.lazy()
-            .join(ids.lazy(), on="key", maintain_order="left")
-            .with_columns(
-                early=(time > known_by).fill_null(False),
-                respelled=pl.col("zeros") != pl.col("zeros_right"),
-            )
-            .filter(~pl.col("respelled") | is_only_way)
-            .sort(is_live, ~pl.col("early"), "claim", nearness, maintain_order=True)
-            .group_by(_ID, maintain_order=True)
-            .agg(pl.all().last(), rescored=pl.len() > 1)
-            .collect(engine="in-memory")
+        pairs = made.join(ids.with_row_index("outcome"), on="key", maintain_order="left")
+        pairs = pairs.with_columns(
+            early=(time > known_by).fill_null(False),
+            respelled=pl.col("zeros") != pl.col("zeros_right"),
         )
-        n_near = ids.join(made, on="key", how="semi").height
+        n_near = pairs["outcome"].n_unique()
+        if pairs["respelled"].any():
+            # 00123 is 123 only if neither side has a second way to write that number.
+            is_only_way = pl.struct("zeros", "zeros_right").n_unique().over("key") == 1
+            pairs = pairs.filter(~pl.col("respelled") | is_only_way)
+        chosen = (
+            pairs.with_columns(rescored=pl.col("outcome").is_duplicated())
+            .sort(is_live, ~pl.col("early"), "claim", nearness, maintain_order=True)
+            .filter(pl.col("outcome").is_last_distinct())
+        )
         self.counts.update(unmatched=ids.height - n_near, ambiguous=n_near - chosen.height)
         # An outcome that no record with traffic could take shows that its version is in use.
         self._pinned.update(chosen.filter(~is_live)["version"].unique())
@@ -325,7 +324,7 @@ class Outcomes:
         inside = chosen.filter(time >= since, time < until).with_columns(late=first >= until)
         self.counts.update(joined=inside.height, other_period=chosen.height - inside.height)
         self.counts.update({name: int(inside[name].sum()) for name in NOTES})
-        return chosen.select("decision_id", "label").sort("decision_id")
+        return chosen.select("decision_id", "label")
 
     def _has_recurring_ids(self, made: pl.DataFrame) -> bool:
         """Whether an id has several outcomes, as a customer's has."""

@@ -175,7 +175,7 @@ class SettledReader:
         """Some row groups, checked by Parquet's own checksums alone. None if they fail."""
         stored = [each for each, name in self._names.items() if not columns or name in columns]
         with suppress(*_DAMAGE):
-            table = self._parquet.read_row_groups(groups, stored)
+            table = self._parquet.read_row_groups(groups, stored, use_threads=False)
             if not self._sums or self.is_damaged:
                 table.validate(full=True)  # polars trusts offsets
             records = pl.DataFrame([_column(self._names[each], table[each]) for each in stored])

@@ -3,6 +3,8 @@
 import doctest
 import io
 import json
+import subprocess
+import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -251,3 +253,8 @@ def test_the_example_in_the_docstring(in_store, record, name):
     record(ROWS[:2].with_columns(key=pl.Series(["A-1", "A-2"])))
     [example] = doctest.DocTestFinder().find(getattr(registry, name), globs={})
     assert example.examples and not doctest.DocTestRunner().run(example).failed
+
+
+def test_reading_the_log_does_not_wait_for_mlflow():
+    code = "import sys, registry; registry.read_log; assert 'mlflow' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
