@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime
@@ -31,7 +31,7 @@ from pet.sources.overwriting import refuse_overwriting
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import open_source
 from pet.sources.table_writers import format_of, open_writer, output_file
-from pet.tables.frames import shown
+from pet.tables.frames import is_records, shown
 from pet.tables.schema import name_key
 from pet.tables.values import milliseconds
 from registry.artifact import LoadedVersion
@@ -185,8 +185,7 @@ def log_batches(
         n_labelled += labels.count()
         yield whole.fit(ripe).hstack([known.acted_on(ripe).alias(acted_on), labels])
 
-    for remark in known.remarks:
-        logger.info(remark)
+    known.tell(logger)
     if span:
         logger.info(f"Left out {n_young:,} decisions younger than the horizon of {horizon}.")
     if partial := whole.partial_inputs():
@@ -318,20 +317,21 @@ def audit(name: str, id: str | int, *, class_: str | None = None) -> Audit:
     return Audit(name, all(each["replay"]["status"] == "same" for each in decisions), decisions)
 
 
-def read_ids(path: Path) -> list[Any]:
-    """The lines of a text file, or a table's columns `id` and `decision_id`."""
-    if path.suffix.lower() in ("", ".txt"):
+def read_ids(data: Any) -> list[Any]:
+    """The lines of a text file, or the columns `id` and `decision_id` of a file or a table."""
+    name = data if isinstance(data, Path) else "the table"
+    if isinstance(data, Path) and data.suffix.lower() in ("", ".txt"):
         try:
-            return path.read_text("utf-8-sig").splitlines()
+            return data.read_text("utf-8-sig").splitlines()
         except UnicodeError:
-            raise PetError(f"{path} is not text in UTF-8") from None
+            raise PetError(f"{name} is not text in UTF-8") from None
 
     def choose(names: list[str]) -> list[str]:
         if keys := [name for name in names if name_key(name) in ("id", "decisionid")]:
             return keys
-        raise PetError(f"{path} has no column 'id' or 'decision_id'; a plain list must be a .txt")
+        raise PetError(f"{name} has no column 'id' or 'decision_id'; a plain list must be a .txt")
 
-    batches = open_source(path, ReadOptions(header_line=1), sparse=True).batches(["id"], choose)
+    batches = open_source(data, ReadOptions(header_line=1), sparse=True).batches(["id"], choose)
     table = joined(list(batches))
     table.raise_first_fault()
     return [cell for column in table.frame for cell in column]
@@ -345,16 +345,19 @@ class ErasureError(PetError):
         self.erasure = erasure
 
 
-def forget(name: str, ids: str | int | Iterable[Any], *, drop_damaged: bool = False) -> Erasure:
+def forget(name: str, ids: Any, *, drop_damaged: bool = False) -> Erasure:
     """Erase the logged decisions that have these callers' ids or decision ids, for good.
 
-    Raises `ErasureError`, after erasing all that it can, if some may be left. `drop_damaged` also
-    erases whatever is too damaged to be read.
+    `ids` is one id, several, or a table with the column `id` or `decision_id`. Raises
+    `ErasureError`, after erasing all that it can, if some may be left. `drop_damaged` also erases
+    whatever is too damaged to be read.
 
     >>> import registry
     >>> registry.forget("loans", ["A-2", "A-3"])
     Erasure(erased=1, not_found=['A-3'], failures=[])
     """
+    if isinstance(ids, Path | Mapping) or hasattr(ids, "columns") or (is_records(ids) and ids):
+        ids = read_ids(ids)
     texts = list(filter(None, map(shown, [ids] if isinstance(ids, str | int) else ids)))
     if not texts:
         raise PetError("give the ids to forget")

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pet.errors import PetError
+from pet.errors import PetError, counted
 from pet.evaluation import recalibration
 from pet.evaluation.assessment import Assessment, reference_of
 from pet.evaluation.evaluation_data import EvaluationData
@@ -129,7 +129,9 @@ def register_recalibrated(
     folds = folds_of(old.matrix, table.extras.get("group"))
     fitted = recalibration.recalibrate(old, account, folds, context.times)
     if fitted.n_inferred:
-        log.info(f"In {fitted.n_inferred:,} rows, the probabilities of {loaded.version} stand.")
+        log.info(
+            f"In {counted(fitted.n_inferred, 'row')}, the probabilities of {loaded.version} stand."
+        )
     if model.priors:
         log.info("The stored priors are dropped: the recent rows' class rates take their place.")
     with table.locating():

@@ -88,8 +88,7 @@ def monitor(
     else:
         start = None if since is None else parse_time(str(since))
         joined = join_outcomes(loaded, outcomes, target=target, id=id, reading=reading, since=start)
-        for remark in joined.remarks:
-            log.info(remark)
+        joined.tell(log)
         records = read_log(log_folder(), loaded.version.name, start)
         has_labels = outcomes is not None
         version = loaded.version.number

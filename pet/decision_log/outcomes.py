@@ -4,6 +4,7 @@ Both sides wait in nameless temporary files. What stays in memory is the id of e
 that is labelled or passed over.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -29,6 +30,7 @@ from pet.tables.values import EXACT_INTEGERS, MARKERS, SPACES, milliseconds
 KEY_COLUMNS = ("decision_id", "id", "time", "version", "action")  # all that the join reads
 TIME_NAMES = ("outcome_time", "outcome_date", "time", "timestamp", "date")
 _KINDS: Kinds = {"id": None, "label": "categorical", "time": "date"}
+MOST_UNMATCHED = 0.1  # of the outcomes
 PARTITIONS = 16  # that are joined one at a time
 _UUID = "^[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$"
 _ID = "key", "zeros"  # an id is its text without leading zeros, and the number of those
@@ -213,6 +215,12 @@ class Outcomes:
         if time := self.columns.get("time"):
             lines.insert(0, f"Took {quoted(time)} for the time of each outcome.")
         return self._table.remarks + lines
+
+    def tell(self, logger: logging.Logger) -> None:
+        """Log the remarks, as warnings if so many ids match nothing that they may be broken."""
+        is_odd = self.counts["unmatched"] > MOST_UNMATCHED * self.counts["rows"]
+        for remark in self.remarks:
+            logger.log(logging.WARNING if is_odd else logging.INFO, remark)
 
     def _choose(self, names: list[str], id_column: str | None) -> Kinds:
         known = ColumnNames(names)

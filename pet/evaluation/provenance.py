@@ -45,16 +45,20 @@ class Coverage:
     def __str__(self) -> str:
         if self.measured == self.rows:
             return f"All {self.rows:,} rows have outcomes."
-        where = "in bands of the score"
+        where = "with scores in a range"
         if self.unseen_actions:
-            where = f"among those given {listed(self.unseen_actions)}"
+            where = f"among those given {listed(self.unseen_actions)},"
         reasons = {
-            "are younger than the horizon": self.young,
-            f"are {where}, where next to no outcome is known": self.unseen,
-            f"are in groups with only {self.open_known:,} outcomes, perhaps not typical": self.open,
-            "have no outcome, and are taken to be like the rows beside them that do": self.absent,
+            "younger than the horizon": self.young,
+            f"{where} where next to no outcome is known": self.unseen,
+            f"in groups with only {self.open_known:,} outcomes, perhaps not typical": self.open,
+            "without an outcome, taken to be like similar rows with one": self.absent,
         }
-        others = "; ".join(f"{count:,} {text}" for text, count in reasons.items() if count)
+        others = "; ".join(
+            f"{count:,} {'is' if count == 1 else 'are'} {text}"
+            for text, count in reasons.items()
+            if count
+        )
         return f"Of {self.rows:,} rows, {self.measured:,} have outcomes that count; {others}."
 
 

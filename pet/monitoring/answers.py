@@ -30,8 +30,8 @@ N_CHECKS = 3  # the score's mean, its spread, and the actions
 
 @dataclass(frozen=True)
 class Answers:
-    """The mean probability of `class_name` and each action's share: in all the rows, in training
-    (None if that was not stored), and in each period."""
+    """The mean probability of `class_name` and each action's share: in the version's own answers,
+    in training (None if that was not stored, or it gave none), and in each period's rows."""
 
     class_name: str
     mean: float
@@ -147,8 +147,10 @@ def compare_answers(tally: Tally, reference: Reference | None) -> tuple[Answers,
         for (period,), own in tally.sums.group_by("period", maintain_order=True)
         if total(own)
     ]
-    answers = Answers(name, mean(tally.sums, predicted), None, _mix(tally.sums), None, history)
-    if reference is None:
+    usual = tally.sums.filter("is_usual")
+    shown = usual if total(usual) else tally.sums
+    answers = Answers(name, mean(shown, predicted), None, _mix(shown), None, history)
+    if reference is None or not total(usual):  # other versions' answers are not to be compared
         return answers, []
     found = [_score_finding(tally, reference, place) for place in tally.places]
     trained = reference.actions or _implied_mix(tally, reference)

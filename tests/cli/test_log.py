@@ -185,6 +185,8 @@ def test_a_column_named_like_a_pattern_reads_back(in_store, run, record, name):
     assert json.loads(Path("all.jsonl").read_text().splitlines()[0])[name] == "2.5"
     assert run("audit", "loans", "001", "--json").json["decisions"][0]["inputs"][name] == 2.5
     assert registry.forget("loans", "001").erased == 1
+    for table in ({"id": ["001"]}, [{"id": "001"}], pl.DataFrame({"id": ["001"]})):
+        assert registry.forget("loans", table).not_found == ["001"]
     Path("y.csv").write_text("id,y\n002,bad\n")
     assert "1 with" in run("log", "loans", "--outcomes", "y.csv", "--target", "y").err
 

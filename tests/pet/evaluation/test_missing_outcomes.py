@@ -40,7 +40,7 @@ def test_an_action_stands_by_its_share_of_outcomes(share, open_standing, final_s
 def test_a_cut_off_is_found_to_the_row_without_any_action():
     account = account_for(SCORES < 0.937, SCORES)
     assert account.standing.tolist() == np.where(SCORES < 0.937, MEASURED, UNSEEN).tolist()
-    assert "in bands of the score" in str(account.coverage)
+    assert "with scores in a range" in str(account.coverage)
 
 
 def test_a_thin_random_sample_is_measured_once_it_is_final():
