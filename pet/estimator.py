@@ -113,7 +113,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         calibrate: Whether to calibrate the probabilities.
         priors: The class frequencies where the model will be used.
         weights_are: Whether `sample_weight` holds "counts" of cases, or their "importance".
-        categorical, numeric, date: Columns to keep as that kind, by name, position or mask.
+        categorical, numeric, date, text: Columns to keep as that kind, by name, position or mask.
         drop: Columns to leave out.
         missing, decimal, date_order: How to read text, as in the command.
         random_state: The seed. One seed gives one model.
@@ -143,6 +143,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     categorical: ColumnChoice = None
     numeric: ColumnChoice = None
     date: ColumnChoice = None
+    text: ColumnChoice = None
     drop: ColumnChoice = None
     missing: str | Sequence[Any] | None = None
     decimal: str | None = None

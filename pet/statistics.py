@@ -55,3 +55,8 @@ def equal_bands(values: np.ndarray, weights: np.ndarray, n_bands: int) -> np.nda
 def largest_first(sizes: np.ndarray) -> np.ndarray:
     """The places of the sizes, from the largest down. Ties keep their order."""
     return np.argsort(-sizes, kind="stable")
+
+
+def seven_digits(values: np.ndarray) -> np.ndarray:
+    """Fitted values without their further digits, which are noise and double the stored size."""
+    return values.astype(np.float32).astype(np.float64)

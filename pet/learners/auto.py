@@ -1,127 +1,66 @@
-"""The default method: a bag of PETs, then small trees that correct what the bag gets wrong.
+"""The default method: a bag of PETs, then small trees and a linear term that correct it.
 
-The correction starts each row from the bag's out-of-bag probabilities. A trial on rows that are
-held out says how far to boost, and how to weigh the two. Where rows are in time order, those are
-the latest: random folds cannot see that a correction will not last.
+The correction's trees start each row from the bag's out-of-bag probabilities. A trial on rows that
+are held out says how far to boost, which parts help, and how to weigh them. Where rows are in time
+order, those are the latest: random folds cannot see that a correction will not last.
 """
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
+from pet.errors import listed
 from pet.learners import bag as plain_bag
-from pet.learners.bag import (
-    FEWEST_TREES,
-    MOST_NODES,
-    MOST_TREES,
-    SMALL_TABLE,
-    grow_small_bag,
-)
-from pet.learners.boosting import BinnedTable, boost, make_table, only_used, run_trials
+from pet.learners.bag import FEWEST_TREES, MOST_NODES, MOST_TREES, SMALL_TABLE, grow_small_bag
+from pet.learners.blend import MIN_GAINS, START, Blend, HeldOut, Part, best_blend, fit_blend
+from pet.learners.boosting import BinnedTable, boost, lone_leaf, make_table, only_used, run_trials
 from pet.learners.derivation import choose_features, count_cells, training_values
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Hyperparameters
+from pet.learners.linear import LinearLearner, Split
 from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
 from pet.learners.time_order import split_in_time
-from pet.model.calibration import (
-    BIAS_PULL,
-    SLOPE_RANGE,
-    Calibrator,
-    Logits,
-    apply,
-    fit_softmax,
-    unchanged,
-)
+from pet.model.calibration import apply, unchanged
 from pet.model.correction import Correction
 from pet.model.derived import Derived, derive
-from pet.statistics import as_evidence
+from pet.statistics import seven_digits
 from pet.tables.training_set import TrainingSet
 
-MAX_BLENDED = 60_000  # rows that a blend is fitted to
-
-MIN_ROWS = 300  # for a correction
+MIN_ROWS = 30  # for a linear term
+MIN_BOOSTED_ROWS = 300
 MAX_CLASSES = 100
-MAX_COLUMNS = 256  # that it may use: the bag's most useful
-START = 0.4  # the share of the bag's log-odds that boosting starts from
+MAX_COLUMNS = 256  # that boosting may use: the bag's most useful
 ALL_FOLDS_BELOW = 12_000  # rows; a larger table's trial needs only two of its folds
-# How hard, in nats, the weights are pulled towards those that the trees were grown for. The latest
-# rows are one stretch of time, so they say less than their number suggests.
+# How hard the weights are pulled. The latest rows are one stretch of time, so they say less than
+# their number suggests.
 PULL = 5.0
 PULL_IN_TIME = 30.0
-MIN_GAIN = 8.0  # nats that a correction must save on the held-out rows
 
 NO_CORRECTION = (
     "The rows look to be in time order, and a correction did not help on the latest, so the model "
     "has none. If their order is not time, shuffle them."
 )
+TEXT_UNREAD = (
+    "The model does not read {}: that takes a linear term, which needs at least "
+    f"{MIN_ROWS} rows that are not counts, {MIN_TREES} trees, and at most {MAX_CLASSES} classes."
+)
 
 
-class Blend(NamedTuple):
-    """The numbers in softmax(log(base rate) + bias + the weighted sum of some terms)."""
+class Trial(NamedTuple):
+    """What the held-out rows showed."""
 
-    weights: np.ndarray
-    bias: np.ndarray
-    loss: float  # in nats, over all the rows that it was fitted to
-
-
-def fit_blend(
-    terms: list[np.ndarray],
-    usual: list[float],
-    base_rate: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    weight_pull: float,
-) -> Blend:
-    """Fit a weight for each term (rows, classes), pulled towards its `usual` one."""
-    some = slice(None, None, 1 + len(labels) // MAX_BLENDED)
-    labels = labels[some]
-    weights = as_evidence(weights[some])
-    stacked = np.empty((len(terms), len(base_rate), len(labels)))
-    for place, term in enumerate(terms):
-        stacked[place] = term[some].T - term[some].mean(axis=1)
-    n_terms = len(terms)
-
-    def gradient(residual: np.ndarray) -> np.ndarray:
-        return np.append(np.einsum("tcr,cr->t", stacked, residual), residual.sum(axis=1))
-
-    def logits_at(x: np.ndarray) -> Logits:
-        weighted = np.einsum("t,tcr->cr", x[:n_terms], stacked)
-        return weighted + (np.log(base_rate) + x[n_terms:])[:, None], gradient
-
-    start = np.append(usual, np.zeros(len(base_rate)))
-    pull = np.array([weight_pull] * n_terms + [BIAS_PULL] * len(base_rate))
-    bounds = [(0, 2)] * n_terms + [(-20, 20)] * len(base_rate)
-    best, loss = fit_softmax(logits_at, labels, weights, start, pull, bounds)
-    return Blend(best[:n_terms], best[n_terms:], float(loss * weights.sum()))
-
-
-@dataclass(frozen=True)
-class BlendTrial:
-    """What the held-out rows showed. The blends' first term is the bag's log-odds."""
-
+    blend: Blend
     n_rounds: int
-    corrected: Blend
-    alone: Blend
-    helps: bool
 
-
-def _blended(own: Calibrator, blend: Blend, base_rate: np.ndarray) -> Calibrator:
-    """A bag's calibrator and its part in a blend, as one calibrator."""
-    weight = np.clip(blend.weights[0], *np.divide(SLOPE_RANGE, own.slope))
-    bias = blend.bias + weight * np.array(own.bias) + (1 - weight) * np.log(base_rate)
-    slope = float(np.clip(weight * own.slope, *SLOPE_RANGE))
-    return Calibrator(slope, own.offset, tuple((bias - bias.max()).tolist()))
-
-
-def _seven_digits(values: np.ndarray) -> np.ndarray:
-    """Further digits are noise, which would double the stored size."""
-    return values.astype(np.float32).astype(np.float64)
+    @property
+    def helps(self) -> bool:
+        return len(self.blend.weights) > 1
 
 
 def _base_rate(data: TrainingSet) -> np.ndarray:
@@ -158,74 +97,116 @@ class CorrectionLearner:
             self.data, unseen, self.tempered(unseen, 0.6), free, self.seed, self.workers
         )
 
-    def tempered(self, probabilities: np.ndarray, share: float = START) -> np.ndarray:
-        """The probabilities with only a share of their log-odds against the base rate."""
-        return softmax(np.log(self.base_rate) + share * np.log(probabilities / self.base_rate), 1)
-
+    @cached_property
     def table(self) -> BinnedTable | None:
+        if len(self.data) < MIN_BOOSTED_ROWS:
+            return None
         values = training_values(self.data, self.derived, self.fold)
         return make_table(
             self.data, self.columns, self.derived, values, self.start, self.directions
         )
 
-    def _judge(
-        self,
-        table: BinnedTable,
-        data: TrainingSet,
-        held: list[np.ndarray],
-        unseen: np.ndarray,
-        pull: float,
-    ) -> BlendTrial:
-        n_rounds, shifts = run_trials(table, data.row_weights, held, self.seed, self.workers)
-        rows = np.concatenate(held)
-        log_odds = np.log(unseen / self.base_rate)
-        truth = self.base_rate, data.labels[rows], data.row_weights[rows], pull
-        corrected = fit_blend([log_odds, shifts], [START, 1.0], *truth)
-        alone = fit_blend([log_odds], [1.0], *truth)
-        helps = corrected.loss < alone.loss - MIN_GAIN and corrected.weights[1] > 0
-        return BlendTrial(n_rounds, corrected, alone, bool(helps))
+    @cached_property
+    def linear(self) -> LinearLearner:
+        return LinearLearner(self.data, self.directions, self.workers)
 
-    def try_on_folds(self, table: BinnedTable) -> BlendTrial:
+    def tempered(self, probabilities: np.ndarray, share: float = START) -> np.ndarray:
+        """The probabilities with only a share of their log-odds against the base rate."""
+        return softmax(np.log(self.base_rate) + share * np.log(probabilities / self.base_rate), 1)
+
+    def _parts(
+        self, unseen: np.ndarray, splits: list[Split], base_rate: np.ndarray
+    ) -> dict[Part, np.ndarray]:
+        """The log-odds of the bag and of the linear term, for the splits' held-out rows."""
+        linear = self.linear.held_out(splits)
+        return {"bag": np.log(unseen / base_rate), "linear": linear - np.log(base_rate)}
+
+    def try_on_folds(self) -> Trial:
+        weights = self.data.row_weights
         n_folds = N_FOLDS if len(self.data) < ALL_FOLDS_BELOW else 2
-        held = [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)[:n_folds]]
-        return self._judge(table, self.data, held, self.bag.unseen[np.concatenate(held)], PULL)
+        numbers = np.unique(self.fold)[:n_folds]
+        held = [np.flatnonzero(self.fold == number) for number in numbers]
+        splits = [Split(weights * (self.fold != self.fold[rows[0]]), rows) for rows in held]
+        rows = np.concatenate(held)
+        parts = self._parts(self.bag.unseen[rows], splits, self.base_rate)
+        n_rounds = 0
+        if self.table:
+            n_rounds, parts["trees"] = run_trials(
+                self.table, weights, held, self.seed, self.workers
+            )
+        truth = HeldOut(self.base_rate, self.data.labels[rows], weights[rows], PULL)
+        return Trial(best_blend(parts, truth), n_rounds)
 
-    def try_on_later(self, both: TrainingSet) -> BlendTrial | None:
-        """A trial on the rows that follow this table's own in `both`. None if the bag foresees
-        nothing in them: such a stretch cannot tell a better model from a worse one."""
-        data = self.data
-        bag = self.bag
-        late = np.arange(len(data), len(both))
-        later = both.take(late)
+    def try_in_time(
+        self, earlier: "CorrectionLearner", early: np.ndarray, late: np.ndarray
+    ) -> Trial | None:
+        """A trial on the `late` rows, of what `earlier` learned from the `early` ones. None if
+        nothing in them is foreseen: such a stretch cannot tell a better model from a worse one."""
+        bag = earlier.bag
+        both = self.data.take(np.append(early, late))
+        later = self.data.take(late)
         unseen = apply(bag.calibrator, predict(bag.forest, bag.probabilities, later))
-        truth = self.base_rate, later.labels, later.row_weights, PULL
-        foreseen = fit_blend([np.log(unseen / self.base_rate)], [0.0], *truth)
-        if foreseen.loss > fit_blend([], [], *truth).loss - MIN_GAIN:
+        learned = np.zeros(len(self.data))
+        learned[early] = earlier.data.row_weights
+        parts = self._parts(unseen, [Split(learned, late)], earlier.base_rate)
+        rows = HeldOut(earlier.base_rate, later.labels, later.row_weights, PULL)
+        seers: list[Part] = ["bag", "linear"] if self.data.texts else ["bag"]
+        foreseen = fit_blend(parts, dict.fromkeys(seers, 0.0), rows)
+        if foreseen.loss > fit_blend({}, {}, rows).loss - MIN_GAINS["trees"][0]:
             return None
+        n_rounds = 0
+        if table := earlier.table_with(both, later, unseen):
+            held = [np.arange(len(early), len(both))]
+            n_rounds, parts["trees"] = run_trials(
+                table, both.row_weights, held, self.seed, self.workers
+            )
+        blend = best_blend(parts, rows._replace(pull=PULL_IN_TIME))
+        # What the class rates did lately says little of what they will do next.
+        return Trial(blend._replace(bias=0 * blend.bias), n_rounds)
+
+    def table_with(
+        self, both: TrainingSet, later: TrainingSet, unseen: np.ndarray
+    ) -> BinnedTable | None:
+        """The table of `both` this one's rows and the `later` ones, which are new to the bag."""
+        data = self.data
         arrays = count_cells(data, self.derived).arrays(data.schema, self.base_rate.tolist())
         early = training_values(data, self.derived, self.fold)
         values = map(np.append, early, derive(arrays, later.matrix, False))
         start = np.vstack([self.start, self.tempered(unseen)])
-        table = make_table(both, self.columns, self.derived, values, start, self.directions)
-        if table is None:
-            return None
-        trial = self._judge(table, both, [late], unseen, PULL_IN_TIME)
-        # What the class rates did lately says little of what they will do next.
-        corrected, alone = (b._replace(bias=0 * b.bias) for b in (trial.corrected, trial.alone))
-        return replace(trial, corrected=corrected, alone=alone)
+        return make_table(both, self.columns, self.derived, values, start, self.directions)
 
-    def correction(self, table: BinnedTable, trial: BlendTrial) -> Correction:
+    def corrected(self, trial: Trial) -> FittedTrees:
+        """The bag, with the parts that the trial chose, learned from all the rows."""
         data = self.data
-        blend = trial.corrected
-        forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed, self.workers)
-        forest, derived = only_used(forest, len(data.matrix), self.derived)
-        return Correction(
+        blend = trial.blend
+        forest, values = lone_leaf(data)
+        derived: list[Derived] = []
+        if "trees" in blend.weights and self.table:
+            forest, values = boost(
+                self.table, data.row_weights, trial.n_rounds, self.seed, self.workers
+            )
+            forest, derived = only_used(forest, len(data.matrix), self.derived)
+            values = seven_digits(values * blend.weights["trees"])
+        linear = None
+        lexicons = data.schema.lexicons
+        if weight := blend.weights.get("linear"):
+            linear, lexicons, mean = self.linear.term(weight)
+            blend = blend._replace(bias=blend.bias + mean - weight * np.log(self.base_rate))
+        correction = Correction(
             forest,
-            _seven_digits(values * blend.weights[1]),
+            values,
             count_cells(data, derived),
-            _blended(self.bag.calibrator, blend, self.base_rate),
+            blend.calibrator(self.bag.calibrator, self.base_rate),
             tuple(self.base_rate.tolist()),
-            unknown_bias=np.zeros((len(data.matrix), data.n_classes)),
+            np.zeros((len(data.matrix), data.n_classes)),
+            linear,
+        )
+        return replace(
+            self.bag,
+            probabilities=seven_digits(self.bag.probabilities),
+            calibrator=unchanged(data.n_classes),
+            correction=correction,
+            lexicons=lexicons,
         )
 
 
@@ -234,7 +215,7 @@ def _bag_alone(
     settings: Hyperparameters,
     forcing: Forcing,
     workers: Workers,
-    trial: BlendTrial | None,
+    trial: Trial | None,
 ) -> FittedTrees:
     """The method `bag`, made as cautious as a trial on the latest rows asks."""
     if not settings.has_size:
@@ -242,38 +223,35 @@ def _bag_alone(
     fitted = plain_bag.learn(data, settings, forcing, workers)
     if trial is None or fitted.calibrator is None:
         return fitted
-    return replace(fitted, calibrator=_blended(fitted.calibrator, trial.alone, _base_rate(data)))
+    return replace(fitted, calibrator=trial.blend.calibrator(fitted.calibrator, _base_rate(data)))
 
 
 def learn(
     data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
 ) -> FittedTrees:
     """Grow a bag, and correct it if that helps."""
+    log = logging.getLogger("pet")
     n_trees = settings.n_estimators if settings.has_size else None
     is_too_little = len(data) < MIN_ROWS or (n_trees or MIN_TREES) < MIN_TREES
     if is_too_little or data.are_counts or data.n_classes > MAX_CLASSES:
+        if data.texts:
+            log.warning(TEXT_UNREAD.format(listed([data.schema.names[p] for p in data.texts])))
         return _bag_alone(data, settings, forcing, workers, None)
-    trial = None
     learner = CorrectionLearner(data, settings, forcing, workers, n_trees)
     if parts := split_in_time(data, learner.bag.unseen):
         earlier = CorrectionLearner(
             data.take(parts[0]), settings, forcing, workers.unwatched(), FEWEST_TREES
         )
-        trial = earlier.try_on_later(data.take(np.concatenate(parts)))
+        trial = learner.try_in_time(earlier, *parts)
         del earlier
-        if trial is None or not trial.helps:
-            if data.times is None:
-                logging.getLogger("pet").warning(NO_CORRECTION)
-            return _bag_alone(data, settings, forcing, workers, trial)
-    bag = learner.bag
-    table = learner.table()
-    if table and not trial:
-        trial = learner.try_on_folds(table)
-    if not (table and trial and trial.helps):
-        # The bag was cut down for a correction to make up for, unless it was small or at its limit.
-        is_whole = len(data) < SMALL_TABLE or bag.forest.n_nodes > MOST_NODES / 2
-        return bag if is_whole else _bag_alone(data, settings, forcing, workers, None)
-    correction = learner.correction(table, trial)
-    calibrator = unchanged(data.n_classes)
-    rounded = _seven_digits(bag.probabilities)
-    return replace(bag, probabilities=rounded, calibrator=calibrator, correction=correction)
+        if trial and trial.helps:
+            return learner.corrected(trial)
+        if data.times is None:
+            log.warning(NO_CORRECTION)
+        return _bag_alone(data, settings, forcing, workers, trial)
+    trial = learner.try_on_folds()
+    if trial.helps:
+        return learner.corrected(trial)
+    # The bag was cut down for a correction to make up for, unless it was small or at its limit.
+    is_whole = len(data) < SMALL_TABLE or learner.bag.forest.n_nodes > MOST_NODES / 2
+    return learner.bag if is_whole else _bag_alone(data, settings, forcing, workers, None)

@@ -8,13 +8,14 @@ import numpy as np
 
 from pet.learners.factory import Workers
 from pet.learners.seeds import Stream
+from pet.model.correction import n_lanes
 from pet.model.derived import Derived
 from pet.tables.training_set import TrainingSet
 from pet.trees.boost.bins import MAX_CATEGORIES, Bins, bin_column, side_by_side
 from pet.trees.boost.booster import Booster, BoostParams, Rounds, as_forest
 from pet.trees.boost.gradient_grower import MAX_LEAVES
 from pet.trees.boost.histograms import Penalties
-from pet.trees.forest import LEAF, Forest
+from pet.trees.forest import LEAF, NODE_TYPES, Forest, one_tree
 from pet.trees.pruning import subtree_sums
 
 PENALTIES = Penalties(l2=6.0, min_hessian=1.0, category_l2=15.0, category_cost=0.5)
@@ -124,6 +125,13 @@ def boost(
     forest = replace(forest, feature=feature, counts=subtree_sums(forest, forest.counts))
     means = np.where((forest.kind == LEAF)[:, None], values, sums / forest.weight[:, None])
     return forest, n_rounds * means
+
+
+def lone_leaf(data: TrainingSet) -> tuple[Forest, np.ndarray]:
+    """What `boost` would return for no rounds: a tree that adds nothing."""
+    nodes = dict.fromkeys(NODE_TYPES, np.zeros(1))
+    tree = one_tree(nodes, data.class_weights[None], np.empty(0, np.uint8))
+    return tree, np.zeros((1, n_lanes(data.n_classes)))
 
 
 def only_used(

@@ -10,6 +10,7 @@ from pet.learners.hyperparameters import BagPlan
 from pet.learners.out_of_sample import Unseen, deal, folds, predict
 from pet.model.calibration import Calibrator
 from pet.model.correction import Correction
+from pet.tables.lexicon import Lexicon
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 
@@ -24,6 +25,7 @@ class FittedTrees:
     calibrator: Calibrator | None = None  # if the learner has out-of-bag rows to fit one to
     correction: Correction | None = None
     bag_plan: BagPlan | None = None
+    lexicons: tuple[Lexicon, ...] = ()  # if the correction reads text
 
 
 def cross_validated(

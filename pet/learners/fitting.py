@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pet.errors import PetError
+from pet.errors import PetError, listed
 from pet.learners.copies import group_near_copies, group_repeats
 from pet.learners.counts import with_counts
 from pet.learners.factory import ONE_THREAD, Workers
@@ -12,6 +12,7 @@ from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import checked_constraints, parse_forcing
 from pet.learners.hyperparameters import BagPlan, Hyperparameters
 from pet.learners.methods import METHODS
+from pet.learners.vocabulary import with_lexicons
 from pet.model.calibration import fit_calibrator
 from pet.scoring.model import Model
 from pet.statistics import drawn_evenly, effective_rows
@@ -59,6 +60,11 @@ def fit_examined(
 ) -> tuple[Model, BagPlan | None]:
     """Fit to a table whose copies and counts have been seen to. Also return `auto`'s choices."""
     check_weights(data, settings)
+    if data.texts and settings.method != "auto":
+        names = listed([data.schema.names[place] for place in data.texts])
+        raise PetError(
+            f"only the method 'auto' reads text, so {settings.method!r} cannot use {names}"
+        )
     is_weighted = data.weights is not None and not data.are_counts
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
     forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, settings.binary_splits)
@@ -75,11 +81,13 @@ def fit_examined(
     def learn(rows: TrainingSet, chosen: Hyperparameters) -> FittedTrees:
         return METHODS[settings.method].learn(rows, chosen, forcing, workers)
 
-    fitted = learn(data, settings)
+    named = with_lexicons(data)
+    fitted = learn(named, settings)
+    lexicons = fitted.lexicons or named.schema.lexicons
     calibrator = fitted.calibrator if settings.calibrate else None
     if settings.calibrate and calibrator is None:
         plain = settings.model_copy(update={"calibrate": False})
-        unseen = cross_validated(data, settings.seed, lambda part: learn(part, plain))
+        unseen = cross_validated(named, settings.seed, lambda part: learn(part, plain))
         calibrator, _ = fit_calibrator(*unseen)
     weights = data.class_weights
     one_case = data.row_weights.mean() if is_weighted else 1.0
@@ -87,7 +95,7 @@ def fit_examined(
     counted = "bootstrap draws" if fitted.bootstrapped else "training rows"
     model = Model(
         method=settings.method,
-        schema=data.schema,
+        schema=replace(named.schema, lexicons=lexicons),
         classes=data.classes,
         forest=fitted.forest,
         probabilities=fitted.probabilities,
@@ -106,11 +114,10 @@ def fit_examined(
 def _typical_rows(model: Model, data: TrainingSet) -> np.ndarray:
     """A matrix of rows that are evenly spread, by weight, over the model's answers."""
     some = data.take(np.arange(0, len(data), 1 + len(data) // (8 * N_ROWS)))
-    order = np.argsort(
-        model.estimate(some.matrix)[0][:, np.argmax(model.frequencies)], kind="stable"
-    )
+    matrix = some.matrix_for(model.schema)
+    order = np.argsort(model.estimate(matrix)[0][:, np.argmax(model.frequencies)], kind="stable")
     places = drawn_evenly(some.row_weights[order], N_ROWS)
-    return some.matrix.take(order[places], axis=1)
+    return matrix.take(order[places], axis=1)
 
 
 def _unknown_code(data: TrainingSet, place: int) -> float | None:
@@ -138,6 +145,9 @@ def with_unknown_bias(model: Model, data: TrainingSet, workers: Workers) -> Mode
     uses = np.bincount(trees.feature, trees.weight * (trees.n_children > 0), n_features)
     uses = correction.derivation.credited(uses / max(uses.sum(), 1e-300))
     whole = _typical_rows(model, data)
+    if correction.linear:
+        spreads = correction.linear.amounts(model.corrector.layout, whole, True).std(axis=2).sum(1)
+        uses = np.maximum(uses, spreads / max(spreads.sum(), 1e-300))
     bias = np.zeros(correction.unknown_bias.shape)
     wanted = model.estimate(whole, model.frequencies)[1].mean(axis=0)
 

@@ -1,8 +1,9 @@
-"""A correction: small trees whose values are added to the bag's log-probabilities.
+"""A correction: small trees and a linear term, which are added to the bag's log-probabilities.
 
-    corrected = softmax(slope * log(bag + offset) + bias + the trees' values)
+    corrected = softmax(slope * log(bag + offset) + bias + the trees' values + the linear term)
 
-With two classes a tree has one value, which is added to the second class.
+With two classes a tree has one value, which is added to the second class. A correction that
+is only a linear term has a lone leaf, of value 0, in place of trees.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 from pet.compiled import U, allocating_kernel
 from pet.model.calibration import Calibrator
 from pet.model.derived import Derivation, derive
+from pet.model.linear import LinearTerm, layout_of
 from pet.tables.schema import Schema
 from pet.trees.forest import Forest
 from pet.trees.predict.averaging import FEW_ROWS, Budget, average, average_batch
@@ -33,9 +35,14 @@ class Correction:
     blend: Calibrator
     base_rate: tuple[float, ...]  # in training; a recalibrated model's `frequencies` move on
     unknown_bias: np.ndarray  # (features, classes); see `pet.learners.fitting`
+    linear: LinearTerm | None = None
 
     def __post_init__(self) -> None:
         self.values.flags.writeable = False
+
+    @property
+    def n_trees(self) -> int:
+        return self.forest.n_trees if self.forest.n_nodes > 1 else 0
 
 
 def n_lanes(n_classes: int) -> int:
@@ -82,7 +89,7 @@ def _corrected(
 
 
 class Corrector(Correction):
-    """A correction, laid out for scoring. A `matrix` is (the model's features, rows)."""
+    """A correction, laid out for scoring. A `matrix` is as `encode` gives it."""
 
     def __init__(self, correction: Correction, schema: Schema, classes: tuple[str, ...]) -> None:
         super().__init__(**vars(correction))
@@ -90,6 +97,7 @@ class Corrector(Correction):
         complete = np.array([not feature.has_missing for feature in self.schema.features])
         self.compiled = compile_forest(self.forest, self.schema.n_categories, complete)
         self.arrays = self.derivation.arrays(schema, self.base_rate)
+        self.layout = layout_of(schema)
         self._bias = np.array(self.blend.bias)
 
     @cached_property
@@ -97,12 +105,20 @@ class Corrector(Correction):
         return compile_program(self.forest, self.compiled)
 
     def extended(self, matrix: np.ndarray) -> np.ndarray:
-        """The matrix, followed by the derived features."""
-        matrix = np.ascontiguousarray(matrix)
+        """The matrix's features, followed by the derived ones."""
+        matrix = np.ascontiguousarray(matrix[: len(self.layout)])
         return derive(self.arrays, matrix, True) if self.derivation.features else matrix
 
     def shifts(self, matrix: np.ndarray, budget: Budget | None = None) -> np.ndarray:
-        """What the trees add to each row, (rows, lanes)."""
+        """What the trees and the linear term add to each row, (rows, lanes)."""
+        shifts = self._tree_shifts(matrix, budget)
+        if self.linear:
+            shifts += self.linear.amounts(self.layout, matrix)[0].T
+        return shifts
+
+    def _tree_shifts(self, matrix: np.ndarray, budget: Budget | None) -> np.ndarray:
+        if not self.n_trees:
+            return np.zeros((matrix.shape[1], self.values.shape[1]))
         if (n_rows := matrix.shape[1]) < FEW_ROWS:
             return average(self.compiled, self.values, self.extended(matrix), budget)
         blocks = (

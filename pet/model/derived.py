@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from pet.compiled import U, allocating_kernel, inlined
+from pet.hash_table import hash_table, slot_of
 from pet.tables.schema import Feature, Schema
 
 Operation = Literal[
@@ -104,24 +105,6 @@ def rates(counts: np.ndarray, total: np.ndarray, base_rate: Any) -> np.ndarray:
 
 
 @inlined
-def _slot(slots: np.ndarray, keys: np.ndarray, key: int) -> Any:
-    """The slot that holds `key`, or the free one where it would go."""
-    mask = U(len(slots) - 1)
-    at = (U(key) * U(0x9E3779B97F4A7C15) >> U(32)) & mask
-    while slots[at] >= 0 and keys[U(slots[at])] != key:
-        at = (at + U(1)) & mask
-    return at
-
-
-@allocating_kernel
-def _hash_table(keys: np.ndarray, size: int) -> np.ndarray:
-    slots = np.full(size, -1, np.int32)
-    for place, key in enumerate(keys):
-        slots[_slot(slots, keys, key)] = place
-    return slots
-
-
-@inlined
 def _find_cells(
     arrays: DerivedArrays, step: np.ndarray, matrix: np.ndarray, cells: np.ndarray
 ) -> None:
@@ -136,7 +119,7 @@ def _find_cells(
             is_gap |= value != value and not arrays.has_missing[U(source)]
             key = key * arrays.radix[U(source)] + (np.int64(value) + 1 if value >= 0 else 0)
         key = key * MAX_COMBINATIONS + step[COMBINATION]
-        found = arrays.slots[_slot(arrays.slots, arrays.keys, key)]
+        found = arrays.slots[slot_of(arrays.slots, arrays.keys, key)]
         cells[U(row)] = -2 if is_gap else -1 if is_unseen else found
 
 
@@ -207,13 +190,12 @@ class Derivation:
 
     def suits(self, schema: Schema, n_classes: int) -> bool:
         """Whether `derive`, which checks no index, can safely use this with a model's features."""
+        kinds = ["categorical" if f.categories else f.kind for f in schema.features]
         for each in self.features:
             kind, sizes = _NEEDS.get(each.operation, ("date", (1,)))
             if len(each.sources) not in sizes or not 0 <= each.of_class < n_classes:
                 return False
-            if not all(
-                0 <= s < len(schema.names) and schema.features[s].kind == kind for s in each.sources
-            ):
+            if not all(0 <= s < len(kinds) and kinds[s] == kind for s in each.sources):
                 return False
         is_table = self.keys.ndim == 1 and self.counts.shape == (len(self.keys), n_classes)
         return is_table and bool(np.all((self.counts >= 0) & (self.counts < 1e200)))
@@ -237,7 +219,8 @@ class Derivation:
             step[: SOURCES + len(sources)] = *head, *sources
         counts = np.vstack([self.counts, np.zeros(self.counts.shape[1])])
         total = counts.sum(axis=1, keepdims=True)
-        keys = np.array(self.keys)
+        keys = self.keys.view()
+        keys.flags.writeable = False  # as a stored model's, so one kernel serves both
         return DerivedArrays(
             steps=steps,
             radix=schema.n_categories + 1,
@@ -249,6 +232,6 @@ class Derivation:
                 ]
             ),
             keys=keys,
-            slots=_hash_table(keys, 2 << len(keys).bit_length()),
+            slots=hash_table(keys),
             cells=np.hstack([rates(counts, total, np.array(frequencies)), total]),
         )

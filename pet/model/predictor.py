@@ -22,7 +22,7 @@ from pet.trees.predict.traversal import rows_with
 
 
 class Predictor(StoredModel):
-    """A stored model that can predict. A `matrix` is (features, rows), as `encode` gives it."""
+    """A stored model that can predict. A `matrix` is as `encode` gives it."""
 
     @cached_property
     def complete(self) -> np.ndarray:
@@ -31,6 +31,7 @@ class Predictor(StoredModel):
 
     def unknown(self, matrix: np.ndarray) -> np.ndarray:
         """The cells that training showed nothing like: unexpected gaps and unseen categories."""
+        matrix = matrix[: len(self.complete)]
         unseen = (matrix == UNSEEN) & (self.schema.n_categories >= 0)[:, None]
         return unseen | np.isnan(matrix) & self.complete[:, None]
 
@@ -59,7 +60,7 @@ class Predictor(StoredModel):
     @property
     def n_trees(self) -> int:
         """The bag's trees and the correction's."""
-        return self.forest.n_trees + (self.correction.forest.n_trees if self.correction else 0)
+        return self.forest.n_trees + (self.correction.n_trees if self.correction else 0)
 
     @cached_property
     def class_spellings(self) -> Spellings:
@@ -119,7 +120,8 @@ class Predictor(StoredModel):
         if self.constraints:  # the unknown share must not move with a constrained value
             usual = self._usual_values[:, None]
             leaf_variance = np.zeros(len(leaf_variance))
-            fixed = np.where(np.isnan(usual) | np.isnan(matrix), matrix, usual)
+            own = matrix[: len(usual)]
+            fixed = np.where(np.isnan(usual) | np.isnan(own), own, usual)
             bag = self.bag_mean(fixed, budget, leaf_variance)
         unknown_share = self._marginal.unknown_share(bag, leaf_variance)
         return Mixture(self.calibrated(raw, self.frequencies), plain, unknown_share)

@@ -22,12 +22,15 @@ from pet.model.calibration import SLOPE_RANGE, Calibrator
 from pet.model.constraints import Constraints
 from pet.model.correction import Correction, n_lanes, with_derived
 from pet.model.derived import Derivation, Derived
+from pet.model.linear import LinearTerm
 from pet.tables.conventions import Conventions
+from pet.tables.distribution import Distribution
+from pet.tables.lexicon import Lexicon
 from pet.tables.schema import Feature, Schema
 from pet.trees.checks import check_forest, require
 from pet.trees.forest import ARRAY_TYPES, Forest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEADER_FILE = "model.json"
 MAX_BYTES = 16 * 2**30  # unpacked; twice what a learner may grow
 
@@ -38,13 +41,36 @@ _CORRECTION_TYPES = ARRAY_TYPES | {
     "cell_counts": np.float64,
     "unknown_bias": np.float64,
 }
-_PREFIX = "correction_"
+_LINEAR_TYPES: dict[str, type] = {field.name: np.float64 for field in fields(LinearTerm)}
+_LEXICON_TYPES: dict[str, type] = {
+    "keys": np.int64,
+    "names": np.int64,
+    "rarity": np.float64,
+    "weights": np.float64,
+}
+_CORRECTION = "correction_"
+_LINEAR = "linear_"
+_LEXICON = "lexicon_{}_"
 
 
-def _layout(is_corrected: bool) -> dict[str, np.dtype]:
+def _prefixed(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in named.items()}
+
+
+def _part(arrays: dict[str, np.ndarray], prefix: str, names: Iterable[str]) -> dict[str, Any]:
+    return {name: arrays[prefix + name] for name in names}
+
+
+def _layout(is_corrected: bool, is_linear: bool, n_lexicons: int) -> dict[str, np.dtype]:
     """The arrays in the file's order: widest first, so that each is aligned where it lies."""
-    more = {_PREFIX + name: kind for name, kind in _CORRECTION_TYPES.items() if is_corrected}
-    types = {name: np.dtype(kind).newbyteorder("<") for name, kind in (_TYPES | more).items()}
+    kinds = dict(_TYPES)
+    if is_corrected:
+        kinds |= _prefixed(_CORRECTION, _CORRECTION_TYPES)
+    if is_linear:
+        kinds |= _prefixed(_LINEAR, _LINEAR_TYPES)
+    for number in range(n_lexicons):
+        kinds |= _prefixed(_LEXICON.format(number), _LEXICON_TYPES)
+    types = {name: np.dtype(kind).newbyteorder("<") for name, kind in kinds.items()}
     order = sorted(types, key=lambda name: (name != "probabilities", -types[name].itemsize, name))
     return {name: types[name] for name in order}
 
@@ -58,9 +84,14 @@ class _CorrectionHeader(BaseModel, extra="forbid", allow_inf_nan=False):
     base_rate: tuple[_Share, ...]
 
 
+class _LexiconHeader(BaseModel, extra="forbid", allow_inf_nan=False):
+    words: tuple[str, ...]
+    known: Distribution | None
+
+
 class _Header(BaseModel, extra="forbid", allow_inf_nan=False):
     format: Literal["pet"]
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     method: str
     classes: tuple[str, ...] = Field(min_length=2)
     features: tuple[Feature, ...] = Field(min_length=1)
@@ -72,6 +103,8 @@ class _Header(BaseModel, extra="forbid", allow_inf_nan=False):
     correction: _CorrectionHeader | None = None
     constraints: Constraints | None = None
     policy: dict[str, Any] | None = None
+    has_linear_term: bool = False
+    lexicons: tuple[_LexiconHeader, ...] = ()
     shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
 
 
@@ -111,7 +144,6 @@ Stored = TypeVar("Stored", bound=StoredModel)
 
 
 def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
-    """A model that came from format 1 is saved in it again, and so keeps its checksum."""
     kept = "name", "kind", "categories", "has_missing"
     features = [{name: feature[name] for name in kept} for feature in header["features"]]
     method = "auto" if header["method"] == "bag" else header["method"]
@@ -123,9 +155,16 @@ def _as_format_1(header: dict[str, Any]) -> dict[str, Any]:
 
 def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
     arrays = model.forest.arrays() | {"probabilities": model.probabilities}
-    layout = _layout(model.correction is not None)
+    correction = model.correction
+    linear = correction.linear if correction else None
+    lexicons = model.schema.lexicons
+    layout = _layout(correction is not None, linear is not None, len(lexicons))
+    if linear:
+        arrays |= _prefixed(_LINEAR, vars(linear))
+    for number, lexicon in enumerate(lexicons):
+        arrays |= _prefixed(_LEXICON.format(number), vars(lexicon))
     about_correction = None
-    if (correction := model.correction) is not None:
+    if correction:
         derivation = correction.derivation
         own = correction.forest.arrays() | {
             "values": correction.values,
@@ -133,7 +172,7 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
             "cell_counts": derivation.counts,
             "unknown_bias": correction.unknown_bias,
         }
-        arrays |= {_PREFIX + name: own[name] for name in own}
+        arrays |= _prefixed(_CORRECTION, own)
         about_correction = {
             "derived": list(map(asdict, derivation.features)),
             "blend": asdict(correction.blend),
@@ -141,7 +180,7 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
         }
     header = {
         "format": "pet",
-        "format_version": FORMAT_VERSION,
+        "format_version": 2,
         "method": model.method,
         "classes": model.classes,
         "features": [asdict(feature) for feature in model.schema.features],
@@ -155,9 +194,14 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
         "policy": model.policy,
         "shapes": {name: arrays[name].shape for name in layout},
     }
-    if model.policy is None and all(
-        feature.distribution is None for feature in model.schema.features
-    ):
+    # A model is written in the oldest format that holds it, so that it keeps its checksum.
+    newer = {
+        "has_linear_term": linear is not None,
+        "lexicons": [{"words": x.words, "known": x.known and asdict(x.known)} for x in lexicons],
+    }
+    if any(newer.values()):
+        header |= newer | {"format_version": FORMAT_VERSION}
+    elif model.policy is None and all(f.distribution is None for f in model.schema.features):
         header = _as_format_1(header)
     return header, [np.ascontiguousarray(arrays[name], layout[name]) for name in layout]
 
@@ -225,7 +269,7 @@ def _verified(folder: Path) -> tuple[_Header, dict[str, np.ndarray], str]:
     header, written, checksum = _read_header(folder)
     data = (folder / arrays_file(checksum)).read_bytes()
     shapes = header.shapes
-    layout = _layout(header.correction is not None)
+    layout = _layout(header.correction is not None, header.has_linear_term, len(header.lexicons))
     require(shapes.keys() == layout.keys(), "the list of arrays")
     require([len(shape) in (1, 2) for shape in shapes.values()], "array shapes")
     size = sum(math.prod(shapes[name]) * layout[name].itemsize for name in layout)
@@ -256,6 +300,9 @@ def _check(model: StoredModel) -> None:
     require(probabilities.min() >= 0 and probabilities.max() <= 1, "probabilities")
     require(np.abs(np.einsum("ij->i", probabilities) - 1) < 1e-6, "probabilities")
     require(not model.constraints or model.constraints.suit(schema, model.classes), "constraints")
+    require(len(schema.lexicons) == len(schema.text_places), "the lexicons")
+    for place, lexicon in schema.lexicon_of.items():
+        require(lexicon.suits(schema.n_categories[place], n_lanes(n_classes)), "a lexicon")
     correction = model.correction
     for shares in (model.frequencies, model.priors):
         require(shares is None or len(shares) == n_classes, "class frequencies")
@@ -273,14 +320,19 @@ def _check(model: StoredModel) -> None:
         shape = correction.forest.n_nodes, n_lanes(n_classes)
         require(correction.values.shape == shape, "the shape of the correction")
         require(np.abs(correction.values) < 1e100, "the correction's values")
+        if correction.linear:
+            require(correction.linear.suits(schema, n_lanes(n_classes)), "the linear term")
 
 
-def _correction(header: _CorrectionHeader, arrays: dict[str, np.ndarray]) -> Correction:
-    own = {name: arrays[_PREFIX + name] for name in _CORRECTION_TYPES}
-    derivation = Derivation(header.derived, own.pop("cell_keys"), own.pop("cell_counts"))
+def _correction(header: _Header, arrays: dict[str, np.ndarray]) -> Correction | None:
+    if (about := header.correction) is None:
+        return None
+    own = _part(arrays, _CORRECTION, _CORRECTION_TYPES)
+    derivation = Derivation(about.derived, own.pop("cell_keys"), own.pop("cell_counts"))
     values = own.pop("values")
     bias = own.pop("unknown_bias")
-    return Correction(Forest(**own), values, derivation, header.blend, header.base_rate, bias)
+    linear = LinearTerm(**_part(arrays, _LINEAR, _LINEAR_TYPES)) if header.has_linear_term else None
+    return Correction(Forest(**own), values, derivation, about.blend, about.base_rate, bias, linear)
 
 
 def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str] = ()) -> Stored:
@@ -294,7 +346,11 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
         name = Path(error.filename or path).name
         raise ModelFileError(f"cannot read the model's {name}: {error.strerror}") from None
     method = header.method
-    schema = Schema(header.features, header.conventions)
+    lexicons = (
+        Lexicon(**_part(arrays, _LEXICON.format(number), _LEXICON_TYPES), **dict(about))
+        for number, about in enumerate(header.lexicons)
+    )
+    schema = Schema(header.features, header.conventions, tuple(lexicons))
     if header.format_version == 1:
         method = "bag" if method == "auto" else method
         conventions = Conventions(cuts_zeros=True)
@@ -310,7 +366,7 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
         frequencies=header.frequencies,
         calibrator=header.calibrator,
         priors=header.priors,
-        correction=_correction(header.correction, arrays) if header.correction else None,
+        correction=_correction(header, arrays),
         constraints=header.constraints,
         policy=header.policy,
     )

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from pet.compiled import kernel
 from pet.errors import RowError, quoted
 from pet.tables.floats import as_written, restore_decimals
-from pet.tables.kinds import Categories, ColumnKind
+from pet.tables.kinds import Categories, ColumnKind, Text
 from pet.tables.rows import Cells, Rows
 from pet.tables.schema import Feature, Schema
 from pet.tables.values import built_in
@@ -54,10 +54,11 @@ class CellIssue:
 class Encoded:
     """Rows as the scorer takes them, with what was odd or wrong in them."""
 
-    matrix: np.ndarray  # (features, rows)
+    matrix: np.ndarray  # (features and their texts' measures, rows)
     warnings: list[CellIssue]
     faults: list[CellIssue]
     may_have_gaps: bool = True
+    texts: dict[int, list[str | None]] = field(default_factory=dict)  # by their features' places
 
     def raise_first_fault(self) -> None:
         if self.faults:
@@ -142,8 +143,18 @@ def encode(schema: Schema, rows: Rows, strict: bool = False, is_parsed: bool = F
     If the rows were read for this model before, `is_parsed` says that no number is in doubt.
     """
     few = rows.few()
-    if few and (plain := _encode_plain(schema, few)):
-        return plain
+    encoded = few and _encode_plain(schema, few)
+    encoded = encoded or _encode_columns(schema, rows, strict, is_parsed)
+    for place in schema.text_places:
+        feature = schema.features[place]
+        cells = rows.cells(feature.name)
+        encoded.texts[place] = Text(feature).texts(cells, encoded.matrix[place])
+    if encoded.texts:
+        encoded.matrix = schema.with_measures(encoded.matrix, encoded.texts)
+    return encoded
+
+
+def _encode_columns(schema: Schema, rows: Rows, strict: bool, is_parsed: bool) -> Encoded:
     encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [], may_have_gaps=False)
     warnings = encoded.faults if strict else encoded.warnings
     for feature, codes in zip(schema.features, encoded.matrix, strict=True):

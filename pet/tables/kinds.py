@@ -5,6 +5,7 @@ Cells come out as float64: NaN if missing, UNSEEN for an unknown category, infin
 
 import math
 import numbers
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ import numpy as np
 import polars as pl
 
 from pet.errors import quoted
+from pet.limits import MAX_TEXT_LENGTH
 from pet.tables.conventions import AMBIGUOUS, Notation, convention_shown
 from pet.tables.dates import DECADE, DateReader, century_of, orders_shown, unit_of_numbers
 from pet.tables.floats import as_written, restore_decimals
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
 
 Cells = pl.Series | Sequence[Any]
 UNSEEN = -1.0
+_NO_TEXT = NEVER_VALUES | {"", "na", "[]"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -71,6 +74,7 @@ class ColumnKind:
     has_categories = False  # else its codes are in order
     is_numeric = False
     is_date = False
+    is_text = False
     bounds = -LARGEST, LARGEST  # a code beyond these gets a warning
     warning = "value far outside the training range"
 
@@ -453,4 +457,49 @@ class Dates(ColumnKind):
         return super()._series(series)
 
 
-KINDS: dict[str, type[ColumnKind]] = {"numeric": Numbers, "categorical": Categories, "date": Dates}
+class Text(ColumnKind):
+    """Words: prose, a name, or a list of tags. Its code is a checksum, which only tells texts
+    apart. A fitted model's `Lexicon` reads the words, and gives its trees a category."""
+
+    is_text = True
+
+    @property
+    def exact(self) -> dict[str, int]:
+        return {}
+
+    def text(self, value: Any) -> str | None:
+        """A cell as text, or None if it is missing. A list's items are joined by commas."""
+        if isinstance(value, list | tuple | np.ndarray | pl.Series):
+            value = ", ".join(filter(None, map(category_text, value)))
+        text = (category_text(value) or "").strip()
+        if len(text) > MAX_TEXT_LENGTH:
+            raise BadValue(
+                f"the text has {len(text):,} characters, and the limit is {MAX_TEXT_LENGTH:,}"
+            )
+        is_marker = len(text) < 10 and fold(text) in _NO_TEXT
+        return None if is_marker or self.conventions.marks_missing(text) else text
+
+    def texts(self, cells: Cells, codes: np.ndarray) -> list[str | None]:
+        """The cells that have these codes as text, and None for those missing or refused."""
+        values = cells.to_list() if isinstance(cells, pl.Series) else cells
+        pairs = zip(values, np.isfinite(codes).tolist(), strict=True)
+        return [self.text(value) if is_read else None for value, is_read in pairs]
+
+    def code(self, value: Any) -> float:
+        text = self.text(value)
+        return math.nan if text is None else float(zlib.crc32(text.encode()))
+
+    def decode(self, code: float) -> Any:
+        """A category's code, not a checksum."""
+        return self.feature.categories[int(code)]
+
+    def _series(self, series: pl.Series) -> np.ndarray:
+        return self._values(series.to_list())
+
+
+KINDS: dict[str, type[ColumnKind]] = {
+    "numeric": Numbers,
+    "categorical": Categories,
+    "date": Dates,
+    "text": Text,
+}

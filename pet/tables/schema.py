@@ -1,7 +1,7 @@
 """A model's features: their names, kinds and categories, and how a caller's spellings match."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -13,9 +13,11 @@ from pet.errors import PetError, listed
 from pet.tables.conventions import Conventions
 from pet.tables.distribution import Distribution, summarise
 from pet.tables.kinds import KINDS, Cells, ColumnKind
+from pet.tables.lexicon import CODE, Lexicon
 from pet.tables.values import fold, loose, number_text, plain, word
+from pet.tables.words import Texts
 
-Kind = Literal["numeric", "categorical", "date"]
+Kind = Literal["numeric", "categorical", "date", "text"]
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=[^\W_])[\s_.-]+(?=[^\W\d_])")
 TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
@@ -98,7 +100,7 @@ class Feature:
     categories: tuple[str, ...] = ()
     has_missing: bool = False  # in training
     conventions: Conventions = field(default_factory=Conventions)
-    distribution: Distribution | None = None  # format 1 has none
+    distribution: Distribution | None = None  # a text's is of its length. Format 1 has none
 
     @cached_property
     def reader(self) -> ColumnKind:
@@ -116,6 +118,10 @@ class Feature:
     @property
     def is_date(self) -> bool:
         return KINDS[self.kind].is_date
+
+    @property
+    def is_text(self) -> bool:
+        return KINDS[self.kind].is_text
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -169,17 +175,62 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
-    """A model's features. `conventions` apply to its other columns: amounts, weights, labels."""
+    """A model's features. `conventions` apply to its other columns: amounts, weights, labels.
+
+    A model's matrix has a row for each feature, and then each lexicon's measures. A text's own row
+    holds its category there, and its first measure the checksum that a training set's row holds.
+    """
 
     features: tuple[Feature, ...]
     conventions: Conventions = field(default_factory=Conventions)
+    lexicons: tuple[Lexicon, ...] = ()  # one for each text feature, once a model is fitted
+
+    @cached_property
+    def text_places(self) -> list[int]:
+        return [place for place, feature in enumerate(self.features) if feature.is_text]
+
+    @cached_property
+    def lexicon_of(self) -> dict[int, Lexicon]:
+        """The lexicons, by their features' places."""
+        return dict(zip(self.text_places, self.lexicons, strict=False))
+
+    @cached_property
+    def measure_rows(self) -> dict[int, slice]:
+        """Where in a matrix each text feature's `Lexicon.measure` lies."""
+        rows = {}
+        start = len(self.features)
+        for place, lexicon in self.lexicon_of.items():
+            rows[place] = slice(start, start + lexicon.n_measures)
+            start += lexicon.n_measures
+        return rows
+
+    def with_measures(self, codes: np.ndarray, texts: Mapping[int, Texts]) -> np.ndarray:
+        """A model's matrix, from the features' codes and the texts. A gap's measures are NaN."""
+        if not self.lexicons:
+            return codes
+        measures = [lexicon.measure(texts[place]) for place, lexicon in self.lexicon_of.items()]
+        matrix = np.concatenate([codes, *measures])
+        for place, rows in self.measure_rows.items():
+            matrix[place] = matrix[rows.start + CODE]
+            matrix[rows.start + CODE] = codes[place]
+            if (is_gap := np.isnan(codes[place])).any():
+                matrix[place, is_gap] = matrix[rows, is_gap] = np.nan
+        return matrix
+
+    def codes_in(self, matrix: np.ndarray) -> np.ndarray:
+        """The features' codes in a model's matrix: what tells rows apart, whatever the model."""
+        if not self.lexicons:
+            return matrix
+        rows = np.arange(len(self.features))
+        rows[self.text_places] = [own.start + CODE for own in self.measure_rows.values()]
+        return matrix[rows]
 
     def with_markers(self, missing: Sequence[str]) -> "Schema":
         """The same, with further texts that mean a missing value."""
         if not missing:
             return self
         features = tuple(feature.with_markers(missing) for feature in self.features)
-        return Schema(features, self.conventions.with_markers(missing))
+        return replace(self, features=features, conventions=self.conventions.with_markers(missing))
 
     def column(self, name: str, kind: Kind) -> Feature:
         """What reads this column as `kind`, whether or not it is a feature."""
@@ -211,10 +262,9 @@ class Schema:
 
     @cached_property
     def n_categories(self) -> np.ndarray:
-        """-1 for a feature that is not categorical."""
-        return np.array(
-            [len(f.categories) if f.is_categorical else -1 for f in self.features], np.int64
-        )
+        """-1 for a feature that the trees do not see as categories."""
+        sizes = [len(f.categories) or (0 if f.is_categorical else -1) for f in self.features]
+        return np.array(sizes, np.int64)
 
 
 class SchemaChange(NamedTuple):

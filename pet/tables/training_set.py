@@ -1,7 +1,7 @@
 """A labelled table, encoded for learning."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -13,7 +13,7 @@ from pet.errors import LimitError, PetError, RowError, listed, quoted
 from pet.limits import MAX_CATEGORIES
 from pet.statistics import numbered
 from pet.tables.frames import to_series
-from pet.tables.kinds import KINDS, UNSEEN
+from pet.tables.kinds import KINDS, UNSEEN, Text
 from pet.tables.schema import Feature, Kind, Schema, find_column
 from pet.tables.values import (
     EXACT_INTEGERS,
@@ -25,6 +25,7 @@ from pet.tables.values import (
     is_number,
     plain,
 )
+from pet.tables.words import word_counts
 
 MAX_CLASSES = 1000
 
@@ -42,6 +43,7 @@ class TrainingSet:
     times: np.ndarray | None = None  # if the user named a column of them
     # Whether the weights count cases. Samples, folds and hold-outs then take cases, not rows.
     are_counts: bool = False
+    texts: dict[int, np.ndarray] = field(default_factory=dict)  # by their features' places
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -76,7 +78,12 @@ class TrainingSet:
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else numbered(self.groups[rows]),
             times=None if self.times is None else self.times[rows],
+            texts={place: texts[rows] for place, texts in self.texts.items()},
         )
+
+    def matrix_for(self, schema: Schema) -> np.ndarray:
+        """The rows as a model that was fitted under this table's schema takes them."""
+        return schema.with_measures(self.matrix, self.texts)
 
 
 def distinct_texts(series: pl.Series) -> tuple[str, ...]:
@@ -146,7 +153,8 @@ def checked_codes(feature: Feature, series: pl.Series) -> np.ndarray:
 
 def _learn_feature(
     series: pl.Series, kind: Kind, written: Schema, weights: np.ndarray | None
-) -> tuple[Feature, np.ndarray]:
+) -> tuple[Feature, np.ndarray, np.ndarray | None]:
+    """The feature, its codes, and its texts if it has any."""
     feature = feature_of(series, kind)
     if len(feature.categories) > MAX_CATEGORIES:
         raise LimitError(
@@ -156,7 +164,10 @@ def _learn_feature(
     codes = checked_codes(feature, series)
     conventions = written.column(series.name, kind).conventions
     feature = replace(feature, has_missing=bool(np.isnan(codes).any()), conventions=conventions)
-    return feature.with_distribution(codes, weights), codes
+    if not feature.is_text:
+        return feature.with_distribution(codes, weights), codes, None
+    texts = np.array(Text(feature).texts(series, codes), object)
+    return feature.with_distribution(word_counts(texts), weights), codes, texts
 
 
 def encode_labels(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
@@ -225,7 +236,8 @@ def training_set(
 ) -> TrainingSet:
     """The training set of a frame and its labels.
 
-    `written` has the conventions of the file that the frame was read from.
+    `written` has the conventions of the file that the frame was read from, and says which columns
+    are text.
     """
     written = written or Schema(())
     labels = _as_series("label", labels)
@@ -235,15 +247,19 @@ def training_set(
     codes, row_weights = _checked_labels(labels, weights, classes)
     as_categories = {find_column(name, frame.columns) for name in categorical}
     features = []
+    texts = {}
     matrix = np.empty((frame.width, frame.height))
     for place, series in enumerate(frame):
         kind = "categorical" if series.name in as_categories else kind_of(series)
-        feature, matrix[place] = _learn_feature(series, kind, written, row_weights)
+        kind = "text" if written.kinds.get(series.name) == "text" else kind
+        feature, matrix[place], own = _learn_feature(series, kind, written, row_weights)
         features.append(feature)
+        if own is not None:
+            texts[place] = own
     row_groups = None if groups is None else number_groups(groups)
     if row_weights is None or row_weights.all():
         schema = Schema(tuple(features), written.conventions)
-        return TrainingSet(schema, classes, matrix, codes, row_weights, row_groups)
+        return TrainingSet(schema, classes, matrix, codes, row_weights, row_groups, texts=texts)
     # A row of weight 0 is not there at all: it gives the schema no category either.
     kept = row_weights > 0
     weights = weights.filter(kept)

@@ -18,7 +18,7 @@ from pet.tables.frames import is_pandas, to_frame, to_series
 from pet.tables.training_set import TrainingSet
 from pet.training.table import Roles, checked_training_set
 
-KINDS = "categorical", "numeric", "date"
+KINDS = "categorical", "numeric", "date", "text"
 TABLE_OPTIONS = *KINDS, "drop", "missing", "decimal", "date_order"
 _FLAG = re.compile(
     r"--(categorical|numeric|date|drop|missing|decimal|date-order|group|weights-are)"

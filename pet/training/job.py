@@ -188,7 +188,7 @@ class _Experiment:
         learned, held = map(np.flatnonzero, parts)
         part = self.table.for_training(self.rows[learned], data.classes)
         own = replace(data, weights=None if data.weights is None else parts[0]).take(learned)
-        own = replace(own, schema=part.schema, matrix=part.matrix)
+        own = replace(own, schema=part.schema, matrix=part.matrix, texts=part.texts)
         model, _ = fit_examined(own, self.settings, self.stage("Measuring on a hold-out"))
         tested = self.table.take(self.rows[held])
         found = assess(

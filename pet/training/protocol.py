@@ -44,7 +44,7 @@ def run_method(
     measured = []
     for number, (train, test) in enumerate(splits(data, count)):
         model = fit(train, settings.model_copy(update={"seed": settings.seed + number}), workers)
-        _, predicted = model.estimate(test.matrix)
+        _, predicted = model.estimate(test.matrix_for(model.schema))
         measured.append(measure(predicted, test.labels, test.weights))
         measured[-1]["leaves"] = model.forest.n_leaves / model.forest.n_trees
         if after_each:

@@ -285,7 +285,8 @@ def _score_block(
 def rows_with(matrix: np.ndarray, gaps_in: np.ndarray, unseen_in: np.ndarray) -> np.ndarray:
     """For each row, whether it has a gap, or an unseen category, in a feature marked for that."""
     found = np.zeros(matrix.shape[1], np.bool_)
-    for feature, values in enumerate(matrix):
+    for feature in range(len(gaps_in)):
+        values = matrix[feature]
         if gaps_in[feature]:
             for row in range(len(found)):
                 found[U(row)] |= values[U(row)] != values[U(row)]
