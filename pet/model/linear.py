@@ -2,8 +2,8 @@
 
 A number adds its weight times the normal score of its rank in training, which is interpolated
 between knots and level beyond them. A category, and a gap, add their own weights. A text also adds
-its terms' weights, which its `Lexicon` has already summed. An unknown value adds 0, which is the mean
-amount in training of a category or a text, and of a number that is not missing.
+its terms' weights, which its `Lexicon` has already summed. An unknown value adds 0, which is the
+mean amount in training of a category or a text, and of a number that is not missing.
 """
 
 from dataclasses import dataclass
