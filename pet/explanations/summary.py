@@ -83,7 +83,9 @@ def example_row(model: Predictor) -> dict[str, Any]:
     for place, feature in enumerate(model.schema.features):
         cuts = forest.threshold[(forest.feature == place) & (forest.n_children > 0)][:101]
         cuts = np.sort(cuts[np.isfinite(cuts)])
-        if feature.is_categorical:
+        if feature.is_text:
+            row[feature.name] = "some text"
+        elif feature.is_categorical:
             row[feature.name] = feature.categories[0] if feature.categories else None
         else:
             row[feature.name] = feature.decode(cuts[len(cuts) // 2] if len(cuts) else 0.0)
