@@ -37,7 +37,8 @@ _WITHOUT_SPACES = (
     (0x3005, 0x9FFF),  # kana and ideographs
     (0xA000, 0xA4CF),  # Yi
     (0xA980, 0xA9DF),  # Javanese
-    (0xF900, 0xFAFF),
+    (0xAC00, 0xD7A3),  # Korean has spaces, but its words are short and take many endings
+    (0xF900, 0xFAFF),  # further ideographs
     (_LAST_LISTED, _LAST_LISTED),
 )
 
