@@ -8,7 +8,7 @@ from scipy.sparse import csc_array, hstack
 from scipy.special import log_softmax, ndtri
 
 from pet.learners.factory import Workers
-from pet.learners.logistic import Regression
+from pet.learners.logistic import LASSO, RIDGE, Regression
 from pet.learners.vocabulary import term_values, weighted
 from pet.model.correction import by_class, n_lanes
 from pet.model.linear import GAP, N_KNOTS, LinearTerm, layout_of, normal_scores
@@ -19,7 +19,9 @@ from pet.tables.training_set import TrainingSet
 KNOT_RANKS = np.array([1, 4, 12, 30, 55, 83, 117, 145, 170, 188, 196, 199])  # of 200
 # The kinds of column, and the penalties that the search starts from.
 INTERCEPT, NUMBER, LEVEL, TERM = range(4)
-USUAL_PENALTIES = np.array([1e-2, 4.0, 2.0, 0.12])
+USUAL_PENALTIES = np.array([[1e-2, 0.0], [2.0, 1.0], [1.0, 0.5], [0.1, 0.05]])
+# The penalties that it moves together, in turn. Only a few words may matter, or many a little.
+SEARCHED = ([NUMBER, LEVEL], (TERM, LASSO), (TERM, RIDGE))
 PENALTY_STEP = 3.0
 MOST_STEPS = 4
 LEAST_GAIN = 1.0  # nats on the held-out rows, for the search to go on
@@ -132,12 +134,12 @@ class LinearLearner:
             return -float(np.sum(weights * logs[truth])), logs, start
 
         least, best, self.start = trial(self.penalties)
-        for kinds in ([NUMBER, LEVEL], [TERM])[: 1 + bool(self.lexicons)]:
+        for moved in SEARCHED if self.lexicons else SEARCHED[:1]:
             first = self.penalties
             for factor in (PENALTY_STEP, 1 / PENALTY_STEP):
                 for _ in range(MOST_STEPS):
                     penalties = self.penalties.copy()
-                    penalties[kinds] *= factor
+                    penalties[moved] *= factor
                     loss, logs, start = trial(penalties)
                     gain = least - loss
                     if gain > 0:

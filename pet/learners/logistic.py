@@ -1,4 +1,4 @@
-"""Logistic regression with a ridge penalty, by coordinate descent on sparse columns."""
+"""Logistic regression with an elastic net's penalties, by coordinate descent on sparse columns."""
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -6,6 +6,7 @@ from scipy.sparse import csc_array
 from pet.compiled import U, allocating_kernel
 
 MAX_STEP = 2.5  # that one row asks for, in log-odds; a longer Newton step can overshoot
+RIDGE, LASSO = range(2)  # the columns of `penalties`
 MAX_SCORE = 100.0
 
 
@@ -40,15 +41,18 @@ def _descend(
                 state[r, 2] = scores[lane, r]
             for column in range(len(penalties)):
                 before = coefficients[lane, column]
-                gradient = -penalties[column] * before
-                hessian = penalties[column]
+                gradient = -penalties[column, RIDGE] * before
+                hessian = penalties[column, RIDGE]
                 for at in range(starts[column], starts[column + 1]):
                     value = values[U(at)]
                     gradient += value * state[U(rows[U(at)]), 0]
                     hessian += value * value * state[U(rows[U(at)]), 1]
-                step = gradient / hessian
-                if signs[column] * (before + step) < 0:
-                    step = -before
+                after = before + gradient / hessian
+                size = max(abs(after) - penalties[column, LASSO] / hessian, 0.0)
+                after = 0.0 if signs[column] * after < 0 else np.copysign(size, after)
+                step = after - before
+                if step == 0:
+                    continue
                 coefficients[lane, column] += step
                 gain += step * step * hessian / 2
                 for at in range(starts[column], starts[column + 1]):

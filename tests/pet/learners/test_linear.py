@@ -56,8 +56,9 @@ def test_the_regression_is_that_of_scikit_learn(n_classes):
     columns = csc_array(np.column_stack([np.ones(300), values]).astype(np.float32))
     start = np.zeros((n_classes if n_classes > 2 else 1, 6))
     ours = Regression(columns, np.zeros(6), labels, weights, start)
-    ours.fit(np.array([1e-9, *[2.0] * 5]), 2000, 0.0)
-    theirs = LogisticRegression(C=0.5, tol=1e-10).fit(values, labels, weights)
+    ours.fit(np.array([[1e-9, 0], *[[2.0, 2.0]] * 5]), 2000, 0.0)
+    theirs = LogisticRegression(C=0.25, l1_ratio=0.5, solver="saga", tol=1e-9, max_iter=9999)
+    theirs.set_params(random_state=0).fit(values, labels, weights)
     np.testing.assert_allclose(ours.coefficients[:, 1:], theirs.coef_, atol=1e-4)
 
 
@@ -85,7 +86,7 @@ def test_the_stored_term_gives_the_regressions_scores(n_classes):
 def test_text_and_smooth_effects_come_near_the_truth(model):
     rows, _, truth = complaints(2000, seed=1)
     results = model.score(rows)
-    assert np.abs(results.probabilities[:, 1] - truth).mean() < 0.07
+    assert np.abs(results.probabilities[:, 1] - truth).mean() < 0.05
     assert {"refund", "thanks"} == set(model.schema.lexicons[0].words[:2])
 
 
