@@ -15,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from pet.cluster import connect
 from pet.errors import PetError, PetWarning
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.importance import by_gain
+from pet.evaluation.importance import MAX_ROWS, with_linear_term
 from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
-from pet.learners.fitting import fit
+from pet.learners.fitting import fit, reads_text
 from pet.learners.forcing import checked_constraints
 from pet.learners.hyperparameters import Hyperparameters, Monotone, WeightsAre
 from pet.learners.methods import settings_from
+from pet.statistics import drawn_evenly
 from pet.tables.frames import (
     as_text,
     is_pandas,
@@ -206,7 +207,9 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise PetError(f"expected one weight for each row, got {sample_weight.shape}")
         options = {name: getattr(self, name) for name in TABLE_OPTIONS}
         with python_words():
-            data, columns = read_in_memory(table, labels, sample_weight, groups, **options)
+            data, columns = read_in_memory(
+                table, labels, sample_weight, groups, reads_text(settings), **options
+            )
         self.classes_, self._columns = _own_classes(labels, data.classes)
         if self.monotonic_cst is not None:
             settings = settings.model_copy(update={"constraints": self._constraints(columns)})
@@ -217,6 +220,8 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             with connect(self.scheduler) as cluster:
                 self.model_ = fit(data, settings, Workers(cluster=cluster))
+        some = data.take(drawn_evenly(data.row_weights, min(len(data), MAX_ROWS)))
+        self._gains = with_linear_term(self.model_, some.matrix_for(self.model_.schema))
         self.settings_ = settings
         self.n_features_in_ = len(columns)
         cases = counted_cases(data, settings.weights_are)
@@ -230,12 +235,11 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of what the splits gained; 0 for one that was left out. A
-        derived feature counts for its columns. A model without any split has only zeros."""
+        """Each input column's share of what the splits and the linear term gained; 0 for one that
+        was left out. A derived feature counts for its columns. A model of neither has zeros."""
         check_is_fitted(self, "model_")
-        gains = by_gain(self.model_)
         names = getattr(self, "feature_names_in_", positional_names(self.n_features_in_))
-        shares = np.array([gains.get(name, 0.0) for name in names])
+        shares = np.array([self._gains.get(name, 0.0) for name in names])
         return shares / (shares.sum() or 1)
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -148,6 +148,7 @@ def _roles(
     categorical: ColumnList = None,
     numeric: ColumnList = None,
     date: ColumnList = None,
+    text: ColumnList = None,
     drop: ColumnList = None,
     weight: Column = None,
 ) -> Any:
@@ -157,13 +158,14 @@ def _roles(
         categorical: Categories.
         numeric: Numbers.
         date: Dates.
+        text: Words or tags, which only auto reads.
         drop: Columns to leave out.
         weight: A column of row weights.
     """
     from pet.training.table import Roles
 
     kinds = {"categorical": names(categorical), "numeric": names(numeric), "date": names(date)}
-    return Roles.of(target or "", weight, None, names(drop), **kinds)
+    return Roles.of(target or "", weight, None, names(drop), text=names(text), **kinds)
 
 
 ColumnRoles = Annotated[Any, _roles]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from pet.model.constraints import Constraints
 from pet.model.storage import read
 from pet.reference import Reference
 from pet.scoring.model import Model
-from pet.tables.schema import Kind
+from pet.tables.schema import Feature, Kind
 from pet.tables.values import fold, is_number
 
 CHECKSUM_TAG = "pet.checksum"
@@ -114,6 +114,11 @@ class FeatureDescription(BaseModel, from_attributes=True):
     categories: list[str]
     has_missing: bool = Field(description="Whether it was ever missing in training.")
 
+    @classmethod
+    def of(cls, feature: Feature) -> "FeatureDescription":
+        """A text's categories are no values that a caller must choose among."""
+        return cls.model_validate(replace(feature, categories=()) if feature.is_text else feature)
+
 
 class VersionDescription(BaseModel, serialize_by_alias=True, validate_by_name=True):
     """A version as `pet show --json` and the service describe it."""
@@ -196,7 +201,7 @@ class LoadedVersion:
             checksum=model.checksum,
             method=model.method,
             classes=list(model.classes),
-            schema=list(map(FeatureDescription.model_validate, model.schema.features)),
+            schema=list(map(FeatureDescription.of, model.schema.features)),
             trees=model.forest.n_trees,
             leaves=model.forest.n_leaves,
             correction_trees=model.n_trees - model.forest.n_trees,

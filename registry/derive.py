@@ -99,7 +99,7 @@ def _refuse_training_rows(store: Store, loaded: LoadedVersion, seen: Assessment)
     """Return False if the rows are new to the version's trees, or None if that cannot be told."""
     if (fingerprints := load_fingerprints(store, loaded)) is None:
         return None
-    overlap = fingerprints.overlap(seen.matrix, seen.sample.cases)
+    overlap = fingerprints.overlap(seen.codes, seen.sample.cases)
     if overlap.is_excessive:
         raise PetError(
             f"{overlap.share:.0%} of these rows trained {loaded.version}, so its probabilities fit "
@@ -126,7 +126,7 @@ def register_recalibrated(
     trained_on = _refuse_training_rows(store, loaded, old.labelled)
     actions = stored_actions(model, table.features)
     account = context.account(model, old.probabilities, old.labels, old.weights, actions)
-    folds = folds_of(old.matrix, table.extras.get("group"))
+    folds = folds_of(old.codes, table.extras.get("group"))
     fitted = recalibration.recalibrate(old, account, folds, context.times)
     if fitted.n_inferred:
         log.info(

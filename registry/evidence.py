@@ -14,10 +14,10 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 from pet.evaluation.money import policy_query
 from pet.evaluation.recalibration import was_calibrated_on
-from pet.explanations.summary import size_in_words
+from pet.explanations.summary import size_in_words, weightiest_words
 from pet.learners.hyperparameters import Hyperparameters
 from pet.report.outline import Outline
-from pet.report.summaries import metrics_table, schema_table
+from pet.report.summaries import linear_parts, metrics_table, schema_table
 from pet.report.text import joined
 from pet.tables.encoding import count_warnings
 from pet.tables.rows import match_column
@@ -44,7 +44,10 @@ class ShownVersion:
 
     def to_dict(self) -> dict[str, Any]:
         key = "rules" if self.tree.rules else "tree"
-        return self.loaded.describe().model_dump() | {key: self.tree.nodes}
+        model = self.loaded.model
+        linear = {"linear_term": bool(model.correction and model.correction.linear)}
+        words = {"words": [word._asdict() for word in weightiest_words(model)]}
+        return self.loaded.describe().model_dump() | linear | words | {key: self.tree.nodes}
 
     def __str__(self) -> str:
         loaded = self.loaded
@@ -59,6 +62,7 @@ class ShownVersion:
             model.constraints,
             joined(*describe_policy(model)),
             horizon is not None and f"Outcomes are due within the horizon {horizon}.",
+            *linear_parts(model),
             derived and f"The correction also derives {'; '.join(derived)}.",
             joined(stored_metrics(loaded), *(f"Warning: {each}" for each in loaded.about.warnings)),
             self.tree,
@@ -168,7 +172,7 @@ def evaluate_version(
     with table.locating():
         found = evaluate_assessed(scored, rows, context, fingerprints, segments, costs, class_)
     told = data.provenance | training_period(loaded)
-    if was_calibrated_on(about.calibration_rows, found.assessment.labelled.matrix):
+    if was_calibrated_on(about.calibration_rows, found.assessment.labelled.codes):
         log.warning(f"Warning: {loaded.version} was recalibrated on some rows like these.")
         told["trained_on"] = found.measured_on.trained_on or None
     log_warnings(count_warnings(found.assessment.warnings))

@@ -16,6 +16,7 @@ from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.evaluation_data import EvaluationData, Origins, explaining
 from pet.evaluation.policies import repriced
+from pet.learners.fitting import reads_text
 from pet.learners.forcing import checked_constraints
 from pet.learners.methods import applies, settings_from
 from pet.model.constraints import Constraints
@@ -240,6 +241,7 @@ def train(
     settings = settings_from(job.options | {"calibrate": calibrate})
     if settings.weights_are and not job.roles.weight:
         raise PetError("--weights-are describes the column of --weight; give that too")
+    job = replace(job, roles=replace(job.roles, reads_text=reads_text(settings)))
     table, inference = _read(job)
     data = table.for_training()
     show_schema(data)

@@ -71,6 +71,11 @@ class Assessment:
     def labelled(self) -> "Assessment":
         return self.take(self.labels >= 0)
 
+    @property
+    def codes(self) -> np.ndarray:
+        """What tells the rows apart: the matrix without what the model made of their texts."""
+        return self.model.schema.codes_in(self.matrix)
+
     def counting(self, account: Account) -> np.ndarray:
         """A mask of the rows that a verdict rests on. Open groups are among them, whole, unless
         they are too small to matter."""
@@ -92,7 +97,7 @@ class Assessment:
     def sample(self) -> SampleDesign:
         model = self.model
         data = TrainingSet(
-            model.schema, model.classes, self.matrix, self.labels, self.weights, self.groups
+            model.schema, model.classes, self.codes, self.labels, self.weights, self.groups
         )
         return sample_of(data, self.weights_are)
 

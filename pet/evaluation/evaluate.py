@@ -100,7 +100,7 @@ def fitted_model(model: Any, training_rows: Any = None) -> tuple[Model, Fingerpr
         return fitted, training_rows or getattr(model, "fingerprints_", None)
     encoded = encode(fitted.schema, Rows(training_rows, fitted.schema.kinds))
     encoded.raise_first_fault()
-    return fitted, Fingerprints.of(encoded.matrix)
+    return fitted, Fingerprints.of(fitted.schema.codes_in(encoded.matrix))
 
 
 def evaluate(
@@ -202,7 +202,7 @@ def evaluate_assessed(
         for segment in segments(column, *outcome, everyone.sample, actions, counting)
     )
     seen = found.labelled
-    overlap = fingerprints.overlap(seen.matrix, seen.sample.cases) if fingerprints else None
+    overlap = fingerprints.overlap(seen.codes, seen.sample.cases) if fingerprints else None
     trained_on = overlap.trained_on if overlap else None
     measured_on = MeasuredOn(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
     interval = found.log_loss_interval()

@@ -63,11 +63,12 @@ class Entrant:
         self, rows: TrainingSet, table: LabelledTable, say: Callable[[str], None]
     ) -> np.ndarray:
         """Its answers: out of fold, if it was recalibrated on some of the rows."""
-        if was_calibrated_on(self.calibration_rows, rows.matrix[:, rows.labels >= 0]):
+        codes = rows.schema.codes_in(rows.matrix)
+        if was_calibrated_on(self.calibration_rows, codes[:, rows.labels >= 0]):
             groups = table.column(self.group) if self.group else None
             if self.fold_calibrators and (self.group is None or groups is not None):
                 say(f"{self.name} was recalibrated on such rows, so it is scored out of fold.")
-                folds = folds_of(rows.matrix, groups)
+                folds = folds_of(codes, groups)
                 return out_of_fold(self.model, self.fold_calibrators, rows.matrix, folds)
             if self.is_candidate:
                 remedy = "recalibrate anew"
@@ -119,6 +120,7 @@ def compare(
             rows, _ = labelled_rows(like, own.features, own.labels, own.extras.get("weight"))
             given = entrant.probabilities(rows, own, say)
             decided = policies.decide(model, own.features, given, rows.row_weights)
+        rows = replace(rows, matrix=model.schema.codes_in(rows.matrix))
         is_new &= entrant.check_unseen(rows, data.weights_are)
         if decided:
             charged = _among(classes, model, decided.charged)

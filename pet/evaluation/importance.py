@@ -6,6 +6,7 @@ import numpy as np
 
 from pet.evaluation.assessment import Assessment
 from pet.metrics import half_brier
+from pet.model.correction import by_class
 from pet.scoring.model import Model
 from pet.statistics import largest_first
 from pet.trees.pruning import split_gains
@@ -25,7 +26,7 @@ def _shares(gains: np.ndarray) -> np.ndarray:
 
 def by_gain(model: Model) -> dict[str, float]:
     """Each feature's share of what the splits gained in training, largest first. The bag and its
-    correction count for half each."""
+    correction's trees count alike."""
     forest = model.forest
     names = model.schema.names
     shares = _shares(np.bincount(forest.feature, split_gains(forest), len(names)))
@@ -40,6 +41,21 @@ def by_gain(model: Model) -> dict[str, float]:
     return {names[f]: shares[f] for f in largest_first(shares)}
 
 
+def with_linear_term(model: Model, matrix: np.ndarray) -> dict[str, float]:
+    """`by_gain`, in which the linear term has its share of how the log-odds vary over some rows."""
+    gains = by_gain(model)
+    corrector = model.corrector
+    if corrector is None or corrector.linear is None:
+        return gains
+    amounts = by_class(corrector.linear.amounts(corrector.layout, matrix, True).swapaxes(1, 2))
+    of_splits = np.log(model.estimate(matrix)[0]) - amounts.sum(axis=0)
+    parts = np.concatenate([[of_splits], amounts])
+    variances = (parts - parts.mean(axis=2, keepdims=True)).var(axis=1).sum(axis=1)
+    names = model.schema.names
+    shares = _shares(variances[0] * _shares(np.array([gains[n] for n in names])) + variances[1:])
+    return {names[f]: shares[f] for f in largest_first(shares)}
+
+
 def by_shuffling(assessment: Assessment) -> dict[str, float]:
     """The rise in half-Brier on unseen rows when a feature's values are shuffled among them.
     Unlike gain, this gives no credit for fitting noise."""
@@ -49,9 +65,11 @@ def by_shuffling(assessment: Assessment) -> dict[str, float]:
     labels = assessment.labels[rows]
     before = half_brier(assessment.probabilities[rows], labels, weights)
     rises = {}
-    for name in list(by_gain(model))[:MAX_FEATURES]:
+    for name in list(with_linear_term(model, assessment.matrix[:, rows]))[:MAX_FEATURES]:
         matrix = assessment.matrix[:, rows]
-        random.shuffle(matrix[model.schema.names.index(name)])
+        place = model.schema.names.index(name)
+        own = np.r_[place, model.schema.measure_rows.get(place, slice(0))]
+        matrix[own] = matrix[own][:, random.permutation(len(rows))]
         after = half_brier(model.estimate(matrix)[1], labels, weights)
         rises[name] = after - before
     return dict(sorted(rises.items(), key=lambda entry: -entry[1]))
@@ -83,14 +101,14 @@ def _grid(values: np.ndarray, weights: np.ndarray, is_categorical: bool) -> np.n
 
 
 def effect_of(assessment: Assessment, place: int) -> Effect | None:
-    """A feature's partial dependence; None if the rows give it no two values to compare."""
+    """A feature's partial dependence; None for a text, or if the rows give it no two values."""
     model = assessment.model
     values = assessment.matrix[place]
     feature = model.schema.features[place]
     grid = _grid(values, assessment.weights, feature.is_categorical)
     if feature.has_missing:
         grid = np.append(grid, np.nan)
-    if len(grid) < 2:
+    if len(grid) < 2 or feature.is_text:
         return None
     rows, weights = assessment.drawn(N_ROWS)
     matrix = np.tile(assessment.matrix.take(rows, axis=1), len(grid))

@@ -123,6 +123,6 @@ def recalibrate(
     return Recalibrated(
         replace(model, calibrator=fitted(is_used), frequencies=frequencies, priors=None),
         [fitted(is_used & (folds[rows] != fold)) for fold in range(N_FOLDS)],
-        np.unique(row_hashes(data.matrix[:, ~fitting.is_inferred]))[:N_HASHES].tolist(),
+        np.unique(row_hashes(found.codes[:, rows[~fitting.is_inferred]]))[:N_HASHES].tolist(),
         len(np.unique(rows[fitting.is_inferred])),
     )

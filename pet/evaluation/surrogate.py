@@ -7,12 +7,13 @@ import numpy as np
 
 from pet.evaluation.assessment import Assessment
 from pet.explanations.rules import outline
-from pet.explanations.summary import node_summary, shown_class
+from pet.explanations.summary import log_odds_by_class, node_summary, shown_class
 from pet.learners.distillation import GROWTH, node_counts, node_totals, soft_labels
 from pet.learners.factory import TreeFactory, TreeSpec
 from pet.scoring.model import Model
 from pet.tables.kinds import UNSEEN
-from pet.tables.schema import Schema
+from pet.tables.lexicon import SCORES
+from pet.tables.schema import Feature, Schema
 from pet.tables.training_set import TrainingSet
 from pet.trees.pruning import best_splits, keep_splits
 
@@ -39,14 +40,26 @@ class ShownTree:
         ]
 
 
+def _columns(model: Model, matrix: np.ndarray) -> tuple[Schema, np.ndarray]:
+    """The features that the tree may test, and their values. A text gives its category, and the
+    log-odds that its words add to each class."""
+    features = [replace(f, kind="categorical") if f.is_text else f for f in model.schema.features]
+    # The grower knows no unseen category, so one counts as missing.
+    own = matrix[: len(features)]
+    columns = [np.where((own == UNSEEN) & (model.schema.n_categories >= 0)[:, None], np.nan, own)]
+    for place, rows in model.schema.measure_rows.items():
+        for shown, added in log_odds_by_class(model, matrix[rows][SCORES:].T):
+            features.append(Feature(f"{features[place].name}: words for {shown}", "numeric"))
+            columns.append(added.round(2)[None])
+    return Schema(tuple(features)), np.concatenate(columns)
+
+
 def _surrogate(assessment: Assessment) -> ShownTree:
     model = assessment.model
     taught = assessment.probabilities
     weights = assessment.weights
-    # The grower knows no unseen category, so one counts as missing.
-    is_unseen = (assessment.matrix == UNSEEN) & (model.schema.n_categories >= 0)[:, None]
-    matrix = np.where(is_unseen, np.nan, assessment.matrix)
-    data = TrainingSet(model.schema, model.classes, matrix, assessment.labels, weights)
+    schema, matrix = _columns(model, assessment.matrix)
+    data = TrainingSet(schema, model.classes, matrix, assessment.labels, weights)
     rows, drawn = assessment.drawn(MAX_ROWS)
     lesson = replace(data.take(rows), weights=drawn * MAX_ROWS / drawn.sum())
     spec = TreeSpec(GROWTH._replace(min_cases=MIN_SHARE * MAX_ROWS))
@@ -64,7 +77,7 @@ def _surrogate(assessment: Assessment) -> ShownTree:
     variance = weights @ np.sum((taught - means[0]) ** 2, axis=1)
     tree = replace(tree, counts=node_counts(tree, cases))
     # A rule names the gaps of these rows, whatever training had.
-    gaps = zip(model.schema.features, [bool(np.isnan(x).any()) for x in matrix], strict=True)
+    gaps = zip(schema.features, [bool(np.isnan(x).any()) for x in matrix], strict=True)
     schema = Schema(tuple(replace(feature, has_missing=has) for feature, has in gaps))
     small = Model("tree", schema, model.classes, tree, means, "measured rows", model.frequencies)
     return ShownTree(small, float(explained / variance) if variance > 1e-18 * sizes[0] else 1.0)

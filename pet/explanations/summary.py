@@ -1,10 +1,11 @@
 """A model in words and small tables, for the command and the report."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pet.errors import counted, listed
+from pet.model.correction import by_class
 from pet.model.predictor import Predictor
 from pet.tables.schema import Schema
 
@@ -14,7 +15,7 @@ def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
     rows: list[tuple[str, str, str]] = []
     for feature in schema.features:
         notes = []
-        if feature.categories:
+        if feature.is_categorical and feature.categories:
             notes.append(f"{len(feature.categories):,}: {listed(feature.categories, 4)}")
         if feature.has_missing:
             notes.append("has missing values")
@@ -35,9 +36,39 @@ def size_in_words(model: Predictor) -> str:
     """The numbers of trees and leaves, and the correction's size."""
     forest = model.forest
     text = f"{counted(forest.n_trees, 'tree')}, {forest.n_leaves:,} leaves"
-    if model.correction is not None:
-        text += f", corrected by {model.correction.forest.n_trees} small trees"
+    if correction := model.correction:
+        parts = [counted(correction.n_trees, "small tree")] if correction.n_trees else []
+        parts += ["a linear term"] if correction.linear else []
+        text += f", corrected by {' and '.join(parts)}" if parts else ""
     return text
+
+
+def log_odds_by_class(model: Predictor, amounts: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Amounts (..., lanes) by the classes to show: the rarer of two, or else all."""
+    if (shown := shown_class(model)) is None:
+        return list(zip(model.classes, amounts.T, strict=True))
+    return [(model.classes[shown], amounts[..., 0] * (1 if shown else -1))]
+
+
+class WeightyWord(NamedTuple):
+    """A word of a text feature, and the class that it speaks for most."""
+
+    feature: str
+    word: str
+    favours: str
+    weight: float  # in log-odds, before its text is scaled by its length
+
+
+def weightiest_words(model: Predictor) -> list[WeightyWord]:
+    """Each text feature's weightiest words, in the order of their weight over all the rows."""
+    found = []
+    for place, lexicon in model.schema.lexicon_of.items():
+        weights = by_class(lexicon.weights_of(lexicon.words))
+        for word, own in zip(lexicon.words, weights, strict=True):
+            best = int(own.argmax())
+            weight = float(own[best] - np.delete(own, best).mean())
+            found.append(WeightyWord(model.schema.names[place], word, model.classes[best], weight))
+    return [word for word in found if word.weight]
 
 
 def _counts_summary(

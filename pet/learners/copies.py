@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
 from pet.statistics import numbered, row_hashes
+from pet.tables.lexicon import MIN_ROWS
 from pet.tables.training_set import TrainingSet
 
 MAX_GROUP = 0.1  # of the rows; a larger group could not be held out
@@ -54,7 +55,8 @@ class Repeats:
             places = numbered(values)
             chances *= np.bincount(places)[places] / len(places)
             if places.any():
-                are_categories.append(feature.is_categorical)
+                has_names = feature.is_text and np.median(self.size) >= MIN_ROWS
+                are_categories.append(feature.is_categorical or has_names)
         return 0.0 if are_categories == [False] else float(chances.sum())
 
     def disagreement(self) -> float:
@@ -137,6 +139,7 @@ def _group_joined(data: TrainingSet, distinct: np.ndarray) -> TrainingSet:
     matrix = data.matrix[:, distinct]
     sizes = np.array([len(np.unique(values)) for values in matrix])
     is_key = (data.schema.n_categories < 0) & (sizes >= FINE) & (sizes < len(distinct))
+    is_key[data.schema.text_places] = False
     keys = [place for place in np.argsort(-sizes) if is_key[place]][:N_KEYS]
     for pair in combinations(keys, 2):
         order = np.lexsort(matrix[list(pair)])

@@ -1,5 +1,6 @@
 """From a training set and settings to a Model."""
 
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -47,6 +48,19 @@ def check_weights(data: TrainingSet, settings: Hyperparameters) -> None:
         )
 
 
+def reads_text(settings: Hyperparameters) -> bool:
+    return settings.method == "auto"
+
+
+def refuse_text(names: list[str]) -> None:
+    """Refuse the text columns, if there are any, of a method that cannot read them."""
+    if names:
+        raise PetError(
+            f"only the method 'auto' reads text, so {listed(names)} cannot be text here; give "
+            f"--categorical {shlex.quote(names[0])} or --drop {shlex.quote(names[0])}"
+        )
+
+
 def fit(data: TrainingSet, settings: Hyperparameters, workers: Workers = ONE_THREAD) -> Model:
     """Learn a model, after seeing to the table's counts and copies."""
     data = with_counts(data, settings.weights_are)
@@ -60,11 +74,8 @@ def fit_examined(
 ) -> tuple[Model, BagPlan | None]:
     """Fit to a table whose copies and counts have been seen to. Also return `auto`'s choices."""
     check_weights(data, settings)
-    if data.texts and settings.method != "auto":
-        names = listed([data.schema.names[place] for place in data.texts])
-        raise PetError(
-            f"only the method 'auto' reads text, so {settings.method!r} cannot use {names}"
-        )
+    if not reads_text(settings):
+        refuse_text([data.schema.names[place] for place in data.texts])
     is_weighted = data.weights is not None and not data.are_counts
     priors = None if settings.priors is None else checked_priors(data.classes, settings.priors)
     forcing = parse_forcing(data.schema, data.matrix, settings.forced_tests, settings.binary_splits)

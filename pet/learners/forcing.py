@@ -84,6 +84,12 @@ def _code(feature: Feature, text: str) -> float:
     return code
 
 
+def _testable(feature: Feature) -> Feature:
+    if feature.is_text:
+        raise PetError(f"{feature.name!r} is text, so no test can be forced on it")
+    return feature
+
+
 def parse_condition(schema: Schema, text: str) -> tuple[int, str, float]:
     """'region=north', 'age<=30' or 'age>30', as feature, sign and encoded value."""
     parts = _CONDITION.fullmatch(text.strip())
@@ -91,7 +97,7 @@ def parse_condition(schema: Schema, text: str) -> tuple[int, str, float]:
         find_column(text, schema.names, "feature")
         raise PetError(f"{text!r} is not a condition such as 'region=north' or 'age<=30'")
     place = schema.names.index(find_column(parts[1], schema.names, "feature"))
-    feature = schema.features[place]
+    feature = _testable(schema.features[place])
     if (parts[2] == "=") != (feature.is_categorical):
         signs = "=" if feature.is_categorical else "<= or >"
         raise PetError(f"{feature.name!r} is {feature.kind}, so its conditions use {signs}")
@@ -100,6 +106,7 @@ def parse_condition(schema: Schema, text: str) -> tuple[int, str, float]:
 
 def _parse_test(schema: Schema, matrix: np.ndarray, text: str) -> tuple[int, float | None]:
     if (place := Spellings(schema.names).find(text)) is not None:
+        _testable(schema.features[place])
         return place, None
     place, sign, threshold = parse_condition(schema, text)
     if sign == "=":
@@ -163,7 +170,10 @@ def checked_constraints(data: TrainingSet, settings: Hyperparameters) -> Constra
     if both := rising & falling:
         raise PetError(f"{listed(sorted(both))} cannot be both increasing and decreasing")
     for name in sorted(rising | falling):
-        if data.schema.features[names.index(name)].is_categorical:
+        feature = data.schema.features[names.index(name)]
+        if feature.is_text:
+            raise PetError(f"{quoted(name)} is text, which has no order to constrain")
+        if feature.is_categorical:
             raise PetError(
                 f"{quoted(name)} holds categories, which have no order; give it as numbers"
             )

@@ -1,6 +1,7 @@
 """Telling whether a table's rows are in time order, and which of them are the latest."""
 
 import numpy as np
+import polars as pl
 from scipy.stats import chi2_contingency
 
 from pet.tables.training_set import TrainingSet
@@ -68,7 +69,11 @@ def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
         return None
     if np.count_nonzero(np.diff(data.labels)) < 4 * data.n_classes:
         return None
-    is_sorted = any(f.is_categorical and _is_sorted(values) for f, values in columns)
+    codes = [values for feature, values in columns if feature.is_categorical]
+    codes += [
+        pl.Series(list(own), dtype=str).rank("dense").to_numpy() for own in data.texts.values()
+    ]
+    is_sorted = any(map(_is_sorted, codes))
     return None if is_sorted or _is_sorted_by_score(data.labels, unseen) else order
 
 

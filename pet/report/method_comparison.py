@@ -1,7 +1,7 @@
 """Methods compared on the user's tables, and reported as in Provost and Domingos' paper."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,12 @@ from typing import Any
 from pet.errors import PetError
 from pet.learners.copies import group_near_copies, group_repeats
 from pet.learners.factory import Workers
+from pet.learners.fitting import reads_text
 from pet.learners.methods import applies, settings_from
 from pet.metrics import NAMES
 from pet.report.text import table
 from pet.sources.read_options import ReadOptions
+from pet.tables.training_set import TrainingSet
 from pet.training.protocol import METRICS, contests, run_method
 from pet.training.table import Roles, checked_training_set
 
@@ -52,6 +54,25 @@ class MethodComparison:
         return "\n\n".join(tables) + "\n"
 
 
+def _readings(
+    path: Path, roles: Roles, reading: ReadOptions, ways: set[bool], say: Callable[[str], None]
+) -> dict[bool, TrainingSet]:
+    """The table for methods that read text, and for those that do not. Both have the same groups,
+    and so the same splits."""
+    remarks: list[str] = []
+    try:
+        tables = {
+            way: checked_training_set(path, replace(roles, reads_text=way), reading, remarks.append)
+            for way in sorted(ways)
+        }
+    except PetError as error:
+        raise PetError(f"{path.name}: {error}") from None
+    for remark in dict.fromkeys(remarks):
+        say(f"{path.name}: {remark}")
+    groups = group_near_copies(group_repeats(tables[max(ways)])).groups
+    return {way: replace(data, groups=groups) for way, data in tables.items()}
+
+
 def compare_methods(
     files: Sequence[Path],
     roles: Roles,
@@ -70,17 +91,12 @@ def compare_methods(
     for method in map(str.lower, methods or PAPER_METHODS):
         size = trees if applies("n_estimators", method) else None
         chosen[method] = settings_from({"method": method, "n_estimators": size, "seed": seed})
-    tables = {}
+    ways = set(map(reads_text, chosen.values()))
     are_distinct = len({path.stem for path in files}) == len(files)
-    for path in files:
-        remarks: list[str] = []
-        try:
-            data = checked_training_set(path, roles, reading, remarks.append)
-        except PetError as error:
-            raise PetError(f"{path.name}: {error}") from None
-        tables[path.stem if are_distinct else str(path)] = group_near_copies(group_repeats(data))
-        for remark in remarks:
-            say(f"{path.name}: {remark}")
+    tables = {
+        path.stem if are_distinct else str(path): _readings(path, roles, reading, ways, say)
+        for path in files
+    }
     done = count(1)
     with progress() as start:
         bar = start("Fitting")
@@ -88,10 +104,14 @@ def compare_methods(
         results = {
             name: {
                 method: run_method(
-                    data, settings, splits, Workers(jobs), lambda: bar(next(done), total)
+                    readings[reads_text(settings)],
+                    settings,
+                    splits,
+                    Workers(jobs),
+                    lambda: bar(next(done), total),
                 )
                 for method, settings in chosen.items()
             }
-            for name, data in tables.items()
+            for name, readings in tables.items()
         }
     return MethodComparison(splits, results, contests(results))

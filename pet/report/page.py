@@ -22,7 +22,7 @@ from pet.report.model_charts import (
     ranking_charts,
     reliability_chart,
 )
-from pet.report.summaries import segment_tables
+from pet.report.summaries import linear_parts, segment_tables
 from pet.report.templates import fill
 from pet.scoring.model import Model
 
@@ -126,6 +126,7 @@ def render(
         measured=_measures(assessment, curves) if assessment else None,
         explained=_explanation(model, assessment and assessment.labelled),
         segments=segment_tables(segments),
+        linear=linear_parts(model),
         money=money,
         features=schema_rows(model.schema),
     )

@@ -4,14 +4,14 @@ the pages."""
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from pet.errors import counted, quoted
 from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges
 from pet.evaluation.provenance import MeasuredOn, priors_in_words
 from pet.evaluation.verdict import percentages
-from pet.explanations.summary import schema_rows
+from pet.explanations.summary import schema_rows, weightiest_words
 from pet.metrics import NAMES
 from pet.monitoring.tally import NO_ACTION
 from pet.report.text import Figures, Parts, joined, shown
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pet.tables.schema import Schema
 
 MAX_FEATURES = 15
+MAX_WORDS = 15
 _LABELS = NAMES | {"cost": "cost per row"}
 _RATES = "predicted", "observed", "95% interval"
 
@@ -38,6 +39,22 @@ def _rates(found: MeasuredSegment | PartVerdict) -> tuple[str, str, str]:
 
 def schema_table(schema: Schema) -> Figures:
     return Figures(("feature", "type", "values"), schema_rows(schema))
+
+
+def linear_parts(model: Model) -> Parts:
+    """A sentence on the linear term, if there is one, and a table of words for each text."""
+    if not (model.correction and model.correction.linear):
+        return []
+    parts: list[str | Figures] = [
+        "A linear term adds to the trees' log-odds an amount for each number's rank, each "
+        "category and each known word."
+    ]
+    caption = "A weight is in log-odds, and counts for less in a longer text."
+    for name, words in groupby(weightiest_words(model), lambda each: each.feature):
+        rows = [(w.word, w.favours, f"{w.weight:.2f}") for w in islice(words, MAX_WORDS)]
+        title = f"The weightiest words of {quoted(name)}"
+        parts.append(Figures(("word", "speaks for", "weight"), rows, title, caption))
+    return parts
 
 
 def metrics_table(

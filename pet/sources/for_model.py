@@ -14,7 +14,7 @@ from pet.sources.labelled import LabelledTable, usable_rows
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import FrameSource, Source, open_source
 from pet.tables.conventions import Notation
-from pet.tables.frames import as_text, to_frame
+from pet.tables.frames import as_text, to_frame, with_tags_joined
 from pet.tables.kinds import KINDS
 from pet.tables.parsing import ColumnParser, Kinds
 from pet.tables.rows import ColumnMatcher
@@ -83,7 +83,8 @@ def read_as(
                 name: kind for name, kind in apart.items() if kind and KINDS[kind].is_numeric
             }
             parsed = parsed.hstack(parser_apart.parse(others, numbers, []))
-        batch.frame = pl.DataFrame(list(map(as_text, frame)))
+        flat = (with_tags_joined(column) if present[column.name] else column for column in frame)
+        batch.frame = pl.DataFrame(list(map(as_text, flat)))
         yield batch, parsed
 
 

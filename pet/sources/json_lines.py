@@ -12,7 +12,7 @@ import polars as pl
 from pet.errors import PetError, RowError
 from pet.json_text import parse_json
 from pet.sources.batch import Batch, Choose, frame_of
-from pet.tables.frames import series_of_values
+from pet.tables.frames import are_tag_lists, series_of_values
 from pet.tables.rows import ABSENT, CellFinder
 from pet.tables.values import fold
 
@@ -79,8 +79,10 @@ def _batch(part: list[Numbered], kept: list[str], start: int, sparse: bool) -> B
     def column(name: str) -> pl.Series:
         cells = [row[name] if name in row else respelled(at, name) for at, row in enumerate(rows)]
         types = set(map(type, cells)) - {type(None)}
+        if list in types and are_tag_lists(cells):
+            return series_of_values(name, cells)
         if sparse and types == {list}:
-            return pl.Series(name, [[]] * len(part), pl.List(pl.String))  # left out, by its type
+            return pl.Series(name, [[]] * len(part), pl.List(pl.Null))  # left out, by its type
         if types & {list, dict} or not _INFINITIES.isdisjoint(cells):
             for at, cell in enumerate(cells):
                 if isinstance(cell, list | dict) or cell in _INFINITIES:

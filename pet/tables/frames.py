@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,39 @@ def refuse_surrogates(name: str, cells: Iterable[Any]) -> None:
             raise RowError(row, name, NOT_UNICODE)
 
 
+def _is_tag_list(cell: Any) -> bool:
+    is_list = isinstance(cell, list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim == 1)
+    return is_list and all(isinstance(item, str | Integral | None) for item in cell)
+
+
+def are_tag_lists(cells: Sequence[Any]) -> bool:
+    """Whether the cells are lists of texts or whole numbers, but for any gaps."""
+    return all(_is_tag_list(cell) or _is_gap(cell) for cell in cells)
+
+
+def _tag_lists(name: str, cells: Sequence[Any]) -> pl.Series:
+    lists = [cell if _is_tag_list(cell) else None for cell in cells]
+    refuse_surrogates(name, ("".join(map(str, () if own is None else own)) for own in lists))
+    texts = [None if own is None else list(map(category_text, own)) for own in lists]
+    return pl.Series(name, texts, pl.List(pl.String))
+
+
+def holds_tags(column: pl.Series) -> bool:
+    """Whether it is a column of lists of texts or whole numbers."""
+    if not isinstance(column.dtype, pl.List | pl.Array):
+        return False
+    inner = column.dtype.inner
+    return inner in (pl.String, pl.Categorical, pl.Enum) or inner.is_integer()
+
+
+def with_tags_joined(column: pl.Series) -> pl.Series:
+    """A column of lists of tags as the texts that they stand for. Any other stays as it is."""
+    if not holds_tags(column):
+        return column
+    tags = column.cast(pl.List(pl.String)).list.filter(pl.element().str.strip_chars() != "")
+    return tags.list.join(", ").replace("", None)
+
+
 def series_of_values(name: str, values: Sequence[Any]) -> pl.Series:
     """Loose values as a column of one type or, where they are of several, as the objects they are:
     as text, the number 1.234 could be read again as 1234."""
@@ -63,6 +96,8 @@ def series_of_values(name: str, values: Sequence[Any]) -> pl.Series:
     if types == {str}:
         with suppress(UnicodeError):
             return pl.Series(name, values, pl.String)
+    if types & {list, tuple, np.ndarray} and are_tag_lists(values):
+        return _tag_lists(name, values)
     if not types <= {int, float}:
         refuse_surrogates(name, values)
         values = [built_in(value) for value in values]
@@ -166,7 +201,7 @@ def positional_names(count: int) -> list[str]:
 
 
 def _is_gap(cell: Any) -> bool:
-    return np.ndim(cell) == 0 and _is_blank(built_in(cell))
+    return not isinstance(cell, list | tuple) and np.ndim(cell) == 0 and _is_blank(built_in(cell))
 
 
 def _holds_objects(column: Any) -> bool:

@@ -11,7 +11,7 @@ import polars as pl
 
 from pet.errors import RowError
 from pet.tables.conventions import Conventions, Notation
-from pet.tables.frames import as_text
+from pet.tables.frames import as_text, with_tags_joined
 from pet.tables.kinds import KINDS, ColumnKind
 from pet.tables.schema import Feature, Kind, Schema
 
@@ -69,7 +69,7 @@ class ColumnParser:
         columns = {column.name: column for column in frame}
         readers = {name: self._reader(name, kind) for name, kind in kinds.items() if kind}
         for name, reader in readers.items():
-            column = columns[name]
+            column = with_tags_joined(columns[name]) if reader.is_text else columns[name]
             if self.is_as_typed and reader.is_numeric:
                 column = _as_floats(column)
             if reader.dtype is None or column.dtype in (pl.String, pl.Object):

@@ -213,7 +213,7 @@ class Schema:
         for place, rows in self.measure_rows.items():
             matrix[place] = matrix[rows.start + CODE]
             matrix[rows.start + CODE] = codes[place]
-            if (is_gap := np.isnan(codes[place])).any():
+            if np.count_nonzero(is_gap := np.isnan(codes[place])):
                 matrix[place, is_gap] = matrix[rows, is_gap] = np.nan
         return matrix
 
@@ -274,6 +274,14 @@ class SchemaChange(NamedTuple):
     breaking: bool  # a caller of the old model could fail, or be misread, on the new one
 
 
+def _takes_cells_of(new: Feature, old: Feature) -> bool:
+    """Whether a feature of another kind still reads what the old one's callers send. Any category
+    is a text. A text is a category only if it was a name: no prose, and no list of tags."""
+    if old.is_text and new.is_categorical:
+        return len(old.categories) > 1 and not any("," in name for name in new.categories)
+    return old.is_categorical and new.is_text
+
+
 def schema_changes(old: Schema, new: Schema) -> list[SchemaChange]:
     """The differences that a caller of the old schema would meet in the new."""
     changes = []
@@ -288,7 +296,8 @@ def schema_changes(old: Schema, new: Schema) -> list[SchemaChange]:
         matched.add(before.name)
         if before.kind != feature.kind:
             text = f"{feature.name!r} changed from {before.kind} to {feature.kind}"
-            changes.append(SchemaChange(text, True))
+            changes.append(SchemaChange(text, not _takes_cells_of(feature, before)))
+        if before.kind != feature.kind or feature.is_text:
             continue
         for verb, one, other in (("gained", feature, before), ("lost", before, feature)):
             extra = [name for name in one.categories if other.spellings.find(name) is None]

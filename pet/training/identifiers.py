@@ -11,12 +11,8 @@ from pet.errors import Caution, listed
 from pet.limits import MAX_CATEGORIES
 from pet.tables.training_set import kind_of
 from pet.training.column_score import ColumnScore, column_score, folds_of, intervals
+from pet.training.texts import FEW_ROWS_EACH, FEW_VALUES, MANY_VALUES, personal_texts
 
-_FEW = 20  # so few values show no pattern
-_MANY = 100  # with fewer values, failing to predict says little
-_FEW_ROWS_EACH = 12  # with more rows to a value, a tree can learn from it
-_PROSE = 6  # words, in texts that a few rows share
-_NOTE = 4  # and in those of one row
 _IN_ORDER = "it only follows the order of the rows"
 _MIN_Z = 2
 _MEMORISED = 0.05  # the skill of a number's exact value that suggests a customer's
@@ -35,22 +31,6 @@ def _follows_time(column: pl.Series, times: pl.Series) -> bool:
     return len(in_time.rle()) <= max(column.n_unique(), len(by_chance.rle()) / 10)
 
 
-def _personal(texts: pl.Series) -> pl.Series:
-    """The texts that belong to a row or a few, if they are sentences or most of the column."""
-    counts = texts.alias("text").value_counts()
-    rare = counts.filter(pl.col("count") <= _FEW_ROWS_EACH)
-    words = rare["text"].str.count_matches(r"\S+").sum()
-    is_prose = words >= _PROSE * len(rare)
-    if not is_prose or len(rare) <= _FEW:
-        rare = rare.filter(count=1)
-    most = len(texts) / 10 if is_prose else max(_FEW, len(texts) / 2)
-    if rare["count"].sum() > most:
-        return rare["text"]
-    single = rare.filter(count=1)["text"]
-    notes = single.filter(single.str.count_matches(r"\S+") >= _NOTE)
-    return notes if len(notes) > max(1, len(single) / 2) else texts.clear()
-
-
 def _is_counter(steps: np.ndarray) -> bool:
     """Whether nearly all steps go forward, and more evenly than those of sorted measurements."""
     forward = steps[steps > 0]
@@ -63,10 +43,17 @@ class Screen:
     """Judges the columns of one table. The evidence is its labelled rows, each taken once, since
     a copy of a row would let any identifier predict."""
 
-    def __init__(self, frame: pl.DataFrame, labels: pl.Series, extras: dict[str, pl.Series]):
+    def __init__(
+        self,
+        frame: pl.DataFrame,
+        labels: pl.Series,
+        extras: dict[str, pl.Series],
+        in_any_script: bool,
+    ):
         self.frame = frame
         self.labels = labels
         self.extras = extras
+        self.in_any_script = in_any_script  # whether notes without spaces are told too
         self.remarks: list[str] = []
         self.repeating: list[str] = []
 
@@ -90,11 +77,11 @@ class Screen:
     def _has_few_rows_each(self, column: pl.Series) -> bool:
         """Whether it could name customers. A weighted row may stand for any number of rows, and
         a table's only column was meant as a feature."""
-        is_wide = column.n_unique() > max(_MANY, column.count() / _FEW_ROWS_EACH)
+        is_wide = column.n_unique() > max(MANY_VALUES, column.count() / FEW_ROWS_EACH)
         return is_wide and "weight" not in self.extras and self.frame.width > 1
 
     def _texts(self, column: pl.Series) -> pl.Series | str:
-        personal = _personal(column.drop_nulls())
+        personal = personal_texts(column.drop_nulls(), self.in_any_script)
         shared = column.replace(personal, None) if len(personal) else column
         if shared.n_unique() > MAX_CATEGORIES:
             return f"it has more than {MAX_CATEGORIES:,} categories"
@@ -111,11 +98,11 @@ class Screen:
 
     def _numbers(self, column: pl.Series) -> pl.Series | str:
         """A number that predicts nothing alone may do so with another, so only counters go."""
-        if column.n_unique() <= _FEW or (column % 1 != 0).any():
+        if column.n_unique() <= FEW_VALUES or (column % 1 != 0).any():
             return column
         cells = column[self.rows]
         runs = cells.drop_nulls().rle().struct["value"].to_numpy()
-        if len(runs) <= _FEW:
+        if len(runs) <= FEW_VALUES:
             return column
         steps = np.diff(runs) * np.sign(np.median(np.diff(runs)))
         is_counter = _is_counter(steps)
@@ -131,7 +118,7 @@ class Screen:
         if is_counter and by_size.z < _MIN_Z:
             return _IN_ORDER
         if by_size.z < _MIN_Z and cells.n_unique() == len(cells):
-            if len(runs) >= 2 * _MANY and _is_counter(np.diff(np.sort(runs))):
+            if len(runs) >= 2 * MANY_VALUES and _is_counter(np.diff(np.sort(runs))):
                 return "it is an identifier: it counts the rows, and predicts nothing"
             self.remarks.append(
                 f"Kept {column.name!r}, which differs in every row and predicts nothing alone. "
@@ -161,10 +148,11 @@ def screen_columns(
     extras: dict[str, pl.Series],
     given: Collection[str],
     partitions: Collection[str],
+    in_any_script: bool,
 ) -> tuple[list[pl.Series], list[str]]:
     """The columns to learn from, and remarks on the others. Those `given` a kind are kept."""
     plain = frame.select(pl.col(pl.String, pl.Float64, pl.Datetime))
-    screen = Screen(plain, labels, extras)
+    screen = Screen(plain, labels, extras, in_any_script)
     kept = []
     for column in frame:
         name = column.name

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -21,7 +22,7 @@ from pet.training.table import Roles, checked_training_set
 KINDS = "categorical", "numeric", "date", "text"
 TABLE_OPTIONS = *KINDS, "drop", "missing", "decimal", "date_order"
 _FLAG = re.compile(
-    r"--(categorical|numeric|date|drop|missing|decimal|date-order|group|weights-are)"
+    r"--(categorical|numeric|date|text|drop|missing|decimal|date-order|group|weights-are)"
     r"(?![\w-])(?: (?!or |and )('[^']*'|\S*\w|[.,]))?"
 )
 
@@ -80,7 +81,12 @@ def _names(option: str, given: Any, columns: list[str]) -> list[str]:
 
 
 def read_in_memory(
-    rows: Any, labels: Any, weights: Any = None, groups: Any = None, **options: Any
+    rows: Any,
+    labels: Any,
+    weights: Any = None,
+    groups: Any = None,
+    reads_text: bool = True,
+    **options: Any,
 ) -> tuple[TrainingSet, list[str]]:
     """The training set, and the names of all the columns of `rows`. Remarks go to the logger
     `pet`, and cautions are warnings. `options` are the `TABLE_OPTIONS`."""
@@ -108,6 +114,7 @@ def read_in_memory(
             played[role] = name
     named = {key: _names(key, options.get(key), columns) for key in (*KINDS, "drop")}
     roles = Roles.of(played["label"], played.get("weight"), played.get("group"), **named)
+    roles = replace(roles, reads_text=reads_text)
     missing = tuple(map(str, _listed(options.get("missing"))))
     reading = ReadOptions(
         decimal=options.get("decimal"), date_order=options.get("date_order"), missing=missing
@@ -122,5 +129,5 @@ def ranked_tests(
     by default. Any `test` in the result can be given to a learner's `forced_tests`. `options` say
     how to read the table, as a learner's do: `categorical`, `drop` and so on."""
     with python_words():
-        data, _ = read_in_memory(frame, labels, sample_weight, **options)
+        data, _ = read_in_memory(frame, labels, sample_weight, reads_text=False, **options)
     return tests_at(data, _listed(at))

@@ -280,7 +280,7 @@ def check_fitted(
     labels = to_series("label", test[1])
     everyone = assess(model, "test", test[0], labels)
     seen = everyone.labelled
-    data = TrainingSet(model.schema, model.classes, seen.matrix, seen.labels)
+    data = TrainingSet(model.schema, model.classes, seen.codes, seen.labels)
     trained_on = refuse_training_rows(data, fingerprints) if fingerprints else None
     warnings = tuple(leak_remarks(group_repeats(data)))
     trained = TrainedModel(model, None, fingerprints, warnings)

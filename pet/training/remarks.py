@@ -13,6 +13,7 @@ from pet.model.constraints import Constraints
 from pet.statistics import effective_rows, numbered
 from pet.tables.training_set import TrainingSet
 from pet.training.column_score import column_score, folds_of, intervals
+from pet.training.texts import telling_words
 
 _SAMPLE = 6_000  # rows that leaks are sought in
 _MIN_Z = 3
@@ -39,9 +40,15 @@ def leak_remarks(data: TrainingSet) -> list[str]:
     labels = sample.labels
     folds = folds_of(sample.row_groups)
     remarks = []
-    for feature, values in zip(data.schema.features, sample.matrix, strict=True):
-        cells = numbered(values) if feature.is_categorical else intervals(values, labels)
+    for place, (feature, values) in enumerate(
+        zip(data.schema.features, sample.matrix, strict=True)
+    ):
+        is_ordered = feature.is_numeric or feature.is_date
+        cells = intervals(values, labels) if is_ordered else numbered(values)
         score = column_score(cells, labels, folds, weights)
+        if place in sample.texts:
+            by_word = telling_words(sample.texts[place], labels)
+            score = max(score, column_score(by_word, labels, folds, weights))
         least = _MIN_SKILL
         how = f"by itself it removes {score.skill:.0%} of the error"
         is_filled = ~np.isnan(values)

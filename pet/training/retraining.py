@@ -19,6 +19,7 @@ from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.schema import Spellings
 from pet.tables.training_set import TrainingSet
+from pet.tables.words import word_counts
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,11 @@ class Inference:
         if not self.coverage.absent:
             return model
         weights = data.row_weights * self.stands_for
-        columns = zip(model.schema.features, data.matrix, strict=True)
-        features = tuple(feature.with_distribution(codes, weights) for feature, codes in columns)
+        lengths = {place: word_counts(texts) for place, texts in data.texts.items()}
+        features = tuple(
+            feature.with_distribution(lengths.get(place, data.matrix[place]), weights)
+            for place, feature in enumerate(model.schema.features)
+        )
         sizes = np.bincount(data.labels, weights, data.n_classes)
         schema = replace(model.schema, features=features)
         return replace(model, schema=schema, frequencies=tuple((sizes / sizes.sum()).tolist()))

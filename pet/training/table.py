@@ -1,6 +1,7 @@
 """A labelled table to learn from, in a file or in memory, whose cells decide the schema."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,12 +11,14 @@ import polars as pl
 
 from pet.decision_log.format import OWN_COLUMNS
 from pet.errors import Caution, PetError, RowError, listed
+from pet.learners.auto import MAX_CLASSES
+from pet.learners.fitting import refuse_text
 from pet.sources.batch import Batch, joined
 from pet.sources.for_model import matched_columns, parser_for
 from pet.sources.labelled import LabelledTable, raise_doubts, usable_rows
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import Source, open_source
-from pet.tables.frames import refuse_duplicates
+from pet.tables.frames import holds_tags, refuse_duplicates, with_tags_joined
 from pet.tables.inference import infer_kind, one_spelling, without_marker_texts
 from pet.tables.kinds import KINDS
 from pet.tables.parsing import ColumnParser, Kinds, without_own_markers
@@ -24,6 +27,7 @@ from pet.tables.training_set import TrainingSet, checked_codes, feature_of
 from pet.tables.values import EXACT_INTEGERS
 from pet.training.identifiers import screen_columns
 from pet.training.remarks import leak_remarks
+from pet.training.texts import is_text
 
 LEFT_OUT_LOG = "Left out the decision log's own columns."
 _ROLE_KINDS: dict[str, Kind] = {"weight": "numeric", "group": "categorical"}
@@ -43,6 +47,7 @@ class Roles:
     like: Schema | None = None  # an earlier model's, whose conventions apply
     beside: Kinds = field(default_factory=dict)  # no features, but kept where the file has them
     classes: Sequence[str] = ()  # an earlier model's
+    reads_text: bool = True  # whether the method does
 
     @classmethod
     def of(
@@ -184,6 +189,29 @@ def _parsed(
     return frame, kinds
 
 
+def _found_texts(frame: pl.DataFrame, layout: _Layout, declared: Collection[str]) -> list[str]:
+    """The columns that are text, of those that nobody has given a kind."""
+    labels = frame[layout.target]
+    if labels.drop_nulls().n_unique() > MAX_CLASSES:
+        return []
+    weights = layout.extras(frame).get("weight")
+    may_be_counts = weights is not None and (weights % 1 == 0).all() and (weights > 1).any()
+    columns = (frame[name] for name in layout.free if name not in declared)
+    return [
+        column.name
+        for column in columns
+        if holds_tags(column)
+        or (column.dtype == pl.String and is_text(column, labels, may_be_counts))
+    ]
+
+
+def _text_remark(name: str) -> str:
+    return (
+        f"Read {name!r} as text, by its words. --categorical {shlex.quote(name)} would take each "
+        f"cell whole, and --drop {shlex.quote(name)} would leave it out."
+    )
+
+
 def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
     return [
         f"As numbers, {column.name!r} keeps 15 digits, so some of its values are merged."
@@ -195,7 +223,7 @@ def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
 
 
 def _one_text_each(
-    frame: pl.DataFrame, roles: Roles, layout: _Layout, is_typed: bool
+    frame: pl.DataFrame, roles: Roles, layout: _Layout, is_typed: bool, texts: Collection[str]
 ) -> tuple[pl.DataFrame, dict[str, list[str]]]:
     """The table with null for each marker, and one spelling for each category; and the remarks on
     each column. A group, and a column that the user names as categorical, is taken as written."""
@@ -203,7 +231,7 @@ def _one_text_each(
     exact = {layout.played.get("group"), *layout.given.keys() - inherited}
     columns = []
     remarks = defaultdict[str, list[str]](list)
-    for column in frame.select(pl.col(pl.String)):
+    for column in frame.drop(texts).select(pl.col(pl.String)):
         is_target = column.name == layout.target
         known = (roles.like or Schema(())).column(column.name, "categorical").categories
         if not (is_target and column.name in exact):
@@ -219,7 +247,11 @@ def _one_text_each(
 
 
 def _screened(
-    frame: pl.DataFrame, roles: Roles, layout: _Layout, partitions: Collection[str]
+    frame: pl.DataFrame,
+    roles: Roles,
+    layout: _Layout,
+    partitions: Collection[str],
+    texts: Collection[str],
 ) -> tuple[list[pl.Series], list[str], list[str]]:
     """The columns to learn from, and remarks on the decision log's columns and on the others."""
     labels = frame[layout.target]
@@ -227,8 +259,9 @@ def _screened(
         raise PetError(f"no row has a label in {layout.target!r}")
     of_log = _log_columns(layout.names, labels.unique().to_list()) - layout.given.keys()
     candidates = frame[[name for name in layout.free if name not in of_log]]
+    given = {*layout.given, *texts}
     features, remarks = screen_columns(
-        candidates, labels, layout.extras(frame), layout.given, partitions
+        candidates, labels, layout.extras(frame), given, partitions, roles.reads_text
     )
     return features, [LEFT_OUT_LOG] if of_log and not roles.only_named else [], remarks
 
@@ -238,6 +271,10 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     conventions."""
     if not roles.target:
         raise PetError("name the column to predict with --target")
+    if not roles.reads_text:
+        dropped = ColumnNames(roles.drop)
+        kept_kinds = {name: k for name, k in roles.kinds.items() if dropped.find(name) is None}
+        refuse_text([name for name, kind in kept_kinds.items() if kind == "text"])
     source = open_source(data, options, sparse=True, target=roles.target)
     batch, layout = _read_cells(source, roles)
     beside = _columns_beside(source, batch, roles, layout)
@@ -248,14 +285,18 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     remarks = source.remarks + _rounding_remarks(batch.frame, frame)
     batch.frame = pl.DataFrame()
 
-    frame, respelled = _one_text_each(frame, roles, layout, source.is_typed)
+    found = _found_texts(frame, layout, source.declared | layout.given) if roles.reads_text else []
+    frame = frame.with_columns(with_tags_joined(frame[name]) for name in found)
+    kinds |= dict.fromkeys(found, "text")
+    texts = [name for name in layout.free if KINDS[kinds[name]].is_text]
+    frame, respelled = _one_text_each(frame, roles, layout, source.is_typed, texts)
     kept, junk = usable_rows(batch, frame[layout.free], frame[layout.target])
     frame = frame[kept]
-    features, on_log, screened = _screened(frame, roles, layout, source.partition_keys)
+    features, on_log, screened = _screened(frame, roles, layout, source.partition_keys, texts)
     used = [column.name for column in features]
     # The spellings of a column that is left out do not matter.
     spellings = [remark for name in (layout.target, *used) for remark in respelled[name]]
-    remarks += on_log + spellings + junk + screened
+    remarks += on_log + spellings + junk + list(map(_text_remark, found)) + screened
     if not features:
         raise PetError(" ".join(["no column is left to learn from.", *remarks]))
     return LabelledTable(

@@ -1,7 +1,7 @@
 """`pet compare`, `pet tests`, and the options that only the papers' methods have."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -106,6 +106,7 @@ def tests(
     from pet.sources.table_writers import WRITERS
     from pet.training.table import checked_training_set
 
+    roles = replace(roles, reads_text=False)
     ranked = tests_at(checked_training_set(file, roles, reading, say), at or ())
     if as_json:
         tell_json(ranked.to_dicts())

@@ -197,7 +197,7 @@ def test_identifiers_free_text_and_unlabelled_rows_are_left_out_aloud(read):
         note=pl.format("called the client about item {}", pl.int_range(120)),
         outcome=pl.when(pl.int_range(120) > 2).then("outcome"),
     )
-    labelled = read(table.write_csv())
+    labelled = read(table.write_csv(), {"reads_text": False})
     assert labelled.features.shape == (117, 6)
     said = " ".join(labelled.remarks)
     for remark in (

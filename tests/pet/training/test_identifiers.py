@@ -25,7 +25,7 @@ def noise(rows=N):
 
 
 def read(data, **roles):
-    return read_for_training(data, Roles("y", **roles), ReadOptions())
+    return read_for_training(data, Roles("y", reads_text=False, **roles), ReadOptions())
 
 
 def screened(values, labels, name="x", copies=1, **roles):
