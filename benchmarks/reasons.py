@@ -9,7 +9,7 @@ from benchmarks.command_line import arguments, print_table
 from pet.explanations.reasons import find_reasons
 from pet.model.predictor import Predictor
 from tests.support.datasets import load
-from tests.support.shapley import agreement, encoded, over_background, over_branches
+from tests.support.shapley import agreement, encoded, over_background, over_branches, scored
 
 TABLES = ("german", "give_me_credit", "adult", "shelter")
 METHODS = ("auto", "bag", "tree", "c4.4")
@@ -17,11 +17,11 @@ N_FEATURES, N_ROWS, N_BACKGROUND, N_TRAINING = 8, 100, 100, 20_000
 
 
 def milliseconds_a_row(model: Predictor, matrix: np.ndarray) -> float:
-    raw = model.estimate(matrix)[0]
-    find_reasons(model, matrix[:, :1], raw[:1], 0, 3, None)
+    rows = scored(model, matrix)
+    find_reasons(model, scored(model, matrix[:, :1]), 0, 3, None)
     start = time.process_time()
-    find_reasons(model, matrix, raw, 0, 3, None)
-    return 1000 * (time.process_time() - start) / len(raw)
+    find_reasons(model, rows, 0, 3, None)
+    return 1000 * (time.process_time() - start) / len(rows.raw)
 
 
 def main() -> None:

@@ -1,4 +1,5 @@
-"""What each feature adds to a class's probability, from the trees' Shapley values."""
+"""What each feature adds to a class's probability, from the Shapley values of the trees and the
+linear term. A hidden feature adds nothing to the linear term."""
 
 from weakref import WeakKeyDictionary
 
@@ -6,7 +7,7 @@ import numpy as np
 
 from pet.explanations.rules import Trees
 from pet.explanations.shapley import POINT_WEIGHTS, POINTS, Game, game_of, play
-from pet.model.correction import Corrector, by_class
+from pet.model.correction import Corrector, n_lanes
 from pet.model.derived import Derived
 from pet.model.predictor import Predictor
 from pet.tables.schema import Feature, Schema
@@ -69,6 +70,17 @@ def _logit(p: np.ndarray, offset: float = 1e-12) -> np.ndarray:
     return np.log((p + offset) / (1 - p + offset))
 
 
+def against_rest(model: Predictor, raw: np.ndarray, place: int) -> np.ndarray:
+    """Each lane's weight (rows, lanes) in the log-odds of a class against the rest, which count by
+    their probability."""
+    usual = model.correction.base_rate if model.correction else model.frequencies
+    rest = np.sqrt(raw * usual) + 1e-300
+    rest[:, place] = 0
+    mix = -rest / rest.sum(axis=1, keepdims=True)
+    mix[:, place] = 1
+    return mix[:, -n_lanes(len(usual)) :]
+
+
 def _corrected_gains(
     model: Predictor,
     corrector: Corrector,
@@ -84,24 +96,25 @@ def _corrected_gains(
     game = _game(corrector)
     slope = corrector.blend.slope
     offset = corrector.blend.offset + 1e-12
-    # The log-odds are of the class against the rest, which count by their probability.
-    rest = np.sqrt(raw * corrector.base_rate) + 1e-300
-    rest[:, place] = 0
-    mix = -rest / rest.sum(axis=1, keepdims=True)
-    mix[:, place] = 1
-    lanes = mix[:, -game.values.shape[1] :]
+    lanes = against_rest(model, raw, place)
+    n_features = len(model.schema.features)
     extended = corrector.extended(matrix)
     shift, gains = play(corrector.compiled, game, extended, 0, lanes, budget)
-    own = gains[:, : len(matrix)]
-    for at, each in enumerate(corrector.derivation.features, len(matrix)):
+    own = gains[:, :n_features]
+    for at, each in enumerate(corrector.derivation.features, n_features):
         if len(each.sources) > 1:
             shares = source_shares(each, model.schema, matrix)
             own[:, each.sources] += gains[:, at, None] * shares[:, :, None]
+    if corrector.linear:
+        by_lane = corrector.linear.amounts(corrector.layout, matrix, apart=True)
+        amounts = (np.ascontiguousarray(by_lane.transpose(2, 0, 1)) * lanes[:, None]).sum(axis=2)
+        own += amounts[:, :, None]
+        shift += amounts.sum(axis=1, keepdims=True) * POINTS
 
     def bias(bag: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """What else is in the log-odds. With two classes it is a constant."""
         whole = _logit(corrector.corrected(bag, shifts)[:, place])
-        return whole - slope * _logit(bag[:, place], offset) - (mix * by_class(shifts)).sum(axis=1)
+        return whole - slope * _logit(bag[:, place], offset) - (lanes * shifts).sum(axis=1)
 
     first = bias(_mean_leaf(model), _mean_leaf(corrector))
     last = (
@@ -130,13 +143,14 @@ def contributions(
 ) -> np.ndarray:
     """Each feature's part (rows, features) in the move from the base rate to `raw`. What smoothing
     adds to a plain forest's mean leaf is no feature's doing, and is left out."""
-    out = np.empty(matrix.shape[::-1])
-    size = max(1, BLOCK_CELLS // len(matrix))
+    n_features = len(model.schema.features)
+    out = np.empty((matrix.shape[1], n_features))
+    size = max(1, BLOCK_CELLS // n_features)
     for start in range(0, len(out), size):
         rows = slice(start, start + size)
         block = np.ascontiguousarray(matrix[:, rows])
         whole = np.ones((block.shape[1], 1))
-        bag, gains = play(model.compiled, _game(model), block, place, whole, budget)
+        bag, gains = play(model.compiled, _game(model), block[:n_features], place, whole, budget)
         if corrector := model.corrector:
             gains = _corrected_gains(model, corrector, block, raw[rows], place, bag, gains, budget)
         out[rows] = (gains * POINT_WEIGHTS).sum(axis=2)

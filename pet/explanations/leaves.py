@@ -24,8 +24,8 @@ class LeafLists:
     ) -> None:
         self.model = model
         self.rules = rules
-        forests: dict[Trees, np.ndarray] = {model: matrix}
-        if correction and model.corrector:
+        forests: dict[Trees, np.ndarray] = {model: matrix[: len(model.schema.features)]}
+        if correction and model.corrector and model.corrector.n_trees:
             forests[model.corrector] = model.corrector.extended(matrix)
         self.parts = [
             (Paths(trees), values, ends(trees.compiled, values, budget))

@@ -14,7 +14,7 @@ from pet.decisions.ranking import group_numbers, is_tied, ranked
 from pet.errors import PetError, listed, quoted
 from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
-from pet.explanations.reasons import find_reasons
+from pet.explanations.reasons import Scored, find_reasons
 from pet.model.predictor import Predictor
 from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
 from pet.scoring.results import Results
@@ -171,30 +171,33 @@ class Query:
         ids = self._cells(read.rows, options.id)
         if isinstance(ids, list):
             refuse_surrogates(options.id or "", ids)
-        matrix = encoded.matrix
         raw, final = model.estimate_encoded(encoded, self.priors, budget)
         results = Results(model, final, encoded.warnings, ids, self.priors or model.priors)
 
         if self.ranking:
             self._rank(self.ranking, results, raw[:, self.ranked_class], read)
-            if options.evidence or options.reasons:
-                matrix = matrix[:, results.rows]
-                raw = raw[results.rows]
         prices = self._decide(self.costs, results, read, assigned) if self.costs else None
-        if options.evidence:
-            results.evidence = found = weigh_evidence(
-                model, matrix, raw, results.probabilities, budget
+        if isinstance(options, LeavesOptions):
+            results.leaves = LeafLists(
+                model, encoded.matrix, options.rules, options.correction, budget
             )
+        if not (options.evidence or options.reasons):
+            return results
+
+        scored = Scored(encoded.matrix, encoded.texts, raw, final)
+        if self.ranking:
+            scored = scored.take(results.rows)
+        if options.evidence:
+            found = weigh_evidence(model, scored.matrix, scored.raw, scored.final, budget)
+            results.evidence = found
             if self.costs and results.chosen is not None:
                 found.stable = self.costs.holds_across(
                     results.chosen, found.low, found.high, read.amounts, prices
                 )
         if asked := options.reasons:
             results.reasons = find_reasons(
-                model, matrix, raw, self.explained_class, asked.top, budget, asked.direction
+                model, scored, self.explained_class, asked.top, budget, asked.direction
             )
-        if isinstance(options, LeavesOptions):
-            results.leaves = LeafLists(model, matrix, options.rules, options.correction, budget)
         return results
 
     def _decide(

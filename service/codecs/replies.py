@@ -26,7 +26,10 @@ class EvidenceRecord(Closed):
 class ContributionRecord(Closed):
     feature: str
     value: str | float | None
+    """The row's own. A long text is shortened."""
     contribution: float
+    words: list[str] | None = None
+    """Only for a text: its main words that pushed this way."""
 
 
 class ReasonsRecord(Closed):
@@ -36,6 +39,8 @@ class ReasonsRecord(Closed):
     remainder: float
     uncalibrated: float
     """The base rate, contributions and remainder added up."""
+    adjustment: float
+    """What calibration and priors add to `uncalibrated`, to give the probability."""
 
 
 class LeafRecord(Closed):
