@@ -88,6 +88,7 @@ def _unusual_code(feature: Feature, value: Any) -> float:
 def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encoded | None:
     """The usual single request: exact names, and nothing to warn of. Else None."""
     codes: list[float] = []
+    texts: dict[int, list[str | None]] = {place: [] for place in schema.text_places}
     has_gaps = False
     try:
         for record in records:
@@ -98,7 +99,12 @@ def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encod
                 elif type(value) not in _NUMBERS or not low <= value <= high:
                     code = None
                 if code is None or (markers and as_written(np.array(code)) in markers):
-                    code = _unusual_code(schema.features[len(codes) % len(schema.features)], value)
+                    place = len(codes) % len(schema.features)
+                    if isinstance(reader := schema.features[place].reader, Text):
+                        code, text = reader.read(value)
+                        texts[place].append(text)
+                    else:
+                        code = _unusual_code(reader.feature, value)
                     if math.isinf(code) or (math.isnan(code) and not has_missing):
                         return None
                     has_gaps |= math.isnan(code)
@@ -107,7 +113,8 @@ def _encode_plain(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Encod
         return None
     values = np.array(codes, np.float64)
     restore_decimals(values)
-    return Encoded(np.ascontiguousarray(values.reshape(len(records), -1).T), [], [], has_gaps)
+    matrix = np.ascontiguousarray(values.reshape(len(records), -1).T)
+    return Encoded(matrix, [], [], has_gaps, texts)
 
 
 @kernel
@@ -145,10 +152,6 @@ def encode(schema: Schema, rows: Rows, strict: bool = False, is_parsed: bool = F
     few = rows.few()
     encoded = few and _encode_plain(schema, few)
     encoded = encoded or _encode_columns(schema, rows, strict, is_parsed)
-    for place in schema.text_places:
-        feature = schema.features[place]
-        cells = rows.cells(feature.name)
-        encoded.texts[place] = Text(feature).texts(cells, encoded.matrix[place])
     if encoded.texts:
         encoded.matrix = schema.with_measures(encoded.matrix, encoded.texts)
     return encoded
@@ -157,8 +160,13 @@ def encode(schema: Schema, rows: Rows, strict: bool = False, is_parsed: bool = F
 def _encode_columns(schema: Schema, rows: Rows, strict: bool, is_parsed: bool) -> Encoded:
     encoded = Encoded(np.empty((len(schema.features), rows.count)), [], [], may_have_gaps=False)
     warnings = encoded.faults if strict else encoded.warnings
-    for feature, codes in zip(schema.features, encoded.matrix, strict=True):
-        cells = _encode_column(feature, rows, codes, is_parsed)
+    cells: Cells | None
+    for place, (feature, codes) in enumerate(zip(schema.features, encoded.matrix, strict=True)):
+        if isinstance(feature.reader, Text):
+            cells = rows.cells(feature.name)
+            encoded.texts[place] = feature.reader.read_into(codes, cells)
+        else:
+            cells = _encode_column(feature, rows, codes, is_parsed)
         low, high = feature.bounds
         n_gaps, n_outside = _survey(codes, float(low), float(high))
         encoded.may_have_gaps |= bool(n_gaps or n_outside)

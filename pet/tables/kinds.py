@@ -457,6 +457,10 @@ class Dates(ColumnKind):
         return super()._series(series)
 
 
+def _checksum(text: str | None) -> float:
+    return math.nan if text is None else float(zlib.crc32(text.encode()))
+
+
 class Text(ColumnKind):
     """Words: prose, a name, or a list of tags. Its code is a checksum, which only tells texts
     apart. A fitted model's `Lexicon` reads the words, and gives its trees a category."""
@@ -469,15 +473,33 @@ class Text(ColumnKind):
 
     def text(self, value: Any) -> str | None:
         """A cell as text, or None if it is missing. A list's items are joined by commas."""
-        if isinstance(value, list | tuple | np.ndarray | pl.Series):
-            value = ", ".join(filter(None, map(category_text, value)))
-        text = (category_text(value) or "").strip()
+        if type(value) is not str:
+            is_list = isinstance(value, list | tuple | np.ndarray | pl.Series)
+            value = ", ".join(filter(None, map(category_text, value if is_list else [value])))
+        text = category_text(value.strip()) or ""
         if len(text) > MAX_TEXT_LENGTH:
             raise BadValue(
                 f"the text has {len(text):,} characters, and the limit is {MAX_TEXT_LENGTH:,}"
             )
         is_marker = len(text) < 10 and fold(text) in _NO_TEXT
-        return None if is_marker or self.conventions.marks_missing(text) else text
+        is_marker |= len(text) < 1000 and self.conventions.marks_missing(text)
+        return None if is_marker else text
+
+    def read(self, value: Any) -> tuple[float, str | None]:
+        """A cell's code and its text, which is None if the cell is missing or refused."""
+        try:
+            text = self.text(value)
+        except BadValue:
+            return math.inf, None
+        return _checksum(text), text
+
+    def read_into(self, codes: np.ndarray, cells: Cells) -> list[str | None]:
+        """Fill `codes`, and return the cells' texts."""
+        texts = []
+        for row, value in enumerate(cells.to_list() if isinstance(cells, pl.Series) else cells):
+            codes[row], text = self.read(value)
+            texts.append(text)
+        return texts
 
     def texts(self, cells: Cells, codes: np.ndarray) -> list[str | None]:
         """The cells that have these codes as text, and None for those missing or refused."""
@@ -486,8 +508,7 @@ class Text(ColumnKind):
         return [self.text(value) if is_read else None for value, is_read in pairs]
 
     def code(self, value: Any) -> float:
-        text = self.text(value)
-        return math.nan if text is None else float(zlib.crc32(text.encode()))
+        return _checksum(self.text(value))
 
     def decode(self, code: float) -> Any:
         """A category's code, not a checksum."""

@@ -124,8 +124,13 @@ class Lexicon:
     def measure(self, texts: Texts) -> np.ndarray:
         """For each text, (measures, texts): its category, its number of words, the share of them
         that are known, and what it adds in each lane. A missing text counts as empty."""
-        blocks = map(self._measures, terms_of(texts))
-        return np.concatenate([np.empty((self.n_measures, 0)), *blocks], axis=1)
+        if len(texts) == 1:
+            [terms] = terms_of(texts)
+            return self._measures(terms)
+        distinct: dict[str | None, int] = {}  # names repeat, and are measured once
+        places = [distinct.setdefault(text, len(distinct)) for text in texts]
+        blocks = map(self._measures, terms_of(list(distinct)))
+        return np.concatenate([np.empty((self.n_measures, 0)), *blocks], axis=1).take(places, 1)
 
     def weights_of(self, words: Texts) -> np.ndarray:
         """What each word adds (words, lanes), with its pieces, before the text is scaled."""

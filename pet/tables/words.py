@@ -13,9 +13,11 @@ and, in scripts without spaces, each three characters in a row. A comma ends a p
 of a list of tags does not matter.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ HASH, KIND, FIRST, LAST = range(4)  # the columns of `Terms.found`
 PIECE_LENGTH = 5
 BLOCK_CHARACTERS = 2**16  # whose terms are held at once
 _LAST_LISTED = 0x20000  # the first of the rare ideographs, which stands for all that follow
+_RUN_OF_MARKS = re.compile(r"[\W\uff9e\uff9f]{64,}")
 _WITHOUT_SPACES = (
     (0x0E00, 0x109F),  # Thai, Lao, Tibetan and Myanmar
     (0x1780, 0x17FF),  # Khmer
@@ -132,8 +135,17 @@ class Terms(NamedTuple):
         return self.folded[self.found[place, FIRST] : self.found[place, LAST]]
 
 
+def _with_sorted_marks(run: re.Match[str]) -> str:
+    """Normalising sorts a letter's accents by insertion: for 100,000 that takes many seconds."""
+    parts = "".join(unicodedata.normalize("NFKD", character) for character in run[0])
+    groups = groupby(parts, lambda part: unicodedata.combining(part) > 0)
+    return "".join(part for _, own in groups for part in sorted(own, key=unicodedata.combining))
+
+
 def folded(text: str) -> str:
     """A text without its letter case and its variant forms, such as full-width letters."""
+    if not text.isascii():
+        text = _RUN_OF_MARKS.sub(_with_sorted_marks, text)
     return unicodedata.normalize("NFKC", text).casefold()
 
 
