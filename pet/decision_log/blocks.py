@@ -80,6 +80,7 @@ class Recorder:
             options.model_dump_json(by_alias=True, exclude_defaults=True),
         )
         self.layout_key = query.model.checksum, self.amounts, self.group
+        self._n_features = len(query.model.schema.features)
         self._actions = query.costs.actions if query.costs else ()
         self._is_plain = not (query.needs_all_rows or self.amounts or self.optional)
 
@@ -88,7 +89,11 @@ class Recorder:
 
     def layout(self, version: int) -> Layout:
         model = self.query.model
-        inputs: list[Any] = [(f.name, f.kind, f.categories) for f in model.schema.features]
+        # A text is kept as an unseen category is, so either kind of column reads as the other.
+        inputs: list[Any] = [
+            (f.name, "categorical", ()) if f.is_text else (f.name, f.kind, f.categories)
+            for f in model.schema.features
+        ]
         inputs += [(name, "numeric", ()) for name in self.amounts]
         inputs += [] if self.group is None else [(self.group, "categorical", ())]
         inputs += [(name, kind, ()) for name, kind in self.optional.items()]
@@ -121,15 +126,17 @@ class Recorder:
         probabilities = results.probabilities
         is_alone = len(probabilities) == 1 and results.positions is None
         if is_alone and self._is_plain and not encoded.warnings:  # the usual request
-            numbers = np.concatenate((encoded.matrix, probabilities.T, _FIRST_AND_UNDECIDED))
+            inputs = encoded.matrix[: self._n_features]
+            numbers = np.concatenate((inputs, probabilities.T, _FIRST_AND_UNDECIDED))
             if results.chosen is not None:
                 numbers[ACTION, 0] = results.chosen[0]
             ids = None if results.ids is None else _texts(results.ids)
-            return Block(numbers, self._asked_plainly, self._actions, ids, ())
+            texts = [(place, [0], own) for place, own in encoded.texts.items()]
+            return Block(numbers, self._asked_plainly, self._actions, ids, texts)
         return self._any_block(read, results, unlisted_only)
 
     def _any_block(self, read: EncodedRows, results: Results, unlisted_only: bool) -> Block:
-        matrix = read.encoded.matrix
+        matrix = read.encoded.matrix[: self._n_features]
         names = self.query.model.schema.names
         scored = results.probabilities if results.scored is None else results.scored
         n_rows = len(scored)
@@ -152,6 +159,9 @@ class Recorder:
             for found in read.encoded.warnings
             if found.kind == UNSEEN_CATEGORY
         ]
+        for place, own in read.encoded.texts.items():
+            numbers[place] = -1
+            uncoded.append((place, own))
         if self.group is not None:
             numbers[n_required - 1] = -1
             uncoded.append((n_required - 1, read.rows.cells(self.group)))

@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pet.decision_log.format import (
+    BATCH_BYTES,
     FORMAT,
     OWN_COLUMNS,
     batch_rows,
@@ -199,8 +200,9 @@ class SettledReader:
 
     def _share(self, group: int) -> float:
         """A row group without a seal is read alone, so that its damage costs no other."""
-        n_rows = self._parquet.metadata.row_group(group).num_rows
-        return n_rows / batch_rows(len(self._names)) if self._sums else 1
+        own = self._parquet.metadata.row_group(group)
+        shares = own.num_rows / batch_rows(len(self._names)), own.total_byte_size / BATCH_BYTES
+        return max(shares) if self._sums else 1
 
     def tables(
         self, columns: Collection[str] | None = None, holding: pl.Expr | None = None
