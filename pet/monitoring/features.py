@@ -8,18 +8,31 @@ import numpy as np
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
 from pet.monitoring.findings import FEATURES_RISK, Finding, Remedy, critical, surprise
-from pet.monitoring.shifts import GAP, LOW, bins_of, shifts_of, training_shares, typical_values
+from pet.monitoring.measures import TextMeasure
+from pet.monitoring.shifts import (
+    GAP,
+    LOW,
+    Shift,
+    bins_of,
+    shifts_of,
+    training_shares,
+    typical_values,
+)
 from pet.monitoring.tally import Tally, readable
-from pet.tables.schema import Feature
+from pet.tables.kinds import UNSEEN
 
 MIN_SHIFT = 0.10  # of the rows, as are the next three
 MIN_GAPS = 0.05
 MIN_ODD = 0.02
 FEED_SHIFT = 0.5  # a greater one points to the feed
+TEXT_FALL = 0.25  # and so does this fall in a text's length or known words
 MIN_EFFECT = 0.02  # of the rarest class's frequency in training
 MIN_RECENT = 100
+ALL_ROWS = "the rows"
 MAX_RESCORED = 50  # features
-N_CHECKS = 5  # gaps and odd values, in all rows and in the latest; and the shift
+N_CHECKS = (
+    5  # gaps and odd values, in all rows and in the latest; and the shift. A text has twice these
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,8 @@ class FeatureShift:
     `shift` is the share of its values that moved, and `where` says how. `effect` is how far a row's
     probability lies, on average, from what it would be with this feature spread as in training;
     `push` is the same with its sign. They are None beyond the 50 features that changed most.
-    `history` has each period's shift, gaps and odd.
+    `history` has each period's shift, gaps and odd. A text's shift is of its length or of its
+    share of known words, whichever is greater.
     """
 
     name: str
@@ -44,25 +58,71 @@ class FeatureShift:
     push: float | None = None
 
 
-def _effect(tally: Tally, place: int, shares: np.ndarray, given: np.ndarray) -> tuple[float, float]:
-    """Score the sample with as few values changed as restore the feature's training shares."""
-    feature = tally.features[place]
+def _typical_texts(tally: Tally, place: int, bins: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Sampled rows with a text in each wanted bin. Training's texts are not stored, so where no
+    row has one, an unknown text stands in, which counts as the average of training's."""
+    random = np.random.default_rng(place)
+    texts = np.full((len(tally.matrix), len(wanted)), np.nan)
+    for each in np.unique(wanted):
+        needing = np.flatnonzero(wanted == each)
+        if len(having := np.flatnonzero(bins == each)):
+            texts[:, needing] = tally.matrix[:, random.choice(having, len(needing))]
+        else:
+            texts[place, needing] = UNSEEN
+    return texts
+
+
+def _effect(
+    tally: Tally, place: int, row: int, shares: np.ndarray, given: np.ndarray
+) -> tuple[float, float]:
+    """Score the sample with as few values changed as restore the training shares of the feature's
+    measure in `row`."""
+    feature = tally.features[row]
     random = np.random.default_rng(place)
     excess = shares - training_shares(feature)
     lack = np.maximum(-excess, 0)
-    bins = bins_of(feature, tally.matrix[place])
+    bins = bins_of(feature, tally.matrix[row])
     moved = np.flatnonzero(random.random(len(bins)) * shares[bins] < excess[bins])
     if not len(moved) or not lack.any():
         return 0.0, 0.0
     matrix = readable(tally.matrix[:, moved])
-    matrix[place] = random.choice(typical_values(feature), len(moved), p=lack / lack.sum())
+    wanted = random.choice(len(lack), len(moved), p=lack / lack.sum())
+    if measures := tally.model.schema.measure_rows.get(place):
+        own = np.r_[place, measures]
+        matrix[own] = _typical_texts(tally, place, bins, wanted)[own]
+    else:
+        matrix[place] = typical_values(feature)[wanted]
     change = given[moved] - tally.model.estimate(matrix)[1]
     return float(abs(change).sum() / 2 / len(bins)), float(change[:, tally.shown].sum() / len(bins))
 
 
-def _feed_fault(tally: Tally, place: int, may_grow: bool, limit: float) -> str | None:
+def _spans(tally: Tally, row: int) -> list[tuple[str, np.ndarray]]:
+    """All the rows and then the latest, each in words and as plain rows in each bin."""
+    latest_first = sorted(tally.counts[row], reverse=True)
+    totals = np.cumsum([tally.counts[row][period] for period in latest_first], axis=0)
+    totals = totals * tally.efficiency
+    recent = min(int(np.searchsorted(totals.sum(axis=1), MIN_RECENT)), len(totals) - 1)
+    since = tally.name(latest_first[recent])
+    return [(ALL_ROWS, totals[-1]), (f"the rows from {since} on", totals[recent])]
+
+
+def _text_fault(tally: Tally, place: int, risk: float) -> str | None:
+    """A great fall in a text's length or known words, in all the rows or else in the latest."""
+    least = FEED_SHIFT if tally.model.priors else TEXT_FALL
+    falls = []
+    for row, measure in tally.measures[place].items():
+        if isinstance(measure, TextMeasure):
+            for rows, counts in _spans(tally, row):
+                [shift] = shifts_of(measure, counts)
+                if shift.is_fall and shift.size >= least and shift.chance < risk:
+                    words = f"{measure.fall}: of {rows}, {shift.words}"
+                    falls.append((rows == ALL_ROWS, shift.size, words))
+    return max(falls)[-1] if falls else None
+
+
+def _feed_fault(tally: Tally, row: int, may_grow: bool, limit: float) -> str | None:
     """Gaps or odd values well beyond training's, in all the rows or else in the latest."""
-    feature = tally.features[place]
+    feature = tally.features[row]
     seen = feature.distribution
     assert seen
     checks = [(slice(GAP, None), MIN_GAPS, "is missing", seen.missing, float(seen.rows))]
@@ -76,36 +136,34 @@ def _feed_fault(tally: Tally, place: int, may_grow: bool, limit: float) -> str |
         checks.append((slice(LOW, GAP), MIN_ODD, what, once / seen.rows, evidence))
     elif not may_grow:
         what = "is unreadable or far outside its training range"
+        what += " of lengths" if isinstance(feature, TextMeasure) else ""
         checks.append((slice(LOW, GAP), MIN_ODD, what, 0.0, seen.rows))
-    latest_first = sorted(tally.counts[place], reverse=True)
-    totals = np.cumsum([tally.counts[place][period] for period in latest_first], axis=0)
-    sizes = totals.sum(axis=1) * tally.efficiency
-    recent = min(int(np.searchsorted(sizes, MIN_RECENT)), len(sizes) - 1)
-    spans = {-1: "the rows", recent: f"the rows from {tally.name(latest_first[recent])} on"}
-    for span, rows in spans.items():
+    for rows, counts in _spans(tally, row):
         for bins, least, what, before, evidence in checks:
-            now = totals[span][bins].sum() / totals[span].sum()
+            now = counts[bins].sum() / counts.sum()
             # Gaps that vanish are a fault too: something now fills them in.
-            change = abs(now - before) if bins.start == GAP and span == -1 else now - before
+            change = abs(now - before) if bins.start == GAP and rows == ALL_ROWS else now - before
             needed = max(least, 0.4 * min(before, 1 - before))
-            if change >= needed and surprise(now, sizes[span], before, evidence) > limit:
+            if change >= needed and surprise(now, counts.sum(), before, evidence) > limit:
                 share, usual = percentages(now, before)
                 return f"{what} in {share} of {rows}, where training suggests {usual}"
     return None
 
 
-def _finding(tally: Tally, place: int, counts: np.ndarray, found: FeatureShift) -> Finding | None:
-    feature = tally.features[place]
+def _finding(tally: Tally, place: int, row: int, found: FeatureShift) -> Finding | None:
+    feature = tally.features[row]
     name = quoted(found.name)
     risk = FEATURES_RISK / len(tally.features) / N_CHECKS
     # A time column may outgrow its range, but a date in the year 9999 is still a fault.
     may_grow = found.moves_with_time and not feature.is_date
-    if fault := _feed_fault(tally, place, may_grow, critical(risk)):
+    fault = _text_fault(tally, place, risk)
+    if fault := fault or _feed_fault(tally, min(tally.measures[place]), may_grow, critical(risk)):
         return Finding("feed", found.name, "check the feed", f"{name} {fault}.")
     matters = found.effect is None or found.effect >= MIN_EFFECT * min(tally.model.frequencies)
     # Under other priors, the rows are meant to differ from those of training.
     if found.moves_with_time or tally.model.priors or not matters:
         return None
+    counts = _counts(tally, row)
     shifts = shifts_of(feature, counts)
     for shift in shifts:
         if shift.size >= MIN_SHIFT and shift.chance < risk / len(shifts):
@@ -115,9 +173,24 @@ def _finding(tally: Tally, place: int, counts: np.ndarray, found: FeatureShift) 
     return None
 
 
-def _changes(feature: Feature, counts: np.ndarray) -> dict[str, float]:
+def _counts(tally: Tally, row: int, period: int | None = None) -> np.ndarray:
+    """The plain rows in each bin, of one period or of all."""
+    own = tally.counts[row]
+    return (
+        np.sum(list(own.values()), axis=0) if period is None else own[period]
+    ) * tally.efficiency
+
+
+def _largest_shift(tally: Tally, place: int, period: int | None = None) -> tuple[Shift, int]:
+    """Among a feature's measures, with the row of the one that has it."""
+    own = tally.measures[place].items()
+    return max((max(shifts_of(each, _counts(tally, row, period))), row) for row, each in own)
+
+
+def _changes(tally: Tally, place: int, period: int | None = None) -> dict[str, float]:
+    counts = _counts(tally, min(tally.measures[place]), period)
     return {
-        "shift": max(shifts_of(feature, counts)).size,
+        "shift": _largest_shift(tally, place, period)[0].size,
         "gaps": float(counts[GAP] / counts.sum()),
         "odd": float(counts[LOW:GAP].sum() / counts.sum()),
     }
@@ -127,34 +200,34 @@ def compare_features(
     tally: Tally, time_column: str | None = None, ignore: Collection[str] = ()
 ) -> tuple[list[FeatureShift], list[Finding]]:
     """Each feature's shift and the findings among them, with the greatest effect first."""
-    totals = {at: np.sum(list(own.values()), axis=0) for at, own in tally.counts.items()}
+    largest = {at: _largest_shift(tally, at) for at, own in enumerate(tally.measures) if own}
+    totals = {at: _counts(tally, row) for at, (_, row) in largest.items()}
     shares = {at: counts / counts.sum() for at, counts in totals.items()}
-    changed = sorted(
-        shares, key=lambda at: -abs(shares[at] - training_shares(tally.features[at])).sum()
-    )
+    trained = {at: training_shares(tally.features[row]) for at, (_, row) in largest.items()}
+    changed = sorted(shares, key=lambda at: -abs(shares[at] - trained[at]).sum())
     given = tally.model.estimate(readable(tally.matrix))[1]
     shifts = []
     findings = {}
     for rank, place in enumerate(changed):
-        feature = tally.features[place]
+        shift, row = largest[place]
+        feature = tally.features[row]
         history = [
-            {"start": tally.start(period), **_changes(feature, counts * tally.efficiency)}
-            for period, counts in sorted(tally.counts[place].items())
+            {"start": tally.start(period), **_changes(tally, place, period)}
+            for period in sorted(tally.counts[row])
         ]
-        counts = totals[place] * tally.efficiency
         found = FeatureShift(
             name=feature.name,
-            training_gaps=float(training_shares(feature)[GAP]),
-            where=max(shifts_of(feature, counts)).words,
+            training_gaps=float(trained[place][GAP]),
+            where=shift.words,
             moves_with_time=feature.is_date or feature.name == time_column,
             history=history,
-            **_changes(feature, counts),
+            **_changes(tally, place),
         )
         if rank < MAX_RESCORED:
-            effect, push = _effect(tally, place, shares[place], given)
+            effect, push = _effect(tally, place, row, shares[place], given)
             found = replace(found, effect=effect, push=push)
         shifts.append(found)
         if feature.name not in ignore:
-            findings[feature.name] = _finding(tally, place, counts, found)
+            findings[feature.name] = _finding(tally, place, row, found)
     shifts.sort(key=lambda each: -(each.effect or 0))
     return shifts, list(filter(None, (findings.get(each.name) for each in shifts)))

@@ -57,6 +57,7 @@ class Shift(NamedTuple):
     size: float = 0.0
     words: str = ""
     chance: float = 1.0
+    is_fall: bool = False  # more numbers are low
 
 
 def _largest_change(feature: Feature, counts: np.ndarray, trained: np.ndarray) -> Shift:
@@ -78,6 +79,7 @@ def _largest_change(feature: Feature, counts: np.ndarray, trained: np.ndarray) -
         float(abs(now[cut] - before[cut])),
         f"{share} are {values}, against {usual} in training",
         chi2.sf(gap**2, 1) * len(now),
+        not feature.is_categorical and bool(now[cut] > before[cut]),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from pet.decision_log.format import input_columns
+from pet.decision_log.format import BATCH_BYTES, input_columns
 from pet.decision_log.outcomes import Outcomes
 from pet.decisions.costs import CostTable
 from pet.decisions.policy import Decider
@@ -21,7 +21,7 @@ from pet.sources.batch import Batch
 from pet.sources.for_model import parser_for, read_as
 from pet.sources.source import Source
 from pet.tables.inference import infer_kind
-from pet.tables.kinds import KINDS
+from pet.tables.kinds import KINDS, Text
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema
 from pet.tables.training_set import encode_labels, encode_weights
 
@@ -41,7 +41,20 @@ def _amounts(model: Model, costs: CostTable, frame: pl.DataFrame) -> dict[str, n
 
 
 def _matrix(model: Model, frame: pl.DataFrame) -> np.ndarray:
-    return np.array([each.encode(frame[each.name]) for each in model.schema.features])
+    """The model's matrix, with infinity where a cell cannot be read."""
+    schema = model.schema
+    codes = np.empty((len(schema.features), frame.height))
+    texts = {}
+    for place, feature in enumerate(schema.features):
+        if isinstance(feature.reader, Text):
+            texts[place] = feature.reader.read_into(codes[place], frame[feature.name])
+        else:
+            codes[place] = feature.encode(frame[feature.name])
+    matrix = schema.with_measures(codes, texts)
+    for place, rows in schema.measure_rows.items():
+        is_refused = np.isinf(codes[place])
+        matrix[place, is_refused] = matrix[rows, is_refused] = np.inf
+    return matrix
 
 
 def score(model: Model, frame: pl.DataFrame) -> ScoredRows:
@@ -184,14 +197,14 @@ class LogRows:
 
     def __iter__(self) -> Iterator[ScoredRows]:
         waiting = list[pl.DataFrame]()
-        n_rows = 0
+        filled = 0.0
         for frame in filter(len, map(self._usable, self.records)):
-            if waiting and (n_rows >= LOG_ROWS or not _are_alike(frame, waiting[0])):
+            if waiting and (filled >= 1 or not _are_alike(frame, waiting[0])):
                 yield self._scored(pl.concat(waiting, rechunk=True))
                 waiting = []
-                n_rows = 0
+                filled = 0
             waiting.append(frame)
-            n_rows += frame.height
+            filled += max(frame.height / LOG_ROWS, frame.estimated_size() / BATCH_BYTES)
         if waiting:
             yield self._scored(pl.concat(waiting, rechunk=True))
         elif self.left_out:

@@ -14,6 +14,7 @@ from scipy.special import entr
 
 from pet.explanations.summary import shown_class
 from pet.metrics import row_log_loss
+from pet.monitoring.measures import measures_of
 from pet.monitoring.shifts import bins_of, training_shares
 from pet.scoring.model import Model
 from pet.sources.batch import stacked
@@ -36,7 +37,7 @@ _KEYS = *CELL, "action", "is_usual", "is_known", "is_costed"
 class ScoredRows:
     """Some rows with the answers that they were given, and what is known of their outcomes."""
 
-    matrix: np.ndarray  # (features, rows); infinite where a cell could not be read
+    matrix: np.ndarray  # the model's; infinite where a cell could not be read
     probabilities: np.ndarray
     times: np.ndarray | None = None  # NaN where unknown; without them, the rows' order stands in
     time_column: str | None = None  # named if the times are its numbers, and not milliseconds
@@ -73,7 +74,8 @@ class Tally:
 
     `sums` adds up `terms` and the losses within each `CELL`. A band is of the probability of the
     class `shown`. `counts` has each period's weight in each bin of each feature. `sample` has a
-    uniform sample of the answers, and `inputs` a smaller one of the rows.
+    uniform sample of the answers, and `inputs` a smaller one of the rows. `features` are by their
+    rows in the matrix, with a text's measures in its place; `measures` has those of each feature.
     """
 
     def __init__(
@@ -85,7 +87,8 @@ class Tally:
         shown = shown_class(model)
         self.places = list(range(len(model.classes))) if shown is None else [shown]
         self.shown = int(np.argmin(model.frequencies))
-        self.features = {n: f for n, f in enumerate(model.schema.features) if f.distribution}
+        self.measures = [measures_of(model.schema, at) for at in range(len(model.schema.features))]
+        self.features = {row: each for own in self.measures for row, each in own.items()}
         self.rows = 0
         self.weight = 0.0
         self.has_labels = False  # even if none is known
