@@ -27,11 +27,15 @@ def compile_kernels() -> None:
     a, b = np.random.default_rng(0).normal(size=(2, 600))
     frame = {"a": a, "b": b, "category": ["a", "b", "c", "d", "e", None] * 100}
     pet.learner("bag", n_estimators=20, monotonic_cst={"a": 1}).fit(frame, a > b)
-    for method in ("auto", "tree", "c4.5", "c4.4-x"):
+    models = [pet.learner(each).fit(frame, a > b) for each in ("auto", "tree", "c4.5", "c4.4-x")]
+    # Names that repeat, and words that tell the class, reach every kernel of texts.
+    notes = [f"level {level:.0f}" for level in 4 * b]
+    models.append(pet.learner(text=["note"]).fit({"a": a, "note": notes}, a > b))
+    for fitted in models:
+        warm_scoring(fitted.model_)
         with tempfile.TemporaryDirectory() as folder:
-            pet.learner(method).fit(frame, a > b).model_.save(folder)
+            fitted.model_.save(folder)
             warm_scoring(pet.load(folder))
-    warm_scoring(pet.learner().fit(frame, a > b).model_)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from typing import Any, Generic, NamedTuple
 
 from pet.scoring.query import Query
@@ -11,7 +12,7 @@ from registry.refs import Ref
 from service.codecs.table_bodies import TableBody
 from service.errors import CallerLeftError
 from service.lanes import Lane, Reply
-from service.limits import RequestBudget
+from service.limits import MuchTextError, RequestBudget
 from service.models.cache import ModelCache
 from service.models.entry import ServedModel
 from service.recording import Recording
@@ -19,6 +20,7 @@ from service.scoring import (
     QUICK_WORK,
     SMALL_WORK,
     USUAL_WORK,
+    WALKS_A_CHARACTER,
     GivenRows,
     Scored,
     read_rows,
@@ -57,7 +59,7 @@ class Question(Generic[Reply]):
 class _Deferred(NamedTuple):
     """A request that has been read, and is too much work for the place where that was done."""
 
-    work: int
+    work: float
     finish: Callable[[], Any]
 
 
@@ -78,7 +80,7 @@ class Dispatcher:
         is_required = settings.decision_log_required
         self.recording = Recording(folder, is_required, cache.metrics) if folder else None
 
-    def lane_for(self, n_bytes: int = 0, work: int = 0) -> Lane:
+    def lane_for(self, n_bytes: int = 0, work: float = 0) -> Lane:
         lanes = self.small, self.usual, self.large
         return next(lane for lane in lanes if n_bytes <= lane.max_bytes and work <= lane.max_work)
 
@@ -134,7 +136,11 @@ class Dispatcher:
         query = question.query
         budget = RequestBudget(self.settings, query, caller.check)
         if isinstance(question.rows, TableBody):
-            scored = read_table(question.rows, budget, served.role_columns)
+            budget.lane_bytes = max_work / WALKS_A_CHARACTER
+            try:
+                scored = read_table(question.rows, budget, served.role_columns)
+            except MuchTextError:
+                return _Deferred(inf, partial(self._begin, caller, served, decode, inf))
         else:
             scored = read_rows(question.rows, budget)
 

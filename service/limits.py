@@ -1,5 +1,6 @@
 """Bounds on a request's rows, work and reply. Each is checked before the work that it bounds."""
 
+import math
 from collections.abc import Callable
 
 from pet.errors import LimitError
@@ -9,6 +10,10 @@ from pet.trees.predict.averaging import Budget
 from service.settings import Settings
 
 RULE_COST = 40  # a leaf with its rule takes as long to write as this many without
+
+
+class MuchTextError(Exception):
+    """A table has unpacked to more text than its lane takes."""
 
 
 def check_rows(settings: Settings, n_rows: int) -> None:
@@ -26,6 +31,8 @@ class RequestBudget(Budget):
         self.query = query
         self.check_caller = check_caller
         self.n_values = 0  # in the reply to the rows that were admitted
+        self.text_bytes = 0  # of a table, if the model reads words
+        self.lane_bytes = math.inf  # the most of them that may be read where the request is now
         options = query.options
         self.explains = bool(options.evidence or options.reasons)
         self.leaf_cost = 1
@@ -38,6 +45,14 @@ class RequestBudget(Budget):
     def spend_down_to(self, left: int) -> None:
         self.check_caller()
         super().spend_down_to(left)
+
+    def admit_text(self, n_bytes: int) -> None:
+        """Count a batch's text before its words are read. A packed table can repeat a long one."""
+        self.text_bytes += n_bytes
+        if self.text_bytes > (most := self.settings.max_body_bytes):
+            raise LimitError(f"the table unpacks to over {most:,} bytes of text; send fewer rows")
+        if self.text_bytes > self.lane_bytes:
+            raise MuchTextError
 
     def admit(self, n_rows: int, n_columns: int = 0) -> None:
         """Refuse too many rows, cells or values in the reply."""

@@ -195,7 +195,7 @@ class Metrics:
         for found in read.encoded.warnings:
             if counter := _WARNING_COUNTERS.get(found.kind):
                 self.count(counter, model, found.feature.name, n=len(found.rows))
-        counts = np.isnan(read.encoded.matrix).sum(axis=1).tolist()
+        counts = np.isnan(read.encoded.matrix[: len(features)]).sum(axis=1).tolist()
         for feature, n in zip(features, counts, strict=True):
             if n:
                 self.count("missing_values", model, feature, n=n)

@@ -27,6 +27,7 @@ STEP_WALKS = 400_000  # between two looks at whether the caller is still there
 SLOW_WALK = 40  # one that is explained, or takes several branches, counts as this many
 WALKS_A_VALUE = 6  # of the reply
 NODES_A_WALK = 8
+WALKS_A_CHARACTER = 2  # of a text, each time that its words are read
 
 
 @dataclass(slots=True)
@@ -52,6 +53,9 @@ def work_of(scored: Scored, budget: RequestBudget) -> int:
     weight = SLOW_WALK * budget.leaf_cost if budget.explains else 1
     work = weight * scored.n_rows * query.n_trees
     for read in scored.rows:
+        if budget.explains:  # it reads the texts again, for the step and for their main words
+            texts = (text for own in read.encoded.texts.values() for text in own if text)
+            work += 4 * WALKS_A_CHARACTER * sum(map(len, texts))
         if read.encoded.may_have_gaps:
             n_branching = weight * len(_branching(query, read))
             n_nodes = query.model.forest.n_nodes
@@ -113,6 +117,7 @@ def read_table(table: TableBody, budget: RequestBudget, logged: Kinds) -> Scored
     """
     query = budget.query
     table.admit = budget.admit
+    table.admit_text = budget.admit_text if query.model.schema.text_places else None
     budget.admit(*table.least_shape())
     job = FileJob(query, budget=budget)
     answered: list[Answered] = []

@@ -61,13 +61,18 @@ class JsonRows(SelfEncoding):
         """What `Rows` and `encode` make of the parsed list."""
         rows = _Columns(self, wanted)
         places = self.left and [at for at, name in enumerate(schema.names) if name in self.left]
+        if schema.text_places:
+            places = sorted({*places, *schema.text_places})
         if not places:
             return rows, Encoded(self.matrix, [], [], self.has_gaps)
         some = Schema(tuple(schema.features[at] for at in places), schema.conventions)
         records = dictionaries(tuple(some.names), map(self.column, some.names))
         encoded = encode(some, Rows(records, some.names), strict)
         self.matrix[places] = encoded.matrix
-        return rows, Encoded(self.matrix, encoded.warnings, encoded.faults)
+        texts = {places[at]: own for at, own in encoded.texts.items()}
+        matrix = schema.with_measures(self.matrix, texts)
+        has_gaps = self.has_gaps or encoded.may_have_gaps
+        return rows, Encoded(matrix, encoded.warnings, encoded.faults, has_gaps, texts)
 
 
 class _Columns(Rows):

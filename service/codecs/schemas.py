@@ -11,7 +11,7 @@ from pet.scoring.options import QUERIES
 from registry.artifact import VersionDescription
 from service.codecs.replies import ByClass, Closed, Versioned
 
-Value = str | float | bool | None
+Value = str | float | bool | list[str] | None  # a list is of a text feature's tags
 Row = dict[str, Value]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
@@ -91,10 +92,20 @@ def _read_options(given: dict[str, Any]) -> ReadOptions:
     raise PetError(f"{quoted(name)} is not a text encoding; name one, as in encoding=windows-1252")
 
 
+def _text_bytes(column: pl.Series) -> int:
+    if column.dtype == pl.List:
+        column = pl.Series(column.to_arrow().flatten())
+    if column.dtype in (pl.Categorical, pl.Enum):
+        column = column.cast(pl.String)
+    return int(column.str.len_bytes().cast(pl.Int64).sum()) if column.dtype == pl.String else 0
+
+
 class TableBody(TableFile):
-    """A request's table. After each batch, `admit` is told its rows and all its columns."""
+    """A request's table. After each batch, `admit` is told its rows and all its columns, and
+    `admit_text` the size of the batch's text, if any of it is to be read as words."""
 
     admit: Callable[[int, int], None]
+    admit_text: Callable[[int], None] | None = None
 
     def __init__(
         self, body: bytes, format: Format, reading: dict[str, Any], settings: Settings
@@ -113,6 +124,8 @@ class TableBody(TableFile):
 
         for batch in super().batches(expected, count_and_choose):
             self.admit(batch.start + batch.frame.height, n_columns)
+            if self.admit_text:
+                self.admit_text(sum(map(_text_bytes, batch.frame)))
             yield batch
 
     def least_shape(self) -> tuple[int, int]:

@@ -40,7 +40,9 @@ def _values(tensor: InputTensor, raw: bytes | None) -> pl.Series:
         data = tensor.data
         if not isinstance(data, list):
             raise PetError(f"input {quoted(name)} has no list of data")
-        if data and all(isinstance(row, list) for row in data):
+        # Lists of other lengths are of tags, which must stay in their rows.
+        width = math.prod(tensor.shape[1:])
+        if data and all(isinstance(row, list) and len(row) == width for row in data):
             data = [cell for row in data for cell in row]
         values = series_of_values(name, data)
     else:

@@ -58,6 +58,11 @@ class ServedModel:
             total += sum(array.nbytes for array in arrays) + 40 * trees.forest.n_nodes  # derived
         if model.corrector:
             total += model.corrector.values.nbytes + 3 * model.corrector.arrays.cells.nbytes
+        if model.correction and model.correction.linear:
+            total += model.correction.linear.levels.nbytes
+        for lexicon in model.schema.lexicons:
+            arrays = lexicon.keys, lexicon.rarity, lexicon.weights, lexicon.names
+            total += sum(array.nbytes for array in arrays) + 16 * len(lexicon.keys)  # the slots
         return total
 
 
