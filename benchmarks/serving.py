@@ -21,10 +21,11 @@ import psutil
 import pet
 import registry
 from benchmarks.command_line import print_table
-from tests.support.datasets import load, numbered
+from tests.support.datasets import Dataset, load, numbered
 from tests.support.processes import BIN, HOST, PET, Server, environment, free_port, running
 
 SECONDS, ROUNDS, BODIES = 5, 3, 200
+N_WORDS = 50
 COSTS = {"offer": {"<=50K": 1, ">50K": -4}, "skip": {"<=50K": 0, ">50K": 0}}
 Target = tuple[str, str, Sequence[Any]]  # a name, a URL, and the bodies to send in turn
 
@@ -113,6 +114,34 @@ def beside_bare_route(
         )
     header = ["rows", "request", "petserve", "a route that only parses", "share of its rate"]
     print_table("Processor time, microseconds a request", header, lines)
+
+
+def log_reviews(data: Path) -> list[list[Any]]:
+    """Log `reviews` with a text and `reviews-plain` without. Gives each one's bodies."""
+    table = pl.read_parquet(data / "text/clothing_reviews.parquet").drop("title")
+    train, test = Dataset("reviews", table.drop("class"), table["class"].to_numpy()).split()
+    words = pl.col("review_text").str.extract_all(r"\S+")
+    rows = test.features.filter(words.list.len() >= N_WORDS).head(BODIES)
+    rows = rows.with_columns(words.list.head(N_WORDS).list.join(" "))
+    bodies = []
+    for name, without in (("reviews", []), ("reviews-plain", ["review_text"])):
+        registry.log_model(pet.learner().fit(train.features.drop(without), train.labels), name)
+        bodies.append([{"rows": [row]} for row in rows.drop(without).to_dicts()])
+    return bodies
+
+
+def with_and_without_text(folder: Path, ours: Server, data: Path, rounds: int = 5) -> None:
+    paths = [f"/v1/models/{name}@v1/score" for name in ("reviews", "reviews-plain")]
+    sides = list(zip(paths, log_reviews(data), strict=True))
+    for path, bodies in sides:
+        httpx.post(ours.url + path, json=bodies[0], timeout=60)  # loads the model
+    times = np.array(
+        [[_processor_time(folder, ours, *side) for side in sides] for _ in range(rounds)]
+    )
+    ratio = np.median(times[:, 0] / times[:, 1])
+    line = [*(f"{t:,.0f}" for t in np.median(times, axis=0)), f"{ratio:.2f}"]
+    header = [f"with {N_WORDS} words of text", "without the column", "ratio"]
+    print_table("Processor time, microseconds for one row of clothing_reviews", header, [line])
 
 
 def log_policies(model: pet.Model, rows: Any) -> None:
@@ -217,6 +246,7 @@ def measure(data: Path, mlserver: Path | None) -> None:
         route = start([*uvicorn, "--app-dir", Path.cwd(), "--port", port := free_port()], port)
         log_policies(default.model_, train.features)
         beside_bare_route(folder, service, route, test.features.head(10_000).to_dicts())
+        with_and_without_text(folder, service, data)
         ours, bare = service.url, route.url
         theirs = start(
             _mlflow_serve(folder, fit_on, train.labels, port := free_port()), port, "/ping"

@@ -17,6 +17,7 @@ from pet.json_text import parse_json
 from pet.scoring.query import SelfEncoding
 from pet.scoring.results import dictionaries
 from pet.tables.encoding import Encoded, encode
+from pet.tables.kinds import Text
 from pet.tables.rows import Cells, Rows, optional_column
 from pet.tables.schema import Feature, Schema
 from service.codecs.json_kernels import KEY, list_of, place_words, read_rows
@@ -57,22 +58,51 @@ class JsonRows(SelfEncoding):
         starts = np.abs(self.starts[self.keys[name] : len(self) * self.n_keys : self.n_keys])
         return parse_json(list_of(np.frombuffer(self.text, np.uint8), starts).tobytes())
 
-    def read(self, schema: Schema, wanted: Collection[str], strict: bool) -> tuple[Rows, Encoded]:
-        """What `Rows` and `encode` make of the parsed list."""
-        rows = _Columns(self, wanted)
-        places = self.left and [at for at, name in enumerate(schema.names) if name in self.left]
-        if schema.text_places:
-            places = sorted({*places, *schema.text_places})
-        if not places:
-            return rows, Encoded(self.matrix, [], [], self.has_gaps)
+    def _add_plain_texts(self, schema: Schema, encoded: Encoded) -> None:
+        """Encode the text features that have nothing to warn of or to refuse."""
+        for place in schema.text_places:
+            feature = schema.features[place]
+            assert isinstance(feature.reader, Text)
+            texts = feature.reader.read_into(self.matrix[place], self.column(feature.name))
+            if None in texts:
+                encoded.may_have_gaps = True
+                if not feature.has_missing or np.isinf(self.matrix[place]).any():
+                    continue
+            encoded.texts[place] = texts
+
+    def _add_others(
+        self, schema: Schema, encoded: Encoded, places: list[int], strict: bool
+    ) -> None:
         some = Schema(tuple(schema.features[at] for at in places), schema.conventions)
         records = dictionaries(tuple(some.names), map(self.column, some.names))
-        encoded = encode(some, Rows(records, some.names), strict)
-        self.matrix[places] = encoded.matrix
-        texts = {places[at]: own for at, own in encoded.texts.items()}
-        matrix = schema.with_measures(self.matrix, texts)
-        has_gaps = self.has_gaps or encoded.may_have_gaps
-        return rows, Encoded(matrix, encoded.warnings, encoded.faults, has_gaps, texts)
+        found = encode(some, Rows(records, some.names), strict)
+        self.matrix[places] = found.matrix
+        encoded.warnings = found.warnings
+        encoded.faults = found.faults
+        encoded.may_have_gaps |= found.may_have_gaps
+        encoded.texts |= {places[at]: texts for at, texts in found.texts.items()}
+
+    def read(self, schema: Schema, wanted: Collection[str], strict: bool) -> tuple[Rows, Encoded]:
+        """What `Rows` and `encode` make of the parsed list."""
+        encoded = Encoded(self.matrix, [], [], self.has_gaps)
+        if self.left or schema.text_places:
+            self._add_plain_texts(schema, encoded)
+            left = (at for at, name in enumerate(schema.names) if name in self.left)
+            if places := [at for at in left if at not in encoded.texts]:
+                self._add_others(schema, encoded, places, strict)
+            encoded.matrix = schema.with_measures(self.matrix, encoded.texts)
+        return _Columns(self, wanted), encoded
+
+    def parse_left(self) -> None:
+        """Fill `left`. It raises PetError if the text is not valid JSON after all."""
+        firsts = self.starts[: self.n_keys].tolist()
+        if len(self) == 1:  # the whole of it is quicker to parse than its parts
+            cells = zip(parse_json(self.text[self.start : self.end]).items(), firsts, strict=True)
+            self.left = {name: [cell] for (name, cell), first in cells if first < 0}
+        else:
+            self.left = {
+                name: self.column(name) for name, at in self.keys.items() if firsts[at] < 0
+            }
 
 
 class _Columns(Rows):
@@ -141,10 +171,7 @@ class JsonReader:
         rows = JsonRows(text, start, end, matrix, has_gaps, starts, n_keys, {})
         if is_any_left or n_keys > len(matrix):
             try:
-                firsts = starts[:n_keys].tolist()
-                rows.left = {
-                    name: rows.column(name) for name, at in rows.keys.items() if firsts[at] < 0
-                }
+                rows.parse_left()
             except PetError:
                 return None
         return rows
@@ -152,4 +179,4 @@ class JsonReader:
 
 def warm_reader() -> None:
     """Run the reader's kernels once, so that no request waits for them."""
-    JsonReader(Schema((Feature("a", "numeric"),))).read(b'[{"a":1e0}]', 1)
+    JsonReader(Schema((Feature("a", "numeric"),))).read(b'[{"a":1e0},{"a":1}]', 1)

@@ -92,14 +92,6 @@ def _read_options(given: dict[str, Any]) -> ReadOptions:
     raise PetError(f"{quoted(name)} is not a text encoding; name one, as in encoding=windows-1252")
 
 
-def _text_bytes(column: pl.Series) -> int:
-    if column.dtype == pl.List:
-        column = pl.Series(column.to_arrow().flatten())
-    if column.dtype in (pl.Categorical, pl.Enum):
-        column = column.cast(pl.String)
-    return int(column.str.len_bytes().cast(pl.Int64).sum()) if column.dtype == pl.String else 0
-
-
 class TableBody(TableFile):
     """A request's table. After each batch, `admit` is told its rows and all its columns, and
     `admit_text` the size of the batch's text, if any of it is to be read as words."""
@@ -125,7 +117,8 @@ class TableBody(TableFile):
         for batch in super().batches(expected, count_and_choose):
             self.admit(batch.start + batch.frame.height, n_columns)
             if self.admit_text:
-                self.admit_text(sum(map(_text_bytes, batch.frame)))
+                sizes = batch.frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64))
+                self.admit_text(sum(int(column.sum()) for column in sizes))
             yield batch
 
     def least_shape(self) -> tuple[int, int]:

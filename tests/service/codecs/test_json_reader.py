@@ -9,12 +9,16 @@ import pytest
 from pet.json_text import parse_json
 from pet.tables.conventions import Conventions
 from pet.tables.encoding import encode
+from pet.tables.lexicon import Lexicon
 from pet.tables.rows import Rows
 from pet.tables.schema import Feature, Schema
+from pet.tables.words import HASH, terms_of
 from service.codecs.json_reader import JsonReader
 
 PLACES = "north", "Zürich", 'a "b"', "3", "a long name of a place", "gone"
 MARKED = Conventions().with_markers(["-999", "gone"])
+KEYS = next(terms_of(["north, place"])).found[:, HASH].copy()
+LEXICON = Lexicon(KEYS, np.ones(len(KEYS)), np.ones((len(KEYS) + 2, 1)), np.empty(0, np.int64))
 SCHEMA = Schema(
     (
         Feature("x", "numeric", has_missing=True),
@@ -22,7 +26,10 @@ SCHEMA = Schema(
         Feature("marked", "numeric", conventions=MARKED),
         Feature("place", "categorical", PLACES, True, MARKED),
         Feature("day", "date", has_missing=True),
-    )
+        Feature("title", "text", ("(Other)",), True, MARKED),
+        Feature("story", "text", ("(Other)",)),
+    ),
+    lexicons=(LEXICON, LEXICON),
 )
 ODD = r"""
     null true false NaN Infinity -0 -0.0 0.0 1e3 1E-2 -999 3 3.0 1.100000023841858 0.0625 0.1875
@@ -37,7 +44,7 @@ def some_text(draw):
             return draw.choice(ODD)
         if name == "day":
             return '"2024-01-31"'
-        if name in ("place", "note"):
+        if name in ("place", "note", "title", "story"):
             return json.dumps(draw.choice(PLACES), ensure_ascii=draw.random() < 0.1)
         return repr(round(draw.uniform(-1, 1) * 10 ** draw.randrange(8), draw.randrange(10)))
 
@@ -69,6 +76,7 @@ def test_what_is_read_is_what_a_parser_and_encode_give(strict):
         expected = encode(SCHEMA, Rows(records, SCHEMA.kinds), strict)
         rows, encoded = read.read(SCHEMA, SCHEMA.kinds, strict)
         np.testing.assert_array_equal(encoded.matrix, expected.matrix, text.decode())
+        assert encoded.texts == expected.texts
         assert told(encoded.warnings) == told(expected.warnings)
         assert told(encoded.faults) == told(expected.faults)
         assert encoded.may_have_gaps or not np.isnan(encoded.matrix).any()
@@ -79,5 +87,6 @@ def test_what_is_read_is_what_a_parser_and_encode_give(strict):
 
 def test_plain_columns_need_no_parser():
     row = {"x": None, "größe": -1.25, "marked": 1, "place": "Zürich", "day": None, "id": "a"}
+    row |= {"title": None, "story": "north"}
     read = JsonReader(SCHEMA).read(json.dumps([row] * 3, ensure_ascii=False).encode(), 1)
-    assert (len(read), list(read.left)) == (3, ["marked"])
+    assert (len(read), list(read.left)) == (3, ["marked", "story"])
