@@ -41,7 +41,8 @@ class FeatureShift:
 
     `shift` is the share of its values that moved, and `where` says how. `effect` is how far a row's
     probability lies, on average, from what it would be with this feature spread as in training;
-    `push` is the same with its sign. They are None beyond the 50 features that changed most.
+    `push` is the same with its sign. They are None beyond the 50 features that changed most,
+    and for a text if hardly any row has one like training's, which are not stored.
     `history` has each period's shift, gaps and odd. A text's shift is of its length or of its
     share of known words, whichever is greater.
     """
@@ -59,14 +60,14 @@ class FeatureShift:
 
 
 def _typical_texts(tally: Tally, place: int, bins: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Sampled rows with a text in each wanted bin. Training's texts are not stored, so where no
-    row has one, an unknown text stands in, which counts as the average of training's."""
+    """Sampled rows with a text in each wanted bin. Where there is none, the text is unknown."""
     random = np.random.default_rng(place)
-    texts = np.full((len(tally.matrix), len(wanted)), np.nan)
+    sample = tally.matrix
+    texts = np.full((len(sample), len(wanted)), np.nan)
     for each in np.unique(wanted):
         needing = np.flatnonzero(wanted == each)
         if len(having := np.flatnonzero(bins == each)):
-            texts[:, needing] = tally.matrix[:, random.choice(having, len(needing))]
+            texts[:, needing] = sample[:, random.choice(having, len(needing))]
         else:
             texts[place, needing] = UNSEEN
     return texts
@@ -74,7 +75,7 @@ def _typical_texts(tally: Tally, place: int, bins: np.ndarray, wanted: np.ndarra
 
 def _effect(
     tally: Tally, place: int, row: int, shares: np.ndarray, given: np.ndarray
-) -> tuple[float, float]:
+) -> tuple[float, float] | tuple[None, None]:
     """Score the sample with as few values changed as restore the training shares of the feature's
     measure in `row`."""
     feature = tally.features[row]
@@ -88,6 +89,8 @@ def _effect(
     matrix = readable(tally.matrix[:, moved])
     wanted = random.choice(len(lack), len(moved), p=lack / lack.sum())
     if measures := tally.model.schema.measure_rows.get(place):
+        if lack[np.unique(bins)].sum() < lack.sum() / 2:
+            return None, None
         own = np.r_[place, measures]
         matrix[own] = _typical_texts(tally, place, bins, wanted)[own]
     else:
@@ -115,7 +118,8 @@ def _text_fault(tally: Tally, place: int, risk: float) -> str | None:
             for rows, counts in _spans(tally, row):
                 [shift] = shifts_of(measure, counts)
                 if shift.is_fall and shift.size >= least and shift.chance < risk:
-                    words = f"{measure.fall}: of {rows}, {shift.words}"
+                    among = "" if rows == ALL_ROWS else f"of {rows}, "
+                    words = f"{measure.fall}: {among}{shift.words}"
                     falls.append((rows == ALL_ROWS, shift.size, words))
     return max(falls)[-1] if falls else None
 
@@ -229,5 +233,8 @@ def compare_features(
         shifts.append(found)
         if feature.name not in ignore:
             findings[feature.name] = _finding(tally, place, row, found)
-    shifts.sort(key=lambda each: -(each.effect or 0))
+    # A text that is too far gone for its effect to be measured comes first.
+    shifts[:MAX_RESCORED] = sorted(
+        shifts[:MAX_RESCORED], key=lambda each: -np.inf if each.effect is None else -each.effect
+    )
     return shifts, list(filter(None, (findings.get(each.name) for each in shifts)))
