@@ -56,14 +56,15 @@ class WeightyWord(NamedTuple):
     feature: str
     word: str
     favours: str
-    weight: float  # in log-odds, before its text is scaled by its length
+    weight: float  # what it adds to the log-odds of a text of the usual length
 
 
 def weightiest_words(model: Predictor) -> list[WeightyWord]:
     """Each text feature's weightiest words, in the order of their weight over all the rows."""
     found = []
     for place, lexicon in model.schema.lexicon_of.items():
-        weights = by_class(lexicon.weights_of(lexicon.words))
+        usual_length = np.sqrt(np.exp(1 - lexicon.rarity) @ lexicon.rarity**2)
+        weights = by_class(lexicon.weights_of(lexicon.words)) / max(usual_length, 1)
         for word, own in zip(lexicon.words, weights, strict=True):
             best = int(own.argmax())
             weight = float(own[best] - np.delete(own, best).mean())

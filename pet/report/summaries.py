@@ -49,7 +49,7 @@ def linear_parts(model: Model) -> Parts:
         "A linear term adds to the trees' log-odds an amount for each number's rank, each "
         "category and each known word."
     ]
-    caption = "A weight is in log-odds, and counts for less in a longer text."
+    caption = "A weight is about what the word adds to the log-odds in a text of the usual length."
     for name, words in groupby(weightiest_words(model), lambda each: each.feature):
         rows = [(w.word, w.favours, f"{w.weight:.2f}") for w in islice(words, MAX_WORDS)]
         title = f"The weightiest words of {quoted(name)}"

@@ -12,7 +12,7 @@ import polars as pl
 from pet.errors import PetError, RowError
 from pet.json_text import parse_json
 from pet.sources.batch import Batch, Choose, frame_of
-from pet.tables.frames import are_tag_lists, series_of_values
+from pet.tables.frames import holds_tags, is_tag_list, series_of_values
 from pet.tables.rows import ABSENT, CellFinder
 from pet.tables.values import fold
 
@@ -79,16 +79,18 @@ def _batch(part: list[Numbered], kept: list[str], start: int, sparse: bool) -> B
     def column(name: str) -> pl.Series:
         cells = [row[name] if name in row else respelled(at, name) for at, row in enumerate(rows)]
         types = set(map(type, cells)) - {type(None)}
-        if list in types and are_tag_lists(cells):
-            return series_of_values(name, cells)
-        if sparse and types == {list}:
+        if sparse and types == {list} and not all(map(is_tag_list, filter(None, cells))):
             return pl.Series(name, [[]] * len(part), pl.List(pl.Null))  # left out, by its type
         if types & {list, dict} or not _INFINITIES.isdisjoint(cells):
             for at, cell in enumerate(cells):
+                if is_tag_list(cell):
+                    continue  # a text takes it, and any other kind refuses it
                 if isinstance(cell, list | dict) or cell in _INFINITIES:
                     faults.append(RowError(at, name, "a cell must be text, or a finite number"))
                     cells[at] = None
-        return series_of_values(name, cells)
+        found = series_of_values(name, cells)
+        # Outside training the column may be one of ids, which must come to be plain text.
+        return pl.Series(name, cells, pl.Object) if holds_tags(found) and not sparse else found
 
     frame = frame_of(map(column, kept), len(part))
     return Batch(frame, start, np.array([number for number, _ in part]), faults)

@@ -56,21 +56,17 @@ def refuse_surrogates(name: str, cells: Iterable[Any]) -> None:
             raise RowError(row, name, NOT_UNICODE)
 
 
-def _is_tag_list(cell: Any) -> bool:
+def is_tag_list(cell: Any) -> bool:
+    """Whether a cell is a list of texts or whole numbers."""
     is_list = isinstance(cell, list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim == 1)
     return is_list and all(isinstance(item, str | Integral | None) for item in cell)
 
 
-def are_tag_lists(cells: Sequence[Any]) -> bool:
-    """Whether the cells are lists of texts or whole numbers, but for any gaps."""
-    return all(_is_tag_list(cell) or _is_gap(cell) for cell in cells)
-
-
-def _tag_lists(name: str, cells: Sequence[Any]) -> pl.Series:
-    lists = [cell if _is_tag_list(cell) else None for cell in cells]
+def _tag_lists(name: str, cells: Sequence[Any]) -> list[list[str | None] | None]:
+    """The texts in each list of tags, and None for any other cell."""
+    lists = [cell if is_tag_list(cell) else None for cell in cells]
     refuse_surrogates(name, ("".join(map(str, () if own is None else own)) for own in lists))
-    texts = [None if own is None else list(map(category_text, own)) for own in lists]
-    return pl.Series(name, texts, pl.List(pl.String))
+    return [None if own is None else list(map(category_text, own)) for own in lists]
 
 
 def holds_tags(column: pl.Series) -> bool:
@@ -96,13 +92,17 @@ def series_of_values(name: str, values: Sequence[Any]) -> pl.Series:
     if types == {str}:
         with suppress(UnicodeError):
             return pl.Series(name, values, pl.String)
-    if types & {list, tuple, np.ndarray} and are_tag_lists(values):
-        return _tag_lists(name, values)
+    if types & {list, tuple, np.ndarray}:
+        lists = _tag_lists(name, values)
+        pairs = list(zip(values, lists, strict=True))
+        if all(own is not None or _is_gap(cell) for cell, own in pairs):
+            return pl.Series(name, lists, pl.List(pl.String))
+        values = [cell if own is None else own for cell, own in pairs]
     if not types <= {int, float}:
         refuse_surrogates(name, values)
         values = [built_in(value) for value in values]
         for row, value in enumerate(values):
-            if not isinstance(value, str | Real | Decimal | date | None):
+            if not (isinstance(value, str | Real | Decimal | date | None) or is_tag_list(value)):
                 problem = f"a {type(value).__name__} is not text, a number, a boolean or a date"
                 raise RowError(row, name, problem)
         values = [None if _is_blank(value) else value for value in values]
@@ -122,6 +122,8 @@ def series_of_values(name: str, values: Sequence[Any]) -> pl.Series:
 
 def shown(value: Any) -> str | None:
     """Any cell as text, or None if it is missing."""
+    if is_tag_list(value):
+        return ", ".join(filter(None, map(shown, value))) or None
     try:
         return category_text(value)
     except BadValue:

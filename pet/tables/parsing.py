@@ -11,7 +11,7 @@ import polars as pl
 
 from pet.errors import RowError
 from pet.tables.conventions import Conventions, Notation
-from pet.tables.frames import as_text, with_tags_joined
+from pet.tables.frames import as_text, is_tag_list, with_tags_joined
 from pet.tables.kinds import KINDS, ColumnKind
 from pet.tables.schema import Feature, Kind, Schema
 
@@ -76,6 +76,9 @@ class ColumnParser:
                 column = without_own_markers(column, reader.conventions)
             elif column.dtype in (pl.Categorical, pl.Enum):
                 column = column.cast(pl.String)
+            if reader.has_categories and column.dtype == pl.Object:  # as text, a list would pass
+                lists = (row for row, cell in enumerate(column.to_list()) if is_tag_list(cell))
+                faults += [RowError(row, name, "a list is not a category") for row in lists]
             reader.survey(column, self.notation)
             columns[name] = column
         for name, reader in readers.items():

@@ -124,6 +124,16 @@ def test_lists_are_the_same_texts_in_every_format(tmp_path):
             assert data.texts[0].tolist() == [", ".join(own) if own else None for own in lists]
 
 
+def test_a_list_among_strings_is_a_text_but_no_category(tmp_path):
+    rows = [{"x": "a, b", "y": "bad"}, {"x": ["b", "c"], "y": "good"}]
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    for source in tmp_path / "a.json", pd.DataFrame(rows):
+        table = read_for_training(source, Roles("y", kinds={"x": "text"}), ReadOptions())
+        assert table.features["x"].to_list() == ["a, b", "b, c"]
+        with pytest.raises(pet.PetError, match="a list is not a category"):
+            read_for_training(source, Roles("y"), ReadOptions())
+
+
 def test_a_word_that_gives_the_label_away_is_pointed_out():
     assert "'x' gives the label" in leak_remarks(read(written(" ", sureness=1)).for_training())[0]
     assert not leak_remarks(read(TEXTS["prose"]).for_training())
@@ -131,7 +141,8 @@ def test_a_word_that_gives_the_label_away_is_pointed_out():
 
 def test_rows_that_share_two_names_are_no_copies():
     names = np.random.default_rng(0).integers(150, size=3000)
-    frame = pl.DataFrame({"a": names, "b": names, "c": np.arange(3000) / 7, "y": names % 2})
+    frame = pl.DataFrame(np.random.default_rng(1).random((3000, 8)))
+    frame = frame.with_columns(a=names, b=names, y=names % 2)
     roles = Roles("y", kinds={"a": "text", "b": "text"})
     data = read_for_training(frame, roles, ReadOptions()).for_training()
     assert group_near_copies(data) is data
