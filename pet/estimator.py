@@ -15,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from pet.cluster import connect
 from pet.errors import PetError, PetWarning
 from pet.evaluation.fingerprints import Fingerprints
-from pet.evaluation.importance import MAX_ROWS, with_linear_term
+from pet.evaluation.importance import MAX_ROWS, by_gain, with_linear_term
 from pet.learners.counts import counted_cases
 from pet.learners.factory import Workers
 from pet.learners.fitting import fit, reads_text
 from pet.learners.forcing import checked_constraints
 from pet.learners.hyperparameters import Hyperparameters, Monotone, WeightsAre
 from pet.learners.methods import settings_from
+from pet.scoring.model import Model
 from pet.statistics import drawn_evenly
 from pet.tables.frames import (
     as_text,
@@ -31,6 +32,7 @@ from pet.tables.frames import (
     positional_names,
     to_series,
 )
+from pet.tables.training_set import TrainingSet
 from pet.tables.values import category_text, plain
 from pet.training.in_memory import TABLE_OPTIONS, python_words, read_in_memory
 from pet.training.remarks import constraint_remarks
@@ -92,6 +94,14 @@ def _own_classes(labels: pl.Series, classes: tuple[str, ...]) -> tuple[np.ndarra
     own = distinct.to_numpy()[[rows[name] for name in classes]]
     places = np.argsort(own, kind="stable")
     return own[places], places
+
+
+def _gains_on_rows(model: Model, data: TrainingSet) -> dict[str, float] | None:
+    """The features' importance, if that needs the training rows, as a linear term's does."""
+    if not (model.correction and model.correction.linear):
+        return None
+    some = data.take(drawn_evenly(data.row_weights, min(len(data), MAX_ROWS)))
+    return with_linear_term(model, some.matrix_for(model.schema))
 
 
 @dataclass(eq=False, repr=False)
@@ -220,8 +230,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             with connect(self.scheduler) as cluster:
                 self.model_ = fit(data, settings, Workers(cluster=cluster))
-        some = data.take(drawn_evenly(data.row_weights, min(len(data), MAX_ROWS)))
-        self._gains = with_linear_term(self.model_, some.matrix_for(self.model_.schema))
+        self._gains = _gains_on_rows(self.model_, data)
         self.settings_ = settings
         self.n_features_in_ = len(columns)
         cases = counted_cases(data, settings.weights_are)
@@ -238,8 +247,9 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Each input column's share of what the splits and the linear term gained; 0 for one that
         was left out. A derived feature counts for its columns. A model of neither has zeros."""
         check_is_fitted(self, "model_")
+        gains = getattr(self, "_gains", None) or by_gain(self.model_)
         names = getattr(self, "feature_names_in_", positional_names(self.n_features_in_))
-        shares = np.array([self._gains.get(name, 0.0) for name in names])
+        shares = np.array([gains.get(name, 0.0) for name in names])
         return shares / (shares.sum() or 1)
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -111,7 +111,7 @@ def node_summary(model: Predictor, node: int, shown: int | None = None) -> dict[
 def example_row(model: Predictor) -> dict[str, Any]:
     """A valid row made from the trees alone, so that it shows no training row."""
     forest = model.forest
-    row = {}
+    row: dict[str, Any] = {}
     for place, feature in enumerate(model.schema.features):
         cuts = forest.threshold[(forest.feature == place) & (forest.n_children > 0)][:101]
         cuts = np.sort(cuts[np.isfinite(cuts)])

@@ -71,7 +71,8 @@ def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
         return None
     codes = [values for feature, values in columns if feature.is_categorical]
     codes += [
-        pl.Series(list(own), dtype=str).rank("dense").to_numpy() for own in data.texts.values()
+        pl.Series(list(own), dtype=pl.String).rank("dense").to_numpy()
+        for own in data.texts.values()
     ]
     is_sorted = any(map(_is_sorted, codes))
     return None if is_sorted or _is_sorted_by_score(data.labels, unseen) else order
