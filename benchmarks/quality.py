@@ -16,7 +16,7 @@ from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_quality import PEERS, peer_scores, scores
 from pet.warming import compile_kernels
 from tests.support.datasets import IN_TIME_ORDER, Dataset, load, small_names
-from tests.support.generated import PROBLEMS, draw
+from tests.support.generated import HELD_OUT, Problem, draw, draw_rows
 
 TABLES = (
     *("german", "student", "churn", "taiwan", "bank", "adult", "weather", "readmission"),
@@ -26,11 +26,8 @@ OURS = ("auto", "bag")
 NAMES = [*(f"`{method}`" for method in OURS), *PEERS.values()]
 AUTO, BAG, CATBOOST, CHIMERABOOST = range(4)  # places in NAMES
 LOSS, AUC, SECONDS = range(3)
-COVERED = (
-    ("auto", [*PROBLEMS]),
-    *(("bag", [problem]) for problem in PROBLEMS),
-    *((method, [*PROBLEMS]) for method in ("tree", "c4.4-b")),
-)
+COVERED = ("auto", "bag", "tree", "c4.4-b")
+SEEDS_BY_SIZE = {300: 4, 3000: 2, 30_000: 1}
 
 
 def own_scores(method: str, train: Dataset, test: Dataset) -> tuple[float, float, float]:
@@ -140,23 +137,32 @@ def awkward_tables() -> None:
     print_table("Log-loss against the base rate's", ["", "mean of 10 tables", "worst"], rows)
 
 
-def coverage(cases: Sequence[tuple[str, Sequence[str]]] = COVERED) -> None:
-    sizes, rows = (300, 3000, 30_000), []
-    for method, problems in cases:
-        cells = []
-        for size in sizes:
-            found = []
-            for problem, seed in ((problem, seed) for problem in problems for seed in range(3)):
-                fresh, _, truth = draw(problem, 3000, 1000 + seed)
-                learner = pet.learner(method, calibrate=True)
-                model = learner.fit(*draw(problem, size, 100 + seed)[:2]).model_
-                evidence = model.score(fresh, evidence=True).evidence
-                assert evidence is not None
-                low, high = evidence.low[:, 1], evidence.high[:, 1]
-                found.append([np.mean((low <= truth) & (truth <= high)), np.mean(high - low)])
-            cells.append("{:.0%} ({:.2f})".format(*np.mean(found, axis=0)))
-        rows.append([f"`{method}`", problems[0] if len(problems) == 1 else "all six", *cells])
-    header = ["method", "problem", *(f"{size:,} rows" for size in sizes)]
+def coverage(methods: Sequence[str] = COVERED) -> None:
+    """On problems that played no part in setting the range. Only `auto` gets those with text."""
+
+    def measure(method: str, problem: Problem, size: int, seed: int) -> tuple[float, float]:
+        fresh, _, truth = draw_rows(problem, 3000, 1000 + seed)
+        learner = pet.learner(method, calibrate=True, text=["text"] if problem.n_words else None)
+        model = learner.fit(*draw_rows(problem, size, 100 + seed)[:2]).model_
+        evidence = model.score(fresh, evidence=True).evidence
+        assert evidence is not None
+        low, high = evidence.low[:, 1], evidence.high[:, 1]
+        return np.mean((low <= truth) & (truth <= high)), np.mean(high - low)
+
+    rows = []
+    for method in methods:
+        found = {
+            name: [
+                np.mean([measure(method, problem, size, seed) for seed in range(seeds)], axis=0)
+                for size, seeds in SEEDS_BY_SIZE.items()
+            ]
+            for name, problem in HELD_OUT.items()
+            if method == "auto" or not problem.n_words
+        }
+        overall = {f"all {len(found)}": np.mean(list(found.values()), axis=0)}
+        for name, cells in (overall | found if method == "auto" else overall).items():
+            rows.append([f"`{method}`", name, *("{:.0%} ({:.2f})".format(*each) for each in cells)])
+    header = ["method", "problem", *(f"{size:,} rows" for size in SEEDS_BY_SIZE)]
     print_table("How often the range holds the true probability (its mean width)", header, rows)
 
 

@@ -138,11 +138,10 @@ def base_rate(model: Predictor, place: int) -> float:
     return float(model.forest.tree_weight @ model.probabilities[model.forest.roots, place])
 
 
-def contributions(
+def shapley_values(
     model: Predictor, matrix: np.ndarray, raw: np.ndarray, place: int, budget: Budget
 ) -> np.ndarray:
-    """Each feature's part (rows, features) in the move from the base rate to `raw`. What smoothing
-    adds to a plain forest's mean leaf is no feature's doing, and is left out."""
+    """Each feature's part (rows, features) in the move to `raw` from having every one hidden."""
     n_features = len(model.schema.features)
     out = np.empty((matrix.shape[1], n_features))
     size = max(1, BLOCK_CELLS // n_features)
@@ -155,6 +154,15 @@ def contributions(
             gains = _corrected_gains(model, corrector, block, raw[rows], place, bag, gains, budget)
         out[rows] = (gains * POINT_WEIGHTS).sum(axis=2)
     out[np.abs(out) < ROUNDING] = 0
+    return out
+
+
+def contributions(
+    model: Predictor, matrix: np.ndarray, raw: np.ndarray, place: int, budget: Budget
+) -> np.ndarray:
+    """Each feature's part (rows, features) in the move from the base rate to `raw`. What smoothing
+    adds to a plain forest's mean leaf is no feature's doing, and is left out."""
+    out = shapley_values(model, matrix, raw, place, budget)
     # The mean log-odds, where a correction's game starts, is not the base rate, and the integral
     # is not exact. Features share the difference by their size, as far as that turns no sign.
     origin = model.correction.base_rate[place] if model.correction else _mean_leaf(model)[0, place]

@@ -1,9 +1,9 @@
 """How much data stands behind a probability, and a plausible range around it.
 
 The range is Wilson's 90% interval for an effective number of rows, which falls as leaves get
-smaller and as trees disagree. The two constants were set on generated problems. It is not a
-confidence interval: docs/quality.md has its measured coverage. For a row with unknown values it
-also spans the answers that knowing them might give.
+smaller and as trees disagree, as the model's `Uncertainty` says. It is not a confidence interval:
+docs/quality.md has its measured coverage. For a row with unknown values it also spans the answers
+that knowing them might give.
 """
 
 from collections.abc import Sequence
@@ -14,12 +14,14 @@ import numpy as np
 
 from pet.compiled import allocating_kernel
 from pet.model.predictor import Predictor
+from pet.model.uncertainty import Uncertainty
 from pet.trees.predict.averaging import Budget, average_batch, shared_rows
 from pet.trees.predict.blanks import blank_rows, with_one_blank
 from pet.trees.predict.compiled_forest import CompiledForest
 from pet.trees.predict.traversal import ENDED, encode_rows, spread
 
 Z = 1.6448536269514722
+# For a model that has no `Uncertainty` of its own:
 SPREAD_KEPT = 0.42  # the part of the trees' standard deviation that averaging does not remove
 LEAF_NOISE_KEPT = 0.55  # the same for the variance of a leaf's rate
 
@@ -116,33 +118,42 @@ def _all_moments(model: Predictor, matrix: np.ndarray, budget: Budget) -> list[n
     return moments
 
 
+def _usual_uncertainty(model: Predictor) -> Uncertainty:
+    alone = float(model.forest.tree_weight @ model.forest.tree_weight)  # 1 for a single tree
+    leaf_noise = LEAF_NOISE_KEPT + (1 - LEAF_NOISE_KEPT) * alone
+    return Uncertainty(SPREAD_KEPT**2, leaf_noise, 0.0, (0.0,) * len(model.schema.lexicons))
+
+
 def weigh_evidence(
     model: Predictor, matrix: np.ndarray, raw: np.ndarray, final: np.ndarray, budget: Budget | None
 ) -> Evidence:
     """The evidence for encoded rows, given their uncalibrated and final probabilities."""
-    forest = model.forest
     calibrator = model.calibrator
+    uncertainty = model.uncertainty or _usual_uncertainty(model)
     budget = budget or Budget()
+    matrix = matrix[: len(model.schema.features)]
     fewer, places = with_one_blank(matrix, blank_rows(matrix))
-    if model.correction is not None:  # the range is the bag's, moved to the corrected answer
-        raw = model.bag_mean(fewer, budget)[places]
     support, squares, tree_squares = (m[places] for m in _all_moments(model, fewer, budget))
+    slope, offset = (calibrator.slope, calibrator.offset) if calibrator else (1.0, 1e-12)
+    bag = model.bag_mean(fewer, budget)[places] if model.correction else raw
+    if model.uncertainty is None:  # the range is the bag's, moved to the corrected answer
+        raw = bag
+    elif model.correction:
+        offset = model.correction.blend.offset
 
     # The evidence is about the training population; priors then shift the range's odds.
     p = np.clip(model.calibrated(raw, model.frequencies), 1e-15, 1 - 1e-15)
-    slope, offset = (calibrator.slope, calibrator.offset) if calibrator else (1.0, 1e-12)
-    to_log_odds = slope * (1 + 2 * offset) / ((raw + offset) * (np.abs(1 - raw) + offset))
-    variance = np.maximum(squares - raw**2 - 1e-14, 0)
+    to_log_odds = slope * (1 + 2 * offset) / ((bag + offset) * (np.abs(1 - bag) + offset))
+    variance = np.maximum(squares - bag**2 - 1e-14, 0)
     # More trees do not average away what unknown values hide, so that part counts in full.
-    has_unknown = np.asarray(model.unknown(matrix).any(axis=0))
-    leaf_variance = np.maximum(squares - tree_squares, 0) * has_unknown[:, None]
-    variance += leaf_variance * (1 / SPREAD_KEPT**2 - 1)
-    disagreement = variance * to_log_odds**2 * p * (1 - p)
-    alone = float(forest.tree_weight @ forest.tree_weight)  # 1 for a single tree
-    noise = LEAF_NOISE_KEPT + (1 - LEAF_NOISE_KEPT) * alone
-    low, high = _wilson(
-        p, SPREAD_KEPT**2 * disagreement + noise / np.maximum(support, 1e-9)[:, None]
-    )
+    unknown = model.unknown(matrix)
+    leaf_variance = np.maximum(squares - tree_squares, 0) * unknown.any(axis=0)[:, None]
+    variance += leaf_variance * (1 / uncertainty.disagreement - 1)
+    per_row = uncertainty.disagreement * (variance * to_log_odds**2 * p * (1 - p))
+    per_row += uncertainty.leaf_noise / np.maximum(support, 1e-9)[:, None] + uncertainty.floor
+    for place, hidden in zip(model.schema.text_places, uncertainty.text_variances, strict=True):
+        per_row += unknown[place, :, None] * hidden * p * (1 - p)
+    low, high = _wilson(p, per_row)
 
     shown = np.clip(final, 1e-15, 1 - 1e-15)
     odds = shown / (1 - shown) * (1 - p) / p

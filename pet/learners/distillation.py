@@ -106,4 +106,8 @@ def learn(
     totals = node_totals(tree, lesson, taught * lesson.row_weights[:, None])
     probabilities = totals / totals.sum(axis=1, keepdims=True)
     tree = replace(tree, counts=node_counts(tree, data))
-    return FittedTrees(tree, monotone(tree, probabilities, np.array(forcing.directions)))
+    probabilities = monotone(tree, probabilities, np.array(forcing.directions))
+    learned = probabilities[_leaves_of(tree, lesson)]
+    distances = ((taught - learned) ** 2 / (learned + 1e-12)).sum(axis=1) / (data.n_classes - 1)
+    misfit = float(np.average(distances, weights=lesson.row_weights))
+    return FittedTrees(tree, probabilities, misfit=misfit)

@@ -26,6 +26,7 @@ class FittedTrees:
     correction: Correction | None = None
     bag_plan: BagPlan | None = None
     lexicons: tuple[Lexicon, ...] = ()  # if the correction reads text
+    misfit: float = 0.0  # a distilled tree's mean squared distance from its bag, over p (1 - p)
 
 
 def cross_validated(

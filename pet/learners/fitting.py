@@ -13,6 +13,7 @@ from pet.learners.fitted import FittedTrees, cross_validated
 from pet.learners.forcing import checked_constraints, parse_forcing
 from pet.learners.hyperparameters import BagPlan, Hyperparameters
 from pet.learners.methods import METHODS
+from pet.learners.uncertainty import uncertainty_of
 from pet.learners.vocabulary import with_lexicons
 from pet.model.calibration import fit_calibrator
 from pet.scoring.model import Model
@@ -117,6 +118,7 @@ def fit_examined(
         correction=fitted.correction,
         constraints=constraints,
     )
+    model = replace(model, uncertainty=uncertainty_of(model, data, fitted.misfit))
     if settings.calibrate:
         model = with_unknown_bias(model, data, workers)
     return model, fitted.bag_plan

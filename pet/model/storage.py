@@ -23,6 +23,7 @@ from pet.model.constraints import Constraints
 from pet.model.correction import Correction, n_lanes, with_derived
 from pet.model.derived import Derivation, Derived
 from pet.model.linear import LinearTerm
+from pet.model.uncertainty import Uncertainty
 from pet.tables.conventions import Conventions
 from pet.tables.distribution import Distribution
 from pet.tables.lexicon import Lexicon
@@ -105,6 +106,7 @@ class _Header(BaseModel, extra="forbid", allow_inf_nan=False):
     policy: dict[str, Any] | None = None
     has_linear_term: bool = False
     lexicons: tuple[_LexiconHeader, ...] = ()
+    uncertainty: Uncertainty | None = None
     shapes: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]]
 
 
@@ -127,6 +129,7 @@ class StoredModel:
     correction: Correction | None = None
     constraints: Constraints | None = None
     policy: dict[str, Any] | None = None  # as JSON; `pet.decisions.policy` says what it holds
+    uncertainty: Uncertainty | None = None
 
     def __post_init__(self) -> None:
         self.probabilities.flags.writeable = False
@@ -198,6 +201,7 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
     newer = {
         "has_linear_term": linear is not None,
         "lexicons": [{"words": x.words, "known": x.known and asdict(x.known)} for x in lexicons],
+        "uncertainty": model.uncertainty and asdict(model.uncertainty),
     }
     if any(newer.values()):
         header |= newer | {"format_version": FORMAT_VERSION}
@@ -303,6 +307,8 @@ def _check(model: StoredModel) -> None:
     require(len(schema.lexicons) == len(schema.text_places), "the lexicons")
     for place, lexicon in schema.lexicon_of.items():
         require(lexicon.suits(schema.n_categories[place], n_lanes(n_classes)), "a lexicon")
+    if model.uncertainty:
+        require(len(model.uncertainty.text_variances) == len(schema.lexicons), "the uncertainty")
     correction = model.correction
     for shares in (model.frequencies, model.priors):
         require(shares is None or len(shares) == n_classes, "class frequencies")
@@ -369,6 +375,7 @@ def read(kind: type[Stored], path: str | os.PathLike[str], missing: Sequence[str
         correction=_correction(header, arrays),
         constraints=header.constraints,
         policy=header.policy,
+        uncertainty=header.uncertainty,
     )
     _check(model)
     vars(model)["checksum"] = checksum  # just verified, so spare the second hashing

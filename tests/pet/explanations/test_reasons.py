@@ -10,12 +10,12 @@ import pytest
 import pet
 from pet.errors import WorkLimitError
 from pet.explanations import shapley
-from pet.explanations.contributions import source_shares
+from pet.explanations.contributions import shapley_values, source_shares
 from pet.explanations.reasons import find_reasons
 from pet.model.constraints import Constraints
 from pet.model.derived import Derived
 from pet.trees.predict.averaging import Budget
-from tests.support.shapley import agreement, encoded, over_background, over_branches
+from tests.support.shapley import agreement, encoded, over_background, over_branches, scored
 
 NAMES = ["debt", "income", "late", "shop", "noise", "idle"]
 
@@ -38,8 +38,7 @@ def fitted(method, n_classes=2):
 
 
 def reasons_of(model, matrix, place=1, budget=None, direction=None):
-    raw = model.estimate(matrix)[0]
-    return find_reasons(model, matrix, raw, place, len(matrix), budget, direction)
+    return find_reasons(model, scored(model, matrix), place, len(matrix), budget, direction)
 
 
 def by_feature(reasons):
@@ -52,14 +51,19 @@ def test_the_top_reason_is_that_of_the_shapley_values(method, n_classes):
     model, matrix = fitted(method, n_classes)
     assert (model.correction is not None) == (method == "auto")
     place = n_classes - 1
-    assert agreement(model, matrix, place, over_branches(model, matrix, place)) >= 0.9
+    exact = over_branches(model, matrix, place)
+    found = shapley_values(model, matrix, model.estimate(matrix)[0], place, Budget())
+    assert np.abs(found - exact).mean() < 0.1 * np.abs(exact).mean()
+    if method != "auto":  # whose reasons are then stretched, to start from the base rate
+        assert agreement(model, matrix, place, exact) >= 0.9
 
 
 def test_a_corrected_model_starts_from_the_base_rate_and_nears_the_interventional_values():
     model, matrix = fitted("auto")
     reasons = reasons_of(model, matrix)
     assert reasons.base_rate == pytest.approx(loans(6000, 0)[1].mean(), abs=1e-5)
-    assert np.mean(reasons.remainder == 0) > 0.9
+    assert np.median(reasons.remainder) == 0
+    assert np.abs(reasons.remainder).mean() < 0.01
     exact = over_background(model, matrix, 1, encoded(model, loans(100, 2)[0]))
     assert agreement(model, matrix, 1, exact) >= 0.8
     sizes = np.abs(by_feature(reasons)).mean(axis=0)
@@ -116,3 +120,20 @@ def test_the_best_value_of_a_constrained_feature_is_never_adverse(place, directi
     held = replace(model, constraints=Constraints("1", decreasing=("noise",)))
     assert by_feature(reasons_of(model, matrix, place, direction=direction))[:, noise].any()
     assert not by_feature(reasons_of(held, matrix, place, direction=direction))[:, noise].any()
+
+
+@pytest.mark.parametrize("method", ["auto", "bag", "c4.4"])
+def test_the_adjustment_leads_to_the_answer_that_was_given(method):
+    rows = loans(20, 1)[0].with_columns(pl.col("debt").shift())
+    asked = {"priors": {"0": 0.99, "1": 0.01}, "reasons": {"class": "1", "top": 2}}
+    results = fitted(method)[0].rank(rows, "0", **asked)
+    for record in results.records():
+        reasons = record["reasons"]
+        terms = [reasons[name] for name in ("base_rate", "remainder", "adjustment")]
+        terms += [each["contribution"] for each in reasons["features"]]
+        assert sum(terms) == pytest.approx(record["probabilities"]["1"], abs=1e-12)
+    table = results.to_frame()
+    total = table.select("base_rate", "^contribution_.$", "remainder", "adjustment")
+    assert total.sum_horizontal().to_numpy() == pytest.approx(table["p_1"].to_numpy(), abs=1e-12)
+    assert table["adjustment"].min() < -0.1
+    assert "words_1" not in table.columns

@@ -1,0 +1,47 @@
+"""Setting the width of a new model's plausible ranges.
+
+The constants were set on the problems `TUNING` of tests/support/generated.py, for a low interval
+score while the range holds the truth 88% of the time at each size. docs/quality.md has the coverage
+on other problems.
+"""
+
+import numpy as np
+
+from pet.model.predictor import Predictor
+from pet.model.uncertainty import Uncertainty
+from pet.statistics import effective_rows
+from pet.tables.lexicon import SCORES
+from pet.tables.training_set import TrainingSet
+
+# The weights of the trees' variance, of 1 / the support, and of sqrt(features) / rows.
+WEIGHTS = {"auto": (0.28, 0.15, 5.5), "bag": (0.11, 0.57, 6.0), "tree": (1.0, 1.0, 3.5)}
+MISFIT_WEIGHT = 1.7
+# Each of a text's terms has a weight to be learned, whose error grows with what the text says.
+TERM_WEIGHT = 0.02
+TERM_WEIGHT_BY_DEVIATION = 0.1
+N_ROWS = 3000  # that a text's variance is measured on
+
+
+def _text_variances(model: Predictor, data: TrainingSet) -> list[float]:
+    some = slice(None, None, 1 + len(data) // N_ROWS)
+    return [
+        float(lexicon.measure(data.texts[place][some])[SCORES:].var(axis=1).mean())
+        for place, lexicon in model.schema.lexicon_of.items()
+    ]
+
+
+def uncertainty_of(model: Predictor, data: TrainingSet, misfit: float) -> Uncertainty | None:
+    """For a model that was fitted to `data`; None if its method is a paper's."""
+    if model.method not in WEIGHTS:
+        return None
+    disagreement, leaf_noise, by_features = WEIGHTS[model.method]
+    if model.correction:
+        disagreement *= model.correction.blend.slope**2
+    variances = _text_variances(model, data)
+    to_learn = by_features * len(model.schema.features) ** 0.5
+    for lexicon, variance in zip(model.schema.lexicons, variances, strict=True):
+        if lexicon.weights.any():
+            to_learn += len(lexicon.keys) * (TERM_WEIGHT + TERM_WEIGHT_BY_DEVIATION * variance**0.5)
+    n_rows = np.sum(data.row_weights) if data.are_counts else effective_rows(data.row_weights)
+    floor = float(to_learn / n_rows + MISFIT_WEIGHT * misfit)
+    return Uncertainty(disagreement, leaf_noise, floor, tuple(variances))
