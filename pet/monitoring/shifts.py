@@ -8,6 +8,7 @@ from scipy.stats import binom, chi2
 from pet.errors import quoted
 from pet.evaluation.verdict import percentages
 from pet.monitoring.findings import surprise
+from pet.monitoring.measures import KnownShare
 from pet.tables.kinds import UNSEEN
 from pet.tables.schema import Feature
 
@@ -67,7 +68,9 @@ def _largest_change(feature: Feature, counts: np.ndarray, trained: np.ndarray) -
     if not feature.is_categorical:
         now = np.cumsum(now) + counts[LOW] / counts[:GAP].sum()
         before = np.cumsum(before)
-    cut = int(np.argmax(np.abs(now - before).round(5)))
+    # Only a fall in known words counts: training's own rows have more than new ones.
+    changes = now - before if isinstance(feature, KnownShare) else np.abs(now - before)
+    cut = int(np.argmax(changes.round(5)))
     if feature.is_categorical:
         values = quoted(feature.categories[cut])
     else:

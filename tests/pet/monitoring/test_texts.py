@@ -87,4 +87,4 @@ def test_fresh_rows_of_real_texts_raise_nothing(data, name):
     table = pl.read_parquet(data / f"text/{name}.parquet").sample(3000, seed=0, shuffle=True)
     fitted = pet.learner(text=texts, n_estimators=10)
     model = fitted.fit(table[:1000].select(texts), table[:1000]["class"]).model_
-    assert reviewed(model, table[1000:]).findings == []
+    assert reviewed(model, table[1000:]).findings == reviewed(model, table[:1000]).findings == []
