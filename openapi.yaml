@@ -1595,9 +1595,18 @@ components:
           - type: number
           - type: 'null'
           title: Value
+          description: The row's own. A long text is shortened.
         contribution:
           type: number
           title: Contribution
+        words:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Words
+          description: 'Only for a text: its main words that pushed this way.'
       additionalProperties: false
       type: object
       required:
@@ -1740,6 +1749,9 @@ components:
               - type: string
               - type: number
               - type: boolean
+              - items:
+                  type: string
+                type: array
               - type: 'null'
             type: object
           title: Rows
@@ -1923,6 +1935,7 @@ components:
           - numeric
           - categorical
           - date
+          - text
           title: Kind
         categories:
           items:
@@ -2075,6 +2088,9 @@ components:
                 - type: string
                 - type: number
                 - type: boolean
+                - items:
+                    type: string
+                  type: array
                 - type: 'null'
               type: object
             type: array
@@ -2089,6 +2105,9 @@ components:
                 - type: string
                 - type: number
                 - type: boolean
+                - items:
+                    type: string
+                  type: array
                 - type: 'null'
               type: object
             type: array
@@ -2103,6 +2122,9 @@ components:
                 - type: string
                 - type: number
                 - type: boolean
+                - items:
+                    type: string
+                  type: array
                 - type: 'null'
               type: object
             type: array
@@ -2112,6 +2134,9 @@ components:
                 - type: string
                 - type: number
                 - type: boolean
+                - items:
+                    type: string
+                  type: array
                 - type: 'null'
               type: array
             type: object
@@ -2228,6 +2253,9 @@ components:
               - type: string
               - type: number
               - type: boolean
+              - items:
+                  type: string
+                type: array
               - type: 'null'
             type: object
           title: Rows
@@ -2786,6 +2814,9 @@ components:
               - type: string
               - type: number
               - type: boolean
+              - items:
+                  type: string
+                type: array
               - type: 'null'
             type: object
           title: Rows
@@ -2987,6 +3018,10 @@ components:
           type: number
           title: Uncalibrated
           description: The base rate, contributions and remainder added up.
+        adjustment:
+          type: number
+          title: Adjustment
+          description: What calibration and priors add to `uncalibrated`, to give the probability.
       additionalProperties: false
       type: object
       required:
@@ -2995,6 +3030,7 @@ components:
       - features
       - remainder
       - uncalibrated
+      - adjustment
       title: ReasonsRecord
     RequestedOutput:
       properties:
@@ -3097,6 +3133,9 @@ components:
               - type: string
               - type: number
               - type: boolean
+              - items:
+                  type: string
+                type: array
               - type: 'null'
             type: object
           title: Rows
@@ -3222,6 +3261,9 @@ components:
               - type: string
               - type: number
               - type: boolean
+              - items:
+                  type: string
+                type: array
               - type: 'null'
             type: array
           title: Data
