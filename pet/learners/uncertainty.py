@@ -16,9 +16,10 @@ from pet.tables.training_set import TrainingSet
 # The weights of the trees' variance, of 1 / the support, and of sqrt(features) / rows.
 WEIGHTS = {"auto": (0.28, 0.15, 5.5), "bag": (0.11, 0.57, 6.0), "tree": (1.0, 1.0, 3.5)}
 MISFIT_WEIGHT = 1.7
-# Each of a text's terms has a weight to be learned, whose error grows with what the text says.
-TERM_WEIGHT = 0.02
-TERM_WEIGHT_BY_DEVIATION = 0.1
+# The weight of sqrt(a text's terms) / rows, which grows with the deviation of what the text adds.
+# A text that did not help counts too: it may say what the rows were too few to show.
+TERM_WEIGHT = 0.55
+TERM_WEIGHT_BY_DEVIATION = 4.8
 N_ROWS = 3000  # that a text's variance is measured on
 
 
@@ -40,8 +41,8 @@ def uncertainty_of(model: Predictor, data: TrainingSet, misfit: float) -> Uncert
     variances = _text_variances(model, data)
     to_learn = by_features * len(model.schema.features) ** 0.5
     for lexicon, variance in zip(model.schema.lexicons, variances, strict=True):
-        if lexicon.weights.any():
-            to_learn += len(lexicon.keys) * (TERM_WEIGHT + TERM_WEIGHT_BY_DEVIATION * variance**0.5)
+        by_terms = TERM_WEIGHT + TERM_WEIGHT_BY_DEVIATION * variance**0.5
+        to_learn += by_terms * len(lexicon.keys) ** 0.5
     n_rows = np.sum(data.row_weights) if data.are_counts else effective_rows(data.row_weights)
     floor = float(to_learn / n_rows + MISFIT_WEIGHT * misfit)
     return Uncertainty(disagreement, leaf_noise, floor, tuple(variances))

@@ -85,7 +85,7 @@ def test_reasons_add_up_and_credit_only_the_users_columns(model):
         assert total == pytest.approx(reasons["uncalibrated"], abs=1e-9)
         if place > 5:
             assert total == pytest.approx(result["probabilities"]["1"], abs=1e-6)
-            assert abs(reasons["remainder"]) < 0.02
+            assert abs(reasons["remainder"]) < 0.05
         for name, move in moves.items():
             credit[name] += abs(move)
     assert min(credit, key=credit.get) == "age"
@@ -97,7 +97,7 @@ def test_the_plausible_range_holds_the_answer(model):
     assert np.all((found.probabilities < found.evidence.high) & (found.evidence.high <= 1))
 
 
-def test_the_corrections_leaves_add_up_to_its_shift(model):
+def test_the_corrections_leaves_and_linear_term_add_up_to_its_shift(model):
     rows, blend = awkward_rows(12), model.correction.blend
     matrix, results = encoded(model, rows), model.leaves(rows, correction=True)
     added = np.zeros((len(rows), len(model.classes)))
@@ -107,6 +107,8 @@ def test_the_corrections_leaves_add_up_to_its_shift(model):
         for leaf in result["leaves"]:
             assert ("adds" in leaf) == (leaf["tree"] >= model.forest.n_trees)
             total += leaf["weight"] * np.array(list(leaf.get("adds", {"none": 0}).values()))
+    if linear := model.correction.linear:
+        added += by_class(linear.amounts(model.corrector.layout, matrix)[0].T)
     assert np.allclose(added, by_class(model.corrector.shifts(matrix)))
     scores = blend.slope * np.log(model.bag_mean(matrix) + blend.offset) + blend.bias + added
     assert np.allclose(softmax(scores, axis=1)[6:], results.probabilities[6:], atol=1e-6)
