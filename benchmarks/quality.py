@@ -147,7 +147,7 @@ def coverage(methods: Sequence[str] = COVERED) -> None:
         evidence = model.score(fresh, evidence=True).evidence
         assert evidence is not None
         low, high = evidence.low[:, 1], evidence.high[:, 1]
-        return np.mean((low <= truth) & (truth <= high)), np.mean(high - low)
+        return float(np.mean((low <= truth) & (truth <= high))), float(np.mean(high - low))
 
     rows = []
     for method in methods:

@@ -147,7 +147,8 @@ def weigh_evidence(
     variance = np.maximum(squares - bag**2 - 1e-14, 0)
     # More trees do not average away what unknown values hide, so that part counts in full.
     unknown = model.unknown(matrix)
-    leaf_variance = np.maximum(squares - tree_squares, 0) * unknown.any(axis=0)[:, None]
+    has_unknown = np.asarray(unknown.any(axis=0))
+    leaf_variance = np.maximum(squares - tree_squares, 0) * has_unknown[:, None]
     variance += leaf_variance * (1 / uncertainty.disagreement - 1)
     per_row = uncertainty.disagreement * (variance * to_log_odds**2 * p * (1 - p))
     per_row += uncertainty.leaf_noise / np.maximum(support, 1e-9)[:, None] + uncertainty.floor

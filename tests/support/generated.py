@@ -59,7 +59,9 @@ HELD_OUT = {
 }
 
 
-def _texts(problem: Problem, n_rows: int, random: np.random.Generator) -> tuple[list, np.ndarray]:
+def _texts(
+    problem: Problem, n_rows: int, random: np.random.Generator
+) -> tuple[list[str], np.ndarray]:
     """Texts of words that follow Zipf's law, and their effects. One word in three has any."""
     fixed = np.random.default_rng(problem.n_words)  # the same for every seed
     letters = fixed.choice(list("abcdefghijklmnopqrstuvwxyz"), (problem.n_words, 6))

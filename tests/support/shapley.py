@@ -80,7 +80,8 @@ def encoded(model: Predictor, rows: object) -> np.ndarray:
 
 def scored(model: Predictor, matrix: np.ndarray) -> Scored:
     """A matrix with its probabilities, and without its texts' cells."""
-    texts = {place: [None] * matrix.shape[1] for place in model.schema.text_places}
+    cells: list[str | None] = [None] * matrix.shape[1]
+    texts = dict.fromkeys(model.schema.text_places, cells)
     return Scored(matrix, texts, *model.estimate(matrix))
 
 

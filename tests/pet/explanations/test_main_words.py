@@ -1,5 +1,6 @@
 """Reasons, leaves and evidence of models that have a linear term and read text."""
 
+import io
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import pet
 from pet.explanations.contributions import shapley_values
 from pet.explanations.main_words import main_words
+from pet.sources.table_writers import open_writer
 from pet.tables.words import FIRST, LAST, terms_of
 from pet.trees.predict.averaging import Budget
 from tests.support.shapley import encoded, over_branches
@@ -101,6 +103,14 @@ def test_a_ranked_table_quotes_each_rows_own_text():
             assert row["value_1"] == first["value"] == rows["note"][row["index"]]
     assert set(results.to_frame()["reason_1"]) > {"note"}
     assert fitted().score(rows.clear(), reasons={"class": "1"}).to_frame()["words_3"].is_empty()
+
+
+def test_a_text_and_its_words_stay_text_in_csv():
+    results = fitted(2, ("note",)).score({"note": ["=zz"]}, reasons={"class": "1", "top": 1})
+    file = io.BytesIO()
+    with open_writer("csv", file, []) as write:
+        write(results.to_frame())
+    assert pl.read_csv(file.getvalue()).select("value_1", "words_1").row(0) == ("'=zz", "'=")
 
 
 @pytest.mark.parametrize("columns", [("note",), ("a", "note", "b", "c")])
