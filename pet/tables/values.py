@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ LARGEST = sys.float_info.max
 NOT_UNICODE = "the text has a lone surrogate, which is half of a character"
 _NUMBER = re.compile(NUMBER)
 _TWO_READINGS = re.compile(TWO_READINGS)
+_RUN_OF_MARKS = re.compile(r"[\W\uff9e\uff9f]{64,}")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
@@ -115,9 +117,23 @@ def plain(text: str) -> str:
     return text if _TWO_READINGS.fullmatch(text) else without_zeros(text)
 
 
+def _with_sorted_marks(run: re.Match[str]) -> str:
+    """Normalising sorts a letter's accents by insertion: for 100,000 that takes many seconds."""
+    parts = "".join(unicodedata.normalize("NFKD", character) for character in run[0])
+    groups = groupby(parts, lambda part: unicodedata.combining(part) > 0)
+    return "".join(part for _, own in groups for part in sorted(own, key=unicodedata.combining))
+
+
+def normalised(text: str) -> str:
+    """A text without its variant forms, such as full-width letters."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", _RUN_OF_MARKS.sub(_with_sorted_marks, text))
+
+
 def fold(text: str) -> str:
     """What two spellings of one name or category share."""
-    text = plain(unicodedata.normalize("NFKC", text))
+    text = plain(normalised(text))
     is_fraction = _DECIMAL_COMMA.fullmatch(text) and not _TWO_READINGS.fullmatch(text)
     return text.replace(",", ".") if is_fraction else text.casefold()
 

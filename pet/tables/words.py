@@ -13,16 +13,15 @@ and, in scripts without spaces, each three characters in a row. A comma ends a p
 of a list of tags does not matter.
 """
 
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pet.compiled import U, allocating_kernel, inlined
+from pet.tables.values import normalised
 
 Texts = Sequence[str | None] | np.ndarray
 
@@ -32,7 +31,6 @@ HASH, KIND, FIRST, LAST = range(4)  # the columns of `Terms.found`
 PIECE_LENGTH = 5
 BLOCK_CHARACTERS = 2**16  # whose terms are held at once
 _LAST_LISTED = 0x20000  # the first of the rare ideographs, which stands for all that follow
-_RUN_OF_MARKS = re.compile(r"[\W\uff9e\uff9f]{64,}")
 _WITHOUT_SPACES = (
     (0x0E00, 0x109F),  # Thai, Lao, Tibetan and Myanmar
     (0x1780, 0x17FF),  # Khmer
@@ -135,27 +133,13 @@ class Terms(NamedTuple):
         return self.folded[self.found[place, FIRST] : self.found[place, LAST]]
 
 
-def _with_sorted_marks(run: re.Match[str]) -> str:
-    """Normalising sorts a letter's accents by insertion: for 100,000 that takes many seconds."""
-    parts = "".join(unicodedata.normalize("NFKD", character) for character in run[0])
-    groups = groupby(parts, lambda part: unicodedata.combining(part) > 0)
-    return "".join(part for _, own in groups for part in sorted(own, key=unicodedata.combining))
-
-
-def folded(text: str) -> str:
-    """A text without its letter case and its variant forms, such as full-width letters."""
-    if not text.isascii():
-        text = _RUN_OF_MARKS.sub(_with_sorted_marks, text)
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def terms_of(texts: Texts) -> Iterator[Terms]:
     """The texts' terms, in blocks of whole texts. A missing text has none."""
     block: list[str] = []
     ends: list[int] = []
     size = 0
     for number, text in enumerate(texts, 1):
-        block.append(folded(text or ""))
+        block.append(normalised(text or "").casefold())
         size += len(block[-1])
         ends.append(size)
         if size >= BLOCK_CHARACTERS or number == len(texts):
