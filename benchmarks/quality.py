@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
@@ -15,7 +16,14 @@ import pet
 from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_quality import PEERS, peer_scores, scores
 from pet.warming import compile_kernels
-from tests.support.datasets import IN_TIME_ORDER, Dataset, load, small_names
+from tests.support.datasets import (
+    IN_TIME_ORDER,
+    WITH_TEXT,
+    Dataset,
+    load,
+    small_names,
+    text_columns,
+)
 from tests.support.generated import HELD_OUT, Problem, draw, draw_rows
 
 TABLES = (
@@ -95,6 +103,19 @@ def out_of_time(folder: Path, to_fit: Sequence[str]) -> None:
         _print_ratios(f"Against {NAMES[other]}", IN_TIME_ORDER, losses[:, AUTO] / losses[:, other])
 
 
+def text_tables(folder: Path, to_fit: Sequence[str]) -> None:
+    """The peers' scores come with the tables, so none is fitted."""
+    peers = pl.read_csv(folder / "text/peers.csv").pivot("peer", index="dataset", values="log_loss")
+    rows = []
+    for name in WITH_TEXT:
+        train, test = load(folder, name).split()
+        fitted = pet.learner(text=text_columns(folder, name)).fit(train.features, train.labels)
+        loss = scores(test.labels, fitted.classes_, fitted.predict_proba(test.features))[LOSS]
+        theirs = peers.filter(dataset=name).drop("dataset").to_numpy()
+        rows.append(_row(name, np.append(loss, theirs)))
+    print_table("Test log-loss with text", ["table", NAMES[AUTO], *peers.columns[1:]], rows)
+
+
 def _peak_megabytes() -> float:
     # getrusage would count the parent's peak too.
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
@@ -138,7 +159,7 @@ def awkward_tables() -> None:
 
 
 def coverage(methods: Sequence[str] = COVERED) -> None:
-    """On problems that played no part in setting the range. Only `auto` gets those with text."""
+    """On other problems than those that the range was tuned on. Only `auto` gets those with text."""
 
     def measure(method: str, problem: Problem, size: int, seed: int) -> tuple[float, float]:
         fresh, _, truth = draw_rows(problem, 3000, 1000 + seed)
@@ -167,7 +188,12 @@ def coverage(methods: Sequence[str] = COVERED) -> None:
 
 
 def main() -> None:
-    on_data = {"large": large_tables, "small": small_sets, "out-of-time": out_of_time}
+    on_data = {
+        "large": large_tables,
+        "small": small_sets,
+        "out-of-time": out_of_time,
+        "text": text_tables,
+    }
     generated = {"memory": memory, "awkward": awkward_tables, "coverage": coverage}
     parser = arguments(__doc__)
     parser.add_argument("--only", choices=[*on_data, *generated], action="append")

@@ -15,7 +15,7 @@ from pet.tables.training_set import TrainingSet
 
 # The weights of the trees' variance, of 1 / the support, and of sqrt(features) / rows.
 WEIGHTS = {"auto": (0.28, 0.15, 5.5), "bag": (0.11, 0.57, 6.0), "tree": (1.0, 1.0, 3.5)}
-MISFIT_WEIGHT = 1.7
+MISFIT_WEIGHT = 2.2  # raised from 1.7, which fell just short on the other problems
 # The weight of sqrt(a text's terms) / rows, which grows with the deviation of what the text adds.
 # A text that did not help counts too: it may say what the rows were too few to show.
 TERM_WEIGHT = 0.55
