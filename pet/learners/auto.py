@@ -1,8 +1,9 @@
 """The default method: a bag of PETs, then small trees and a linear term that correct it.
 
 The correction's trees start each row from the bag's out-of-bag probabilities. A trial on rows that
-are held out says how far to boost, which parts help, and how to weigh them. Where rows are in time
-order, those are the latest: random folds cannot see that a correction will not last.
+are held out says how far to boost, which parts help, how to weigh them, and so how large a bag
+is worth its time. Where rows are in time order, those are the latest: random folds cannot see that
+a correction will not last.
 """
 
 import logging
@@ -15,7 +16,7 @@ from scipy.special import softmax
 
 from pet.errors import listed
 from pet.learners import bag as plain_bag
-from pet.learners.bag import FEWEST_TREES, MOST_NODES, MOST_TREES, SMALL_TABLE, grow_small_bag
+from pet.learners.bag import MOST_TREES, TRIAL_TREES, BagGrower
 from pet.learners.blend import MIN_GAINS, START, Blend, HeldOut, Part, best_blend, fit_blend
 from pet.learners.boosting import BinnedTable, boost, lone_leaf, make_table, only_used, run_trials
 from pet.learners.derivation import choose_features, count_cells, training_values
@@ -25,6 +26,7 @@ from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.linear import LinearLearner, Split
 from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
+from pet.learners.sizing import Stake
 from pet.learners.time_order import split_in_time
 from pet.model.calibration import apply, unchanged
 from pet.model.correction import Correction
@@ -57,6 +59,8 @@ class Trial(NamedTuple):
 
     blend: Blend
     n_rounds: int
+    # With folds: the rows that were held out, their labels, and each part's log-odds for them.
+    held: tuple[np.ndarray, HeldOut, dict[Part, np.ndarray]] | None = None
 
     @property
     def helps(self) -> bool:
@@ -71,15 +75,11 @@ class CorrectionLearner:
     """A table's bag and derived features, from which a correction is tried and grown."""
 
     def __init__(
-        self,
-        data: TrainingSet,
-        settings: Hyperparameters,
-        forcing: Forcing,
-        workers: Workers,
-        n_trees: int | None,
+        self, data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
     ) -> None:
         self.data = data
-        self.bag = grow_small_bag(data, settings, forcing, workers, n_trees)
+        self.grower = BagGrower(data, settings, forcing, workers)
+        self.bag = self.grower.first()
         self.seed = settings.seed
         self.directions = forcing.directions
         self.workers = workers
@@ -121,6 +121,12 @@ class CorrectionLearner:
         linear = self.linear.held_out(splits)
         return {"bag": np.log(unseen / base_rate), "linear": linear - np.log(base_rate)}
 
+    def untried(self) -> Trial:
+        """The bag as it is."""
+        rows = HeldOut(self.base_rate, self.data.labels, self.data.row_weights, PULL)
+        parts: dict[Part, np.ndarray] = {"bag": np.log(self.bag.unseen / self.base_rate)}
+        return Trial(best_blend(parts, rows), 0)
+
     def try_on_folds(self) -> Trial:
         weights = self.data.row_weights
         n_folds = N_FOLDS if len(self.data) < ALL_FOLDS_BELOW else 2
@@ -135,7 +141,7 @@ class CorrectionLearner:
                 self.table, weights, held, self.seed, self.workers
             )
         truth = HeldOut(self.base_rate, self.data.labels[rows], weights[rows], PULL)
-        return Trial(best_blend(parts, truth), n_rounds)
+        return Trial(best_blend(parts, truth), n_rounds, (rows, truth, parts))
 
     def try_in_time(
         self, earlier: "CorrectionLearner", early: np.ndarray, late: np.ndarray
@@ -175,6 +181,19 @@ class CorrectionLearner:
         start = np.vstack([self.start, self.tempered(unseen)])
         return make_table(both, self.columns, self.derived, values, start, self.directions)
 
+    def resize(self, trial: Trial) -> Trial:
+        """Give the bag the size that it needs beside the other parts, and weigh them anew."""
+        first = self.bag
+        self.bag = self.grower.sized(
+            first, Stake(trial.blend.weights["bag"], trial.blend.mean_loss)
+        )
+        del self.grower  # whose unpruned trees take much memory
+        if trial.held is None or self.bag is first:
+            return trial
+        rows, truth, parts = trial.held
+        parts = parts | {"bag": np.log(self.bag.unseen[rows] / self.base_rate)}
+        return trial._replace(blend=best_blend(parts, truth))
+
     def corrected(self, trial: Trial) -> FittedTrees:
         """The bag, with the parts that the trial chose, learned from all the rows."""
         data = self.data
@@ -182,9 +201,8 @@ class CorrectionLearner:
         forest, values = lone_leaf(data)
         derived: list[Derived] = []
         if "trees" in blend.weights and self.table:
-            forest, values = boost(
-                self.table, data.row_weights, trial.n_rounds, self.seed, self.workers
-            )
+            table = self.table._replace(start=self.tempered(self.bag.unseen))
+            forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed)
             forest, derived = only_used(forest, len(data.matrix), self.derived)
             values = seven_digits(values * blend.weights["trees"])
         linear = None
@@ -210,48 +228,33 @@ class CorrectionLearner:
         )
 
 
-def _bag_alone(
-    data: TrainingSet,
-    settings: Hyperparameters,
-    forcing: Forcing,
-    workers: Workers,
-    trial: Trial | None,
-) -> FittedTrees:
-    """The method `bag`, made as cautious as a trial on the latest rows asks."""
-    if not settings.has_size:
-        settings = settings.model_copy(update={"n_estimators": MOST_TREES})
-    fitted = plain_bag.learn(data, settings, forcing, workers)
-    if trial is None or fitted.calibrator is None:
-        return fitted
-    return replace(fitted, calibrator=trial.blend.calibrator(fitted.calibrator, _base_rate(data)))
-
-
 def learn(
     data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
 ) -> FittedTrees:
     """Grow a bag, and correct it if that helps."""
     log = logging.getLogger("pet")
-    n_trees = settings.n_estimators if settings.has_size else None
-    is_too_little = len(data) < MIN_ROWS or (n_trees or MIN_TREES) < MIN_TREES
+    has_few_trees = settings.has_size and settings.n_estimators < MIN_TREES
+    is_too_little = len(data) < MIN_ROWS or has_few_trees
     if is_too_little or data.are_counts or data.n_classes > MAX_CLASSES:
         if data.texts:
             log.warning(TEXT_UNREAD.format(listed([data.schema.names[p] for p in data.texts])))
-        return _bag_alone(data, settings, forcing, workers, None)
-    learner = CorrectionLearner(data, settings, forcing, workers, n_trees)
+        if not settings.has_size:
+            settings = settings.model_copy(update={"n_estimators": MOST_TREES})
+        return plain_bag.learn(data, settings, forcing, workers)
+    learner = CorrectionLearner(data, settings, forcing, workers)
     if parts := split_in_time(data, learner.bag.unseen):
-        earlier = CorrectionLearner(
-            data.take(parts[0]), settings, forcing, workers.unwatched(), FEWEST_TREES
-        )
-        trial = learner.try_in_time(earlier, *parts)
+        small = settings.model_copy(update={"n_estimators": TRIAL_TREES})
+        earlier = CorrectionLearner(data.take(parts[0]), small, forcing, workers.unwatched())
+        trial = learner.try_in_time(earlier, *parts) or learner.untried()
         del earlier
-        if trial and trial.helps:
-            return learner.corrected(trial)
-        if data.times is None:
+        if not trial.helps and data.times is None:
             log.warning(NO_CORRECTION)
-        return _bag_alone(data, settings, forcing, workers, trial)
-    trial = learner.try_on_folds()
+    else:
+        trial = learner.try_on_folds()
+    trial = learner.resize(trial)
     if trial.helps:
         return learner.corrected(trial)
-    # The bag was cut down for a correction to make up for, unless it was small or at its limit.
-    is_whole = len(data) < SMALL_TABLE or learner.bag.forest.n_nodes > MOST_NODES / 2
-    return learner.bag if is_whole else _bag_alone(data, settings, forcing, workers, None)
+    bag = learner.bag
+    if parts:  # as cautious as the latest rows ask
+        return replace(bag, calibrator=trial.blend.calibrator(bag.calibrator, learner.base_rate))
+    return bag

@@ -1,8 +1,8 @@
 """Bags of smoothed trees. Pilots find which kinds of tree suit the table, and the bag is smoothed
 as strongly as its out-of-bag predictions ask for.
 
-The method `bag` has a given size. The small bag that `auto` corrects has as few trees and nodes as
-its out-of-bag predictions allow.
+The method `bag` has a given size. The bag that `auto` corrects has as many trees and nodes as are
+worth their time in the whole model.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +16,7 @@ from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
 from pet.learners.hyperparameters import BagPlan, Hyperparameters
 from pet.learners.out_of_sample import OutOfBag, bag_calibrator
+from pet.learners.sizing import Stake, microseconds
 from pet.model.calibration import Calibrator, apply, fit_calibrator
 from pet.model.smoothing import towards_ancestors, trust
 from pet.tables.training_set import TrainingSet
@@ -35,16 +36,14 @@ TUNING_CELLS = 400_000  # rows times classes that settings are chosen on
 STRENGTHS = (0.5, 1.5, 3.0, 5.0, 8.0, 14.0, 30.0, 100.0)
 NEGLIGIBLE_TRUST = 0.25
 
-# The small bag.
-FEWEST_TREES = 48
+# The bag of `auto`.
+FEWEST_TREES = 32
+TRIAL_TREES = 48  # out-of-bag predictions come from at least so many
 MOST_TREES = 200
-MOST_NODES = 200_000  # past this, further trees cost more time and space than they are worth
-SMALL_TABLE = 2000  # rows; so few cannot tell what a smaller bag would lose
+SMALL_TABLE = 2000  # rows; so few need larger pilots, and a larger bag, to choose on
 SMALL_TUNING_CELLS = 40_000
-# What the bag may lose by its size, and again by pruning, as a share of its log-loss. The
-# correction wins most of that back.
-TOLERANCE = 0.005
-PRUNING_LEVELS = (0.7, 0.5, NEGLIGIBLE_TRUST)
+PRUNING_LEVELS = (NEGLIGIBLE_TRUST, 0.5, 0.7, 0.85)
+PRUNING_DOUBT = 2.0  # nats a level, so that luck on a few rows does not prune
 MAX_CATEGORIES = 1000
 
 
@@ -185,7 +184,7 @@ def learn(
 
 @dataclass(frozen=True, kw_only=True)
 class Bag(FittedTrees):
-    """A small bag, with each training row's calibrated out-of-bag probabilities."""
+    """A bag, with each training row's calibrated out-of-bag probabilities."""
 
     calibrator: Calibrator
     unseen: np.ndarray
@@ -207,72 +206,87 @@ def _without_wide(data: TrainingSet, forcing: Forcing) -> TrainingSet:
     return replace(data, matrix=np.where(is_wide[:, None], 0.0, data.matrix))
 
 
-def _trees_needed(bag: UnprunedBag, strength: float, workers: Workers) -> int:
-    """A bag's loss falls as 1 / its size, so halving the bag shows how much there is to gain."""
-    forest = bag.forest
-    trusted = trust(bag.gains, strength)
-    n_nodes = 2 * int(np.count_nonzero(trusted > NEGLIGIBLE_TRUST)) + forest.n_trees
-    affordable = forest.n_trees * MOST_NODES // n_nodes
-    if affordable <= forest.n_trees:
-        return forest.n_trees
-    held = bag.held_out(forest, SMALL_TUNING_CELLS)
-    probabilities = towards_ancestors(forest, trusted)
-    halved = probabilities * (forest.tree_of % 2)[:, None]
-    voters = held.left_out.mean() * forest.n_trees
-    whole, half = workers.each(held.loss, [probabilities, halved])
-    needed = (half - whole) * voters / (TOLERANCE * whole)
-    return int(np.clip(8 * np.ceil(needed / 8), FEWEST_TREES, min(MOST_TREES, affordable)))
+def _best_size(
+    bag: UnprunedBag, plan: BagPlan, stake: Stake, sizes: range, workers: Workers
+) -> BagPlan:
+    """The plan, with the pruning and the one of the `sizes` that cost least in loss and time."""
+    counts = np.array(sizes)
+
+    @cache
+    def costs(level: float) -> np.ndarray:
+        forest, probabilities = bag.smoothed(plan.strength, level)
+        held = bag.held_out(forest, SMALL_TUNING_CELLS)
+        endless, noise = held.loss_by_size(probabilities)
+        doubt = PRUNING_DOUBT * PRUNING_LEVELS.index(level) / len(held.data)
+        time = microseconds(forest, probabilities.shape[1]) / forest.n_trees
+        return stake.worth(endless + doubt + noise / counts) + time * counts
+
+    level, _ = descend(lambda level: costs(level).min(), PRUNING_LEVELS, 0, workers)
+    return plan._replace(n_trees=sizes[costs(level).argmin()], pruning_level=level)
 
 
-def _pruning_level(bag: UnprunedBag, strength: float, workers: Workers) -> float:
-    """The trust below which subtrees go: as high as the tolerance allows."""
+class BagGrower:
+    """Grows the bag of `auto`: first one to try a correction on, and then one of the size that the
+    trial shows it to need. The settings' plan, if any, settles both."""
 
-    def loss(level: float) -> float:
-        forest, probabilities = bag.smoothed(strength, level)
-        return bag.held_out(forest, SMALL_TUNING_CELLS).loss(probabilities)
+    def __init__(
+        self, data: TrainingSet, settings: Hyperparameters, forcing: Forcing, workers: Workers
+    ) -> None:
+        self.trees = TreeCache(_without_wide(data, forcing), settings, forcing, workers)
+        self.workers = workers
+        self.settings = settings
+        self.is_small = len(data) < SMALL_TABLE
+        usual = MOST_TREES if self.is_small else TRIAL_TREES
+        self.n_tried = settings.n_estimators if settings.has_size else usual
+        self.plan = settings.bag_plan or self._first_plan()
+        if settings.has_size:
+            self.plan = self.plan._replace(n_trees=self.n_tried)
 
-    losses = np.array(workers.each(loss, PRUNING_LEVELS))
-    return PRUNING_LEVELS[np.argmax(losses <= losses[-1] * (1 + TOLERANCE / 3))]
+    def _first_plan(self) -> BagPlan:
+        pilot_trees = PILOT_TREES if self.is_small else PILOT_TREES // 2
+        shares = self.trees.best_shares(pilot_trees, SMALL_TUNING_CELLS, self.n_tried)
+        bag = self.trees.bag(shares, self.n_tried)
+        strength, _ = bag.best_strength(SMALL_TUNING_CELLS, self.workers)
+        return BagPlan(tuple(shares.tolist()), self.n_tried, strength, NEGLIGIBLE_TRUST)
 
+    def _unpruned(self, plan: BagPlan) -> UnprunedBag:
+        return self.trees.bag(plan.shares, max(plan.n_trees, self.n_tried))
 
-def _plan(trees: TreeCache, n_trees: int | None) -> BagPlan:
-    workers = trees.workers
-    is_small = len(trees.factory.data) < SMALL_TABLE
-    size = n_trees or (MOST_TREES if is_small else FEWEST_TREES)
-    pilot_trees = PILOT_TREES if is_small else PILOT_TREES // 2
-    shares = trees.best_shares(pilot_trees, SMALL_TUNING_CELLS, size)
-    bag = trees.bag(shares, size)
-    strength, _ = bag.best_strength(SMALL_TUNING_CELLS, workers)
-    if not (n_trees or is_small):
-        size = _trees_needed(bag, strength, workers)
-    if size > len(bag.tasks):
-        bag = trees.bag(shares, size)
-        strength, _ = bag.best_strength(SMALL_TUNING_CELLS, workers)
-    level = NEGLIGIBLE_TRUST if is_small else _pruning_level(bag, strength, workers)
-    return BagPlan(tuple(shares.tolist()), size, strength, level)
+    def first(self) -> Bag:
+        return self._bag(self.plan)
 
+    def sized(self, first: Bag, stake: Stake) -> Bag:
+        """The bag that is worth its time, in a model where the `first` had this stake."""
+        if self.settings.bag_plan:
+            return first
+        sizes = range(FEWEST_TREES, MOST_TREES + 1, 8)
+        if self.settings.has_size:
+            sizes = range(self.n_tried, self.n_tried + 1)
+        plan = _best_size(self._unpruned(self.plan), self.plan, stake, sizes, self.workers)
+        if plan.n_trees > self.n_tried:  # more trees need less smoothing
+            bag = self._unpruned(plan)
+            strength, _ = bag.best_strength(SMALL_TUNING_CELLS, self.workers)
+            sizes = range(plan.n_trees, plan.n_trees + 1)
+            plan = _best_size(bag, plan._replace(strength=strength), stake, sizes, self.workers)
+            del bag
+        return first if plan == self.plan else self._bag(plan)
 
-def grow_small_bag(
-    data: TrainingSet,
-    settings: Hyperparameters,
-    forcing: Forcing,
-    workers: Workers,
-    n_trees: int | None,
-) -> Bag:
-    """A bag of `n_trees` or, for None, of as many as it needs; or as the settings' plan says."""
-    trees = TreeCache(_without_wide(data, forcing), settings, forcing, workers)
-    plan = settings.bag_plan or _plan(trees, n_trees)
-    bag = trees.bag(plan.shares, n_trees or plan.n_trees)
-    factory = bag.factory
-    tasks = bag.tasks
-    del trees
-    forest, probabilities = bag.smoothed(plan.strength, plan.pruning_level)
-    del bag
+    def _bag(self, plan: BagPlan) -> Bag:
+        factory = self.trees.factory
+        data = factory.data
+        bag = self._unpruned(plan)
+        tasks = bag.tasks
+        forest, probabilities = bag.smoothed(plan.strength, plan.pruning_level)
+        del bag
 
-    sums = OutOfBag(factory, tasks, forest, np.arange(len(data)), workers).sums(probabilities)
-    sums += 1e-12 * data.class_weights / data.class_weights.sum()  # for a row that no tree left out
-    raw = sums / sums.sum(axis=1, keepdims=True)
-    some = factory.sample_rows()
-    calibrator, _ = fit_calibrator(raw[some], data.labels[some], data.row_weights[some])
-    unseen = apply(calibrator, raw)
-    return Bag(forest, probabilities, calibrator=calibrator, bag_plan=plan, unseen=unseen)
+        rows = np.arange(len(data))
+        sums = OutOfBag(factory, tasks, forest, rows, self.workers).sums(probabilities)
+        sums += 1e-12 * data.class_weights / data.class_weights.sum()  # if no tree left a row out
+        raw = sums / sums.sum(axis=1, keepdims=True)
+        some = factory.sample_rows()
+        calibrator, _ = fit_calibrator(raw[some], data.labels[some], data.row_weights[some])
+        unseen = apply(calibrator, raw)
+        if plan.n_trees < len(tasks):
+            fewer = self.trees.bag(plan.shares, plan.n_trees)
+            forest, probabilities = fewer.smoothed(plan.strength, plan.pruning_level)
+        return Bag(forest, probabilities, calibrator=calibrator, bag_plan=plan, unseen=unseen)

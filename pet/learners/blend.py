@@ -33,6 +33,7 @@ class Blend(NamedTuple):
     weights: dict[Part, float]
     bias: np.ndarray
     loss: float  # in nats, over all the rows that it was fitted to
+    mean_loss: float
 
     def calibrator(self, own: Calibrator, base_rate: np.ndarray) -> Calibrator:
         """A bag's own calibrator and its part in the blend, as one calibrator."""
@@ -65,7 +66,7 @@ def fit_blend(parts: Mapping[Part, np.ndarray], usual: dict[Part, float], rows: 
     bounds = [(0, 2)] * n_parts + [(-20, 20)] * n_classes
     best, loss = fit_softmax(logits_at, labels, weights, start, pull, bounds)
     found = dict(zip(usual, best[:n_parts].tolist(), strict=True))
-    return Blend(found, best[n_parts:], float(loss * weights.sum()))
+    return Blend(found, best[n_parts:], float(loss * weights.sum()), loss)
 
 
 def _usual_weights(added: tuple[Part, ...]) -> dict[Part, float]:

@@ -1,4 +1,4 @@
-"""A correction's trees: trial runs that find how far to boost, and then the runs that are kept."""
+"""A correction's trees: trial runs that find how far to boost, and then the run that is kept."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from pet.model.correction import n_lanes
 from pet.model.derived import Derived
 from pet.tables.training_set import TrainingSet
 from pet.trees.boost.bins import MAX_CATEGORIES, Bins, bin_column, side_by_side
-from pet.trees.boost.booster import Booster, BoostParams, Rounds, as_forest
+from pet.trees.boost.booster import Booster, BoostParams, as_forest
 from pet.trees.boost.gradient_grower import MAX_LEAVES
 from pet.trees.boost.histograms import Penalties
 from pet.trees.forest import LEAF, NODE_TYPES, Forest, one_tree
@@ -23,8 +23,8 @@ TRIAL_RATE = 0.15
 RATE = 0.08
 STRIDE = 5  # rounds between two looks at the held-out rows
 MOST_TRIAL_ROUNDS = 400
-N_RUNS = 2  # that are kept, and averaged
-RUN_LENGTH = (75, 400)  # the rate is set to go as far as the trial did within these rounds
+MOST_ROUNDS = 400  # that are kept; past these, the rate rises to go as far as the trial did
+FIRST_TRIAL_STREAM = 2  # of random numbers; the run that is kept has the first
 FURTHER = 1.2  # all the rows bear this much more boosting than a trial's do
 MAX_TRIED = 64  # features, by one tree
 RATE_BINS = 12  # finer bins would tell a row's fold, and with it something of its label
@@ -78,7 +78,7 @@ def run_trials(
     runs = []
     for number, rows in enumerate(held):
         learned = weights.copy()
-        random = Stream.BOOSTING.random(seed, N_RUNS + number)
+        random = Stream.BOOSTING.random(seed, FIRST_TRIAL_STREAM + number)
         learned[rows] = 0
         runs.append(Booster(table.bins, table.labels, learned, table.start, table.params, random))
     rows = np.concatenate(held)
@@ -105,20 +105,16 @@ def run_trials(
 
 
 def boost(
-    table: BinnedTable, weights: np.ndarray, trial_rounds: int, seed: int, workers: Workers
+    table: BinnedTable, weights: np.ndarray, trial_rounds: int, seed: int
 ) -> tuple[Forest, np.ndarray]:
     """Boost on all rows. Return the trees, and values whose mean over the trees is to be added."""
     distance = FURTHER * TRIAL_RATE * trial_rounds
-    n_rounds = int(np.clip(distance / RATE, *RUN_LENGTH))
+    n_rounds = min(int(distance / RATE), MOST_ROUNDS)
     params = table.params._replace(rate=distance / n_rounds)
-
-    def run(number: int) -> list[Rounds]:
-        random = Stream.BOOSTING.random(seed, number)
-        booster = Booster(table.bins, table.labels, weights, table.start, params, random)
-        # In pieces, so that an interrupt is heard.
-        return [booster.advance(min(25, left), counted=True) for left in range(n_rounds, 0, -25)]
-
-    parts = [part for own in workers.each(run, range(N_RUNS)) for part in own]
+    random = Stream.BOOSTING.random(seed, 0)
+    booster = Booster(table.bins, table.labels, weights, table.start, params, random)
+    # In pieces, so that an interrupt is heard.
+    parts = [booster.advance(min(25, left), counted=True) for left in range(n_rounds, 0, -25)]
     forest, values = as_forest(parts, table.bins)
     sums = subtree_sums(forest, values * forest.weight[:, None])
     feature = table.places[forest.feature] * (forest.kind != LEAF)

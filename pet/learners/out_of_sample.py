@@ -8,7 +8,8 @@ import numpy as np
 from pet.learners.counts import written_out
 from pet.learners.factory import ONE_THREAD, TreeFactory, TreeTask, Workers
 from pet.learners.seeds import Stream
-from pet.model.calibration import Calibrator, fit_calibrator
+from pet.learners.sizing import loss_from_noise
+from pet.model.calibration import Calibrator, apply, fit_calibrator
 from pet.tables.training_set import TrainingSet
 from pet.trees.forest import Forest
 from pet.trees.predict.averaging import average
@@ -94,6 +95,26 @@ class OutOfBag:
     def loss(self, probabilities: np.ndarray) -> float:
         """The mean log-loss of those rows, once calibrated."""
         return fit_calibrator(*self.unseen(probabilities))[1]
+
+    def loss_by_size(self, probabilities: np.ndarray) -> tuple[float, float]:
+        """`a` and `b`, where a bag of n such trees has the loss a + b / n. The gap between the odd
+        and the even trees' answers shows the noise that more trees would average away."""
+        roots = self.compiled.roots
+        is_odd = (np.searchsorted(roots, np.arange(len(probabilities)), "right") % 2)[:, None]
+        sums = self.sums(np.hstack([probabilities * is_odd, probabilities * (1 - is_odd)]))
+        halves = sums.reshape(len(sums), 2, -1)
+        voters = halves.sum(axis=2) * len(roots)
+        kept = voters.all(axis=1)
+        halves = halves[kept] * len(roots)
+        voters = voters[kept]
+        weights = self.data.row_weights[kept]
+        raw = halves.sum(axis=1) / voters.sum(axis=1, keepdims=True)
+        calibrator, loss = fit_calibrator(raw, self.data.labels[kept], weights)
+        gap = halves[:, 0] / voters[:, :1] - halves[:, 1] / voters[:, 1:]
+        in_log_odds = calibrator.slope * gap / (raw + calibrator.offset)
+        noise = loss_from_noise(in_log_odds, apply(calibrator, raw)) / np.sum(1 / voters, axis=1)
+        endless = loss - np.average(noise / voters.sum(axis=1), weights=weights)
+        return float(endless), float(np.average(noise, weights=weights))
 
 
 def bag_calibrator(

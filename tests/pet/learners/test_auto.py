@@ -6,6 +6,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import pet
+from pet.learners.factory import Workers
+from pet.learners.fitting import fit_examined
+from pet.learners.methods import settings_from
+from pet.training.in_memory import read_in_memory
 from tests.support.generated import draw
 
 
@@ -89,3 +93,24 @@ def test_a_customers_repeated_rows_do_not_flatter_the_correction():
     labels = (random.random(300) < 0.4)[customer]
     model = pet.learner(n_estimators=30).fit(table, labels, groups=customer).model_
     assert model.correction is None
+
+
+def test_a_bag_is_small_beside_a_linear_term_that_does_the_work():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(1000, 8))
+    smooth = random.random(1000) < expit(features.sum(axis=1))
+    chequered = features[:, 0] * features[:, 1] > 0
+    small, large = (pet.learner().fit(features, y).model_ for y in (smooth, chequered))
+    assert small.correction.linear is not None
+    assert small.forest.n_trees < 100 < large.forest.n_trees
+
+
+def test_a_plan_gives_the_same_bag_again_on_any_number_of_threads():
+    data, _ = read_in_memory(*draw("interaction", 600, 0)[:2])
+    settings = settings_from({})
+    model, plan = fit_examined(data, settings, Workers(1))
+    threaded, threaded_plan = fit_examined(data, settings, Workers(2))
+    again, _ = fit_examined(data, settings.model_copy(update={"bag_plan": plan}), Workers(1))
+    assert threaded_plan == plan
+    assert np.array_equal(threaded.estimate(data.matrix)[1], model.estimate(data.matrix)[1])
+    assert np.array_equal(again.forest.counts, model.forest.counts)
