@@ -26,7 +26,7 @@ from benchmarks.command_line import arguments, print_table
 from benchmarks.peer_quality import scores
 from benchmarks.timing import in_turn, timed
 from pet.warming import compile_kernels
-from tests.support.datasets import load
+from tests.support.datasets import WITH_TEXT, load, text_columns
 
 QUICK = ("german", "student", "churn", "heloc", "taiwan")
 TABLES = (
@@ -220,6 +220,26 @@ def measure(folder: Path, table: str, max_rows: int, entrants: Sequence[str]) ->
     return figures
 
 
+def race_on_text(folder: Path, table: str) -> list[str]:
+    """Our seconds to fit and CatBoost's, when both are told which columns are text."""
+    from catboost import CatBoostClassifier
+
+    text = text_columns(folder, table)
+    fit_on, labels, score_on, truth = prepared(folder, table, MAX_SCORED)
+    fit_on, score_on = (frame.astype(dict.fromkeys(text, str)) for frame in (fit_on, score_on))
+    kinds = {"cat_features": _text_columns(fit_on), "text_features": text}
+    rival = CatBoostClassifier(verbose=0, allow_writing_files=False, thread_count=1, **kinds)
+    ours = pet.learner(n_jobs=1, text=text)
+    ours.fit(fit_on.head(WARMING_ROWS), labels[:WARMING_ROWS])
+    figures = []
+    for model in (ours, rival):
+        seconds = _timed_fit(partial(model.fit, fit_on, labels))[0]
+        loss = scores(truth, np.unique(labels), model.predict_proba(score_on))[0]
+        figures.append({"fit": seconds, "loss": loss})
+    ratio = figures[1]["fit"] / figures[0]["fit"]
+    return [table, *(_cell(each, "fit") for each in figures), f"{ratio:.1f}"]
+
+
 def _ratios(tables: dict[str, Figures], key: str, above: str, below: str) -> dict[str, float]:
     return {
         table: figures[above][key] / figures[below][key]
@@ -292,6 +312,7 @@ def main() -> None:
     chosen = parser.add_mutually_exclusive_group()
     chosen.add_argument("--quick", action="store_true", help="five small tables")
     chosen.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    chosen.add_argument("--text", action="store_true", help="race CatBoost on tables with text")
     chosen.add_argument("--from", dest="saved", nargs="+", type=Path, help="files from --out")
     parser.add_argument("--entrants", nargs="+", choices=entrants, default=entrants)
     parser.add_argument("--rows", type=int, default=30_000, help="the most to train on")
@@ -301,6 +322,11 @@ def main() -> None:
         return report(saved(given.saved))
     numba.set_num_threads(1)  # or ChimeraBoost pays for changing it in every call
     compile_kernels()
+    if given.text:
+        with threadpool_limits(1):
+            rows = [race_on_text(given.data, table) for table in WITH_TEXT]
+        header = ["table", OURS, "CatBoost", "times as fast (the target is 10)"]
+        return print_table("Fitting with text: seconds (log-loss)", header, rows)
     tables = {}
     for table in QUICK if given.quick else given.tables:
         with threadpool_limits(1):

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 IN_TIME_ORDER = ("kick", "shelter", "flights", "electricity", "bank")
+WITH_TEXT = ("clothing_reviews", "job_titles")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ def small_names(folder: Path) -> list[str]:
     return sorted(json.loads((folder / "uci/index.json").read_text()))
 
 
+def text_columns(folder: Path, name: str) -> list[str]:
+    return list(json.loads((folder / "text/index.json").read_text())[name]["text"])
+
+
 def load(folder: Path, name: str) -> Dataset:
     index = json.loads((folder / "uci/index.json").read_text())
     if name in index:
@@ -50,7 +55,8 @@ def load(folder: Path, name: str) -> Dataset:
         text = [*index[name]["categorical"], "class"]
         table = table.with_columns(pl.exclude(text).cast(pl.Float64))
     else:
-        table = pl.read_parquet(folder / f"large/{name}.parquet")
+        shelf = "text" if name in WITH_TEXT else "large"
+        table = pl.read_parquet(folder / f"{shelf}/{name}.parquet")
     return Dataset(name, table.drop("class"), table["class"].to_numpy().astype(str))
 
 

@@ -111,5 +111,5 @@ def test_the_class_rate_of_the_latest_rows_is_not_built_into_the_model(is_correc
     frame = pl.DataFrame({"a": a, "b": a + 0.1 * noise, "steady": steady})
     data = replace(training_set(frame, labels), times=order.astype(float))
     model = fit(data, settings_from({"n_estimators": 24}))
-    assert (model.correction is not None) == is_corrected
+    assert bool(model.correction and model.correction.n_trees) == is_corrected
     assert model.predict_proba(frame)[:, 1].mean() == pytest.approx(labels.mean(), abs=0.03)
