@@ -159,7 +159,7 @@ def awkward_tables() -> None:
 
 
 def coverage(methods: Sequence[str] = COVERED) -> None:
-    """On other problems than those that the range was tuned on. Only `auto` gets those with text."""
+    """On problems outside `TUNING`. Only `auto` gets those with text."""
 
     def measure(method: str, problem: Problem, size: int, seed: int) -> tuple[float, float]:
         fresh, _, truth = draw_rows(problem, 3000, 1000 + seed)
