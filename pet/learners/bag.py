@@ -40,6 +40,7 @@ NEGLIGIBLE_TRUST = 0.25
 FEWEST_TREES = 32
 TRIAL_TREES = 48  # out-of-bag predictions come from at least so many
 MOST_TREES = 200
+MOST_NODES = 300_000  # that a bag grows to: further trees take too long to fit, and too much space
 SMALL_TABLE = 2000  # rows; so few need larger pilots, and a larger bag, to choose on
 SMALL_TUNING_CELLS = 40_000
 PRUNING_LEVELS = (NEGLIGIBLE_TRUST, 0.5, 0.7, 0.85)
@@ -259,7 +260,8 @@ class BagGrower:
         """The bag that is worth its time, in a model where the `first` had this stake."""
         if self.settings.bag_plan:
             return first
-        sizes = range(FEWEST_TREES, MOST_TREES + 1, 8)
+        affordable = max(self.n_tried, self.n_tried * MOST_NODES // first.forest.n_nodes)
+        sizes = range(FEWEST_TREES, min(MOST_TREES, affordable) + 1, 8)
         if self.settings.has_size:
             sizes = range(self.n_tried, self.n_tried + 1)
         plan = _best_size(self._unpruned(self.plan), self.plan, stake, sizes, self.workers)
