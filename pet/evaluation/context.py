@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pet.decision_log.periods import parse_span
-from pet.evaluation.missing_outcomes import Account, account_for
+from pet.evaluation.missing_outcomes import NEARLY_ALL, Account, account_for
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.frames import as_text
@@ -103,12 +103,21 @@ class ContextColumns:
         return self.names["time"] if is_log else self.time
 
     def acted_on(self, table: LabelledTable) -> LabelledTable:
-        """The table without the rows that were not acted on."""
+        """The table without the rows that were not acted on. Where others have actions, those
+        include rows that were only scored, unless they tend to have outcomes too."""
         kept = self.is_acted_on(table.column, len(table.labels))
-        if kept.all():
-            return table
-        remark = f"Left out {np.sum(~kept):,} retries and trials, which were not acted on."
-        return replace(table.take(np.flatnonzero(kept)), remarks=[*table.remarks, remark])
+        remarks = list(table.remarks)
+        if not kept.all():
+            remarks.append(
+                f"Left out {np.sum(~kept):,} retries and trials, which were not acted on."
+            )
+        if (actions := self.actions(table.column)) is not None and actions.count():
+            is_idle = kept & actions.is_null().to_numpy()
+            is_unlabelled = is_idle & table.labels.is_null().to_numpy()
+            if is_unlabelled.sum() > NEARLY_ALL * is_idle.sum():
+                kept = kept & ~is_idle
+                remarks.append(f"Left out {is_idle.sum():,} rows that were scored but not decided.")
+        return table if kept.all() else replace(table.take(np.flatnonzero(kept)), remarks=remarks)
 
     def read(self, table: LabelledTable) -> DecisionContext:
         clock = self.clock(table.column)

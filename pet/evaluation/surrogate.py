@@ -41,13 +41,15 @@ class ShownTree:
 
 
 def _columns(model: Model, matrix: np.ndarray) -> tuple[Schema, np.ndarray]:
-    """The features that the tree may test, and their values. A text gives its category, and the
-    log-odds that its words add to each class."""
+    """The features that the tree may test, and their values. A text gives whether it is missing,
+    and the log-odds that its words add to each class: lists of its names would be unreadable."""
     features = [replace(f, kind="categorical") if f.is_text else f for f in model.schema.features]
     # The grower knows no unseen category, so one counts as missing.
     own = matrix[: len(features)]
     columns = [np.where((own == UNSEEN) & (model.schema.n_categories >= 0)[:, None], np.nan, own)]
     for place, rows in model.schema.measure_rows.items():
+        features[place] = replace(features[place], categories=("any text",))
+        columns[0][place] *= 0
         for shown, added in log_odds_by_class(model, matrix[rows][SCORES:].T):
             features.append(Feature(f"{features[place].name}: words for {shown}", "numeric"))
             columns.append(added.round(2)[None])

@@ -9,6 +9,7 @@ from pet.explanations.rules import Trees
 from pet.explanations.shapley import POINT_WEIGHTS, POINTS, Game, game_of, play
 from pet.model.correction import Corrector, n_lanes
 from pet.model.derived import Derived
+from pet.model.linear import LinearTerm
 from pet.model.predictor import Predictor
 from pet.tables.schema import Feature, Schema
 from pet.trees.predict.averaging import Budget
@@ -157,12 +158,28 @@ def shapley_values(
     return out
 
 
+def _by_variance(
+    model: Predictor, corrector: Corrector, linear: LinearTerm, place: int
+) -> np.ndarray:
+    """Each feature's part, through the linear term, in the step from the base rate to the mean
+    log-odds. That step comes from the variance of the log-odds, which the probit approximation
+    tells. Without it, a strong feature at its usual value would be no reason for a low answer."""
+    start = corrector.corrected(_mean_leaf(model), _mean_leaf(corrector))[0, place]
+    base = corrector.base_rate[place]
+    at_start, at_base = np.abs(_logit(np.array([start, base]))) + 1e-9
+    variances = np.sum(linear.loadings**2, axis=1)
+    whole = 8 / np.pi * abs((at_start / at_base) ** 2 - 1)
+    return (start - base) * variances / max(whole, variances.sum(), 1e-9)
+
+
 def contributions(
     model: Predictor, matrix: np.ndarray, raw: np.ndarray, place: int, budget: Budget
 ) -> np.ndarray:
     """Each feature's part (rows, features) in the move from the base rate to `raw`. What smoothing
     adds to a plain forest's mean leaf is no feature's doing, and is left out."""
     out = shapley_values(model, matrix, raw, place, budget)
+    if model.corrector and model.corrector.linear:
+        out += _by_variance(model, model.corrector, model.corrector.linear, place)
     # The mean log-odds, where a correction's game starts, is not the base rate, and the integral
     # is not exact. Features share the difference by their size, as far as that turns no sign.
     origin = model.correction.base_rate[place] if model.correction else _mean_leaf(model)[0, place]

@@ -1,19 +1,23 @@
 """The words of a text that pushed its score one way."""
 
-from collections import defaultdict
-from heapq import nlargest
+from itertools import pairwise
 
 import numpy as np
 
+from pet.statistics import largest_first
 from pet.tables.lexicon import Lexicon
 from pet.tables.words import FIRST, KIND, LAST, WORD, Terms, Texts, terms_of
 
 MAX_WORDS = 5
-LEAST_SHARE = 0.1  # of the strongest word's push
+MOST_JOINED = 10  # words, or characters of a script without spaces
+LEAST_SHARE = 0.2  # of the strongest word's push
 
 
-def _word_pushes(lexicon: Lexicon, terms: Terms, lanes: np.ndarray) -> list[dict[str, float]]:
-    """Each text's words, with what they add. A word has its pieces, and its share of a phrase."""
+def _word_pushes(
+    lexicon: Lexicon, terms: Terms, lanes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The words' places among the terms, and what each adds. A word has its pieces, and its share
+    of a phrase."""
     places, values = lexicon.look_up(terms)
     owners = terms.text_of
     amounts = values * (lexicon.weights[places] * lanes[owners]).sum(axis=1)
@@ -24,19 +28,32 @@ def _word_pushes(lexicon: Lexicon, terms: Terms, lanes: np.ndarray) -> list[dict
     for step in range(sizes.max(initial=0)):
         reaches = sizes > step
         pushes += np.bincount(first[reaches] + step, (amounts / sizes)[reaches], len(words))
-    totals: list[dict[str, float]] = [defaultdict(float) for _ in terms.offsets[1:]]
-    for word, push in zip(words[pushes != 0].tolist(), pushes[pushes != 0].tolist(), strict=True):
-        totals[owners[word]][terms.words_at(word)] += push
-    return totals
+    return words, pushes
+
+
+def _phrases(terms: Terms, words: np.ndarray, pushes: np.ndarray) -> list[str]:
+    """One text's strongest words, strongest first, with any that stand side by side as one."""
+    least = LEAST_SHARE * pushes.max(initial=0)
+    runs: list[tuple[float, int, int]] = []
+    for at in sorted(largest_first(pushes)[:MOST_JOINED].tolist()):
+        if (push := pushes.item(at)) > least:
+            first, last = terms.found[words[at], [FIRST, LAST]].tolist()
+            if runs and not terms.folded[runs[-1][2] : first].strip(" -'"):
+                before, first, _ = runs.pop()
+                push = max(push, before)
+            runs.append((push, first, last))
+    phrases = dict.fromkeys(
+        terms.folded[first:last] for _, first, last in sorted(runs, reverse=True)
+    )
+    return list(phrases)[:MAX_WORDS]
 
 
 def main_words(lexicon: Lexicon, texts: Texts, lanes: np.ndarray) -> list[list[str]]:
-    """Each text's words that add most to the lanes as `lanes` (texts, lanes) weighs them, strongest
-    first. Their letter case is folded."""
+    """Each text's words and phrases that add most to the lanes as `lanes` (texts, lanes) weighs
+    them, strongest first. Their letter case is folded."""
     found: list[list[str]] = []
     for terms in terms_of(texts):
-        for pushes in _word_pushes(lexicon, terms, lanes[len(found) :]):
-            least = LEAST_SHARE * max([0, *pushes.values()])
-            strongest = nlargest(MAX_WORDS, pushes, pushes.__getitem__)
-            found.append([word for word in strongest if pushes[word] > least])
+        words, pushes = _word_pushes(lexicon, terms, lanes[len(found) :])
+        for start, stop in pairwise(words.searchsorted(terms.offsets).tolist()):
+            found.append(_phrases(terms, words[start:stop], pushes[start:stop]))
     return found

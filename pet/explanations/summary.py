@@ -63,13 +63,12 @@ def weightiest_words(model: Predictor) -> list[WeightyWord]:
     """Each text feature's weightiest words, in the order of their weight over all the rows."""
     found = []
     for place, lexicon in model.schema.lexicon_of.items():
-        usual_length = np.sqrt(np.exp(1 - lexicon.rarity) @ lexicon.rarity**2)
-        weights = by_class(lexicon.weights_of(lexicon.words)) / max(usual_length, 1)
+        weights = by_class(lexicon.weights_of(lexicon.words)) / lexicon.usual_length
         for word, own in zip(lexicon.words, weights, strict=True):
             best = int(own.argmax())
             weight = float(own[best] - np.delete(own, best).mean())
             found.append(WeightyWord(model.schema.names[place], word, model.classes[best], weight))
-    return [word for word in found if word.weight]
+    return [word for word in found if word.weight >= 0.005]
 
 
 def _counts_summary(

@@ -40,7 +40,7 @@ MAX_CLASSES = 100
 MAX_COLUMNS = 256  # that boosting may use: the bag's most useful
 ALL_FOLDS_BELOW = 12_000  # rows; a larger table's trial needs only two of its folds
 # How hard the weights are pulled. The latest rows are one stretch of time, so they say less than
-# their number suggests.
+# their number suggests. But beside a text, the usual weights are too poor a guess to lean on.
 PULL = 5.0
 PULL_IN_TIME = 30.0
 
@@ -166,7 +166,7 @@ class CorrectionLearner:
             n_rounds, parts["trees"] = run_trials(
                 table, both.row_weights, held, self.seed, self.workers
             )
-        blend = best_blend(parts, rows._replace(pull=PULL_IN_TIME))
+        blend = best_blend(parts, rows._replace(pull=PULL if self.data.texts else PULL_IN_TIME))
         # What the class rates did lately says little of what they will do next.
         return Trial(blend._replace(bias=0 * blend.bias), n_rounds)
 

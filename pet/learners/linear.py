@@ -1,6 +1,7 @@
 """Learning the linear term: its columns, its penalty, and its scores on held-out rows."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from scipy.special import log_softmax, ndtri
 from pet.learners.factory import Workers
 from pet.learners.logistic import LASSO, RIDGE, Regression
 from pet.learners.vocabulary import term_values, weighted
+from pet.model.calibration import one_blas_thread
 from pet.model.correction import by_class, n_lanes
-from pet.model.linear import GAP, N_KNOTS, LinearTerm, layout_of, normal_scores
+from pet.model.linear import GAP, N_FACTORS, N_KNOTS, LinearTerm, layout_of, normal_scores
 from pet.statistics import drawn_evenly, seven_digits
 from pet.tables.lexicon import Lexicon
 from pet.tables.training_set import TrainingSet
@@ -22,6 +24,7 @@ INTERCEPT, NUMBER, LEVEL, TERM = range(4)
 USUAL_PENALTIES = np.array([[1e-2, 0.0], [2.0, 1.0], [1.0, 0.5], [0.1, 0.05]])
 # The penalties that it moves together, in turn. Only a few words may matter, or many a little.
 SEARCHED = ([NUMBER, LEVEL], (TERM, LASSO), (TERM, RIDGE))
+N_SAMPLED = 2000  # rows, for the features' covariances
 PENALTY_STEP = 3.0
 MOST_STEPS = 4
 LEAST_GAIN = 1.0  # nats on the held-out rows, for the search to go on
@@ -150,6 +153,19 @@ class LinearLearner:
                     break
         return best
 
+    def _loadings(self, coefficients: np.ndarray) -> np.ndarray:
+        """The main factors in what the features add, on some of the rows."""
+        weights = self.data.row_weights
+        columns = self.columns[drawn_evenly(weights, min(len(weights), N_SAMPLED))]
+        amounts = np.array([columns[:, a:b] @ coefficients[a:b] for a, b in pairwise(self.starts)])
+        amounts -= amounts.mean(axis=1, keepdims=True)
+        flat = amounts.reshape(len(amounts), -1)
+        with one_blas_thread():
+            variances, factors = np.linalg.eigh(flat @ flat.T / flat.shape[1])
+        # Rounding makes the model the same on any processor's linear algebra.
+        loadings = (factors * np.sqrt(variances.clip(0)))[:, ::-1][:, :N_FACTORS]
+        return (loadings * np.where(loadings.sum(axis=0) < 0, -1, 1)).round(3) + 0.0
+
     def term(self, weight: float) -> tuple[LinearTerm, tuple[Lexicon, ...], np.ndarray]:
         """The regression of all rows, times `weight`: as a term that is centred, its lexicons,
         and the mean log-odds (classes) that the term leaves out."""
@@ -169,19 +185,20 @@ class LinearLearner:
             own = coefficients[columns]
             shares = means[columns]
             n_levels = 1 + len(feature.categories)
-            if data.schema.n_categories[place] >= 0:
-                # Each row is in just one of these columns, so they can carry the mean.
-                states = [0, -2, -1] if feature.is_text else slice(None)
-                own[states] -= np.outer(shares[states] > 0, shares @ own)
-            else:  # known values and gaps keep their distance from each other
-                centre = shares[1] / max(1 - shares[0], 1e-9)
-                scores[place] -= centre
+            has_gaps = shares[0] > 0
+            centre = shares[1:] @ own[1:] / max(1 - shares[0], 1e-9)  # of the known values
+            if data.schema.n_categories[place] < 0:
+                scores[place] -= shares[1] / max(1 - shares[0], 1e-9)
                 slopes[place] = own[1]
-                own[0] = (own[0] - centre * own[1]) * (shares[0] > 0)
-                left_out = left_out - by_class(shares[0] * own[0])
+            else:  # each known row is in just one of these columns, so they can carry the centre
+                states = slice(-2, None) if feature.is_text else slice(1, None)
+                own[states] -= np.outer(shares[states] > 0, centre)
+            own[0] = (own[0] - centre) * has_gaps
+            left_out = left_out - by_class(shares[0] * own[0])
             levels[layout[place, GAP] :][:n_levels] = own[:n_levels]
             if feature.is_text:
                 terms = seven_digits(own[n_levels:])
                 lexicons.append(weighted(self.lexicons[place], terms, data.texts[place]))
-        term = LinearTerm(self.knots, *map(seven_digits, (scores, slopes, levels)))
+        loadings = self._loadings(coefficients)
+        term = LinearTerm(self.knots, *map(seven_digits, (scores, slopes, levels, loadings)))
         return term, tuple(lexicons), left_out

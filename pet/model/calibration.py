@@ -77,7 +77,7 @@ _held = list[Any]()
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """BLAS would wake its threads for each tiny step, which is 30 times slower on a busy machine.
     The limit is the whole process's, so the last thread out restores what the first found."""
     with _lock:
@@ -117,7 +117,7 @@ def fit_softmax(
         loss += np.sum(pull * away**2)
         return loss / total, (gradient(residual) + 2 * pull * away) / total
 
-    with _one_blas_thread():
+    with one_blas_thread():
         found = minimize(
             objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )

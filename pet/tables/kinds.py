@@ -474,6 +474,8 @@ class Text(ColumnKind):
     def text(self, value: Any) -> str | None:
         """A cell as text, or None if it is missing. A list's items are joined by commas."""
         if type(value) is not str:
+            if isinstance(value, dict):
+                raise BadValue("an object is not text; give a string or a list of tags")
             is_list = isinstance(value, list | tuple | np.ndarray | pl.Series)
             value = ", ".join(filter(None, map(category_text, value if is_list else [value])))
         text = category_text(value.strip()) or ""

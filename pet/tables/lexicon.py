@@ -1,7 +1,8 @@
 """The terms that a model knows of one text feature, and what they add to the log-probabilities.
 
-A text is the set of its known terms. Each counts by its rarity, and the set is scaled to length 1,
-as in TF-IDF. Terms are kept as hashes.
+A text is the set of its known terms. Each counts by its rarity, and long sets are scaled down, as
+in TF-IDF. The scale lies between the set's own length and the usual one, or a lone word would
+speak as loudly as a page. Terms are kept as hashes.
 
 A text's name is the set of its known words, so "AMZN Mktp 8Z41" and "amzn mktp 77QX" have one.
 Where names repeat, as merchants' and job titles do, the trees see them as categories.
@@ -24,7 +25,12 @@ CODE, LENGTH, KNOWN, SCORES = range(4)  # the rows of `Lexicon.measure`
 
 @allocating_kernel
 def _look_up(
-    found: np.ndarray, offsets: np.ndarray, slots: np.ndarray, keys: np.ndarray, rarity: np.ndarray
+    found: np.ndarray,
+    offsets: np.ndarray,
+    slots: np.ndarray,
+    keys: np.ndarray,
+    rarity: np.ndarray,
+    usual_length: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     places = np.empty(len(found), np.int32)
     values = np.zeros(len(found))
@@ -41,7 +47,7 @@ def _look_up(
         for term in range(offsets[text], offsets[text + 1]):
             if values[U(term)]:
                 is_counted[U(places[U(term)])] = False
-                values[U(term)] /= np.sqrt(squares)
+                values[U(term)] /= np.sqrt((squares + usual_length**2) / 2)
     return places, values
 
 
@@ -100,13 +106,21 @@ class Lexicon:
     def _slots(self) -> np.ndarray:
         return hash_table(self.keys)
 
+    @cached_property
+    def usual_length(self) -> float:
+        """That of a training text's terms, before they are scaled."""
+        shares = np.exp(1 - self.rarity)
+        return max(float(np.sqrt(np.sum(shares * self.rarity**2))), 1.0)
+
     @property
     def n_measures(self) -> int:
         return SCORES + self.weights.shape[1]
 
     def look_up(self, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
         """Each term's place in `keys`, or -1, and its value, which is 0 for a repeat."""
-        return _look_up(terms.found, terms.offsets, self._slots, self.keys, self.rarity)
+        return _look_up(
+            terms.found, terms.offsets, self._slots, self.keys, self.rarity, self.usual_length
+        )
 
     def names_of(self, terms: Terms, places: np.ndarray) -> np.ndarray:
         """The hash of each text's name, or 0 if it has no known word."""

@@ -29,6 +29,7 @@ STOP, SPACE, LETTER, ALONE = range(4)  # what a character does
 WORD, PHRASE, PIECE = range(3)  # the kinds of term
 HASH, KIND, FIRST, LAST = range(4)  # the columns of `Terms.found`
 PIECE_LENGTH = 5
+SOFT_HYPHEN = "\u00ad"
 BLOCK_CHARACTERS = 2**16  # whose terms are held at once
 _LAST_LISTED = 0x20000  # the first of the rare ideographs, which stands for all that follow
 _WITHOUT_SPACES = (
@@ -53,7 +54,7 @@ def _roles() -> np.ndarray:
     for first, last in _WITHOUT_SPACES:
         script = roles[first : last + 1]
         script[script == LETTER] = ALONE
-    for characters, role in (("-_'\u2019`\ufe0f", SPACE), ("!?%", ALONE), ("|", STOP)):
+    for characters, role in (("-_'\u2019`\ufe0f", SPACE), ("!?%", ALONE), ("|<>", STOP)):
         roles[list(map(ord, characters))] = role
     return roles
 
@@ -139,7 +140,7 @@ def terms_of(texts: Texts) -> Iterator[Terms]:
     ends: list[int] = []
     size = 0
     for number, text in enumerate(texts, 1):
-        block.append(normalised(text or "").casefold())
+        block.append(normalised(text or "").casefold().replace(SOFT_HYPHEN, ""))
         size += len(block[-1])
         ends.append(size)
         if size >= BLOCK_CHARACTERS or number == len(texts):

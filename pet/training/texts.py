@@ -15,6 +15,7 @@ NOTE_WORDS = 4  # in the text of one row
 _PROSE_WORDS = 6  # and in texts that a few rows share
 _MIN_NOTES = 30  # rows; fewer have next to no word in common
 _MIN_RARE = 0.15  # of the rows, for names to be dirty
+_MOST_WORDS_A_NAME = 0.1  # distinct ones, where rare names only vary a few common ones
 _MIN_Z = 3
 _N_SAMPLED = 5000
 _N_TELLING = 4  # words for each class
@@ -110,7 +111,9 @@ def is_text(column: pl.Series, labels: pl.Series, may_be_counts: bool) -> bool:
         return False
     if _mean_words(counts["text"]) < 1.5:
         return False
-    has_common_names = rare < 0.75 and _mean_words(counts["text"]) >= 2
+    n_words = counts["text"].str.to_lowercase().str.extract_all(r"\p{L}+").explode().n_unique()
+    are_variants = n_words < _MOST_WORDS_A_NAME * len(counts)
+    has_common_names = (rare < 0.75 or are_variants) and _mean_words(counts["text"]) >= 2
     return has_common_names or _words_predict(column, labels)
 
 

@@ -110,16 +110,17 @@ def _shown(value: Any) -> str:
 
 
 def _reasons(reasons: dict[str, Any]) -> str:
-    rows = [
-        (each["feature"], _shown(each["value"]), f"{each['contribution']:+.4f}")
-        for each in reasons["features"]
-    ]
+    rows = []
+    for each in reasons["features"]:
+        value = listed(each["words"]) if each.get("words") else _shown(each["value"])
+        rows.append((each["feature"], value, f"{each['contribution']:+.4f}"))
     rows.append(("all others", "", f"{reasons['remainder']:+.4f}"))
-    return (
-        f"These moved {quoted(reasons['class'])} from {reasons['base_rate']:.4f} to "
-        f"{reasons['uncalibrated']:.4f}, before calibration and priors:\n"
-        + table(("reason", "value", "contribution"), rows)
+    rows.append(("calibration and priors", "", f"{reasons['adjustment']:+.4f}"))
+    given = reasons["uncalibrated"] + reasons["adjustment"]
+    heading = (
+        f"These moved {quoted(reasons['class'])} from {reasons['base_rate']:.4f} to {given:.4f}:"
     )
+    return f"{heading}\n" + table(("reason", "value", "contribution"), rows)
 
 
 def _account(name: str, found: dict[str, Any]) -> str:

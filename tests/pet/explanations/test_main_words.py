@@ -1,6 +1,7 @@
 """Reasons, leaves and evidence of models that have a linear term and read text."""
 
 import io
+import re
 from functools import cache
 
 import numpy as np
@@ -57,12 +58,12 @@ def test_the_shapley_values_are_near_those_of_brute_force(n_classes, place):
 
 
 def test_a_text_is_quoted_with_the_words_that_pushed_its_way():
-    text = "The parcel came BROKEN, and refunded on Monday"
+    text = "The parcel came BROKEN, and refund on Monday"
     up, down = reason_for(text), reason_for(text, "0")
     assert up["value"] == text
     assert up["contribution"] == pytest.approx(-down["contribution"])
     assert up["contribution"] > 0
-    assert set(up["words"][:2]) == {"broken", "refunded"}
+    assert {"broken", "refund"} <= set(" ".join(up["words"][:2]).split())
     assert down["words"] == up["words"]
     assert reason_for("thanks, lovely = tea")["words"][:2] in (
         ["thanks", "lovely"],
@@ -84,13 +85,18 @@ def test_main_words_are_those_found_term_by_term(place, monkeypatch):
     lanes = np.eye(3)[(np.arange(30) + place) % 3]
     for text, own, found in zip(texts, lanes, main_words(lexicon, texts, lanes), strict=True):
         [terms] = terms_of([text])
-        pushes = dict.fromkeys(text.split(), 0.0)
+        spans = [word.span() for word in re.finditer(r"\S+", text)]
+        pushes = np.zeros(len(spans))
         for term, at, value in zip(terms.found, *lexicon.look_up(terms), strict=True):
-            words = text[term[FIRST] : term[LAST]].split()
-            for word in words:
-                pushes[word] += value * (lexicon.weights[at] @ own) / len(words)
-        wanted = [push for push in pushes.values() if push > max(0, *pushes.values()) / 10]
-        assert [pushes[word] for word in found] == pytest.approx(sorted(wanted)[::-1][:5])
+            is_inside = np.array([term[FIRST] <= start < term[LAST] for start, _ in spans])
+            pushes += is_inside * value * (lexicon.weights[at] @ own) / is_inside.sum()
+        words = np.array(text.split())
+        assert set(" ".join(found).split()) <= set(words[pushes > max(0, pushes.max()) / 5])
+        assert not found if pushes.max() <= 0 else words[pushes.argmax()] in found[0].split()
+
+
+def test_words_that_stand_side_by_side_are_one_phrase():
+    assert reason_for("The parcel: broken refund")["words"][0] == "broken refund"
 
 
 def test_a_ranked_table_quotes_each_rows_own_text():

@@ -80,7 +80,8 @@ def test_the_stored_term_gives_the_regressions_scores(n_classes):
     amounts = term.amounts(layout_of(schema), given.matrix_for(schema), apart=True)
     found = by_class(amounts.sum(axis=0).T) + left_out
     np.testing.assert_allclose(found, 0.5 * by_class(regression.scores.T), atol=1e-5)
-    np.testing.assert_allclose(amounts[[0, 2, 3]].mean(axis=2), 0, atol=1e-5)
+    for own, values in zip(amounts, given.matrix, strict=True):
+        np.testing.assert_allclose(own[:, ~np.isnan(values)].mean(axis=1), 0, atol=1e-5)
 
 
 def test_text_and_smooth_effects_come_near_the_truth(model):

@@ -17,6 +17,7 @@ from pet.sources.read_options import ReadOptions
 from pet.tables.schema import Feature, Schema, schema_changes
 from pet.training.remarks import leak_remarks
 from pet.training.table import Roles, read_for_training
+from pet.training.texts import is_text
 from tests.support.datasets import load, small_names
 
 N = 400
@@ -80,6 +81,13 @@ def test_prose_tags_and_dirty_names_are_read_as_text(name):
 def test_other_columns_are_what_they_are_to_a_method_that_reads_no_text(name):
     plain = read(OTHERS[name], reads_text=False)
     assert read(OTHERS[name]).for_training().schema == plain.for_training().schema
+
+
+def test_merchants_with_branch_numbers_are_text_even_if_most_are_rare():
+    random = np.random.default_rng(0)
+    parts = ["Acme", "Red", "Oak"], ["Towing", "Glass", "Motors"], range(999)
+    names = pl.Series([" ".join(str(random.choice(own)) for own in parts) for _ in range(600)])
+    assert is_text(names, pl.Series(random.choice(["a", "b"], 600)), may_be_counts=False)
 
 
 def test_a_few_notes_without_spaces_are_not_stored():
