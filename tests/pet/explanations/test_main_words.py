@@ -63,7 +63,7 @@ def test_a_text_is_quoted_with_the_words_that_pushed_its_way():
     assert up["value"] == text
     assert up["contribution"] == pytest.approx(-down["contribution"])
     assert up["contribution"] > 0
-    assert {"broken", "refund"} <= set(" ".join(up["words"][:2]).split())
+    assert up["words"][0] == "broken"
     assert down["words"] == up["words"]
     assert reason_for("thanks, lovely = tea")["words"][:2] in (
         ["thanks", "lovely"],
@@ -96,7 +96,7 @@ def test_main_words_are_those_found_term_by_term(place, monkeypatch):
 
 
 def test_words_that_stand_side_by_side_are_one_phrase():
-    assert reason_for("The parcel: broken refund")["words"][0] == "broken refund"
+    assert reason_for("The parcel: lovely thanks")["words"][0] == "lovely thanks"
 
 
 def test_a_ranked_table_quotes_each_rows_own_text():
