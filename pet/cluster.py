@@ -66,9 +66,7 @@ class DaskCluster:
         self.client = client
         self._sent: tuple[Any, Any] = None, None
 
-    def _map(
-        self, function: Callable[..., Any], common: Any, tasks: Iterable[Any]
-    ) -> Iterator[Any]:
+    def map(self, function: Callable[..., Any], common: Any, tasks: Iterable[Any]) -> Iterator[Any]:
         """Results in order, with only a few tasks ahead so that memory stays bounded."""
         if self._sent[0] is not common:
             self._sent = common, self.client.submit(_same, common, key=f"pet-{uuid.uuid4()}")
@@ -83,7 +81,7 @@ class DaskCluster:
 
     def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
         batches = (tasks[at : at + TREES_A_TASK] for at in range(0, len(tasks), TREES_A_TASK))
-        for trees in self._map(_grow, factory, batches):
+        for trees in self.map(_grow, factory, batches):
             yield from trees
 
     def answers(
@@ -101,7 +99,7 @@ class DaskCluster:
             (path.resolve(), options, name, keep_going, logged_as, optional)
             for path, name in files.items()
         )
-        for found, rejects, tally, blocks in self._map(_answer_file, job.query, tasks):
+        for found, rejects, tally, blocks in self.map(_answer_file, job.query, tasks):
             first = job.tally.rows
             job.tally.add(tally)
             if records:

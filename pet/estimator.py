@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ParamSpec, Self
 
@@ -21,6 +22,7 @@ from pet.learners.factory import Workers
 from pet.learners.fitting import fit, reads_text
 from pet.learners.forcing import checked_constraints
 from pet.learners.hyperparameters import Hyperparameters, Monotone, WeightsAre
+from pet.learners.large.learner import can_stream, fit_large
 from pet.learners.methods import settings_from
 from pet.scoring.model import Model
 from pet.statistics import drawn_evenly
@@ -34,7 +36,7 @@ from pet.tables.frames import (
 )
 from pet.tables.training_set import TrainingSet
 from pet.tables.values import category_text, plain
-from pet.training.in_memory import TABLE_OPTIONS, python_words, read_in_memory
+from pet.training.in_memory import TABLE_OPTIONS, open_in_memory, python_words, read_source
 from pet.training.remarks import constraint_remarks
 
 ColumnChoice = str | Sequence[str | int] | None  # by name, position or mask
@@ -216,25 +218,29 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if sample_weight.ndim != 1:
                 raise PetError(f"expected one weight for each row, got {sample_weight.shape}")
         options = {name: getattr(self, name) for name in TABLE_OPTIONS}
-        with python_words():
-            data, columns = read_in_memory(
-                table, labels, sample_weight, groups, reads_text(settings), **options
-            )
-        self.classes_, self._columns = _own_classes(labels, data.classes)
-        if self.monotonic_cst is not None:
-            settings = settings.model_copy(update={"constraints": self._constraints(columns)})
-            for remark in constraint_remarks(data, checked_constraints(data, settings)):
-                warnings.warn(remark, PetWarning, stacklevel=2)
-        if self.scheduler is None:
-            self.model_ = fit(data, settings, Workers(self.n_jobs or 1))
-        else:
-            with connect(self.scheduler) as cluster:
-                self.model_ = fit(data, settings, Workers(cluster=cluster))
+        with connect(self.scheduler) if self.scheduler else nullcontext() as cluster:
+            workers = Workers(self.n_jobs or 1, cluster=cluster)
+            given = table, labels, sample_weight, groups, reads_text(settings), workers
+            with python_words():
+                source, columns = open_in_memory(*given, can_stream(settings), **options)
+                read = read_source(source, settings)
+            data = read if isinstance(read, TrainingSet) else read.sampled
+            self.classes_, self._columns = _own_classes(labels, data.classes)
+            if self.monotonic_cst is not None:
+                settings = settings.model_copy(update={"constraints": self._constraints(columns)})
+                for remark in constraint_remarks(data, checked_constraints(data, settings)):
+                    warnings.warn(remark, PetWarning, stacklevel=2)
+            if isinstance(read, TrainingSet):
+                self.model_ = fit(data, settings, workers)
+                cases = counted_cases(data, settings.weights_are)
+                self.fingerprints_ = Fingerprints.of(data.matrix, cases)  # for promotion
+            else:
+                self.model_, _, held = fit_large(read.blocks, settings, workers)
+                self.fingerprints_ = read.identity.fingerprints
+                data = held.data
         self._gains = _gains_on_rows(self.model_, data)
         self.settings_ = settings
         self.n_features_in_ = len(columns)
-        cases = counted_cases(data, settings.weights_are)
-        self.fingerprints_ = Fingerprints.of(data.matrix, cases)  # for promotion
         self.target_name_ = str(getattr(y, "name", None) or "") or None
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_

@@ -7,26 +7,41 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pet.decision_log.periods import parse_span
 from pet.decisions.costs import CostTable, RowCost
 from pet.decisions.policy import Policy, policy_of
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.assessment import reference_of
+from pet.evaluation.assessment import checked_weights, reference_of
 from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.evaluation_data import EvaluationData, Origins, explaining
 from pet.evaluation.policies import repriced
+from pet.learners.factory import Workers
 from pet.learners.fitting import reads_text
 from pet.learners.forcing import checked_constraints
+from pet.learners.hyperparameters import Hyperparameters
+from pet.learners.large.learner import can_stream
 from pet.learners.methods import applies, settings_from
 from pet.model.constraints import Constraints
+from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.sources.read_options import ReadOptions
 from pet.tables.schema import ColumnNames, Kind, Spellings
 from pet.tables.training_set import TrainingSet
-from pet.training.job import Stage, TrainedModel, check_fitted, digest_of, run_experiment
+from pet.training.job import (
+    Stage,
+    TrainedModel,
+    check_fitted,
+    digest_of,
+    run_experiment,
+    run_streamed,
+)
+from pet.training.reading import TrainingSource
 from pet.training.retraining import Inference, for_learning
-from pet.training.table import Roles, read_for_training
+from pet.training.streaming import StreamedTable, stream
+from pet.training.table import Roles
 from pet.validation import validated
 from registry.artifact import About, LoadedVersion, StoredColumns
 from registry.compatibility import compare_with_champion
@@ -166,7 +181,9 @@ def _cost_columns(policy: Policy | None) -> dict[str, Kind | None]:
     return {entry.column: "numeric" for entry in entries if isinstance(entry, RowCost)}
 
 
-def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
+def _read(
+    job: Job, settings: Hyperparameters, workers: Workers
+) -> StreamedTable | tuple[LabelledTable, Inference | None]:
     """The rows to learn from, with a label for each."""
     roles = job.roles
     earlier = job.earlier.model if job.earlier else None
@@ -174,10 +191,14 @@ def _read(job: Job) -> tuple[LabelledTable, Inference | None]:
     classes = earlier.classes if earlier else ()
     columns = ContextColumns(taken, classes, None, job.horizon)
     beside = {**columns.kinds, **_cost_columns(job.policy), **roles.beside}
+    roles = replace(roles, beside=beside, classes=classes)
     with explaining(job.origins):
-        table = read_for_training(
-            job.file, replace(roles, beside=beside, classes=classes), job.reading
-        )
+        source = TrainingSource(job.file, roles, job.reading, workers, can_stream(settings))
+        if streamed := stream(source, settings, columns.horizon, earlier is not None):
+            for remark in streamed.remarks:
+                log.info(remark)
+            return streamed
+        table = source.whole()
     table = columns.acted_on(table)
     if "time" in table.extras:
         columns.time = table.extras["time"].name
@@ -211,6 +232,28 @@ def _read_test(
     return test, context
 
 
+def _repriced(model: Model, policy: Policy, trained: TrainedModel, sample: LabelledTable) -> Model:
+    """The model with its capacity priced on rows that the model which scores them has not seen.
+    A large table keeps no such rows' cells, and there a `sample` of the others does as well."""
+    if trained.rows and trained.population:
+        rows = trained.rows
+        scorer = trained.population.model
+        weights = trained.population.weights
+    else:
+        rows = sample
+        scorer = model
+        weights = checked_weights(rows.extras.get("weight"), np.zeros(len(rows.labels)))
+    cells = rows.columns([*model.schema.names, *_cost_columns(policy)])
+    try:
+        return repriced(model, scorer, cells, weights)
+    except PetError as error:
+        log.warning(
+            f"Warning: the policy keeps its earlier prices, since {error}. Set them anew with "
+            "`pet policy --capacity --data`."
+        )
+        return model
+
+
 def train(
     file: Path,
     name: str,
@@ -223,7 +266,7 @@ def train(
     costs: Any,
     keeps_policy: bool,
     horizon: str | None,
-    show_schema: Callable[[TrainingSet], None],
+    show_schema: Callable[[TrainingSet, int], None],
     stage: Stage,
 ) -> LoadedVersion:
     """Read a file, fit and measure a model, and register it as the challenger.
@@ -242,9 +285,16 @@ def train(
     if settings.weights_are and not job.roles.weight:
         raise PetError("--weights-are describes the column of --weight; give that too")
     job = replace(job, roles=replace(job.roles, reads_text=reads_text(settings)))
-    table, inference = _read(job)
-    data = table.for_training()
-    show_schema(data)
+    read = _read(job, settings, stage("Reading"))
+    if isinstance(read, StreamedTable):
+        table = read.sample
+        data = read.outline
+        n_rows = len(read.blocks)
+    else:
+        table, inference = read
+        data = table.for_training()
+        n_rows = len(data)
+    show_schema(data, n_rows)
     if constraints := checked_constraints(data, settings):
         log.info(constraints)
     stored_policy = _checked_policy(job.policy, data) if job.policy else None
@@ -253,26 +303,25 @@ def train(
     store = Store(create=True)
     check_publishable(store, name)
     compare_with_champion(store, name, data)
-    trained = run_experiment(table, data, settings, test_table, stage, log.info, inference, context)
+    if isinstance(read, StreamedTable):
+        trained = run_streamed(read, settings, test_table, stage, log.info, context)
+        digest = read.identity.digest
+    else:
+        trained = run_experiment(
+            table, data, settings, test_table, stage, log.info, inference, context
+        )
+        digest = digest_of(data)
 
     model = replace(trained.model, policy=stored_policy)
-    if job.policy and job.policy.capacity and trained.population and trained.rows:
-        # It is priced again, on rows that the model which scores them has not seen.
-        rows = trained.rows.columns([*model.schema.names, *_cost_columns(job.policy)])
-        try:
-            model = repriced(model, trained.population.model, rows, trained.population.weights)
-        except PetError as error:
-            log.warning(
-                f"Warning: the policy keeps its earlier prices, since {error}. Set them anew with "
-                "`pet policy --capacity --data`."
-            )
+    if job.policy and job.policy.capacity:
+        model = _repriced(model, job.policy, trained, table)
     columns = StoredColumns(target=target, **{role: c.name for role, c in table.extras.items()})
     source = {
         "file": (test or file).name,
         "weight": columns.weight,
         "time": columns.time,
         "training_file": file.name,
-        "training_rows": len(data),
+        "training_rows": n_rows,
     }
     if not test:
         source |= {"hold_out": columns.hold_out, "group": columns.group}
@@ -284,7 +333,7 @@ def train(
         settings=settings.applied(),
         columns=columns,
         missing=data.schema.conventions.missing,
-        data={"file": file.name, "rows": len(data), "digest": digest_of(data)},
+        data={"file": file.name, "rows": n_rows, "digest": digest},
         horizon=job.horizon,
     )
 

@@ -41,8 +41,7 @@ class Fingerprints:
     def of(cls, matrix: np.ndarray, cases: np.ndarray | None = None) -> "Fingerprints":
         given = row_hashes(matrix)
         if cases is None:
-            hashes, counts = np.unique(given, return_counts=True)
-            return cls(hashes[:MAX_HASHES].copy(), counts[:MAX_HASHES].astype(np.uint64))
+            return cls.of_hashes(given)
         given = given[cases > 0]
         cases = cases[cases > 0]
         hashes, pattern = np.unique(given, return_inverse=True)
@@ -50,6 +49,20 @@ class Fingerprints:
         np.add.at(tallies, pattern, row_hashes(cases[None].astype(float)))
         totals = np.bincount(pattern, cases)[:MAX_HASHES].astype(np.uint64)
         return cls(hashes[:MAX_HASHES].copy(), totals, tallies[:MAX_HASHES].copy())
+
+    @classmethod
+    def of_hashes(cls, given: np.ndarray) -> "Fingerprints":
+        hashes, counts = np.unique(given, return_counts=True)
+        return cls(hashes[:MAX_HASHES].copy(), counts[:MAX_HASHES].astype(np.uint64))
+
+    def joined(self, other: "Fingerprints") -> "Fingerprints":
+        """Those of both sets of rows together."""
+        is_full = len(self.hashes) == MAX_HASHES
+        n_low = other.hashes.searchsorted(self.hashes[-1], "right") if is_full else None
+        given = np.append(self.hashes, other.hashes[:n_low])
+        hashes, places = np.unique(given, return_inverse=True)
+        counts = np.bincount(places, np.append(self.counts, other.counts[:n_low]))
+        return Fingerprints(hashes[:MAX_HASHES], counts[:MAX_HASHES].astype(np.uint64))
 
     def to_bytes(self) -> bytes:
         tallies = [] if self.tallies is None else [self.tallies]

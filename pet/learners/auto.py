@@ -30,9 +30,10 @@ from pet.learners.sizing import Stake
 from pet.learners.time_order import split_in_time
 from pet.model.calibration import apply, unchanged
 from pet.model.correction import Correction
-from pet.model.derived import Derived, derive
+from pet.model.derived import Derivation, Derived, derive
 from pet.statistics import seven_digits
 from pet.tables.training_set import TrainingSet
+from pet.trees.forest import Forest
 
 MIN_ROWS = 30  # for a linear term
 MIN_BOOSTED_ROWS = 300
@@ -52,6 +53,9 @@ TEXT_UNREAD = (
     "The model does not read {}: that takes a linear term, which needs at least "
     f"{MIN_ROWS} rows that are not counts, {MIN_TREES} trees, and at most {MAX_CLASSES} classes."
 )
+
+
+Trees = tuple[Forest, np.ndarray, Derivation]  # with their values and derived features
 
 
 class Trial(NamedTuple):
@@ -127,16 +131,16 @@ class CorrectionLearner:
         parts: dict[Part, np.ndarray] = {"bag": np.log(self.bag.unseen / self.base_rate)}
         return Trial(best_blend(parts, rows), 0)
 
-    def try_on_folds(self) -> Trial:
+    def on_folds(self, n_folds: int, with_trees: bool) -> Trial:
+        """A trial on the first folds."""
         weights = self.data.row_weights
-        n_folds = N_FOLDS if len(self.data) < ALL_FOLDS_BELOW else 2
         numbers = np.unique(self.fold)[:n_folds]
         held = [np.flatnonzero(self.fold == number) for number in numbers]
         splits = [Split(weights * (self.fold != self.fold[rows[0]]), rows) for rows in held]
         rows = np.concatenate(held)
         parts = self._parts(self.bag.unseen[rows], splits, self.base_rate)
         n_rounds = 0
-        if self.table:
+        if with_trees and self.table:
             n_rounds, parts["trees"] = run_trials(
                 self.table, weights, held, self.seed, self.workers
             )
@@ -197,14 +201,18 @@ class CorrectionLearner:
     def corrected(self, trial: Trial) -> FittedTrees:
         """The bag, with the parts that the trial chose, learned from all the rows."""
         data = self.data
-        blend = trial.blend
-        forest, values = lone_leaf(data)
-        derived: list[Derived] = []
-        if "trees" in blend.weights and self.table:
-            table = self.table._replace(start=self.tempered(self.bag.unseen))
-            forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed)
-            forest, derived = only_used(forest, len(data.matrix), self.derived)
-            values = seven_digits(values * blend.weights["trees"])
+        if "trees" not in trial.blend.weights or not self.table:
+            return self.with_parts(trial.blend)
+        table = self.table._replace(start=self.tempered(self.bag.unseen))
+        n_threads = self.workers.n_threads
+        forest, values = boost(table, data.row_weights, trial.n_rounds, self.seed, n_threads)
+        forest, derived = only_used(forest, len(data.matrix), self.derived)
+        return self.with_parts(trial.blend, (forest, values, count_cells(data, derived)))
+
+    def with_parts(self, blend: Blend, trees: Trees | None = None) -> FittedTrees:
+        """The bag with these trees and, if the blend has one, the linear term."""
+        data = self.data
+        forest, values, derivation = trees or (*lone_leaf(data), count_cells(data, []))
         linear = None
         lexicons = data.schema.lexicons
         if weight := blend.weights.get("linear"):
@@ -212,8 +220,8 @@ class CorrectionLearner:
             blend = blend._replace(bias=blend.bias + mean - weight * np.log(self.base_rate))
         correction = Correction(
             forest,
-            values,
-            count_cells(data, derived),
+            seven_digits(values * blend.weights.get("trees", 0)),
+            derivation,
             blend.calibrator(self.bag.calibrator, self.base_rate),
             tuple(self.base_rate.tolist()),
             np.zeros((len(data.matrix), data.n_classes)),
@@ -250,7 +258,7 @@ def learn(
         if not trial.helps and data.times is None:
             log.warning(NO_CORRECTION)
     else:
-        trial = learner.try_on_folds()
+        trial = learner.on_folds(N_FOLDS if len(data) < ALL_FOLDS_BELOW else 2, True)
     trial = learner.resize(trial)
     if trial.helps:
         return learner.corrected(trial)

@@ -12,7 +12,7 @@ from pet.model.correction import n_lanes
 from pet.model.derived import Derived
 from pet.tables.training_set import TrainingSet
 from pet.trees.boost.bins import MAX_CATEGORIES, Bins, bin_column, side_by_side
-from pet.trees.boost.booster import Booster, BoostParams, as_forest
+from pet.trees.boost.booster import Booster, BoostParams, Rounds, as_forest
 from pet.trees.boost.gradient_grower import MAX_LEAVES
 from pet.trees.boost.histograms import Penalties
 from pet.trees.forest import LEAF, NODE_TYPES, Forest, one_tree
@@ -48,6 +48,7 @@ def make_table(
     values: Iterable[np.ndarray],
     start: np.ndarray,
     directions: Sequence[int],
+    rate_bins: int = RATE_BINS,
 ) -> BinnedTable | None:
     """Bin some of the table's `columns`, and the derived features' `values`. None if there is
     nothing to split on."""
@@ -58,7 +59,7 @@ def make_table(
     for each, column in zip(derived, values, strict=True):
         n_categories = len(each.as_feature(data.schema, data.classes).categories) or -1
         parts.append(
-            bin_column(column, n_categories, RATE_BINS if each.is_by_cell else DERIVED_BINS)
+            bin_column(column, n_categories, rate_bins if each.is_by_cell else DERIVED_BINS)
         )
     useful = [j for j, part in enumerate(parts) if np.ptp(part.codes)]
     if not useful:
@@ -105,22 +106,27 @@ def run_trials(
 
 
 def boost(
-    table: BinnedTable, weights: np.ndarray, trial_rounds: int, seed: int
+    table: BinnedTable, weights: np.ndarray, trial_rounds: int, seed: int, n_threads: int
 ) -> tuple[Forest, np.ndarray]:
     """Boost on all rows. Return the trees, and values whose mean over the trees is to be added."""
     distance = FURTHER * TRIAL_RATE * trial_rounds
     n_rounds = min(int(distance / RATE), MOST_ROUNDS)
     params = table.params._replace(rate=distance / n_rounds)
     random = Stream.BOOSTING.random(seed, 0)
-    booster = Booster(table.bins, table.labels, weights, table.start, params, random)
+    booster = Booster(table.bins, table.labels, weights, table.start, params, random, n_threads)
     # In pieces, so that an interrupt is heard.
     parts = [booster.advance(min(25, left), counted=True) for left in range(n_rounds, 0, -25)]
+    return as_correction(parts, table)
+
+
+def as_correction(parts: list[Rounds], table: BinnedTable) -> tuple[Forest, np.ndarray]:
+    """Trees that were grown on the table, as `boost` returns them."""
     forest, values = as_forest(parts, table.bins)
     sums = subtree_sums(forest, values * forest.weight[:, None])
     feature = table.places[forest.feature] * (forest.kind != LEAF)
     forest = replace(forest, feature=feature, counts=subtree_sums(forest, forest.counts))
     means = np.where((forest.kind == LEAF)[:, None], values, sums / forest.weight[:, None])
-    return forest, n_rounds * means
+    return forest, forest.n_trees * means
 
 
 def lone_leaf(data: TrainingSet) -> tuple[Forest, np.ndarray]:

@@ -66,6 +66,10 @@ class Repeats:
         is_lesser = self.labels != np.bincount(self.labels, cells).argmax()
         return float(cells[is_lesser & self.is_mixed].sum() / max(cells[is_lesser].sum(), 1))
 
+    def are_by_chance(self) -> bool:
+        """Whether the table is so coarse that separate cases must often be alike."""
+        return self.coverage() + 2 * self.disagreement() > COARSE
+
     def _runs(self) -> np.ndarray:
         """Each row as a unit of its own, but for a class that is there several times over."""
         times = np.ones_like(self.labels)
@@ -84,7 +88,7 @@ class Repeats:
         originals = np.unique(self.pattern, return_index=True)[1][self.pattern]
         if self.cell_size.max() == 1:
             return originals
-        if self.coverage() + 2 * self.disagreement() > COARSE:
+        if self.are_by_chance():
             is_design = not (np.ptp(self.size) or self.is_mixed.any())  # a grid, evenly repeated
             originals = rows if is_design else self._runs()
         commonest = np.zeros_like(rows)

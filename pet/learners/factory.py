@@ -1,12 +1,12 @@
 """Growing numbered trees. Tree i depends only on the seed and i, so any thread or machine can
 grow it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from joblib import cpu_count  # unlike the standard library's, it heeds a container's CPU quota
@@ -133,6 +133,9 @@ class Cluster(Protocol):
 
     def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]: ...
 
+    def map(self, function: Callable[..., Any], common: Any, tasks: Iterable[Any]) -> Iterator[Any]:
+        """`function(common, task)` for each task, in order."""
+
 
 def _sizes(tree: Forest, schema: Schema) -> tuple[int, int]:
     """The bytes of a tree's nodes, and the steps that its splits on categories compile to."""
@@ -157,7 +160,7 @@ def _refuse_if_too_large(n_bytes: float, n_steps: float, n_trees: int, data: Tra
     raise LimitError(f"{n_trees} trees {problem}; give {', or '.join(fixes)}")
 
 
-def _ignore(done: int, total: int) -> None:
+def _ignore(done: int, total: int | None) -> None:
     """Progress that nobody watches."""
 
 
@@ -166,7 +169,7 @@ class Workers:
     """Where trees grow, and who hears of the progress. None of this changes the model."""
 
     n_jobs: int = 1  # -1 for every core
-    progress: Callable[[int, int], None] = _ignore
+    progress: Callable[[int, int | None], None] = _ignore
     cluster: Cluster | None = None
 
     @property
@@ -186,6 +189,12 @@ class Workers:
     def each(self, function: Callable[[Given], Made], items: Sequence[Given]) -> list[Made]:
         """`function` of each item, on this machine's threads."""
         return list(self._map(function, items))
+
+    def watched(self, function: Callable[[Given], Made], items: Sequence[Given]) -> Iterator[Made]:
+        """The same one by one, while the progress is reported."""
+        for done, made in enumerate(self._map(function, items), 1):
+            self.progress(done, len(items))
+            yield made
 
     def _trees(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
         if self.cluster is not None and len(tasks) > 1:

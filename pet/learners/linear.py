@@ -1,6 +1,7 @@
 """Learning the linear term: its columns, its penalty, and its scores on held-out rows."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -166,13 +167,18 @@ class LinearLearner:
         loadings = (factors * np.sqrt(variances.clip(0)))[:, ::-1][:, :N_FACTORS]
         return (loadings * np.where(loadings.sum(axis=0) < 0, -1, 1)).round(3) + 0.0
 
+    @cached_property
+    def _coefficients(self) -> np.ndarray:
+        """Those of the regression of all rows, (columns, lanes)."""
+        regression = self._regression(self.data.row_weights)
+        self._fit(regression, self.penalties, effort=2)
+        return regression.coefficients.T
+
     def term(self, weight: float) -> tuple[LinearTerm, tuple[Lexicon, ...], np.ndarray]:
         """The regression of all rows, times `weight`: as a term that is centred, its lexicons,
         and the mean log-odds (classes) that the term leaves out."""
         data = self.data
-        regression = self._regression(data.row_weights)
-        self._fit(regression, self.penalties, effort=2)
-        coefficients = weight * regression.coefficients.T
+        coefficients = weight * self._coefficients
         means = self.columns.T @ (data.row_weights / data.row_weights.sum())
         left_out = by_class(means @ coefficients)
         layout = layout_of(data.schema)

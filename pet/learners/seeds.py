@@ -20,6 +20,8 @@ class Stream(Enum):
     MADE_UP_ROWS = (4,)
     HOLD_OUT = (5,)
     BOOSTING = (6,)  # one for each run
+    STAGES = (7,)  # of a large table
+    MEASURED_ROWS = (8,)
 
     def sequence(self, seed: int, tree: int = 0) -> np.random.SeedSequence:
         return np.random.SeedSequence([seed, tree, *self.value])

@@ -55,27 +55,32 @@ def drifting_counts(labels: np.ndarray, n_classes: int, n_parts: int) -> np.ndar
     return seen if common.size and chi2_contingency(common).pvalue < 1e-4 else None
 
 
-def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
-    """The given times. Or else the order of the rows, if a date follows it or the classes drift
-    along it, unless the table was sorted by its label, a category or a score."""
-    if data.times is not None:
-        return data.times
-    order = np.arange(len(data))
+def direction_of_time(data: TrainingSet, unseen: np.ndarray) -> int:
+    """1 if the rows run forwards in time, -1 if backwards, and else 0. They are in time order if a
+    date follows their order or the classes drift along it, unless the table was sorted by its
+    label, a category or a score."""
     columns = list(zip(data.schema.features, data.matrix, strict=True))
     for feature, values in columns:
         if feature.is_date and abs(_trend(values)) > 0.9:
-            return order * np.sign(_trend(values))
+            return int(np.sign(_trend(values)))
     if drifting_counts(data.labels, data.n_classes, N_PARTS) is None:
-        return None
+        return 0
     if np.count_nonzero(np.diff(data.labels)) < 4 * data.n_classes:
-        return None
+        return 0
     codes = [values for feature, values in columns if feature.is_categorical]
     codes += [
         pl.Series(list(own), dtype=pl.String).rank("dense").to_numpy()
         for own in data.texts.values()
     ]
     is_sorted = any(map(_is_sorted, codes))
-    return None if is_sorted or _is_sorted_by_score(data.labels, unseen) else order
+    return 0 if is_sorted or _is_sorted_by_score(data.labels, unseen) else 1
+
+
+def _times(data: TrainingSet, unseen: np.ndarray) -> np.ndarray | None:
+    if data.times is not None:
+        return data.times
+    direction = direction_of_time(data, unseen)
+    return direction * np.arange(len(data)) if direction else None
 
 
 def split_in_time(data: TrainingSet, unseen: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -34,7 +34,7 @@ class Correction:
     derivation: Derivation
     blend: Calibrator
     base_rate: tuple[float, ...]  # in training; a recalibrated model's `frequencies` move on
-    unknown_bias: np.ndarray  # (features, classes); see `pet.learners.fitting`
+    unknown_bias: np.ndarray  # (features, classes); see `pet.learners.unknown_bias`
     linear: LinearTerm | None = None
 
     def __post_init__(self) -> None:
@@ -111,12 +111,13 @@ class Corrector(Correction):
 
     def shifts(self, matrix: np.ndarray, budget: Budget | None = None) -> np.ndarray:
         """What the trees and the linear term add to each row, (rows, lanes)."""
-        shifts = self._tree_shifts(matrix, budget)
+        shifts = self.tree_shifts(matrix, budget)
         if self.linear:
             shifts += self.linear.amounts(self.layout, matrix)[0].T
         return shifts
 
-    def _tree_shifts(self, matrix: np.ndarray, budget: Budget | None) -> np.ndarray:
+    def tree_shifts(self, matrix: np.ndarray, budget: Budget | None = None) -> np.ndarray:
+        """The trees' part of that."""
         if not self.n_trees:
             return np.zeros((matrix.shape[1], self.values.shape[1]))
         if (n_rows := matrix.shape[1]) < FEW_ROWS:

@@ -16,7 +16,8 @@ from pet.report.text import table
 from pet.sources.read_options import ReadOptions
 from pet.tables.training_set import TrainingSet
 from pet.training.protocol import METRICS, contests, run_method
-from pet.training.table import Roles, checked_training_set
+from pet.training.reading import checked_training_set, read_for_training
+from pet.training.table import Roles
 
 PAPER_METHODS = "c4.5", "c4.5-l", "c4.4", "c4.4-x", "c4.5-b", "c4.4-b"
 
@@ -62,7 +63,9 @@ def _readings(
     remarks: list[str] = []
     try:
         tables = {
-            way: checked_training_set(path, replace(roles, reads_text=way), reading, remarks.append)
+            way: checked_training_set(
+                read_for_training(path, replace(roles, reads_text=way), reading), remarks.append
+            )
             for way in sorted(ways)
         }
     except PetError as error:

@@ -1,7 +1,7 @@
 """What a source hands over: batches of consecutive rows, and how to put them end to end."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,25 @@ class Batch:
     files: list[tuple[int, str]] = field(default_factory=list)  # in a folder: first row, name
     # A column with value labels, by its name and a kind: as its labels, and as its numbers.
     readings: dict[tuple[str, Kind | None], pl.Series] = field(default_factory=dict)
+    places: np.ndarray | None = None  # each row's index in the file, if they are not consecutive
+
+    @property
+    def row_places(self) -> np.ndarray:
+        return self.start + np.arange(self.frame.height) if self.places is None else self.places
+
+    def take(self, rows: np.ndarray | slice) -> "Batch":
+        """Some rows of a batch that has no faults."""
+        places = self.row_places[rows]
+        is_run = isinstance(rows, slice) and self.places is None
+        return replace(
+            self,
+            frame=self.frame[rows],
+            start=int(places[0]) if is_run else 0,
+            lines=None if self.lines is None else self.lines[rows],
+            faults=[],
+            readings={key: column[rows] for key, column in self.readings.items()},
+            places=None if is_run else places,
+        )
 
     def column(self, name: str, kind: Kind | None) -> pl.Series:
         """A column's cells. One with value labels gives those, or its numbers, as `kind` asks."""
@@ -38,7 +57,7 @@ class Batch:
     def located(self, error: RowError) -> RowError:
         """The same fault, by its place in the file."""
         line = None if self.lines is None else int(self.lines[error.row])
-        row = self.start + error.row
+        row = self.start + error.row if self.places is None else int(self.places[error.row])
         where = [f" (in {name})" for first, name in self.files if first <= row][-1:]
         return RowError(row, error.column, "".join([error.problem, *where]), line)
 
@@ -93,4 +112,13 @@ def joined(batches: list[Batch]) -> Batch:
             for batch in batches
             for fault in batch.faults
         ],
+        readings={
+            key: stacked_column([batch.column(*key) for batch in batches])
+            for key in batches[0].readings
+        },
     )
+
+
+def gathered(samples: list[Batch]) -> Batch:
+    """Rows from anywhere in a file, as one batch."""
+    return replace(joined(samples), places=np.concatenate([each.row_places for each in samples]))

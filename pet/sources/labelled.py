@@ -56,7 +56,7 @@ class LabelledTable:
         """Just the rows that have a label."""
         if not self.labels.has_nulls():
             return self
-        remark = Caution(f"Left out {counted(self.labels.null_count(), 'unlabelled row')}.")
+        remark = unlabelled_remark(self.labels.null_count())
         rows = self.labels.is_not_null().arg_true().to_numpy()
         return replace(self.take(rows), remarks=[*self.remarks, remark])
 
@@ -86,6 +86,10 @@ class LabelledTable:
                 classes,
                 self.written,
             )
+
+
+def unlabelled_remark(n_rows: int) -> str:
+    return Caution(f"Left out {counted(n_rows, 'unlabelled row')}.")
 
 
 def raise_doubts(batch: Batch, faults: list[RowError]) -> None:

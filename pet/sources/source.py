@@ -54,6 +54,7 @@ class Source(ABC):
 
     def __post_init__(self) -> None:
         self.separator: str | None = None
+        self.names: list[str] = []  # of all its columns, if a reader has noted them
         self.declared: dict[str, Kind] = {}  # the kinds that the format itself gives to columns
         self.partition_keys: set[str] = set()  # the columns that say in which part a row is kept
         self.remarks: list[str] = []  # what the user should know of how it was read
@@ -62,6 +63,19 @@ class Source(ABC):
     def is_typed(self) -> bool:
         """Whether it tells text from numbers."""
         return self.format not in ("csv", "excel")
+
+    def parts(self) -> list["Source"]:
+        """Sources that can each be read on another machine, and that make up this one in turn."""
+        return [self]
+
+    def learn_from(self, part: "Source") -> None:
+        """Take over what reading a part has shown."""
+        if self.format is None or not part.is_typed:
+            self.format = part.format
+            self.separator = part.separator
+        self.names = part.names or self.names
+        self.declared |= part.declared
+        self.partition_keys |= part.partition_keys
 
     @abstractmethod
     def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
@@ -98,9 +112,20 @@ class TableFile(Source):
     sparse: bool = False
     partition: Mapping[str, str | None] = field(default_factory=dict)
     target: str | None = None
+    only: Path | None = None  # the one file of a folder to read
+
+    @property
+    def is_folder(self) -> bool:
+        return isinstance(self.data, Path) and self.data.is_dir() and not is_delta(self.data)
+
+    def parts(self) -> list[Source]:
+        if not self.is_folder:
+            return [self]
+        folder = self.data.resolve()
+        return [replace(self, data=folder, only=path) for path in table_files(folder, self.remarks)]
 
     def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
-        if isinstance(self.data, Path) and self.data.is_dir() and not is_delta(self.data):
+        if self.is_folder:
             yield from self._folder_batches(self.data, expected, choose)
             return
         self.partition_keys.update(self.partition)
@@ -124,16 +149,12 @@ class TableFile(Source):
     ) -> Iterator[Batch]:
         start = 0
         first = None
-        for path in table_files(folder, self.remarks):
+        for path in [self.only] if self.only else table_files(folder, self.remarks):
             name = str(path.relative_to(folder))
             part = replace(self, data=path, format=None, partition=partition_of(name))
             try:
                 for batch in part.batches(expected, choose):
-                    if self.format is None or not part.is_typed:
-                        self.format = part.format
-                        self.separator = part.separator
-                    self.declared |= part.declared
-                    self.partition_keys |= part.partition_keys
+                    self.learn_from(part)
                     columns = set(batch.frame.columns)
                     first = first or (name, columns)
                     if self.sparse and (odd := columns ^ first[1]):

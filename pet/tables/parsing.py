@@ -45,6 +45,7 @@ class ColumnParser:
 
     def __init__(self, schema: Schema, notation: Notation) -> None:
         self.schema = schema
+        self.given = notation
         self.is_as_typed = notation.decimal == AS_TYPED
         self.decimal = None if self.is_as_typed else notation.decimal
         self.notation = replace(notation, decimal=self.decimal)

@@ -194,6 +194,21 @@ def encode_weights(weights: pl.Series, may_lack: np.ndarray | None = None) -> np
     return np.array(codes)
 
 
+def refuse_as_time(feature: Feature) -> None:
+    """Refuse a column of times that holds no moments."""
+    if not (feature.is_date or feature.is_numeric):
+        raise PetError(f"the time column {feature.name!r} must hold dates or numbers")
+
+
+def checked_times(column: pl.Series) -> np.ndarray:
+    """The times as numbers. None may be missing."""
+    feature = Feature(column.name, kind_of(column))
+    refuse_as_time(feature)
+    times = checked_codes(feature, column)
+    refuse_any(np.isnan(times), column, lambda _: "the time is missing")
+    return times
+
+
 def number_groups(groups: pl.Series) -> np.ndarray:
     """A row with no group is a group of its own."""
     codes = feature_of(groups, "categorical").encode(groups)

@@ -49,11 +49,13 @@ class Screen:
         labels: pl.Series,
         extras: dict[str, pl.Series],
         in_any_script: bool,
+        share: float,
     ):
         self.frame = frame
         self.labels = labels
         self.extras = extras
         self.in_any_script = in_any_script  # whether notes without spaces are told too
+        self.share = share  # of the table's rows that these are
         self.remarks: list[str] = []
         self.repeating: list[str] = []
 
@@ -77,7 +79,7 @@ class Screen:
     def _has_few_rows_each(self, column: pl.Series) -> bool:
         """Whether it could name customers. A weighted row may stand for any number of rows, and
         a table's only column was meant as a feature."""
-        is_wide = column.n_unique() > max(MANY_VALUES, column.count() / FEW_ROWS_EACH)
+        is_wide = column.n_unique() > max(MANY_VALUES, column.count() / self.share / FEW_ROWS_EACH)
         return is_wide and "weight" not in self.extras and self.frame.width > 1
 
     def _texts(self, column: pl.Series) -> pl.Series | str:
@@ -149,10 +151,11 @@ def screen_columns(
     given: Collection[str],
     partitions: Collection[str],
     in_any_script: bool,
+    share: float = 1.0,
 ) -> tuple[list[pl.Series], list[str]]:
     """The columns to learn from, and remarks on the others. Those `given` a kind are kept."""
     plain = frame.select(pl.col(pl.String, pl.Float64, pl.Datetime))
-    screen = Screen(plain, labels, extras, in_any_script)
+    screen = Screen(plain, labels, extras, in_any_script, share)
     kept = []
     for column in frame:
         name = column.name

@@ -1,4 +1,4 @@
-"""Python's way onto the command's road: rows and labels in memory, read by `read_for_training`."""
+"""Python's way onto the command's road: rows and labels in memory, as a `TrainingSource`."""
 
 import logging
 import re
@@ -13,11 +13,15 @@ import numpy as np
 import polars as pl
 
 from pet.errors import Caution, PetError, PetWarning
+from pet.learners.factory import ONE_THREAD, Workers
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.multi_id3 import tests_at
 from pet.sources.read_options import ReadOptions
 from pet.tables.frames import is_pandas, to_frame, to_series
 from pet.tables.training_set import TrainingSet
-from pet.training.table import Roles, checked_training_set
+from pet.training.reading import TrainingSource, checked_training_set
+from pet.training.streaming import StreamedTable, stream
+from pet.training.table import Roles
 
 KINDS = "categorical", "numeric", "date", "text"
 TABLE_OPTIONS = *KINDS, "drop", "missing", "decimal", "date_order"
@@ -53,7 +57,7 @@ def python_words() -> Iterator[None]:
 
 def _say(remark: str) -> None:
     if isinstance(remark, Caution):
-        warnings.warn(_in_python(remark), PetWarning, stacklevel=5)  # at the caller's own line
+        warnings.warn(_in_python(remark), PetWarning, stacklevel=6)  # at the caller's own line
     else:
         log.info(_in_python(remark))
 
@@ -80,16 +84,17 @@ def _names(option: str, given: Any, columns: list[str]) -> list[str]:
     return [entry if isinstance(entry, str) else columns[entry] for entry in entries]
 
 
-def read_in_memory(
+def open_in_memory(
     rows: Any,
     labels: Any,
     weights: Any = None,
     groups: Any = None,
     reads_text: bool = True,
+    workers: Workers = ONE_THREAD,
+    may_stream: bool = False,
     **options: Any,
-) -> tuple[TrainingSet, list[str]]:
-    """The training set, and the names of all the columns of `rows`. Remarks go to the logger
-    `pet`, and cautions are warnings. `options` are the `TABLE_OPTIONS`."""
+) -> tuple[TrainingSource, list[str]]:
+    """The source, and the names of all the columns of `rows`. `options` are the `TABLE_OPTIONS`."""
     if unknown := options.keys() - TABLE_OPTIONS:
         raise PetError(f"unknown option {min(unknown)!r}")
     frame = to_frame(rows)
@@ -119,7 +124,20 @@ def read_in_memory(
     reading = ReadOptions(
         decimal=options.get("decimal"), date_order=options.get("date_order"), missing=missing
     )
-    return checked_training_set(frame, roles, reading, _say), columns
+    return TrainingSource(frame, roles, reading, workers, may_stream), columns
+
+
+def read_source(source: TrainingSource, settings: Hyperparameters) -> TrainingSet | StreamedTable:
+    """The rows to learn from. Remarks go to the logger `pet`, and cautions are warnings."""
+    if streamed := stream(source, settings):
+        return streamed.checked(_say)
+    return checked_training_set(source.whole(), _say)
+
+
+def read_in_memory(*given: Any, **options: Any) -> tuple[TrainingSet, list[str]]:
+    """The same as `open_in_memory` and `read_source`, for a table that is read whole."""
+    source, columns = open_in_memory(*given, **options)
+    return checked_training_set(source.whole(), _say), columns
 
 
 def ranked_tests(

@@ -20,11 +20,11 @@ from pet.learners.factory import Workers
 from pet.learners.fitting import check_weights, fit_examined
 from pet.learners.forcing import checked_constraints
 from pet.learners.hyperparameters import Hyperparameters, WeightsAre
+from pet.learners.large.learner import fit_large
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable
 from pet.tables.frames import to_series
-from pet.tables.schema import Feature
-from pet.tables.training_set import TrainingSet, checked_codes, kind_of, refuse_any
+from pet.tables.training_set import TrainingSet, checked_times, kind_of
 from pet.training.holdout import hold_out
 from pet.training.remarks import (
     case_remarks,
@@ -33,6 +33,7 @@ from pet.training.remarks import (
     leak_remarks,
 )
 from pet.training.retraining import Inference
+from pet.training.streaming import StreamedTable
 
 # From here on, the hold-out's bag takes the final bag's size, mix, smoothing and pruning. So few
 # and coarse choices cannot flatter so many rows.
@@ -74,13 +75,8 @@ def digest_of(data: TrainingSet) -> str:
 def _times(table: LabelledTable, rows: np.ndarray) -> np.ndarray | None:
     if (column := table.extras.get("time")) is None:
         return None
-    feature = Feature(column.name, kind_of(column))
-    if feature.is_categorical:
-        raise PetError(f"the time column {column.name!r} must hold dates or numbers")
     with table.locating():
-        times = checked_codes(feature, column)
-        refuse_any(np.isnan(times), column, lambda _: "the time is missing")
-    return times[rows]
+        return checked_times(column)[rows]
 
 
 def _fingerprints(data: TrainingSet) -> Fingerprints:
@@ -145,6 +141,45 @@ def refuse_training_rows(
     return overlap.trained_on
 
 
+def _check_test(
+    test: LabelledTable, like: TrainingSet, fingerprints: Fingerprints, settings: Hyperparameters
+) -> bool | None:
+    with test.locating():
+        tested, _ = labelled_rows(like, test.features, test.labels, test.extras.get("weight"))
+    return refuse_training_rows(tested, fingerprints, settings.weights_are)
+
+
+def _on_test(
+    trained: TrainedModel,
+    test: LabelledTable,
+    context: DecisionContext | None,
+    trained_on: bool | None,
+    settings: Hyperparameters,
+) -> TrainedModel:
+    rows = test.features, test.labels, test.extras.get("weight")
+    found = assess(trained.model, "test", *rows, weights_are=settings.weights_are)
+    trained = replace(trained, rows=test)
+    return _measured_on_test(trained, found, context or DecisionContext(), trained_on)
+
+
+def _with_periods(
+    trained: TrainedModel, table: LabelledTable, times: np.ndarray | None, held: np.ndarray | None
+) -> TrainedModel:
+    """`times` are those of the training rows, and `held` of those that were held out."""
+    if times is None or trained.basis is None or "time" not in table.extras:
+        return trained
+    kind = kind_of(table.extras["time"])
+    period = None if held is None else period_of(held, kind)
+    basis = replace(trained.basis, period=period, training_period=period_of(times, kind))
+    return replace(trained, basis=basis)
+
+
+def _warnings(
+    data: TrainingSet, grouped: TrainingSet, settings: Hyperparameters
+) -> tuple[str, ...]:
+    return *leak_remarks(grouped), *constraint_remarks(data, checked_constraints(data, settings))
+
+
 class _Experiment:
     """A table to learn from, with its times, counts and copies seen to."""
 
@@ -165,16 +200,6 @@ class _Experiment:
         self.grouped = data if data.are_counts else group_near_copies(self.repeated)
         self.learned = data if settings.is_as_published else self.grouped
         self.fingerprints = _fingerprints(data)
-
-    def check_test(self, test: LabelledTable) -> bool | None:
-        weights = test.extras.get("weight")
-        with test.locating():
-            tested, _ = labelled_rows(self.data, test.features, test.labels, weights)
-        return refuse_training_rows(tested, self.fingerprints, self.settings.weights_are)
-
-    def warnings(self) -> tuple[str, ...]:
-        constraints = checked_constraints(self.data, self.settings)
-        return *leak_remarks(self.grouped), *constraint_remarks(self.data, constraints)
 
     def fit(self, inference: Inference | None) -> Model:
         """The model of all rows. With many rows, later fits take over its bag's plan."""
@@ -212,34 +237,10 @@ class _Experiment:
         held = self.rows[parts[1] != 0]
         trained = replace(trained, warnings=warnings, rows=self.table.take(held))
         trained = _with_hold_out(trained, found, inference and inference.take(held))
-        return self._with_periods(trained, np.flatnonzero(parts[1]))
-
-    def on_test(
-        self,
-        trained: TrainedModel,
-        test: LabelledTable,
-        context: DecisionContext,
-        trained_on: bool | None,
-    ) -> TrainedModel:
-        found = assess(
-            trained.model,
-            "test",
-            test.features,
-            test.labels,
-            test.extras.get("weight"),
-            weights_are=self.settings.weights_are,
-        )
-        trained = _measured_on_test(replace(trained, rows=test), found, context, trained_on)
-        return self._with_periods(trained, np.empty(0, np.int64))
-
-    def _with_periods(self, trained: TrainedModel, held: np.ndarray) -> TrainedModel:
         times = self.data.times
-        if times is None or trained.basis is None:
-            return trained
-        kind = kind_of(self.table.extras["time"])
-        period = period_of(times[held], kind)
-        basis = replace(trained.basis, period=period, training_period=period_of(times, kind))
-        return replace(trained, basis=basis)
+        return _with_periods(
+            trained, self.table, times, None if times is None else times[parts[1] != 0]
+        )
 
 
 def run_experiment(
@@ -255,8 +256,10 @@ def run_experiment(
     """Check the table, fit on all of it, and measure on `test` or else on a hold-out. Whatever
     can be refused is refused before a tree grows."""
     experiment = _Experiment(table, data, settings, stage)
-    trained_on = experiment.check_test(test) if test else None
-    warnings = experiment.warnings()
+    trained_on = (
+        _check_test(test, experiment.data, experiment.fingerprints, settings) if test else None
+    )
+    warnings = _warnings(experiment.data, experiment.grouped, settings)
     remarks = case_remarks(experiment.data, experiment.grouped)
     if test is None:
         remarks += drift_remarks(experiment.data, experiment.grouped)
@@ -267,7 +270,47 @@ def run_experiment(
     trained = TrainedModel(experiment.fit(inference), None, experiment.fingerprints, warnings)
     if test is None:
         return experiment.on_hold_out(trained, parts, inference)
-    return experiment.on_test(trained, test, test_context or DecisionContext(), trained_on)
+    trained = _on_test(trained, test, test_context, trained_on, settings)
+    return _with_periods(trained, table, experiment.data.times, None)
+
+
+def run_streamed(
+    table: StreamedTable,
+    settings: Hyperparameters,
+    test: LabelledTable | None,
+    stage: Stage,
+    say: Callable[[str], None],
+    test_context: DecisionContext | None = None,
+) -> TrainedModel:
+    """The same for a large table, whose one fit has a hold-out of its own."""
+    identity = table.identity
+    trained_on = _check_test(test, table.outline, identity.fingerprints, settings) if test else None
+    sample = table.sampled
+    warnings = _warnings(sample, sample, settings)
+    if test is None and "time" not in table.sample.extras:
+        for remark in drift_remarks(sample, sample):
+            say(remark)
+    model, measured, held = fit_large(table.blocks, settings, stage("Fitting on all rows"))
+    trained = TrainedModel(model, None, identity.fingerprints, warnings)
+    if test:
+        trained = _on_test(trained, test, test_context, trained_on, settings)
+        return _with_periods(trained, table.sample, identity.times, None)
+    rows = held.grouped()
+    matrix = rows.matrix_for(measured.schema)
+    probabilities = measured.estimate(matrix)[1]
+    found = Assessment(
+        measured,
+        "holdout",
+        matrix,
+        probabilities,
+        rows.labels,
+        rows.row_weights,
+        [],
+        groups=rows.groups,
+        weights_are="importance",
+    )
+    trained = _with_hold_out(trained, found, None)
+    return _with_periods(trained, table.sample, identity.times, rows.times)
 
 
 def check_fitted(

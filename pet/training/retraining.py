@@ -53,6 +53,23 @@ class Inference:
         return replace(model, schema=schema, frequencies=tuple((sizes / sizes.sum()).tolist()))
 
 
+def young_remarks(n_young: int, n_older: int) -> list[str]:
+    """What to say of the rows that are younger than the horizon. If all are, it is an error."""
+    if n_young and not n_older:
+        raise PetError("every row is younger than the horizon, so no outcome is due yet")
+    return [f"Left out {n_young:,} rows that are younger than the horizon."] if n_young else []
+
+
+def bias_remarks(n_unlabelled: int, n_labelled: int) -> list[str]:
+    """A warning if so many rows lack a label that leaving them out may matter."""
+    if n_unlabelled <= (1 - NEARLY_ALL) * (n_unlabelled + n_labelled):
+        return []
+    return [
+        "Warning: if the unlabelled rows were declined, or their outcomes are still to come, the "
+        "probabilities will be biased. --like and --horizon allow for those."
+    ]
+
+
 def for_learning(
     table: LabelledTable,
     context: DecisionContext,
@@ -66,19 +83,12 @@ def for_learning(
         account = account_for(
             is_known, np.zeros(len(is_known)), None, context.times, context.horizon
         )
-        if account.coverage.young == len(is_known):
-            raise PetError("every row is younger than the horizon, so no outcome is due yet")
-        if account.coverage.young:
-            remark = f"Left out {account.coverage.young:,} rows that are younger than the horizon."
+        n_young = account.coverage.young
+        remarks = young_remarks(n_young, len(is_known) - n_young)
+        if n_young:
             table = table.take(np.flatnonzero(account.standing != YOUNG))
-            table = replace(table, remarks=[*table.remarks, remark])
-        if table.labels.null_count() > (1 - NEARLY_ALL) * len(table.labels):
-            remark = (
-                "Warning: if the unlabelled rows were declined, or their outcomes are still to "
-                "come, the probabilities will be biased. --like and --horizon allow for those."
-            )
-            table = replace(table, remarks=[*table.remarks, remark])
-        return table.labelled(), None
+        remarks += bias_remarks(table.labels.null_count(), table.labels.count())
+        return replace(table, remarks=[*table.remarks, *remarks]).labelled(), None
     probabilities = context.probabilities
     actions = None
     if probabilities is None or np.isnan(probabilities).any():

@@ -3,30 +3,27 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import polars as pl
 
 from pet.decision_log.format import OWN_COLUMNS
-from pet.errors import Caution, PetError, RowError, listed
+from pet.errors import PetError, RowError, listed
 from pet.learners.auto import MAX_CLASSES
-from pet.learners.fitting import refuse_text
-from pet.sources.batch import Batch, joined
+from pet.sources.batch import Batch
 from pet.sources.for_model import matched_columns, parser_for
 from pet.sources.labelled import LabelledTable, raise_doubts, usable_rows
-from pet.sources.read_options import ReadOptions
-from pet.sources.source import Source, open_source
+from pet.sources.source import Source
 from pet.tables.frames import holds_tags, refuse_duplicates, with_tags_joined
 from pet.tables.inference import infer_kind, one_spelling, without_marker_texts
 from pet.tables.kinds import KINDS
 from pet.tables.parsing import ColumnParser, Kinds, without_own_markers
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema, find_column
-from pet.tables.training_set import TrainingSet, checked_codes, feature_of
+from pet.tables.training_set import checked_codes, feature_of
 from pet.tables.values import EXACT_INTEGERS
 from pet.training.identifiers import screen_columns
-from pet.training.remarks import leak_remarks
 from pet.training.texts import is_text
 
 LEFT_OUT_LOG = "Left out the decision log's own columns."
@@ -71,11 +68,12 @@ def _log_columns(names: Sequence[str], classes: Sequence[str] = ()) -> set[str]:
     return {plain[name] for name in own if name in plain}
 
 
-class _Layout:
+class Layout:
     """The user's roles under the file's own names."""
 
     def __init__(self, roles: Roles, names: list[str]) -> None:
         self.names = names
+        self.is_log = bool(_log_columns(names)) or ColumnNames(names).find("acted_on") is not None
         self.target = find_column(roles.target, names, "target column")
         asked = {"weight": roles.weight, "group": roles.group, "time": roles.time}
         played = {r: find_column(name, names, f"{r} column") for r, name in asked.items() if name}
@@ -94,35 +92,21 @@ class _Layout:
         refuse_duplicates([name.strip() for name in self.free])
         self.read = list(dict.fromkeys([*self.free, self.target, *played.values()]))
         self.beside = matched_columns(names, roles.beside, roles.beside)
+        inherited = set(roles.like.names if roles.like else ()) - roles.beside.keys()
+        self.exact = {played.get("group"), *given.keys() - inherited}  # taken as written
 
     def extras(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
         return {role: frame[name] for role, name in self.played.items()}
 
 
-def _read_cells(source: Source, roles: Roles) -> tuple[Batch, _Layout]:
-    """All the rows of the columns that have a use."""
-    layouts = []
-
-    def choose(names: list[str]) -> list[str]:
-        layout = _Layout(roles, names)
-        layouts.append(layout)
-        return list(dict.fromkeys([*layout.read, *layout.beside.values()]))
-
-    batch = joined(list(source.batches([roles.target, *roles.kinds], choose)))
-    batch.raise_first_fault()
-    if not batch.frame.height:
-        raise PetError("the table has a header but no rows")
-    return batch, layouts[-1]
-
-
-def _columns_beside(source: Source, batch: Batch, roles: Roles, layout: _Layout) -> pl.DataFrame:
+def _columns_beside(source: Source, batch: Batch, roles: Roles, layout: Layout) -> pl.DataFrame:
     """These are read as the earlier model reads them, and refuse no row."""
     cells = pl.DataFrame([batch.frame[own].alias(name) for name, own in layout.beside.items()])
     kinds = {name: roles.beside[name] for name in layout.beside}
     return parser_for(source, roles.like or Schema(())).parse(cells, kinds, [])
 
 
-def _categories(column: pl.Series) -> pl.Series:
+def category_texts(column: pl.Series) -> pl.Series:
     """Each cell as the text of its category."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Time, pl.Duration):
         return column  # these are left out, by their type
@@ -157,7 +141,7 @@ def _written(parser: ColumnParser, kinds: Mapping[str, Kind], names: Sequence[st
 
 
 def _parsed(
-    source: Source, batch: Batch, parser: ColumnParser, layout: _Layout
+    source: Source, batch: Batch, parser: ColumnParser, layout: Layout
 ) -> tuple[pl.DataFrame, dict[str, Kind]]:
     """The typed columns, and their kinds. Those that nobody has declared are inferred."""
     played = layout.played
@@ -179,7 +163,7 @@ def _parsed(
         raise_doubts(batch, doubts + batch.faults)
     try:
         frame = frame.with_columns(
-            _categories(column) for column in frame if KINDS[kinds[column.name]].has_categories
+            category_texts(column) for column in frame if KINDS[kinds[column.name]].has_categories
         )
     except RowError as error:
         raise batch.located(error) from None
@@ -189,7 +173,7 @@ def _parsed(
     return frame, kinds
 
 
-def _found_texts(frame: pl.DataFrame, layout: _Layout, declared: Collection[str]) -> list[str]:
+def _found_texts(frame: pl.DataFrame, layout: Layout, declared: Collection[str]) -> list[str]:
     """The columns that are text, of those that nobody has given a kind."""
     labels = frame[layout.target]
     if labels.drop_nulls().n_unique() > MAX_CLASSES:
@@ -223,12 +207,11 @@ def _rounding_remarks(cells: pl.DataFrame, frame: pl.DataFrame) -> list[str]:
 
 
 def _one_text_each(
-    frame: pl.DataFrame, roles: Roles, layout: _Layout, is_typed: bool, texts: Collection[str]
+    frame: pl.DataFrame, roles: Roles, layout: Layout, is_typed: bool, texts: Collection[str]
 ) -> tuple[pl.DataFrame, dict[str, list[str]]]:
     """The table with null for each marker, and one spelling for each category; and the remarks on
     each column. A group, and a column that the user names as categorical, is taken as written."""
-    inherited = set(roles.like.names if roles.like else ()) - roles.beside.keys()
-    exact = {layout.played.get("group"), *layout.given.keys() - inherited}
+    exact = layout.exact
     columns = []
     remarks = defaultdict[str, list[str]](list)
     for column in frame.drop(texts).select(pl.col(pl.String)):
@@ -249,9 +232,10 @@ def _one_text_each(
 def _screened(
     frame: pl.DataFrame,
     roles: Roles,
-    layout: _Layout,
+    layout: Layout,
     partitions: Collection[str],
     texts: Collection[str],
+    share: float,
 ) -> tuple[list[pl.Series], list[str], list[str]]:
     """The columns to learn from, and remarks on the decision log's columns and on the others."""
     labels = frame[layout.target]
@@ -261,22 +245,15 @@ def _screened(
     candidates = frame[[name for name in layout.free if name not in of_log]]
     given = {*layout.given, *texts}
     features, remarks = screen_columns(
-        candidates, labels, layout.extras(frame), given, partitions, roles.reads_text
+        candidates, labels, layout.extras(frame), given, partitions, roles.reads_text, share
     )
     return features, [LEFT_OUT_LOG] if of_log and not roles.only_named else [], remarks
 
 
-def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> LabelledTable:
-    """A file or a table to learn from. Its cells decide the kinds, the categories and the
-    conventions."""
-    if not roles.target:
-        raise PetError("name the column to predict with --target")
-    if not roles.reads_text:
-        dropped = ColumnNames(roles.drop)
-        kept_kinds = {name: k for name, k in roles.kinds.items() if dropped.find(name) is None}
-        refuse_text([name for name, kind in kept_kinds.items() if kind == "text"])
-    source = open_source(data, options, sparse=True, target=roles.target)
-    batch, layout = _read_cells(source, roles)
+def labelled_table(
+    source: Source, batch: Batch, roles: Roles, layout: Layout, share: float = 1.0
+) -> LabelledTable:
+    """A source's cells as a table to learn from. They are that `share` of its rows."""
     beside = _columns_beside(source, batch, roles, layout)
 
     batch.frame = pl.DataFrame([batch.column(name, layout.given.get(name)) for name in layout.read])
@@ -292,7 +269,9 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
     frame, respelled = _one_text_each(frame, roles, layout, source.is_typed, texts)
     kept, junk = usable_rows(batch, frame[layout.free], frame[layout.target])
     frame = frame[kept]
-    features, on_log, screened = _screened(frame, roles, layout, source.partition_keys, texts)
+    features, on_log, screened = _screened(
+        frame, roles, layout, source.partition_keys, texts, share
+    )
     used = [column.name for column in features]
     # The spellings of a column that is left out do not matter.
     spellings = [remark for name in (layout.target, *used) for remark in respelled[name]]
@@ -306,17 +285,6 @@ def read_for_training(data: Any, roles: Roles, options: ReadOptions) -> Labelled
         batch,
         kept,
         remarks,
-        written=_written(parser, kinds, used),
+        written=_written(parser, kinds, list(dict.fromkeys([*used, *layout.played.values()]))),
         beside=beside[kept] if beside.width else beside,
     )
-
-
-def checked_training_set(
-    data: Any, roles: Roles, options: ReadOptions, say: Callable[[str], None]
-) -> TrainingSet:
-    """The labelled rows as numbers. Each remark on them, and each leak, is said."""
-    table = read_for_training(data, roles, options).labelled()
-    learned = table.for_training()
-    for remark in (*table.remarks, *map(Caution, leak_remarks(learned))):
-        say(remark)
-    return learned

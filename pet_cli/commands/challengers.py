@@ -68,14 +68,14 @@ def _settings(
     }
 
 
-def _say_schema(data: "TrainingSet") -> None:
+def _say_schema(data: "TrainingSet", n_rows: int) -> None:
     from pet.report.summaries import schema_table
 
     say(schema_table(data.schema))
     shares = zip(data.classes, data.class_weights / data.class_weights.sum(), strict=True)
     classes = [f"{name} {share:.1%}" for name, share in shares]
     more = f" and {len(classes) - MAX_CLASSES} more" if len(classes) > MAX_CLASSES else ""
-    say(f"{len(data):,} rows. Classes: {', '.join(classes[:MAX_CLASSES])}{more}.")
+    say(f"{n_rows:,} rows. Classes: {', '.join(classes[:MAX_CLASSES])}{more}.")
 
 
 def train(

@@ -104,10 +104,11 @@ def tests(
     """
     from pet.learners.multi_id3 import tests_at
     from pet.sources.table_writers import WRITERS
-    from pet.training.table import checked_training_set
+    from pet.training.reading import checked_training_set, read_for_training
 
     roles = replace(roles, reads_text=False)
-    ranked = tests_at(checked_training_set(file, roles, reading, say), at or ())
+    data = checked_training_set(read_for_training(file, roles, reading), say)
+    ranked = tests_at(data, at or ())
     if as_json:
         tell_json(ranked.to_dicts())
     else:

@@ -60,19 +60,28 @@ def bin_column(
     column: np.ndarray, n_categories: int, n_bins: int = MAX_BINS, direction: int = 0
 ) -> Bins:
     """One column's bins. `n_categories` is -1 for a number."""
-    codes = np.empty((1, len(column)), np.uint8)
     edges = np.full((1, 256), np.inf)
-    if n_categories >= 0:
-        codes[0] = np.nan_to_num(column, nan=GAP - 1) + 1
-        size = n_categories + 1
-    else:
+    size = n_categories + 1
+    if n_categories < 0:
         found = find_edges(column, n_bins)
         edges[0, : len(found)] = found
         size = len(found) + 2
-        fill_bins(np.require(column, np.float64, ["C", "W"]), edges[0], len(found), codes[0])
-    return Bins(
-        codes, np.array([size]), np.array([n_categories >= 0]), edges, np.array([direction])
+    bins = Bins(
+        np.empty(0), np.array([size]), np.array([n_categories >= 0]), edges, np.array([direction])
     )
+    return bins._replace(codes=rebinned(bins, [column]))
+
+
+def rebinned(bins: Bins, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """The codes that other rows' columns have in these bins."""
+    codes = np.empty((len(columns), len(columns[0])), np.uint8)
+    for place, column in enumerate(columns):
+        if bins.categorical[place]:
+            codes[place] = np.nan_to_num(column, nan=GAP - 1) + 1
+        else:
+            values = np.require(column, np.float64, ["C", "W"])
+            fill_bins(values, bins.edges[place], bins.sizes[place] - 2, codes[place])
+    return codes
 
 
 def side_by_side(parts: Sequence[Bins]) -> Bins:

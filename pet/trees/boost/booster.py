@@ -11,6 +11,7 @@ from pet.compiled import U, allocating_kernel, inlined
 from pet.trees.boost.bins import Bins
 from pet.trees.boost.gradient_grower import (
     CHILD,
+    CHUNK,
     CUT,
     FEATURE,
     GAPS_GO,
@@ -18,13 +19,16 @@ from pet.trees.boost.gradient_grower import (
     find_leaves,
     grow_tree,
     make_room,
+    team_sum,
 )
 from pet.trees.boost.histograms import F32, Penalties, hessian_of
+from pet.trees.boost.team import run_together
 from pet.trees.forest import LEAF, SET, THRESHOLD, Forest
 from pet.trees.monotone import level_leaves
 
 UNITS = 2**28  # that all the rows' errors come to; a sample's sums then fit half a word
 MAX_STEP = 5.0  # before the rate: Newton overshoots where a probability is tiny
+ERROR_UNITS = 2**24  # in 1; as whole numbers, the chunks' errors add up alike in any order
 TINY = 1e-30  # keeps float32 probabilities off the slow denormal numbers
 
 
@@ -71,7 +75,7 @@ def _draw_rows(
     count = U(0)
     n_lanes = space.words.shape[1]
     per_unit = F32(1 / unit)
-    for row in range(len(labels)):
+    for row in range(space.first, space.last):
         space.rows[count] = row
         count += U(errors[U(row)] > sure * _chance(salt, row))
     for i in range(count):
@@ -134,6 +138,54 @@ def _update(
 
 
 @allocating_kernel
+def _follow(
+    bins: Bins,
+    splits: np.ndarray,
+    factors: np.ndarray,
+    p: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    errors: np.ndarray,
+    counts: np.ndarray,
+    space: BoostWorkspace,
+) -> float:
+    """Take a member's rows through one tree, and return the error of all the team's."""
+    room = np.empty(CHUNK, np.uint8)
+    total = 0
+    for first in range(space.first, space.last, CHUNK):
+        rows = slice(first, min(first + CHUNK, space.last))
+        own = labels[rows]
+        leaves = room[: len(own)]
+        find_leaves(bins, splits, first, leaves)
+        error = _update(p[rows], own, weights[rows], leaves, factors, errors[rows])
+        total += int(error * ERROR_UNITS) + 1
+        for row in range(len(own) if counts.size else 0):
+            counts[leaves[U(row)], own[U(row)]] += weights[U(first + row)]
+    return team_sum(space, total) / ERROR_UNITS
+
+
+@allocating_kernel
+def add_trees(bins: Bins, trees: Rounds, scores: np.ndarray, first: int) -> None:
+    """Add the trees' values to the `scores` (rows, lanes) of the rows from `first` on."""
+    room = np.empty(CHUNK, np.uint8)
+    values = trees.values.astype(np.float32)
+    for start in range(0, len(scores), CHUNK):
+        own = scores[start : start + CHUNK]
+        leaves = room[: len(own)]
+        for tree in range(len(values)):
+            find_leaves(bins, trees.splits[tree], first + start, leaves)
+            if own.shape[1] == 1:
+                sums = own.reshape(-1)
+                steps = values[tree].reshape(-1)
+                for row in range(len(own)):
+                    sums[U(row)] += steps[leaves[U(row)]]
+                continue
+            for row in range(len(own)):
+                for lane in range(own.shape[1]):
+                    own[U(row), U(lane)] += values[tree, leaves[U(row)], U(lane)]
+
+
+@allocating_kernel
 def _keep_directions(
     bins: Bins, splits: np.ndarray, totals: np.ndarray, values: np.ndarray
 ) -> None:
@@ -153,17 +205,17 @@ def _boost(
     p: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
+    errors: np.ndarray,
     params: BoostParams,
     features: np.ndarray,
     salts: np.ndarray,
     space: BoostWorkspace,
     out: Rounds,
 ) -> None:
-    leaves = np.zeros(len(labels), np.uint8)
-    errors = np.empty(len(labels), np.float32)
     factors = np.ones(out.values.shape[1:], np.float32)
-    n_learned = np.count_nonzero(weights)
-    error = _update(p, labels, weights, leaves, factors, errors)
+    n_learned = team_sum(space, np.count_nonzero(weights[space.first : space.last]))
+    rows = p, labels, weights, errors
+    error = _follow(bins, out.splits[0, :0], factors, *rows, out.counts[0, :0], space)
     for tree in range(len(salts)):
         splits = out.splits[tree]
         values = out.values[tree]
@@ -180,16 +232,12 @@ def _boost(
             for lane in range(values.shape[1]):
                 values[node, lane] = params.rate * min(max(values[node, lane], -MAX_STEP), MAX_STEP)
                 factors[node, lane] = np.exp(values[node, lane])
-        find_leaves(bins, splits, leaves)
-        error = _update(p, labels, weights, leaves, factors, errors)
-        counts = out.counts[tree]
-        for row in range(len(labels) if counts.size else 0):
-            counts[leaves[U(row)], labels[U(row)]] += weights[U(row)]
+        error = _follow(bins, splits, factors, *rows, out.counts[tree], space)
 
 
 class Booster:
     """One run of boosting from the probabilities `start`. Rows of weight 0 are not learned from,
-    but their `probabilities` follow along."""
+    but their `probabilities` follow along. The trees are the same on any number of threads."""
 
     def __init__(
         self,
@@ -199,6 +247,7 @@ class Booster:
         start: np.ndarray,
         params: BoostParams,
         random: np.random.Generator,
+        n_threads: int = 1,
     ) -> None:
         self.bins = bins
         self.params = params
@@ -207,7 +256,8 @@ class Booster:
         self.weights = weights.astype(np.float32)
         self.probabilities = np.array(start, np.float32, order="C")
         self.n_lanes = start.shape[1] if start.shape[1] > 2 else 1
-        self.space = make_room(bins, params.n_features, params.n_leaves, self.n_lanes)
+        self.errors = np.empty(len(labels), np.float32)
+        self.spaces = make_room(bins, params.n_features, params.n_leaves, self.n_lanes, n_threads)
 
     def advance(self, n_trees: int, counted: bool = False) -> Rounds:
         """Grow further trees. Only if `counted` do their leaves get class counts."""
@@ -222,9 +272,16 @@ class Booster:
         shuffled = self.random.random((n_trees, len(self.bins.sizes))).argsort(axis=1)
         features = np.sort(shuffled[:, : self.params.n_features], axis=1)
         salts = self.random.integers(2**63, size=n_trees, dtype=np.uint64)
-        rows = self.probabilities, self.labels, self.weights
-        _boost(self.bins, *rows, self.params, features, salts, self.space, out)
-        return out
+        rows = self.probabilities, self.labels, self.weights, self.errors
+        # Every member grows the same trees, and counts its own rows in them.
+        outs = [out, *(Rounds(*map(np.copy, out)) for _ in self.spaces[1:])]
+
+        def grow(member: int) -> None:
+            space = self.spaces[member]
+            _boost(self.bins, *rows, self.params, features, salts, space, outs[member])
+
+        run_together([space.team for space in self.spaces], grow)
+        return out._replace(counts=sum(each.counts for each in outs))
 
 
 def as_forest(parts: list[Rounds], bins: Bins) -> tuple[Forest, np.ndarray]:

@@ -1,5 +1,6 @@
 """Growing one small tree on gradients, best split first, with a vector in each leaf."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,16 +8,22 @@ import numpy as np
 from pet.compiled import U, inlined, kernel
 from pet.trees.boost.bins import Bins
 from pet.trees.boost.histograms import Penalties, best_cut, fill_histogram, gradient_of, hessian_of
+from pet.trees.boost.team import Team, add_up, form_team
 
 MAX_LEAVES = 128  # so that a node's number fits a byte
+CHUNK = 8192  # rows that are worked on at once; no two threads share one
+CHUNKS_A_THREAD = 4  # at least; with fewer, threads would mostly wait for each other
 # Columns of a tree's `splits`. A leaf's CHILD is 0; `best_cut` explains CUT and GAPS_GO.
 FEATURE, CHILD, CUT, GAPS_GO = range(4)
 START, STOP, HISTOGRAM = range(3)  # columns of `BoostWorkspace.nodes`
 
 
 class BoostWorkspace(NamedTuple):
-    """The arrays that a tree is grown in."""
+    """The arrays that one member of a team grows a tree in. Its own rows are `first:last`."""
 
+    team: Team
+    first: int
+    last: int
     rows: np.ndarray  # the sampled rows; each node has a run of them
     spare: np.ndarray
     words: np.ndarray  # (all rows, lanes), filled in for the sampled ones
@@ -29,22 +36,43 @@ class BoostWorkspace(NamedTuple):
     real: np.ndarray
 
 
-def make_room(bins: Bins, n_features: int, n_leaves: int, n_lanes: int) -> BoostWorkspace:
-    """A workspace for trees that each try `n_features` of the columns."""
+def make_room(
+    bins: Bins, n_features: int, n_leaves: int, n_lanes: int, n_threads: int
+) -> list[BoostWorkspace]:
+    """A workspace for each thread, for trees that each try `n_features` of the columns."""
     n_rows = bins.codes.shape[1]
     n_bins = np.sort(bins.sizes)[-n_features:].sum()
-    return BoostWorkspace(
-        rows=np.empty(n_rows + 1, np.uint32),
-        spare=np.empty(n_rows + 1, np.uint32),
-        words=np.empty((n_rows, n_lanes), np.int64),
-        histograms=np.empty((n_leaves, n_bins, n_lanes), np.int64),
-        first_bin=np.zeros(n_features + 1, np.int64),
-        nodes=np.empty((2 * n_leaves, 3), np.int64),
-        totals=np.empty((2 * n_leaves, n_lanes), np.int64),
-        gains=np.empty(2 * n_leaves),
-        whole=np.empty((2, 257), np.int64),
-        real=np.empty((2, 257), np.float32),
-    )
+    n_chunks = -(-n_rows // CHUNK)
+    members = form_team(min(n_threads, max(n_chunks // CHUNKS_A_THREAD, 1)), n_bins * n_lanes)
+    ends = np.minimum(np.arange(len(members) + 1) * n_chunks // len(members) * CHUNK, n_rows)
+    words = np.empty((n_rows, n_lanes), np.int64)
+    return [
+        BoostWorkspace(
+            team=team,
+            first=first,
+            last=last,
+            rows=np.empty(last - first + 1, np.uint32),
+            spare=np.empty(last - first + 1, np.uint32),
+            words=words,
+            histograms=np.empty((n_leaves, n_bins, n_lanes), np.int64),
+            first_bin=np.zeros(n_features + 1, np.int64),
+            nodes=np.empty((2 * n_leaves, 3), np.int64),
+            totals=np.empty((2 * n_leaves, n_lanes), np.int64),
+            gains=np.empty(2 * n_leaves),
+            whole=np.empty((2, 257), np.int64),
+            real=np.empty((2, 257), np.float32),
+        )
+        for team, (first, last) in zip(members, pairwise(ends.tolist()), strict=True)
+    ]
+
+
+@inlined
+def team_sum(space: BoostWorkspace, number: int) -> int:
+    """The sum of each member's number."""
+    word = space.whole[0][:1]
+    word[0] = number
+    add_up(space.team, word)
+    return int(word[0])
 
 
 @inlined
@@ -137,6 +165,8 @@ def grow_tree(
     nodes[0, STOP] = n_rows
     nodes[0, HISTOGRAM] = 0
     fill_histogram(bins.codes, features, first_bin, space.rows[:n_rows], space.words, histograms[0])
+    n_words = first_bin[len(features)] * steps.shape[1]
+    add_up(space.team, histograms[0].reshape(-1)[:n_words])
     n_examined = 0
     n_nodes = 1
     while True:
@@ -160,7 +190,7 @@ def grow_tree(
         nodes[n_nodes + 1, START] = middle
         nodes[n_nodes + 1, STOP] = stop
         # Only the smaller child is counted. The other keeps what is left of its parent's sums.
-        small = n_nodes + (middle - start > stop - middle)
+        small = n_nodes + (team_sum(space, (middle - start) - (stop - middle)) > 0)
         own = (n_nodes + 1) // 2
         inherited = nodes[node, HISTOGRAM]
         nodes[small, HISTOGRAM] = own
@@ -169,7 +199,8 @@ def grow_tree(
         fill_histogram(bins.codes, features, first_bin, rows, space.words, histograms[own])
         rest = histograms[inherited].reshape(-1)
         part = histograms[own].reshape(-1)
-        for at in range(first_bin[len(features)] * steps.shape[1]):
+        add_up(space.team, part[:n_words])
+        for at in range(n_words):
             rest[U(at)] -= part[U(at)]
         n_nodes += 2
     for node in range(n_nodes):
@@ -179,14 +210,14 @@ def grow_tree(
 
 
 @kernel
-def find_leaves(bins: Bins, splits: np.ndarray, leaves: np.ndarray) -> None:
-    """Write the leaf that each row of the table reaches, by a sweep of all rows for each split."""
+def find_leaves(bins: Bins, splits: np.ndarray, first: int, leaves: np.ndarray) -> None:
+    """Write the leaf that each row from `first` on reaches, by a sweep for each split."""
     for row in range(len(leaves)):
         leaves[U(row)] = 0
     for node in range(len(splits)):
         if not splits[node, CHILD]:
             continue
-        column = bins.codes[splits[node, FEATURE]]
+        column = bins.codes[splits[node, FEATURE]][first:]
         here = np.uint8(node)
         child = np.uint8(splits[node, CHILD])
         cut = splits[node, CUT]

@@ -330,6 +330,35 @@ def average_values(
 
 
 @allocating_kernel
+def count_ends(
+    compiled: CompiledForest,
+    matrix: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Add each row's weight to `counts` (nodes, classes), at the node where it stops in each tree.
+    That is a split, if the row would be shared out there."""
+    width = len(compiled.features)
+    codes = np.empty(BLOCK_ROWS * width, np.uint32)
+    lanes = np.empty((TREE + 1, LANES + 20), np.uint32)
+    for start in range(0, len(labels), BLOCK_ROWS):
+        n_rows = min(BLOCK_ROWS, len(labels) - start)
+        encode_rows(compiled, matrix, start, n_rows, codes)
+        for root in compiled.roots:
+            for first in range(0, n_rows, LANES):
+                n_lanes = min(LANES, n_rows - first)
+                for lane in range(n_lanes):
+                    lanes[NODE, U(lane)] = root
+                    lanes[BASE, U(lane)] = (first + lane) * width
+                    lanes[OWNER, U(lane)] = lane
+                _walk_lanes(compiled, codes, lanes, n_lanes)
+                for lane in range(n_lanes):
+                    row = U(start + first + lane)
+                    counts[lanes[REACHED, U(lane)], U(labels[row])] += weights[row]
+
+
+@allocating_kernel
 def find_ends(
     compiled: CompiledForest, matrix: np.ndarray, budget: int, max_ends: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:

@@ -18,7 +18,8 @@ from pet.tables.training_set import training_set
 from pet.training.holdout import hold_out
 from pet.training.job import run_experiment
 from pet.training.protocol import splits
-from pet.training.table import Roles, read_for_training
+from pet.training.reading import read_for_training
+from pet.training.table import Roles
 
 RATES = np.array([0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.15, 0.3, 0.45, 0.3, 0.6, 0.9])
 

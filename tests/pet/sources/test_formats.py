@@ -20,7 +20,8 @@ from pet.sources.for_model import read_for_model
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import TableFile
 from pet.sources.table_writers import WRITERS, output_file
-from pet.training.table import Roles, read_for_training
+from pet.training.reading import read_for_training
+from pet.training.table import Roles
 from tests.pet.sources.test_reading import read, rows_of
 
 PLAIN, ROWS = b"x,y\n1,a\n2,b\n", [("1", "a"), ("2", "b")]

@@ -18,7 +18,8 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.source import TableFile
 from pet.sources.table_writers import WRITERS
 from pet.training.job import digest_of
-from pet.training.table import Roles, read_for_training
+from pet.training.reading import read_for_training
+from pet.training.table import Roles
 from tests.support.tables import loans
 
 TABLE = loans(120).with_columns(

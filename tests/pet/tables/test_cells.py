@@ -23,7 +23,8 @@ from pet.tables.frames import to_frame
 from pet.tables.kinds import UNSEEN
 from pet.tables.rows import Rows
 from pet.tables.training_set import training_set
-from pet.training.table import Roles, read_for_training
+from pet.training.reading import read_for_training
+from pet.training.table import Roles
 
 N = 200
 RANDOM = np.random.default_rng(0)

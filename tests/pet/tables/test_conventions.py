@@ -24,7 +24,8 @@ from pet.sources.source import FrameSource, TableFile
 from pet.tables.inference import infer_kind
 from pet.tables.numbers import NumberCells
 from pet.tables.schema import Feature, Schema
-from pet.training.table import Roles, read_for_training
+from pet.training.reading import read_for_training
+from pet.training.table import Roles
 from service.codecs.json_reader import JsonReader
 from tests.pet.tables.test_cells import DAYS, from_file, from_rows, moment
 

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from pet.sources.read_options import ReadOptions
-from pet.training.table import Roles, read_for_training
+from pet.training.reading import read_for_training
+from pet.training.table import Roles
 from tests.support.datasets import load, small_names
 
 N = 900

@@ -9,7 +9,8 @@ import pytest
 
 import pet
 from pet.sources.read_options import ReadOptions
-from pet.training.table import Roles, read_for_training
+from pet.training.reading import read_for_training
+from pet.training.table import Roles
 
 N = 200
 RANDOM = np.random.default_rng(0)

@@ -15,8 +15,9 @@ from pet.explanations.summary import weightiest_words
 from pet.learners.copies import group_near_copies
 from pet.sources.read_options import ReadOptions
 from pet.tables.schema import Feature, Schema, schema_changes
+from pet.training.reading import read_for_training
 from pet.training.remarks import leak_remarks
-from pet.training.table import Roles, read_for_training
+from pet.training.table import Roles
 from pet.training.texts import is_text
 from tests.support.datasets import load, small_names
 

@@ -1,0 +1,1 @@
+"""`auto` on a table that is read a block at a time."""
