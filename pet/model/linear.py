@@ -142,10 +142,10 @@ def _shrink(
     if not has_unknown.any():
         return
     whole = loadings.sum(axis=0)
-    for row in np.flatnonzero(has_unknown):
+    for at in np.flatnonzero(has_unknown):
         known = whole.copy()
         for feature in range(len(layout)):
-            if _is_unknown(matrix[feature, row], is_complete[feature], has_categories[feature]):
+            if _is_unknown(matrix[feature, at], is_complete[feature], has_categories[feature]):
                 known -= loadings[feature]
         slope = np.sum(known * whole) / (np.sum(known * known) + 1e-12)
-        amounts[:, :, row] *= min(max(slope, 0.0), 1.0)
+        amounts[:, :, at] *= min(max(slope, 0.0), 1.0)

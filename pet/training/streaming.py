@@ -157,7 +157,7 @@ class _Reader:
             table = table.take(rows)
         n_unlabelled = len(kept) - len(weights)
         times = None if times is None else times[rows]
-        return _Rows(table, weights[rows], times, n_unlabelled, np.count_nonzero(~is_due))
+        return _Rows(table, weights[rows], times, n_unlabelled, int(np.sum(~is_due)))
 
     def survey(self, batch: Batch) -> Survey:
         table, weights, _, n_unlabelled, n_young = self._rows(batch)

@@ -69,8 +69,8 @@ class CellCounts(NamedTuple):
         shape = HELD + 1, like.n_classes
         sums = [np.zeros((widths[list(s)].prod(), *shape)) for s in combinations(features)]
         for tallies in blocks:
-            for own, (keys, weights) in zip(sums, tallies, strict=True):
-                own.reshape(-1)[keys] += weights
+            for own, (places, weights) in zip(sums, tallies, strict=True):
+                own.reshape(-1)[places] += weights
         keys = [np.empty(0, np.int64)]
         counts = [np.empty((0, *shape))]
         for number, own in enumerate(sums):

@@ -167,7 +167,8 @@ class _LargeLearner:
         assert trial.held
         rows, _, parts = trial.held
         parts["bag"] = np.log(small.bag.unseen[rows] / small.base_rate)
-        weights = trial.blend.weights | {"bag": START * trial.blend.weights["bag"]}
+        weights = dict(trial.blend.weights)
+        weights["bag"] *= START
         logits = np.empty(small.bag.unseen.shape)
         logits[rows] = sum(weight * parts[name] for name, weight in weights.items())
         blend = trial.blend._replace(weights=weights, bias=0 * trial.blend.bias)

@@ -102,7 +102,8 @@ class LargeTable:
         return cls(data.schema, data.classes, sizes, data.class_weights, is_weighted, each)
 
 
-class Draw(NamedTuple):
+@dataclass(frozen=True)
+class Draw:
     """A sample in which a rare class has more than its share, and weights that make up for that."""
 
     chances: np.ndarray  # of each class's rows

@@ -281,7 +281,7 @@ class Booster:
             _boost(self.bins, *rows, self.params, features, salts, space, outs[member])
 
         run_together([space.team for space in self.spaces], grow)
-        return out._replace(counts=sum(each.counts for each in outs))
+        return out._replace(counts=np.sum([each.counts for each in outs], axis=0))
 
 
 def as_forest(parts: list[Rounds], bins: Bins) -> tuple[Forest, np.ndarray]:

@@ -67,7 +67,7 @@ def make_room(
 
 
 @inlined
-def team_sum(space: BoostWorkspace, number: int) -> int:
+def team_sum(space: BoostWorkspace, number: Any) -> int:
     """The sum of each member's number."""
     word = space.whole[0][:1]
     word[0] = number
