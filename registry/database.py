@@ -7,7 +7,6 @@ import logging
 import os
 import sqlite3
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 
 import mlflow
@@ -22,14 +21,6 @@ from mlflow.store import db_migrations
 from registry.errors import UnavailableError, redacted
 
 log = logging.getLogger(__name__)
-
-
-def with_driver(uri: str) -> str:
-    """A PostgreSQL address that names the installed driver. SQLAlchemy assumes psycopg 3."""
-    scheme, _, rest = uri.partition("://")
-    if scheme not in ("postgres", "postgresql"):
-        return uri
-    return f"postgresql+{'psycopg' if find_spec('psycopg') else 'psycopg2'}://{rest}"
 
 
 def _draft_of(path: Path) -> Path:

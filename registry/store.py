@@ -15,7 +15,8 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
 from pet.errors import PetError
-from registry.database import check_revision, create_database, revision_of, sqlite_path, with_driver
+from pet.sources.connections import with_driver
+from registry.database import check_revision, create_database, revision_of, sqlite_path
 from registry.errors import UnavailableError, redacted
 
 logging.getLogger("mlflow").setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "WARNING").upper())

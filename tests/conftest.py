@@ -9,8 +9,9 @@ import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import data_servers
 from tests.support.paths import ROOT
-from tests.support.processes import OFFLINE, pet_service
+from tests.support.processes import HOST, OFFLINE, pet_service
 
 os.environ.update(OFFLINE)
 for name in [name for name in os.environ if name.startswith("PET_") and name != "PET_DATA"]:
@@ -141,3 +142,36 @@ def service(store, tmp_path_factory):
 def http(service):
     with httpx.Client(base_url=service.url, timeout=120) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def postgres_port():
+    with data_servers.postgres_server() as port:
+        yield port
+
+
+@pytest.fixture
+def postgres(postgres_port):
+    """The address of an empty database, with a password in it."""
+    server = f"postgresql://ann:{data_servers.PASSWORD}@{HOST}:{postgres_port}"
+    name = f"test_{os.urandom(4).hex()}"
+    data_servers.execute(f"{server}/postgres", f"create database {name}")
+    return f"{server}/{name}"
+
+
+@pytest.fixture(scope="session")
+def s3_url(tmp_path_factory):
+    with data_servers.s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server.url
+
+
+@pytest.fixture
+def s3(s3_url, monkeypatch):
+    """The address of an empty folder on S3, with the environment set to reach it."""
+    from pyarrow.fs import S3FileSystem
+
+    for name, value in data_servers.s3_settings(s3_url).items():
+        monkeypatch.setenv(name, value)
+    store = S3FileSystem(region="us-east-1", endpoint_override=s3_url, allow_bucket_creation=True)
+    store.create_dir("lake")
+    return f"s3://lake/{os.urandom(4).hex()}"

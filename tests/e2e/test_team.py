@@ -1,38 +1,10 @@
 """The team set-up of docs/deployment.md, with two replicas."""
 
-import os
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
-import pytest
-
-from tests.support.processes import HOST, PET, environment, free_port, mlflow_server, pet_service
+from tests.support.processes import PET, environment, mlflow_server, pet_service
 from tests.support.service import follows, under_load
 from tests.support.tables import loans
-
-
-@pytest.fixture
-def postgres():
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
-    if programs is None:
-        assert not os.environ.get("CI"), "CI must install PostgreSQL"
-        pytest.skip("PostgreSQL is not installed")
-    folder, port = Path(tempfile.mkdtemp()), free_port()
-    user = "postgres" if os.getuid() == 0 else None  # it refuses to run as root
-    if user:
-        shutil.chown(folder, user)
-
-    def call(program, *arguments):
-        command = [programs / program, "-D", folder / "data", *arguments]
-        subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-    call("initdb", "-U", "mlflow", "-A", "trust", "-E", "UTF8", "--no-sync")
-    call("pg_ctl", "-l", folder / "log", "-o", f"-h {HOST} -p {port} -k {folder} -F", "start")
-    yield f"postgresql://mlflow@{HOST}:{port}/postgres"
-    call("pg_ctl", "-m", "immediate", "stop")
-    shutil.rmtree(folder)
 
 
 def test_two_replicas_follow_one_promotion(postgres, run, home, tmp_path, monkeypatch):

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -194,25 +193,11 @@ def test_a_server_adds_nothing_to_standard_output(run, client, classifier, start
     assert load_fingerprints(Store(), load_ref(Store(), "m@v2")) is not None
 
 
-@pytest.mark.thorough
-@pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not on PATH")
-def test_artifacts_in_s3(run, client, start, monkeypatch, tmp_path):
-    boto3 = pytest.importorskip("boto3")
-    parts = ("master", "volume", "filer", "s3")
-    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
-    url = f"http://127.0.0.1:{ports['s3.port']}"
-    monkeypatch.setenv("MLFLOW_S3_ENDPOINT_URL", url)
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, "dummy")
-    options = "-s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.volumeSizeLimitMB=8 -volume.max=50"
-    options += " -master.telemetry=false -s3.port.iceberg=0"
-    flags = [f"-{name}={port}" for name, port in ports.items()]
-    start(["weed", "server", f"-dir={tmp_path}", *options.split(), *flags], url)
-    client.create_experiment("m", "s3://models/m")
+def test_artifacts_in_s3(run, client, s3):
+    client.create_experiment("m", s3)
     client.create_experiment("n", "s3://X/n")
-    boto3.client("s3", endpoint_url=url).create_bucket(Bucket="models")
     assert run(*TRAIN).json["version"] == 1
     loaded = load_ref(store := Store(), "m@v1")
-    assert loaded.version.source.startswith("s3://models/")
+    assert loaded.version.source.startswith(s3)
     assert load_fingerprints(store, loaded) is not None
     assert "cannot write artifacts" in run(*TRAIN, "--name", "n", ok=False).err
