@@ -107,6 +107,11 @@ paths:
         description: For a body that is a table.
         schema:
           type: string
+      - name: keep
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
       - name: strict
         in: query
         description: For a body that is a table.
@@ -283,6 +288,11 @@ paths:
         description: NAME (its champion), NAME@ALIAS or NAME@v3.
         example: loans
       - name: id
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: keep
         in: query
         description: For a body that is a table.
         schema:
@@ -496,6 +506,11 @@ paths:
         description: For a body that is a table.
         schema:
           type: string
+      - name: keep
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
       - name: strict
         in: query
         description: For a body that is a table.
@@ -688,6 +703,11 @@ paths:
         description: NAME (its champion), NAME@ALIAS or NAME@v3.
         example: loans
       - name: id
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: keep
         in: query
         description: For a body that is a table.
         schema:
@@ -1763,6 +1783,15 @@ components:
           default: null
           description: A column to copy into each result.
           title: Id
+        keep:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          default: null
+          description: Further columns to copy into each result, under their own names.
+          title: Keep
         strict:
           default: false
           description: Turn warnings into errors.
@@ -1835,6 +1864,13 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        kept:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          title: Kept
+          description: The row's values in the columns of `keep`.
         decision_id:
           anyOf:
           - type: string
@@ -2267,6 +2303,15 @@ components:
           default: null
           description: A column to copy into each result.
           title: Id
+        keep:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          default: null
+          description: Further columns to copy into each result, under their own names.
+          title: Keep
         strict:
           default: false
           description: Turn warnings into errors.
@@ -2318,6 +2363,13 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        kept:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          title: Kept
+          description: The row's values in the columns of `keep`.
         decision_id:
           anyOf:
           - type: string
@@ -2828,6 +2880,15 @@ components:
           default: null
           description: A column to copy into each result.
           title: Id
+        keep:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          default: null
+          description: Further columns to copy into each result, under their own names.
+          title: Keep
         strict:
           default: false
           description: Turn warnings into errors.
@@ -2911,6 +2972,13 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        kept:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          title: Kept
+          description: The row's values in the columns of `keep`.
         decision_id:
           anyOf:
           - type: string
@@ -3147,6 +3215,15 @@ components:
           default: null
           description: A column to copy into each result.
           title: Id
+        keep:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          default: null
+          description: Further columns to copy into each result, under their own names.
+          title: Keep
         strict:
           default: false
           description: Turn warnings into errors.
@@ -3188,6 +3265,13 @@ components:
           - type: 'null'
           title: Id
           description: The row's value in the column `id`.
+        kept:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          title: Kept
+          description: The row's values in the columns of `keep`.
         decision_id:
           anyOf:
           - type: string

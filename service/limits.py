@@ -68,6 +68,7 @@ class RequestBudget(Budget):
                 f"{settings.max_cells:,}; send fewer rows"
             )
         width = 3 * n_classes if query.options.evidence else n_classes
+        width += len(query.options.keep or ())
         if query.costs:
             width += len(query.costs.actions)
         if query.options.reasons:

@@ -77,7 +77,7 @@ class Recorder:
             self.optional = {n: kind for n, kind in optional.items() if not kept.candidates(n)}
         self.asked = (
             _KINDS[type(options)],
-            options.model_dump_json(by_alias=True, exclude_defaults=True),
+            options.model_dump_json(by_alias=True, exclude_defaults=True, exclude={"keep"}),
         )
         self.layout_key = query.model.checksum, self.amounts, self.group
         self._n_features = len(query.model.schema.features)

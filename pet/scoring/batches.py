@@ -46,16 +46,18 @@ class JobCounts:
 
 @dataclass(frozen=True)
 class Part:
-    """Rows ready to score, with their places in the input and their untouched ids."""
+    """Rows ready to score, with their places in the input, and ids and kept cells untouched."""
 
     frame: pl.DataFrame
     positions: np.ndarray
     ids: pl.Series | None
     read: EncodedRows | None = None  # kept from checking the rows, to spare a second encoding
+    kept: pl.DataFrame | None = None
 
     def take(self, rows: np.ndarray) -> "Part":
         ids = None if self.ids is None else self.ids.gather(rows)
-        return Part(self.frame[rows], self.positions[rows], ids)
+        kept = None if self.kept is None else self.kept[rows]
+        return Part(self.frame[rows], self.positions[rows], ids, kept=kept)
 
     def copied(self) -> "Part":
         """The same with text of its own. Rows that were taken keep all their batch's alive."""
@@ -66,7 +68,8 @@ class Part:
             return pl.Series(column.name, column.to_arrow(compat_level=pl.CompatLevel.oldest()))
 
         frame = pl.DataFrame(list(map(copy, self.frame)))
-        return Part(frame, self.positions, None if self.ids is None else copy(self.ids))
+        kept = None if self.kept is None else pl.DataFrame(list(map(copy, self.kept)))
+        return Part(frame, self.positions, None if self.ids is None else copy(self.ids), kept=kept)
 
 
 class Answered(NamedTuple):
@@ -85,7 +88,9 @@ def join_parts(parts: list[Part]) -> Part:
     if ids is not None and ids.dtype == pl.Object:  # a column of results has one type
         ids = pl.concat([piece.cast(pl.String) for piece in pieces])
     positions = np.concatenate([part.positions for part in parts])
-    return Part(stacked([part.frame for part in parts]), positions, ids)
+    frames = [part.kept for part in parts if part.kept is not None]
+    kept = stacked(frames) if frames else None
+    return Part(stacked([part.frame for part in parts]), positions, ids, kept=kept)
 
 
 class _Spool:
@@ -161,7 +166,8 @@ class FileJob:
                 if name is None
                 else batch.frame[match_column(name, parsed.columns, ()) or name]
             )
-            part = Part(parsed, first + batch.start + rows, ids)
+            kept = pl.DataFrame(query.kept(batch.frame.get_column)) if query.options.keep else None
+            part = Part(parsed, first + batch.start + rows, ids, kept=kept)
             self.tally.rows += len(rows)
             read = self._read(part)
             if self.reject is None:
@@ -197,6 +203,7 @@ class FileJob:
         results = (preliminary or self.query).answer_read(read, self.budget, assigned)
         results.positions = part.positions
         results.ids = part.ids
+        results.kept = None if part.kept is None else part.kept.to_dict()
         self.on_scored(Answered(read, results, preliminary is not None))
         return results
 

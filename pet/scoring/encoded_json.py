@@ -49,7 +49,7 @@ def _structs(keys: tuple[str, ...], columns: Iterable[Iterable[Any]]) -> Iterato
 
 def _records(results: Results, part: slice, stamp: dict[str, Any]) -> list[Any]:
     fields = results.fields(part, _structs)
-    for name in "id", "group":  # the caller's own values, of any type
+    for name in "id", "kept", "group":  # the caller's own values, of any type
         if name in fields:
             fields[name] = [msgspec.Raw(dumps(value)) for value in fields[name]]
     if results.findings:

@@ -1,6 +1,6 @@
 """The fitted model. Its methods ask a `Query`, as the command and the service do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from html import escape
 from os import PathLike
@@ -87,6 +87,7 @@ class Model(Predictor):
         rows: Table,
         *,
         id: str | None = None,
+        keep: Sequence[str] | None = None,
         strict: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,
@@ -98,6 +99,7 @@ class Model(Predictor):
         Args:
             rows: A table with every feature, by name.
             id: A column to copy into each result.
+            keep: Further columns to copy, under their own names.
             strict: Whether a warning, such as an unseen category, is an error.
             priors: The class frequencies where the model is used, if not those of training.
             evidence: Whether to add the training data behind each answer, and a plausible range.
@@ -120,6 +122,7 @@ class Model(Predictor):
         budget: float | None = None,
         cost: str | None = None,
         id: str | None = None,
+        keep: Sequence[str] | None = None,
         strict: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,
@@ -147,6 +150,7 @@ class Model(Predictor):
         rules: bool = False,
         correction: bool = False,
         id: str | None = None,
+        keep: Sequence[str] | None = None,
         strict: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,
@@ -173,6 +177,7 @@ class Model(Predictor):
         *,
         capacity: Capacity | None = None,
         id: str | None = None,
+        keep: Sequence[str] | None = None,
         strict: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,

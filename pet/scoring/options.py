@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, StrictBool
 
 from pet.decisions.costs import Costs
 from pet.errors import PetError, quoted
+from pet.tables.schema import name_key
 from pet.tables.values import NUMBER
 from pet.validation import Amount, Checked, ClassName, Count, Number, validated
 
@@ -38,6 +39,8 @@ class Reasons(Checked):
 class ScoreOptions(Checked):
     id: str | None = None
     """A column to copy into each result."""
+    keep: list[str] | None = None
+    """Further columns to copy into each result, under their own names."""
     strict: StrictBool = False
     """Turn warnings into errors."""
     priors: dict[ClassName, Number] | None = None
@@ -89,6 +92,8 @@ QUERIES: dict[str, type[ScoreOptions]] = {
 def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
     """The checked options of a kind of query."""
     options = validated(QUERIES[query], given)
+    if options.keep and len(set(map(name_key, options.keep))) < len(options.keep):
+        raise PetError("'keep' names a column twice")
     if isinstance(options, RankOptions):
         if (options.budget is None) != (options.cost is None):
             raise PetError("'budget' and 'cost' go together: give both or neither")

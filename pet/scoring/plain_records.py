@@ -82,7 +82,7 @@ def _template(
 def are_plain(results: Results) -> bool:
     """Whether they have no more than probabilities, a decision id and an action."""
     details = results.ids, results.ranks, results.evidence, results.reasons, results.leaves
-    return not results.findings and all(each is None for each in details)
+    return not (results.findings or results.kept) and all(each is None for each in details)
 
 
 def plain_records(results: Results, part: slice) -> bytes:

@@ -1,6 +1,6 @@
 """The one road from rows to results."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -105,6 +105,7 @@ class Query:
         """Every column that is read, with the kind that it is read as (None: left as it is)."""
         schema = self.model.schema
         extra: dict[str | None, Any] = {self.options.id: None, self.group_column: None}
+        extra |= dict.fromkeys(self.options.keep or ())
         extra |= dict.fromkeys(self.amount_columns, "numeric")
         features = Spellings(schema.names)
         return schema.kinds | {
@@ -121,6 +122,14 @@ class Query:
 
     def _cells(self, rows: Rows, name: str | None) -> Cells | None:
         return None if name is None else rows.cells(self._column(name))
+
+    def kept(self, cells_of: Callable[[str], Cells]) -> dict[str, Cells]:
+        """The columns of the option `keep`. `cells_of` takes a name that is in `columns`."""
+        kept = {name: cells_of(self._column(name)) for name in self.options.keep or ()}
+        for name, cells in kept.items():
+            if isinstance(cells, list):
+                refuse_surrogates(name, cells)
+        return kept
 
     def read(self, data: Any, is_parsed: bool = False) -> EncodedRows:
         """`is_parsed` says that the rows were read for this model before."""
@@ -173,6 +182,8 @@ class Query:
             refuse_surrogates(options.id or "", ids)
         raw, final = model.estimate_encoded(encoded, self.priors, budget)
         results = Results(model, final, encoded.warnings, ids, self.priors or model.priors)
+        if options.keep:
+            results.kept = self.kept(read.rows.cells)
 
         if self.ranking:
             self._rank(self.ranking, results, raw[:, self.ranked_class], read)

@@ -1,7 +1,7 @@
 """An answer, held as arrays, in the shapes that callers want: records and tables."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ALL = slice(None)
+_ADDED_LATER = ("decision_id", "version", "checksum")  # a kept column never takes these names
 
 
 def dictionaries(keys: tuple[str, ...], columns: Iterable[Iterable[Any]]) -> list[Any]:
@@ -50,6 +51,7 @@ class Results:
     logged_as: str | None = None  # what the decision ids start with, if the log is on
     pandas_index: Any = None  # the input's, if it had one
     remarks: Sequence[str] = ()  # on how a table was read
+    kept: Mapping[str, Cells] | None = None  # the columns of the option `keep`, by input row
 
     listed: np.ndarray | None = None
     scored: np.ndarray | None = None  # the probabilities of all the input rows, listed or not
@@ -122,6 +124,24 @@ class Results:
             return cells.gather(self.rows[part]).to_list()
         return [cells[row] for row in self.rows[part].tolist()]
 
+    def _column(self, name: str, cells: Cells) -> pl.Series:
+        column = cells if isinstance(cells, pl.Series) else series_of_values(name, cells)
+        return as_text(column).gather(self.rows)
+
+    def _kept_columns(self, own: Iterable[str]) -> list[pl.Series]:
+        """Names that differ only in case clash too, as they do in most databases."""
+        kept = self.kept or {}
+        reserved = {name.lower() for name in (*own, *_ADDED_LATER)}
+        taken = reserved | {name.lower() for name in kept}
+        columns = []
+        for name, cells in kept.items():
+            free = name
+            if name.lower() in reserved:
+                while free.lower() in taken:
+                    free = f"input_{free}"
+            columns.append(self._column(name, cells).alias(free))
+        return columns
+
     def decision_ids(self, part: slice = ALL) -> list[str]:
         return [f"{self.logged_as}-{index}" for index in self._indexes(part)]
 
@@ -135,6 +155,9 @@ class Results:
         }
         if self.ids is not None:
             fields["id"] = self._cells(self.ids, part)
+        if self.kept:
+            columns = (self._cells(cells, part) for cells in self.kept.values())
+            fields["kept"] = dictionaries(tuple(self.kept), columns)
         if self.logged_as:
             fields["decision_id"] = self.decision_ids(part)
         if self.ranks is not None:
@@ -217,6 +240,7 @@ class Results:
 
     def to_frame(self) -> pl.DataFrame:
         """A polars table with a row for each result, and columns for all that was asked for.
+        A kept column whose name the results use gets `input_` before it.
 
         >>> model.score([{"age": 22}], reasons={"class": "bad", "top": 1}).to_frame().columns[3:6]
         ['reason_1', 'value_1', 'contribution_1']
@@ -224,9 +248,9 @@ class Results:
         needs_polars("making a frame")
         index = pl.Series(self.index)
         columns: dict[str, Any] = {"index": index}
-        if (ids := self.ids) is not None:
-            ids = ids if isinstance(ids, pl.Series) else series_of_values("id", ids)
-            columns["id"] = as_text(ids).gather(self.rows)
+        if self.ids is not None:
+            columns["id"] = self._column("id", self.ids)
+        n_leading = len(columns)
         if self.logged_as:
             columns["decision_id"] = decision_id_column(self.logged_as, index)
         columns["rank"] = self.ranks
@@ -244,7 +268,11 @@ class Results:
         columns["warnings"] = pl.repeat(None, len(self), dtype=pl.String, eager=True)
         if places := sorted(self.warnings):
             columns["warnings"].scatter(places, ["; ".join(self.warnings[at]) for at in places])
-        return pl.DataFrame({name: each for name, each in columns.items() if each is not None})
+        frame = pl.DataFrame({name: each for name, each in columns.items() if each is not None})
+        if self.kept:
+            for place, column in enumerate(self._kept_columns(frame.columns), n_leading):
+                frame.insert_column(place, column)
+        return frame
 
     def to_pandas(self) -> "pd.DataFrame":
         """The same table in pandas, under the input's pandas index if it had one. The column

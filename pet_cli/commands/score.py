@@ -10,7 +10,7 @@ from pet.errors import PetError
 from pet.sources.overwriting import refuse_overwriting
 from pet_cli import options as shared
 from pet_cli.console import progress
-from pet_cli.options import Column
+from pet_cli.options import Column, ColumnList, names
 
 # What exists by then, such as modules, is never collected. Later calls would leak their garbage.
 _freeze_once = cache(gc.freeze)
@@ -21,6 +21,7 @@ def _scoring(
     file: shared.Table,
     *,
     id: Column = None,
+    keep: ColumnList = None,
     strict: bool = False,
     priors: shared.Priors = None,
     evidence: bool = False,
@@ -37,6 +38,7 @@ def _scoring(
 
     Args:
         id: Copy this column into the results.
+        keep: Copy these columns too, under their own names.
         strict: Turn warnings into errors.
         evidence: Add the data behind each answer; gives JSON.
         reasons: Add what moved this class most.
@@ -61,7 +63,7 @@ def _scoring(
             _freeze_once()
             gc.enable()
         refuse_overwriting([output, rejects], [costs])
-        asked = own | {"id": id, "strict": strict, "evidence": evidence}
+        asked = own | {"id": id, "keep": names(keep) or None, "strict": strict, "evidence": evidence}
         if priors is not None:
             asked["priors"] = parse_priors(priors)
         if reasons is not None:

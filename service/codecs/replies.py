@@ -59,6 +59,8 @@ class ScoreResult(Closed):
     """The row's place in the request."""
     id: Any | None = None
     """The row's value in the column `id`."""
+    kept: dict[str, Any] | None = None
+    """The row's values in the columns of `keep`."""
     decision_id: str | None = None
     """Its record in the decision log, if that is on."""
     probabilities: ByClass

@@ -42,6 +42,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
 _SHORT_FORMS: dict[str, Callable[[str], Any]] = {
     "priors": parse_priors,
     "capacity": lambda text: parse_capacity([text]),
+    "keep": lambda text: text.split(","),
     "reasons": lambda text: {"class": text},
 }
 
@@ -49,7 +50,7 @@ _SHORT_FORMS: dict[str, Callable[[str], Any]] = {
 def _option(name: str, text: str) -> Any:
     """An option's value. Text that does not fit is passed on, for the options' checks to name."""
     kind = _OPTION_TYPES.get(name, "string")
-    if kind == "object" and text.lstrip().startswith("{"):
+    if (kind, text.lstrip()[:1]) in (("object", "{"), ("array", "[")):
         try:
             return parse_json(text.encode())
         except PetError as error:
