@@ -42,6 +42,8 @@ def progress() -> Iterator[Callable[[str], Callable[..., None]]]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+    from pet.sources.blocks import showing
+
     console = Console(stderr=True)
     with Progress(
         TextColumn("{task.description}", markup=False),
@@ -58,4 +60,5 @@ def progress() -> Iterator[Callable[[str], Callable[..., None]]]:
             task = bars.add_task(printable(description), total=None)
             return lambda done, total=None: bars.update(task, completed=done, total=total)
 
-        yield start
+        with showing(start):
+            yield start

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from pet.errors import PetError, counted
@@ -22,7 +21,6 @@ from pet.scoring.options import parse_options
 from pet.scoring.pricing import make_policy
 from pet.scoring.query import Query
 from pet.sources.read_options import ReadOptions
-from pet.tables.encoding import count_warnings
 from pet.training.job import TrainedModel
 from registry.artifact import LoadedVersion
 from registry.evidence import as_trained, load_fingerprints, training_period
@@ -77,7 +75,7 @@ def set_policy(
 
 
 def set_policy_on_files(
-    ref: str, costs: Any, capacity: Any, data: Path | None, reading: ReadOptions
+    ref: str, costs: Any, capacity: Any, data: str | None, reading: ReadOptions
 ) -> tuple[LoadedVersion, LoadedVersion]:
     """As `set_policy`, priced on a file or a folder. Gives the old version and the new."""
     options = parse_options("decide", {"costs": costs, "capacity": capacity})
@@ -99,7 +97,7 @@ def _refuse_training_rows(store: Store, loaded: LoadedVersion, seen: Assessment)
     """Return False if the rows are new to the version's trees, or None if that cannot be told."""
     if (fingerprints := load_fingerprints(store, loaded)) is None:
         return None
-    overlap = fingerprints.overlap(seen.codes, seen.sample.cases)
+    overlap = fingerprints.overlap(seen.matrix.hashes, seen.sample.cases)
     if overlap.is_excessive:
         raise PetError(
             f"{overlap.share:.0%} of these rows trained {loaded.version}, so its probabilities fit "
@@ -124,9 +122,9 @@ def register_recalibrated(
         log.info(remark)
     old = data.assess(model, table)
     trained_on = _refuse_training_rows(store, loaded, old.labelled)
-    actions = stored_actions(model, table.features)
+    actions = stored_actions(model, table.blocks)
     account = context.account(model, old.probabilities, old.labels, old.weights, actions)
-    folds = folds_of(old.codes, table.extras.get("group"))
+    folds = folds_of(old.matrix.hashes, table.extras.get("group"))
     fitted = recalibration.recalibrate(old, account, folds, context.times)
     if fitted.n_inferred:
         log.info(
@@ -135,8 +133,8 @@ def register_recalibrated(
     if model.priors:
         log.info("The stored priors are dropped: the recent rows' class rates take their place.")
     with table.locating():
-        new = repriced(fitted.model, fitted.model, table.features, old.weights)
-    everyone = replace(old, model=new, probabilities=new.estimate(old.matrix)[1])
+        new = repriced(fitted.model, fitted.model, table.blocks, old.weights)
+    everyone = replace(old, model=new, probabilities=old.matrix.probabilities(new))
     unseen = out_of_fold(new, fitted.fold_calibrators, old.matrix, folds)
     measured = (account.standing == MEASURED) & (old.labels >= 0)
     after = replace(everyone, probabilities=unseen).take(measured)
@@ -165,7 +163,7 @@ def register_recalibrated(
         fold_calibrators=fitted.fold_calibrators,
     )
     before = old.take(measured)
-    log_warnings(count_warnings(before.warnings))
+    log_warnings(before.matrix.warnings)
     return loaded, made, before
 
 

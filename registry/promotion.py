@@ -12,7 +12,7 @@ from pet.evaluation.comparison import Comparison
 from pet.evaluation.evaluation_data import EvaluationData
 from pet.evaluation.gate import Entrant, SeenRowsError, changes_without_labels, compare
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
-from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges
+from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges, Policies
 from pet.evaluation.provenance import priors_in_words
 from pet.explanations.summary import example_row
 from pet.learners.hyperparameters import WeightsAre
@@ -159,6 +159,21 @@ def _entrant(store: Store, loaded: LoadedVersion, is_candidate: bool) -> Entrant
     )
 
 
+def _read_once(
+    data: PromotionData, candidate: LoadedVersion, champion: LoadedVersion
+) -> EvaluationData:
+    """The rows, with every column that either version may read of them."""
+    policies = Policies(champion.model, candidate.model, data.costs)
+    columns: list[str | None] = []
+    for each in candidate, champion:
+        stored = each.about.columns
+        columns += [*policies.columns(each.model), each.date_column]
+        columns += [stored.target, stored.weight, stored.group]
+    target = data.rows.target or candidate.about.columns.target or champion.about.columns.target
+    classes = *candidate.model.classes, *champion.model.classes
+    return data.rows.recorded(columns, classes, target)
+
+
 def challenge(
     store: Store,
     champion_number: int,
@@ -185,11 +200,13 @@ def challenge(
         )
     if data is None:
         return Grounds(evidence)
-    rows = data.rows
+    rows = _read_once(data, candidate, champion)
     if data.may_lack_labels and not rows.target:  # a column that the user named is there
         target = candidate.about.columns.target or champion.about.columns.target
         # A stored weight describes training rows, not a day's requests.
-        requests = EvaluationData(rows.source, rows.reading, target, rows.weight or None)
+        requests = replace(
+            rows, target=target, weight=rows.weight or None, group=None, horizon=None
+        )
         decisions = changes_without_labels(champion.model, candidate.model, requests, data.costs)
         if decisions:
             return Grounds(evidence, decisions=decisions)

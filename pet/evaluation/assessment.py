@@ -10,31 +10,22 @@ import polars as pl
 from pet.decisions.costs import Amounts
 from pet.decisions.policy import Decider
 from pet.errors import PetError
+from pet.evaluation.matrix import Matrix
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
 from pet.evaluation.money import RowActions
 from pet.evaluation.resampling import SampleDesign
 from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import shown_class
-from pet.learners.copies import group_repeats
-from pet.learners.counts import counted_cases
 from pet.learners.hyperparameters import WeightsAre
 from pet.metrics import measure, row_log_loss
 from pet.reference import N_QUANTILES, Reference
 from pet.scoring.model import Model
+from pet.sources.blocks import BLOCK_ROWS
 from pet.statistics import drawn_evenly, numbered
-from pet.tables.encoding import CellIssue, encode
-from pet.tables.rows import Rows
 from pet.tables.schema import Spellings
 from pet.tables.training_set import TrainingSet, encode_labels, encode_weights, number_groups
 
-
-def sample_of(data: TrainingSet, weights_are: WeightsAre) -> SampleDesign:
-    """How some rows count as evidence: by their groups, or else by case or with repeats as one."""
-    are_counts = counted_cases(data, weights_are) is not None
-    groups = data.groups
-    if groups is None and not are_counts:
-        groups = group_repeats(data).row_groups
-    return SampleDesign(data.row_weights, groups, are_counts, data.labels < 0)
+SAMPLE_ROWS = BLOCK_ROWS  # that a report explains a model on
 
 
 @dataclass(frozen=True)
@@ -43,11 +34,10 @@ class Assessment:
 
     model: Model
     split: str  # the name that its metrics carry
-    matrix: np.ndarray
+    matrix: Matrix
     probabilities: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
-    warnings: list[CellIssue]
     reweighted: bool = False  # to the model's priors
     groups: np.ndarray | None = None  # rows that stand or fall together share a number
     weights_are: WeightsAre = None
@@ -60,7 +50,7 @@ class Assessment:
             raise PetError("no row that is left to measure on has an outcome")
         return replace(
             self,
-            matrix=self.matrix.compress(rows, axis=1),
+            matrix=self.matrix.take(np.flatnonzero(rows)),
             probabilities=self.probabilities[rows],
             labels=self.labels[rows],
             weights=self.weights[rows],
@@ -71,10 +61,16 @@ class Assessment:
     def labelled(self) -> "Assessment":
         return self.take(self.labels >= 0)
 
-    @property
-    def codes(self) -> np.ndarray:
-        """What tells the rows apart: the matrix without what the model made of their texts."""
-        return self.model.schema.codes_in(self.matrix)
+    def sampled(self) -> "Assessment":
+        """About `SAMPLE_ROWS` rows at most: every class's, at even steps along the ranking."""
+        step = -(-len(self.labels) // SAMPLE_ROWS)
+        if step == 1:
+            return self
+        is_chosen = np.zeros(len(self.labels), np.bool_)
+        for label in np.unique(self.labels):
+            rows = np.flatnonzero((self.labels == label) & (self.weights > 0))
+            is_chosen[rows[np.argsort(self.probabilities[rows, 0])][::step]] = True
+        return self.take(is_chosen)
 
     def counting(self, account: Account) -> np.ndarray:
         """A mask of the rows that a verdict rests on. Open groups are among them, whole, unless
@@ -95,11 +91,7 @@ class Assessment:
 
     @cached_property
     def sample(self) -> SampleDesign:
-        model = self.model
-        data = TrainingSet(
-            model.schema, model.classes, self.codes, self.labels, self.weights, self.groups
-        )
-        return sample_of(data, self.weights_are)
+        return self.matrix.sample(self.labels, self.weights, self.groups, self.weights_are)
 
     def verdict(self, place: int | None = None) -> Verdict:
         """The verdict on a class: by default the rarer of two, or the one most surely off."""
@@ -141,17 +133,14 @@ def checked_weights(weights: pl.Series | None, labels: np.ndarray) -> np.ndarray
 
 def labelled_rows(
     like: Model | TrainingSet, rows: Any, labels: pl.Series, weights: pl.Series | None = None
-) -> tuple[TrainingSet, list[CellIssue]]:
-    """Rows encoded under the schema and classes of `like`, and the warnings that they gave."""
-    encoded = encode(like.schema, Rows(rows, like.schema.kinds))
-    encoded.raise_first_fault()
+) -> tuple[Matrix, np.ndarray, np.ndarray]:
+    """Rows, labels and weights, encoded under the schema and classes of `like`."""
+    matrix = Matrix.encoded(like.schema, rows)
     codes = encode_labels(labels, like.classes)
-    if (n_rows := encoded.matrix.shape[1]) != len(codes) or not (codes >= 0).any():
+    if (n_rows := len(matrix.hashes)) != len(codes) or not (codes >= 0).any():
         counts = f"there are {n_rows:,} rows and {np.count_nonzero(codes >= 0):,} labels"
         raise PetError(f"measuring needs some rows, each with one label or a gap; {counts}")
-    row_weights = checked_weights(weights, codes)
-    data = TrainingSet(like.schema, like.classes, encoded.matrix, codes, row_weights)
-    return data, encoded.warnings
+    return matrix, codes, checked_weights(weights, codes)
 
 
 def assess(
@@ -164,16 +153,14 @@ def assess(
     weights_are: WeightsAre = None,
 ) -> Assessment:
     """Score rows beside their labels. `split` is the prefix of the metrics' names."""
-    data, warnings = labelled_rows(model, rows, labels, weights)
-    probabilities = model.estimate(data.matrix)[1]
+    matrix, codes, row_weights = labelled_rows(model, rows, labels, weights)
     return Assessment(
         model,
         split,
-        data.matrix,
-        probabilities,
-        data.labels,
-        data.row_weights,
-        warnings,
+        matrix,
+        matrix.probabilities(model),
+        codes,
+        row_weights,
         groups=None if groups is None else number_groups(groups),
         weights_are=None if weights is None else weights_are,
     )
@@ -186,7 +173,7 @@ def _feature_amounts(model: Model, matrix: np.ndarray, names: list[str]) -> Amou
     for name in names:
         place = features.find(name)
         if place is not None and model.schema.features[place].is_numeric:
-            amounts[name] = matrix[place]
+            amounts[name] = matrix[place].copy()
     return amounts
 
 
@@ -203,8 +190,12 @@ def reference_of(model: Model, found: Assessment) -> Reference:
     reference = Reference(len(found.weights), quantiles, means)
     if (decider := Decider.of(model)) is None:
         return reference
-    amounts = _feature_amounts(model, found.matrix, decider.costs.columns)
-    taken = RowActions.by(decider, found.probabilities, found.matrix, amounts)
+
+    def decided(block: np.ndarray, at: slice) -> RowActions:
+        amounts = _feature_amounts(model, block, decider.costs.columns)
+        return RowActions.by(decider, found.probabilities[at], block, amounts)
+
+    taken = RowActions.joined(found.matrix.each(decided, "Deciding"))
     reference = replace(reference, actions=taken.shares(found.weights) or None)
     if not reference.actions or (found.labels < 0).any():
         return reference

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from pet.sources.labelled import LabelledTable
 from pet.tables.frames import as_text
 from pet.tables.schema import Feature, Kind
 
+Table = TypeVar("Table", bound=LabelledTable)
 FindColumn = Callable[[str], pl.Series | None]
 
 
@@ -102,7 +104,7 @@ class ContextColumns:
         is_log = all(column(self.names[role]) is not None for role in ("decision_id", "time"))
         return self.names["time"] if is_log else self.time
 
-    def acted_on(self, table: LabelledTable) -> LabelledTable:
+    def acted_on(self, table: Table) -> Table:
         """The table without the rows that were not acted on. Where others have actions, those
         include rows that were only scored, unless they tend to have outcomes too."""
         kept = self.is_acted_on(table.column, len(table.labels))

@@ -202,7 +202,7 @@ def evaluate_assessed(
         for segment in segments(column, *outcome, everyone.sample, actions, counting)
     )
     seen = found.labelled
-    overlap = fingerprints.overlap(seen.codes, seen.sample.cases) if fingerprints else None
+    overlap = fingerprints.overlap(seen.matrix.hashes, seen.sample.cases) if fingerprints else None
     trained_on = overlap.trained_on if overlap else None
     measured_on = MeasuredOn(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
     interval = found.log_loss_interval()

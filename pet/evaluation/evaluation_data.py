@@ -1,10 +1,8 @@
 """The rows that a model is measured on: where they are, and what their columns mean."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,9 +13,11 @@ from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.segments import segment_kind
 from pet.learners.hyperparameters import WeightsAre
 from pet.scoring.model import Model
-from pet.sources.for_model import parser_for, read_for_model
-from pet.sources.labelled import LabelledTable
+from pet.sources.addresses import name_of
+from pet.sources.for_model import parser_for, read_for_model, source_of
+from pet.sources.labelled import ScannedTable
 from pet.sources.read_options import ReadOptions
+from pet.sources.recorded import Recorded
 from pet.sources.source import FrameSource
 from pet.tables.parsing import Kinds, without_own_markers
 from pet.tables.schema import Schema
@@ -56,15 +56,26 @@ class EvaluationData:
     weights_are: WeightsAre = None
     time: str | None = None  # the column of the decisions' dates
     origins: Origins = field(default_factory=dict)
+    recording: Recorded | None = None  # what is read in place of `source`
 
     @property
     def file(self) -> str | None:
-        return Path(self.source).name if isinstance(self.source, str | PathLike) else None
+        return name_of(self.source)
 
     @property
     def provenance(self) -> dict[str, Any]:
         """What figures that are measured here say of their rows."""
         return {"file": self.file, "weight": self.weight, "group": self.group}
+
+    def recorded(
+        self, columns: Iterable[str | None], classes: Sequence[str], target: str | None
+    ) -> "EvaluationData":
+        """The same rows, for several readings of these columns. The source itself is read once."""
+        logged = ContextColumns((), classes, None, None).kinds
+        named = filter(None, [*columns, target, self.weight, self.group])
+        wanted = list(dict.fromkeys([*named, *logged, *(f"record_{name}" for name in logged)]))
+        source = source_of(self.source, self.reading or ReadOptions(), target, wanted)
+        return replace(self, recording=Recorded(source, wanted))
 
     def read(
         self,
@@ -73,7 +84,7 @@ class EvaluationData:
         *,
         classes: Sequence[str] = (),
         optional: Kinds | None = None,
-    ) -> tuple[LabelledTable, DecisionContext]:
+    ) -> tuple[ScannedTable, DecisionContext]:
         """The rows under the schema of `like`, with what the table says of their decisions.
 
         `classes` are labels beside its own, and `others` further columns. Unless the target is
@@ -87,11 +98,10 @@ class EvaluationData:
         taken = *like.schema.names, self.target, self.weight, self.group, self.time
         beside = ContextColumns(taken, like.classes, self.time, self.horizon)
         may_lack = {**beside.kinds, **(optional or {})}
-        source = self.source if self.file is None else Path(self.source)
         reading = self.reading or ReadOptions()
         with explaining(self.origins):
             table = read_for_model(
-                source,
+                self.recording or self.source,
                 like.schema,
                 [*like.classes, *classes],
                 self.target,
@@ -102,7 +112,7 @@ class EvaluationData:
         if self.target and self.target not in may_lack and table.labels.is_null().all():
             raise PetError(f"no row has a label in {self.target!r}")
         roles = {"weight": self.weight, "group": self.group}
-        extras = {role: table.features[name] for role, name in roles.items() if name}
+        extras = {role: table.columns([name]).to_series() for role, name in roles.items() if name}
         table = beside.acted_on(replace(table, extras=extras))
         context = beside.read(table)
         if context.horizon and context.times is None and table.labels.has_nulls():
@@ -110,13 +120,13 @@ class EvaluationData:
             table = replace(table, remarks=[*table.remarks, remark])
         return table, context
 
-    def assess(self, model: Model, table: LabelledTable) -> Assessment:
+    def assess(self, model: Model, table: ScannedTable) -> Assessment:
         """The model's answers to a table that `read` gave."""
         weights = table.extras.get("weight")
         groups = table.extras.get("group")
         with table.locating():
             return assess(
-                model, "test", table.features, table.labels, weights, groups, self.weights_are
+                model, "test", table.blocks, table.labels, weights, groups, self.weights_are
             )
 
     def for_segments(self, cells: pl.DataFrame, schema: Schema) -> pl.DataFrame:

@@ -39,9 +39,13 @@ class Fingerprints:
 
     @classmethod
     def of(cls, matrix: np.ndarray, cases: np.ndarray | None = None) -> "Fingerprints":
-        given = row_hashes(matrix)
+        return cls.of_hashes(row_hashes(matrix), cases)
+
+    @classmethod
+    def of_hashes(cls, given: np.ndarray, cases: np.ndarray | None = None) -> "Fingerprints":
         if cases is None:
-            return cls.of_hashes(given)
+            hashes, counts = np.unique(given, return_counts=True)
+            return cls(hashes[:MAX_HASHES].copy(), counts[:MAX_HASHES].astype(np.uint64))
         given = given[cases > 0]
         cases = cases[cases > 0]
         hashes, pattern = np.unique(given, return_inverse=True)
@@ -49,11 +53,6 @@ class Fingerprints:
         np.add.at(tallies, pattern, row_hashes(cases[None].astype(float)))
         totals = np.bincount(pattern, cases)[:MAX_HASHES].astype(np.uint64)
         return cls(hashes[:MAX_HASHES].copy(), totals, tallies[:MAX_HASHES].copy())
-
-    @classmethod
-    def of_hashes(cls, given: np.ndarray) -> "Fingerprints":
-        hashes, counts = np.unique(given, return_counts=True)
-        return cls(hashes[:MAX_HASHES].copy(), counts[:MAX_HASHES].astype(np.uint64))
 
     def joined(self, other: "Fingerprints") -> "Fingerprints":
         """Those of both sets of rows together."""
@@ -74,23 +73,25 @@ class Fingerprints:
     def from_bytes(cls, data: bytes) -> "Fingerprints":
         return cls(*np.load(io.BytesIO(data), allow_pickle=False))
 
-    def _is_same_table(self, matrix: np.ndarray, cases: np.ndarray | None) -> bool:
-        found = self.of(matrix, cases)
+    def _is_same_table(self, given: np.ndarray, cases: np.ndarray | None) -> bool:
+        found = self.of_hashes(given, cases)
         if not np.array_equal(found.hashes, self.hashes):
             return False
         if self.tallies is not None and found.tallies is not None:
             return np.array_equal(found.tallies, self.tallies)
-        return any(np.array_equal(each.counts, self.counts) for each in (found, self.of(matrix)))
+        readings = found, self.of_hashes(given)
+        return any(np.array_equal(each.counts, self.counts) for each in readings)
 
-    def overlap(self, matrix: np.ndarray, cases: np.ndarray | None = None) -> Overlap:
-        """Whether these rows match the training rows more often than chance explains.
+    def overlap(self, given: np.ndarray, cases: np.ndarray | None = None) -> Overlap:
+        """Whether rows with these hashes match the training rows more often than chance explains.
 
         Fresh rows match about as often as training rows match each other (Good and Turing).
         """
-        given = row_hashes(matrix)
-        sizes = np.ones(len(given), np.int64) if cases is None else cases
         if len(self.hashes) == MAX_HASHES:
-            sizes = sizes * (given <= self.hashes[-1])
+            is_in_range = given <= self.hashes[-1]
+            given = given[is_in_range]
+            cases = None if cases is None else cases[is_in_range]
+        sizes = np.ones(len(given), np.int64) if cases is None else cases
         n_given = int(sizes.sum())
         trained = int(self.counts.sum())
         repeat_rate = 1 - np.count_nonzero(self.counts == 1) / trained
@@ -102,5 +103,5 @@ class Fingerprints:
         too_many = matches > 0 and betainc(matches, n_given - matches + 1, allowed) < LEVEL
         can_tell = bool(matches == 0 or allowed**n_given < LEVEL)
         # Where all rows repeat, matching says nothing, but the very same table still shows.
-        same = self._is_same_table(matrix, cases)
+        same = self._is_same_table(given, cases)
         return Overlap(matches / n_given, float(repeat_rate), bool(too_many or same), can_tell)

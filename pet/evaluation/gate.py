@@ -8,17 +8,18 @@ import numpy as np
 import polars as pl
 
 from pet.errors import PetError, quoted
-from pet.evaluation.assessment import checked_weights, labelled_rows, sample_of
+from pet.evaluation.assessment import checked_weights, labelled_rows
 from pet.evaluation.comparison import Comparison, Contender, HeadToHead
 from pet.evaluation.evaluation_data import EvaluationData
 from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.matrix import Matrix
 from pet.evaluation.policies import DecisionChanges, Policies
 from pet.evaluation.recalibration import folds_of, out_of_fold, was_calibrated_on
-from pet.learners.counts import counted_cases
 from pet.learners.hyperparameters import WeightsAre
 from pet.model.calibration import Calibrator
 from pet.scoring.model import Model
-from pet.sources.labelled import LabelledTable
+from pet.sources.blocks import by_block
+from pet.sources.labelled import LabelledTable, ScannedTable
 from pet.tables.training_set import TrainingSet, encode_labels, number_groups
 
 
@@ -39,7 +40,9 @@ class Entrant:
     fold_calibrators: list[Calibrator]
     group: str | None  # the column that kept its folds' rows together
 
-    def check_unseen(self, rows: TrainingSet, weights_are: WeightsAre) -> bool:
+    def check_unseen(
+        self, matrix: Matrix, labels: np.ndarray, weights: np.ndarray, weights_are: WeightsAre
+    ) -> bool:
         """Refuse labelled rows that it was trained on; return whether they are surely new."""
         if self.fingerprints is None:
             # Rows that only the champion saw can only count against the candidate.
@@ -49,8 +52,10 @@ class Entrant:
                     "shown to be new to it; register it with its training rows, or use --force"
                 )
             return False
-        seen = rows.take(np.flatnonzero(rows.labels >= 0))
-        overlap = self.fingerprints.overlap(seen.matrix, counted_cases(seen, weights_are))
+        rows = np.flatnonzero(labels >= 0)
+        seen = matrix.take(rows)
+        cases = seen.cases(labels[rows], weights[rows], weights_are)
+        overlap = self.fingerprints.overlap(seen.hashes, cases)
         if overlap.is_excessive:
             raise SeenRowsError(
                 f"{self.name} was trained on this data: {overlap.share:.0%} of the rows match its "
@@ -60,16 +65,15 @@ class Entrant:
         return overlap.can_tell
 
     def probabilities(
-        self, rows: TrainingSet, table: LabelledTable, say: Callable[[str], None]
+        self, matrix: Matrix, labels: np.ndarray, table: LabelledTable, say: Callable[[str], None]
     ) -> np.ndarray:
         """Its answers: out of fold, if it was recalibrated on some of the rows."""
-        codes = rows.schema.codes_in(rows.matrix)
-        if was_calibrated_on(self.calibration_rows, codes[:, rows.labels >= 0]):
+        if was_calibrated_on(self.calibration_rows, matrix.hashes[labels >= 0]):
             groups = table.column(self.group) if self.group else None
             if self.fold_calibrators and (self.group is None or groups is not None):
                 say(f"{self.name} was recalibrated on such rows, so it is scored out of fold.")
-                folds = folds_of(codes, groups)
-                return out_of_fold(self.model, self.fold_calibrators, rows.matrix, folds)
+                folds = folds_of(matrix.hashes, groups)
+                return out_of_fold(self.model, self.fold_calibrators, matrix, folds)
             if self.is_candidate:
                 remedy = "recalibrate anew"
                 if self.fold_calibrators:
@@ -78,7 +82,7 @@ class Entrant:
                     f"{self.name} was recalibrated on these rows, so they cannot vouch for it; "
                     f"give later rows, or {remedy}"
                 )
-        return self.model.estimate(rows.matrix)[1]
+        return matrix.probabilities(self.model)
 
 
 def _among(classes: tuple[str, ...], model: Model, values: np.ndarray | None) -> Any:
@@ -117,29 +121,35 @@ def compare(
         model = entrant.model
         like = TrainingSet(model.schema, classes, np.empty(0), np.empty(0))
         with own.locating():
-            rows, _ = labelled_rows(like, own.features, own.labels, own.extras.get("weight"))
-            given = entrant.probabilities(rows, own, say)
-            decided = policies.decide(model, own.features, given, rows.row_weights)
-        rows = replace(rows, matrix=model.schema.codes_in(rows.matrix))
-        is_new &= entrant.check_unseen(rows, data.weights_are)
+            matrix, labels, weights = labelled_rows(
+                like, own.blocks, own.labels, own.extras.get("weight")
+            )
+            given = entrant.probabilities(matrix, labels, own, say)
+            decided = policies.decide(model, own.blocks, given, weights)
+        is_new &= entrant.check_unseen(matrix, labels, weights, data.weights_are)
         if decided:
             charged = _among(classes, model, decided.charged)
             decided = replace(decided, charged=charged, own=_among(classes, model, decided.own))
         sides.append(Contender(_among(classes, model, given), decided))
-        encoded.append(rows)
-    rows = max(encoded, key=lambda each: len(each.matrix))  # more features tell more rows apart
+        encoded.append(matrix)
+    matrix = max(encoded, key=lambda each: len(each.schema.names))  # these tell more rows apart
     before, after = sides
     given = before.probabilities[:, : len(old.classes)]
     actions = before.decided.names if before.decided else None
-    account = context.account(old, given, rows.labels, rows.row_weights, actions)
-    if not (account.stands_for * rows.row_weights).any():
+    account = context.account(old, given, labels, weights, actions)
+    if not (account.stands_for * weights).any():
         raise PetError(f"there is no outcome to measure on. {account.coverage}")
     groups = number_groups(table.extras["group"]) if data.group else None
-    sample = sample_of(replace(rows, groups=groups), data.weights_are)
-    found = HeadToHead(classes, rows.labels, sample, account, before).compare(after, margin)
+    sample = matrix.sample(labels, weights, groups, data.weights_are)
+    found = HeadToHead(classes, labels, sample, account, before).compare(after, margin)
     basis = replace(found.measured_on, **data.provenance, trained_on=False if is_new else None)
     versions = champion.number, candidate.number
     return replace(found, measured_on=basis, versions=versions, yardstick=policies.whose_costs)
+
+
+def _probabilities(model: Model, table: ScannedTable) -> np.ndarray:
+    parts = by_block(table.blocks, lambda block, _: model.predict_proba(block), "Scoring")
+    return np.concatenate(list(parts))
 
 
 def changes_without_labels(
@@ -155,8 +165,8 @@ def changes_without_labels(
             return None
         with table.locating():
             weights = checked_weights(table.extras.get("weight"), np.zeros(len(table.kept)))
-            given = model.predict_proba(table.features)
-            found = policies.decide(model, table.features, given, weights)
+            given = _probabilities(model, table)
+            found = policies.decide(model, table.blocks, given, weights)
         if found is None:
             raise PetError(
                 "these rows have no labels, and neither version has a policy, so there is "

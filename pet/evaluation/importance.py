@@ -65,8 +65,8 @@ def by_shuffling(assessment: Assessment) -> dict[str, float]:
     labels = assessment.labels[rows]
     before = half_brier(assessment.probabilities[rows], labels, weights)
     rises = {}
-    for name in list(with_linear_term(model, assessment.matrix[:, rows]))[:MAX_FEATURES]:
-        matrix = assessment.matrix[:, rows]
+    for name in list(with_linear_term(model, assessment.matrix.whole[:, rows]))[:MAX_FEATURES]:
+        matrix = assessment.matrix.whole[:, rows]
         place = model.schema.names.index(name)
         own = np.r_[place, model.schema.measure_rows.get(place, slice(0))]
         matrix[own] = matrix[own][:, random.permutation(len(rows))]
@@ -103,7 +103,7 @@ def _grid(values: np.ndarray, weights: np.ndarray, is_categorical: bool) -> np.n
 def effect_of(assessment: Assessment, place: int) -> Effect | None:
     """A feature's partial dependence; None for a text, or if the rows give it no two values."""
     model = assessment.model
-    values = assessment.matrix[place]
+    values = assessment.matrix.whole[place]
     feature = model.schema.features[place]
     grid = _grid(values, assessment.weights, feature.is_categorical)
     if feature.has_missing:
@@ -111,7 +111,7 @@ def effect_of(assessment: Assessment, place: int) -> Effect | None:
     if len(grid) < 2 or feature.is_text:
         return None
     rows, weights = assessment.drawn(N_ROWS)
-    matrix = np.tile(assessment.matrix.take(rows, axis=1), len(grid))
+    matrix = np.tile(assessment.matrix.whole.take(rows, axis=1), len(grid))
     matrix[place] = np.repeat(grid, len(rows))
     found = model.estimate(matrix)[1].reshape(len(grid), len(rows), -1)
     return Effect(place, grid, np.average(found, axis=1, weights=weights))

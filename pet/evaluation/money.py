@@ -13,6 +13,7 @@ from pet.evaluation.resampling import SampleDesign
 from pet.scoring.model import Model
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
+from pet.sources.blocks import by_block
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,22 @@ class RowActions:
     @classmethod
     def of(cls, query: Query | None, rows: Any, probabilities: np.ndarray) -> "RowActions | None":
         """A query's actions for rows with these probabilities; None unless it decides."""
-        if not (query and query.decider):
+        if not (query and (decider := query.decider)):
             return None
-        read = query.read(rows)
-        read.encoded.raise_first_fault()
-        return cls.by(query.decider, probabilities, read.encoded.matrix, read.amounts)
+
+        def decided(block: Any, at: slice) -> "RowActions":
+            read = query.read(block)
+            read.encoded.raise_first_fault()
+            return cls.by(decider, probabilities[at], read.encoded.matrix, read.amounts)
+
+        return cls.joined(list(by_block(rows, decided, "Deciding")))
+
+    @classmethod
+    def joined(cls, parts: list["RowActions"]) -> "RowActions":
+        """Those of consecutive blocks of rows, as one."""
+        first = parts[0]
+        amounts = {name: np.concatenate([p.amounts[name] for p in parts]) for name in first.amounts}
+        return cls(first.costs, amounts, np.concatenate([part.chosen for part in parts]))
 
     @property
     def names(self) -> pl.Series:

@@ -13,8 +13,9 @@ from pet.evaluation.money import RowActions, policy_query
 from pet.evaluation.verdict import Verdict
 from pet.scoring.model import Model
 from pet.scoring.options import parse_options
-from pet.scoring.pricing import TOLERANCE
-from pet.scoring.query import Query
+from pet.scoring.pricing import TOLERANCE, make_policy
+from pet.scoring.query import EncodedRows, Query
+from pet.sources.blocks import Blocks, by_block
 from pet.statistics import drawn_evenly, effective_rows
 
 WhoseCosts = Literal["given", "candidate", "champion"]
@@ -192,20 +193,33 @@ class Policies:
         return decided
 
 
-def stored_actions(model: Model, rows: pl.DataFrame) -> pl.Series | None:
+def stored_actions(model: Model, rows: pl.DataFrame | Blocks) -> pl.Series | None:
     """The actions of the model's policy, if it has one and the rows have all that it reads."""
-    query = policy_query(model)
-    if query is None or not query.columns.keys() <= set(rows.columns):
+    if (query := policy_query(model)) is None:
         return None
-    read = query.read(rows)
-    return None if read.encoded.faults else pl.Series(query.answer_read(read).actions)
+
+    def actions(block: pl.DataFrame, _: slice) -> pl.Series | None:
+        if not query.columns.keys() <= set(block.columns):
+            return None
+        read = query.read(block)
+        return None if read.encoded.faults else pl.Series(query.answer_read(read).actions)
+
+    parts = list(by_block(rows, actions, "Deciding"))
+    return None if any(part is None for part in parts) else pl.concat(parts)
 
 
-def repriced(model: Model, scorer: Model, rows: pl.DataFrame, weights: np.ndarray) -> Model:
+def repriced(model: Model, scorer: Model, rows: Blocks, weights: np.ndarray) -> Model:
     """The model with any capacity priced anew, by the probabilities that `scorer` gives `rows`."""
     policy = policy_of(model)
     if policy is None or not policy.capacity:
         return model
-    drawn = drawn_evenly(weights, len(weights))
-    priced = scorer.with_policy(policy.model_dump()["costs"], policy.capacity, rows[drawn])
-    return replace(model, policy=priced.policy)
+    options = {"costs": policy.model_dump()["costs"], "capacity": policy.capacity}
+    query = Query(scorer, parse_options("decide", options))
+
+    def read(block: pl.DataFrame, _: slice) -> EncodedRows:
+        found = query.read(block)
+        found.encoded.raise_first_fault()
+        return found
+
+    drawn = rows.take(drawn_evenly(weights, len(weights)))
+    return replace(model, policy=make_policy(query, by_block(drawn, read, "Pricing")))

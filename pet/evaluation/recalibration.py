@@ -9,6 +9,7 @@ import polars as pl
 
 from pet.errors import PetError, quoted
 from pet.evaluation.assessment import Assessment
+from pet.evaluation.matrix import Matrix
 from pet.evaluation.missing_outcomes import Account
 from pet.evaluation.reject_inference import rows_to_fit
 from pet.learners.counts import written_out
@@ -17,18 +18,19 @@ from pet.learners.hyperparameters import Hyperparameters
 from pet.metrics import expected_auc
 from pet.model.calibration import Calibrator, fit_calibrator, unchanged
 from pet.scoring.model import Model
-from pet.statistics import effective_rows, row_hashes
+from pet.statistics import drawn_evenly, effective_rows
 from pet.tables.training_set import TrainingSet, distinct_texts, number_groups
 
 MIN_CASES = 10  # in each of two classes; fewer cannot place even a base rate
+MAX_FITTED = 1_000_000  # rows, for a calibrator's few numbers
 N_FOLDS = 5
 N_HASHES = 100  # enough to know the same rows again
 
 
-def folds_of(matrix: np.ndarray, groups: pl.Series | None) -> np.ndarray:
+def folds_of(hashes: np.ndarray, groups: pl.Series | None) -> np.ndarray:
     """Each row's fold. It hangs on the row's values or its group alone, so that a later table
     which holds the same row puts it in the same fold."""
-    folds = (row_hashes(matrix) % np.uint64(N_FOLDS)).astype(np.int64)
+    folds = (hashes % np.uint64(N_FOLDS)).astype(np.int64)
     if groups is not None:
         names = distinct_texts(groups)
         numbers = number_groups(groups)
@@ -38,19 +40,25 @@ def folds_of(matrix: np.ndarray, groups: pl.Series | None) -> np.ndarray:
     return folds
 
 
-def was_calibrated_on(hashes: Sequence[int], matrix: np.ndarray) -> bool:
-    """Whether any of these rows is among those whose lowest `hashes` a version keeps."""
-    return bool(len(hashes) and np.isin(np.array(hashes, np.uint64), row_hashes(matrix)).any())
+def was_calibrated_on(hashes: Sequence[int], given: np.ndarray) -> bool:
+    """Whether any of the `given` hashes is among the lowest `hashes` that a version keeps."""
+    kept = np.array(hashes, np.uint64)
+    return bool(len(kept) and np.isin(kept, given[given <= kept.max()]).any())
 
 
 def out_of_fold(
-    model: Model, calibrators: Sequence[Calibrator], matrix: np.ndarray, folds: np.ndarray
+    model: Model, calibrators: Sequence[Calibrator], matrix: Matrix, folds: np.ndarray
 ) -> np.ndarray:
     """Each row's probabilities, by the calibrator that was fitted without its fold."""
+    without = [replace(model, calibrator=calibrator) for calibrator in calibrators]
     probabilities = np.empty((len(folds), len(model.classes)))
-    for fold in np.unique(folds):
-        without = replace(model, calibrator=calibrators[fold])
-        probabilities[folds == fold] = without.estimate(matrix[:, folds == fold])[1]
+
+    def fill(block: np.ndarray, at: slice) -> None:
+        for fold in np.unique(folds[at]):
+            is_in = folds[at] == fold
+            probabilities[at][is_in] = without[fold].estimate(block[:, is_in])[1]
+
+    matrix.each(fill, "Scoring out of fold")
     return probabilities
 
 
@@ -85,6 +93,24 @@ def _check(found: Assessment) -> None:
         )
 
 
+def _thinned(
+    raw: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """About `MAX_FITTED` rows at most, at even steps along each class's own probability. Each
+    class keeps the exact sum of its weights."""
+    if len(labels) <= MAX_FITTED:
+        return raw, labels, weights
+    totals = np.bincount(labels, weights)
+    sizes = np.ceil(MAX_FITTED * totals / totals.sum()).astype(np.int64)
+    drawn = []
+    for label in np.flatnonzero(sizes):
+        rows = np.flatnonzero(labels == label)
+        rows = rows[np.argsort(raw[rows, label])]
+        drawn.append(rows[drawn_evenly(weights[rows], sizes[label])])
+    rows = np.concatenate(drawn)
+    return raw[rows], labels[rows], (totals / sizes.clip(1))[labels[rows]]
+
+
 def recalibrate(
     found: Assessment, account: Account, folds: np.ndarray, times: np.ndarray | None = None
 ) -> Recalibrated:
@@ -101,28 +127,29 @@ def recalibrate(
     data = TrainingSet(
         model.schema,
         model.classes,
-        found.matrix[:, rows],
+        np.empty((0, len(rows))),
         fitting.labels,
         weights,
         are_counts=cases is not None,
     )
     check_weights(data, Hyperparameters(binary_splits=True))
-    raw = model.estimate(data.matrix)[0]
+    matrix = found.matrix.take(rows)
+    raw = np.concatenate(matrix.each(lambda block, _: model.estimate(block)[0], "Scoring"))
     # Rows with unknown values get less of the calibrator, so they would mislead it.
-    is_whole = ~model.unknown(data.matrix).any(axis=0)
+    is_whole = ~np.concatenate(matrix.each(lambda block, _: model.unknown(block).any(axis=0)))
     is_used = (weights > 0) & (is_whole | (is_whole.mean() <= 0.5))
 
     def fitted(chosen: np.ndarray) -> Calibrator:
         if not chosen.any():
             return model.calibrator or unchanged(len(model.classes))
         pieces = written_out(data, raw[chosen], data.labels[chosen], weights[chosen])
-        return fit_calibrator(*pieces)[0]
+        return fit_calibrator(*_thinned(*pieces))[0]
 
     sizes = np.maximum(data.class_weights, weights[is_used].min() / len(model.classes))
     frequencies = tuple((sizes / sizes.sum()).tolist())
     return Recalibrated(
         replace(model, calibrator=fitted(is_used), frequencies=frequencies, priors=None),
         [fitted(is_used & (folds[rows] != fold)) for fold in range(N_FOLDS)],
-        np.unique(row_hashes(found.codes[:, rows[~fitting.is_inferred]]))[:N_HASHES].tolist(),
+        pl.Series(matrix.hashes[~fitting.is_inferred]).unique().sort().head(N_HASHES).to_list(),
         len(np.unique(rows[fitting.is_inferred])),
     )

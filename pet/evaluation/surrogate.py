@@ -60,7 +60,7 @@ def _surrogate(assessment: Assessment) -> ShownTree:
     model = assessment.model
     taught = assessment.probabilities
     weights = assessment.weights
-    schema, matrix = _columns(model, assessment.matrix)
+    schema, matrix = _columns(model, assessment.matrix.whole)
     data = TrainingSet(schema, model.classes, matrix, assessment.labels, weights)
     rows, drawn = assessment.drawn(MAX_ROWS)
     lesson = replace(data.take(rows), weights=drawn * MAX_ROWS / drawn.sum())

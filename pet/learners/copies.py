@@ -7,6 +7,7 @@ A near copy has a twin that is far closer than its other neighbours, and that gi
 Copies from a join, which differ in the joined columns alone, are twins too.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import combinations
 
@@ -22,6 +23,7 @@ from pet.tables.training_set import TrainingSet
 
 MAX_GROUP = 0.1  # of the rows; a larger group could not be held out
 COARSE = 0.9  # of coverage plus twice the disagreement; from here on, chance explains repeats
+NO_CHANCE = 1e-9
 MIN_CELLS = 4  # of a class; the sizes of fewer share a factor by chance
 MIN_DISSENT = 10  # rows of a pattern outside its commonest class, which no few copies give
 
@@ -34,10 +36,13 @@ N_KEYS = 4
 
 class Repeats:
     """A table's patterns, which are its distinct rows of features, and their cells. A cell is a
-    pattern with one label."""
+    pattern with one label. `columns` gives the features, if `data` only tells the rows apart."""
 
-    def __init__(self, data: TrainingSet) -> None:
+    def __init__(
+        self, data: TrainingSet, columns: Callable[[], Iterable[np.ndarray]] | None = None
+    ) -> None:
         self.data = data
+        self.columns = columns
         self.labels = numbered(data.labels)  # a missing outcome is a class of its own
         self.pattern = numbered(row_hashes(data.matrix))
         self.cell = numbered(self.pattern * (self.labels.max() + 1) + self.labels)
@@ -51,7 +56,10 @@ class Repeats:
         of a lone quantity make no grid."""
         chances = 1 / self.size
         are_categories = []  # of the columns that vary
-        for feature, values in zip(self.data.schema.features, self.data.matrix, strict=True):
+        columns = self.columns() if self.columns else self.data.matrix
+        for feature, values in zip(self.data.schema.features, columns, strict=True):
+            if chances.sum() < NO_CHANCE:  # further columns could only lower it
+                break
             places = numbered(values)
             chances *= np.bincount(places)[places] / len(places)
             if places.any():

@@ -37,7 +37,9 @@ def _dates(model: Model, assessment: Assessment | None) -> list[tuple[str, Any, 
         if feature.is_date:
             seen = feature.distribution
             trained = period_of(np.array([seen.low, seen.high]), "date") if seen else None
-            values = assessment.matrix[place, assessment.weights > 0] if assessment else np.empty(0)
+            values = np.empty(0)
+            if assessment:
+                values = assessment.matrix.column(place)[assessment.weights > 0]
             found.append((feature.name, trained, period_of(values, "date")))
     return found[:MAX_DATES]
 
@@ -61,8 +63,9 @@ def _class_rows(
     return sorted(rows, key=lambda row: -row["frequency"])[:MAX_CLASSES]
 
 
-def _explanation(model: Model, assessment: Assessment | None) -> dict[str, Any]:
+def _explanation(model: Model, everyone: Assessment | None) -> dict[str, Any]:
     """The parts that tell how the model works, which score rows anew or grow a tree."""
+    assessment = everyone and everyone.sampled()
     if assessment is None:
         found = importance.by_gain(model)
         measure = "share of the splits' gain in training"
@@ -74,6 +77,7 @@ def _explanation(model: Model, assessment: Assessment | None) -> dict[str, Any]:
     return {
         "importance": [importance_chart(found, measure, caption)],
         "effects": effect_charts(assessment, found) if assessment else [],
+        "n_sampled": len(assessment.labels) if assessment and assessment is not everyone else None,
         "tree": tree_for(model, assessment),
     }
 

@@ -1,16 +1,17 @@
 """Reading a table for a model: the columns that it needs, under its names, with their meaning."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pet.errors import PetError, listed
-from pet.sources.batch import Batch, joined
-from pet.sources.labelled import LabelledTable, usable_rows
+from pet.sources import blocks
+from pet.sources.addresses import is_address
+from pet.sources.batch import Batch, frame_of, joined, stacked_column
+from pet.sources.labelled import ScannedTable, junk_remarks, usable_rows
 from pet.sources.read_options import ReadOptions
 from pet.sources.source import FrameSource, Source, open_source
 from pet.tables.conventions import Notation
@@ -88,6 +89,45 @@ def read_as(
         yield batch, parsed
 
 
+def _regrouped(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The batches, joined until each fills a block."""
+
+    def as_one() -> Batch:
+        start = waiting[0].start
+        whole = joined([replace(batch, start=batch.start - start) for batch in waiting])
+        return replace(whole, start=start)
+
+    waiting: list[Batch] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(each.frame.height for each in waiting) >= blocks.BLOCK_ROWS:
+            yield as_one()
+            waiting.clear()
+    if waiting:
+        yield as_one()
+
+
+def _labels(frame: pl.DataFrame, target: str | None, classes: Sequence[str]) -> pl.Series:
+    if not target or target not in frame:
+        return pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+    known = Feature(target, "categorical", tuple(dict.fromkeys(classes)))
+    labels = as_text(frame[target])
+    if labels.dtype == pl.Object:
+        return labels
+    return labels.set(pl.Series(np.isnan(known.encode(frame[target]))), None)
+
+
+def source_of(
+    data: Any, reading: ReadOptions, target: str | None, columns: Collection[str]
+) -> Source:
+    """Whatever holds a table, as a source. Of one in memory, only `columns` are converted."""
+    if isinstance(data, Source):
+        return data
+    if is_address(data):
+        return open_source(data, reading, target=target)
+    return FrameSource(to_frame(data, columns), reading)
+
+
 def read_for_model(
     data: Any,
     schema: Schema,
@@ -96,27 +136,45 @@ def read_for_model(
     reading: ReadOptions,
     others: Kinds,
     optional: Kinds,
-) -> LabelledTable:
-    """A whole table's features, labels and `others` columns, and the `optional` ones that are
-    there. The target may be among those."""
+) -> ScannedTable:
+    """A table's features, labels and `others` columns, and the `optional` ones that are there.
+    The target may be among those. It is read once, a block at a time."""
     kinds = {**optional, **others, **schema.kinds}
     absent_ok = optional.keys() - others.keys() - schema.kinds.keys()
     if target:
         kinds[target] = "categorical"
-    if isinstance(data, Path):
-        source = open_source(data, reading, target=target)
-    else:
-        source = FrameSource(to_frame(data, kinds), reading)
+    source = source_of(data, reading, target, kinds)
     parts = read_as(source, kinds, schema, absent_ok)
-    batch = joined([replace(batch, frame=parsed) for batch, parsed in parts])
-    frame = batch.frame
-    if not frame.height:
+    rows = blocks.Blocks()
+    advance = blocks.bar("Reading cells")
+    names: list[str] = []
+    narrow = []
+    labels = []
+    kept = []
+    for batch in _regrouped(replace(batch, frame=parsed) for batch, parsed in parts):
+        frame = batch.frame
+        if not frame.height:
+            continue
+        if names and (odd := set(names) ^ set(frame.columns)):
+            raise PetError(f"the files differ in the columns {listed(sorted(odd))}")
+        names = frame.columns
+        own = _labels(frame, target, classes)
+        usable, _ = usable_rows(batch, frame.select(map(frame.get_column, schema.names)), own)
+        labels.append(own[usable])
+        kept.append(batch.start + usable)
+        beside = (frame[name] for name in names if name not in schema.kinds)
+        narrow.append(Batch(frame_of(beside, frame.height), lines=batch.lines, files=batch.files))
+        frame = frame if len(usable) == frame.height else frame[usable]
+        for block in frame.iter_slices(2 * blocks.BLOCK_ROWS):
+            rows.append(block, block.height)
+        advance(len(rows))
+    if not names:
         raise PetError("the table has a header but no rows")
-    labels = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-    if target and target in frame:
-        known = Feature(target, "categorical", tuple(dict.fromkeys(classes)))
-        labels = as_text(frame[target])
-        if labels.dtype != pl.Object:
-            labels = labels.set(pl.Series(np.isnan(known.encode(frame[target]))), None)
-    kept, left_out = usable_rows(batch, frame.select(map(frame.get_column, schema.names)), labels)
-    return LabelledTable(frame[kept], labels[kept], {}, batch, kept, source.remarks + left_out)
+    whole = joined(narrow)
+    places = np.concatenate(kept)
+    n_junk = whole.frame.height - len(places)
+    features = whole.frame[places] if n_junk else whole.frame
+    remarks = source.remarks + junk_remarks(n_junk)
+    return ScannedTable(
+        features, stacked_column(labels), {}, whole, places, remarks, blocks=rows, names=names
+    )

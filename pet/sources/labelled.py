@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from pet.errors import Caution, PetError, RowError, counted
-from pet.sources.batch import Batch
+from pet.sources.batch import Batch, stacked_column
+from pet.sources.blocks import Blocks
 from pet.tables.rows import match_column
 from pet.tables.schema import Schema
 from pet.tables.training_set import TrainingSet, training_set
@@ -42,7 +43,7 @@ class LabelledTable:
         found = {name: self.column(name) for name in names}
         return pl.DataFrame({name: own for name, own in found.items() if own is not None})
 
-    def take(self, rows: np.ndarray) -> "LabelledTable":
+    def take(self, rows: np.ndarray) -> Self:
         return replace(
             self,
             features=self.features[rows],
@@ -88,6 +89,26 @@ class LabelledTable:
             )
 
 
+@dataclass(kw_only=True)
+class ScannedTable(LabelledTable):
+    """A table of any length. Its whole rows are in `blocks`, and `features` has only the columns
+    that are not a model's own."""
+
+    blocks: Blocks
+    names: list[str]  # of all the columns
+
+    def column(self, name: str) -> pl.Series | None:
+        found = name if name in self.names else match_column(name, self.names, ())
+        if found is None:
+            return None
+        if found in self.features:
+            return self.features[found]
+        return stacked_column([block[found] for block in self.blocks])
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(super().take(rows), blocks=self.blocks.take(rows))
+
+
 def unlabelled_remark(n_rows: int) -> str:
     return Caution(f"Left out {counted(n_rows, 'unlabelled row')}.")
 
@@ -113,5 +134,8 @@ def usable_rows(
     raise_doubts(batch, [f for f in batch.faults if not (f.column and is_unlabelled[f.row])])
     is_junk = np.all([column.is_null().to_numpy() for column in features], axis=0) & is_unlabelled
     is_junk[[fault.row for fault in batch.faults]] = True
-    remark = f"Left out {is_junk.sum():,} empty or unreadable rows that have no label."
-    return np.flatnonzero(~is_junk), [remark] if is_junk.any() else []
+    return np.flatnonzero(~is_junk), junk_remarks(int(is_junk.sum()))
+
+
+def junk_remarks(n_rows: int) -> list[str]:
+    return [f"Left out {n_rows:,} empty or unreadable rows that have no label."] if n_rows else []

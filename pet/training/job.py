@@ -13,16 +13,17 @@ from pet.errors import PetError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
 from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints
+from pet.evaluation.matrix import Matrix
 from pet.evaluation.provenance import MeasuredOn, period_of
 from pet.learners.copies import Repeats, group_near_copies, group_repeats
-from pet.learners.counts import counted_cases, with_counts
+from pet.learners.counts import with_counts
 from pet.learners.factory import Workers
 from pet.learners.fitting import check_weights, fit_examined
 from pet.learners.forcing import checked_constraints
-from pet.learners.hyperparameters import Hyperparameters, WeightsAre
+from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.large.learner import fit_large
 from pet.scoring.model import Model
-from pet.sources.labelled import LabelledTable
+from pet.sources.labelled import LabelledTable, ScannedTable
 from pet.tables.frames import to_series
 from pet.tables.training_set import TrainingSet, checked_times, kind_of
 from pet.training.holdout import hold_out
@@ -128,10 +129,10 @@ def _with_hold_out(
 
 
 def refuse_training_rows(
-    test: TrainingSet, fingerprints: Fingerprints, weights_are: WeightsAre = None
+    hashes: np.ndarray, fingerprints: Fingerprints, cases: np.ndarray | None = None
 ) -> bool | None:
     """Refuse test rows that were trained on. Return False, or None if that cannot be told."""
-    overlap = fingerprints.overlap(test.matrix, counted_cases(test, weights_are))
+    overlap = fingerprints.overlap(hashes, cases)
     if overlap.is_excessive:
         raise PetError(
             f"{overlap.share:.0%} of the test rows are training rows, against "
@@ -142,21 +143,24 @@ def refuse_training_rows(
 
 
 def _check_test(
-    test: LabelledTable, like: TrainingSet, fingerprints: Fingerprints, settings: Hyperparameters
+    test: ScannedTable, like: TrainingSet, fingerprints: Fingerprints, settings: Hyperparameters
 ) -> bool | None:
     with test.locating():
-        tested, _ = labelled_rows(like, test.features, test.labels, test.extras.get("weight"))
-    return refuse_training_rows(tested, fingerprints, settings.weights_are)
+        matrix, labels, weights = labelled_rows(
+            like, test.blocks, test.labels, test.extras.get("weight")
+        )
+    cases = matrix.cases(labels, weights, settings.weights_are)
+    return refuse_training_rows(matrix.hashes, fingerprints, cases)
 
 
 def _on_test(
     trained: TrainedModel,
-    test: LabelledTable,
+    test: ScannedTable,
     context: DecisionContext | None,
     trained_on: bool | None,
     settings: Hyperparameters,
 ) -> TrainedModel:
-    rows = test.features, test.labels, test.extras.get("weight")
+    rows = test.blocks, test.labels, test.extras.get("weight")
     found = assess(trained.model, "test", *rows, weights_are=settings.weights_are)
     trained = replace(trained, rows=test)
     return _measured_on_test(trained, found, context or DecisionContext(), trained_on)
@@ -247,7 +251,7 @@ def run_experiment(
     table: LabelledTable,
     data: TrainingSet,
     settings: Hyperparameters,
-    test: LabelledTable | None,
+    test: ScannedTable | None,
     stage: Stage,
     say: Callable[[str], None],
     inference: Inference | None = None,
@@ -277,7 +281,7 @@ def run_experiment(
 def run_streamed(
     table: StreamedTable,
     settings: Hyperparameters,
-    test: LabelledTable | None,
+    test: ScannedTable | None,
     stage: Stage,
     say: Callable[[str], None],
     test_context: DecisionContext | None = None,
@@ -301,11 +305,10 @@ def run_streamed(
     found = Assessment(
         measured,
         "holdout",
-        matrix,
+        Matrix.of(measured.schema, matrix),
         probabilities,
         rows.labels,
         rows.row_weights,
-        [],
         groups=rows.groups,
         weights_are="importance",
     )
@@ -323,8 +326,9 @@ def check_fitted(
     labels = to_series("label", test[1])
     everyone = assess(model, "test", test[0], labels)
     seen = everyone.labelled
-    data = TrainingSet(model.schema, model.classes, seen.codes, seen.labels)
-    trained_on = refuse_training_rows(data, fingerprints) if fingerprints else None
+    codes = model.schema.codes_in(seen.matrix.whole)
+    data = TrainingSet(model.schema, model.classes, codes, seen.labels)
+    trained_on = refuse_training_rows(seen.matrix.hashes, fingerprints) if fingerprints else None
     warnings = tuple(leak_remarks(group_repeats(data)))
     trained = TrainedModel(model, None, fingerprints, warnings)
     return _measured_on_test(trained, everyone, DecisionContext(), trained_on)

@@ -50,7 +50,7 @@ def test_it_helps_on_banks_drift(data):
     model = pet.learner().fit(past.drop("class"), past["class"]).model_
     found = assess(model, "test", recent, recent["class"])
     account = account_for(found.labels >= 0, found.probabilities[:, 0])
-    new = recalibrate(found, account, folds_of(found.matrix, None)).model
+    new = recalibrate(found, account, folds_of(found.matrix.hashes, None)).model
     before, after = (
         pet.evaluate(m, last, last["class"]).metrics["test_log_loss"] for m in (model, new)
     )

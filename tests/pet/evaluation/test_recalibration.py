@@ -20,7 +20,7 @@ def found(fitted):
 
 
 def test_a_rows_own_label_does_not_reach_its_probability_out_of_fold(found):
-    folds = folds_of(found.matrix, None)
+    folds = folds_of(found.matrix.hashes, None)
     account = account_for(found.labels >= 0, found.probabilities[:, 0])
 
     def first_fold(labels):
@@ -38,7 +38,7 @@ def test_a_thinly_sampled_group_keeps_its_share_of_the_base_rate(found):
     actions = pl.Series(np.where(is_reviewed, "review", "approve"))
     account = account_for(is_seen, found.probabilities[:, 0], actions, horizon=timedelta())
     sampled = replace(found, labels=np.where(is_seen, found.labels, -1))
-    new = recalibrate(sampled, account, folds_of(found.matrix, None)).model
+    new = recalibrate(sampled, account, folds_of(found.matrix.hashes, None)).model
     rate = sum(
         part.mean() * np.mean(found.labels[part & is_seen] == 0)
         for part in (is_reviewed, ~is_reviewed)

@@ -12,6 +12,7 @@ import pet
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.curves import curves_of, deciles_of, metrics_of
 from pet.evaluation.importance import effect_of
+from pet.evaluation.matrix import Matrix
 from pet.evaluation.surrogate import tree_for
 from pet.report.charts import Axis
 from tests.support.tables import loans, mixed
@@ -23,7 +24,9 @@ def scored(model, scores, is_bad, weights=None):
     matrix[model.schema.names.index("income")] = np.arange(len(scores))
     weights = np.ones(len(scores)) if weights is None else weights
     probabilities = np.column_stack([scores, 1 - scores])
-    return Assessment(model, "test", matrix, probabilities, 1 - is_bad, weights, [])
+    return Assessment(
+        model, "test", Matrix.of(model.schema, matrix), probabilities, 1 - is_bad, weights
+    )
 
 
 def rare(random, n_rows=4000):
@@ -122,10 +125,15 @@ def test_the_small_tree_has_real_counts_and_its_true_fidelity(fitted):
 def test_gaps_and_unseen_categories_are_counted_once(fitted):
     fresh = loans(500, 5)
     found = assess(fitted.model_, "test", fresh, fresh["outcome"])
-    matrix = found.matrix.copy()
+    matrix = found.matrix.whole.copy()
     matrix[:, :3] = np.nan
     matrix[fitted.model_.schema.names.index("region"), 3:50] = -1
-    assert tree_for(fitted.model_, replace(found, matrix=matrix)).model.forest.weight[0] == 500
+    assert (
+        tree_for(
+            fitted.model_, replace(found, matrix=Matrix.of(fitted.model_.schema, matrix))
+        ).model.forest.weight[0]
+        == 500
+    )
 
 
 def test_one_small_tree_shows_itself():

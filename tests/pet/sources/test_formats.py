@@ -87,7 +87,7 @@ def test_shares_are_not_taken_for_percentages(tmp_path):
     def numbers(cells, write=pl.DataFrame.write_csv):
         write(pl.DataFrame({"x": cells, "y": "a"}), path)
         table = read_for_model(path, schema, "ab", "y", ReadOptions(), {}, {})
-        return table.features["x"].to_list()
+        return table.column("x").to_list()
 
     assert numbers(["0.3%", "0"]) == [0.3, 0]
     assert numbers([0.3, 12.0]) == [0.3, 12]
