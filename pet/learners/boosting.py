@@ -71,6 +71,13 @@ def make_table(
     return BinnedTable(side_by_side([parts[j] for j in useful]), places, data.labels, start, params)
 
 
+def constant_table(data: TrainingSet, start: np.ndarray) -> BinnedTable:
+    """A table with nothing to split on."""
+    bins = bin_column(np.zeros(len(data)), -1)
+    params = BoostParams(2, TRIAL_RATE, 1, 0.8, PENALTIES)
+    return BinnedTable(bins, np.zeros(1, np.int32), data.labels, start, params)
+
+
 def run_trials(
     table: BinnedTable, weights: np.ndarray, held: list[np.ndarray], seed: int, workers: Workers
 ) -> tuple[int, np.ndarray]:

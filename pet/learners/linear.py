@@ -16,6 +16,7 @@ from pet.model.calibration import one_blas_thread
 from pet.model.correction import by_class, n_lanes
 from pet.model.linear import GAP, N_FACTORS, N_KNOTS, LinearTerm, layout_of, normal_scores
 from pet.statistics import drawn_evenly, seven_digits
+from pet.tables.kinds import UNSEEN
 from pet.tables.lexicon import Lexicon
 from pet.tables.training_set import TrainingSet
 
@@ -101,7 +102,8 @@ class LinearLearner:
         values = data.matrix[place]
         is_gap = np.isnan(values)
         if (size := data.schema.n_categories[place] + 1) > 0:
-            levels = _one_hot(np.where(is_gap, 0, values + 1).astype(np.int64), size)
+            codes = np.where(is_gap, 0, np.where(values == UNSEEN, -1, values + 1))
+            levels = _one_hot(codes.astype(np.int64), size)
             if place not in self.lexicons:
                 return levels, [LEVEL] * size
             terms = term_values(self.lexicons[place], data.texts[place])

@@ -7,11 +7,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 import pet
 import registry
 from pet.cluster import connect
+from pet.training.reading import RUN
+from tests.support.large import make_small
+from tests.support.payments import write_payments
 from tests.support.processes import BIN, HOST, eventually, free_port, running
 from tests.support.tables import COSTS, loans, mixed
 
@@ -117,3 +120,33 @@ def test_a_lost_scheduler_is_an_error_of_ours(tmp_path, monkeypatch):
 
         with pytest.raises(pet.PetError, match="was lost"), connect(address) as connected:
             list(connected._map(pow, 2, tasks()))
+
+
+def test_a_large_folder_is_learned_from_on_workers_as_it_is_here(
+    cluster, run, in_store, monkeypatch
+):
+    make_small(monkeypatch)
+    monkeypatch.setattr("pet.training.reading.RUN", RUN)  # as on the workers
+    Path("loans").mkdir()
+    for number in range(8):
+        loans(1500, number).write_parquet(f"loans/{number}.parquet")
+    command = "train", "loans", "--target", "outcome", "--name", "large"
+    remote = with_a_worker_killed(cluster, lambda address: run(*command, "--scheduler", address))
+    assert "judged on" in remote.err
+    run(*command)
+    first, second = (registry.load_model(f"large@v{number}") for number in (1, 2))
+    assert first.checksum == second.checksum
+
+
+@pytest.mark.thorough
+def test_workers_need_less_memory_than_the_table_takes(run, in_store):
+    write_payments(Path("payments"), 4_000_000, 125_000)  # 960 MB as numbers
+    command = "train", "payments", "--target", "fraud", "--name", "large"
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, memory_limit="900MB", host=HOST, dashboard_address=None
+    ) as workers:
+        before = set(workers.scheduler.workers)
+        run(*command, "--scheduler", workers.scheduler_address)
+        assert set(workers.scheduler.workers) == before  # none was restarted for its memory
+    run(*command)
+    assert registry.load_model("large@v1").checksum == registry.load_model("large@v2").checksum

@@ -14,8 +14,9 @@ from scipy.special import softmax
 
 from pet.learners.assembly import assemble, forcing_of
 from pet.learners.auto import MAX_CLASSES, PULL, PULL_IN_TIME, CorrectionLearner, Trees
+from pet.learners.bag import BagGrower
 from pet.learners.blend import START, Blend, HeldOut, Part, fit_blend
-from pet.learners.boosting import BinnedTable, as_correction, make_table, only_used
+from pet.learners.boosting import BinnedTable, as_correction, constant_table, make_table, only_used
 from pet.learners.factory import Workers
 from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.large.cells import HELD, CellCounts, OutOfFold, Tally, affordable, tally
@@ -29,6 +30,7 @@ from pet.learners.large.table import (
     LargeTable,
     joined,
 )
+from pet.learners.linear import LinearLearner
 from pet.learners.out_of_sample import MIN_TREES, N_FOLDS
 from pet.learners.seeds import Stream
 from pet.learners.time_order import direction_of_time
@@ -39,18 +41,21 @@ from pet.model.correction import by_class
 from pet.model.derived import Derived
 from pet.scoring.model import Model
 from pet.statistics import seven_digits
+from pet.tables.kinds import UNSEEN
 from pet.tables.training_set import TrainingSet
 from pet.trees.boost.bins import Bins, rebinned
 from pet.trees.predict.traversal import count_ends
 from pet.trees.pruning import subtree_sums
 
-SAMPLE_ROWS = 50_000  # that the bag is grown on, besides those of rare classes
+SAMPLE_ROWS = 90_000  # that the bag is grown on, besides those of rare classes
+PILOT_ROWS = 20_000  # that its kinds of tree are chosen on
 RARE_ROWS = 20_000  # that the classes are topped up to, in equal parts
 MEASURED_ROWS = 200_000  # of those held out
-MOST_LEAVES = 32
+TREE_ROWS = 300_000  # about as many as a boosted tree draws
+LEAST_ROW_SHARE = 0.25
 RATE = 0.1
 RATE_BINS = 64
-BAG_TREES = 24
+BAG_TREES = 32
 
 
 class LargeFit(NamedTuple):
@@ -99,25 +104,29 @@ class _Binner(_Reader):
 
     def _start(self, block: Block, matrix: np.ndarray) -> np.ndarray:
         start = self.model.corrected(self.model.bag_mean(matrix), matrix)
-        first, last = np.searchsorted(self.sampled, block.positions[[0, -1]] + [0, 1])
-        start[np.searchsorted(block.positions, self.sampled[first:last])] = self.unseen[first:last]
+        places = np.searchsorted(self.sampled[:-1], block.positions)
+        is_sampled = self.sampled[places] == block.positions
+        start[is_sampled] = self.unseen[places[is_sampled]]
         logs = np.log(start.T.clip(1e-30))
         return (logs if len(logs) > 2 else logs[1:] - logs[0]).astype(np.float32)
 
-    def __call__(self, block: Block) -> tuple[list[Binned], np.ndarray]:
-        """A block's part of each stage, and its counts in the bag's leaves."""
-        data, fold = self.read(block)
-        counts = np.zeros(self.model.forest.counts.shape)
-        count_ends(self.model.compiled, data.matrix, data.labels, data.row_weights, counts)
+    def binned(self, block: Block, data: TrainingSet, fold: np.ndarray) -> Binned:
         own = data.matrix[: len(data.schema.features)]
         columns = [*own, *self.out_of_fold.values(own, fold)]
-        rows = Binned(
+        return Binned(
             rebinned(self.bins, [columns[place] for place in self.places]),
             data.labels.astype(np.uint16),
             data.row_weights.astype(np.float32),
             fold == HELD,
             self._start(block, data.matrix),
         )
+
+    def __call__(self, block: Block) -> tuple[list[Binned], np.ndarray]:
+        """A block's part of each stage, and its counts in the bag's leaves."""
+        data, fold = self.read(block)
+        counts = np.zeros(self.model.forest.counts.shape)
+        count_ends(self.model.compiled, data.matrix, data.labels, data.row_weights, counts)
+        rows = self.binned(block, data, fold)
         stage = (self.n_stages * block.chances(Stream.STAGES, self.hold_out.seed)).astype(np.int64)
         return [rows.take(np.flatnonzero(stage == n)) for n in range(self.n_stages)], counts
 
@@ -153,7 +162,16 @@ class _LargeLearner:
         forcing = forcing_of(data, settings)
         if not settings.has_size:
             settings = settings.model_copy(update={"n_estimators": BAG_TREES})
-        self.small = CorrectionLearner(with_lexicons(data), settings, forcing, self.workers)
+        named = with_lexicons(data)
+        some = named.take(np.flatnonzero(named.row_groups % -(-len(data) // PILOT_ROWS) == 0))
+        plan = BagGrower(some, settings, forcing, self.workers).plan
+        settings = settings.model_copy(update={"bag_plan": plan})
+        self.small = CorrectionLearner(named, settings, forcing, self.workers)
+        del self.small.grower  # whose unpruned trees take much memory
+        # Rates learn a category from every row, and no tree could undo the sample's error in it.
+        is_category = np.array([feature.is_categorical for feature in named.schema.features])
+        others = replace(named, matrix=np.where(is_category[:, None], UNSEEN, named.matrix))
+        self.small.linear = LinearLearner(others, forcing.directions, self.workers)
 
     def _model(self, blend: Blend, trees: Trees | None = None) -> Model:
         fitted = self.small.with_parts(blend, trees)
@@ -163,10 +181,9 @@ class _LargeLearner:
     def _start(self) -> tuple[Blend, np.ndarray]:
         """What boosting starts from, and the sample's probabilities under it, out of fold."""
         small = self.small
-        trial = small.resize(small.on_folds(N_FOLDS, with_trees=False))
+        trial = small.on_folds(N_FOLDS, with_trees=False)
         assert trial.held
         rows, _, parts = trial.held
-        parts["bag"] = np.log(small.bag.unseen[rows] / small.base_rate)
         weights = dict(trial.blend.weights)
         weights["bag"] *= START
         logits = np.empty(small.bag.unseen.shape)
@@ -192,9 +209,9 @@ class _LargeLearner:
         return CellCounts.of(small.data, derived, tallies()), joined(held)
 
     def _bin(
-        self, start: Model, unseen: np.ndarray, cells: CellCounts
-    ) -> tuple[StagedBooster, BinnedTable]:
-        """Bin all the rows, and give the bag their counts."""
+        self, start: Model, unseen: np.ndarray, cells: CellCounts, held: Block
+    ) -> tuple[StagedBooster, BinnedTable, Binned]:
+        """Bin all the rows, and give the bag their counts. The `held` ones are returned too."""
         small = self.small
         out_of_fold = cells.out_of_fold(start.schema, small.base_rate)
         values = out_of_fold.values(
@@ -203,10 +220,11 @@ class _LargeLearner:
         table = make_table(
             small.data, small.columns, cells.features, values, unseen, small.directions, RATE_BINS
         )
-        assert table
+        table = table or constant_table(small.data, unseen)
         bins = table.bins._replace(codes=table.bins.codes[:, :0].copy())
         n_stages = count_stages(len(self.table), len(bins.sizes), len(start.classes))
-        params = table.params._replace(n_leaves=MOST_LEAVES, rate=RATE)
+        share = min(max(TREE_ROWS / len(self.table), LEAST_ROW_SHARE), table.params.row_share)
+        params = table.params._replace(rate=RATE, row_share=share)
         booster = StagedBooster(bins, params, n_stages, self.seed, self.workers)
         binner = _Binner(
             start,
@@ -226,7 +244,7 @@ class _LargeLearner:
         if self.table.is_weighted:
             counts = seven_digits(counts)  # the last digits depend on the blocks
         small.bag = replace(small.bag, forest=replace(forest, counts=subtree_sums(forest, counts)))
-        return booster, table
+        return booster, table, binner.binned(held, *binner.read(held))
 
     def _weighed(self, model: Model, start: Blend, held: TrainingSet) -> Blend:
         """The parts' weights, from the held-out rows."""
@@ -252,7 +270,7 @@ class _LargeLearner:
         start, unseen = self._start()
         first = self._model(start)
         cells, held = self._count(first)
-        booster, table = self._bin(first, unseen, cells)
+        booster, table, watched = self._bin(first, unseen, cells, held)
 
         def model(blend: Blend, with_held: bool) -> Model:
             if not booster.steps:
@@ -261,7 +279,7 @@ class _LargeLearner:
             forest, derived = only_used(forest, len(first.schema.features), cells.features)
             return self._model(blend, (forest, values, cells.derivation(derived, with_held)))
 
-        booster.grow()
+        booster.grow(watched)
         plain = start._replace(weights=start.weights | {"trees": 1.0})
         blend = self._weighed(model(plain, False), start, held.data)
         measured = model(blend, False)

@@ -7,10 +7,12 @@ for as long as the held-out rows gain, and then once more with those rows learne
 
 import math
 from collections.abc import Iterator
-from itertools import chain, count
+from functools import partial
+from itertools import chain, cycle
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from pet.learners.factory import Workers
 from pet.learners.seeds import Stream
@@ -18,9 +20,10 @@ from pet.model.correction import by_class
 from pet.spill import Spill
 from pet.statistics import seven_digits
 from pet.trees.boost.bins import Bins
-from pet.trees.boost.booster import Booster, BoostParams, Rounds, add_trees
+from pet.trees.boost.booster import TINY, Booster, BoostParams, Rounds, add_trees
 
 STAGE_BYTES = 200 * 2**20
+PIECE = 2**16  # rows that one thread brings up to date
 STEP = 5  # trees between two looks at the held-out rows
 STEPS_A_LAP = 20  # or one for each stage
 MOST_STEPS = 300
@@ -48,9 +51,8 @@ def count_stages(n_rows: int, n_columns: int, n_classes: int) -> int:
 
 
 def _probabilities(scores: np.ndarray) -> np.ndarray:
-    logits = by_class(scores)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    logits = np.ascontiguousarray(by_class(scores).T)  # sums along a short last axis are slow
+    return softmax(logits, axis=0).T
 
 
 class StagedBooster:
@@ -75,62 +77,64 @@ class StagedBooster:
             self._spill.put((stage, self._n_blocks), part, sum(array.nbytes for array in part))
         self._n_blocks += 1
 
-    def _visit(self, stage: int, with_held: bool) -> tuple[Booster, Binned]:
-        """A booster on the stage's rows, and those rows."""
+    def _visit(self, stage: int, with_held: bool) -> Booster:
+        """A booster on the stage's rows."""
         keys = [(stage, block) for block in range(self._n_blocks)]
         parts = list(zip(*self.workers.each(self._spill.get, keys), strict=True))
         rows = Binned(*self.workers.each(lambda own: np.concatenate(own, axis=-1), parts))
         del parts
         bins = self.bins._replace(codes=rows.codes)
         seen = self._seen[stage]
-        scores = self._spill.get(stage) if seen else np.ascontiguousarray(rows.start.T)
+        scores = self._spill.get(stage) if seen else rows.start.T.copy()
         start = np.empty((len(scores), max(scores.shape[1], 2)), np.float32)
         new = self.steps[seen:]
         trees = Rounds(*map(np.concatenate, zip(*new, strict=True))) if new else None
 
         def catch_up(first: int) -> None:
-            own = scores[first : first + 2**16]
+            own = scores[first : first + PIECE]
             if trees:
                 add_trees(bins, trees, own, first)
             start[first : first + len(own)] = _probabilities(own)
 
-        self.workers.each(catch_up, range(0, len(scores), 2**16))
+        self.workers.each(catch_up, range(0, len(scores), PIECE))
         self._spill.put(stage, scores, scores.nbytes)
         self._seen[stage] = len(self.steps)
         weights = rows.weights if with_held else rows.weights * ~rows.is_held
         n_threads = self.workers.n_threads
-        booster = Booster(bins, rows.labels, weights, start, self.params, self.random, n_threads)
-        return booster, rows
+        return Booster(bins, rows.labels, weights, start, self.params, self.random, n_threads)
 
-    def _step(self, booster: Booster) -> None:
+    def _step(self, booster: Booster) -> Rounds:
         trees = booster.advance(STEP, counted=True)
         self.steps.append(trees._replace(counts=seven_digits(trees.counts)))
-        self.workers.progress(STEP * len(self.steps), STEP * MOST_STEPS)
+        self.workers.progress(STEP * len(self.steps), None)
+        return trees
 
-    def _gains(self, stage: int, n_steps: int) -> Iterator[float]:
-        """Grow steps on a stage, and give the share of its held-out loss that each saves."""
-        booster, rows = self._visit(stage, with_held=False)
-        held = np.flatnonzero(rows.is_held)
-        truth = held * booster.probabilities.shape[1] + rows.labels[held]
-        weights = rows.weights[held]
-
-        def loss() -> float:
-            return -float(np.sum(weights * np.log(booster.probabilities.take(truth)), dtype=float))
-
-        after = loss()
-        for _ in range(n_steps):
-            self._step(booster)
-            before, after = after, loss()
-            yield (before - after) / max(before, 1e-9)
-
-    def grow(self) -> None:
-        """Grow trees while the held-out rows gain, and keep those up to the best."""
+    def _steps(self) -> Iterator[Rounds]:
+        """Further steps without end, from stage after stage."""
         n_steps = MOST_STEPS if self.n_stages == 1 else max(STEPS_A_LAP // self.n_stages, 1)
-        visits = (self._gains(visit % self.n_stages, n_steps) for visit in count())
-        net = [0.0]
-        for gain in chain.from_iterable(visits):
-            net.append(net[-1] + gain - MIN_GAIN)
-            best = int(np.argmax(net))
+        for stage in cycle(range(self.n_stages)):
+            booster = self._visit(stage, with_held=False)
+            for _ in range(n_steps):
+                yield self._step(booster)
+            del booster
+
+    def grow(self, held: Binned) -> None:
+        """Grow trees while some `held` rows gain, and keep those up to the best."""
+        bins = self.bins._replace(codes=held.codes)
+        scores = held.start.T.copy()
+
+        def loss_after(trees: Rounds | None, first: int) -> float:
+            rows = slice(first, first + PIECE)
+            if trees:
+                add_trees(bins, trees, scores[rows], first)
+            given = np.take_along_axis(_probabilities(scores[rows]), held.labels[rows, None], 1)
+            return -float(np.sum(held.weights[rows] * np.log(given[:, 0] + TINY), dtype=float))
+
+        charged = []
+        for trees in chain([None], self._steps()):
+            losses = self.workers.each(partial(loss_after, trees), range(0, len(scores), PIECE))
+            charged.append(sum(losses) * (1 + MIN_GAIN) ** len(self.steps))
+            best = int(np.argmin(charged))
             if len(self.steps) >= min(1.1 * best + PATIENCE, MOST_STEPS):
                 break
         del self.steps[best:]
@@ -141,7 +145,7 @@ class StagedBooster:
         n_steps = math.ceil(FURTHER * len(self.steps) / self.n_stages)
         self.params = self.params._replace(rate=self.params.rate / 2)
         for stage in range(self.n_stages if n_steps else 0):
-            booster, _ = self._visit(stage, with_held=True)
+            booster = self._visit(stage, with_held=True)
             for _ in range(n_steps):
                 self._step(booster)
             del booster

@@ -125,3 +125,18 @@ def test_the_most_leaves_bins_and_categories_fit(n_classes):
     forest = scored_as_boosted(data, np.ones(3000), params)
     assert forest.n_leaves == 5 * MAX_LEAVES
     assert set(forest.kind) == {LEAF, THRESHOLD, SET}
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_trees_are_the_same_on_any_number_of_threads(n_classes):
+    data = training_set(*mixed(0, 2000, n_classes))
+    one, start = booster_for(data, np.ones(2000), BoostParams(8, 0.3, 3, 0.6, PENALTIES))
+    rows = np.random.default_rng(0).integers(2000, size=100_000)
+    bins = one.bins._replace(codes=one.bins.codes.take(rows, axis=1))
+    grown = []
+    for n_threads in (1, 3):
+        given = data.labels[rows], np.ones(len(rows)), start[rows], one.params
+        booster = Booster(bins, *given, np.random.default_rng(0), n_threads)
+        assert len(booster.spaces) == n_threads
+        grown.append([*booster.advance(4, counted=True), booster.probabilities])
+    assert all(map(np.array_equal, *grown))
