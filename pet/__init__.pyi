@@ -3,10 +3,12 @@ from .estimator import PETClassifier, learner
 from .evaluation.evaluate import evaluate
 from .scoring.model import Model, load
 from .scoring.results import Results
+from .sources.connections import Database
 from .training.in_memory import ranked_tests
 
 __version__: str
 __all__ = [
+    "Database",
     "LimitError",
     "Model",
     "ModelFileError",

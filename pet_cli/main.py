@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from pet import PetError, __version__
+from pet.sources.connections import without_passwords
 from pet_cli.commands import challengers, champions, demo, inspecting, log, papers, score, serve
 from pet_cli.console import Remarks, say
 from pet_cli.signatures import PanelledCommand, command_of
@@ -76,7 +77,7 @@ def _root(
 
 
 def _fail(message: object) -> NoReturn:
-    say(f"Error: {message}")
+    say(f"Error: {without_passwords(message)}")
     sys.exit(1)
 
 

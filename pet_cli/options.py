@@ -13,13 +13,21 @@ from pet.sources.read_options import ReadOptions
 Ref = Annotated[str, Argument(help="NAME (its champion), NAME@ALIAS or NAME@v3.")]
 Name = Annotated[str, Argument(help="The registered model.")]
 Table = Annotated[
-    Path,
-    Argument(help="A table (CSV, Parquet, Excel and more), a folder, or - for standard input."),
+    str,
+    Argument(
+        help="A file (CSV, Parquet, Excel and more) or a folder, here or on s3://, gs:// or az://; "
+        "a database's address; or - for standard input."
+    ),
 ]
+OtherTable = Annotated[str | None, Option(metavar="FILE")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Column = Annotated[str | None, Option(metavar="COL")]
 ColumnList = Annotated[list[str] | None, Option(metavar="A,B")]
-Output = Annotated[Path | None, Option("--output", "-o")]
+Output = Annotated[str | None, Option("--output", "-o", metavar="FILE")]
+Into = Annotated[
+    str | None,
+    Option(metavar="TABLE", help="Append to this table of the database that -o names."),
+]
 Report = Annotated[Path | None, Option(help="Write an HTML report here.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
 NoWeight = Annotated[bool, Option("--no-weight", help="Do without the stored weight column.")]
@@ -89,6 +97,8 @@ def _reading(
     sheet: str | None = None,
     multiline: Literal["yes", "no"] | None = None,
     columns: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
 ) -> ReadOptions:
     """How to read a table.
 
@@ -104,10 +114,13 @@ def _reading(
         sheet: The sheet of a workbook.
         multiline: Whether a quoted cell may span lines.
         columns: The names, as in A,B,C, for a file with no header.
+        table: The table of a database, as in loans or risk.loans.
+        query: A SELECT to run on a database.
     """
     cells = separator, encoding, decimal, date_order, tuple(missing or ())
     header = tuple(names([columns or ""]))
-    return ReadOptions(*cells, header_line, skip_first, skip_last, sheet, multiline, header)
+    layout = header_line, skip_first, skip_last, sheet, multiline, header
+    return ReadOptions(*cells, *layout, table=table, query=query)
 
 
 Reading = Annotated[ReadOptions, _reading, "Reading a table"]

@@ -15,6 +15,8 @@ from typing import Annotated, Any, get_args, get_origin
 from typer import Option
 from typer.core import TyperCommand
 
+from pet.sources.connections import without_passwords
+
 Function = Callable[..., Any]
 
 
@@ -66,6 +68,14 @@ def command_of(function: Function) -> Function:
 
 class PanelledCommand(TyperCommand):
     """A command whose help has panels. Typer's own need Rich, which boxes and wraps errors too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:  # a usage error repeats the argument at fault
+            if hasattr(error, "message"):
+                error.message = without_passwords(error.message)
+            raise
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         panels = defaultdict(list)

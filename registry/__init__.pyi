@@ -6,6 +6,7 @@ from .derive import recalibrate as recalibrate
 from .derive import set_policy as set_policy
 from .errors import NotFoundError as NotFoundError
 from .errors import UnavailableError as UnavailableError
+from .file_scoring import score as score
 from .ledger import Move as Move
 from .ledger import RefusedError as RefusedError
 from .ledger import history as history
@@ -16,4 +17,5 @@ from .promotion import canary as canary
 from .promotion import promote as promote
 from .promotion import rollback as rollback
 from .promotion import stop_canary as stop_canary
-from .train import log_model as log_model
+from .training import log_model as log_model
+from .training import train as train

@@ -82,11 +82,25 @@ class StoredColumns(BaseModel, frozen=True):
 
 
 class TrainingFile(BaseModel, frozen=True):
-    """The file that a version was trained on."""
+    """The table that a version was trained on."""
 
-    file: str
+    file: str  # its short name
     rows: int
     digest: str
+    address: str | None = None  # without secrets
+    table: str | None = None
+    query: str | None = None
+    delta_version: int | None = None
+
+    def __str__(self) -> str:
+        said = f"Trained on {self.rows:,} rows of {self.address or self.file}"
+        if self.query is not None:
+            return f"{said}, by the query: {self.query}"
+        if self.table is not None:
+            return f"{said}, table {self.table!r}."
+        if self.delta_version is not None:
+            return f"{said}, at Delta version {self.delta_version}."
+        return f"{said}."
 
 
 class About(BaseModel, frozen=True):

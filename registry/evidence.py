@@ -19,7 +19,6 @@ from pet.learners.hyperparameters import Hyperparameters
 from pet.report.outline import Outline
 from pet.report.summaries import linear_parts, metrics_table, schema_table
 from pet.report.text import joined
-from pet.tables.encoding import count_warnings
 from pet.tables.rows import match_column
 from pet.tables.values import fold
 from pet.validation import validated
@@ -47,7 +46,8 @@ class ShownVersion:
         model = self.loaded.model
         linear = {"linear_term": bool(model.correction and model.correction.linear)}
         words = {"words": [word._asdict() for word in weightiest_words(model)]}
-        return self.loaded.describe().model_dump() | linear | words | {key: self.tree.nodes}
+        data = self.loaded.about.model_dump(include={"data"})
+        return self.loaded.describe().model_dump() | data | linear | words | {key: self.tree.nodes}
 
     def __str__(self) -> str:
         loaded = self.loaded
@@ -58,6 +58,7 @@ class ShownVersion:
         return joined(
             f"{loaded.version}: {model.method}, {size_in_words(model)}, {calibrated}\n"
             f"classes: {', '.join(model.classes)}\nchecksum: {model.checksum}",
+            loaded.about.data,
             schema_table(model.schema),
             model.constraints,
             joined(*describe_policy(model)),
@@ -163,19 +164,20 @@ def evaluate_version(
     table, context = data.read(model, kinds | dict.fromkeys(untyped))
     for remark in table.remarks:
         log.info(remark)
-    rows = table.features
     with table.locating():
-        typed = data.for_segments(rows.select(untyped), model.schema)
+        typed = data.for_segments(table.columns(untyped), model.schema)
     scored = data.assess(model, table)
-    segments = {name: (typed if name in untyped else rows)[name] for name in by}
+    segments = {name: (typed if name in untyped else table.columns([name]))[name] for name in by}
     fingerprints = load_fingerprints(store, loaded)
     with table.locating():
-        found = evaluate_assessed(scored, rows, context, fingerprints, segments, costs, class_)
+        found = evaluate_assessed(
+            scored, table.blocks, context, fingerprints, segments, costs, class_
+        )
     told = data.provenance | training_period(loaded)
-    if was_calibrated_on(about.calibration_rows, found.assessment.labelled.codes):
+    if was_calibrated_on(about.calibration_rows, found.assessment.labelled.matrix.hashes):
         log.warning(f"Warning: {loaded.version} was recalibrated on some rows like these.")
         told["trained_on"] = found.measured_on.trained_on or None
-    log_warnings(count_warnings(found.assessment.warnings))
+    log_warnings(found.assessment.matrix.warnings)
     if (overlap := found.overlap) and overlap.is_excessive:
         log.warning(
             f"Warning: {overlap.share:.0%} of these rows were trained on, so the metrics flatter."

@@ -143,7 +143,7 @@ def _log_run(client: MlflowClient, run_id: str, about: About, model_id: str) -> 
     client.log_batch(run_id, metrics)
     client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     if data := about.data:
-        source = json.dumps({"uri": data.file})
+        source = json.dumps({"uri": data.address or data.file})
         profile = json.dumps({"num_rows": data.rows})
         dataset = Dataset(data.file[:200], data.digest, "local", source, None, profile)
         context = InputTag("mlflow.data.context", "training")

@@ -13,6 +13,7 @@ from pet.learners.fitting import reads_text
 from pet.learners.methods import applies, settings_from
 from pet.metrics import NAMES
 from pet.report.text import table
+from pet.sources.addresses import Address, Location, location_of
 from pet.sources.read_options import ReadOptions
 from pet.tables.training_set import TrainingSet
 from pet.training.protocol import METRICS, contests, run_method
@@ -56,7 +57,7 @@ class MethodComparison:
 
 
 def _readings(
-    path: Path, roles: Roles, reading: ReadOptions, ways: set[bool], say: Callable[[str], None]
+    path: Location, roles: Roles, reading: ReadOptions, ways: set[bool], say: Callable[[str], None]
 ) -> dict[bool, TrainingSet]:
     """The table for methods that read text, and for those that do not. Both have the same groups,
     and so the same splits."""
@@ -77,7 +78,7 @@ def _readings(
 
 
 def compare_methods(
-    files: Sequence[Path],
+    files: Sequence[Address],
     roles: Roles,
     reading: ReadOptions,
     say: Callable[[str], None],
@@ -95,10 +96,11 @@ def compare_methods(
         size = trees if applies("n_estimators", method) else None
         chosen[method] = settings_from({"method": method, "n_estimators": size, "seed": seed})
     ways = set(map(reads_text, chosen.values()))
-    are_distinct = len({path.stem for path in files}) == len(files)
+    stems = {path: Path(path.name).stem for path in map(location_of, files)}
+    are_distinct = len(set(stems.values())) == len(files)
     tables = {
-        path.stem if are_distinct else str(path): _readings(path, roles, reading, ways, say)
-        for path in files
+        stem if are_distinct else str(path): _readings(path, roles, reading, ways, say)
+        for path, stem in stems.items()
     }
     done = count(1)
     with progress() as start:

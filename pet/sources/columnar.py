@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
@@ -10,7 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pet.errors import LimitError, PetError
+from pet.sources.addresses import AnyPath
 from pet.sources.batch import Batch, Choose
+from pet.sources.object_stores import StorePath
 from pet.tables.frames import refuse_duplicates
 
 BATCH_ROWS = 131_072
@@ -97,7 +98,7 @@ def _frame(table: Any, kept: list[str], guard: SizeGuard | None) -> pl.DataFrame
     return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
 
 
-def _batches(
+def arrow_batches(
     parts: Iterable[Any], schema: Any, kept: list[str], guard: SizeGuard | None = None
 ) -> Iterator[Batch]:
     """Arrow's record batches as ours: at least one."""
@@ -158,25 +159,35 @@ def columnar_batches(
             guard.check_types(chosen)
         if is_parquet:
             parts = _parquet_parts(file, chosen, guard)
-        yield from _batches(parts, schema, kept, guard)
+        yield from arrow_batches(parts, schema, kept, guard)
     except _DAMAGE as error:
         kind = "Parquet" if is_parquet else "Arrow"
         raise PetError(f"the {kind} data is damaged or cut short: {str(error)[:200]}") from None
 
 
-def delta_batches(folder: Path, choose: Choose, partition_keys: set[str]) -> Iterator[Batch]:
-    """The batches of the table's latest version. Adds its keys to `partition_keys`."""
+def delta_batches(
+    folder: AnyPath, choose: Choose, partition_keys: set[str], origin: dict[str, Any]
+) -> Iterator[Batch]:
+    """The batches of the table's latest version, which is added to `origin`, as its keys are to
+    `partition_keys`."""
     try:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
     except ImportError:
         raise PetError("to read a Delta table, run: pip install deltalake") from None
     try:
-        table = DeltaTable(folder)
+        if isinstance(folder, StorePath):
+            table = DeltaTable(str(folder), storage_options=folder.delta_options)
+        else:
+            table = DeltaTable(folder)
+        origin["delta_version"] = table.version()
         partition_keys.update(table.metadata().partition_columns)
-        parts = pa.RecordBatchReader.from_stream(table.scan(session_config=_ONE_STREAM))
-        kept = choose([field.name for field in _flat_fields(parts.schema)])
-        yield from _batches(parts, parts.schema, kept)
+        schema = pa.schema(table.schema().to_arrow())
+        kept = choose([field.name for field in _flat_fields(schema)])
+        needed = [f.name for f in schema if any(own.name in kept for own in _flat_fields([f]))]
+        stream = table.scan(needed or None, session_config=_ONE_STREAM)
+        parts = pa.RecordBatchReader.from_stream(stream)
+        yield from arrow_batches(parts, parts.schema, kept)
     except (DeltaError, pa.ArrowException, OSError) as error:
         why = str(error).partition("\n")[0]  # a backtrace may follow
         raise PetError(f"the Delta table cannot be read: {why}") from None

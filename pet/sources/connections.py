@@ -17,13 +17,13 @@ _ADDRESS = re.compile(r"[\w+]+://([^@?]*@)?[^@]*")
 _PUBLIC_OPTIONS = ("host", "port", "dbname")
 _SECRET_NAME = r"\w*(?:pass|pwd|secret|token|key|credential)\w*"
 _WRITTEN_SECRET = re.compile(
-    r"(?<=://)[^/\s]*:\S*@|\b(?:password|pwd)\s*=\s*(?!['\"])[^\s&;']+", re.IGNORECASE
+    r"(?<=://)[^/\s]*:\S*(?=@)|(?:(?<=password=)|(?<=pwd=))[^\s&;']+", re.IGNORECASE
 )
 
 
 def without_passwords(text: object) -> str:
-    """Any text, less what is written in it as an address's password."""
-    return _WRITTEN_SECRET.sub("", str(text))
+    """Any text, with stars for what is written in it as an address's password."""
+    return _WRITTEN_SECRET.sub("***", str(text))
 
 
 def with_driver(uri: str) -> str:

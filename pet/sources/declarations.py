@@ -1,14 +1,15 @@
 """Text formats that declare their columns: C4.5's names and data, and Weka's ARFF."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from difflib import get_close_matches
-from pathlib import Path
 
 from pet.errors import PetError, quoted
+from pet.sources.addresses import AnyPath
 from pet.sources.batch import Line
 from pet.sources.read_options import ReadOptions
 from pet.sources.text import open_text
@@ -64,15 +65,15 @@ def _class_name(target: str | None, attributes: list[str]) -> str:
 
 
 def c45_declaration(
-    data: Path, target: str | None, options: ReadOptions, remarks: list[str]
+    data: AnyPath, target: str | None, options: ReadOptions, remarks: list[str]
 ) -> Declaration | None:
     """What the names file beside `data` says. None if there is none, or it is only prose."""
-    plain = Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", str(data)))
+    plain = data.with_suffix("") if data.suffix in (".gz", ".bz2", ".xz", ".zst") else data
     if plain.suffix not in (".data", ".test", ".cases"):
         return None
     if not (path := plain.with_suffix(".names")).is_file():
         return None
-    with path.open("rb") as file, open_text(file, options, remarks) as lines:
+    with path.open("rb") as file, open_text(io.BytesIO(file.read()), options, remarks) as lines:
         text = "\n".join(filter(None, map(_c45_text, lines)))
     first, *entries = re.sub(r"([,:])\n", r"\1", text).split("\n")
     parts = [re.split(r"(?<!\\):", entry) for entry in entries]

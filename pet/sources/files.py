@@ -11,18 +11,20 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import date
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from pet.errors import PetError, listed
+from pet.sources.addresses import AnyPath
 from pet.sources.read_options import Format
 
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile)
 DAMAGED = "the compressed data is damaged or cut short"
 _BOOKKEEPING = ("*.crc", ".DS_Store", "_metadata", "_common_metadata")  # never rows
+SQLITE = b"SQLite format 3\0"
 _ZIP = b"PK\x03\x04"
 _SIGNATURES: dict[bytes, Format] = {
     rb"PAR1": "parquet",
@@ -35,7 +37,7 @@ _SIGNATURES: dict[bytes, Format] = {
 }
 _UNREAD = {
     rb"%PDF-": "a PDF document",
-    rb"SQLite format 3\0": "an SQLite database",
+    SQLITE: "an SQLite database that is packed or piped",
     rb".{8}DUCK.\0": "a DuckDB database",
     rb"\0\x01\0\0Standard ": "an Access database",
     rb"ORC[\0-\x08\x0a\x11].{0,60}[\0-\x08]": "in the ORC format",
@@ -69,10 +71,14 @@ def _lookup(signatures: dict[bytes, Any], file: IO[bytes]) -> Any:
     return next((found for s, found in signatures.items() if re.match(s, start, re.S)), None)
 
 
-def spooled(file: Any, stack: ExitStack) -> IO[bytes]:
+def starts_with(file: IO[bytes], signature: bytes) -> bool:
+    return bool(_lookup({signature: True}, file))
+
+
+def spooled(file: Any, stack: ExitStack, opener: Any = tempfile.TemporaryFile) -> IO[bytes]:
     """A copy on disk, in which a reader can seek."""
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(file, copy)
+    copy = stack.enter_context(opener())
+    shutil.copyfileobj(file, copy, 2**24)  # from an object store, each piece is a request
     copy.seek(0)
     return copy
 
@@ -99,9 +105,9 @@ def _unzipped(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 def unpacked(file: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], Format | None]:
     """The table's own bytes, and their format unless they are text."""
-    if _lookup({_ZIP: True}, file):
+    if starts_with(file, _ZIP):
         file = _unzipped(file, stack)
-    if _lookup({rb"\x1f\x8b": True}, file):
+    if starts_with(file, rb"\x1f\x8b"):
         zipped: Any = stack.enter_context(gzip.GzipFile(fileobj=file))
         file = spooled(zipped, stack) if _lookup(_SIGNATURES, zipped) else zipped
     elif unpack := _lookup(_PACKINGS, file):
@@ -135,11 +141,15 @@ def typed_value(text: str | None) -> Any:
     return text
 
 
-def is_delta(folder: Path) -> bool:
+def is_delta(folder: AnyPath) -> bool:
     return (folder / "_delta_log").is_dir()
 
 
-def _parts(folder: Path) -> Iterator[Path]:
+def relative_name(path: AnyPath, folder: Any) -> PurePath:
+    return path.relative_to(folder)
+
+
+def _parts(folder: AnyPath) -> Iterator[AnyPath]:
     """Everything in a folder, at any depth. A Delta table is one part."""
     for path in sorted(folder.iterdir()):
         if path.is_dir() and not path.is_symlink() and not is_delta(path):
@@ -148,7 +158,7 @@ def _parts(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def table_files(source: Path, remarks: list[str]) -> list[Path]:
+def table_files(source: AnyPath, remarks: list[str]) -> list[AnyPath]:
     """The file or Delta table itself, or those in a folder.
 
     Whatever their names, except that Spark and Hadoop keep markers and unfinished files under
@@ -161,12 +171,12 @@ def table_files(source: Path, remarks: list[str]) -> list[Path]:
     files = []
     skipped: dict[str, list[str]] = {}
     for path in _parts(source):
-        name = path.relative_to(source)
+        name = relative_name(path, source)
         why = None
         if path.is_dir() and path.is_symlink():
             why = "links to folders are not followed"
         elif any(part[0] in "._" for part in name.parts):
-            if path.is_file() and path.stat().st_size and not any(map(path.match, _BOOKKEEPING)):
+            if path.is_file() and path.stat().st_size and not any(map(name.match, _BOOKKEEPING)):
                 why = "not empty, but a name that starts with _ or a dot marks a file as hidden"
         elif path.suffix == ".names":
             continue  # read with its data

@@ -38,11 +38,11 @@ def _file_system(scheme: str, bucket: str, settings: frozenset[tuple[str, str]])
         key = given.get("AZURE_STORAGE_ACCOUNT_KEY")
         return fs.AzureFileSystem(account, account_key=key)
     region = given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION")
-    if endpoint := _s3_endpoint():
-        region = region or "us-east-1"
-    else:
+    if not (endpoint := _s3_endpoint()):
         region = fs.resolve_s3_region(bucket)  # a bucket may be outside the user's own region
-    return fs.S3FileSystem(region=region, endpoint_override=endpoint, request_timeout=60)
+    return fs.S3FileSystem(
+        region=region or "us-east-1", endpoint_override=endpoint, request_timeout=60
+    )
 
 
 class _Download(io.RawIOBase):

@@ -6,7 +6,17 @@ from typing import Any, Literal
 from pet.errors import PetError
 
 Format = Literal[
-    "csv", "parquet", "arrow", "delta", "jsonl", "excel", "stata", "sas7bdat", "xport", "spss"
+    "csv",
+    "parquet",
+    "arrow",
+    "delta",
+    "jsonl",
+    "excel",
+    "stata",
+    "sas7bdat",
+    "xport",
+    "spss",
+    "sql",
 ]
 WHITESPACE = "whitespace"  # as a separator: any run of spaces and tabs
 
@@ -26,7 +36,10 @@ class ReadOptions:
     sheet: str | None = None
     multiline: Literal["yes", "no"] | None = None  # whether a quoted cell may span lines
     columns: tuple[str, ...] | str = ()  # the names, for a file with no header
+    # Those that are not shown are no options of a request, either.
     in_query: bool = field(default=False, repr=False)
+    table: str | None = field(default=None, repr=False)  # of a database
+    query: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.columns, str):  # as a query gives it

@@ -1,5 +1,6 @@
-"""One way to open whatever holds a table: a file, a folder or a table in memory."""
+"""One way to open whatever holds a table: a file, a folder, a database or a table in memory."""
 
+import os
 import re
 import sys
 from abc import ABC, abstractmethod
@@ -7,29 +8,36 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from os import PathLike
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import polars as pl
 
 from pet.errors import PetError, listed
+from pet.sources.addresses import AnyPath, is_address, location_of
 from pet.sources.batch import Batch, Choose, Line, frame_of
 from pet.sources.columnar import columnar_batches, delta_batches
+from pet.sources.connections import Database
+from pet.sources.databases import database_batches
 from pet.sources.declarations import Declaration, c45_declaration, c45_lines, is_arff, read_arff
 from pet.sources.excel import excel_batches
 from pet.sources.files import (
     DAMAGE,
     DAMAGED,
+    SQLITE,
     is_delta,
     partition_of,
+    relative_name,
     spooled,
+    starts_with,
     table_files,
     typed_value,
     unpacked,
 )
 from pet.sources.grid import SAMPLE_LINES, grid_batches
 from pet.sources.json_lines import array_as_lines, json_batches
+from pet.sources.object_stores import StorePath
 from pet.sources.read_options import Format, ReadOptions
 from pet.sources.statistical import PACKAGES, statistical_batch
 from pet.sources.table_writers import is_our_header, unguarded
@@ -58,6 +66,7 @@ class Source(ABC):
         self.declared: dict[str, Kind] = {}  # the kinds that the format itself gives to columns
         self.partition_keys: set[str] = set()  # the columns that say in which part a row is kept
         self.remarks: list[str] = []  # what the user should know of how it was read
+        self.origin: dict[str, Any] = {}  # its address, and its table, query or Delta version
 
     @property
     def is_typed(self) -> bool:
@@ -99,6 +108,14 @@ def _usable(names: list[str]) -> list[str]:
     return names
 
 
+class DatabaseSource(Source):
+    """A `Database`'s table or query."""
+
+    def batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
+        self.format = "sql"
+        return database_batches(self.data, lambda names: _usable(choose(names)), self.origin)
+
+
 @dataclass
 class TableFile(Source):
     """A path or an open file that holds a table. Its contents tell the format, unless it is given.
@@ -112,11 +129,11 @@ class TableFile(Source):
     sparse: bool = False
     partition: Mapping[str, str | None] = field(default_factory=dict)
     target: str | None = None
-    only: Path | None = None  # the one file of a folder to read
+    only: AnyPath | None = None  # the one file of a folder to read
 
     @property
     def is_folder(self) -> bool:
-        return isinstance(self.data, Path) and self.data.is_dir() and not is_delta(self.data)
+        return isinstance(self.data, AnyPath) and self.data.is_dir() and not is_delta(self.data)
 
     def parts(self) -> list[Source]:
         if not self.is_folder:
@@ -145,12 +162,12 @@ class TableFile(Source):
             yield batch
 
     def _folder_batches(
-        self, folder: Path, expected: Collection[str], choose: Choose
+        self, folder: AnyPath, expected: Collection[str], choose: Choose
     ) -> Iterator[Batch]:
         start = 0
         first = None
         for path in [self.only] if self.only else table_files(folder, self.remarks):
-            name = str(path.relative_to(folder))
+            name = str(relative_name(path, folder))
             part = replace(self, data=path, format=None, partition=partition_of(name))
             try:
                 for batch in part.batches(expected, choose):
@@ -169,17 +186,27 @@ class TableFile(Source):
 
     def _file_batches(self, expected: Collection[str], choose: Choose) -> Iterator[Batch]:
         file = self.data
-        if isinstance(file, Path) and is_delta(file):
+        if isinstance(file, AnyPath) and file.is_dir() and is_delta(file):
+            self._refuse_sql()
             self.format = "delta"
-            yield from delta_batches(file, choose, self.partition_keys)
+            yield from delta_batches(file, choose, self.partition_keys, self.origin)
             return
         try:
             with ExitStack() as stack:
-                if isinstance(file, Path):
+                if isinstance(file, AnyPath):
                     is_piped = str(file) == "-"
                     file = sys.stdin.buffer if is_piped else stack.enter_context(file.open("rb"))
                 if not file.seekable():
                     file = spooled(file, stack)
+                elif isinstance(self.data, AnyPath) and not is_piped:
+                    if isinstance(self.data, StorePath) and not starts_with(file, b"PAR1"):
+                        file = spooled(file, stack, NamedTemporaryFile)  # Parquet is read in part
+                    if starts_with(file, SQLITE):
+                        self.format = "sql"
+                        database = Database(file.name, self.options.table, self.options.query)
+                        yield from database_batches(database, choose, self.origin)
+                        return
+                self._refuse_sql()
                 if self.format is None:
                     file, self.format = unpacked(file, stack)
                 form = self.format
@@ -196,6 +223,10 @@ class TableFile(Source):
                         yield from self._text_batches(lines, expected, choose)
         except DAMAGE:
             raise PetError(DAMAGED) from None
+
+    def _refuse_sql(self) -> None:
+        if self.options.table is not None or self.options.query is not None:
+            raise PetError("--table and --query are for a database, and this is none")
 
     def _declared_batches(
         self, found: Declaration, rows: Iterator[Line], expected: Collection[str], choose: Choose
@@ -229,7 +260,7 @@ class TableFile(Source):
             if opening.startswith('[{"'):
                 self.format = "jsonl"
                 return json_batches(array_as_lines(lines), expected, choose, self.sparse)
-            if isinstance(self.data, Path) and not self.options.columns:
+            if isinstance(self.data, AnyPath) and not self.options.columns:
                 found = c45_declaration(self.data, self.target, self.options, self.remarks)
                 if found:
                     return self._declared_batches(found, c45_lines(lines), expected, choose)
@@ -246,8 +277,18 @@ class TableFile(Source):
 
 
 def open_source(data: Any, reading: ReadOptions | None = None, **file_options: Any) -> Source:
-    """A path, or any table in memory, as a source. `file_options` are those of `TableFile`."""
+    """An address, or any table in memory, as a source. `file_options` are those of `TableFile`."""
     reading = reading or ReadOptions()
-    if isinstance(data, str | PathLike):
-        return TableFile(Path(data), reading, **file_options)
-    return FrameSource(to_frame(data), reading)
+    if not is_address(data):
+        return FrameSource(to_frame(data), reading)
+    location = location_of(data)
+    source: Source
+    if isinstance(location, Database):
+        if location.table is None and location.query is None:
+            location = replace(location, table=reading.table, query=reading.query)
+        source = DatabaseSource(location, reading)
+    else:
+        source = TableFile(location, reading, **file_options)
+    is_file = isinstance(location, Path) and str(location) != "-"
+    source.origin["address"] = os.path.abspath(str(location)) if is_file else str(location)
+    return source

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pet.errors import PetError
 from pet.report.text import table
+from pet.sources.connections import Database
 from pet_cli import options as shared
 from pet_cli.commands.papers import PaperOptions
 from pet_cli.console import progress, say, tell, tell_json
@@ -83,7 +84,9 @@ def train(
     *,
     name: str,
     roles: shared.ColumnRoles,
-    test: Path | None = None,
+    test: shared.OtherTable = None,
+    test_table: str | None = None,
+    test_query: str | None = None,
     time: Column = None,
     group: Column = None,
     like: str | None = None,
@@ -102,7 +105,9 @@ def train(
 
     Args:
         name: The name to register it under.
-        test: Measure on this file, not a hold-out.
+        test: Measure on this table, not a hold-out.
+        test_table: Or on this table, of the database of --test or else of FILE.
+        test_query: Or on this query's rows.
         time: Hold out the latest rows.
         group: Keep these rows together.
         like: Reuse the features, method and options of this version, as in NAME@v3.
@@ -113,12 +118,14 @@ def train(
     from pet.compiled import has_compiled
     from pet.learners.factory import Workers
     from registry.evidence import stored_metrics
-    from registry.train import train
+    from registry.training import train_version
 
     weight = shared.chosen("weight", roles.weight, no_weight)
     roles = replace(roles, weight=weight, group=shared.chosen("group", group, no_group), time=time)
     if costs and no_policy:
         raise PetError("give --costs or --no-policy, not both")
+    is_named = test_table is not None or test_query is not None
+    test_rows = Database(test or file, test_table, test_query) if is_named else test
     with connect(scheduler) if scheduler else nullcontext() as cluster, progress() as start:
 
         def stage(title: str) -> Workers:
@@ -126,13 +133,13 @@ def train(
                 say(f"{title}...")
             return Workers(jobs, start(title), cluster)
 
-        made = train(
+        made = train_version(
             file,
             name,
             roles,
             settings,
             reading,
-            test=test,
+            test=test_rows,
             like=like,
             costs=read_costs(costs),
             keeps_policy=not no_policy,
@@ -160,7 +167,7 @@ def policy(
     costs: Path,
     reading: Reading,
     capacity: shared.Capacity = None,
-    data: Path | None = None,
+    data: shared.OtherTable = None,
     as_json: AsJson = False,
 ) -> None:
     """Register a challenger with the same trees and a stored policy.
@@ -190,7 +197,8 @@ def recalibrate(ref: Ref, file: Table, labelled: shared.Labelled, as_json: AsJso
     from pet.metrics import NAMES
     from registry.derive import register_recalibrated
 
-    source, made, old = register_recalibrated(ref, EvaluationData(file, **labelled))
+    with progress():
+        source, made, old = register_recalibrated(ref, EvaluationData(file, **labelled))
     before = old.metrics()
     after = made.about.metrics
     if as_json:

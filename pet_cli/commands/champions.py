@@ -8,8 +8,8 @@ from typer import Argument, Option
 import registry
 from pet.errors import PetError
 from pet.report.text import table
-from pet_cli.console import say, tell, tell_json
-from pet_cli.options import AsJson, Labelled, Name, read_costs
+from pet_cli.console import progress, say, tell, tell_json
+from pet_cli.options import AsJson, Labelled, Name, OtherTable, read_costs
 
 Candidate = Annotated[str | None, Argument(help="The version's number, or an alias of it.")]
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Why, for the history.")]
@@ -42,7 +42,7 @@ def promote(
     name: Name,
     version: Candidate,
     *,
-    data: Path | None = None,
+    data: OtherTable = None,
     costs: Path | None = None,
     margin: str = "2%",
     allow_breaking: AllowBreaking = False,
@@ -67,18 +67,19 @@ def promote(
 
     number = resolve(Store(), Ref.within(name, str(version))).number
     try:
-        done = registry.promote(
-            name,
-            number,
-            data=data,
-            costs=read_costs(costs),
-            margin=margin,
-            allow_breaking=allow_breaking,
-            force=force,
-            reason=reason,
-            dry_run=dry_run,
-            **labelled,
-        )
+        with progress():
+            done = registry.promote(
+                name,
+                number,
+                data=data,
+                costs=read_costs(costs),
+                margin=margin,
+                allow_breaking=allow_breaking,
+                force=force,
+                reason=reason,
+                dry_run=dry_run,
+                **labelled,
+            )
     except registry.RefusedError as error:
         found = error.comparison
         refused = registry.Promotion(

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -50,7 +49,7 @@ PaperOptions = Annotated[dict[str, Any], _paper_options, "The papers' options"]
 
 
 def compare(
-    files: Annotated[list[Path], Argument(help="Labelled tables.")],
+    files: Annotated[list[str], Argument(help="Labelled tables.")],
     roles: ColumnRoles,
     reading: Reading,
     methods: ColumnList = None,

@@ -62,6 +62,6 @@ def test_serving_and_scoring_import_nothing_for_training():
 import sys, registry.loading, registry.disk_cache
 assert not {"sklearn", "pet.learners", "pet.evaluation.assessment", "pet.report"} & set(sys.modules)
 import registry.file_scoring
-assert not {"matplotlib", "registry.train", "pet.evaluation.assessment"} & set(sys.modules)
+assert not {"matplotlib", "registry.training", "pet.evaluation.assessment"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

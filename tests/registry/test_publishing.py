@@ -149,7 +149,7 @@ def test_what_would_stop_publishing_stops_the_fitting(run, client, monkeypatch, 
     if location is None:
         client.delete_experiment(experiment)
     monkeypatch.setitem(sys.modules, "boto3", None)
-    monkeypatch.setattr("registry.train.run_experiment", lambda *_: pytest.fail("it fitted"))
+    monkeypatch.setattr("registry.training.run_experiment", lambda *_: pytest.fail("it fitted"))
     assert message in run(*TRAIN, ok=False).err
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from pet.sources.addresses import location_of
 from tests.support.paths import ROOT
 from tests.support.processes import HOST, eventually, free_port, running
 
@@ -95,3 +96,11 @@ def s3_settings(url):
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
+
+
+def put(address, data):
+    """Store an object, and give its address back."""
+    path = location_of(address)
+    with path.file_system.open_output_stream(path.key, compression=None) as file:
+        file.write(data)
+    return address

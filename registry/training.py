@@ -1,10 +1,10 @@
-"""Registering a challenger: trained here from a file, or fitted in Python."""
+"""Registering a challenger: trained here from a table, or fitted in Python."""
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,9 @@ from pet.learners.large.learner import can_stream
 from pet.learners.methods import applies, settings_from
 from pet.model.constraints import Constraints
 from pet.scoring.model import Model
-from pet.sources.labelled import LabelledTable
+from pet.sources.addresses import Address, name_of
+from pet.sources.blocks import Blocks
+from pet.sources.labelled import LabelledTable, ScannedTable
 from pet.sources.read_options import ReadOptions
 from pet.tables.schema import ColumnNames, Kind, Spellings
 from pet.tables.training_set import TrainingSet
@@ -55,9 +57,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Job:
-    """What to train, and on which file."""
+    """What to train, and on which table."""
 
-    file: Path
+    data: Any
     roles: Roles
     options: dict[str, Any]  # those of the learner's that were given
     reading: ReadOptions
@@ -142,7 +144,7 @@ def _like(job: Job, earlier: LoadedVersion, keeps_policy: bool) -> Job:
     changed = ColumnNames([*job.roles.drop, *job.roles.kinds])
     beside = {name: kind for name, kind in schema.kinds.items() if changed.candidates(name)}
     merged = replace(job.roles, **roles, kinds=kinds, only_named=True, like=schema, beside=beside)
-    return Job(job.file, merged, own | given, job.reading, policy, horizon, earlier, origins)
+    return Job(job.data, merged, own | given, job.reading, policy, horizon, earlier, origins)
 
 
 def _register(
@@ -182,9 +184,9 @@ def _cost_columns(policy: Policy | None) -> dict[str, Kind | None]:
 
 
 def _read(
-    job: Job, settings: Hyperparameters, workers: Workers
+    job: Job, settings: Hyperparameters, workers: Workers, origin: dict[str, Any]
 ) -> StreamedTable | tuple[LabelledTable, Inference | None]:
-    """The rows to learn from, with a label for each."""
+    """The rows to learn from, with a label for each. Adds where they are from to `origin`."""
     roles = job.roles
     earlier = job.earlier.model if job.earlier else None
     taken = *roles.kinds, roles.target, roles.weight, roles.group, roles.time
@@ -193,7 +195,8 @@ def _read(
     beside = {**columns.kinds, **_cost_columns(job.policy), **roles.beside}
     roles = replace(roles, beside=beside, classes=classes)
     with explaining(job.origins):
-        source = TrainingSource(job.file, roles, job.reading, workers, can_stream(settings))
+        source = TrainingSource(job.data, roles, job.reading, workers, can_stream(settings))
+        origin |= source.source.origin
         if streamed := stream(source, settings, columns.horizon, earlier is not None):
             for remark in streamed.remarks:
                 log.info(remark)
@@ -220,15 +223,17 @@ def _read(
 
 
 def _read_test(
-    job: Job, file: Path, data: TrainingSet, target: str
-) -> tuple[LabelledTable, DecisionContext]:
-    rows = EvaluationData(file, job.reading, target, job.roles.weight or None, horizon=job.horizon)
+    job: Job, given: Any, data: TrainingSet, target: str
+) -> tuple[ScannedTable, DecisionContext]:
+    name = name_of(given) or "test"
+    reading = replace(job.reading, table=None, query=None)
+    rows = EvaluationData(given, reading, target, job.roles.weight or None, horizon=job.horizon)
     try:
         test, context = rows.read(data, optional=_cost_columns(job.policy))
     except PetError as error:
-        raise PetError(f"{file.name}: {error}") from None
+        raise PetError(f"{name}: {error}") from None
     for remark in test.remarks:
-        log.info(f"{file.name}: {remark}")
+        log.info(f"{name}: {remark}")
     return test, context
 
 
@@ -243,7 +248,10 @@ def _repriced(model: Model, policy: Policy, trained: TrainedModel, sample: Label
         rows = sample
         scorer = model
         weights = checked_weights(rows.extras.get("weight"), np.zeros(len(rows.labels)))
-    cells = rows.columns([*model.schema.names, *_cost_columns(policy)])
+    if isinstance(rows, ScannedTable):
+        cells = rows.blocks
+    else:
+        cells = Blocks([rows.columns([*model.schema.names, *_cost_columns(policy)])])
     try:
         return repriced(model, scorer, cells, weights)
     except PetError as error:
@@ -254,14 +262,14 @@ def _repriced(model: Model, policy: Policy, trained: TrainedModel, sample: Label
         return model
 
 
-def train(
-    file: Path,
+def train_version(
+    rows: Any,
     name: str,
     roles: Roles,
     options: dict[str, Any],
     reading: ReadOptions,
     *,
-    test: Path | None,
+    test: Any,
     like: str | None,
     costs: Any,
     keeps_policy: bool,
@@ -269,14 +277,14 @@ def train(
     show_schema: Callable[[TrainingSet, int], None],
     stage: Stage,
 ) -> LoadedVersion:
-    """Read a file, fit and measure a model, and register it as the challenger.
+    """Read a table, fit and measure a model, and register it as the challenger.
 
     `options` are the learner's, where None is "not given". What is not given is inherited from the
     version `like`, its policy only if `keeps_policy`.
     """
     given = {option: value for option, value in options.items() if value is not None}
     policy = None if costs is None else validated(Policy, {"costs": costs})
-    job = Job(file, roles, given, reading, policy, horizon)
+    job = Job(rows, roles, given, reading, policy, horizon)
     if like is not None:
         job = _like(job, load_ref(Store(), like), keeps_policy)
     name = checked_name(name)
@@ -285,7 +293,9 @@ def train(
     if settings.weights_are and not job.roles.weight:
         raise PetError("--weights-are describes the column of --weight; give that too")
     job = replace(job, roles=replace(job.roles, reads_text=reads_text(settings)))
-    read = _read(job, settings, stage("Reading"))
+    file = name_of(rows) or "a table in memory"
+    origin: dict[str, Any] = {}
+    read = _read(job, settings, stage("Reading"), origin)
     if isinstance(read, StreamedTable):
         table = read.sample
         data = read.outline
@@ -299,7 +309,7 @@ def train(
         log.info(constraints)
     stored_policy = _checked_policy(job.policy, data) if job.policy else None
     target = table.labels.name
-    test_table, context = _read_test(job, test, data, target) if test else (None, None)
+    test_table, context = (None, None) if test is None else _read_test(job, test, data, target)
     store = Store(create=True)
     check_publishable(store, name)
     compare_with_champion(store, name, data)
@@ -317,13 +327,13 @@ def train(
         model = _repriced(model, job.policy, trained, table)
     columns = StoredColumns(target=target, **{role: c.name for role, c in table.extras.items()})
     source = {
-        "file": (test or file).name,
+        "file": file if test is None else name_of(test),
         "weight": columns.weight,
         "time": columns.time,
-        "training_file": file.name,
+        "training_file": file,
         "training_rows": n_rows,
     }
-    if not test:
+    if test is None:
         source |= {"hold_out": columns.hold_out, "group": columns.group}
     return _register(
         store,
@@ -333,9 +343,63 @@ def train(
         settings=settings.applied(),
         columns=columns,
         missing=data.schema.conventions.missing,
-        data={"file": file.name, "rows": n_rows, "digest": digest},
+        data={"file": file, "rows": n_rows, "digest": digest} | origin,
         horizon=job.horizon,
     )
+
+
+def train(
+    data: Address | Any,
+    name: str,
+    *,
+    target: str | None = None,
+    test: Address | Any = None,
+    categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    date: Sequence[str] = (),
+    text: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    weight: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    like: str | None = None,
+    costs: Any = None,
+    horizon: str | None = None,
+    reading: ReadOptions | None = None,
+    n_jobs: int = -1,
+    scheduler: str | None = None,
+    **options: Any,
+) -> int:
+    """Train and register the challenger of `name`, as `pet train` does; return the version.
+
+    `data` and `test` are each a path, an address on s3://, gs:// or az://, a `pet.Database` or a
+    table in memory. `data` is read in batches, and need not fit in memory. `options` are the
+    learner's, such as `method`, `seed` and `n_estimators`. Remarks go to the logger `registry`.
+
+    >>> import registry
+    >>> registry.train(fresh, "retrained", target="outcome", method="tree")
+    1
+    """
+    from pet.cluster import connect
+
+    kinds = {"categorical": categorical, "numeric": numeric, "date": date, "text": text}
+    roles = replace(Roles.of(target or "", weight, group, drop, **kinds), time=time)
+    with connect(scheduler) if scheduler else nullcontext() as cluster:
+        made = train_version(
+            data,
+            name,
+            roles,
+            options,
+            reading or ReadOptions(),
+            test=test,
+            like=like,
+            costs=costs,
+            keeps_policy=True,
+            horizon=horizon,
+            show_schema=lambda *_: None,
+            stage=lambda _: Workers(n_jobs, cluster=cluster),
+        )
+    return made.version.number
 
 
 def log_model(
