@@ -3,7 +3,7 @@ keeps, so a worker that dies costs only time."""
 
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,7 +26,7 @@ from pet.trees.forest import Forest
 TREES_A_TASK = 4
 WAIT_SECONDS = 20
 
-FileTask = tuple[Path, ReadOptions, str | None, bool, str | None, dict[str, Kind]]
+FileTask = tuple[Any, ReadOptions, str | None, bool, str | None, dict[str, Kind]]
 FileAnswer = tuple[list[Any], list[pl.DataFrame], JobCounts, list[Block]]
 
 
@@ -87,7 +87,7 @@ class DaskCluster:
     def answers(
         self,
         job: FileJob,
-        files: Mapping[Path, str | None],
+        files: Iterable[tuple[Any, str | None]],
         options: ReadOptions,
         records: PendingRecords | None = None,
     ) -> Iterator[Any]:
@@ -95,9 +95,10 @@ class DaskCluster:
         logged_as = records.origin.name if records else None
         keep_going = job.reject is not None
         optional = records.recorder.optional if records else {}
+        shared = keep_going, logged_as, optional
         tasks = (
-            (path.resolve(), options, name, keep_going, logged_as, optional)
-            for path, name in files.items()
+            (data.resolve() if isinstance(data, Path) else data, options, name, *shared)
+            for data, name in files
         )
         for found, rejects, tally, blocks in self.map(_answer_file, job.query, tasks):
             first = job.tally.rows

@@ -12,9 +12,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime
 from functools import cache
-from os import PathLike
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -26,11 +25,14 @@ from pet.decision_log.outcomes import KEY_COLUMNS, Outcomes, Term
 from pet.decision_log.periods import parse_period, parse_span
 from pet.errors import ModelFileError, PetError, counted, listed, quoted
 from pet.scoring.model import Model
+from pet.sources.addresses import Location, name_of
 from pet.sources.batch import joined
+from pet.sources.connections import Database
 from pet.sources.overwriting import refuse_overwriting
 from pet.sources.read_options import ReadOptions
+from pet.sources.sinks import Sinks, form_of
 from pet.sources.source import open_source
-from pet.sources.table_writers import format_of, open_writer, output_file
+from pet.sources.table_writers import Write, open_writer
 from pet.tables.frames import is_records, shown
 from pet.tables.schema import name_key
 from pet.tables.values import milliseconds
@@ -111,7 +113,7 @@ def join_outcomes(
         since=since,
         until=until,
         id_column=id,
-        name=Path(outcomes).name if isinstance(outcomes, str | PathLike) else "outcomes",
+        name=name_of(outcomes) or "outcomes",
     )
 
 
@@ -234,38 +236,37 @@ def read_log(
 
 
 @contextmanager
-def _private_output(path: Path | None) -> Iterator[IO[bytes]]:
-    """Standard output, or a file that only its owner can read, from its first byte on."""
-    if path is None:
-        yield sys.stdout.buffer
+def _private_output(sink: Location | None, remarks: list[str]) -> Iterator[Write]:
+    """Standard output, or a sink. Only its owner can read a new file, from its first byte on."""
+    if sink is None:
+        with open_writer("csv", sys.stdout.buffer, remarks) as write:
+            yield write
         sys.stdout.buffer.flush()
         return
-    if path.is_file():  # its replacement inherits its mode
-        path.chmod(0o600)
+    if isinstance(sink, Path) and sink.is_file():  # its replacement inherits its mode
+        sink.chmod(0o600)
     mask = os.umask(0o077)
     try:
-        with output_file(path) as file:
-            yield file
+        with Sinks() as sinks:
+            yield sinks.table(sink, remarks)
     finally:
         os.umask(mask)
 
 
-def write_log(name: str, output: Path | None, progress: Callable[[], Any], **options: Any) -> None:
+def write_log(
+    name: str, output: Location | None, progress: Callable[[], Any], **options: Any
+) -> None:
     """Write the table of `read_log`, with its `options`, to `output` or standard output."""
-    if (form := format_of(output) if output else "csv") == "json":
+    if output and form_of(output) == "json":
         raise PetError("the log is a table: write .csv, .parquet or .jsonl")
-    if output and output.resolve().is_relative_to(log.log_folder().resolve()):
+    if isinstance(output, Path) and output.resolve().is_relative_to(log.log_folder().resolve()):
         raise PetError(f"{output} is inside the log's folder; write it somewhere else")
     outcomes = options.get("outcomes")
-    refuse_overwriting([output], [outcomes])
+    refuse_overwriting([output], [outcomes], (options.get("reading") or ReadOptions()).table)
     written = 0
     labelled = 0
     remarks: list[str] = []
-    with (
-        _private_output(output) as file,
-        open_writer(form, file, remarks) as write,
-        progress() as start_bar,
-    ):
+    with _private_output(output, remarks) as write, progress() as start_bar:
         bar = start_bar("Decisions written")
         for frame in log_batches(name, **options):
             write(frame)
@@ -356,7 +357,11 @@ def forget(name: str, ids: Any, *, drop_damaged: bool = False) -> Erasure:
     >>> registry.forget("loans", ["A-2", "A-3"])
     Erasure(erased=1, not_found=['A-3'], failures=[])
     """
-    if isinstance(ids, Path | Mapping) or hasattr(ids, "columns") or (is_records(ids) and ids):
+    if (
+        isinstance(ids, Path | Database | Mapping)
+        or hasattr(ids, "columns")
+        or (is_records(ids) and ids)
+    ):
         ids = read_ids(ids)
     texts = list(filter(None, map(shown, [ids] if isinstance(ids, str | int) else ids)))
     if not texts:

@@ -5,8 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,7 +18,7 @@ from pet.sources.batch import Batch, stacked, stacked_column
 from pet.sources.files import partition_of
 from pet.sources.for_model import read_as
 from pet.sources.read_options import ReadOptions
-from pet.sources.source import Source, TableFile
+from pet.sources.source import Source, open_source
 from pet.tables.encoding import count_warnings
 from pet.tables.parsing import Kinds
 from pet.tables.rows import match_column
@@ -185,12 +184,12 @@ class FileJob:
             yield replace(part, read=read)
         self.tally.remarks += table.remarks
 
-    def parts_of_file(self, path: Path, options: ReadOptions, name: str | None) -> Iterator[Part]:
+    def parts_of_file(self, data: Any, options: ReadOptions, name: str | None) -> Iterator[Part]:
         """`name` tells this file from the others of its folder, in errors and remarks."""
         prefix = f"{name}: " if name else ""
         said = len(self.tally.remarks)
         try:
-            yield from self.parts(TableFile(path, options, partition=partition_of(name or "")))
+            yield from self.parts(open_source(data, options, partition=partition_of(name or "")))
         except PetError as error:
             raise PetError(f"{prefix}{error}") from None
         self.tally.remarks[said:] = [prefix + remark for remark in self.tally.remarks[said:]]

@@ -4,7 +4,6 @@ A spreadsheet runs a CSV cell that starts like a formula, and a leading ' keeps 
 starts with apostrophes before such a text gets one more, so the guard can be undone.
 """
 
-import gzip
 import io
 import re
 from collections.abc import Callable, Iterator
@@ -13,14 +12,14 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pet.atomic import whole_file
 from pet.errors import LimitError, PetError, counted, listed
+from pet.sources.addresses import AnyPath
 from pet.sources.batch import widened
 from pet.tables.dates import within_calendar
 from pet.tables.numbers import ANY_NUMBER
@@ -73,7 +72,7 @@ def is_our_header(line: str, separator: str) -> bool:
     return any(columns <= names for columns in _OUR_COLUMNS)
 
 
-def format_of(path: Path) -> str:
+def format_of(path: AnyPath) -> str:
     """The format that a file's suffix names."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in SUFFIXES:
@@ -81,7 +80,8 @@ def format_of(path: Path) -> str:
     return SUFFIXES[suffix]
 
 
-def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+def flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame, if each of its values fits one cell."""
     for name, dtype in frame.schema.items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
             raise PetError(f"column {name!r} holds {dtype.base_type()}, which has no cell form")
@@ -106,7 +106,7 @@ def _delimited(
 
     def write(frame: pl.DataFrame) -> None:
         nonlocal started
-        safe = pl.DataFrame(list(map(guard, _flat(frame))))
+        safe = pl.DataFrame(list(map(guard, flat(frame))))
         if not started:
             safe.columns = guard(pl.Series(frame.columns)).to_list()
         # Readers take the spaces before a bare cell for padding.
@@ -132,7 +132,7 @@ def _delimited(
 @contextmanager
 def _json_lines(file: IO[bytes]) -> Iterator[Write]:
     def write(frame: pl.DataFrame) -> None:
-        file.write(_flat(frame).write_ndjson().encode())
+        file.write(flat(frame).write_ndjson().encode())
 
     yield write
 
@@ -225,7 +225,7 @@ def _excel(file: IO[bytes]) -> Iterator[Write]:
             nonlocal at
             if at + frame.height > EXCEL_ROWS + bool(at):
                 raise LimitError(f"Excel holds {EXCEL_ROWS:,} rows; write CSV or Parquet")
-            rows = pl.DataFrame(list(map(widened, _flat(frame)))).rows()
+            rows = pl.DataFrame(list(map(widened, flat(frame)))).rows()
             for row in ([] if at else [frame.columns]) + rows:
                 for place, cell in enumerate(map(_excel_cell, row)):
                     if isinstance(cell, str):
@@ -252,14 +252,3 @@ WRITERS: dict[str, Callable[..., Any]] = {
 def open_writer(form: str, file: IO[bytes], remarks: list[str]) -> Any:
     """One of `WRITERS`, which adds to `remarks` if it has to change cells."""
     return WRITERS[form](file, remarks=remarks) if form in ("csv", "tsv") else WRITERS[form](file)
-
-
-@contextmanager
-def output_file(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears whole or not at all, gzipped if its name says so."""
-    with whole_file(path) as file:
-        if path.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", 3, file) as zipped:
-                yield cast(IO[bytes], zipped)
-        else:
-            yield file

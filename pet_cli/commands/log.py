@@ -17,7 +17,8 @@ from pet_cli.console import progress, tell, tell_json
 from pet_cli.options import AsJson, ColumnList, Name, names
 
 OutcomesFile = Annotated[
-    Path | None, Option(help="A table of id or decision_id, and the target, to label the log.")
+    str | None,
+    Option(metavar="FILE", help="A table of id or decision_id, and the target, to label the log."),
 ]
 IdColumn = Annotated[str | None, Option(metavar="COL", help="The outcomes' ids, if not in 'id'.")]
 Time = Annotated[
@@ -27,7 +28,7 @@ Time = Annotated[
 
 def monitor(
     ref: shared.Ref,
-    file: Annotated[Path | None, Argument()] = None,
+    file: Annotated[str | None, Argument()] = None,
     *,
     outcomes: OutcomesFile = None,
     since: Time = None,
@@ -81,19 +82,21 @@ def log(
     id: IdColumn = None,
     horizon: shared.Horizon = None,
     output: shared.Output = None,
+    into: shared.Into = None,
     reading: shared.Reading,
 ) -> None:
     """Write a model's logged decisions as one table.
 
     Args:
         until: Up to just before this.
-        output: The file to write. Default: CSV, printed.
+        output: The file, object or database to write to. Default: CSV, printed.
     """
+    from pet.sources.sinks import sink_of
     from registry.decision_log import write_log
 
     write_log(
         name,
-        None if str(output) == "-" else output,
+        sink_of(output, into),
         progress,
         since=since,
         until=until,

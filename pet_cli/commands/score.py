@@ -29,8 +29,10 @@ def _scoring(
     reasons_top: int = 3,
     reasons_direction: Literal["up", "down"] | None = None,
     output: shared.Output = None,
+    into: shared.Into = None,
     as_json: shared.AsJson = False,
-    rejects: Path | None = None,
+    rejects: shared.OtherTable = None,
+    rejects_into: str | None = None,
     scheduler: shared.Scheduler = None,
     reading: shared.Reading,
 ) -> Callable[..., None]:
@@ -44,8 +46,9 @@ def _scoring(
         reasons: Add what moved this class most.
         reasons_top: How many reasons.
         reasons_direction: List only what raised the probability, or what lowered it.
-        output: Write here, in the format of its suffix.
+        output: Write to this file or object, in the format of its suffix, or to this database.
         rejects: Set bad rows aside here, with their reasons, and go on.
+        rejects_into: Append bad rows to this table, in the database of --rejects or else of -o.
     """
     if reasons_direction and reasons is None:
         raise PetError("--reasons-direction needs --reasons CLASS")
@@ -54,7 +57,7 @@ def _scoring(
         gc.disable()  # a short command is spared the collector's passes over its libraries
         try:
             from pet.scoring.options import parse_priors
-            from registry.file_scoring import score_files
+            from registry.file_scoring import score_files, sinks_of
             from registry.loading import load_ref
             from registry.store import Store
 
@@ -62,8 +65,14 @@ def _scoring(
         finally:
             _freeze_once()
             gc.enable()
-        refuse_overwriting([output, rejects], [costs])
-        asked = own | {"id": id, "keep": names(keep) or None, "strict": strict, "evidence": evidence}
+        results, aside = sinks_of(output, into, rejects, rejects_into)
+        refuse_overwriting([results, aside], [costs])
+        asked = own | {
+            "id": id,
+            "keep": names(keep) or None,
+            "strict": strict,
+            "evidence": evidence,
+        }
         if priors is not None:
             asked["priors"] = parse_priors(priors)
         if reasons is not None:
@@ -79,9 +88,9 @@ def _scoring(
             asked,
             reading,
             progress,
-            output=None if str(output) == "-" else output,
+            output=results,
             as_json=as_json,
-            rejects=rejects,
+            rejects=aside,
             scheduler=scheduler,
         )
 
