@@ -1,4 +1,4 @@
-"""Time and peak memory of the scoring commands on 10 to 10 million rows, and the Spark UDF."""
+"""Time and peak memory of scoring and measuring 10 to 10 million rows, and the Spark UDF."""
 
 import os
 import subprocess
@@ -17,6 +17,7 @@ from pet.sources.table_writers import WRITERS
 from registry.lookup import set_alias
 from registry.store import Store
 from tests.support.datasets import load
+from tests.support.payments import payments, write_payments
 from tests.support.processes import HOST, OFFLINE, PEAK_MEMORY, PET
 
 # The least that any program must do to find a model.
@@ -60,6 +61,26 @@ def commands(folder: Path, million: pl.DataFrame) -> None:
     print_table("Scoring files", ["command", "format", "1 million rows", "10 million"], rows)
 
 
+def measuring(folder: Path, sizes: list[int]) -> None:
+    """Two versions learn from 20,000 payments each, and are measured on many more."""
+    for seed in (1001, 1002):
+        table, _ = payments(20_000, seed)
+        registry.log_model(pet.learner().fit(table.drop("fraud"), table["fraud"]), "payments")
+    registry.promote("payments", 1)
+    lines = [
+        ["evaluate", "payments@v1"],
+        ["promote", "payments", "2", "--margin", "50%", "--dry-run", "--data"],
+        ["recalibrate", "payments@v1"],
+    ]
+    rows = [[f"`pet {line[0]}`"] for line in lines]
+    for size in sizes:
+        write_payments(folder / str(size), size)
+        for row, line in zip(rows, lines, strict=True):
+            run = measured([*PET, *line, str(size)], folder)
+            row.append("{:.1f} s ({:.1f} of CPU), {} MB".format(*run))
+    print_table("Measuring on Parquet folders", ["command", *(f"{n:,} rows" for n in sizes)], rows)
+
+
 def spark(folder: Path, table: pl.DataFrame, expected: np.ndarray) -> None:
     import mlflow
     from pyspark.sql import SparkSession, functions
@@ -85,10 +106,16 @@ def spark(folder: Path, table: pl.DataFrame, expected: np.ndarray) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--spark", action="store_true", help="try that instead; needs pyspark")
+    parser.add_argument(
+        "--measure", type=int, nargs="+", metavar="ROWS", help="time the measuring commands instead"
+    )
     given = parser.parse_args()
-    table = load(given.data, "adult")
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(OFFLINE, PET_HOME=folder, MLFLOW_TRACKING_URI="", MLFLOW_REGISTRY_URI="")
+        if given.measure:
+            measuring(Path(folder), given.measure)
+            return
+        table = load(given.data, "adult")
         fitted = pet.learner(n_jobs=2).fit(table.features, table.labels)
         version = registry.log_model(fitted, "adult")
         if given.spark:

@@ -1,6 +1,7 @@
 """Registering a challenger with a registered version's trees: with a policy, or recalibrated."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -19,7 +20,8 @@ from pet.scoring.batches import FileJob
 from pet.scoring.model import Capacity, CostMatrix, Model, Table
 from pet.scoring.options import parse_options
 from pet.scoring.pricing import make_policy
-from pet.scoring.query import Query
+from pet.scoring.query import EncodedRows, Query
+from pet.sources.blocks import bar
 from pet.sources.read_options import ReadOptions
 from pet.training.job import TrainedModel
 from registry.artifact import LoadedVersion
@@ -74,6 +76,15 @@ def set_policy(
     return register_policy(store, loaded, model).version.number
 
 
+def _counted(batches: Iterable[EncodedRows]) -> Iterator[EncodedRows]:
+    advance = bar("Pricing")
+    done = 0
+    for read in batches:
+        yield read
+        done += read.rows.count
+        advance(done)
+
+
 def set_policy_on_files(
     ref: str, costs: Any, capacity: Any, data: str | None, reading: ReadOptions
 ) -> tuple[LoadedVersion, LoadedVersion]:
@@ -85,7 +96,7 @@ def set_policy_on_files(
     batches = None
     if data:
         parts = parts_of(job, named_files(data, job.tally.remarks), reading)
-        batches = (part.read for part in parts if part.read)
+        batches = _counted(part.read for part in parts if part.read)
     model = replace(loaded.model, policy=make_policy(job.query, batches))
     for remark in job.tally.remarks:
         log.info(remark)
@@ -130,6 +141,8 @@ def register_recalibrated(
         log.info(
             f"In {counted(fitted.n_inferred, 'row')}, the probabilities of {loaded.version} stand."
         )
+    if account.coverage.measured + fitted.n_inferred > (most := recalibration.MAX_FITTED):
+        log.info(f"The calibrator is fitted to {most:,} rows, spread evenly over each class.")
     if model.priors:
         log.info("The stored priors are dropped: the recent rows' class rates take their place.")
     with table.locating():

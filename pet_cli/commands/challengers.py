@@ -183,7 +183,8 @@ def policy(
     if bool(capacity) != (data is not None):
         raise PetError("--capacity and --data go together: give both or neither")
     shares = parse_capacity(capacity or ())
-    source, made = set_policy_on_files(ref, read_costs(costs), shares, data, reading)
+    with progress():
+        source, made = set_policy_on_files(ref, read_costs(costs), shares, data, reading)
     if as_json:
         tell_json(made.head | made.stamp | {"policy": made.model.policy})
     else:

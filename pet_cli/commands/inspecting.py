@@ -8,7 +8,7 @@ from typer import Option
 
 from pet.report.text import table
 from pet.sources.overwriting import refuse_overwriting
-from pet_cli.console import say, tell, tell_json
+from pet_cli.console import progress, say, tell, tell_json
 from pet_cli.options import AsJson, ColumnList, Labelled, Ref, Report, Table, names, read_costs
 
 
@@ -89,7 +89,8 @@ def evaluate(
 
     refuse_overwriting([report], [file, costs])
     data = EvaluationData(file, **labelled)
-    loaded, found = evaluate_version(ref, data, names(by), read_costs(costs), class_)
+    with progress():
+        loaded, found = evaluate_version(ref, data, names(by), read_costs(costs), class_)
     if report:
         write_report(report, found.report(str(loaded.version)))
     if as_json:
