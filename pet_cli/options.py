@@ -119,8 +119,17 @@ def _reading(
     """
     cells = separator, encoding, decimal, date_order, tuple(missing or ())
     header = tuple(names([columns or ""]))
-    layout = header_line, skip_first, skip_last, sheet, multiline, header
-    return ReadOptions(*cells, *layout, table=table, query=query)
+    return ReadOptions(
+        *cells,
+        header_line,
+        skip_first,
+        skip_last,
+        sheet,
+        multiline,
+        header,
+        table=table,
+        query=query,
+    )
 
 
 Reading = Annotated[ReadOptions, _reading, "Reading a table"]

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import starmap
 from typing import Any
 from uuid import UUID
 
 import polars as pl
-import pyarrow as pa
 
 from pet.errors import PetError, RowError, listed, quoted
 from pet.sources.batch import Batch, Choose, frame_of
@@ -28,6 +28,13 @@ _STORED_ORDER = (
     "enable_indexonlyscan = off",
     "max_parallel_workers_per_gather = 0",
 )
+_NATIVE = ("smallint", "integer", "bigint", "real", "double precision", "boolean", "text", "bytea")
+_MOMENTS = ("date", "timestamp without time zone", "timestamp with time zone")
+_FINITE = (
+    "when 'infinity' then '9999-12-31 23:59:59.999999+00' "
+    "when '-infinity' then '0001-01-01 00:00+00'"
+)
+_AS_TEXT = {"money": "{}::numeric::text", "inet": "abbrev({})"}
 _POSTGRES_TABLES = """
     select relname::text from pg_class join pg_namespace n on n.oid = relnamespace
     where relkind in ('r', 'p', 'v', 'm', 'f') and nspname = any(current_schemas(false))
@@ -71,24 +78,23 @@ def _decimals(texts: pl.Series) -> pl.Series:
     return texts.cast(pl.Float64)
 
 
-def _postgres_type(field: Any) -> str:
-    """The name of a type that ADBC has no Arrow type for; otherwise nothing."""
-    return (field.metadata or {}).get(b"ADBC:postgresql:typname", b"").decode()
+def _postgres_types(cursor: Any, rows: str, names: list[str]) -> dict[str, str]:
+    """PostgreSQL's name for each column's type. COALESCE sees through a domain."""
+    asked = ", ".join(f"pg_typeof(coalesce({_quoted_name(name)}, null))::text" for name in names)
+    nulls = f"(select) one left join (select * from {rows} limit 0) empty on true"
+    cursor.execute(f"select {asked or 1} from {nulls}")
+    return dict(zip(names, (c[0].as_py() for c in cursor.fetch_arrow_table()), strict=False))
 
 
-def _selected(field: Any) -> str:
+def _selected(name: str, kind: str) -> str:
     """A column in a SELECT. What Arrow has no type for comes as the text that it is written as."""
-    name = _quoted_name(field.name)
-    is_list = pa.types.is_list(field.type)
-    item = field.type.value_field if is_list else field
-    is_foreign = isinstance(item.type, pa.BaseExtensionType) or pa.types.is_interval(item.type)
-    if _postgres_type(field) == "inet":  # a cast would add a mask
-        return f"abbrev({name}) as {name}"
-    if is_foreign or _postgres_type(item):
-        return f"{name}::text{'[]' if is_list else ''} as {name}"
-    if field.type == pa.date32():  # an infinite one would wrap round to an ordinary date
-        return f"date '2000-01-01' + ({name} - date '2000-01-01') as {name}"
-    return name
+    column = _quoted_name(name)
+    if kind in _MOMENTS:  # an infinite one would wrap round to another
+        return f"case {column} {_FINITE} else {column} end as {column}"
+    if kind.removesuffix("[]") in _NATIVE:
+        return column
+    form = "{}::text[]" if kind.endswith("[]") else _AS_TEXT.get(kind, "{}::text")
+    return f"{form.format(column)} as {column}"
 
 
 def _adbc_batches(database: Database, choose: Choose, origin: dict[str, Any]) -> Iterator[Batch]:
@@ -104,12 +110,12 @@ def _adbc_batches(database: Database, choose: Choose, origin: dict[str, Any]) ->
             cursor.execute("set local synchronize_seqscans = off")
             rows = f"(\n{_checked_query(database.query)}\n) as given"
         cursor.execute(f"select * from {rows} limit 0")
-        schema = cursor.fetch_arrow_table().schema
-        refuse_duplicates(schema.names)
-        kept = choose(schema.names)
-        fields = list(map(schema.field, kept))
-        exact = [field.name for field in fields if _postgres_type(field) == "numeric"]
-        cursor.execute(f"select {', '.join(map(_selected, fields)) or 1} from {rows}")
+        names = cursor.fetch_arrow_table().schema.names
+        refuse_duplicates(names)
+        kept = choose(names)
+        types = _postgres_types(cursor, rows, kept)
+        exact = [name for name in kept if types[name] in ("numeric", "money")]
+        cursor.execute(f"select {', '.join(starmap(_selected, types.items())) or 1} from {rows}")
         with cursor.fetch_record_batch() as parts:
             for batch in arrow_batches(parts, parts.schema, kept):
                 batch.frame = batch.frame.with_columns(_decimals(batch.frame[n]) for n in exact)

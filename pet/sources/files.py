@@ -151,7 +151,8 @@ def relative_name(path: AnyPath, folder: Any) -> PurePath:
 
 def _parts(folder: AnyPath) -> Iterator[AnyPath]:
     """Everything in a folder, at any depth. A Delta table is one part."""
-    for path in sorted(folder.iterdir()):
+    paths: list[AnyPath] = list(folder.iterdir())
+    for path in sorted(paths, key=str):
         if path.is_dir() and not path.is_symlink() and not is_delta(path):
             yield from _parts(path)
         else:

@@ -66,7 +66,7 @@ class _Download(io.RawIOBase):
             return self.file.read(None if size < 0 else size)
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class StorePath:
     """A file or a folder in an object store, with the methods of `Path` that reading needs."""
 

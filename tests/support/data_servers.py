@@ -79,6 +79,7 @@ def s3_server(folder):
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     settings = s3_settings(f"http://{HOST}:{ports['s3.port']}")
+    settings["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"  # or the first write waits for more volumes
     with running(command, ports["s3.port"], folder, settings) as server:
         eventually(lambda: httpx.get(server.url).status_code, pause=0.2)
         yield server

@@ -227,3 +227,10 @@ def test_no_failure_shows_a_password(address):
     assert PASSWORD not in f"{open_source(address)!r} {name_of(address)}"
     by_option = f"{scheme}://{server}?user=ann&password={PASSWORD}"
     assert read(by_option, query="select 1 x").item() == 1
+
+
+def test_what_the_fast_driver_would_change(postgres):
+    execute(postgres, "create domain price as money")
+    query = "select 12.34::money::price m, date 'infinity' d, timestamptz '-infinity' t, null n"
+    expected = Decimal("12.34"), date.max, datetime.min.replace(tzinfo=UTC), None
+    assert read(postgres, query=query).row(0) == expected
