@@ -44,8 +44,8 @@ def _storable(column: pl.Series, dialect: str) -> pl.Series:
 
 
 def _sql_type(dtype: pl.DataType) -> Any:
-    if isinstance(dtype, pl.Decimal):
-        return sa.Numeric(dtype.precision, dtype.scale)
+    if isinstance(dtype, pl.Decimal):  # PostgreSQL's can take any digits that later rows have
+        return sa.Numeric(dtype.precision, dtype.scale).with_variant(sa.Numeric(), "postgresql")
     if isinstance(dtype, pl.Datetime):
         return sa.DateTime(timezone=dtype.time_zone is not None)
     return _COLUMNS.get(dtype.to_python(), _COLUMNS[str])[0]()
@@ -53,8 +53,8 @@ def _sql_type(dtype: pl.DataType) -> Any:
 
 def _suits(dtype: pl.DataType, held: Any) -> bool:
     """Whether a column can hold such cells. The database judges for types such as uuid."""
-    has_fractions = dtype.is_float() or getattr(dtype, "scale", 0)
-    if has_fractions and getattr(held, "scale", None) == 0:
+    least_scale = 1 if dtype.is_float() else getattr(dtype, "scale", 0)
+    if (scale := getattr(held, "scale", None)) is not None and scale < least_scale:
         return False
     with suppress(NotImplementedError):
         if held.python_type in _COLUMNS and dtype != pl.Null:

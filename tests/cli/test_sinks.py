@@ -4,11 +4,16 @@ import doctest
 import io
 import json
 import os
+import select
 import signal
+import socket
 import traceback
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+from threading import Thread
 
 import polars as pl
 import pytest
@@ -22,6 +27,7 @@ from pet.sources import sinks
 from pet.sources.addresses import location_of
 from tests.cli.test_recording import log, where  # noqa: F401
 from tests.support.data_servers import PASSWORD, execute
+from tests.support.processes import HOST
 from tests.support.tables import COSTS, loans
 
 pytestmark = pytest.mark.usefixtures("log")
@@ -101,6 +107,15 @@ def test_kept_types_and_odd_names_reach_postgres(postgres):
     assert [row[1:7] for row in found] == list(zip(*cells.values(), strict=True))
 
 
+def test_later_decimals_keep_their_digits(database):
+    amounts = [Decimal("1.5"), Decimal("0.125")]
+    with sinks.Sinks() as opened:
+        write = opened.table(pet.Database(database, "t"), [])
+        for amount in amounts:
+            write(pl.DataFrame({"owed": [amount]}))
+    assert [Decimal(cell) for (cell,) in sql(database, "select owed from t")] == amounts
+
+
 def test_actions_become_quoted_columns(database):
     costs = dict(zip(['a"; drop table b; %(c)s ?', "select"], COSTS.values(), strict=False))
     registry.score("loans", "in", database, into="order", kind="decide", costs=costs)
@@ -176,7 +191,8 @@ def test_no_password_is_shown(postgres):
         assert PASSWORD not in "".join(traceback.format_exception(raised.value))
 
 
-def test_a_table_is_scored_into_its_own_database_but_not_into_itself(run, database):
+def test_a_table_is_scored_into_its_own_database_but_not_into_itself(run, database, monkeypatch):
+    monkeypatch.setattr("pet.sources.databases.FETCHED_CELLS", 50_000)  # to write while it reads
     with sinks.Sinks() as opened:
         opened.table(pet.Database(database, "loans"), [])(loans(30_000))
     command = "score", "loans", database, "--table", "loans", "-o", database, "--into"
@@ -218,6 +234,35 @@ def test_an_interrupt_cannot_cut_an_upload_short(run, s3, monkeypatch):
     monkeypatch.setattr(sinks, "_upload", upload)
     run("score", "loans", "in", "-o", f"{s3}/scores.csv")
     assert pl.read_csv(fetched(f"{s3}/scores.csv")).height == n_logged() == 150
+
+
+class CuttingProxy(BaseRequestHandler):
+    """Passes bytes on to a port, until so many have gone up."""
+
+    def handle(self):
+        server = self.server
+        with socket.create_connection((HOST, server.target)) as far, suppress(OSError):
+            other = {far: self.request, self.request: far}
+            while server.left > 0 and (ready := select.select(list(other), [], [], 5)[0]):
+                if not (data := ready[0].recv(2**16)):
+                    return
+                server.left -= len(data)
+                other[ready[0]].sendall(data)
+
+
+def test_an_upload_that_is_cut_leaves_the_earlier_object(s3, s3_url, monkeypatch):
+    monkeypatch.setattr(sinks, "UPLOAD_BYTES", 2**23)
+    path = location_of(f"{s3}/scores.csv")
+    with sinks.output_file(path) as file:
+        file.write(b"earlier")
+    with ThreadingTCPServer((HOST, 0), CuttingProxy) as proxy, monkeypatch.context() as patch:
+        proxy.target, proxy.left = int(s3_url.rpartition(":")[2]), 15 * 2**20
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        patch.setenv("AWS_ENDPOINT_URL_S3", f"http://{HOST}:{proxy.server_address[1]}")
+        with pytest.raises(pet.PetError, match="cannot write"), sinks.output_file(path) as file:
+            file.write(bytes(2**25))
+        proxy.shutdown()
+    assert fetched(path) == b"earlier"
 
 
 def test_results_do_not_go_into_their_delta_table(run):
