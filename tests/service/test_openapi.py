@@ -18,6 +18,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(service, tmp_
     command = [BIN / "schemathesis", "run", ROOT / "openapi.yaml", "--url", service.url]
     command += ["--checks", f"{checks},response_schema_conformance", "--seed", "1"]
     command += ["--max-examples", "20", "--phases", "examples,coverage,fuzzing"]
+    command += ["--suppress-health-check", "filter_too_much"]  # few drawn bodies are valid
     done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
     assert '"crashed"' not in service.log.read_text()
