@@ -4,28 +4,30 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import httpx
 import pytest
 
 from pet.sources.addresses import location_of
 from tests.support.paths import ROOT
-from tests.support.processes import HOST, eventually, free_port, running
+from tests.support.processes import HOST, Server, eventually, free_port, running
 
 PASSWORD = "hunter2-Zq"  # of the role `ann`; the role `mlflow` needs none
 
 
-def _require(program, name):
+def _require(program: Path | str | None, name: str) -> Path:
     if program is None:
         assert not os.environ.get("CI"), f"CI must install {name}"
         pytest.skip(f"{name} is not installed")
-    return program
+    return Path(program)
 
 
 @contextmanager
-def postgres_server():
+def postgres_server() -> Iterator[int]:
     """Yields the port."""
     found = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
     programs = _require(found, "PostgreSQL")
@@ -34,8 +36,8 @@ def postgres_server():
     if user:
         shutil.chown(folder, user)
 
-    def call(program, *arguments):
-        command = [programs / program, "-D", folder / "data", *arguments]
+    def call(program: str, *arguments: Path | str) -> None:
+        command: list[Path | str] = [programs / program, "-D", folder / "data", *arguments]
         subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
     call("initdb", "-U", "mlflow", "-A", "trust", "-E", "UTF8", "--no-sync")
@@ -51,7 +53,7 @@ def postgres_server():
         shutil.rmtree(folder)
 
 
-def execute(address, statement):
+def execute(address: str, statement: str) -> Any:
     """Run a statement on PostgreSQL, and give its rows if it has any."""
     import psycopg2
 
@@ -66,7 +68,7 @@ def execute(address, statement):
 
 
 @contextmanager
-def s3_server(folder):
+def s3_server(folder: Path) -> Iterator[Server]:
     """SeaweedFS, which takes the keys of `s3_settings`."""
     path = f"{ROOT / '.venv/seaweedfs/bin'}{os.pathsep}{os.environ['PATH']}"
     weed = _require(shutil.which("weed", path=path), "SeaweedFS")
@@ -85,7 +87,7 @@ def s3_server(folder):
         yield server
 
 
-def s3_settings(url):
+def s3_settings(url: str) -> dict[str, str]:
     """The environment in which no client asks anything but this server."""
     return {
         "AWS_ENDPOINT_URL": url,
@@ -99,9 +101,9 @@ def s3_settings(url):
     }
 
 
-def put(address, data):
+def put(address: str, data: bytes) -> str:
     """Store an object, and give its address back."""
-    path = location_of(address)
+    path: Any = location_of(address)
     with path.file_system.open_output_stream(path.key, compression=None) as file:
         file.write(data)
     return address
