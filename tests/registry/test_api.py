@@ -18,13 +18,20 @@ from tests.support.tables import loans
 pytestmark = pytest.mark.usefixtures("home", "no_charts")
 
 
-@pytest.mark.parametrize("name", ["log_model", "load_model", "promote", "rollback", "history"])
+@pytest.mark.parametrize(
+    "name", ["train", "log_model", "load_model", "promote", "rollback", "history"]
+)
 def test_the_example_in_the_docstring(name):
     assert name in dir(registry)
     names = {"classifier": champion(), "fresh": loans(300, 9)}
     [example] = doctest.DocTestFinder().find(getattr(registry, name), globs=names)
     assert example.examples
     assert not doctest.DocTestRunner().run(example).failed
+
+
+def test_the_example_of_a_database():
+    [example] = doctest.DocTestFinder().find(pet.Database, module=False, globs={})[:1]
+    assert doctest.DocTestRunner().run(example) == (0, 2)
 
 
 def test_a_frame_is_judged_as_its_file_is():
