@@ -7,7 +7,6 @@ from typing import Any
 from pet.errors import PetError, quoted
 from pet.sources.addresses import Location, is_address, location_of
 from pet.sources.connections import Database
-from pet.sources.files import is_delta
 
 
 def _place(location: Location) -> Any:
@@ -26,6 +25,8 @@ def refuse_overwriting(
     outputs: Iterable[Any], inputs: Iterable[Any], table: str | None = None
 ) -> None:
     """Whatever is not an address is passed over. `table` is the one read, if an input has many."""
+    from pet.sources.files import is_delta  # with it comes Arrow, which help can do without
+
     sources = _locations(inputs)
     taken = set(map(_place, sources))
     tables = {(_place(each), getattr(each, "table", None) or table) for each in sources}
