@@ -18,19 +18,20 @@ class Spill:
     name, so nobody else can read it, and it goes when the process does. Threads may share it."""
 
     def __init__(self) -> None:
-        self._kept: dict[Hashable, Any] = {}
+        self._kept: dict[Hashable, tuple[Any, float]] = {}  # each value with its size
         self._spilled: dict[Hashable, tuple[int, int]] = {}  # offset and length
-        self._room = BUDGET
+        self._room: float = BUDGET
         self._end = 0
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
     def put(self, key: Hashable, value: Any, size: float) -> None:
-        """Keep a value of about `size` bytes, in place of any of that size under the same key."""
+        """Keep a value of about `size` bytes, in the place of any other under the same key."""
         with self._lock:
-            if key in self._kept or (size <= self._room and key not in self._spilled):
-                self._room -= 0 if key in self._kept else int(size)
-                self._kept[key] = value
+            self._room += self._kept.pop(key, (None, 0))[1]
+            if size <= self._room:
+                self._room -= size
+                self._kept[key] = value, size
                 return
         data = memoryview(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
         try:
@@ -59,7 +60,7 @@ class Spill:
 
     def get(self, key: Hashable) -> Any:
         if key in self._kept:
-            return self._kept[key]
+            return self._kept[key][0]
         offset, length = self._spilled[key]
         assert self._file
         return pickle.loads(os.pread(self._file.fileno(), length, offset))

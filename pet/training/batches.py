@@ -3,6 +3,7 @@ or from their files on a cluster's workers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Protocol
 
 from pet.errors import PetError, listed
@@ -26,7 +27,7 @@ class Batches(Protocol):
         """`function` of each batch, in order."""
 
     def mapped(self, function: Step, workers: Workers, /) -> "Batches":
-        """`function` of each batch, to be gone through in turn. One that gives None is dropped."""
+        """`function` of each batch, in the batches' place. One that gives None is dropped."""
 
 
 def _blocks(read: Reader, source: Source) -> Iterator[Batch]:
@@ -40,8 +41,8 @@ def _blocks(read: Reader, source: Source) -> Iterator[Batch]:
 
 
 class _Spilled:
-    def __init__(self, n_rows: int = 0) -> None:
-        self.n_rows = n_rows
+    def __init__(self) -> None:
+        self.n_rows = 0
         self.spill = Spill()
         self.keys: list[int] = []
 
@@ -49,16 +50,13 @@ class _Spilled:
         return workers.watched(lambda key: function(self.spill.get(key)), self.keys)
 
     def mapped(self, function: Step, workers: Workers) -> "_Spilled":
-        made = _Spilled(self.n_rows)
-
         def keep(key: int) -> bool:
             if (value := function(self.spill.get(key))) is not None:
-                made.spill.put(key, value, value.nbytes)
+                self.spill.put(key, value, value.nbytes)
             return value is not None
 
-        kept = workers.watched(keep, self.keys)
-        made.keys = [key for key, is_kept in zip(self.keys, kept, strict=True) if is_kept]
-        return made
+        self.keys = list(compress(self.keys, list(workers.watched(keep, self.keys))))
+        return self
 
 
 def _count(read: Reader, part: Source) -> tuple[Source, int, set[str]]:

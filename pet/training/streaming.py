@@ -390,6 +390,5 @@ def stream(
     are_copies = repeats.size.max() < MAX_COPIES * len(data) and not repeats.are_by_chance()
     reader = replace(reader, schema=schema, mean_weight=mean_weight, are_copies=are_copies)
     encoded = source.batches.mapped(reader.block, workers)
-    del source.batches  # to free their scratch space
     blocks = LargeTable(schema, data.classes, class_rows, class_weights, is_weighted, encoded.each)
     return StreamedTable(blocks, sample.labelled(), data, remarks, _identified(blocks, workers))
