@@ -57,15 +57,15 @@ def drifting_counts(labels: np.ndarray, n_classes: int, n_parts: int) -> np.ndar
 
 def direction_of_time(data: TrainingSet, unseen: np.ndarray) -> int:
     """1 if the rows run forwards in time, -1 if backwards, and else 0. They are in time order if a
-    date follows their order or the classes drift along it, unless the table was sorted by its
-    label, a category or a score."""
+    date follows their order, or if the classes drift along it and the table was not sorted by a
+    category or a score. A table that is sorted by its label never is."""
+    if np.count_nonzero(np.diff(data.labels)) < 4 * data.n_classes:
+        return 0
     columns = list(zip(data.schema.features, data.matrix, strict=True))
     for feature, values in columns:
         if feature.is_date and abs(_trend(values)) > 0.9:
             return int(np.sign(_trend(values)))
     if drifting_counts(data.labels, data.n_classes, N_PARTS) is None:
-        return 0
-    if np.count_nonzero(np.diff(data.labels)) < 4 * data.n_classes:
         return 0
     codes = [values for feature, values in columns if feature.is_categorical]
     codes += [

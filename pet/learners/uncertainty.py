@@ -5,6 +5,8 @@ score while the range holds the truth 88% of the time at each size. docs/quality
 on other problems.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from pet.model.predictor import Predictor
@@ -20,6 +22,8 @@ MISFIT_WEIGHT = 2.2  # raised from 1.7, which fell just short on the other probl
 # A text that did not help counts too: it may say what the rows were too few to show.
 TERM_WEIGHT = 0.55
 TERM_WEIGHT_BY_DEVIATION = 4.8
+CATEGORY_WEIGHT = 0.3
+LEAF_WEIGHT = 0.3
 N_ROWS = 3000  # that a text's variance is measured on
 
 
@@ -46,3 +50,14 @@ def uncertainty_of(model: Predictor, data: TrainingSet, misfit: float) -> Uncert
     n_rows = np.sum(data.row_weights) if data.are_counts else effective_rows(data.row_weights)
     floor = float(to_learn / n_rows + MISFIT_WEIGHT * misfit)
     return Uncertainty(disagreement, leaf_noise, floor, tuple(variances))
+
+
+def of_large_table(model: Predictor, n_rows: int, n_sampled: int) -> Uncertainty:
+    """For a model whose leaves count all the rows, though its bag learned from a sample. Most of
+    what it has to learn lies in the categories' rates and the boosted leaves."""
+    assert model.uncertainty and model.correction
+    own = model.uncertainty
+    to_learn = CATEGORY_WEIGHT * model.schema.n_categories.clip(0).sum()
+    to_learn += LEAF_WEIGHT * model.correction.forest.n_leaves
+    leaf_noise = own.leaf_noise * n_rows / n_sampled
+    return replace(own, leaf_noise=leaf_noise, floor=float(own.floor + to_learn / n_rows))

@@ -107,7 +107,8 @@ class TableAppender:
             problems.append(f"it has no column {listed(absent, 30)}")
         for name, dtype in self.shape.items():
             if (column := unfilled.pop(key(name), None)) and not _suits(dtype, column["type"]):
-                problems.append(f"{quoted(name)} is {column['type']}, and cannot hold {dtype}")
+                held = "text, as all of a CSV's kept cells are" if dtype == pl.String else dtype
+                problems.append(f"{quoted(name)} is {column['type']}, and cannot hold {held}")
         if needed := [column["name"] for column in unfilled.values() if _needs_value(column)]:
             problems.append(f"it needs a value for {listed(needed)}")
         if problems:

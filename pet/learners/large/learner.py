@@ -20,7 +20,7 @@ from pet.learners.boosting import BinnedTable, as_correction, constant_table, ma
 from pet.learners.factory import Workers
 from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.large.cells import HELD, CellCounts, OutOfFold, Tally, affordable, tally
-from pet.learners.large.stages import Binned, StagedBooster, count_stages
+from pet.learners.large.stages import MOST_STEPS, PATIENCE, Binned, StagedBooster, count_stages
 from pet.learners.large.table import (
     HELD_SHARE,
     LARGE_ROWS,
@@ -34,6 +34,7 @@ from pet.learners.linear import LinearLearner
 from pet.learners.out_of_sample import MIN_TREES, N_FOLDS
 from pet.learners.seeds import Stream
 from pet.learners.time_order import direction_of_time
+from pet.learners.uncertainty import of_large_table
 from pet.learners.unknown_bias import with_unknown_bias
 from pet.learners.vocabulary import with_lexicons
 from pet.model.calibration import apply
@@ -56,6 +57,7 @@ LEAST_ROW_SHARE = 0.25
 RATE = 0.1
 RATE_BINS = 64
 BAG_TREES = 32
+FIXED = 1e6  # a pull that no rows outweigh
 
 
 class LargeFit(NamedTuple):
@@ -134,27 +136,20 @@ class _Binner(_Reader):
 class _LargeLearner:
     """A large table, with the bag and the linear term of its sample."""
 
-    def __init__(self, table: LargeTable, settings: Hyperparameters, workers: Workers) -> None:
+    def __init__(
+        self,
+        table: LargeTable,
+        drawn: Block,
+        hold_out: HoldOut,
+        settings: Hyperparameters,
+        workers: Workers,
+    ) -> None:
         self.table = table
+        self.hold_out = hold_out
         self.settings = settings
         self.workers = workers
         self.seed = settings.seed
-        least = RARE_ROWS / len(table.classes)
-        draw = Draw.of(table.class_rows, SAMPLE_ROWS, least, Stream.TUNING_ROWS, self.seed)
-        drawn = joined(list(table.each(draw, workers)))
-        self.hold_out = HoldOut(self.seed)
-        if drawn.data.times is not None:
-            self.hold_out = self.hold_out.of_latest(drawn)
-        self._learn_sample(drawn)
-        if drawn.data.times is None:
-            direction = direction_of_time(self.small.data, self.small.bag.unseen)
-            if direction:
-                self.hold_out = self.hold_out.of_latest(drawn, direction)
-                self._learn_sample(drawn)
-
-    def _learn_sample(self, drawn: Block) -> None:
-        settings = self.settings
-        self.sample = drawn.take(np.flatnonzero(~self.hold_out.holds(drawn)))
+        self.sample = drawn.take(np.flatnonzero(~hold_out.holds(drawn)))
         data = self.sample.grouped()
         if data.weights is not None:
             data = replace(data, weights=data.weights / data.weights.mean())
@@ -164,9 +159,9 @@ class _LargeLearner:
             settings = settings.model_copy(update={"n_estimators": BAG_TREES})
         named = with_lexicons(data)
         some = named.take(np.flatnonzero(named.row_groups % -(-len(data) // PILOT_ROWS) == 0))
-        plan = BagGrower(some, settings, forcing, self.workers).plan
-        settings = settings.model_copy(update={"bag_plan": plan})
-        self.small = CorrectionLearner(named, settings, forcing, self.workers)
+        plan = settings.bag_plan or BagGrower(some, settings, forcing, self.workers).plan
+        self.planned = settings.model_copy(update={"bag_plan": plan})
+        self.small = CorrectionLearner(named, self.planned, forcing, self.workers)
         del self.small.grower  # whose unpruned trees take much memory
         # Rates learn a category from every row, and no tree could undo the sample's error in it.
         is_category = np.array([feature.is_categorical for feature in named.schema.features])
@@ -176,7 +171,9 @@ class _LargeLearner:
     def _model(self, blend: Blend, trees: Trees | None = None) -> Model:
         fitted = self.small.with_parts(blend, trees)
         whole = self.table.class_weights, self.table.is_weighted
-        return assemble(fitted, self.small.data, self.settings, *whole)
+        model = assemble(fitted, self.small.data, self.settings, *whole)
+        uncertainty = of_large_table(model, len(self.table), len(self.data))
+        return replace(model, uncertainty=uncertainty)
 
     def _start(self) -> tuple[Blend, np.ndarray]:
         """What boosting starts from, and the sample's probabilities under it, out of fold."""
@@ -246,8 +243,8 @@ class _LargeLearner:
         small.bag = replace(small.bag, forest=replace(forest, counts=subtree_sums(forest, counts)))
         return booster, table, binner.binned(held, *binner.read(held))
 
-    def _weighed(self, model: Model, start: Blend, held: TrainingSet) -> Blend:
-        """The parts' weights, from the held-out rows."""
+    def _weighed(self, model: Model, start: Blend, held: TrainingSet, trial: Blend | None) -> Blend:
+        """The parts' weights: from a `trial` on the latest rows, or else from those `held` out."""
         small = self.small
         corrector = model.corrector
         assert corrector
@@ -259,14 +256,20 @@ class _LargeLearner:
             term, _, mean = small.linear.term(start.weights["linear"])
             amounts = by_class(term.amounts(corrector.layout, matrix)[0].T) + mean
             parts["linear"] = amounts / start.weights["linear"] - np.log(small.base_rate)
+        usual = start.weights | {"trees": 1.0}
         is_timed = self.hold_out.after is not None
         pull = PULL_IN_TIME if is_timed else PULL
-        truth = HeldOut(small.base_rate, held.labels, held.row_weights, pull)
-        blend = fit_blend(parts, start.weights | {"trees": 1.0}, truth)
+        if trial and trial.weights.keys() == usual.keys():
+            usual = trial.weights
+            pull = FIXED
+        blend = fit_blend(
+            parts, usual, HeldOut(small.base_rate, held.labels, held.row_weights, pull)
+        )
         # What the class rates did lately says little of what they will do next.
         return blend._replace(bias=0 * blend.bias) if is_timed else blend
 
-    def fit(self) -> LargeFit:
+    def fit(self, trial: "_LargeLearner | None" = None) -> LargeFit:
+        """Boost, no further than a `trial` on the latest rows went, if one has been fitted."""
         start, unseen = self._start()
         first = self._model(start)
         cells, held = self._count(first)
@@ -279,12 +282,17 @@ class _LargeLearner:
             forest, derived = only_used(forest, len(first.schema.features), cells.features)
             return self._model(blend, (forest, values, cells.derivation(derived, with_held)))
 
-        booster.grow(watched)
+        booster.grow(watched, trial.n_steps + PATIENCE if trial else MOST_STEPS)
+        self.n_steps: int = len(booster.steps)
         plain = start._replace(weights=start.weights | {"trees": 1.0})
-        blend = self._weighed(model(plain, False), start, held.data)
-        measured = model(blend, False)
+        self.blend: Blend = self._weighed(
+            model(plain, False), start, held.data, trial and trial.blend
+        )
+        measured = model(self.blend, False)
+        if self.hold_out.after is not None:
+            return LargeFit(measured, measured, held)
         booster.finish()
-        final = with_unknown_bias(model(blend, True), self.data, self.workers)
+        final = with_unknown_bias(model(self.blend, True), self.data, self.workers)
         return LargeFit(final, measured, held)
 
 
@@ -300,5 +308,19 @@ def is_large(data: TrainingSet) -> bool:
 
 
 def fit_large(table: LargeTable, settings: Hyperparameters, workers: Workers) -> LargeFit:
-    """Learn `auto` from a large table."""
-    return _LargeLearner(table, settings, workers).fit()
+    """Learn `auto` from a large table. Rows in time order are learned from twice: first without
+    the latest, to see how much will last, and then with them, since they may hold what is new."""
+    least = RARE_ROWS / len(table.classes)
+    draw = Draw.of(table.class_rows, SAMPLE_ROWS, least, Stream.TUNING_ROWS, settings.seed)
+    drawn = joined(list(table.each(draw, workers)))
+    at_random = HoldOut(settings.seed)
+    learner = _LargeLearner(table, drawn, at_random, settings, workers)
+    has_times = drawn.data.times is not None
+    direction = 1 if has_times else direction_of_time(learner.small.data, learner.small.bag.unseen)
+    latest = at_random.of_latest(drawn, direction) if direction else at_random
+    if latest == at_random:
+        return learner.fit()
+    trial = _LargeLearner(table, drawn, latest, learner.planned, workers)
+    tried = trial.fit()
+    fitted = learner.fit(trial)
+    return tried._replace(model=fitted.model) if has_times else fitted

@@ -118,7 +118,7 @@ class StagedBooster:
                 yield self._step(booster)
             del booster
 
-    def grow(self, held: Binned) -> None:
+    def grow(self, held: Binned, most_steps: int) -> None:
         """Grow trees while some `held` rows gain, and keep those up to the best."""
         bins = self.bins._replace(codes=held.codes)
         scores = held.start.T.copy()
@@ -135,7 +135,7 @@ class StagedBooster:
             losses = self.workers.each(partial(loss_after, trees), range(0, len(scores), PIECE))
             charged.append(sum(losses) * (1 + MIN_GAIN) ** len(self.steps))
             best = int(np.argmin(charged))
-            if len(self.steps) >= min(1.1 * best + PATIENCE, MOST_STEPS):
+            if len(self.steps) >= min(1.1 * best + PATIENCE, most_steps):
                 break
         del self.steps[best:]
         self._seen = [seen if seen <= best else 0 for seen in self._seen]

@@ -18,8 +18,8 @@ from pet.errors import PetError
 from pet.sources.batch import joined
 from pet.sources.for_model import read_for_model
 from pet.sources.read_options import ReadOptions
-from pet.sources.source import TableFile
 from pet.sources.sinks import output_file
+from pet.sources.source import TableFile
 from pet.sources.table_writers import WRITERS
 from pet.training.reading import read_for_training
 from pet.training.table import Roles

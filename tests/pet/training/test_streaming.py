@@ -12,6 +12,7 @@ from pet.evaluation.fingerprints import Fingerprints
 from pet.learners.factory import ONE_THREAD
 from pet.learners.large.learner import fit_large
 from pet.learners.methods import settings_from
+from pet.learners.time_order import direction_of_time
 from pet.sources.read_options import ReadOptions
 from pet.spill import Spill
 from pet.training.reading import TrainingSource
@@ -128,6 +129,25 @@ def test_the_latest_rows_are_held_out_and_the_young_left_out():
     assert len(found.blocks) == np.sum(days >= 10)
     held = fit_large(found.blocks, AUTO, ONE_THREAD).held
     assert 10 == days[held.positions].min() <= days[held.positions].max() < 21
+
+
+def test_what_only_the_latest_rows_have_is_learned():
+    table, _ = orders()
+    signal = pl.when(pl.int_range(N) > 0.92 * N).then((pl.col("y") == "bad").cast(float))
+    table = table.with_columns(at=pl.int_range(N) * 1.5, signal=signal)
+    model = fitted(table, time="at").model
+    low, high = (
+        model.predict_proba(table[:200].with_columns(signal=pl.lit(value)))[:, 0].mean()
+        for value in (0.0, 1.0)
+    )
+    assert high > 3 * low
+
+
+def test_a_table_sorted_by_label_is_not_in_time_order_whatever_its_dates():
+    days = pl.date(2024, 1, 1) + pl.duration(hours=pl.int_range(N) * 24)
+    table = orders(rate=-4.5)[0].with_columns(day=days).sort("y", maintain_order=True)
+    data = TrainingSource(table, Roles("y"), ReadOptions()).whole().for_training()
+    assert direction_of_time(data, np.full((N, 2), 0.5)) == 0
 
 
 def test_weights_constraints_and_text_hold():
