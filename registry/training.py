@@ -54,6 +54,8 @@ from registry.store import Store
 
 log = logging.getLogger(__name__)
 
+READING = "Reading"  # the first stage
+
 
 @dataclass(frozen=True)
 class Job:
@@ -295,7 +297,7 @@ def train_version(
     job = replace(job, roles=replace(job.roles, reads_text=reads_text(settings)))
     file = name_of(rows) or "a table in memory"
     origin: dict[str, Any] = {}
-    read = _read(job, settings, stage("Reading"), origin)
+    read = _read(job, settings, stage(READING), origin)
     if isinstance(read, StreamedTable):
         table = read.sample
         data = read.outline

@@ -118,7 +118,7 @@ def train(
     from pet.compiled import has_compiled
     from pet.learners.factory import Workers
     from registry.evidence import stored_metrics
-    from registry.training import train_version
+    from registry.training import READING, train_version
 
     weight = shared.chosen("weight", roles.weight, no_weight)
     roles = replace(roles, weight=weight, group=shared.chosen("group", group, no_group), time=time)
@@ -129,7 +129,7 @@ def train(
     with connect(scheduler) if scheduler else nullcontext() as cluster, progress() as start:
 
         def stage(title: str) -> Workers:
-            if not sys.stderr.isatty():
+            if not sys.stderr.isatty() and title != READING:  # a bad file gets one line
                 say(f"{title}...")
             return Workers(jobs, start(title), cluster)
 

@@ -162,7 +162,11 @@ def test_a_bad_row_leaves_the_database_as_it_was(run, database):
 
 def test_an_interrupt_leaves_nothing(run, database, monkeypatch):
     after_the_first_file(monkeypatch, lambda: os.kill(os.getpid(), signal.SIGINT))
-    run("score", "loans", "in", "-o", database, "--into", "scores", ok=False)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        run("score", "loans", "in", "-o", database, "--into", "scores", ok=False)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert not Path("bank.db").exists()
     assert not tables(database) and not n_logged()
 

@@ -119,7 +119,7 @@ def test_a_lost_scheduler_is_an_error_of_ours(tmp_path, monkeypatch):
             yield 3
 
         with pytest.raises(pet.PetError, match="was lost"), connect(address) as connected:
-            list(connected._map(pow, 2, tasks()))
+            list(connected.map(pow, 2, tasks()))
 
 
 def test_a_large_folder_is_learned_from_on_workers_as_it_is_here(
