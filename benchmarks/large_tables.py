@@ -49,7 +49,7 @@ def rival(rows: Any, labels: np.ndarray, n_threads: int) -> Scorer:
     cut = len(labels) * 9 // 10
     model = lightgbm.LGBMClassifier(n_estimators=5000, n_jobs=n_threads, verbose=-1, **RIVAL)
     stop = lightgbm.early_stopping(30, verbose=False)
-    model.fit(rows[:cut], labels[:cut], eval_set=[(rows[cut:], labels[cut:])], callbacks=[stop])
+    model.fit(rows[:cut], labels[:cut], eval_X=rows[cut:], eval_y=labels[cut:], callbacks=[stop])
     return model.predict_proba
 
 
@@ -81,9 +81,9 @@ def race(n_rows: int, entrants: list[str]) -> None:
         given = score(tested)[:, 1]
         each = (time.process_time() - began) / N_TESTED * 1e6
         loss = expected_loss(truth, given)
-        lines.append([name, *(f"{s:.1f}" for s in seconds), f"{each:.1f}", f"{loss:.4f}"])
+        lines.append([name, *(f"{s:.1f}" for s in seconds), f"{each:.1f}", f"{loss:.5f}"])
         print(lines[-1], flush=True)
-    title = f"{n_rows:,} rows, whose true probabilities have {expected_loss(truth, truth):.4f}"
+    title = f"{n_rows:,} rows, whose true probabilities have {expected_loss(truth, truth):.5f}"
     print_table(title, ["", "seconds", "of processor", "µs a row to score", "log-loss"], lines)
 
 
