@@ -2,11 +2,11 @@
 keeps, so a worker that dies costs only time."""
 
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import polars as pl
 from pet.decision_log.blocks import INDEX, Block, Recorder
 from pet.decision_log.writing import PendingRecords
 from pet.errors import PetError
-from pet.learners.factory import TreeFactory, TreeTask
+from pet.learners.factory import TreeFactory, TreeTask, in_order
 from pet.scoring.batches import Answered, FileJob, JobCounts, Part
 from pet.scoring.query import Query
 from pet.scoring.results import decision_id_column
@@ -67,17 +67,12 @@ class DaskCluster:
         self._sent: tuple[Any, Any] = None, None
 
     def map(self, function: Callable[..., Any], common: Any, tasks: Iterable[Any]) -> Iterator[Any]:
-        """Results in order, with only a few tasks ahead so that memory stays bounded."""
+        """`function(common, task)` for each task, in order."""
         if self._sent[0] is not common:
             self._sent = common, self.client.submit(_same, common, key=f"pet-{uuid.uuid4()}")
         ahead = 2 * max(1, sum(self.client.nthreads().values()))
-        running: deque[Any] = deque()
-        for task in tasks:
-            running.append(self.client.submit(function, self._sent[1], task, pure=False))
-            if len(running) > ahead:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        submit = partial(self.client.submit, function, self._sent[1], pure=False)
+        yield from in_order(submit, tasks, ahead)
 
     def grow(self, factory: TreeFactory, tasks: Sequence[TreeTask]) -> Iterator[Forest]:
         batches = (tasks[at : at + TREES_A_TASK] for at in range(0, len(tasks), TREES_A_TASK))

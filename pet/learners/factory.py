@@ -1,11 +1,12 @@
 """Growing numbered trees. Tree i depends only on the seed and i, so any thread or machine can
 grow it."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -160,6 +161,21 @@ def _refuse_if_too_large(n_bytes: float, n_steps: float, n_trees: int, data: Tra
     raise LimitError(f"{n_trees} trees {problem}; give {', or '.join(fixes)}")
 
 
+def in_order(submit: Callable[[Given], Any], items: Iterable[Given], ahead: int) -> Iterator[Any]:
+    """The results of the items' futures, with only a few `ahead` so that memory stays bounded."""
+    running: deque[Any] = deque()
+    try:
+        for item in items:
+            running.append(submit(item))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
 def _ignore(done: int, total: int | None) -> None:
     """Progress that nobody watches."""
 
@@ -184,7 +200,7 @@ class Workers:
             yield from map(function, items)
         else:
             with ThreadPoolExecutor(self.n_threads) as pool:
-                yield from pool.map(function, items)  # which cancels the rest if it is closed
+                yield from in_order(partial(pool.submit, function), items, 4 * self.n_threads)
 
     def each(self, function: Callable[[Given], Made], items: Sequence[Given]) -> list[Made]:
         """`function` of each item, on this machine's threads."""

@@ -104,7 +104,7 @@ class BlockReader:
                 texts[place] = np.array(Text(feature).texts(column, codes), object)
         labels = self.label.encode(table.labels).astype(np.int64)
         data = TrainingSet(
-            self.schema,
+            Schema(()),
             self.label.categories,
             matrix,
             labels,

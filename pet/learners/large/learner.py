@@ -203,7 +203,7 @@ class _LargeLearner:
                 held.append(rows)
                 yield own
 
-        return CellCounts.of(small.data, derived, tallies()), joined(held)
+        return CellCounts.of(small.data, derived, tallies()), joined(held, self.table.schema)
 
     def _bin(
         self, start: Model, unseen: np.ndarray, cells: CellCounts, held: Block
@@ -312,7 +312,7 @@ def fit_large(table: LargeTable, settings: Hyperparameters, workers: Workers) ->
     the latest, to see how much will last, and then with them, since they may hold what is new."""
     least = RARE_ROWS / len(table.classes)
     draw = Draw.of(table.class_rows, SAMPLE_ROWS, least, Stream.TUNING_ROWS, settings.seed)
-    drawn = joined(list(table.each(draw, workers)))
+    drawn = joined(list(table.each(draw, workers)), table.schema)
     at_random = HoldOut(settings.seed)
     learner = _LargeLearner(table, drawn, at_random, settings, workers)
     has_times = drawn.data.times is not None

@@ -24,7 +24,7 @@ HELD_SHARE = 0.1
 class Block(NamedTuple):
     """Some rows of a table."""
 
-    data: TrainingSet  # without groups
+    data: TrainingSet  # without groups, or a schema: each block would keep a copy of that
     positions: np.ndarray  # which rise through the table
     keys: np.ndarray  # hashes, shared by the rows of one group
 
@@ -49,8 +49,8 @@ class Block(NamedTuple):
         return replace(self.data, groups=groups if groups.max() + 1 < len(groups) else None)
 
 
-def joined(blocks: Sequence[Block]) -> Block:
-    """The blocks end to end."""
+def joined(blocks: Sequence[Block], schema: Schema) -> Block:
+    """The blocks end to end, with their schema."""
     parts = [block.data for block in blocks]
 
     def column(name: str) -> Any:
@@ -61,7 +61,7 @@ def joined(blocks: Sequence[Block]) -> Block:
     texts = {at: np.concatenate([part.texts[at] for part in parts]) for at in parts[0].texts}
     positions = np.concatenate([block.positions for block in blocks])
     keys = np.concatenate([block.keys for block in blocks])
-    return Block(replace(parts[0], **arrays, texts=texts), positions, keys)
+    return Block(replace(parts[0], schema=schema, **arrays, texts=texts), positions, keys)
 
 
 class Passes(Protocol):
