@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -200,7 +200,9 @@ class Workers:
             yield from map(function, items)
         else:
             with ThreadPoolExecutor(self.n_threads) as pool:
-                yield from in_order(partial(pool.submit, function), items, 4 * self.n_threads)
+                yield from in_order(
+                    lambda item: pool.submit(function, item), items, 4 * self.n_threads
+                )
 
     def each(self, function: Callable[[Given], Made], items: Sequence[Given]) -> list[Made]:
         """`function` of each item, on this machine's threads."""

@@ -256,7 +256,7 @@ class _LargeLearner:
             term, _, mean = small.linear.term(start.weights["linear"])
             amounts = by_class(term.amounts(corrector.layout, matrix)[0].T) + mean
             parts["linear"] = amounts / start.weights["linear"] - np.log(small.base_rate)
-        usual = start.weights | {"trees": 1.0}
+        usual: dict[Part, float] = {**start.weights, "trees": 1.0}
         is_timed = self.hold_out.after is not None
         pull = PULL_IN_TIME if is_timed else PULL
         if trial and trial.weights.keys() == usual.keys():
@@ -286,7 +286,7 @@ class _LargeLearner:
         self.n_steps: int = len(booster.steps)
         plain = start._replace(weights=start.weights | {"trees": 1.0})
         self.blend: Blend = self._weighed(
-            model(plain, False), start, held.data, trial and trial.blend
+            model(plain, False), start, held.data, trial.blend if trial else None
         )
         measured = model(self.blend, False)
         if self.hold_out.after is not None:
