@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from pet.errors import LimitError
 
-BUDGET = 256 * 2**20  # bytes
+BUDGET = 96 * 2**20  # bytes
 
 
 class Spill:
