@@ -4,9 +4,12 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.paths import ROOT
 
 
+@pytest.mark.thorough
 def test_the_loop_is_quiet_in_a_calm_world_and_wins_back_a_shift():
     command = [sys.executable, "-m", "benchmarks.lender", "--seeds", "1", "--months", "13"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout

@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import polars as pl
+import pytest
 
 from tests.support.processes import PET, environment, eventually, pet_service
 from tests.support.tables import loans
@@ -59,6 +60,7 @@ def versions_by_key(server, row):
         return [reply.json()["version"] for reply in replies]
 
 
+@pytest.mark.thorough
 def test_the_loop(home, tmp_path, run, no_charts, monkeypatch):
     monkeypatch.setenv("PET_DECISION_LOG", str(tmp_path / "log"))
     loans(2500, 1).write_csv("past.csv")

@@ -2,11 +2,14 @@
 
 import subprocess
 
+import pytest
+
 from tests.support.processes import PET, environment, mlflow_server, pet_service
 from tests.support.service import follows, under_load
 from tests.support.tables import loans
 
 
+@pytest.mark.thorough
 def test_two_replicas_follow_one_promotion(postgres, run, home, tmp_path, monkeypatch):
     loans(5000, 9).write_csv("fresh.csv")
     with mlflow_server(tmp_path, postgres.replace("://", "+psycopg2://")) as mlflow:

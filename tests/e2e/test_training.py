@@ -98,8 +98,8 @@ def test_drift_is_pointed_out_and_time_holds_out_the_latest(run):
     ("call", "number"),
     [
         ("log_model_artifacts", signal.SIGKILL),
-        ("finalize_logged_model", signal.SIGKILL),
-        ("create_model_version", signal.SIGTERM),
+        pytest.param("finalize_logged_model", signal.SIGKILL, marks=pytest.mark.thorough),
+        pytest.param("create_model_version", signal.SIGTERM, marks=pytest.mark.thorough),
         ("set_registered_model_alias", signal.SIGINT),
     ],
 )
@@ -115,6 +115,7 @@ def test_a_job_killed_after_registering_leaves_a_whole_version():
     assert registry.load_model("loans@v1").method == "c4.4"
 
 
+@pytest.mark.thorough
 def test_several_first_starts_share_one_new_store(run, tmp_path, monkeypatch):
     monkeypatch.setenv("PET_HOME", str(tmp_path / "new"))
     jobs = [subprocess.Popen([*PET, *QUICK], env=environment()) for _ in range(3)]

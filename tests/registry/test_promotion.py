@@ -117,6 +117,7 @@ def assert_true_history(run):
     return [move["version"] for move in moves]
 
 
+@pytest.mark.thorough
 def test_racing_promotions_leave_a_true_history(run):
     register(3)
     jobs = [
