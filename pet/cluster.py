@@ -2,6 +2,7 @@
 keeps, so a worker that dies costs only time."""
 
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -69,7 +70,9 @@ class DaskCluster:
     def map(self, function: Callable[..., Any], common: Any, tasks: Iterable[Any]) -> Iterator[Any]:
         """`function(common, task)` for each task, in order."""
         if self._sent[0] is not common:
-            self._sent = common, self.client.submit(_same, common, key=f"pet-{uuid.uuid4()}")
+            with warnings.catch_warnings():  # the scheduler is meant to keep it, for any worker
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._sent = common, self.client.submit(_same, common, key=f"pet-{uuid.uuid4()}")
         ahead = 2 * max(1, sum(self.client.nthreads().values()))
         submit = partial(self.client.submit, function, self._sent[1], pure=False)
         yield from in_order(submit, tasks, ahead)
