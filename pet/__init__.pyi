@@ -1,6 +1,7 @@
 from .errors import LimitError, ModelFileError, PetError, PetWarning, RowError
 from .estimator import PETClassifier, learner
 from .evaluation.evaluate import evaluate
+from .export.job import export_model
 from .scoring.model import Model, load
 from .scoring.results import Results
 from .sources.connections import Database
@@ -18,6 +19,7 @@ __all__ = [
     "Results",
     "RowError",
     "evaluate",
+    "export_model",
     "learner",
     "load",
     "ranked_tests",

@@ -12,7 +12,17 @@ from typer.core import TyperGroup
 
 from pet import PetError, __version__
 from pet.sources.connections import without_passwords
-from pet_cli.commands import challengers, champions, demo, inspecting, log, papers, score, serve
+from pet_cli.commands import (
+    challengers,
+    champions,
+    demo,
+    export,
+    inspecting,
+    log,
+    papers,
+    score,
+    serve,
+)
 from pet_cli.console import Remarks, say
 from pet_cli.signatures import PanelledCommand, command_of
 
@@ -21,7 +31,7 @@ JOBS: dict[str, list[Any]] = {
     "Train": [challengers.train, challengers.policy, challengers.recalibrate],
     "Inspect": [inspecting.models, inspecting.show, inspecting.evaluate],
     "Promote": [champions.promote, champions.canary, champions.rollback, champions.history],
-    "Score": [serve.serve, score.score, score.rank, score.decide],
+    "Score": [serve.serve, score.score, score.rank, score.decide, export.export],
     "Follow up": [log.monitor, log.log, log.audit, log.forget],
     "The papers' tools": [papers.compare, papers.tests],
 }

@@ -6,6 +6,7 @@ from .derive import recalibrate as recalibrate
 from .derive import set_policy as set_policy
 from .errors import NotFoundError as NotFoundError
 from .errors import UnavailableError as UnavailableError
+from .exporting import export as export
 from .file_scoring import score as score
 from .ledger import Move as Move
 from .ledger import RefusedError as RefusedError

@@ -1,0 +1,1 @@
+"""A model as ONNX or SQL. `description` says what it computes, and both are written from that."""
