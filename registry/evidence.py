@@ -19,7 +19,6 @@ from pet.learners.hyperparameters import Hyperparameters
 from pet.report.outline import Outline
 from pet.report.summaries import linear_parts, metrics_table, schema_table
 from pet.report.text import joined
-from pet.tables.rows import match_column
 from pet.tables.values import fold
 from pet.validation import validated
 from registry.artifact import LoadedVersion
@@ -158,16 +157,10 @@ def evaluate_version(
     data = as_trained(data, loaded)
     query = policy_query(model, costs)
     kinds = query.columns if query else model.schema.kinds
-    known = [*kinds, *filter(None, [data.target, data.weight, data.group])]
-    by = list(dict.fromkeys(match_column(name, known, ()) or name for name in by))
-    untyped = [name for name in by if name not in known]
-    table, context = data.read(model, kinds | dict.fromkeys(untyped))
+    table, context, segments = data.read_by(model, kinds, by)
     for remark in table.remarks:
         log.info(remark)
-    with table.locating():
-        typed = data.for_segments(table.columns(untyped), model.schema)
     scored = data.assess(model, table)
-    segments = {name: (typed if name in untyped else table.columns([name]))[name] for name in by}
     fingerprints = load_fingerprints(store, loaded)
     with table.locating():
         found = evaluate_assessed(

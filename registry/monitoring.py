@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -11,6 +12,7 @@ from pet.decision_log.periods import parse_span, parse_time
 from pet.decision_log.reading import log_folder, read_log
 from pet.errors import PetError, listed
 from pet.learners.hyperparameters import Hyperparameters, WeightsAre
+from pet.monitoring.attributes import Attributes
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import FileRows, LogRows
 from pet.sources.read_options import ReadOptions
@@ -48,7 +50,8 @@ def monitor(
     decision log is read from `since`, and labelled from `outcomes`, a file or a data frame whose
     ids are in the column `id`. `horizon` is a span such as "90d", and overrides the stored one,
     as does `weights_are`, which is "counts" or "importance".
-    Each segment of the columns `by` is judged, and no finding is raised on the features `ignore`.
+    Each segment of the columns `by` is judged, and "sex+age" crosses two. One that the log lacks
+    is taken from `outcomes`. No finding is raised on the features `ignore`.
 
     The review's `status` is 3 for a finding, 4 if the rows could not be judged, and otherwise 0.
 
@@ -91,6 +94,10 @@ def monitor(
         joined.tell(log)
         records = read_log(log_folder(), loaded.version.name, start)
         has_labels = outcomes is not None
+        if has_labels:
+            table = partial(open_source, outcomes, reading, sparse=True, target=joined.target)
+            ids = read_log(log_folder(), loaded.version.name, columns=("decision_id", "id"))
+            records = Attributes(_names(by), joined, table, ids).added_to(records)
         version = loaded.version.number
         rows = LogRows(
             model, version, records, joined, has_labels, _names(by), about.columns.weight
@@ -98,7 +105,7 @@ def monitor(
     validated(Hyperparameters, {"weights_are": weights_are})
     are_counts = (weights_are or loaded.weights_are(about.columns.weight)) == "counts"
     training = Training(about.reference, about.metrics, about.columns.time, are_counts)
-    found = review(model, rows, training, span, ignored)
+    found = review(model, rows, training, span, ignored, _names(by))
     is_of_others = isinstance(rows, LogRows) and rows.n_known[False] > rows.n_known[True]
     if is_of_others and any(each.kind == "calibration" for each in found.findings):
         advice = (

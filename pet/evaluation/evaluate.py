@@ -11,11 +11,12 @@ from pet.decision_log.periods import parse_span
 from pet.errors import PetError
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.context import DecisionContext
+from pet.evaluation.fairness import Fairness, assess_fairness, segment_columns
 from pet.evaluation.fingerprints import Fingerprints, Overlap
 from pet.evaluation.missing_outcomes import YOUNG
 from pet.evaluation.money import Money, RowActions, count_money, policy_query
 from pet.evaluation.provenance import MeasuredOn, priors_of
-from pet.evaluation.segments import MeasuredSegment, segments
+from pet.evaluation.segments import MeasuredSegment
 from pet.evaluation.verdict import Verdict
 from pet.learners.hyperparameters import Hyperparameters, WeightsAre
 from pet.scoring.model import Model
@@ -36,8 +37,8 @@ class Evaluation:
     match training rows, where those are known. `warnings` are those of the model's training.
 
     `verdict` sets one class's predicted rate against the observed. `segments` are those of the
-    columns in `by`, and `money` is None without costs or a stored policy, or while many outcomes
-    are open.
+    columns in `by`, and `fairness` has those columns' proxies and what could not be judged.
+    `money` is None without costs or a stored policy, or while many outcomes are open.
     """
 
     metrics: dict[str, float]
@@ -49,6 +50,7 @@ class Evaluation:
     segments: tuple[MeasuredSegment, ...] = ()
     money: Money | None = None
     warnings: tuple[str, ...] = ()
+    fairness: Fairness | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain values, under the keys of `pet evaluate --json`."""
@@ -59,6 +61,7 @@ class Evaluation:
             "measured_on": self.measured_on.to_dict(),
             "priors": priors_of(self.assessment.model),
             "segments": [segment.to_dict() for segment in self.segments],
+            "fairness": self.fairness.to_dict() if self.fairness else None,
             "money": self.money.to_dict() if self.money else None,
             "warnings": list(self.warnings),
         }
@@ -127,7 +130,8 @@ def evaluate(
     `weights_are` is "counts" or "importance", and by default as the estimator was told.
 
     `by` names columns of `rows` to measure each segment of, or maps names to columns of values.
-    They need not be features. `costs` are as for `decide`, and default to the stored policy.
+    They need not be features. "sex+age", or a data frame as the values, crosses columns.
+    `costs` are as for `decide`, and default to the stored policy.
     `class_` is the class of the verdict and the segments: by default the rarer of two, or else the
     one whose prediction is most surely off.
 
@@ -195,27 +199,16 @@ def evaluate_assessed(
     place = None if class_ is None else class_place(model.classes, category_text(class_) or "")
     verdict = found.verdict(place)
     place = model.classes.index(verdict.class_name)
-    outcome = verdict.class_name, given[:, place], everyone.labels == place
-    parts = tuple(
-        segment
-        for column in _segment_columns(by, rows, len(weights))
-        for segment in segments(column, *outcome, everyone.sample, actions, counting)
-    )
+    columns = segment_columns(by, rows, len(weights))
+    parts, fairness = assess_fairness(columns, everyone, account, actions, place)
     seen = found.labelled
     overlap = fingerprints.overlap(seen.matrix.hashes, seen.sample.cases) if fingerprints else None
     trained_on = overlap.trained_on if overlap else None
     measured_on = MeasuredOn(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
     interval = found.log_loss_interval()
-    return Evaluation(found.metrics(), interval, measured_on, overlap, found, verdict, parts, money)
-
-
-def _segment_columns(by: Any, rows: Any, n_rows: int) -> list[pl.Series]:
-    if not isinstance(by, Mapping):
-        names = [by] if isinstance(by, str) else by
-        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
-            raise PetError("give `by` as names of columns, or as {name: values}")
-        by = {name: Rows(rows, [name]).cells(name) for name in names}
-    return [_column(str(name), values, n_rows, repr(str(name))) for name, values in by.items()]
+    return Evaluation(
+        found.metrics(), interval, measured_on, overlap, found, verdict, parts, money, (), fairness
+    )
 
 
 def _name(column: Any) -> str | None:

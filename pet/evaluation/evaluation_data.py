@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
-from pet.errors import PetError, RowError, quoted
+from pet.errors import PetError, RowError, listed, quoted
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.context import ContextColumns, DecisionContext
-from pet.evaluation.segments import segment_kind
+from pet.evaluation.segmentation import crossed_columns, possible_columns, segment_kind
 from pet.learners.hyperparameters import WeightsAre
 from pet.scoring.model import Model
 from pet.sources.addresses import name_of
@@ -20,6 +21,7 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.recorded import Recorded
 from pet.sources.source import FrameSource
 from pet.tables.parsing import Kinds, without_own_markers
+from pet.tables.rows import match_column
 from pet.tables.schema import Schema
 from pet.tables.training_set import TrainingSet
 
@@ -129,14 +131,41 @@ class EvaluationData:
                 model, "test", table.blocks, table.labels, weights, groups, self.weights_are
             )
 
-    def for_segments(self, cells: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-        """Columns that a model does not know, with their numbers, dates and gaps read as such."""
-        source = FrameSource(cells, self.reading or ReadOptions())
-        parser = parser_for(source, schema, is_learning=True)
-        markers = parser.schema.conventions
-        kinds = {each.name: segment_kind(without_own_markers(each, markers)) for each in cells}
-        faults: list[RowError] = []
-        typed = parser.parse(cells, kinds, faults)
-        if faults:
-            raise faults[0]
-        return typed
+    def read_by(
+        self, model: Model, kinds: Kinds, by: Sequence[str]
+    ) -> tuple[ScannedTable, DecisionContext, dict[str, pl.DataFrame]]:
+        """As `read`, and under each name in `by`, its column or the columns to cross."""
+        known = [*kinds, *filter(None, [self.target, self.weight, self.group])]
+        spelled: dict[str, str] = {}
+        for name in chain.from_iterable(map(possible_columns, by)):
+            spelled[name] = match_column(name, [*{*known, *spelled.values()}], ()) or name
+        untyped = [name for name in dict.fromkeys(spelled.values()) if name not in known]
+        needed = {spelled[name] for name in by if "+" not in name}
+        others = {**kinds, **{name: None for name in untyped if name in needed}}
+        table, context = self.read(model, others, optional=dict.fromkeys(untyped))
+        present = [name for name, own in spelled.items() if own in table.names]
+        crossed = {}
+        for name in by:
+            parts = crossed_columns(name, present.__contains__)
+            if absent := [part for part in parts if part not in present]:
+                raise PetError(f"no column {quoted(name)}, nor {listed(absent)} to cross")
+            crossed[spelled[name]] = [spelled[part] for part in parts]
+        wanted = dict.fromkeys(chain.from_iterable(crossed.values()))
+        columns = table.columns(wanted)
+        with table.locating():
+            cells = columns[[name for name in wanted if name in untyped]]
+            columns = columns.with_columns(for_segments(cells, model.schema, self.reading))
+        return table, context, {name: columns[parts] for name, parts in crossed.items()}
+
+
+def for_segments(cells: pl.DataFrame, schema: Schema, reading: ReadOptions | None) -> pl.DataFrame:
+    """Columns that a model does not know, with their numbers, dates and gaps read as such."""
+    source = FrameSource(cells, reading or ReadOptions())
+    parser = parser_for(source, schema, is_learning=True)
+    markers = parser.schema.conventions
+    kinds = {each.name: segment_kind(without_own_markers(each, markers)) for each in cells}
+    faults: list[RowError] = []
+    typed = parser.parse(cells, kinds, faults)
+    if faults:
+        raise faults[0]
+    return typed

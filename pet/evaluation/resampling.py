@@ -1,7 +1,7 @@
 """How rows count as evidence, and the bootstrap of their means: by row, by group or by case."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,8 +79,8 @@ class SampleDesign:
         return _by_group(self.groups, self.weights)
 
     def __getstate__(self) -> dict[str, object]:
-        """The draws are large, and are made again when they are needed."""
-        return {name: value for name, value in vars(self).items() if name != "resampled"}
+        """What is cached is large, and is made again when it is needed."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
@@ -101,15 +101,24 @@ class SampleDesign:
         is_open = None if self.is_open is None else self.is_open[rows]
         return SampleDesign(self.weights[rows], groups, self.are_counts, is_open)
 
+    @cached_property
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have weight, and the number of each one's group."""
+        kept = np.flatnonzero(self.weights)
+        return kept, np.arange(len(kept)) if self.groups is None else numbered(self.groups[kept])
+
     def effective_size(self, hits: np.ndarray) -> tuple[float, int | None]:
         """How many plain rows would measure the rate of `hits` as well as these do (Korn and
-        Graubard's size), and the number of groups if any has several rows."""
+        Graubard's size), and the number of groups if any has several rows. A row may be a hit in
+        part, such as by its probability."""
         if self.are_counts and self.groups is None:
-            return float(self.weights.sum()), None
-        kept = np.flatnonzero(self.weights)
+            rate = self.mean(hits)
+            variance = self.mean((hits - rate) ** 2)
+            gain = rate * (1 - rate) / variance if hits.dtype != bool and variance > 1e-24 else 1
+            return float(self.weights.sum() * gain), None
+        kept, units = self._units
         shares = self.weights[kept] / self.weights.sum()
         hits = hits[kept]
-        units = numbered(kept if self.groups is None else self.groups[kept])
         sizes = np.bincount(units, shares)
         hit = np.bincount(units, shares * hits)
         n_groups = len(sizes) if len(sizes) < len(kept) else None

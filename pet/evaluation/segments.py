@@ -1,31 +1,19 @@
 """How a model does, and whom it treats how, in each segment of one column."""
 
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from pet.errors import RowError
-from pet.evaluation.resampling import SampleDesign
+from pet.evaluation.error_rates import DecidedRows, ErrorRate, error_rates
+from pet.evaluation.ratios import Interval, Part, Rates
+from pet.evaluation.segmentation import Segmentation
 from pet.evaluation.verdict import Direction, judge
 from pet.metrics import mean_auc
-from pet.statistics import effective_rows, equal_bands, largest_first
-from pet.tables.inference import infer_kind
-from pet.tables.kinds import KINDS
-from pet.tables.schema import Feature, Kind
-from pet.tables.training_set import checked_codes, distinct_texts
-from pet.tables.values import date_text, fold, number_text
+from pet.statistics import effective_rows
 
-MAX_VALUES = 12  # more numbers or dates than this go in bands
-N_BANDS = 5
-MAX_SEGMENTS = 50
-MIN_ROWS = 100  # a smaller segment is not the one that others are held to
+MIN_ROWS = 100  # a smaller segment is not one that others are held to
 MIN_SHARE = 0.02
-MISSING = "(missing)"
-OTHERS = "(others)"
 
 
 @dataclass(frozen=True)
@@ -34,13 +22,14 @@ class MeasuredSegment:
 
     `predicted`, `observed`, `interval` (95%, of `observed`), `direction` and `auc` are of one
     class, in the rows whose outcomes count. `observed` is None without any, and `auc` without rows
-    both in and out of the class. `actions` has each action's share of all the rows, and
-    `action_ratios` that share over the highest in any segment that is not small.
+    both in and out of the class. `mean_probability` and each share in `actions` are of all the
+    rows, and `action_ratios` has that share over the highest in any segment that is not small.
 
-    `ratio` compares with the best-treated segment, which `is_best`. Where there are actions, it is
-    the entry of `action_ratios` for `ratio_of`, the action given to the rows least likely to be of
-    the class. Otherwise `ratio_of` is None, and it is `predicted` over the lowest. It is None if
-    every segment is small.
+    Where there are actions, `ratio` is the entry of `action_ratios` for `ratio_of`, the action
+    given to the rows least likely to be of the class. `adverse_ratio` is the share of `adverse_of`,
+    the action for the likeliest, over the lowest. A segment `is_best` if it gets the first most
+    and the second least. Without actions, `ratio` is `mean_probability` over the lowest.
+    Each ratio has a 95% interval, and is None if the segments could not be compared.
     """
 
     column: str
@@ -53,145 +42,121 @@ class MeasuredSegment:
     interval: tuple[float, float]
     direction: Direction
     auc: float | None
+    mean_probability: float
     actions: dict[str, float]
+    error_rates: list[ErrorRate]
     is_small: bool
     ratio: float | None = None
+    ratio_interval: Interval | None = None
     ratio_of: str | None = None
+    adverse_ratio: float | None = None
+    adverse_interval: Interval | None = None
+    adverse_of: str | None = None
     is_best: bool = False
     action_ratios: dict[str, float | None] = field(default_factory=dict)
+    action_ratio_intervals: dict[str, Interval | None] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def segment_kind(column: pl.Series) -> Kind:
-    """Whether a column has enough numbers or dates to go in bands; if not, it is categorical."""
-    if column.dtype != pl.Object and column.drop_nulls().n_unique() <= MAX_VALUES:
-        return "categorical"
-    with suppress(RowError):
-        kind = infer_kind(column, is_typed=False)
-        if not KINDS[kind].has_categories:
-            return kind
-    # A few odd cells, such as the infinity of a ratio to zero, leave the rest numbers.
-    values = Feature(column.name, "numeric").encode(column)
-    n_odd = np.isinf(values).sum()
-    numbers = values[np.isfinite(values)]
-    return (
-        "numeric"
-        if 0 < 10 * n_odd < len(numbers) and len(np.unique(numbers)) > MAX_VALUES
-        else "categorical"
-    )
+@dataclass(frozen=True)
+class Segmenter:
+    """Measures segments of `rows`, given each one's probability of the class at `place`, and a
+    mask of those whose outcomes count."""
 
+    rows: DecidedRows
+    place: int
+    predicted: np.ndarray
+    counting: np.ndarray
 
-def _bands(values: np.ndarray, kind: Kind, weights: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Bands of about equal weight, each named by its least and greatest value. Cells that are no
-    number or date come after them."""
-    known = np.isfinite(values)
-    bands = equal_bands(values[known], weights[known], N_BANDS)
-    text = date_text if KINDS[kind].is_date else number_text
-    parts = (values[known][bands == band] for band in np.unique(bands))
-    names = [" to ".join(dict.fromkeys([text(own.min()), text(own.max())])) for own in parts]
-    codes = np.where(np.isnan(values), np.nan, len(names))
-    codes[known] = bands
-    return [*names, OTHERS], codes
+    def segments(
+        self, column: str, segmentation: Segmentation, with_ratios: bool = True
+    ) -> list[MeasuredSegment]:
+        found = []
+        parts = []
+        for value, rows in segmentation.parts(self.rows.sample.weights):
+            own = self.rows.take(rows)
+            segment = self._measured(column, value, rows, own)
+            found.append(segment)
+            parts.append(Part(rows, replace(own.sample, is_open=None), not segment.is_small))
+        if not with_ratios or all(each.is_small for each in found):
+            return found
+        if self.rows.actions:
+            return self._by_actions(found, parts)
+        return self._by_probability(found, parts)
 
-
-def _categories(column: pl.Series, weights: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The heaviest categories in their natural order, and the rest as one."""
-    texts = tuple({fold(text): text for text in distinct_texts(column)}.values())  # one spelling
-    codes = np.array(checked_codes(Feature(column.name, "categorical", texts), column))
-    known = ~np.isnan(codes)
-    places = codes[known].astype(np.int64)
-    sizes = np.bincount(places, weights[known], len(texts))
-    kept = np.sort(largest_first(sizes)[:MAX_SEGMENTS])
-    numbers = pl.Series([texts[place] for place in kept], dtype=pl.String)
-    kept = kept[np.argsort(numbers.cast(pl.Float64, strict=False).to_numpy(), kind="stable")]
-    renumbered = np.full(len(texts), len(kept))
-    renumbered[kept] = np.arange(len(kept))
-    codes[known] = renumbered[places]
-    return [*(texts[place] for place in kept), OTHERS], codes
-
-
-def split(column: pl.Series, weights: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """Each segment's name and rows. Gaps come last, and a segment with no weight is left out."""
-    kind = segment_kind(column)
-    if KINDS[kind].has_categories:
-        names, codes = _categories(column, weights)
-    else:
-        names, codes = _bands(Feature(column.name, kind).encode(column), kind, weights)
-    codes = np.nan_to_num(codes, nan=len(names))
-    parts = ((name, np.flatnonzero(codes == code)) for code, name in enumerate([*names, MISSING]))
-    return [(name, rows) for name, rows in parts if weights[rows].any()]
-
-
-def _over(value: float, reference: float) -> float | None:
-    return value / reference if reference > 0 else None
-
-
-def _with_ratios(found: list[MeasuredSegment], favoured: str | None) -> list[MeasuredSegment]:
-    large = [each for each in found if not each.is_small]
-    if not large:
-        return found
-    highest = {name: max(each.actions[name] for each in large) for name in large[0].actions}
-    best = max(large, key=lambda each: each.actions[favoured] if favoured else -each.predicted)
-    compared = []
-    for each in found:
-        ratios = {name: _over(share, highest[name]) for name, share in each.actions.items()}
-        ratio = ratios[favoured] if favoured else _over(each.predicted, best.predicted)
-        is_best = each is best and ratio is not None
-        compared.append(
-            replace(each, ratio=ratio, ratio_of=favoured, is_best=is_best, action_ratios=ratios)
+    def _measured(
+        self, column: str, value: str, rows: np.ndarray, own: DecidedRows
+    ) -> MeasuredSegment:
+        class_name = own.classes[self.place]
+        predicted = self.predicted[rows]
+        hits = own.labels == self.place
+        weights = own.sample.weights
+        counted = own.sample.weighted(self.counting[rows])
+        verdict = judge(class_name, predicted, hits, counted)
+        known = counted.weights * (own.labels >= 0)
+        share = float(weights.sum() / self.rows.sample.weights.sum())
+        size = weights.sum() if own.sample.are_counts else effective_rows(weights)
+        return MeasuredSegment(
+            column=column,
+            value=value,
+            rows=len(rows),
+            share=share,
+            class_name=class_name,
+            predicted=verdict.predicted,
+            observed=verdict.observed if known.any() else None,
+            interval=verdict.interval,
+            direction=verdict.direction,
+            auc=mean_auc([(predicted, hits)], known),
+            mean_probability=own.sample.mean(predicted),
+            actions={name: own.sample.mean(given) for name, given in own.actions.items()},
+            error_rates=error_rates(own) if own.actions else [],
+            is_small=bool(size < MIN_ROWS or share < MIN_SHARE),
         )
-    return compared
 
+    def _by_probability(
+        self, found: list[MeasuredSegment], parts: list[Part]
+    ) -> list[MeasuredSegment]:
+        ratios = Rates(self.predicted, parts).over_lowest()
+        return [
+            replace(each, ratio=ratio, ratio_interval=interval, is_best=_leads(each, ratio))
+            for each, (ratio, interval) in zip(found, ratios, strict=True)
+        ]
 
-def segments(
-    column: pl.Series,
-    class_name: str,
-    predicted: np.ndarray,
-    hits: np.ndarray,
-    sample: SampleDesign | None = None,
-    actions: Mapping[str, np.ndarray] | None = None,
-    counting: np.ndarray | None = None,
-) -> list[MeasuredSegment]:
-    """A column's segments, from each row's probability of a class and whether it was of it.
-
-    `actions` tells, for each action, which rows were given it. `counting` tells those whose
-    outcomes count, if not all do.
-    """
-    sample = sample or SampleDesign(np.ones(len(hits)))
-    actions = actions or {}
-    found = []
-    counted = sample if counting is None else sample.weighted(counting)
-    for value, rows in split(column, sample.weights):
-        whole = sample.take(rows)
-        weights = whole.weights
-        part = counted.take(rows)
-        own = hits[rows]
-        verdict = judge(class_name, predicted[rows], own, part)
-        known = part.weights if part.is_open is None else part.weights * ~part.is_open
-        share = float(weights.sum() / sample.weights.sum())
-        size = weights.sum() if sample.are_counts else effective_rows(weights)
-        shares = {name: whole.mean(given[rows]) for name, given in actions.items()}
-        found.append(
-            MeasuredSegment(
-                column=column.name,
-                value=value,
-                rows=len(rows),
-                share=share,
-                class_name=class_name,
-                predicted=verdict.predicted,
-                observed=verdict.observed if known.any() else None,
-                interval=verdict.interval,
-                direction=verdict.direction,
-                auc=mean_auc([(predicted[rows], own)], known),
-                actions=shares,
-                is_small=bool(size < MIN_ROWS or share < MIN_SHARE),
+    def _by_actions(self, found: list[MeasuredSegment], parts: list[Part]) -> list[MeasuredSegment]:
+        sample = self.rows.sample
+        risks = {
+            name: sample.weighted(given).mean(self.predicted)
+            for name, given in self.rows.actions.items()
+            if sample.weights[given].any()
+        }
+        favoured = min(risks, key=risks.__getitem__)
+        adverse = max(risks, key=risks.__getitem__)
+        rates = {name: Rates(given, parts) for name, given in self.rows.actions.items()}
+        ratios = {name: own.over_highest() for name, own in rates.items()}
+        adverse_ratios = rates[adverse].over_lowest()
+        least = min(each.actions[adverse] for each in found if not each.is_small)
+        compared = []
+        for place, each in enumerate(found):
+            ratio, interval = ratios[favoured][place]
+            each = replace(
+                each,
+                ratio=ratio,
+                ratio_interval=interval,
+                ratio_of=favoured,
+                is_best=_leads(each, ratio) and each.actions[adverse] == least,
+                action_ratios={name: own[place].value for name, own in ratios.items()},
+                action_ratio_intervals={name: own[place].interval for name, own in ratios.items()},
             )
-        )
-    risks = {
-        name: sample.weighted(given).mean(predicted)
-        for name, given in actions.items()
-        if sample.weights[given].any()
-    }
-    return _with_ratios(found, min(risks, key=risks.__getitem__, default=None))
+            if adverse != favoured:
+                ratio, interval = adverse_ratios[place]
+                each = replace(
+                    each, adverse_ratio=ratio, adverse_interval=interval, adverse_of=adverse
+                )
+            compared.append(each)
+        return compared
+
+
+def _leads(segment: MeasuredSegment, ratio: float | None) -> bool:
+    return ratio == 1 and not segment.is_small

@@ -1,6 +1,6 @@
 """What happened against what was predicted: overall, by band, by period and by segment."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 from pet.errors import quoted
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account, account_for
 from pet.evaluation.provenance import Coverage
-from pet.evaluation.segments import split
+from pet.evaluation.segmentation import split
 from pet.evaluation.verdict import Verdict, percentages
 from pet.metrics import mean_auc
 from pet.monitoring.findings import (
@@ -98,7 +98,7 @@ def _band_name(band: int) -> str:
     return "{:.4g}% to {:.4g}%".format(*100 * np.array([0, *BAND_EDGES, 1])[band : band + 2])
 
 
-def _account(tally: Tally) -> tuple[pl.DataFrame, Account]:
+def cell_account(tally: Tally) -> tuple[pl.DataFrame, Account]:
     """Each cell with its standing, and their account."""
     known_rows = pl.col("rows").filter(pl.col("is_known")).sum()
     cells = tally.sums.group_by(CELL, maintain_order=True).agg(
@@ -126,7 +126,7 @@ class _Judge:
             measured, CELL, "semi", maintain_order="left"
         )
         self.open = tally.sums.join(cells.filter(standing=OPEN), CELL, "semi")
-        sample = tally.terms(tally.sample).filter("is_known")
+        sample = tally.terms(tally.sample).with_row_index("row").filter("is_known")
         self.sample = sample.join(measured, CELL, "semi", maintain_order="left")
         # Where the size of training is unknown, only the size of a gap allows for its error.
         self.trained_on = tally.training_rows or held_out or 1e12
@@ -160,8 +160,13 @@ class _Judge:
         parts = self.sums.sort(key).partition_by(key)
         return self.verdicts([(name(part[key][0]), part) for part in parts], [self.tally.shown])
 
-    def segments(self, column: pl.Series) -> list[PartVerdict]:
-        parts = split(column, self.sample["weight"].to_numpy())
+    def segments(self, columns: Sequence[str]) -> list[PartVerdict]:
+        """The segments are those of the whole sample, so that every table has the same bands."""
+        everyone = self.tally.sample
+        weights = everyone["weight"].to_numpy()
+        found = split(self.tally.by_columns(everyone, columns), weights)
+        measured = found._replace(codes=found.codes[self.sample["row"]])
+        parts = measured.parts(self.sample["weight"].to_numpy())
         return self.verdicts(
             [(name, self.sample[rows]) for name, rows in parts], [self.tally.shown]
         )
@@ -246,13 +251,13 @@ class _Judge:
 
 
 def compare_outcomes(
-    tally: Tally, held_out: int | None, training_auc: float | None
+    tally: Tally, held_out: int | None, training_auc: float | None, by: Mapping[str, list[str]]
 ) -> tuple[Measurements, list[Finding]]:
-    """`held_out` is the number of rows that training measured on."""
-    cells, account = _account(tally)
+    """`held_out` is the number of rows that training measured on. `by` has the columns of each
+    way to divide the rows into segments."""
+    cells, account = cell_account(tally)
     arrivals = cells.group_by("period", "taken").agg(pl.col("rows", "known_rows").sum())
     judge = _Judge(tally, cells, held_out)
-    columns = [judge.sample[f"by{place}"].alias(name) for place, name in enumerate(tally.by)]
     found = Measurements(
         known=int(cells["known_rows"].sum()),
         coverage=account.coverage,
@@ -265,7 +270,7 @@ def compare_outcomes(
         overall=judge.each_class(judge.sums),
         bands=judge.by("band", _band_name),
         periods=judge.by("period", tally.name),
-        segments={column.name: judge.segments(column) for column in columns if len(column)},
+        segments={name: judge.segments(own) for name, own in by.items() if len(judge.sample)},
         observed=performance(tally, judge.sums, judge.sample, is_expected=False),
         expected=performance(tally, judge.sums, judge.sample, is_expected=True),
     )

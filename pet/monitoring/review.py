@@ -1,17 +1,21 @@
 """All that monitoring has to say of some scored rows."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
 from pet.errors import PetError, listed
+from pet.evaluation.fairness import Fairness
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
+from pet.evaluation.segments import MeasuredSegment
 from pet.monitoring.answers import Answers, compare_answers
+from pet.monitoring.attributes import columns_for
 from pet.monitoring.features import FeatureShift, compare_features
 from pet.monitoring.findings import Finding, Remedy
 from pet.monitoring.outcomes import Measurements, compare_outcomes, performance
 from pet.monitoring.tally import ScoredRows, Tally
+from pet.monitoring.treatment import compare_treatment
 from pet.reference import Reference
 from pet.scoring.model import Model
 from pet.tables.values import date_text
@@ -44,6 +48,7 @@ class Review:
     `period` is the rows' first and last time, if they have times. Each `start` within is in
     milliseconds since 1970, or else counts in `unit`. `expected` has the log-loss, AUC and cost
     per row that all the rows will show if calibration holds, and `training` those measured then.
+    `segments` and `fairness` are as in an `Evaluation`, and raise no finding.
     """
 
     name: str = ""
@@ -61,6 +66,8 @@ class Review:
     training: dict[str, float | None] = field(default_factory=dict)
     features: list[FeatureShift] = field(default_factory=list)
     outcomes: Measurements | None = None
+    segments: list[MeasuredSegment] = field(default_factory=list)
+    fairness: Fairness | None = None
 
     @property
     def status(self) -> int:
@@ -111,6 +118,8 @@ def _notes(tally: Tally, training: Training, features: list[FeatureShift]) -> li
         notes.append("The actions' shares in training are estimated from the scores then.")
     if tally.has_labels and tally.horizon and not tally.is_timed:
         notes.append("The rows have no dates, so the horizon could not be applied.")
+    if tally.by and len(tally.sample) < tally.rows:
+        notes.append(f"Segments are measured on a uniform sample of {len(tally.sample):,} rows.")
     return notes
 
 
@@ -158,8 +167,10 @@ def review(
     training: Training,
     horizon: timedelta | None = None,
     ignore: Collection[str] = (),
+    by: Sequence[str] = (),
 ) -> Review:
-    """Read the parts once, and compare them with the model's training."""
+    """Read the parts once, and compare them with the model's training. `by` names their columns
+    to divide them by, or to cross; by default it is each alone."""
     tally = Tally(model, horizon, training.are_counts)
     for part in parts:
         tally.add(part)
@@ -171,16 +182,21 @@ def review(
     features, of_features = compare_features(tally, training.time_column, ignore)
     answers, of_answers = compare_answers(tally, reference)
     findings = of_answers + of_features
+    asked = (columns_for(name, tally.by) for name in by or tally.by)
+    crossed = {"+".join(columns): columns for columns in asked}
+    segments, fairness = compare_treatment(tally, crossed) if crossed else ([], None)
     outcomes = not_judged = can_fit = None
     if tally.has_labels:
         held_out = reference.rows if reference else int(training.metric("rows") or 0) or None
-        outcomes, of_outcomes = compare_outcomes(tally, held_out, training.metric("auc"))
+        outcomes, of_outcomes = compare_outcomes(tally, held_out, training.metric("auc"), crossed)
         findings = of_outcomes + findings
         not_judged = _why_unusable(tally, outcomes)
         # Outcomes that are all of one class are a list of its cases, and nothing to fit to.
         can_fit = outcomes.is_settled and any(0 < each.observed < 1 for each in outcomes.overall)
     elif not features and reference is None:
         not_judged = "This version stores nothing to compare with. Give outcomes, or retrain it."
+    if fairness and fairness.not_judged:
+        not_judged = " ".join(filter(None, [not_judged, *fairness.not_judged.values()]))
     findings.sort(key=lambda each: each.remedy != "check the feed")
     remedy, advice = _advice(findings, can_fit)
     return Review(
@@ -200,4 +216,6 @@ def review(
         },
         features=features,
         outcomes=outcomes,
+        segments=segments,
+        fairness=fairness,
     )

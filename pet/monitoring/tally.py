@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import entr
 
+from pet.evaluation.proxies import PROXY_ROWS
 from pet.explanations.summary import shown_class
 from pet.metrics import row_log_loss
 from pet.monitoring.measures import measures_of
@@ -65,8 +66,12 @@ def mean(sums: pl.DataFrame, column: str) -> float:
     return total(sums, column) / total(sums)
 
 
-def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
-    return np.argpartition(keys, count)[:count] if len(keys) > count else np.arange(len(keys))
+def _with_lowest(kept: pl.DataFrame, new: Mapping[str, np.ndarray], count: int) -> pl.DataFrame:
+    """Of the rows that were kept and some new ones, those with the lowest keys, in order."""
+    keys = new["key"]
+    rows = np.argpartition(keys, count)[:count] if len(keys) > count else np.arange(len(keys))
+    added = pl.DataFrame({name: values[rows] for name, values in new.items()})
+    return pl.concat([kept, added], how="diagonal").sort("key").head(count)
 
 
 class Tally:
@@ -76,6 +81,7 @@ class Tally:
     class `shown`. `counts` has each period's weight in each bin of each feature. `sample` has a
     uniform sample of the answers, and `inputs` a smaller one of the rows. `features` are by their
     rows in the matrix, with a text's measures in its place; `measures` has those of each feature.
+    If there are columns `by`, `proxy_inputs` has the features of the first rows of `sample` by key.
     """
 
     def __init__(
@@ -100,6 +106,7 @@ class Tally:
         self.sums = pl.DataFrame()
         self.sample = pl.DataFrame()
         self.inputs = pl.DataFrame()
+        self.proxy_inputs = pl.DataFrame()
         self.counts: dict[int, dict[int, Any]] = {place: Counter() for place in self.features}
         self.by: list[str] = []
         self._squares = 0.0
@@ -119,6 +126,10 @@ class Tally:
     @property
     def training_rows(self) -> int | None:
         return next((f.distribution.rows for f in self.features.values() if f.distribution), None)
+
+    def by_columns(self, rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+        """Some of the columns `by`, in rows of `sample`."""
+        return pl.DataFrame({name: rows[f"by{self.by.index(name)}"] for name in names})
 
     def start(self, period: int) -> int:
         """A period's first time, or row."""
@@ -226,11 +237,11 @@ class Tally:
     def _sample(self, part: ScoredRows, rows: pl.DataFrame, weights: np.ndarray) -> None:
         """Keep the rows with the lowest random keys."""
         keys = self._random.random(len(rows))
-        new = _lowest(keys, MODEL_ROWS)
         columns = {"key": keys, "weight": weights, "features": part.matrix.T}
         columns |= {f"amount {name}": values for name, values in part.amounts.items()}
-        inputs = pl.DataFrame({name: values[new] for name, values in columns.items()})
-        self.inputs = pl.concat([self.inputs, inputs], how="diagonal").sort("key").head(MODEL_ROWS)
+        self.inputs = _with_lowest(self.inputs, columns, MODEL_ROWS)
+        if part.by:
+            self.proxy_inputs = _with_lowest(self.proxy_inputs, columns, PROXY_ROWS)
 
         self.by = [column.name for column in part.by]
         rows = rows.with_columns(

@@ -2,15 +2,177 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
-from pet.report.summaries import segment_tables
-from pet.report.text import Parts
+from pet.errors import listed, quoted
+from pet.evaluation.verdict import percentages
+from pet.report.text import Figures, Parts, joined, shown
 
 if TYPE_CHECKING:
+    from pet.evaluation.error_rates import ErrorRate
     from pet.evaluation.evaluate import Evaluation
+    from pet.evaluation.fairness import Fairness
+    from pet.evaluation.proxies import Proxies
+    from pet.evaluation.ratios import Interval
+    from pet.evaluation.segments import MeasuredSegment
+    from pet.evaluation.verdict import Verdict
+
+FOUR_FIFTHS = 0.8
+MAX_CLASSES = 4  # beyond this, error rates are shown for the judged class alone
+MAX_PROXIES = 10
+RATES = "predicted", "observed", "95% interval"
+
+
+def rate_cells(found: MeasuredSegment | Verdict) -> tuple[str, str, str]:
+    """The cells under `RATES`."""
+    predicted, observed, *ends = percentages(found.predicted, found.observed or 0, *found.interval)
+    return predicted, "-" if found.observed is None else observed, " to ".join(ends)
+
+
+def _calibration(own: Sequence[MeasuredSegment]) -> Figures:
+    remarks = {"in line": "", "not judged": "not judged"}
+    rows = [
+        (
+            each.value,
+            f"{each.rows:,}",
+            *rate_cells(each),
+            shown(each.auc, ".3f"),
+            remarks.get(each.direction, f"predicts {each.direction}"),
+        )
+        for each in own
+    ]
+    column = own[0].column
+    caption = f"Rates are of {quoted(own[0].class_name)}."
+    flagged = [place for place, each in enumerate(own) if each.direction != "in line"]
+    return Figures((column, "rows", *RATES, "AUC", ""), rows, f"By {column}", caption, flagged)
+
+
+def _ratio(value: float | None, interval: Interval | None) -> str:
+    if value is None or interval is None:
+        return "-"
+    low, high = interval
+    span = f"{low:.2f} or more" if high is None else f"{low:.2f} to {high:.2f}"
+    return f"{value:.2f} ({span})"
+
+
+def _four_fifths(own: Sequence[MeasuredSegment]) -> tuple[str, list[int]]:
+    """A sentence on the ratios against four fifths, and the segments that are clearly under."""
+    under = []
+    unsure = []
+    for place, each in enumerate(own):
+        low, high = each.ratio_interval or (0, None)
+        if high is not None and high < FOUR_FIFTHS:
+            under.append(place)
+        elif low < FOUR_FIFTHS:
+            unsure.append(each.value)
+    ratio = f"The ratio of {quoted(own[0].ratio_of)}"
+    values = [own[place].value for place in under]
+    sentence = joined(
+        under and f"{ratio} is clearly under four fifths for {listed(values, 5)}.",
+        unsure and f"{ratio} may or may not reach four fifths for {listed(unsure, 5)}.",
+        by=" ",
+    )
+    return sentence or f"{ratio} is clearly four fifths or more in every segment.", under
+
+
+def _treatment(own: Sequence[MeasuredSegment], fairness: Fairness) -> Figures:
+    first = own[0]
+    names = [f"{each.value} (small)" if each.is_small else each.value for each in own]
+    cells = [(first.column, names)]
+    cells += [(name, [f"{each.actions[name]:.1%}" for each in own]) for name in first.actions]
+    if not first.actions:
+        cells.append(("mean probability", percentages(*(each.mean_probability for each in own))))
+    notes = [fairness.cautions.get(first.column)]
+    flagged: list[int] = []
+    ratios = [_ratio(each.ratio, each.ratio_interval) for each in own]
+    if first.column in fairness.not_judged:
+        notes.append(fairness.not_judged[first.column])
+    elif first.ratio_of is not None:
+        cells.append((f"{first.ratio_of}, over the highest", ratios))
+        sentence, flagged = _four_fifths(own)
+        notes.insert(0, sentence)
+    elif first.ratio_interval:
+        cells.append(("over the lowest", ratios))
+    if first.adverse_of is not None:
+        adverse = [_ratio(each.adverse_ratio, each.adverse_interval) for each in own]
+        cells.append((f"{first.adverse_of}, over the lowest", adverse))
+    if first.ratio_interval:
+        notes.append("Ratios have 95% intervals. No segment is held to a small one.")
+    header, values = zip(*cells, strict=True)
+    rows = list(zip(*values, strict=True))
+    return Figures(header, rows, f"Treatment by {first.column}", joined(*notes), flagged)
+
+
+def _error_rate(rate: ErrorRate) -> str:
+    low, high = rate.interval
+    return f"{'?' if rate.share is None else f'{rate.share:.1%}'} ({low:.1%} to {high:.1%})"
+
+
+def _error_rates(own: Sequence[MeasuredSegment]) -> Figures:
+    first = own[0]
+    classes = list(dict.fromkeys(rate.class_name for rate in first.error_rates))
+    rows = []
+    for name in classes if len(classes) <= MAX_CLASSES else [first.class_name]:
+        for each in own:
+            rates = [rate for rate in each.error_rates if rate.class_name == name]
+            rows.append((each.value, name, f"{rates[0].outcomes:,}", *map(_error_rate, rates)))
+    caption = joined(
+        "The share of each true class that got each action, with its 95% interval.",
+        any(row[-1].startswith("?") for row in rows)
+        and "A rate shown as ? could not be judged, for want of outcomes. Its interval holds "
+        "however the missing ones would have turned out.",
+    )
+    header = first.column, "true class", "outcomes", *first.actions
+    return Figures(header, rows, f"Error rates by {first.column}", caption)
+
+
+def _proxies(found: Proxies) -> Figures | str:
+    column = quoted(found.column)
+    itself = found.is_feature and f"{column} is itself a feature of the model."
+    if found.together is None:
+        reason = f"Proxies could not be judged on the {found.rows:,} rows that have {column}."
+        return joined(itself, reason, by=" ")
+    features = "other features" if found.is_feature else "features"
+    proxies = [each for each in found.features if each.is_proxy]
+    rows = [
+        (each.feature or f"all {features}", each.value, f"{each.auc:.3f}", f"{each.chance:.3f}")
+        for each in (found.together, *proxies[:MAX_PROXIES])
+    ]
+    if proxies:
+        names = listed([each.feature for each in proxies], MAX_PROXIES)
+        verdict = f"The model can tell {column} in part from {names}."
+    elif found.together.is_proxy:
+        verdict = f"Together the {features} tell {column} in part, though none does alone."
+    else:
+        verdict = f"These rows show no proxy for {column}, alone or together."
+    method = (
+        f"An AUC of 0.5 tells nothing, and 1 tells all. It is learnt on half of {found.rows:,} "
+        "rows, and measured on the rest."
+    )
+    header = "feature", "tells best", "AUC", "chance could give"
+    caption = joined(joined(itself, verdict, by=" "), method)
+    return Figures(header, rows, f"Proxies for {found.column}", caption)
+
+
+def segment_parts(
+    segments: Sequence[MeasuredSegment], fairness: Fairness | None, with_calibration: bool
+) -> Parts:
+    """The tables of each column's segments, and then those of its proxies."""
+    if fairness is None:
+        return []
+    parts: list[str | Figures] = []
+    for _, group in groupby(segments, lambda each: each.column):
+        own = list(group)
+        if with_calibration:
+            parts.append(_calibration(own))
+        parts.append(_treatment(own, fairness))
+        if own[0].error_rates:
+            parts.append(_error_rates(own))
+    return [*parts, *map(_proxies, fairness.proxies)]
 
 
 def fairness_parts(evaluation: Evaluation) -> Parts:
     """What an evaluation found in the columns of `by`."""
-    return segment_tables(evaluation.segments)
+    return segment_parts(evaluation.segments, evaluation.fairness, with_calibration=True)

@@ -8,12 +8,14 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from pet.errors import counted, quoted
+from pet.evaluation.fairness import Fairness
+from pet.evaluation.money import amount_text
 from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges
 from pet.evaluation.provenance import MeasuredOn, priors_in_words
-from pet.evaluation.verdict import percentages
 from pet.explanations.summary import schema_rows, weightiest_words
 from pet.metrics import NAMES
 from pet.monitoring.tally import NO_ACTION
+from pet.report.fairness import RATES, fairness_parts, rate_cells, segment_parts
 from pet.report.text import Figures, Parts, joined, shown
 
 if TYPE_CHECKING:
@@ -29,12 +31,6 @@ if TYPE_CHECKING:
 MAX_FEATURES = 15
 MAX_WORDS = 15
 _LABELS = NAMES | {"cost": "cost per row"}
-_RATES = "predicted", "observed", "95% interval"
-
-
-def _rates(found: MeasuredSegment | PartVerdict) -> tuple[str, str, str]:
-    predicted, observed, *ends = percentages(found.predicted, found.observed or 0, *found.interval)
-    return predicted, "-" if found.observed is None else observed, " to ".join(ends)
 
 
 def schema_table(schema: Schema) -> Figures:
@@ -74,42 +70,8 @@ def metrics_table(
     return Figures(header, rows, caption=joined(measured_on, priors, remark))
 
 
-def _segment_row(found: MeasuredSegment) -> tuple[str, ...]:
-    remarks = {
-        f"predicts {found.direction}": found.direction.startswith("too"),
-        "not judged": found.direction == "not judged",
-        "small": found.is_small,
-        "best treated": found.is_best,
-    }
-    return (
-        found.value,
-        f"{found.rows:,}",
-        *_rates(found),
-        shown(found.auc, ".3f"),
-        *(f"{share:.1%}" for share in found.actions.values()),
-        shown(found.ratio, ".3f"),
-        ", ".join(filter(remarks.get, remarks)),
-    )
-
-
-def segment_tables(segments: Sequence[MeasuredSegment]) -> list[Figures]:
-    """A table for each column."""
-    tables = []
-    for column, group in groupby(segments, lambda each: each.column):
-        own = list(group)
-        first = own[0]
-        compared = f"share of {quoted(first.ratio_of)}" if first.ratio_of else "prediction"
-        ratio = f"The ratio is a segment's {compared} over that of the best-treated one."
-        if not any(each.is_best for each in own):
-            ratio = "No segment is large enough to compare the others with."
-        figures = Figures(
-            (column, "rows", *_RATES, "AUC", *first.actions, "ratio", ""),
-            list(map(_segment_row, own)),
-            caption=f"Rates are of {quoted(first.class_name)}. {ratio}",
-            flagged=[place for place, each in enumerate(own) if each.direction != "in line"],
-        )
-        tables.append(figures)
-    return tables
+def segment_tables(segments: Sequence[MeasuredSegment]) -> Parts:
+    return segment_parts(segments, Fairness(), with_calibration=True)
 
 
 def evaluation_parts(found: Evaluation) -> Parts:
@@ -123,11 +85,11 @@ def evaluation_parts(found: Evaluation) -> Parts:
     parts = [str(found.verdict), metrics]
     if money := found.money:
         rows = [
-            (action, f"{share:.1%}", f"{money.single_actions[action]:,.4f}")
+            (action, f"{share:.1%}", amount_text(money.single_actions[action]))
             for action, share in money.actions.items()
         ]
         parts.append(Figures(("action", "share", "cost per row if given to all"), rows, str(money)))
-    return [*parts, *segment_tables(found.segments)]
+    return [*parts, *fairness_parts(found)]
 
 
 def changes_text(found: DecisionChanges) -> str:
@@ -148,6 +110,14 @@ def changes_text(found: DecisionChanges) -> str:
     )
 
 
+def _figure(name: str, value: float | None, sign: str = "") -> str:
+    """A metric to four decimals, or a cost as money. `sign` goes before one of 0 or more."""
+    if value is None:
+        return "-"
+    text = amount_text(value) if name.endswith("cost") else f"{value:.4f}"
+    return text if text.startswith("-") else sign + text
+
+
 def comparison_text(found: Comparison) -> str:
     """What `pet promote` prints of its evidence."""
     rows = []
@@ -155,10 +125,11 @@ def comparison_text(found: Comparison) -> str:
         if name in found.champion:
             before = found.champion[name]
             after = found.candidate[name]
-            span = " to ".join(f"{end:+.4f}" for end in found.differences.get(name, ()))
-            rows.append([label, f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}", span])
+            span = " to ".join(_figure(name, end, "+") for end in found.differences.get(name, ()))
+            change = _figure(name, after - before, "+")
+            rows.append([label, _figure(name, before), _figure(name, after), change, span])
     if "own_cost" in found.champion | found.candidate:
-        own = (shown(side.get("own_cost"), ".4f") for side in (found.champion, found.candidate))
+        own = (_figure("cost", side.get("own_cost")) for side in (found.champion, found.candidate))
         rows.append(["by its own costs", *own])
     sides = ["champion", "candidate"]
     for place, number in enumerate(found.versions):
@@ -203,7 +174,7 @@ def _performance(found: Review) -> Figures:
         columns["observed"] = found.outcomes.observed
         caption += " Compare the last two, since the measured rows may be a narrower set."
     rows = [
-        (_LABELS[name], *(shown(column[name], ",.4f") for column in columns.values()))
+        (_LABELS[name], *(_figure(name, column[name]) for column in columns.values()))
         for name, expected in found.expected.items()
         if expected is not None
     ]
@@ -246,14 +217,14 @@ def _arrivals(outcomes: Measurements) -> Figures:
 def _verdicts(title: str, key: str, parts: Sequence[PartVerdict]) -> Figures:
     is_overall = key == "class"
     rows = [
-        (each.class_name if is_overall else each.name, f"{each.known:,}", *_rates(each))
+        (each.class_name if is_overall else each.name, f"{each.known:,}", *rate_cells(each))
         for each in parts
     ]
     caption = f"Rates are of {quoted(parts[0].class_name)}." if parts and not is_overall else ""
-    return Figures((key, "outcomes", *_RATES), rows, title, caption)
+    return Figures((key, "outcomes", *RATES), rows, title, caption)
 
 
-def review_tables(found: Review) -> list[Figures]:
+def review_tables(found: Review) -> Parts:
     """A review's figures."""
     if found.answers is None:
         return []
@@ -267,7 +238,8 @@ def review_tables(found: Review) -> list[Figures]:
         ]
         if outcomes.known < found.rows:
             tables.append(_arrivals(outcomes))
-    return [each for each in tables if each.rows]
+    treatment = segment_parts(found.segments, found.fairness, with_calibration=False)
+    return [*(each for each in tables if each.rows), *treatment]
 
 
 def review_headline(found: Review) -> str:

@@ -80,7 +80,7 @@ def evaluate(
     """Measure a model on labelled rows.
 
     Args:
-        by: Measure each segment of these columns.
+        by: Measure each segment of these columns, and find their proxies. A+B crosses two.
         costs: A JSON file of costs. Default: the stored policy.
         class_: The class to judge. Default: the rarer of two, or the worst.
     """

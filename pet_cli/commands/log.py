@@ -46,7 +46,7 @@ def monitor(
 
     Args:
         file: Rows to score, with or without labels. Default: the log.
-        by: Judge each segment of these columns.
+        by: Judge each segment of these columns, of the rows or the outcomes. A+B crosses two.
         ignore: Raise nothing on these features.
     """
     refuse_overwriting([report], [file, outcomes])

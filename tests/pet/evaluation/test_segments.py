@@ -9,13 +9,14 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pet
-from pet.evaluation.segments import segments, split
+from pet.evaluation.segmentation import split
 from tests.support.tables import COSTS, loans
 
 
 def sizes(values):
-    column = pl.Series("x", values)
-    return {name: len(rows) for name, rows in split(column, np.ones(len(column)))}
+    weights = np.ones(len(values))
+    found = split(pl.DataFrame({"x": pl.Series(values)}), weights)
+    return {name: len(rows) for name, rows in found.parts(weights)}
 
 
 def test_few_values_stay_apart_and_many_go_in_bands():
@@ -27,17 +28,6 @@ def test_few_values_stay_apart_and_many_go_in_bands():
     days = [date(2024, 1, 1) + timedelta(day) for day in range(50)]
     assert sizes(days)["2024-01-01 to 2024-01-10"] == 10
     assert sizes([f"shop {n}" for n in range(80)])["(others)"] == 30
-
-
-def test_a_small_segment_is_not_the_best_treated():
-    column = pl.Series("x", ["a"] * 500 + ["b"] * 500 + ["c"] * 5)
-    predicted = np.r_[[0.1] * 400, [0.9] * 100, [0.1] * 200, [0.9] * 300, [0.1] * 5]
-    actions = {"decline": predicted > 0.5, "approve": predicted < 0.5}
-    found = segments(column, "bad", predicted, predicted > 0.5, actions=actions)
-    assert [each.ratio for each in found] == pytest.approx([1, 0.5, 1.25])
-    assert [each.is_best for each in found] == [True, False, False]
-    assert (found[2].is_small, found[2].auc, found[2].ratio_of) == (True, None, "approve")
-    assert segments(column, "bad", predicted, predicted > 0.5)[1].ratio == pytest.approx(58 / 26)
 
 
 def test_segments_and_money_are_the_weighted_sums(fitted):

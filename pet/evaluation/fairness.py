@@ -1,0 +1,150 @@
+"""Whom a model treats how: the segments of the columns in `by`, and what qualifies them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pet.errors import PetError, quoted
+from pet.evaluation.assessment import Assessment
+from pet.evaluation.error_rates import DecidedRows
+from pet.evaluation.missing_outcomes import NEARLY_ALL, Account
+from pet.evaluation.proxies import Features, Proxies, find_proxies
+from pet.evaluation.ratios import rate_interval
+from pet.evaluation.resampling import SampleDesign
+from pet.evaluation.segmentation import Segmentation, crossed_columns, split
+from pet.evaluation.segments import MeasuredSegment, Segmenter
+from pet.tables.frames import to_series
+from pet.tables.rows import Rows
+
+MIN_KNOWN = 0.5  # of another action's share of rows with a value
+
+
+@dataclass(frozen=True)
+class Fairness:
+    """What is needed to read the segments.
+
+    `not_judged` says, by column, why its segments could not be compared, and `cautions` why their
+    ratios may mislead. `proxies` tells how well the features reveal each column.
+    """
+
+    not_judged: dict[str, str] = field(default_factory=dict)
+    cautions: dict[str, str] = field(default_factory=dict)
+    proxies: list[Proxies] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _is_column(rows: Any, name: str) -> bool:
+    with suppress(PetError):
+        Rows(rows, [name]).cells(name)
+        return True
+    return False
+
+
+def segment_columns(by: Any, rows: Any, n_rows: int) -> dict[str, pl.DataFrame]:
+    """Under each name that `pet.evaluate` takes as `by`, its column or the columns to cross."""
+    given: dict[str, dict[str, Any]] = {}
+    if isinstance(by, Mapping):
+        for name, values in by.items():
+            parts = getattr(values, "columns", ())
+            given[str(name)] = {str(part): values[part] for part in parts} or {str(name): values}
+    else:
+        names = [by] if isinstance(by, str) else by
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+            raise PetError("give `by` as names of columns, or as {name: values}")
+        for name in names:
+            parts = crossed_columns(name, partial(_is_column, rows))
+            given[name] = {part: Rows(rows, [part]).cells(part) for part in parts}
+    found = {}
+    for name, own in given.items():
+        columns = {part: to_series(part, values) for part, values in own.items()}
+        for part, column in columns.items():
+            if len(column) != n_rows:
+                raise PetError(f"{part!r} has {len(column)} values for {n_rows} labels")
+        found[name] = pl.DataFrame(columns)
+    return found
+
+
+def _uneven_gaps(segmentation: Segmentation, rows: DecidedRows) -> tuple[float, str] | None:
+    """If a column is clearly known for less of one action's rows than of another's, as when only
+    those approved are asked: the one share over the other, and both in words."""
+    is_known = ~segmentation.is_gap
+    if is_known.all() or segmentation.is_flag:
+        return None
+    sample = rows.sample
+    shares = {}
+    ends = {}
+    for name, given in rows.actions.items():
+        own = SampleDesign(sample.weights * given, sample.groups, sample.are_counts)
+        if own.weights.any():
+            shares[name] = own.mean(is_known)
+            ends[name] = rate_interval(is_known, own)
+    if not shares:
+        return None
+    least = min(ends, key=lambda name: ends[name][1])
+    most = max(ends, key=lambda name: ends[name][0])
+    if ends[least][1] >= NEARLY_ALL * ends[most][0]:
+        return None
+    return shares[least] / shares[most], (
+        f"is known for {shares[most]:.0%} of the rows given {quoted(most)}, but "
+        f"{shares[least]:.0%} of those given {quoted(least)}"
+    )
+
+
+def measure_fairness(
+    by: Mapping[str, pl.DataFrame], segmenter: Segmenter, features: Features
+) -> tuple[tuple[MeasuredSegment, ...], Fairness]:
+    """The segments of each entry of `by`, and what qualifies them."""
+    sample = segmenter.rows.sample
+    segments: list[MeasuredSegment] = []
+    found = Fairness()
+    for name, columns in by.items():
+        segmentation = split(columns, sample.weights)
+        # A gap in a feature is what the model saw, and so is a segment like any other.
+        is_own = all(map(features.includes, columns.columns))
+        uneven = None if is_own else _uneven_gaps(segmentation, segmenter.rows)
+        if uneven and uneven[0] < MIN_KNOWN:
+            found.not_judged[name] = (
+                f"The treatment by {quoted(name)} could not be judged: it {uneven[1]}. Give it for "
+                "every row, with or without an outcome."
+            )
+        elif uneven:
+            found.cautions[name] = (
+                f"{quoted(name)} {uneven[1]}, so the ratios hold only for the rows that have it."
+            )
+        elif segmentation.is_gap.all():
+            found.not_judged[name] = f"No row has a value of {quoted(name)}, so it was not judged."
+        own = segmenter.segments(name, segmentation, name not in found.not_judged)
+        if all(each.is_small for each in own):
+            found.cautions[name] = "No segment is large enough to compare the others with."
+        segments += own
+    single = {column.name: column for columns in by.values() for column in columns}
+    for name, column in single.items():
+        segmentation = split(column.to_frame(), sample.weights)
+        found.proxies.append(find_proxies(name, segmentation, features))
+    return tuple(segments), found
+
+
+def assess_fairness(
+    by: Mapping[str, pl.DataFrame],
+    scored: Assessment,
+    account: Account,
+    actions: Mapping[str, np.ndarray],
+    place: int,
+) -> tuple[tuple[MeasuredSegment, ...], Fairness | None]:
+    """The same for an assessment's rows, and the class at `place`."""
+    if not by:
+        return (), None
+    model = scored.model
+    rows = DecidedRows(
+        model.classes, scored.labels, scored.sample, actions, account.standing, account.stands_for
+    )
+    segmenter = Segmenter(rows, place, scored.probabilities[:, place], scored.counting(account))
+    features = Features.drawn(model.schema, scored.sample, lambda at: scored.matrix.take(at).whole)
+    return measure_fairness(by, segmenter, features)
