@@ -15,7 +15,7 @@ class ErrorRate:
     """The share of a class's rows that got an action, such as the good ones that were declined.
 
     It rests on so many `outcomes` of the class. `interval` (95%) holds however the unseen and open
-    outcomes turn out. `share` is None if there are enough of those to matter, or no outcomes.
+    outcomes turn out. `share` is None if those are over a tenth of the class or of any action.
     """
 
     class_name: str
@@ -66,6 +66,10 @@ def error_rates(rows: DecidedRows) -> list[ErrorRate]:
     weights = _weights(rows)
     is_unknown = (rows.labels < 0) & (weights > 0)
     unknown = weights[is_unknown].sum()
+    is_each_seen = all(
+        weights[given & ~is_unknown].sum() >= NEARLY_ALL * weights[given].sum()
+        for given in rows.actions.values()
+    )
     # An outcome that stands for several cases is no more evidence than its own.
     inflation = np.max(weights / np.maximum(rows.sample.weights, 1e-300), initial=1)
     scale = inflation if rows.sample.are_counts else 1
@@ -75,7 +79,7 @@ def error_rates(rows: DecidedRows) -> list[ErrorRate]:
         is_of_class = (rows.labels == place) & (weights > 0)
         own = sample.take(is_of_class)
         known = weights[is_of_class].sum()
-        is_judged = known > 0 and known >= NEARLY_ALL * (known + unknown)
+        is_judged = is_each_seen and known > 0 and known >= NEARLY_ALL * (known + unknown)
         for action, given in rows.actions.items():
             share = own.mean(given[is_of_class]) if is_judged else None
             if unknown:

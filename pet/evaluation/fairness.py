@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,8 +15,7 @@ from pet.evaluation.error_rates import DecidedRows
 from pet.evaluation.missing_outcomes import NEARLY_ALL, Account
 from pet.evaluation.proxies import Features, Proxies, find_proxies
 from pet.evaluation.ratios import rate_interval
-from pet.evaluation.resampling import SampleDesign
-from pet.evaluation.segmentation import Segmentation, crossed_columns, split
+from pet.evaluation.segmentation import Segmentation, cross, crossed_columns, split
 from pet.evaluation.segments import MeasuredSegment, Segmenter
 from pet.tables.frames import to_series
 from pet.tables.rows import Rows
@@ -71,63 +70,60 @@ def segment_columns(by: Any, rows: Any, n_rows: int) -> dict[str, pl.DataFrame]:
     return found
 
 
-def _uneven_gaps(segmentation: Segmentation, rows: DecidedRows) -> tuple[float, str] | None:
-    """If a column is clearly known for less of one action's rows than of another's, as when only
-    those approved are asked: the one share over the other, and both in words."""
+class _Gaps(NamedTuple):
+    """What is to be said of a column's gaps, and whether its segments can still be compared."""
+
+    sentence: str
+    can_compare: bool
+
+
+def _gaps(column: str, segmentation: Segmentation, rows: DecidedRows) -> _Gaps | None:
+    """None, unless the column is empty or is clearly known for less of one action's rows than of
+    another's, as when only those who were approved are asked."""
     is_known = ~segmentation.is_gap
-    if is_known.all() or segmentation.is_flag:
+    if not is_known.any():
+        return _Gaps(f"No row has a value of {quoted(column)}, so it could not be judged.", False)
+    if is_known.all() or segmentation.is_flag or not rows.actions:
         return None
-    sample = rows.sample
-    shares = {}
-    ends = {}
-    for name, given in rows.actions.items():
-        own = SampleDesign(sample.weights * given, sample.groups, sample.are_counts)
-        if own.weights.any():
-            shares[name] = own.mean(is_known)
-            ends[name] = rate_interval(is_known, own)
-    if not shares:
-        return None
+    sample = replace(rows.sample, is_open=None)
+    parts = {name: sample.weighted(given) for name, given in rows.actions.items()}
+    ends = {name: rate_interval(is_known, own) for name, own in parts.items()}
     least = min(ends, key=lambda name: ends[name][1])
     most = max(ends, key=lambda name: ends[name][0])
     if ends[least][1] >= NEARLY_ALL * ends[most][0]:
         return None
-    return shares[least] / shares[most], (
-        f"is known for {shares[most]:.0%} of the rows given {quoted(most)}, but "
-        f"{shares[least]:.0%} of those given {quoted(least)}"
+    low = parts[least].mean(is_known)
+    high = parts[most].mean(is_known)
+    known = (
+        f"The column {quoted(column)} is known for {high:.0%} of the rows given {quoted(most)} "
+        f"but {low:.0%} of those given {quoted(least)}"
     )
+    if low >= MIN_KNOWN * high:
+        return _Gaps(f"{known}, so the figures hold only for the rows that have it.", True)
+    advice = "Give it for every row, with or without an outcome."
+    return _Gaps(f"{known}, so its segments' treatment could not be judged. {advice}", False)
 
 
 def measure_fairness(
     by: Mapping[str, pl.DataFrame], segmenter: Segmenter, features: Features
 ) -> tuple[tuple[MeasuredSegment, ...], Fairness]:
     """The segments of each entry of `by`, and what qualifies them."""
-    sample = segmenter.rows.sample
+    weights = segmenter.rows.sample.weights
     segments: list[MeasuredSegment] = []
     found = Fairness()
     for name, columns in by.items():
-        segmentation = split(columns, sample.weights)
-        # A gap in a feature is what the model saw, and so is a segment like any other.
-        is_own = all(map(features.includes, columns.columns))
-        uneven = None if is_own else _uneven_gaps(segmentation, segmenter.rows)
-        if uneven and uneven[0] < MIN_KNOWN:
-            found.not_judged[name] = (
-                f"The treatment by {quoted(name)} could not be judged: it {uneven[1]}. Give it for "
-                "every row, with or without an outcome."
-            )
-        elif uneven:
-            found.cautions[name] = (
-                f"{quoted(name)} {uneven[1]}, so the ratios hold only for the rows that have it."
-            )
-        elif segmentation.is_gap.all():
-            found.not_judged[name] = f"No row has a value of {quoted(name)}, so it was not judged."
-        own = segmenter.segments(name, segmentation, name not in found.not_judged)
-        if all(each.is_small for each in own):
+        parts = {column.name: split(column, weights) for column in columns}
+        for column, part in parts.items():
+            # A gap in a feature is what the model saw, and so is a segment like any other.
+            if not features.includes(column) and (gaps := _gaps(column, part, segmenter.rows)):
+                (found.cautions if gaps.can_compare else found.not_judged)[name] = gaps.sentence
+            if all(each.column != column for each in found.proxies):
+                found.proxies.append(find_proxies(column, part, features))
+        can_compare = name not in found.not_judged
+        own = segmenter.segments(name, cross(parts.values(), weights), can_compare)
+        if can_compare and all(each.is_small for each in own):
             found.cautions[name] = "No segment is large enough to compare the others with."
         segments += own
-    single = {column.name: column for columns in by.values() for column in columns}
-    for name, column in single.items():
-        segmentation = split(column.to_frame(), sample.weights)
-        found.proxies.append(find_proxies(name, segmentation, features))
     return tuple(segments), found
 
 

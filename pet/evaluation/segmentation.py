@@ -1,6 +1,6 @@
 """Dividing rows into segments: by one column's values or bands, or by several columns crossed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
@@ -24,11 +24,15 @@ OTHERS = "(others)"
 
 
 class Segmentation(NamedTuple):
-    """The segments' names, each row's place among them, and the rows that lack a value."""
+    """The segments' names, and each row's place among them."""
 
     values: list[str]
     codes: np.ndarray
-    is_gap: np.ndarray
+
+    @property
+    def is_gap(self) -> np.ndarray:
+        """The rows that lack the value of a single column, whose last segment they are."""
+        return self.codes == len(self.values) - 1
 
     @property
     def is_flag(self) -> bool:
@@ -111,29 +115,28 @@ def _categories(column: pl.Series, weights: np.ndarray) -> tuple[list[str], np.n
     return [*(texts[place] for place in kept), OTHERS], codes
 
 
-def _by_column(column: pl.Series, weights: np.ndarray) -> Segmentation:
-    """Gaps come last."""
+def split(column: pl.Series, weights: np.ndarray) -> Segmentation:
+    """A column's segments. Gaps come last."""
     kind = segment_kind(column)
     if KINDS[kind].has_categories:
         names, codes = _categories(column, weights)
     else:
         names, codes = _bands(Feature(column.name, kind).encode(column), kind, weights)
     places = np.nan_to_num(codes, nan=len(names)).astype(np.int64)
-    return Segmentation([*names, MISSING], places, np.isnan(codes))
+    return Segmentation([*names, MISSING], places)
 
 
-def split(columns: pl.DataFrame, weights: np.ndarray) -> Segmentation:
-    """The segments of one column, or the heaviest combinations of several and the rest as one."""
-    first, *others = (_by_column(column, weights) for column in columns)
+def cross(parts: Iterable[Segmentation], weights: np.ndarray) -> Segmentation:
+    """The heaviest combinations of some columns' segments, and the rest as one."""
+    first, *others = parts
     if not others:
         return first
-    names, codes, is_gap = first
+    names, codes = first
     for other in others:
         width = len(other.values)
         pairs, codes = np.unique(codes * width + other.codes, return_inverse=True)
         names = [f"{names[pair // width]} + {other.values[pair % width]}" for pair in pairs]
-        is_gap = is_gap | other.is_gap
     kept = np.sort(largest_first(np.bincount(codes, weights))[:MAX_SEGMENTS])
     places = np.full(len(names), len(kept))
     places[kept] = np.arange(len(kept))
-    return Segmentation([*(names[code] for code in kept), OTHERS], places[codes], is_gap)
+    return Segmentation([*(names[code] for code in kept), OTHERS], places[codes])

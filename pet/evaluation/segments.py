@@ -71,8 +71,9 @@ class Segmenter:
     counting: np.ndarray
 
     def segments(
-        self, column: str, segmentation: Segmentation, with_ratios: bool = True
+        self, column: str, segmentation: Segmentation, can_compare: bool
     ) -> list[MeasuredSegment]:
+        """Unless they `can_compare`, they have neither ratios nor error rates."""
         found = []
         parts = []
         for value, rows in segmentation.parts(self.rows.sample.weights):
@@ -80,7 +81,9 @@ class Segmenter:
             segment = self._measured(column, value, rows, own)
             found.append(segment)
             parts.append(Part(rows, replace(own.sample, is_open=None), not segment.is_small))
-        if not with_ratios or all(each.is_small for each in found):
+        if not can_compare:
+            return [replace(each, error_rates=[]) for each in found]
+        if all(each.is_small for each in found):
             return found
         if self.rows.actions:
             return self._by_actions(found, parts)

@@ -10,7 +10,7 @@ import polars as pl
 from pet.errors import quoted
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account, account_for
 from pet.evaluation.provenance import Coverage
-from pet.evaluation.segmentation import split
+from pet.evaluation.segmentation import cross, split
 from pet.evaluation.verdict import Verdict, percentages
 from pet.metrics import mean_auc
 from pet.monitoring.findings import (
@@ -164,7 +164,8 @@ class _Judge:
         """The segments are those of the whole sample, so that every table has the same bands."""
         everyone = self.tally.sample
         weights = everyone["weight"].to_numpy()
-        found = split(self.tally.by_columns(everyone, columns), weights)
+        cells = self.tally.by_columns(everyone, columns)
+        found = cross((split(column, weights) for column in cells), weights)
         measured = found._replace(codes=found.codes[self.sample["row"]])
         parts = measured.parts(self.sample["weight"].to_numpy())
         return self.verdicts(

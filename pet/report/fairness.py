@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 FOUR_FIFTHS = 0.8
 MAX_CLASSES = 4  # beyond this, error rates are shown for the judged class alone
+MAX_ACTIONS = 4  # and beyond this, only the two that have ratios
 MAX_PROXIES = 10
 RATES = "predicted", "observed", "95% interval"
 
@@ -77,19 +78,24 @@ def _four_fifths(own: Sequence[MeasuredSegment]) -> tuple[str, list[int]]:
     return sentence or f"{ratio} is clearly four fifths or more in every segment.", under
 
 
-def _treatment(own: Sequence[MeasuredSegment], fairness: Fairness) -> Figures:
+def _shown_actions(segment: MeasuredSegment) -> list[str]:
+    if len(segment.actions) <= MAX_ACTIONS or segment.ratio_of is None:
+        return list(segment.actions)
+    return [name for name in segment.actions if name in (segment.ratio_of, segment.adverse_of)]
+
+
+def _treatment(own: Sequence[MeasuredSegment], caution: str | None) -> Figures:
     first = own[0]
     names = [f"{each.value} (small)" if each.is_small else each.value for each in own]
     cells = [(first.column, names)]
-    cells += [(name, [f"{each.actions[name]:.1%}" for each in own]) for name in first.actions]
+    for name in _shown_actions(first):
+        cells.append((name, [f"{each.actions[name]:.1%}" for each in own]))
     if not first.actions:
         cells.append(("mean probability", percentages(*(each.mean_probability for each in own))))
-    notes = [fairness.cautions.get(first.column)]
+    notes = [caution]
     flagged: list[int] = []
     ratios = [_ratio(each.ratio, each.ratio_interval) for each in own]
-    if first.column in fairness.not_judged:
-        notes.append(fairness.not_judged[first.column])
-    elif first.ratio_of is not None:
+    if first.ratio_of is not None:
         cells.append((f"{first.ratio_of}, over the highest", ratios))
         sentence, flagged = _four_fifths(own)
         notes.insert(0, sentence)
@@ -107,24 +113,27 @@ def _treatment(own: Sequence[MeasuredSegment], fairness: Fairness) -> Figures:
 
 def _error_rate(rate: ErrorRate) -> str:
     low, high = rate.interval
-    return f"{'?' if rate.share is None else f'{rate.share:.1%}'} ({low:.1%} to {high:.1%})"
+    share = "?" if rate.share is None else f"{rate.share:.1%}"
+    return f"{share} ({100 * low:.1f} to {100 * high:.1f})"
 
 
 def _error_rates(own: Sequence[MeasuredSegment]) -> Figures:
     first = own[0]
     classes = list(dict.fromkeys(rate.class_name for rate in first.error_rates))
+    actions = _shown_actions(first)
     rows = []
     for name in classes if len(classes) <= MAX_CLASSES else [first.class_name]:
         for each in own:
             rates = [rate for rate in each.error_rates if rate.class_name == name]
-            rows.append((each.value, name, f"{rates[0].outcomes:,}", *map(_error_rate, rates)))
+            cells = [_error_rate(rate) for rate in rates if rate.action in actions]
+            rows.append((each.value, name, f"{rates[0].outcomes:,}", *cells))
     caption = joined(
         "The share of each true class that got each action, with its 95% interval.",
         any(row[-1].startswith("?") for row in rows)
         and "A rate shown as ? could not be judged, for want of outcomes. Its interval holds "
         "however the missing ones would have turned out.",
     )
-    header = first.column, "true class", "outcomes", *first.actions
+    header = first.column, "true class", "outcomes", *actions
     return Figures(header, rows, f"Error rates by {first.column}", caption)
 
 
@@ -163,11 +172,12 @@ def segment_parts(
     if fairness is None:
         return []
     parts: list[str | Figures] = []
-    for _, group in groupby(segments, lambda each: each.column):
+    for column, group in groupby(segments, lambda each: each.column):
         own = list(group)
         if with_calibration:
             parts.append(_calibration(own))
-        parts.append(_treatment(own, fairness))
+        caution = fairness.cautions.get(column)
+        parts.append(fairness.not_judged.get(column) or _treatment(own, caution))
         if own[0].error_rates:
             parts.append(_error_rates(own))
     return [*parts, *map(_proxies, fairness.proxies)]

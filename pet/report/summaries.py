@@ -16,6 +16,7 @@ from pet.explanations.summary import schema_rows, weightiest_words
 from pet.metrics import NAMES
 from pet.monitoring.tally import NO_ACTION
 from pet.report.fairness import RATES, fairness_parts, rate_cells, segment_parts
+from pet.report.policy_changes import policy_tables
 from pet.report.text import Figures, Parts, joined, shown
 
 if TYPE_CHECKING:
@@ -104,9 +105,10 @@ def changes_text(found: DecisionChanges) -> str:
     ]
     moves = [(c.champion, c.candidate, f"{c.rows:,}", f"{c.share:.1%}") for c in found.changes]
     return joined(
-        Figures((f"actions on {found.rows:,} rows", "champion", "candidate"), shares),
-        f"{found.changed:.1%} of decisions would change.",
+        shares and Figures((f"actions on {found.rows:,} rows", "champion", "candidate"), shares),
+        shares and f"{found.changed:.1%} of decisions would change.",
         moves and Figures(("from", "to", "rows", "share"), moves),
+        *policy_tables(found),
     )
 
 

@@ -116,7 +116,9 @@ def _reasons(reasons: dict[str, Any]) -> str:
     rows = []
     for each in reasons["features"]:
         value = listed(each["words"]) if each.get("words") else _shown(each["value"])
-        rows.append((each["feature"], value, f"{each['contribution']:+.4f}"))
+        reason = f"{each['code']}: {each['text']}" if each.get("code") else None
+        name = f"{reason} ({each['feature']})" if reason else each["feature"]
+        rows.append((name, value, f"{each['contribution']:+.4f}"))
     rows.append(("all others", "", f"{reasons['remainder']:+.4f}"))
     rows.append(("calibration and priors", "", f"{reasons['adjustment']:+.4f}"))
     given = reasons["uncalibrated"] + reasons["adjustment"]
@@ -138,7 +140,10 @@ def _account(name: str, found: dict[str, Any]) -> str:
         "asked": f"{found['query']} {json.dumps(found['options'], ensure_ascii=False)}",
         "applied": json.dumps(found["applied"], ensure_ascii=False) if found["applied"] else None,
         "answered": ", ".join(f"{c} {p!r}" for c, p in found["probabilities"].items()),
+        "points": found.get("points") and f"{found['points']:.1f}",
+        "grade": found.get("grade"),
         "action": found["action"],
+        "rule": found.get("rule"),
         "expected costs": ", ".join(f"{a} {cost:,.6g}" for a, cost in costs.items()) or None,
         "rank": (found["rank"] or "not listed") if found["query"] == "rank" else None,
     }

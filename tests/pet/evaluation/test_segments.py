@@ -15,7 +15,7 @@ from tests.support.tables import COSTS, loans
 
 def sizes(values):
     weights = np.ones(len(values))
-    found = split(pl.DataFrame({"x": pl.Series(values)}), weights)
+    found = split(pl.Series("x", values), weights)
     return {name: len(rows) for name, rows in found.parts(weights)}
 
 
