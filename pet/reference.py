@@ -11,7 +11,7 @@ class Reference:
 
     `quantiles` has each class's probability at 0%, 1%, ... 100% of the rows, and `means` its mean.
     `actions` (each one's share) and `cost` (a row) are under the stored policy; None without one,
-    or if the held-out rows lacked a column that its costs need.
+    or if the held-out rows lacked a column that it reads.
     """
 
     rows: int

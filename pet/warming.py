@@ -6,7 +6,7 @@ import numpy as np
 
 import pet
 from pet.decisions.capacity import assign
-from pet.decisions.policy import warm_decisions
+from pet.decisions.decider import warm_decisions
 from pet.explanations.summary import example_row
 from pet.scoring.model import Model
 from pet.scoring.plain_records import plain_records

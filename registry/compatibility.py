@@ -1,13 +1,13 @@
 """How a new model's schema, classes, constraints and policy differ from the champion's."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from pet.decisions.costs import CostTable
+from pet.decisions.decider import Decider
 from pet.decisions.policy import policy_of
 from pet.errors import ModelFileError
 from pet.scoring.model import Model
-from pet.tables.schema import ColumnNames, schema_changes
+from pet.tables.schema import ColumnNames, Feature, schema_changes
 from pet.tables.training_set import TrainingSet
 from registry.errors import NotFoundError
 from registry.loading import load_ref
@@ -30,26 +30,51 @@ def _constraint_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
             yield f"{name!r} is newly constrained", False
 
 
-def _policy_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
-    """Callers that send no costs rely on the policy's actions, and send only its columns."""
+def _named_changes(
+    noun: str, before: Collection[str], after: Collection[str], breaks: bool
+) -> Iterator[tuple[str, bool]]:
+    """What is new, and what is dropped, which `breaks` callers or not."""
+    yield from ((f"the {noun} {n!r} is dropped", breaks) for n in before if n not in after)
+    yield from ((f"the {noun} {n!r} is new", False) for n in after if n not in before)
+
+
+def _deciding_columns(model: Model) -> dict[str, Feature]:
+    decider = Decider.of(model)
+    return decider.columns(model.schema) if decider else {}
+
+
+def policy_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
+    """Callers rely on what the policy gives them, and send only the columns that it reads."""
     before = policy_of(old)
     after = policy_of(new)
     if before is None or after is None:
         if before or after:
             yield f"the policy is {'new' if after else 'dropped'}", after is None
         return
-    for action in [*before.costs, *after.costs]:
-        if (action in before.costs) != (action in after.costs):
-            yield (
-                f"the action {action!r} is {'new' if action in after.costs else 'dropped'}",
-                action in before.costs,
-            )
-    sent = ColumnNames([*old.schema.names, *CostTable(old.classes, before.costs).columns])
-    for name in CostTable(new.classes, after.costs).columns:
+    yield from _named_changes("action", before.actions, after.actions, breaks=True)
+    yield from _named_changes("grade", before.grades, after.grades, breaks=True)
+    if before.points and not after.points:
+        yield "the points are dropped", True
+    if before.costs and not after.costs:
+        yield "the costs are dropped", True
+    if before.reason_codes and not after.reason_codes:
+        yield "the reason codes are dropped", True
+    if (before.points or before.grades) and after.class_ not in (None, before.class_):
+        yield f"the points and grades are now of the class {after.class_!r}", True
+    sent = ColumnNames([*old.schema.names, *_deciding_columns(old)])
+    costed = after.cost_table(new.classes).columns
+    for name in _deciding_columns(new) if before.actions else ():
         if not sent.candidates(name):
-            yield f"the costs need the new column {name!r}", True
-    if before.costs != after.costs:
-        yield "the policy's costs changed", False
+            yield f"the {'costs' if name in costed else 'rules'} need the new column {name!r}", True
+    earlier, later = ({rule.name: rule for rule in each.rules} for each in (before, after))
+    yield from _named_changes("rule", earlier, later, breaks=False)
+    kept = [name for name in later if name in earlier]
+    yield from ((f"the rule {n!r} changed", False) for n in kept if earlier[n] != later[n])
+    if kept != [name for name in earlier if name in later]:
+        yield "the rules' order changed", False
+    for part in "costs", "points", "grades", "reason_codes":
+        if getattr(after, part) and getattr(before, part) != getattr(after, part):
+            yield f"the policy's {part.replace('_', ' ')} changed", False
     if (before.capacity, before.prices) != (after.capacity, after.prices):
         yield "the policy's capacity or prices changed", False
 
@@ -60,7 +85,7 @@ def changes_from(old: Model, new: Model | TrainingSet) -> list[tuple[str, bool]]
     if set(new.classes) != set(old.classes):
         changes += [(f"the classes changed from {list(old.classes)} to {list(new.classes)}", True)]
     if isinstance(new, Model):
-        changes += [*_constraint_changes(old, new), *_policy_changes(old, new)]
+        changes += [*_constraint_changes(old, new), *policy_changes(old, new)]
     return changes
 
 

@@ -4,9 +4,13 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from pet.errors import PetError, counted
+import numpy as np
+
+from pet.decisions.policy_file import PolicyTerms
+from pet.errors import PetError, counted, quoted
 from pet.evaluation import recalibration
 from pet.evaluation.assessment import Assessment, reference_of
 from pet.evaluation.evaluation_data import EvaluationData
@@ -16,9 +20,8 @@ from pet.evaluation.policies import repriced, stored_actions
 from pet.evaluation.provenance import MeasuredOn
 from pet.evaluation.recalibration import folds_of, out_of_fold
 from pet.learners.hyperparameters import WeightsAre
-from pet.scoring.batches import FileJob
+from pet.scoring.batches import FileJob, JobCounts
 from pet.scoring.model import Capacity, CostMatrix, Model, Table
-from pet.scoring.options import parse_options
 from pet.scoring.pricing import make_policy
 from pet.scoring.query import EncodedRows, Query
 from pet.sources.blocks import bar
@@ -58,7 +61,12 @@ def register_policy(store: Store, loaded: LoadedVersion, new_model: Model) -> Lo
 
 
 def set_policy(
-    ref: str, costs: CostMatrix, capacity: Capacity | None = None, rows: Table | None = None
+    ref: str,
+    costs: CostMatrix | None = None,
+    capacity: Capacity | None = None,
+    rows: Table | None = None,
+    *,
+    policy: PolicyTerms | None = None,
 ) -> int:
     """Register a challenger with the trees of `ref` and a stored policy; return its version.
 
@@ -72,35 +80,48 @@ def set_policy(
     """
     store = Store()
     loaded = load_ref(store, ref)
-    model = loaded.model.with_policy(costs, capacity, rows)
+    model = loaded.model.with_policy(costs, capacity, rows, policy=policy)
     return register_policy(store, loaded, model).version.number
 
 
-def _counted(batches: Iterable[EncodedRows]) -> Iterator[EncodedRows]:
-    advance = bar("Pricing")
-    done = 0
+def _say_rules(query: Query, batches: Iterable[EncodedRows]) -> None:
+    """Tell how many rows each rule takes."""
+    assert query.rulebook
+    names = query.rulebook.names
+    counts = np.zeros(len(names) + 1, np.int64)
     for read in batches:
-        yield read
-        done += read.rows.count
-        advance(done)
+        _, places = query.answer_read(read).labels()["rule"]
+        counts += np.bincount(places, minlength=len(counts))
+    for name, count in zip(names, counts[1:], strict=True):
+        said = f"rule {quoted(name)} takes {count:,} of the {counts.sum():,} rows."
+        if count:
+            log.info(f"The {said}")
+        else:
+            log.warning(f"Warning: the {said}")
 
 
 def set_policy_on_files(
-    ref: str, costs: Any, capacity: Any, data: str | None, reading: ReadOptions
+    ref: str, costs: Any, capacity: Any, file: Path | None, data: str | None, reading: ReadOptions
 ) -> tuple[LoadedVersion, LoadedVersion]:
-    """As `set_policy`, priced on a file or a folder. Gives the old version and the new."""
-    options = parse_options("decide", {"costs": costs, "capacity": capacity})
+    """As `set_policy`, tried on a file or a folder. Gives the old version and the new."""
     store = Store()
     loaded = load_ref(store, ref)
-    job = FileJob(Query(loaded.model, options))
-    batches = None
-    if data:
-        parts = parts_of(job, named_files(data, job.tally.remarks), reading)
-        batches = _counted(part.read for part in parts if part.read)
-    model = replace(loaded.model, policy=make_policy(job.query, batches))
-    for remark in job.tally.remarks:
+    tally = JobCounts()
+
+    def read(query: Query) -> Iterator[EncodedRows]:
+        nonlocal tally
+        job = FileJob(query)
+        tally = job.tally
+        files = named_files(data, tally.remarks)
+        return (part.read for part in parts_of(job, files, reading, bar("Deciding")) if part.read)
+
+    policy = make_policy(loaded.model, costs, capacity, file, read if data else None)
+    model = replace(loaded.model, policy=policy)
+    if data and (query := policy_query(model)) and query.rulebook:
+        _say_rules(query, read(query))
+    for remark in tally.remarks:
         log.info(remark)
-    log_warnings(job.tally.warnings)
+    log_warnings(tally.warnings)
     return loaded, register_policy(store, loaded, model)
 
 

@@ -68,7 +68,8 @@ def parts_of(
 def _say_ranking(results: Results) -> None:
     summary = results.summary()
     value = summary.get("expected_value")
-    worth = "" if value is None else f", with an expected value of {value:,.2f}"
+    kind = "a net" if results.is_net else "an"
+    worth = "" if value is None else f", with {kind} expected value of {value:,.2f}"
     hits = f"{summary['expected_hits']:,.1f} of the {len(results):,} rows listed"
     log.info(f"Expect {hits} to be {summary['class']!r}{worth}.")
     if results.budget is not None:
@@ -161,8 +162,8 @@ def _form(output: Location | None, as_json: bool, options: ScoreOptions) -> str:
     if output is None:
         return "json" if as_json or is_nested else "csv"
     form = form_of(output)
-    if (as_json or options.evidence) and form not in ("json", "jsonl"):
-        raise PetError("--json and --evidence need a .json or .jsonl file")
+    if as_json and form not in ("json", "jsonl"):
+        raise PetError("--json needs a .json or .jsonl file")
     return "records" if is_nested and form == "jsonl" else form
 
 
@@ -197,8 +198,8 @@ def score_files(
     refuse_overwriting([output, rejects], [path for path, _ in files], reading.table)
     if scheduler and kind != "rank" and form in ("json", "records"):
         raise PetError(
-            "a cluster gives tables: leave out --json and --evidence, "
-            "and write reasons as CSV or Parquet"
+            "a cluster gives tables: leave out --json, and write reasons and evidence "
+            "as CSV or Parquet"
         )
     if rejects and form_of(rejects) == "json":
         raise PetError("rejects are a table: write .csv, .parquet or .jsonl")

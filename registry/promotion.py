@@ -12,13 +12,14 @@ from pet.evaluation.comparison import Comparison
 from pet.evaluation.evaluation_data import EvaluationData
 from pet.evaluation.gate import Entrant, SeenRowsError, changes_without_labels, compare
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
+from pet.evaluation.money import amount_text
 from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges, Policies
 from pet.evaluation.provenance import priors_in_words
 from pet.explanations.summary import example_row
 from pet.learners.hyperparameters import WeightsAre
 from pet.sources.read_options import ReadOptions
 from registry.artifact import LoadedVersion
-from registry.compatibility import changes_from
+from registry.compatibility import changes_from, policy_changes
 from registry.errors import NotFoundError
 from registry.evidence import as_trained, load_fingerprints
 from registry.ledger import MAX_REASON, Ledger, Move, RefusedError, earlier_champions
@@ -29,6 +30,7 @@ from registry.store import Store
 
 log = logging.getLogger(__name__)
 
+MAX_POLICY_CHANGES = 12  # that the history lists
 MAX_REFUSAL = 600  # characters in the history, beside the evidence and the reason
 
 
@@ -107,8 +109,8 @@ def _verdict_in_words(found: Comparison) -> str:
     if found.verdict == "dearer":
         return (
             f"the candidate is dearer: by {WHOSE_COSTS[found.yardstick or 'given']}, its decisions "
-            f"cost {found.candidate['cost']:,.4f} a row, and the champion's "
-            f"{found.champion['cost']:,.4f}"
+            f"cost {amount_text(found.candidate['cost'])} a row, and the champion's "
+            f"{amount_text(found.champion['cost'])}"
         )
     if found.verdict == "over capacity" and (overrun := found.overrun):
         return (
@@ -192,6 +194,8 @@ def challenge(
     changes = changes_from(champion.model, candidate.model)
     breaking = [text[:150] for text, breaks in changes if breaks][:8]
     evidence = {"breaking": breaking} if breaking else {}
+    if policy := [text[:150] for text, _ in policy_changes(champion.model, candidate.model)]:
+        evidence["policy"] = policy[:MAX_POLICY_CHANGES]
     if breaking and not may_break:
         return Grounds(
             evidence,

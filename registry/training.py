@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from pet.decision_log.periods import parse_span
-from pet.decisions.costs import CostTable, RowCost
-from pet.decisions.policy import Policy, policy_of
+from pet.decisions.checking import checked_terms, rulebook_of
+from pet.decisions.policy import Policy, Terms, policy_of
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.assessment import checked_weights, reference_of
 from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.evaluation_data import EvaluationData, Origins, explaining
+from pet.evaluation.money import policy_query
 from pet.evaluation.policies import repriced
 from pet.learners.factory import Workers
 from pet.learners.fitting import reads_text
@@ -30,7 +31,7 @@ from pet.sources.addresses import Address, name_of
 from pet.sources.blocks import Blocks
 from pet.sources.labelled import LabelledTable, ScannedTable
 from pet.sources.read_options import ReadOptions
-from pet.tables.schema import ColumnNames, Kind, Spellings
+from pet.tables.schema import ColumnNames, Kind, Schema, Spellings
 from pet.tables.training_set import TrainingSet
 from pet.training.job import (
     Stage,
@@ -128,9 +129,14 @@ def _like(job: Job, earlier: LoadedVersion, keeps_policy: bool) -> Job:
         given["constraints"] = _with_constraints(constraints, given.get("constraints"), job.roles)
         parts.append("its constraints")
     policy = job.policy
-    if policy is None and keeps_policy and earlier.model.policy:
-        policy = policy_of(earlier.model)
-        parts.append("its policy")
+    if keeps_policy and (stored := policy_of(earlier.model)):
+        if policy is None:
+            policy = stored
+            parts.append("its policy")
+        elif stored.class_:
+            terms = stored.written() | {"costs": policy.costs, "capacity": {}}
+            policy = validated(Policy, terms)
+            parts.append("its policy, but for the costs and capacity")
     horizon = job.horizon
     if horizon is None and earlier.about.horizon is not None:
         horizon = earlier.about.horizon
@@ -169,20 +175,39 @@ def _register(
 
 
 def _checked_policy(policy: Policy, data: TrainingSet) -> dict[str, Any]:
-    """A policy to store, under the table's own names for its classes."""
-    costs = CostTable(data.classes, policy.costs)
+    """A policy to store, under the table's own names for its classes and features."""
     features = ColumnNames(data.schema.names)
-    if extra := [name for name in costs.columns if not features.candidates(name)]:
-        log.info(f"The costs use {listed(extra)}, which rows must have besides the features.")
-    return validated(Policy, policy.model_dump() | {"costs": costs.as_applied()}).to_json()
+    codes = {}
+    for code, own in policy.reason_codes.items():
+        if left := [name for name in own.features if features.candidates(name)]:
+            codes[code] = own.model_copy(update={"features": left})
+    inherited = policy.model_copy(update={"reason_codes": codes})
+    try:
+        terms = checked_terms(inherited, data.schema, data.classes)
+    except PetError as error:
+        raise PetError(f"the policy does not suit this table: {error}") from None
+    if extra := _other_columns(terms, data.schema, data.classes):
+        log.info(f"The policy uses {listed(extra)}, which rows must have besides the features.")
+    return validated(Policy, inherited.model_dump(by_alias=True) | terms.written()).to_json()
 
 
-def _cost_columns(policy: Policy | None) -> dict[str, Kind | None]:
-    """The columns that a capacity's prices depend on, beside the features."""
-    if not policy or not policy.capacity:
+def _other_columns(terms: Terms, schema: Schema, classes: Sequence[str]) -> dict[str, Kind | None]:
+    """The columns that a policy reads beside the features."""
+    columns: dict[str, Kind | None] = dict.fromkeys(terms.cost_table(classes).columns, "numeric")
+    if rulebook := rulebook_of(terms, schema, classes):
+        columns |= {name: reader.kind for name, reader in rulebook.columns.items()}
+    features = ColumnNames(schema.names)
+    return {name: kind for name, kind in columns.items() if not features.candidates(name)}
+
+
+def _cost_columns(job: Job) -> dict[str, Kind | None]:
+    """The columns that an inherited capacity's prices depend on."""
+    if not (job.policy and job.policy.capacity and job.earlier):
         return {}
-    entries = (entry for costs in policy.costs.values() for entry in costs.values())
-    return {entry.column: "numeric" for entry in entries if isinstance(entry, RowCost)}
+    query = policy_query(job.earlier.model)
+    assert query
+    kinds: dict[str, Kind | None] = dict.fromkeys(query.amount_columns, "numeric")
+    return kinds | {name: reader.kind for name, reader in query.rule_columns.items()}
 
 
 def _read(
@@ -194,7 +219,7 @@ def _read(
     taken = *roles.kinds, roles.target, roles.weight, roles.group, roles.time
     classes = earlier.classes if earlier else ()
     columns = ContextColumns(taken, classes, None, job.horizon)
-    beside = {**columns.kinds, **_cost_columns(job.policy), **roles.beside}
+    beside = {**columns.kinds, **_cost_columns(job), **roles.beside}
     roles = replace(roles, beside=beside, classes=classes)
     with explaining(job.origins):
         source = TrainingSource(job.data, roles, job.reading, workers, can_stream(settings))
@@ -231,7 +256,7 @@ def _read_test(
     reading = replace(job.reading, table=None, query=None)
     rows = EvaluationData(given, reading, target, job.roles.weight or None, horizon=job.horizon)
     try:
-        test, context = rows.read(data, optional=_cost_columns(job.policy))
+        test, context = rows.read(data, optional=_cost_columns(job))
     except PetError as error:
         raise PetError(f"{name}: {error}") from None
     for remark in test.remarks:
@@ -239,7 +264,7 @@ def _read_test(
     return test, context
 
 
-def _repriced(model: Model, policy: Policy, trained: TrainedModel, sample: LabelledTable) -> Model:
+def _repriced(model: Model, job: Job, trained: TrainedModel, sample: LabelledTable) -> Model:
     """The model with its capacity priced on rows that the model which scores them has not seen.
     A large table keeps no such rows' cells, and there a `sample` of the others does as well."""
     if trained.rows and trained.population:
@@ -253,7 +278,7 @@ def _repriced(model: Model, policy: Policy, trained: TrainedModel, sample: Label
     if isinstance(rows, ScannedTable):
         cells = rows.blocks
     else:
-        cells = Blocks([rows.columns([*model.schema.names, *_cost_columns(policy)])])
+        cells = Blocks([rows.columns([*model.schema.names, *_cost_columns(job)])])
     try:
         return repriced(model, scorer, cells, weights)
     except PetError as error:
@@ -326,7 +351,7 @@ def train_version(
 
     model = replace(trained.model, policy=stored_policy)
     if job.policy and job.policy.capacity:
-        model = _repriced(model, job.policy, trained, table)
+        model = _repriced(model, job, trained, table)
     columns = StoredColumns(target=target, **{role: c.name for role, c in table.extras.items()})
     source = {
         "file": file if test is None else name_of(test),

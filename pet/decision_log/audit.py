@@ -1,12 +1,13 @@
 """Explaining a logged decision, and replaying it on the version that made it."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pet.decision_log.format import OWN_COLUMNS, input_columns
-from pet.decisions.policy import describe_policy
+from pet.decisions.policy import describe_policy, policy_of
 from pet.errors import PetError, quoted
 from pet.scoring.model import Model
 from pet.scoring.options import parse_options
@@ -42,6 +43,19 @@ def _lone_query(record: Record, model: Model, explained: str | None) -> Query:
     return Query(model, parse_options("decide", given | {"costs": asked.get("costs")}))
 
 
+def _policy_columns(record: Record, model: Model) -> dict[str, str]:
+    """The record's columns for the points, the grade and the rule, where it has them."""
+    if (policy := policy_of(model)) is None:
+        return {}
+    is_ruled = policy.rules and json.loads(record["applied"] or "{}").get("stored_policy")
+    columns = {}
+    for name, has in {"points": policy.points, "grade": policy.grades, "rule": is_ruled}.items():
+        own = (each for each in record if each.replace("record_", "") == name)
+        if has and (column := max(own, key=len, default=None)):
+            columns[name] = column
+    return columns
+
+
 def replay(record: Record, model: Model, explained: str | None = None) -> Replay:
     """Score a record's inputs again. `explained` is the class to give reasons for; the default is
     the one that the caller asked about, or else the likeliest."""
@@ -70,18 +84,23 @@ def replay(record: Record, model: Model, explained: str | None = None) -> Replay
         for name, now in result["probabilities"].items()
         if (was := record.get(f"p_{name}")) is None or not abs(now - was) <= TOLERANCE
     ]
-    if "action" in result and not has_capacity:
-        checked.append("action")
-        if result["action"] != record["action"]:
-            differences.append(
-                f"the action is {quoted(result['action'])}, and was {quoted(record['action'])}"
-            )
+    is_shared = has_capacity and not result.get("rule")
+    columns = _policy_columns(record, model)
+    if "action" in result and not is_shared:
+        columns["action"] = "action"
+    for name, column in columns.items():
+        checked.append(name)
+        now = result[name]
+        was = record[column]
+        if now != was and not (name == "points" and was and math.isclose(now, was)):
+            differences.append(f"the {name} is {quoted(now)}, and was {quoted(was)}")
     if differences:
         statement = f"The replay differs from the record: {'; '.join(differences)}."
         return Replay("different", statement, checked)
-    statement = f"The replay gives the same {' and '.join(checked)}."
-    if has_capacity or record["query"] == "rank":
-        part, cause = ("action", "capacity") if has_capacity else ("rank", "ranking")
+    same = " and ".join(filter(None, [", ".join(checked[:-1]), checked[-1]]))
+    statement = f"The replay gives the same {same}."
+    if is_shared or record["query"] == "rank":
+        part, cause = ("action", "capacity") if is_shared else ("rank", "ranking")
         statement += f" The {part} was not checked: it came from a {cause} over the whole batch."
     return Replay(
         "same",
@@ -102,6 +121,7 @@ def describe_record(record: Record, model: Model | None) -> dict[str, Any]:
     if model is not None and model.checksum == record["checksum"]:
         classes = list(model.classes)
         features = model.schema.names
+        own |= {name: rest.pop(at) for name, at in _policy_columns(record, model).items()}
     else:
         classes = [name[2:] for name in rest if name.startswith("p_")]
         features = []

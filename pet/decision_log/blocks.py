@@ -10,7 +10,8 @@ import numpy as np
 import orjson
 import polars as pl
 
-from pet.decision_log.format import OWN_COLUMNS, Layout
+from pet.decision_log.format import OWN_COLUMNS, Layout, free_name
+from pet.decisions.scale import GRADE, POINTS
 from pet.scoring.options import QUERIES
 from pet.scoring.query import EncodedRows, Query
 from pet.scoring.results import Results, decision_id_column
@@ -62,6 +63,19 @@ def role_columns(roles: Mapping[str, str | None]) -> dict[str, Kind]:
     return {name: kind for role, kind in kinds.items() if (name := roles[role])}
 
 
+def _given_by_policy(query: Query, taken: Sequence[str]) -> list[tuple[str, Kind, Sequence[str]]]:
+    """The columns for a policy's points, grade and rule. They are kept as inputs are, so only the
+    records that have them do, and they give way to an input of their name."""
+    given: list[tuple[str, Kind, Sequence[str]]] = []
+    if query.scale and query.scale.points:
+        given.append(("points", "numeric", ()))
+    if query.scale and query.scale.names:
+        given.append(("grade", "categorical", query.scale.names))
+    if query.rulebook:
+        given.append(("rule", "categorical", query.rulebook.names))
+    return [(free_name(name, taken), kind, names) for name, kind, names in given]
+
+
 class Recorder:
     """Makes blocks of one query's answers. The `optional` columns are kept where rows have them."""
 
@@ -71,18 +85,22 @@ class Recorder:
         self.amounts = tuple(name for name in query.amount_columns if self._is_extra(name))
         group = query.group_column
         self.group = group if self._is_extra(group) and group not in self.amounts else None
+        readers = query.rule_columns.items()
+        self.ruled = {name: reader.kind for name, reader in readers if self._is_extra(name)}
+        kept = [*query.model.schema.names, *self.amounts, self.group or "", *self.ruled]
         self.optional: dict[str, Kind] = {}
         if optional:
-            kept = ColumnNames([*query.model.schema.names, *self.amounts, self.group or ""])
-            self.optional = {n: kind for n, kind in optional.items() if not kept.candidates(n)}
+            known = ColumnNames(kept)
+            self.optional = {n: kind for n, kind in optional.items() if not known.candidates(n)}
+        self._given = _given_by_policy(query, [*kept, *self.optional])
         self.asked = (
             _KINDS[type(options)],
             options.model_dump_json(by_alias=True, exclude_defaults=True, exclude={"keep"}),
         )
-        self.layout_key = query.model.checksum, self.amounts, self.group
+        self.layout_key = query.model.checksum, self.amounts, self.group, bool(query.rulebook)
         self._n_features = len(query.model.schema.features)
         self._actions = query.costs.actions if query.costs else ()
-        self._is_plain = not (query.needs_all_rows or self.amounts or self.optional)
+        self._is_plain = not (query.needs_all_rows or self.amounts or self.ruled or self.optional)
 
     def _is_extra(self, name: str | None) -> bool:
         return name in self.query.columns and name not in self.query.model.schema.kinds
@@ -96,8 +114,20 @@ class Recorder:
         ]
         inputs += [(name, "numeric", ()) for name in self.amounts]
         inputs += [] if self.group is None else [(self.group, "categorical", ())]
-        inputs += [(name, kind, ()) for name, kind in self.optional.items()]
-        return Layout(version, model.checksum, model.classes, inputs)
+        inputs += [(name, kind, ()) for name, kind in (self.ruled | self.optional).items()]
+        return Layout(version, model.checksum, model.classes, [*inputs, *self._given])
+
+    def _policy_lines(self, results: Results) -> list[np.ndarray]:
+        """The numbers of `_given_by_policy`, each (1, rows)."""
+        lines = []
+        if results.scale and results.marks is not None:
+            if results.scale.points:
+                lines.append(results.marks[POINTS, None])
+            if results.scale.names:
+                lines.append(results.marks[GRADE, None])
+        if results.ruled is not None:
+            lines.append(results.ruled[None])
+        return lines
 
     @cached_property
     def _applied(self) -> dict[str, Any]:
@@ -127,7 +157,8 @@ class Recorder:
         is_alone = len(probabilities) == 1 and results.positions is None
         if is_alone and self._is_plain and not encoded.warnings:  # the usual request
             inputs = encoded.matrix[: self._n_features]
-            numbers = np.concatenate((inputs, probabilities.T, _FIRST_AND_UNDECIDED))
+            lines = self._policy_lines(results) if self._given else ()
+            numbers = np.concatenate((inputs, *lines, probabilities.T, _FIRST_AND_UNDECIDED))
             if results.chosen is not None:
                 numbers[ACTION, 0] = results.chosen[0]
             ids = None if results.ids is None else _texts(results.ids)
@@ -141,10 +172,13 @@ class Recorder:
         scored = results.probabilities if results.scored is None else results.scored
         n_rows = len(scored)
         n_required = len(matrix) + len(self.amounts) + (self.group is not None)
-        at = n_required + len(self.optional)
+        others = self.ruled | self.optional
+        at = n_required + len(others) + len(self._given)
         numbers = np.empty((at + scored.shape[1] + 3, n_rows))
         numbers[: len(matrix)] = matrix
         numbers[at:INDEX] = scored.T
+        for place, line in enumerate(self._policy_lines(results), at - len(self._given)):
+            numbers[place] = line
         for place, name in enumerate(self.amounts, len(matrix)):
             numbers[place] = read.amounts[name]
         numbers[INDEX] = np.arange(n_rows) if results.positions is None else results.positions
@@ -165,8 +199,11 @@ class Recorder:
         if self.group is not None:
             numbers[n_required - 1] = -1
             uncoded.append((n_required - 1, read.rows.cells(self.group)))
-        for place, (name, kind) in enumerate(self.optional.items(), n_required):
-            if (cells := read.rows.optional_cells(name)) is None:
+        for place, (name, kind) in enumerate(others.items(), n_required):
+            cells_of = read.rows.cells if name in self.ruled else read.rows.optional_cells
+            if name in self.ruled and not KINDS[kind].has_categories:
+                numbers[place] = read.amounts[name]
+            elif (cells := cells_of(name)) is None:
                 numbers[place] = np.nan
             elif KINDS[kind].is_numeric:
                 values = self.query.model.schema.column(name, kind).encode(cells)

@@ -54,6 +54,14 @@ TRAILING: dict[str, pl.DataType] = {
 OWN_COLUMNS = LEADING | TRAILING
 
 
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """The name, with the prefix `record_` as often as it takes to be no other column's."""
+    folded = set(map(str.casefold, taken))
+    while name.casefold() in folded:
+        name = f"record_{name}"
+    return name
+
+
 def input_columns(names: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
     """The record's column for each input: a model's features in order, then any others.
 

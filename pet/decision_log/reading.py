@@ -23,6 +23,7 @@ from pet.decision_log.format import (
     TRAILING,
     TYPES,
     batch_rows,
+    free_name,
     input_columns,
     logger,
     segment_path,
@@ -184,11 +185,7 @@ class LogTable:
         self.names: dict[str, str] = {}  # where the table's differ from the records'
 
     def free_name(self, name: str, others: Iterable[str] = ()) -> str:
-        """The name, with the prefix `record_` as often as it takes to be no other column's."""
-        taken = set(map(str.casefold, (*self.types, *self.names.values(), *others)))
-        while name.casefold() in taken:
-            name = f"record_{name}"
-        return name
+        return free_name(name, (*self.types, *self.names.values(), *others))
 
     def name_for_model(
         self, features: Sequence[str], optional: Sequence[str], classes: Sequence[str], target: str

@@ -13,7 +13,7 @@ import numpy as np
 
 from pet.compiled import allocating_kernel
 from pet.decisions.costs import cheapest
-from pet.errors import PetError
+from pet.errors import PetError, quoted
 
 
 class Assignment(NamedTuple):
@@ -86,7 +86,8 @@ def assign(
     actions: Sequence[str], expected: np.ndarray, capacity: Mapping[str, float]
 ) -> Assignment:
     """The cheapest assignment that fits. `expected` is (rows, actions). A capacity is a count, or
-    below 1 a share, which is rounded down."""
+    below 1 a share, which is rounded down. A row with an infinite cost has been decided by a
+    rule: it keeps its action, and takes a place there."""
     n_rows = len(expected)
     allowed = {
         action: int(Decimal(repr(most)) * n_rows if most < 1 else most)
@@ -98,8 +99,19 @@ def assign(
             f"the capacities have room for {limits.sum():,} of the {n_rows:,} rows; "
             "raise one, or leave an action without a capacity"
         )
-    if not (np.abs(expected) < 1e300).all():
+    if not (np.abs(expected) < 1e300).any(axis=1).all():
         raise PetError("the expected costs are too large to compare")
-    chosen = cheapest(expected).astype(np.int64)
-    prices = _move_excess(np.ascontiguousarray(expected), limits, chosen)
+    chosen = cheapest(expected)
+    is_ruled = np.isinf(expected).any(axis=1)
+    n_ruled = np.bincount(chosen[is_ruled], minlength=len(actions))
+    for action, count, limit in zip(actions, n_ruled, limits, strict=True):
+        if count > limit:
+            raise PetError(
+                f"the rules alone give {quoted(action)} to {count:,} of the {n_rows:,} rows, "
+                f"and its capacity is {limit:,}"
+            )
+    free = np.flatnonzero(~is_ruled) if is_ruled.any() else slice(None)
+    moved = chosen[free]
+    prices = _move_excess(np.ascontiguousarray(expected[free]), limits - n_ruled, moved)
+    chosen[free] = moved
     return Assignment(chosen, allowed, {a: float(prices[actions.index(a)]) for a in capacity})

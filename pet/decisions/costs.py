@@ -57,6 +57,8 @@ def _expect(
 class CostTable:
     """Each action's cost for each class, checked against a model's classes."""
 
+    is_money = True
+
     def __init__(self, classes: Sequence[str], costs: Costs) -> None:
         self.classes = classes
         self.actions = list(costs)
@@ -66,6 +68,13 @@ class CostTable:
         by_row = (entry for row in self.entries for entry in row if isinstance(entry, RowCost))
         self.columns = list(dict.fromkeys(entry.column for entry in by_row))
         self._terms = np.array([list(map(self._term, row)) for row in self.entries], np.float64)
+
+    @classmethod
+    def uncosted(cls, classes: Sequence[str], actions: Sequence[str]) -> "CostTable":
+        """The actions of a policy that only has rules, and so says nothing of money."""
+        table = cls(classes, {action: dict.fromkeys(classes, 0.0) for action in actions})
+        table.is_money = False
+        return table
 
     def _term(self, entry: float | RowCost) -> tuple[float, float, float]:
         """The place of its column (-1 for none), what that is multiplied by, and what is added."""
@@ -80,6 +89,7 @@ class CostTable:
                 for name, entry in zip(self.classes, row, strict=True)
             }
             for action, row in zip(self.actions, self.entries, strict=True)
+            if self.is_money
         }
 
     def of_action(self, action: int, amounts: Amounts, n_rows: int) -> np.ndarray:

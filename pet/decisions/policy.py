@@ -1,30 +1,141 @@
-"""A stored policy: the costs that a version decides by, and the prices that hold it to a capacity.
+"""A policy as data: its costs, capacity, rules, points, grades and reason codes."""
 
-A price is added to an action's expected cost when choosing, and is no part of the money reported.
-"""
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import wraps
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple, Self
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
-import numpy as np
-from pydantic import Field, NonNegativeInt, model_validator
-
-from pet.compiled import U, inlined, kernel
-from pet.decisions.costs import Amounts, Costs, CostTable, RowCost, cheapest
-from pet.errors import PetError, quoted
+from pet.decisions.costs import Costs, CostTable, RowCost
+from pet.errors import PetError, listed, quoted
 from pet.model.storage import StoredModel
-from pet.validation import Amount, Checked, validated
+from pet.tables.values import built_in, category_text, is_number, number_text
+from pet.validation import Amount, Checked, ClassName, Limit, Number, validated
 
-Share = Annotated[float, Field(ge=0, le=1)]
+MAX_RULES = 200
+MAX_GRADES = 100
+Operator = Literal["<", "<=", ">", ">=", "==", "!=", "in", "not in", "is"]
+Value = float | str
+Made = TypeVar("Made")
 
 
-class Policy(Checked):
-    """What `Model.policy` holds."""
+def as_share(given: Any) -> Any:
+    """A percentage as a share. Anything else stays as it is."""
+    if isinstance(given, str) and given.endswith("%") and is_number(given[:-1].strip()):
+        return float(f"{float(given[:-1]) / 100:.15g}")
+    return given
 
-    costs: Costs
-    capacity: dict[str, Share] = Field(default={})
+
+def _value(given: Any) -> Value:
+    given = built_in(given)
+    if isinstance(given, date):
+        return given.isoformat()
+    if type(given) in (int, float) and abs(given) < 2**53:
+        return float(given)
+    if not isinstance(given, str | int):
+        raise ValueError(f"compare with a number, a text or a date, not {quoted(given)}")
+    return str(category_text(given) or given)
+
+
+def _condition(given: Any) -> tuple[str, str, Value | list[Value]]:
+    if not isinstance(given, list | tuple) or len(given) != 3:
+        raise ValueError('give a list of conditions, as in [[age, "<", 18]]')
+    column, operator, value = given
+    operator = " ".join(str(operator).lower().split())
+    operator = "==" if operator == "=" else operator
+    if operator not in get_args(Operator):
+        raise ValueError(f"{quoted(operator)} is not one of {listed(get_args(Operator), 9)}")
+    if operator == "is" and value != "missing":
+        raise ValueError("'is' goes only with 'missing'; compare with '=='")
+    if not operator.endswith("in"):
+        return column, operator, _value(value)
+    if not isinstance(value, list | tuple) or not value:
+        raise ValueError(f"{operator!r} takes a list of values, as in [north, south]")
+    return column, operator, list(map(_value, value))
+
+
+def _rising(grades: dict[str, float]) -> dict[str, float]:
+    for low, high in pairwise(grades):
+        if grades[high] <= grades[low]:
+            raise ValueError(f"the limits must rise, but {quoted(high)} is not above {quoted(low)}")
+    if grades and max(grades.values()) != 1:
+        raise ValueError("the last grade's limit must be 1, so that every row has a grade")
+    return grades
+
+
+Name = Annotated[ClassName, Field(min_length=1, max_length=100)]
+Positive = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(ge=0, le=1), BeforeValidator(as_share)]
+Condition = Annotated[tuple[ClassName, Operator, Value | list[Value]], BeforeValidator(_condition)]
+Grades = Annotated[dict[Name, Share], Field(max_length=MAX_GRADES), AfterValidator(_rising)]
+
+
+class Rule(Checked):
+    """An action for the rows in which every condition holds."""
+
+    name: Name
+    when: Annotated[list[Condition], Field(max_length=20)]
+    action: Name
+
+    def __str__(self) -> str:
+        def shown(value: Value | list[Value]) -> str:
+            if isinstance(value, list):
+                return f"[{', '.join(map(shown, value[:8]))}{', ...' if value[8:] else ''}]"
+            return value if isinstance(value, str) else number_text(value)
+
+        when = " and ".join(f"{column} {sign} {shown(value)}" for column, sign, value in self.when)
+        rows = f"where {when}" if when else "to all the rest"
+        return f"The rule {quoted(self.name)} gives {quoted(self.action)} {rows}."
+
+
+class Points(Checked):
+    """A row gets `score` at `odds` to 1 against the class, and `double` more doubles them."""
+
+    score: Number
+    odds: Positive
+    double: Positive
+
+
+class ReasonCode(Checked):
+    """The words for some features, which count as one reason."""
+
+    text: Annotated[str, Field(min_length=1, max_length=1000)]
+    features: Annotated[list[ClassName], Field(min_length=1)]
+
+
+class Terms(Checked):
+    """What a user writes of a policy."""
+
+    class_: ClassName | None = Field(None, alias="class")
+    costs: Costs = Field(default={})
+    capacity: dict[str, Limit] = Field(default={})
     """The most that each action may get."""
+    rules: Annotated[list[Rule], Field(max_length=MAX_RULES)] = Field(default=[])
+    points: Points | None = None
+    grades: Grades = Field(default={})
+    """Each grade's highest probability."""
+    reason_codes: dict[Name, ReasonCode] = Field(default={})
+
+    @property
+    def actions(self) -> list[str]:
+        return list(self.costs or dict.fromkeys(rule.action for rule in self.rules))
+
+    def cost_table(self, classes: Sequence[str]) -> CostTable:
+        if self.costs:
+            return CostTable(classes, self.costs)
+        return CostTable.uncosted(classes, self.actions)
+
+    def written(self) -> dict[str, Any]:
+        """The terms as a policy file has them."""
+        terms = set(Terms.model_fields)
+        return self.model_dump(mode="json", include=terms, by_alias=True, exclude_defaults=True)
+
+
+class Policy(Terms):
+    """What `Model.policy` holds: the terms, and the prices that hold them to their capacity."""
+
     prices: dict[str, Amount] = Field(default={})
     """What is added to each capped action's cost when choosing."""
     tie_width: Amount = 0.0
@@ -41,14 +152,31 @@ class Policy(Checked):
             raise ValueError("each capped action needs costs, a price and a share")
         if capped and not self.priced_on:
             raise ValueError("prices need the number of rows that set them")
+        if not (self.costs or self.class_):
+            raise ValueError("it has neither costs nor a class")
         return self
 
     def to_json(self) -> dict[str, Any]:
-        stored = self.model_dump(exclude_defaults=True)
+        stored = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
         # A tie goes to the first action, and a checksum does not see the order of keys.
         return stored | {"actions": list(self.costs)}
 
 
+def once_a_model(make: Callable[[StoredModel], Made]) -> Callable[[StoredModel], Made]:
+    """Keep what is made of a model with that model, which never changes."""
+    key = make.__qualname__
+
+    @wraps(make)
+    def kept(model: StoredModel) -> Made:
+        made = vars(model)
+        if key not in made:
+            made[key] = make(model)
+        return made[key]
+
+    return kept
+
+
+@once_a_model
 def policy_of(model: StoredModel) -> Policy | None:
     """The model's stored policy, checked."""
     if model.policy is None:
@@ -61,84 +189,10 @@ def policy_of(model: StoredModel) -> Policy | None:
             if sorted(order) != sorted(policy.costs):
                 raise PetError("its actions are not those of its costs")
             policy = policy.model_copy(update={"costs": {a: policy.costs[a] for a in order}})
-        CostTable(model.classes, policy.costs)
+        policy.cost_table(model.classes)
     except PetError as error:
         raise PetError(f"the stored policy is not valid: {error}") from None
     return policy
-
-
-@inlined
-def _mixed(bits: np.uint64) -> np.uint64:
-    """SplitMix64's finaliser. Stored prices depend on it, so it must never change."""
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
-
-
-@kernel
-def _add_prices(
-    matrix: np.ndarray, prices: np.ndarray, tie_width: float, added: np.ndarray
-) -> None:
-    """An action without a price has NaN."""
-    for row in range(matrix.shape[1]):
-        hashed = U(0)
-        for feature in range(len(matrix)):
-            value = matrix[feature, row]
-            bits = np.float64(np.inf if np.isnan(value) else value + 0.0).view(np.uint64)
-            hashed = _mixed(hashed + bits + U(1))
-        for place, price in enumerate(prices):
-            tie_breaker = _mixed(hashed + U(place + 1)) / 2.0**64
-            added[row, place] = 0.0 if np.isnan(price) else price + tie_width * tie_breaker
-
-
-def surcharges(
-    actions: Sequence[str], prices: Mapping[str, float], tie_width: float, matrix: np.ndarray
-) -> np.ndarray:
-    """(rows, actions): each price, with the row's tie-breaker. A price alone would move all the
-    rows of one probability together. The tie-breaker is a hash of the features, so a row always
-    draws the same."""
-    added = np.empty((matrix.shape[1], len(actions)))
-    in_order = np.array([prices.get(action, np.nan) for action in actions], np.float64)
-    _add_prices(np.ascontiguousarray(matrix, np.float64), in_order, float(tie_width), added)
-    return added
-
-
-class Choice(NamedTuple):
-    """Each row's action, with the (rows, actions) that led to it."""
-
-    chosen: np.ndarray  # -1 for a row that lacks an amount that its costs need
-    expected: np.ndarray
-    prices: np.ndarray | None
-
-
-@dataclass(frozen=True)
-class Decider:
-    """Costs and prices, ready to choose actions. Every policy is applied by one of these."""
-
-    costs: CostTable
-    prices: dict[str, float] = field(default_factory=dict)
-    tie_width: float = 0.0
-
-    @classmethod
-    def of(cls, model: StoredModel) -> "Decider | None":
-        """That of the model's stored policy, if it has one."""
-        policy = policy_of(model)
-        if policy is None:
-            return None
-        return cls(CostTable(model.classes, policy.costs), policy.prices, policy.tie_width)
-
-    def apply(self, probabilities: np.ndarray, matrix: np.ndarray, amounts: Amounts) -> Choice:
-        expected = self.costs.expected(probabilities, amounts)
-        if not self.prices:
-            return Choice(cheapest(expected), expected, None)
-        added = surcharges(self.costs.actions, self.prices, self.tie_width, matrix)
-        return Choice(cheapest(expected + added), expected, added)
-
-
-def warm_decisions(model: StoredModel) -> None:
-    """Run each kernel that decides, so that no request waits for one."""
-    costs = CostTable(model.classes, {"wait": dict.fromkeys(model.classes, 0.0)})
-    Decider(costs, {"wait": 0.0}).apply(np.array([model.frequencies]), np.zeros((1, 1)), {})
 
 
 def _cost_in_words(cost: float | RowCost) -> str:
@@ -148,25 +202,41 @@ def _cost_in_words(cost: float | RowCost) -> str:
     return f"{cost.times:,.10g} times {quoted(cost.column)}{plus}"
 
 
+def _capacity_in_words(policy: Policy, action: str) -> str:
+    share = policy.shares[action]
+    price = policy.prices[action]
+    rows = policy.priced_on
+    how = f"a price of {price:,.6g}, which is not counted as money" if price else "no price"
+    margin = 196 * (share * (1 - share) / rows) ** 0.5
+    return (
+        f"The action {quoted(action)} is held to {100 * policy.capacity[action]:.6g}% of rows with "
+        f"{how}. It got {share:.1%} of the {rows:,} rows that it was set on; expect that on rows "
+        f"like them, give or take {margin:.1f} points."
+    )
+
+
 def describe_policy(model: StoredModel) -> list[str]:
     """The stored policy in sentences; none if there is no policy."""
     if (policy := policy_of(model)) is None:
         return []
-    sentences = [
+    sentences = list(map(str, policy.rules))
+    sentences += [
         f"The action {quoted(action)} costs "
         + ", ".join(f"{_cost_in_words(cost)} for {quoted(name)}" for name, cost in costs.items())
         + "."
         for action, costs in policy.costs.items()
     ]
-    for action, most in policy.capacity.items():
-        share = policy.shares[action]
-        price = policy.prices[action]
-        rows = policy.priced_on
-        how = f"a price of {price:,.6g}, which is not counted as money" if price else "no price"
-        margin = 196 * (share * (1 - share) / rows) ** 0.5
+    sentences += [_capacity_in_words(policy, action) for action in policy.capacity]
+    if points := policy.points:
         sentences.append(
-            f"The action {quoted(action)} is held to {100 * most:.6g}% of rows with {how}. It got "
-            f"{share:.1%} of the {rows:,} rows that it was set on; expect that on rows like them, "
-            f"give or take {margin:.1f} points."
+            f"A row gets {points.score:g} points at odds of {points.odds:g} to 1 against "
+            f"{quoted(policy.class_)}, and {points.double:g} more each time that they double."
         )
+    if policy.grades:
+        limits = ", ".join(f"{name} to {100 * most:g}%" for name, most in policy.grades.items())
+        sentences.append(f"The grades go by the probability of {quoted(policy.class_)}: {limits}.")
+    sentences += [
+        f"The reason code {quoted(code)} stands for {listed(own.features)}: {own.text}"
+        for code, own in policy.reason_codes.items()
+    ]
     return sentences

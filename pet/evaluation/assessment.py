@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pet.decisions.costs import Amounts
-from pet.decisions.policy import Decider
+from pet.decisions.decider import Decider
 from pet.errors import PetError
 from pet.evaluation.matrix import Matrix
 from pet.evaluation.missing_outcomes import MEASURED, OPEN, Account
@@ -188,7 +188,8 @@ def reference_of(model: Model, found: Assessment) -> Reference:
         quantiles[name] = tuple(points.tolist())
         means[name] = float(np.average(scores, weights=found.weights))
     reference = Reference(len(found.weights), quantiles, means)
-    if (decider := Decider.of(model)) is None:
+    decider = Decider.of(model)
+    if decider is None or (decider.rulebook and decider.rulebook.columns):
         return reference
 
     def decided(block: np.ndarray, at: slice) -> RowActions:
@@ -197,7 +198,7 @@ def reference_of(model: Model, found: Assessment) -> Reference:
 
     taken = RowActions.joined(found.matrix.each(decided, "Deciding"))
     reference = replace(reference, actions=taken.shares(found.weights) or None)
-    if not reference.actions or (found.labels < 0).any():
+    if not (reference.actions and decider.costs.is_money) or (found.labels < 0).any():
         return reference
     paid = np.nan_to_num(taken.paid[np.arange(len(found.labels)), found.labels])
     cost = np.average(paid, weights=found.weights * (taken.chosen >= 0))

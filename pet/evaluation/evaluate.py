@@ -189,7 +189,7 @@ def evaluate_assessed(
     money = None
     if taken:
         actions = {name: taken.chosen == at for at, name in enumerate(taken.costs.actions)}
-    if query and taken and account.is_settled:
+    if query and taken and taken.costs.is_money and account.is_settled:
         outcomes = np.where(counting[:, None], account.outcomes(everyone.labels, given), given)
         due = everyone.sample.weighted(account.standing != YOUNG)
         money = count_money(taken, given, outcomes, due, query.policy)

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from pet.decisions.costs import Amounts, CostTable
-from pet.decisions.policy import Decider, Policy
+from pet.decisions.decider import Decider
+from pet.decisions.policy import Policy
 from pet.errors import quoted
 from pet.evaluation.resampling import SampleDesign
 from pet.scoring.model import Model
@@ -47,20 +48,34 @@ class Money:
         span = ""
         if self.saving_interval:
             ends = sorted(end if self.saving >= 0 else -end for end in self.saving_interval)
-            span = f" (90% interval {ends[0]:,.4f} to {ends[1]:,.4f})"
-        assumed = f" That holds if it is right about {self.assumed_rows:,} rows with no outcome."
-        return (
+            span = f" (90% interval {amount_text(ends[0])} to {amount_text(ends[1])})"
+        gain = f"{'saves' if self.saving >= 0 else 'loses'} {amount_text(abs(self.saving))}"
+        said = (
             f"Under {'its stored policy' if self.is_stored else 'the given costs'}, the decisions "
             f"{_per_row(self.cost)}, where the model expected them to "
             f"{_per_row(self.expected_cost)}. The best single action, {quoted(self.best_action)}, "
-            f"would {_per_row(self.best_action_cost)}, so the model "
-            f"{'saves' if self.saving >= 0 else 'loses'} {abs(self.saving):,.4f} a row{span}."
-            f"{assumed if self.assumed_rows else ''}"
+            f"would {_per_row(self.best_action_cost)}, so the model {gain} a row{span}."
         )
+        for action, cost in self.single_actions.items():
+            if cost < self.best_action_cost:
+                said += (
+                    f" Giving every row {quoted(action)} would {_per_row(cost)}, "
+                    "but its capacity does not allow that."
+                )
+        if self.assumed_rows:
+            said += f" That holds if it is right about {self.assumed_rows:,} rows with no outcome."
+        return said
+
+
+def amount_text(value: float) -> str:
+    """An amount of money in cents, or to three figures if it is below 1."""
+    if abs(value) >= 1 or not value:
+        return f"{value:,.2f}"
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
 def _per_row(cost: float) -> str:
-    return f"{'gain' if cost < 0 else 'cost'} {abs(cost):,.4f} a row"
+    return f"{'gain' if cost < 0 else 'cost'} {amount_text(abs(cost))} a row"
 
 
 @dataclass(frozen=True)
@@ -70,12 +85,19 @@ class RowActions:
     costs: CostTable
     amounts: Amounts
     chosen: np.ndarray
+    rules: np.ndarray | None = None  # the place of the rule that decided each row, or -1
 
     @classmethod
     def by(
         cls, decider: Decider, probabilities: np.ndarray, matrix: np.ndarray, amounts: Amounts
     ) -> "RowActions":
-        return cls(decider.costs, amounts, decider.apply(probabilities, matrix, amounts).chosen)
+        """A row gets no action if a request with it would be refused: if an amount is NaN, or a
+        column of the rules is infinite."""
+        choice = decider.apply(probabilities, matrix, amounts)
+        choice.chosen[np.isnan(choice.expected).any(axis=1)] = -1
+        for values in amounts.values():
+            choice.chosen[np.isinf(values)] = -1
+        return cls(decider.costs, amounts, choice.chosen, choice.rules)
 
     @classmethod
     def of(cls, query: Query | None, rows: Any, probabilities: np.ndarray) -> "RowActions | None":
@@ -95,7 +117,9 @@ class RowActions:
         """Those of consecutive blocks of rows, as one."""
         first = parts[0]
         amounts = {name: np.concatenate([p.amounts[name] for p in parts]) for name in first.amounts}
-        return cls(first.costs, amounts, np.concatenate([part.chosen for part in parts]))
+        chosen = np.concatenate([part.chosen for part in parts])
+        rules = [part.rules for part in parts if part.rules is not None]
+        return cls(first.costs, amounts, chosen, np.concatenate(rules) if rules else None)
 
     @property
     def names(self) -> pl.Series:
@@ -153,6 +177,6 @@ def count_money(
 
 def policy_query(model: Model, costs: Any = None) -> Query | None:
     """The query that decides by `costs`, or else by the stored policy; None with neither."""
-    if costs is None and model.policy is None:
+    if costs is None and Decider.of(model) is None:
         return None
     return Query(model, parse_options("decide", {} if costs is None else {"costs": costs}))

@@ -1,8 +1,8 @@
 """The features that moved a row's probability most, by their Shapley values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,16 @@ class Quote(NamedTuple):
     words: list[str]
 
 
+class Coded(Protocol):
+    """A reason code's words, and the features that it stands for."""
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def features(self) -> list[str]: ...
+
+
 @dataclass(frozen=True)
 class RowReasons:
     """The reasons for some rows: base_rate + contributions + remainder = uncalibrated, and
@@ -50,6 +60,7 @@ class RowReasons:
     contributions: np.ndarray
     remainder: np.ndarray
     quotes: dict[tuple[int, int], Quote]  # by row and feature, for the texts that are listed
+    codes: dict[str, list[str | None]]  # each feature's `code` and `text`, if a policy has codes
 
     def _listed(self, model: Predictor, row: int) -> Iterator[dict[str, Any]]:
         fields = self.features, self.values, self.contributions
@@ -58,7 +69,8 @@ class RowReasons:
                 feature = model.schema.features[at]
                 shown = {"feature": feature.name, "value": feature.decode(code)}
                 quote = self.quotes[row, at]._asdict() if feature.is_text else {}
-                yield shown | {"contribution": change} | quote
+                coded = {key: by_feature[at] for key, by_feature in self.codes.items()}
+                yield shown | {"contribution": change} | quote | coded
 
     def records(self, model: Predictor, part: slice) -> list[dict[str, Any]]:
         return [
@@ -93,6 +105,8 @@ class RowReasons:
             }
             if model.schema.text_places:
                 own["words"] = pl.Series(words, dtype=pl.String)
+            for key, by_feature in self.codes.items():
+                own[key] = pl.Series(by_feature, dtype=pl.String).gather(features)
             for name, column in own.items():
                 columns[f"{name}_{place}"] = column.scatter(np.flatnonzero(changes == 0), None)
         return columns | {
@@ -137,6 +151,23 @@ def _against_constraints(
     return wrong
 
 
+def _pooled(model: Predictor, changes: np.ndarray, codes: Mapping[str, Coded]) -> dict[str, Any]:
+    """Move each code's whole change to its feature that pushed most that way. Returns each
+    feature's code and text."""
+    names = model.schema.names
+    found: dict[str, list[str | None]] = {"code": [None] * len(names), "text": [None] * len(names)}
+    for code, own in codes.items():
+        places = np.array(list(map(names.index, own.features)))
+        total = changes[:, places].sum(axis=1)
+        leaders = places[np.argmax(changes[:, places] * np.sign(total)[:, None], axis=1)]
+        changes[:, places] = 0
+        changes[np.arange(len(changes)), leaders] = total
+        for place in places:
+            found["code"][place] = code
+            found["text"][place] = own.text
+    return found
+
+
 def find_reasons(
     model: Predictor,
     scored: Scored,
@@ -144,9 +175,10 @@ def find_reasons(
     top: int,
     budget: Budget | None,
     direction: Literal["up", "down"] | None = None,
+    codes: Mapping[str, Coded] | None = None,
 ) -> RowReasons:
     """The `top` features that moved each row's probability of the class at `place`; with a
-    `direction`, only those that moved it that way."""
+    `direction`, only those that moved it that way. The features of one of `codes` count as one."""
     matrix = scored.matrix
     raw = scored.raw
     fewer, places = with_one_blank(np.ascontiguousarray(matrix), blank_rows(matrix))
@@ -155,6 +187,7 @@ def find_reasons(
     changes = contributions(model, fewer, raw_of_fewer, place, budget or Budget())[places]
     # An unknown value is no reason. What little its splits change goes to the remainder.
     changes[model.unknown(matrix).T | _against_constraints(model, matrix, place, changes)] = 0
+    coded = _pooled(model, changes, codes) if codes else {}
     if direction is not None:
         changes[changes < 0 if direction == "up" else changes > 0] = 0
     order = np.argsort(-np.abs(changes), axis=1, kind="stable")[:, :top]
@@ -171,4 +204,5 @@ def find_reasons(
         contributions=listed,
         remainder=np.where(np.abs(remainder) < ROUNDING, 0.0, remainder),
         quotes=_quotes(model, scored, place, order, listed),
+        codes=coded,
     )

@@ -203,7 +203,7 @@ def _contents(model: StoredModel) -> tuple[dict[str, Any], list[np.ndarray]]:
         "lexicons": [{"words": x.words, "known": x.known and asdict(x.known)} for x in lexicons],
         "uncertainty": model.uncertainty and asdict(model.uncertainty),
     }
-    if any(newer.values()):
+    if any(newer.values()) or "class" in (model.policy or ()):
         header |= newer | {"format_version": FORMAT_VERSION}
     elif model.policy is None and all(f.distribution is None for f in model.schema.features):
         header = _as_format_1(header)

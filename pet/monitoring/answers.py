@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
-from pet.decisions.policy import Decider
+from pet.decisions.decider import Decider
 from pet.errors import quoted
 from pet.evaluation.money import RowActions
 from pet.evaluation.verdict import percentages
@@ -108,7 +108,8 @@ def _implied_mix(tally: Tally, reference: Reference) -> dict[str, float] | None:
     if len(tally.model.classes) == 2:  # so that a tie falls the same way in both
         moved[:, 1] = 1 - moved[:, 0]
     moved /= np.maximum(moved.sum(axis=1, keepdims=True), 1e-300)
-    amounts = {name: tally.inputs[f"amount {name}"].to_numpy() for name in decider.costs.columns}
+    names = decider.columns(tally.model.schema)
+    amounts = {name: tally.inputs[f"amount {name}"].to_numpy() for name in names}
     return RowActions.by(decider, moved, matrix, amounts).shares(weights) or None
 
 

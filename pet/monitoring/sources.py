@@ -10,8 +10,7 @@ import polars as pl
 
 from pet.decision_log.format import BATCH_BYTES, input_columns
 from pet.decision_log.outcomes import Outcomes
-from pet.decisions.costs import CostTable
-from pet.decisions.policy import Decider
+from pet.decisions.decider import Decider
 from pet.errors import PetError, RowError, quoted
 from pet.evaluation.context import ContextColumns
 from pet.evaluation.money import RowActions
@@ -28,15 +27,16 @@ from pet.tables.training_set import encode_labels, encode_weights
 LOG_ROWS = 50_000  # a log has many small files, and each part has a fixed cost
 
 
-def _amounts(model: Model, costs: CostTable, frame: pl.DataFrame) -> dict[str, np.ndarray]:
-    """The columns that the costs read. They are NaN where absent or unreadable."""
+def _amounts(model: Model, decider: Decider, frame: pl.DataFrame) -> dict[str, np.ndarray]:
+    """The columns that deciding reads, as `RowActions.by` takes those absent or unreadable."""
     names = ColumnNames(frame.columns)
     amounts = {}
-    for name in costs.columns:
-        values = np.full(frame.height, np.nan)
+    for name, reader in decider.columns(model.schema).items():
+        values = np.full(frame.height, np.inf)
         if (place := names.find(name)) is not None:
-            values = model.schema.column(name, "numeric").encode(frame.to_series(place))
-        amounts[name] = np.where(abs(values) < 1e100, values, np.nan)
+            values = reader.encode(frame.to_series(place))
+        is_amount = name in decider.costs.columns
+        amounts[name] = np.where(abs(values) < 1e100, values, np.nan) if is_amount else values
     return amounts
 
 
@@ -64,9 +64,10 @@ def score(model: Model, frame: pl.DataFrame) -> ScoredRows:
     given = model.estimate(cells)[1]
     if (decider := Decider.of(model)) is None:
         return ScoredRows(matrix, given)
-    amounts = _amounts(model, decider.costs, frame)
+    amounts = _amounts(model, decider, frame)
     taken = RowActions.by(decider, given, cells, amounts)
-    return ScoredRows(matrix, given, actions=taken.names, amounts=amounts, costs=taken.paid)
+    costs = taken.paid if decider.costs.is_money else None
+    return ScoredRows(matrix, given, actions=taken.names, amounts=amounts, costs=costs)
 
 
 def _passed_over(count: int) -> list[str]:
@@ -141,9 +142,10 @@ class FileRows:
         needed = [*map(self._spelled, self.by), *schema.names]
         if self.target and self.needs_target:
             needed.append(self.target)
-        numbers = [self.weight, *map(self._spelled, decider.costs.columns if decider else ())]
+        readers = decider.columns(schema) if decider else {}
         roles: dict[str | None, Kind | None] = dict.fromkeys([*others, *needed])
-        roles |= dict.fromkeys(numbers, "numeric")
+        roles |= {self._spelled(name): reader.kind for name, reader in readers.items()}
+        roles[self.weight] = "numeric"
         roles[self.target] = "categorical"
         kinds = {name: kind for name, kind in roles.items() if name} | schema.kinds
         for batch, frame in read_as(self.table, kinds, schema, kinds.keys() - needed):
@@ -232,7 +234,7 @@ class LogRows:
     def _scored(self, frame: pl.DataFrame) -> ScoredRows:
         model = self.model
         decider = Decider.of(model)
-        names = [*model.schema.names, *(decider.costs.columns if decider else ())]
+        names = [*model.schema.names, *(decider.columns(model.schema) if decider else ())]
         columns = input_columns(dict.fromkeys(names), model.classes)
         inputs = pl.DataFrame({n: frame[c] for n, c in columns.items() if c in frame.columns})
         plain = [text for text in frame["options"].unique() if _is_plain(text)]
@@ -257,8 +259,9 @@ class LogRows:
         costs = decider.costs
         codes = Feature("", "categorical", (*costs.actions,)).encode(frame["action"])
         chosen = np.where((codes >= 0) & is_usual.to_numpy(), codes, -1).astype(int)
-        amounts = _amounts(model, costs, inputs)
-        return replace(part, amounts=amounts, costs=RowActions(costs, amounts, chosen).paid)
+        amounts = _amounts(model, decider, inputs)
+        paid = RowActions(costs, amounts, chosen).paid if costs.is_money else None
+        return replace(part, amounts=amounts, costs=paid)
 
     @property
     def notes(self) -> list[str]:

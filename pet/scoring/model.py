@@ -9,7 +9,8 @@ from typing import Any, Literal, Never, NotRequired, TypedDict
 import numpy as np
 
 from pet.decisions.policy import describe_policy
-from pet.errors import PetError, listed
+from pet.decisions.policy_file import PolicyTerms
+from pet.errors import listed
 from pet.explanations.summary import size_in_words
 from pet.model.predictor import Predictor
 from pet.model.storage import read, save
@@ -121,6 +122,7 @@ class Model(Predictor):
         group: str | None = None,
         budget: float | None = None,
         cost: str | None = None,
+        net: bool = False,
         id: str | None = None,
         keep: Sequence[str] | None = None,
         strict: bool = False,
@@ -137,6 +139,7 @@ class Model(Predictor):
             group: A column within each of whose values to rank.
             budget: List the rows with the most expected value that this amount buys.
             cost: The column of what each row takes from `budget`.
+            net: Whether to subtract `cost` from the expected value, and list only rows that gain.
 
         >>> model.rank([{"age": 58}, {"age": 22}], "bad", top=1).index.tolist()
         [1]
@@ -184,7 +187,8 @@ class Model(Predictor):
         reasons: ReasonsOptions | None = None,
         **unknown: Never,
     ) -> Results:
-        """Each row's cheapest action. It takes the options of `score` too.
+        """Each row's action: its first rule's, or else the cheapest. It takes the options of
+        `score` too.
 
         Args:
             costs: For each action, its cost for each class: a number, or an amount from the row
@@ -200,24 +204,30 @@ class Model(Predictor):
         return self._answer("decide", locals())
 
     def with_policy(
-        self, costs: CostMatrix, capacity: Capacity | None = None, rows: Table | None = None
+        self,
+        costs: CostMatrix | None = None,
+        capacity: Capacity | None = None,
+        rows: Table | None = None,
+        *,
+        policy: PolicyTerms | None = None,
     ) -> "Model":
         """The same trees with a stored policy, which `decide` follows when it is given no costs.
 
         Args:
-            costs: As for `decide`.
+            costs: As for `decide`. Any stored rules, points, grades and reason codes stay.
             capacity: The largest share of rows that an action may get. It becomes a price.
             rows: Recent rows to set the prices on. They need no labels.
+            policy: A whole policy instead: the path of its file, or that file's keys.
 
         >>> costs = {"approve": {"good": 0, "bad": 3}, "decline": {"good": 1, "bad": 0}}
         >>> model.with_policy(costs).decide([{"age": 22}]).actions
         ['decline']
+        >>> graded = model.with_policy(policy={"class": "bad", "grades": {"A": 0.5, "B": 1}})
+        >>> graded.score([{"age": 22}]).records()[0]["grade"]
+        'B'
         """
-        if costs is None:
-            raise PetError("a policy needs costs")
-        query = Query(self, parse_options("decide", {"costs": costs, "capacity": capacity}))
-        batches = None if rows is None else map(query.read, [rows])
-        return replace(self, policy=make_policy(query, batches))
+        recent = None if rows is None else lambda query: [query.read(rows)]
+        return replace(self, policy=make_policy(self, costs, capacity, policy, recent))
 
     def _answer(self, kind: str, arguments: dict[str, Any]) -> Results:
         """`arguments` are a method's own. Unknown ones are passed on, to be refused by name."""

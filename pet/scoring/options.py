@@ -2,29 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import Field, StrictBool
 
 from pet.decisions.costs import Costs
 from pet.errors import PetError, quoted
 from pet.tables.schema import name_key
 from pet.tables.values import NUMBER
-from pet.validation import Amount, Checked, ClassName, Count, Number, validated
-
-
-def _share_or_count(given: Any) -> Any:
-    is_share = isinstance(given, float) and given == 1
-    if isinstance(given, str) and (found := re.fullmatch(r"\s*(\d*\.?\d+)\s*(%?)\s*", given)):
-        is_share = bool(found[2]) or (float(found[1]) == 1 and "." in found[1])
-        given = float(Decimal(found[1]) / (100 if found[2] else 1))
-    if isinstance(given, int | float) and given >= 1 and (is_share or given % 1):
-        raise ValueError("give a share below 1, as in 0.05 or '5%', or a whole number of rows")
-    return given
-
-
-Limit = Annotated[Amount, BeforeValidator(_share_or_count, json_schema_input_type=float | str)]
+from pet.validation import Amount, Checked, ClassName, Count, Limit, Number, validated
 
 
 class Reasons(Checked):
@@ -64,6 +50,8 @@ class RankOptions(ScoreOptions):
     """List the rows with the most expected value that this buys."""
     cost: str | None = None
     """The column of what each row costs."""
+    net: StrictBool = False
+    """Subtract each row's cost from its expected value, and list only rows that gain."""
 
 
 class LeavesOptions(ScoreOptions):
@@ -95,8 +83,10 @@ def parse_options(query: str, given: Mapping[str, Any]) -> ScoreOptions:
     if options.keep and len(set(map(name_key, options.keep))) < len(options.keep):
         raise PetError("'keep' names a column twice")
     if isinstance(options, RankOptions):
-        if (options.budget is None) != (options.cost is None):
-            raise PetError("'budget' and 'cost' go together: give both or neither")
+        if options.net and (options.cost is None or options.value is None):
+            raise PetError("'net' takes 'cost' from the expected 'value': give both columns")
+        if not options.net and (options.budget is None) != (options.cost is None):
+            raise PetError("'budget' and 'cost' go together, unless 'cost' is for 'net'")
         if options.budget is not None and (options.top is not None or options.group is not None):
             raise PetError("'budget' cannot be given with 'top' or 'group'")
     return options

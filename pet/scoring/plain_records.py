@@ -9,7 +9,7 @@ from pet.compiled import U, inlined, kernel
 from pet.scoring.results import Results
 
 # A template's slots are control characters, which JSON text never holds.
-_NUMBER, _INDEX, _ACTION, _ORIGIN = range(4)
+_NUMBER, _INDEX, _LABEL, _ORIGIN = range(4)
 _COMMA, _CLOSE_LIST, _ZERO = b",]0"
 _MOST_DIGITS = 19
 
@@ -34,17 +34,18 @@ def _fill(
     bounds: np.ndarray,
     numbers: bytes,
     index: np.ndarray,
-    chosen: np.ndarray,
+    labels: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    """Write the records, and return their size. `text` has the actions, between `bounds`, and then
-    the template. `numbers` is a flat JSON list."""
+    """Write the records, and return their size. `text` has the labels' names, between `bounds`, and
+    then the template. `numbers` is a flat JSON list, and `labels` are places in `bounds`."""
     size = 0
     at = 1
     for row in range(len(index)):
+        slot = 0
         for place in range(bounds[-1], len(text)):
             byte = text[U(place)]
-            if byte > _ACTION:
+            if byte > _LABEL:
                 out[U(size)] = byte
                 size += 1
             elif byte == _NUMBER:
@@ -53,8 +54,10 @@ def _fill(
                     size += 1
                     at += 1
                 at += 1
-            elif byte == _ACTION:
-                for letter in range(bounds[chosen[row]], bounds[chosen[row] + 1]):
+            elif byte == _LABEL:
+                label = labels[slot, row]
+                slot += 1
+                for letter in range(bounds[label], bounds[label + 1]):
                     out[U(size)] = text[U(letter)]
                     size += 1
             else:
@@ -68,36 +71,54 @@ def _by_name(names: tuple[str, ...]) -> bytes:
 
 @lru_cache(256)
 def _template(
-    classes: tuple[str, ...], actions: tuple[str, ...], is_logged: bool
+    classes: tuple[str, ...],
+    is_logged: bool,
+    has_points: bool,
+    labels: tuple[tuple[str, tuple[str | None, ...]], ...],
+    costed: tuple[str, ...],
 ) -> tuple[bytes, np.ndarray]:
     record = b'{"index":%c,"probabilities":%b' % (_INDEX, _by_name(classes))
     if is_logged:
         record += b',"decision_id":"%c-%c"' % (_ORIGIN, _INDEX)
-    if actions:
-        record += b',"action":%c,"expected_costs":%b' % (_ACTION, _by_name(actions))
-    names = [orjson.dumps(action) for action in actions]
+    if has_points:
+        record += b',"points":%c' % _NUMBER
+    for key, _ in labels:
+        record += b',"%b":%c' % (key.encode(), _LABEL)
+    if costed:
+        record += b',"expected_costs":%b' % _by_name(costed)
+    names = [orjson.dumps(name) for _, own in labels for name in own]
     return b"".join([*names, record, b"},"]), np.cumsum([0, *map(len, names)])
 
 
 def are_plain(results: Results) -> bool:
-    """Whether they have no more than probabilities, a decision id and an action."""
+    """Whether they have no more than probabilities, a decision id and what a policy gives."""
     details = results.ids, results.ranks, results.evidence, results.reasons, results.leaves
     return not (results.findings or results.kept) and all(each is None for each in details)
 
 
 def plain_records(results: Results, part: slice) -> bytes:
     """The text of some plain results' `records`, without brackets."""
-    numbers = results.probabilities[part]
     index = results.rows[part] if results.positions is None else results.positions[part]
-    index = chosen = index.astype(np.int64)  # a copy, so that the kernel sees one type of array
-    actions: tuple[str, ...] = ()
-    if results.costs and results.chosen is not None and results.expected_costs is not None:
-        numbers = np.concatenate((numbers, results.expected_costs[part]), axis=1)
-        actions = tuple(results.costs.actions)
-        chosen = results.chosen[part].astype(np.int64)
-    text, bounds = _template(results.model.classes, actions, bool(results.logged_as))
+    index = index.astype(np.int64)  # a copy, so that the kernel sees one type of array
+    columns = [results.probabilities[part]]
+    if (points := results.points) is not None:
+        columns.append(points[part, None])
+    costed: tuple[str, ...] = ()
+    if results.costs and results.expected_costs is not None:
+        columns.append(results.expected_costs[part])
+        costed = tuple(results.costs.actions)
+    numbers = np.concatenate(columns, axis=1)
+    found = results.labels(part)
+    labels = np.empty((len(found), len(index)), np.int64)
+    first = 0
+    for slot, (names, places) in enumerate(found.values()):
+        labels[slot] = first + places
+        first += len(names)
+    keys = tuple((key, tuple(names)) for key, (names, _) in found.items())
+    classes = results.model.classes
+    text, bounds = _template(classes, bool(results.logged_as), points is not None, keys, costed)
     if results.logged_as:
         text = text.replace(bytes([_ORIGIN]), results.logged_as.encode())
     written = orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
     out = np.empty(len(numbers) * (len(text) + 2 * _MOST_DIGITS) + len(written), np.uint8)
-    return out[: _fill(text, bounds, written, index, chosen, out)].tobytes()
+    return out[: _fill(text, bounds, written, index, labels, out)].tobytes()

@@ -8,9 +8,11 @@ import numpy as np
 
 from pet.decisions.capacity import Assignment, assign
 from pet.decisions.costs import CostTable
+from pet.decisions.decider import Choice, Decider
 from pet.decisions.knapsack import buy
-from pet.decisions.policy import Decider, Policy, policy_of
+from pet.decisions.policy import Policy, policy_of
 from pet.decisions.ranking import group_numbers, is_tied, ranked
+from pet.decisions.scale import Scale
 from pet.errors import PetError, listed, quoted
 from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
@@ -47,6 +49,23 @@ class _NegativeCost(CellIssue):
         return f"a cost cannot be negative, as {quoted(self.cells[row])} is"
 
 
+def _decider(model: Predictor, options: DecideOptions) -> Decider:
+    costs = options.costs
+    decider = Decider(CostTable(model.classes, costs)) if costs else Decider.of(model)
+    if decider is None:
+        lack = "stored policy" if model.policy is None else "actions in its stored policy"
+        raise PetError(f"the model has no {lack}: give 'costs', or store them with `pet policy`")
+    actions = decider.costs.actions
+    for action in options.capacity or ():
+        if action not in actions:
+            raise PetError(
+                f"the capacity names {quoted(action)}, but the actions are {listed(actions)}"
+            )
+        if not decider.costs.is_money:
+            raise PetError("a capacity needs costs, and the stored policy has only rules")
+    return decider
+
+
 class Query:
     """Options checked against one model, ready for any number of batches."""
 
@@ -60,40 +79,31 @@ class Query:
         self.ranked_class = class_place(classes, self.ranking.class_) if self.ranking else 0
         reasons = options.reasons
         self.explained_class = class_place(classes, reasons.class_) if reasons else 0
-        self.costs: CostTable | None = None
-        self.decider: Decider | None = None  # unless the rows share a capacity
+        self.scale = Scale.of(model)
+        self.decider: Decider | None = None
         self.has_own_costs = isinstance(options, DecideOptions) and bool(options.costs)
         self.capacity: dict[str, float] = {}
         self.amount_columns: list[str] = []
+        self.rule_columns: dict[str, Feature] = {}  # what rules read beside the amounts
         self.group_column: str | None = None
         if isinstance(options, RankOptions):
             named = dict.fromkeys([options.value, options.cost])
             self.amount_columns = [name for name in named if name is not None]
             self.group_column = options.group
         if isinstance(options, DecideOptions):
-            decider = (
-                Decider(CostTable(classes, options.costs)) if options.costs else Decider.of(model)
-            )
-            if decider is None:
-                raise PetError(
-                    "the model has no stored policy: give 'costs', or store them with `pet policy`"
-                )
-            self.costs = costs = decider.costs
-            self.amount_columns = costs.columns
+            self.decider = _decider(model, options)
             self.capacity = options.capacity or {}
-            for action in self.capacity:
-                if action not in costs.actions:
-                    raise PetError(
-                        f"the capacity names {quoted(action)}, "
-                        f"but the actions are {listed(costs.actions)}"
-                    )
-            if not self.capacity:
-                self.decider = decider
+            self.amount_columns = self.decider.costs.columns
+            readers = self.decider.columns(model.schema).items()
+            self.rule_columns = {n: each for n, each in readers if n not in self.amount_columns}
+        self.costs = self.decider.costs if self.decider else None
+        self.rulebook = self.decider.rulebook if self.decider else None
 
     @cached_property
     def policy(self) -> Policy | None:
-        """The stored one, if its prices apply."""
-        return policy_of(self.model) if self.decider and not self.has_own_costs else None
+        """The stored one, if all of it applies."""
+        is_whole = self.decider and not (self.has_own_costs or self.capacity)
+        return policy_of(self.model) if is_whole else None
 
     @property
     def needs_all_rows(self) -> bool:
@@ -107,6 +117,7 @@ class Query:
         extra: dict[str | None, Any] = {self.options.id: None, self.group_column: None}
         extra |= dict.fromkeys(self.options.keep or ())
         extra |= dict.fromkeys(self.amount_columns, "numeric")
+        extra |= {name: reader.kind for name, reader in self.rule_columns.items()}
         features = Spellings(schema.names)
         return schema.kinds | {
             name: kind
@@ -144,6 +155,11 @@ class Query:
             name: encode_amounts(self._column(name), rows, faults, schema)
             for name in self.amount_columns
         }
+        for column, reader in self.rule_columns.items():
+            cells = rows.cells(column)
+            amounts[column] = reader.encode(cells)
+            if len(unread := np.flatnonzero(np.isinf(amounts[column]))):
+                faults.append(CellIssue(BAD_VALUE, reader, unread, cells))
         cost = self.ranking.cost if self.ranking else None
         if cost is not None and len(below := np.flatnonzero(amounts[cost] < 0)):
             cells = rows.cells(self._column(cost))
@@ -163,11 +179,17 @@ class Query:
         return results
 
     def expected_costs(self, read: EncodedRows, budget: Budget | None = None) -> np.ndarray:
-        """(rows, actions), without deciding."""
-        assert self.costs
+        """(rows, actions), without deciding. It is infinite where a rule forbids the action."""
         read.encoded.raise_first_fault()
         final = self.model.estimate_encoded(read.encoded, self.priors, budget)[1]
-        return self.costs.expected(final, read.amounts)
+        return self._open_costs(final, read)[0]
+
+    def _open_costs(self, final: np.ndarray, read: EncodedRows) -> tuple[np.ndarray, Choice]:
+        assert self.decider
+        choice = self.decider.apply(final, read.encoded.matrix, read.amounts)
+        if self.rulebook is None or choice.rules is None:
+            return choice.expected, choice
+        return self.rulebook.barred(choice.expected, choice.rules), choice
 
     def answer_read(
         self, read: EncodedRows, budget: Budget | None = None, assigned: Assignment | None = None
@@ -182,12 +204,15 @@ class Query:
             refuse_surrogates(options.id or "", ids)
         raw, final = model.estimate_encoded(encoded, self.priors, budget)
         results = Results(model, final, encoded.warnings, ids, self.priors or model.priors)
+        if self.scale:
+            results.scale = self.scale
+            results.marks = self.scale.marks(final)
         if options.keep:
             results.kept = self.kept(read.rows.cells)
 
         if self.ranking:
             self._rank(self.ranking, results, raw[:, self.ranked_class], read)
-        prices = self._decide(self.costs, results, read, assigned) if self.costs else None
+        choice = self._decide(self.decider, results, read, assigned) if self.decider else None
         if isinstance(options, LeavesOptions):
             results.leaves = LeafLists(
                 model, encoded.matrix, options.rules, options.correction, budget
@@ -201,31 +226,41 @@ class Query:
         if options.evidence:
             found = weigh_evidence(model, scored.matrix, scored.raw, scored.final, budget)
             results.evidence = found
-            if self.costs and results.chosen is not None:
-                found.stable = self.costs.holds_across(
-                    results.chosen, found.low, found.high, read.amounts, prices
+            if self.decider and choice:
+                found.stable = self.decider.holds_across(
+                    choice, final, found, encoded.matrix, read.amounts
                 )
         if asked := options.reasons:
+            policy = policy_of(model)
+            codes = policy.reason_codes if policy else {}
             results.reasons = find_reasons(
-                model, scored, self.explained_class, asked.top, budget, asked.direction
+                model, scored, self.explained_class, asked.top, budget, asked.direction, codes
             )
         return results
 
     def _decide(
-        self, costs: CostTable, results: Results, read: EncodedRows, assigned: Assignment | None
-    ) -> np.ndarray | None:
-        """Choose the actions, and return the prices that swayed them, (rows, actions)."""
-        results.costs = costs
-        if self.decider:
-            choice = self.decider.apply(results.probabilities, read.encoded.matrix, read.amounts)
-            results.chosen, results.expected_costs, added = choice
-            results.prices = self.decider.prices or None
-            return added
-        results.expected_costs = expected = costs.expected(results.probabilities, read.amounts)
-        assigned = assigned or assign(costs.actions, expected, self.capacity)
-        results.chosen, results.limits, results.prices = assigned
-        prices = [assigned.prices.get(action, 0.0) for action in costs.actions]
-        return np.broadcast_to(prices, expected.shape)
+        self, decider: Decider, results: Results, read: EncodedRows, assigned: Assignment | None
+    ) -> Choice:
+        final = results.probabilities
+        if self.capacity:
+            open_costs, choice = self._open_costs(final, read)
+            assigned = assigned or assign(decider.costs.actions, open_costs, self.capacity)
+            results.limits = assigned.limits
+            results.prices = assigned.prices
+            prices = [assigned.prices.get(action, 0.0) for action in decider.costs.actions]
+            added = np.broadcast_to(prices, open_costs.shape)
+            choice = choice._replace(chosen=assigned.chosen, prices=added)
+        else:
+            choice = decider.apply(final, read.encoded.matrix, read.amounts, results.marks)
+            results.prices = decider.prices or None
+        results.costs = decider.costs
+        results.chosen = choice.chosen
+        if decider.costs.is_money:
+            results.expected_costs = choice.expected
+        if decider.rulebook:
+            results.rule_names = decider.rulebook.names
+            results.ruled = choice.rules
+        return choice
 
     def _rank(
         self, ranking: RankOptions, results: Results, tie_break: np.ndarray, read: EncodedRows
@@ -234,16 +269,24 @@ class Query:
         key = results.probabilities[:, self.ranked_class]
         if ranking.value is not None:
             key = key * read.amounts[ranking.value]
-        if ranking.budget is None or ranking.cost is None:
-            kinds = read.groups
+        costs = None if ranking.cost is None else read.amounts[ranking.cost]
+        if ranking.net:
+            key = key - costs
+        kinds = read.groups
+        if costs is None:
             rows, results.ranks = ranked(key, tie_break, kinds, ranking.top)
         else:
-            kinds = read.amounts[ranking.cost]
-            bought, results.shortfall = buy(key, kinds, ranking.budget)
-            order, results.ranks = ranked(key[bought], tie_break[bought], None, None)
+            if ranking.budget is None:
+                bought = np.flatnonzero(key > 0)
+            else:
+                kinds = costs
+                bought, results.shortfall = buy(key, costs, ranking.budget)
+            groups = None if read.groups is None else read.groups[bought]
+            order, results.ranks = ranked(key[bought], tie_break[bought], groups, ranking.top)
             rows = bought[order]
             results.budget = ranking.budget
-            results.spends = kinds[rows]
+            results.spends = costs[rows]
+            results.is_net = ranking.net
         results.listed = rows
         results.last_place_tied = is_tied(rows, key, kinds)
         results.scored = results.probabilities

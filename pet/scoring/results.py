@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from pet.decisions.costs import CostTable
+from pet.decisions.scale import GRADE, POINTS, Scale
 from pet.explanations.evidence import Evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import RowReasons
@@ -62,6 +63,7 @@ class Results:
     last_place_tied: bool = False  # with a row that was left out
     dropped_warnings: Counter[tuple[str, str]] | None = None  # of rows out in an early round
     budget: float | None = None
+    is_net: bool = False  # whether `spends` are subtracted from `expected_values`
     spends: np.ndarray | None = None
     shortfall: float = 0.0
 
@@ -70,6 +72,11 @@ class Results:
     chosen: np.ndarray | None = None
     prices: dict[str, float] | None = None  # they sway `chosen`, and are not in `expected_costs`
     limits: dict[str, int] | None = None  # the rows that a batch's capacity allowed
+
+    rule_names: tuple[str, ...] = ()
+    ruled: np.ndarray | None = None  # each row's place in `rule_names`, or -1
+    scale: Scale | None = None
+    marks: np.ndarray | None = None  # the scale's, by input row
 
     evidence: Evidence | None = None
     reasons: RowReasons | None = None
@@ -93,8 +100,28 @@ class Results:
 
     @property
     def actions(self) -> list[str]:
-        """Each row's cheapest action, from `decide`."""
+        """Each row's action, from `decide`."""
         return self._actions(ALL)
+
+    def labels(self, part: slice = ALL) -> dict[str, tuple[Sequence[str | None], np.ndarray]]:
+        """Whichever of `grade`, `action` and `rule` it has: the names, and each result's place."""
+        labels: dict[str, tuple[Sequence[str | None], np.ndarray]] = {}
+        if self.scale and self.scale.names:
+            labels["grade"] = self.scale.names, self._marks(GRADE)[part].astype(np.int64)
+        if self.costs and self.chosen is not None:
+            labels["action"] = self.costs.actions, self.chosen[part]
+        if self.ruled is not None:
+            labels["rule"] = (None, *self.rule_names), self.ruled[part] + 1
+        return labels
+
+    @property
+    def points(self) -> np.ndarray | None:
+        """Each result's points, if the stored policy gives them."""
+        return self._marks(POINTS) if self.scale and self.scale.points else None
+
+    def _marks(self, line: int) -> np.ndarray:
+        assert self.marks is not None
+        return self.marks[line] if self.listed is None else self.marks[line, self.listed]
 
     @cached_property
     def warnings(self) -> dict[int, list[str]]:
@@ -168,8 +195,19 @@ class Results:
             fields["expected_value"] = self.expected_values[part].tolist()
         if self.spends is not None:
             fields["cost"] = self.spends[part].tolist()
-        if self.costs and self.expected_costs is not None:
+        if self.scale and self.marks is not None:
+            rows = part if self.listed is None else self.listed[part]
+            points, grades = self.marks[:, rows].tolist()
+            if self.scale.points:
+                fields["points"] = points
+            if names := self.scale.names:
+                fields["grade"] = [names[int(place)] for place in grades]
+        if self.costs:
             fields["action"] = self._actions(part)
+        if self.ruled is not None:
+            rules = (*self.rule_names, None)
+            fields["rule"] = [rules[place] for place in self.ruled[part].tolist()]
+        if self.costs and self.expected_costs is not None:
             by_action = self.expected_costs[part].T.tolist()
             fields["expected_costs"] = objects(tuple(self.costs.actions), by_action)
         if self.evidence:
@@ -196,7 +234,7 @@ class Results:
         summary: dict[str, Any] = {"checksum": model.checksum, "classes": list(model.classes)}
         if self.priors:
             summary["priors"] = dict(zip(model.classes, self.priors, strict=True))
-        if self.costs:
+        if self.costs and self.costs.is_money:
             summary["costs"] = self.costs.as_applied()
         if self.limits:
             summary["capacity"] = dict(self.limits)
@@ -209,8 +247,9 @@ class Results:
         if self.expected_values is not None:
             summary["expected_value"] = float(self.expected_values.sum())
         if self.spends is not None:
-            summary["budget"] = self.budget
             summary["expected_spend"] = float(self.spends.sum())
+        if self.budget is not None:
+            summary["budget"] = self.budget
             summary["expected_return"] = summary.get("expected_value", summary["expected_hits"])
             summary["shortfall_at_most"] = self.shortfall
         if self.leaves or self.evidence:
@@ -256,8 +295,10 @@ class Results:
         columns["rank"] = self.ranks
         columns |= _spread("p", self.model.classes, self.probabilities)
         columns |= {"expected_value": self.expected_values, "cost": self.spends}
-        if self.costs and self.chosen is not None:
-            columns["action"] = pl.Series(self.costs.actions).gather(self.chosen)
+        columns["points"] = self.points
+        for label, (names, codes) in self.labels().items():
+            columns[label] = pl.Series(names, dtype=pl.String).gather(codes)
+        if self.costs and self.expected_costs is not None:
             columns |= _spread("cost", self.costs.actions, self.expected_costs)
         if self.evidence:
             columns |= self.evidence.columns(self.model.classes)

@@ -164,8 +164,9 @@ def train(
 
 def policy(
     ref: Ref,
-    costs: Path,
     reading: Reading,
+    file: Path | None = None,
+    costs: Path | None = None,
     capacity: shared.Capacity = None,
     data: shared.OtherTable = None,
     as_json: AsJson = False,
@@ -173,18 +174,17 @@ def policy(
     """Register a challenger with the same trees and a stored policy.
 
     Args:
-        costs: A JSON file of {action: {class: cost}}.
-        data: Recent rows to price the capacity on; they need no labels.
+        file: A YAML file with the whole policy.
+        costs: Or a JSON file of {action: {class: cost}}; the stored rules and grades stay.
+        data: Recent rows to price the capacity and try the rules on; they need no labels.
     """
     from pet.decisions.policy import describe_policy
     from pet.scoring.options import parse_capacity
     from registry.derive import set_policy_on_files
 
-    if bool(capacity) != (data is not None):
-        raise PetError("--capacity and --data go together: give both or neither")
     shares = parse_capacity(capacity or ())
     with progress():
-        source, made = set_policy_on_files(ref, read_costs(costs), shares, data, reading)
+        source, made = set_policy_on_files(ref, read_costs(costs), shares, file, data, reading)
     if as_json:
         tell_json(made.head | made.stamp | {"policy": made.model.policy})
     else:

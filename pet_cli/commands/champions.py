@@ -164,7 +164,9 @@ def _grounds(move: "registry.Move") -> str:
             )
     elif move.previous is None and move.action == "promote":
         parts.append("first champion")
-    parts += [f"breaking: {text}" for text in found.get("breaking", ())]
+    breaking = found.get("breaking", ())
+    parts += [f"breaking: {text}" for text in breaking]
+    parts += [text for text in found.get("policy", ()) if text not in breaking]
     return "; ".join([*parts, move.reason] if move.reason else parts)
 
 

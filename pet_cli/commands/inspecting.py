@@ -49,6 +49,7 @@ def show(
     depth: Annotated[int | None, Option(min=0)] = None,
     tree: Annotated[int, Option(min=0)] = 0,
     rules: bool = False,
+    policy: bool = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a model's schema, metrics, and tree or rules.
@@ -57,11 +58,17 @@ def show(
         depth: Levels to print. Default: all of a small tree, else 3.
         tree: Which tree, from 0. A correction's follow the bag's.
         rules: Print a rule for each leaf.
+        policy: Print only the stored policy, as a file for `pet policy`.
     """
+    from pet.decisions.policy_file import policy_terms, policy_text
     from registry.evidence import show_version
 
     found = show_version(ref, tree, depth, rules)
-    if as_json:
+    if policy and as_json:
+        tell_json(policy_terms(found.loaded.model))
+    elif policy:
+        print(policy_text(found.loaded.model))
+    elif as_json:
         tell_json(found.to_dict())
     else:
         tell(found)

@@ -42,7 +42,7 @@ def _scoring(
         id: Copy this column into the results.
         keep: Copy these columns too, under their own names.
         strict: Turn warnings into errors.
-        evidence: Add the data behind each answer; gives JSON.
+        evidence: Add the data behind each answer.
         reasons: Add what moved this class most.
         reasons_top: How many reasons.
         reasons_direction: List only what raised the probability, or what lowered it.
@@ -113,6 +113,7 @@ def rank(
     group: Column = None,
     budget: float | None = None,
     cost: Column = None,
+    net: bool = False,
 ) -> None:
     """List the rows most likely to be of a class, best first.
 
@@ -123,13 +124,14 @@ def rank(
         group: Rank within each group.
         budget: List the most expected value that this amount buys.
         cost: What each row takes from the budget.
+        net: Subtract the cost from the expected value, and list only rows that gain.
     """
     own = {"class": class_, "top": top, "value": value, "group": group}
-    answer("rank", {**own, "budget": budget, "cost": cost})
+    answer("rank", {**own, "budget": budget, "cost": cost, "net": net})
 
 
 def decide(answer: Answer, costs: Path | None = None, capacity: shared.Capacity = None) -> None:
-    """Give each row's cheapest action, under your costs or the stored policy.
+    """Give each row's action, under the stored policy or your own costs.
 
     Args:
         costs: A JSON file of {action: {class: cost}}. Default: the stored policy.

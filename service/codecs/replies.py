@@ -30,6 +30,10 @@ class ContributionRecord(Closed):
     contribution: float
     words: list[str] | None = None
     """Only for a text: its main words that pushed this way."""
+    code: str | None = None
+    """The stored policy's reason code. Its features count as one reason."""
+    text: str | None = None
+    """That code's words."""
 
 
 class ReasonsRecord(Closed):
@@ -65,6 +69,10 @@ class ScoreResult(Closed):
     """Its record in the decision log, if that is on."""
     probabilities: ByClass
     """One for each class."""
+    points: float | None = None
+    """If the stored policy gives them."""
+    grade: str | None = None
+    """If the stored policy has grades."""
     evidence: EvidenceRecord | None = None
     """The training data behind the answer."""
     reasons: ReasonsRecord | None = None
@@ -79,7 +87,7 @@ class RankResult(ScoreResult):
     group: Any | None = None
     """The row's value in the column `group`."""
     expected_value: float | None = None
-    """The probability times `value`."""
+    """The probability times `value`, less `cost` under `net`."""
     cost: float | None = None
     """The row's value in the column `cost`."""
 
@@ -91,9 +99,11 @@ class LeavesResult(ScoreResult):
 
 class DecideResult(ScoreResult):
     action: str
-    """The cheapest, within any capacity."""
-    expected_costs: dict[str, float]
-    """One for each action."""
+    """That of the first rule that holds, or else the cheapest within any capacity."""
+    rule: str | None = None
+    """The stored policy's rule that decided; null where the costs did."""
+    expected_costs: dict[str, float] | None = None
+    """One for each action, unless the policy has no costs."""
 
 
 class Versioned(Closed):
@@ -138,7 +148,7 @@ class LeavesReply(_Summary):
 
 
 class DecideReply(_Summary):
-    costs: dict[str, dict[str, float | RowCost]]
+    costs: dict[str, dict[str, float | RowCost]] | None = None
     capacity: dict[str, int] | None = None
     """The rows that each was allowed."""
     prices: dict[str, float] | None = None

@@ -41,7 +41,7 @@ SUMMARIES = {
     "score": "Class probabilities",
     "rank": "Rows by one class's probability, best first",
     "leaves": "The leaves reached, with their counts",
-    "decide": "The cheapest action under your costs or the stored policy",
+    "decide": "The action under the stored policy or your own costs",
 }
 
 
@@ -75,14 +75,14 @@ def decode(kind: str, call: Call) -> Question[Response]:
     media = reply_type(call.headers.get(b"accept", b""))
     if media == JSON:
         return Question(query, rows, partial(encode_json, call, cached))
-    is_nested = query.options.evidence or isinstance(query.options, LeavesOptions)
+    is_nested = isinstance(query.options, LeavesOptions)
     is_lines = TABLE_TYPES[media][1] == "jsonl"
     if is_nested and not is_lines:
-        raise HttpError(406, "leaves and evidence come as JSON or JSON Lines only")
+        raise HttpError(406, "leaves come as JSON or JSON Lines only")
 
     def encode_table(scored: Scored) -> Response:
         body = io.BytesIO()
-        if is_lines and (is_nested or query.options.reasons):
+        if is_lines and (is_nested or query.options.reasons or query.options.evidence):
             body.writelines(line_pieces(call.served.stamp, scored.results))
         else:
             with WRITERS[TABLE_TYPES[media][1]](body) as write:

@@ -7,7 +7,7 @@ import pytest
 
 import pet
 from pet.decisions.costs import CostTable, RowCost
-from pet.decisions.policy import surcharges
+from pet.decisions.decider import surcharges
 from pet.scoring.encoded_json import dumps, reply_opening, whole_reply
 
 
