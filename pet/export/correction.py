@@ -110,7 +110,8 @@ def _linear_terms(
 def shifts(corrector: Corrector, values: Sequence[Expression]) -> list[Expression]:
     """What the trees and the linear term add in each lane, from the features' values."""
     inputs = [*values, *_derived(corrector, values)]
-    terms = [trees_of(corrector.forest, corrector.compiled, corrector.values, inputs).sums()]
+    trees = trees_of(corrector.forest, corrector.compiled, corrector.values, inputs)
+    terms = [trees.for_known_values(corrector.schema).sums()]
     if corrector.linear:
         terms += _linear_terms(corrector.linear, corrector.layout, values)
     return [combined("add", lane).named() for lane in zip(*terms, strict=True)]

@@ -16,9 +16,15 @@ from pet.model.predictor import Predictor
 from pet.tables.floats import as_written
 
 
+def _heeds_unknown_values(model: Predictor) -> bool:
+    """Whether an unknown value changes the answer even where no tree tests it."""
+    return bool(model.correction or model.constraints or (model.calibrator and model.priors))
+
+
 def _bag(model: Predictor, values: Sequence[Expression]) -> list[Expression]:
     forest = replace(model.forest, threshold=as_written(model.forest.threshold))
-    return trees_of(forest, model.compiled, model.probabilities, values).sums()
+    trees = trees_of(forest, model.compiled, model.probabilities, values)
+    return (trees.for_known_values(model.schema) if _heeds_unknown_values(model) else trees).sums()
 
 
 def _scores(calibrator: Calibrator, probabilities: Sequence[Expression]) -> list[Expression]:
@@ -56,8 +62,7 @@ def _finished(model: Predictor, raw: list[Expression]) -> list[Expression]:
 
 def _reasons_for_no_answer(model: Predictor, inputs: Sequence[Input]) -> list[Expression]:
     reasons = [each.is_refused for each in inputs]
-    # In these models, an unknown value changes the answer even where no tree tests it.
-    if model.correction or model.constraints or (model.calibrator and model.priors):
+    if _heeds_unknown_values(model):
         reasons += [each.is_unknown for each in inputs]
     elif model.calibrator and model.complete.any():
         reasons.append(combined("and", [each.may_be_gap for each in inputs]))

@@ -63,9 +63,9 @@ def _as_written(value: Expression) -> Expression:
         rounded = (value * power + _ROUNDER - _ROUNDER) / power
         fits = (power < 2e22) & call("float32", rounded).equals(value)
         restored = where(fits, rounded, restored)
-    # Nested, since a database may try both sides of an AND, and fail on a number past float32.
     is_eighths = call("floor", value * 8).equals(value * 8)
     is_narrow = call("float32", size).equals(abs(value))
+    # Only a CASE keeps a database from casting a number that is past float32, and failing.
     return where(is_eighths, value, where(is_narrow, restored, value)).named()
 
 

@@ -16,7 +16,9 @@ from pet.export.checking import largest_difference, user_rows
 from pet.export.description import describe
 from pet.export.probes import probe_rows
 from pet.scoring.model import Model
-from pet.sources.addresses import location_of
+from pet.sources.addresses import is_address, location_of
+from pet.sources.connections import Database
+from pet.sources.files import SQLITE, starts_with
 from pet.sources.overwriting import refuse_overwriting
 from pet.sources.read_options import ReadOptions
 
@@ -71,6 +73,14 @@ def _written(
         ) from None
 
 
+def _is_database(data: Any) -> bool:
+    location = location_of(data) if is_address(data) else None
+    if isinstance(location, Path) and location.is_file():
+        with location.open("rb") as file:
+            return starts_with(file, SQLITE)
+    return isinstance(location, Database)
+
+
 def export_model(
     model: Model,
     path: str | PathLike[str],
@@ -100,16 +110,16 @@ def export_model(
     output = location_of(path)
     if not isinstance(output, Path) or (suffix := output.suffix.lower()) not in ENGINES:
         raise PetError("an export goes to a local file whose name ends in .onnx or .sql")
-    if table is not None and suffix != ".sql" and data is None:
+    reading = reading or ReadOptions()
+    if reading.table is None and reading.query is None and _is_database(data):
+        reading = replace(reading, table=table)
+    if suffix != ".sql" and table not in (None, reading.table):
         raise PetError("--table is for SQL; an ONNX model reads no table")
     refuse_overwriting([output], [data])
     content, run = _written(model, suffix, "input" if table is None else table)
     made = probe_rows(model)
     rows = made
     if data is not None:
-        reading = reading or ReadOptions()
-        if reading.table is None and reading.query is None:
-            reading = replace(reading, table=table)
         rows = pl.concat([made, user_rows(model, data, reading).cast(made.schema)])
     answers = run(content, rows)
     difference = largest_difference(model, rows, answers)

@@ -29,6 +29,7 @@ def _usual_codes(model: Predictor, place: int) -> np.ndarray:
         seen = feature.distribution
         marks = [seen.low, *seen.edges, seen.high] if seen else [0.0]
         codes = np.unique([*marks, *_thresholds(model, place)])
+        codes = codes[np.isfinite(codes)]  # a split of gaps from values is at infinity
         if feature.is_date:
             codes = np.floor([codes - 1, codes, codes + 1]).ravel()
         else:

@@ -21,8 +21,8 @@ from pet.export.inputs import Column
 from pet.export.trees import ABOVE, IS_GAP, UP_TO, Trees
 from pet.model.predictor import Predictor
 
-MAX_BYTES = 8_000_000
-MAX_VALUES = 150_000  # in one forest
+MAX_BYTES = 10_000_000
+MAX_VALUES = 400_000  # in one forest
 MAX_DEPTH = 150
 MAX_COLUMNS = 1664  # PostgreSQL's, in one SELECT
 NAME_BYTES = 63  # PostgreSQL ignores the rest
@@ -86,6 +86,8 @@ def _number(value: float) -> str:
     """A literal that reads back as the same float64. Without an exponent, it would be a decimal."""
     if math.isnan(value):
         return "NULL"
+    if math.isinf(value):
+        return _DOUBLE.format(f"'{value}'")
     text = repr(float(value)).removesuffix(".0")
     return text if "e" in text else f"{text}e0"
 
@@ -292,12 +294,17 @@ def write(model: Predictor, probabilities: Sequence[Expression], table: str) -> 
 
 def run(content: bytes, rows: pl.DataFrame, table: str) -> np.ndarray:
     """An SQL file's answers, (rows, classes), with NaN for NULL."""
-    # A query's rows come in no fixed order.
-    numbered = rows.with_row_index("#" * (max(map(len, rows.columns)) + 1))
-    with duckdb.connect(config={"temp_directory": ""}) as connection:
-        if "." in table:
-            connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_name(table.partition('.')[0])}")
-        connection.register("given rows", numbered.to_arrow())
-        connection.execute(f'CREATE TABLE {_table_name(table)} AS SELECT * FROM "given rows"')
-        answers = pl.DataFrame(connection.sql(content.decode()).to_arrow_table())
-    return answers.sort(pl.first())[:, numbered.width :].to_numpy()
+    numbered = rows.with_row_index("#" * (max(map(len, rows.columns)) + 1))  # a query has no order
+    numbered = numbered.cast({pl.Datetime("ms"): pl.Datetime("us")})  # SQL's TIMESTAMP
+    try:
+        with duckdb.connect(config={"temp_directory": ""}) as connection:
+            if "." in table:
+                connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_name(table.partition('.')[0])}")
+            connection.register("given rows", numbered.to_arrow())
+            connection.execute(f'CREATE TABLE {_table_name(table)} AS SELECT * FROM "given rows"')
+            place, *columns = connection.execute(content.decode()).fetchnumpy().values()
+    except duckdb.Error as error:
+        cause = str(error).partition("\n")[0]
+        raise PetError(f"DuckDB cannot run the export, so nothing was written: {cause}") from None
+    answers = np.ma.column_stack(columns[rows.width :]).filled(np.nan)
+    return answers[np.argsort(place)]

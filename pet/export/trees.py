@@ -6,12 +6,13 @@ ends at a node that leads to itself. One that the model would share out among br
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from pet.export.expressions import GAP, Expression
+from pet.tables.schema import Schema
 from pet.trees.forest import LEAF, THRESHOLD, Forest
 from pet.trees.predict.compiled_forest import STOP, CompiledForest
 from pet.trees.predict.layout import GAP_CODE, IS_CATEGORICAL, OFFSET
@@ -43,6 +44,16 @@ class Trees:
             targets = self.targets[node]
             depths[targets] = np.maximum(depths[targets], depths[node] + 1)
         return int(depths.max())
+
+    def for_known_values(self, schema: Schema) -> "Trees":
+        """The same trees for rows with no unknown value, which in SQL take fewer tests."""
+        targets = list(self.targets)
+        for node in np.flatnonzero(self.feature >= 0):
+            feature = schema.features[self.feature[node]]
+            n_unknown = feature.is_categorical + (not feature.has_missing)  # the last outcomes
+            known = targets[node][: len(targets[node]) - n_unknown]
+            targets[node] = np.pad(known, (0, n_unknown), "edge")
+        return replace(self, targets=targets)
 
     def sums(self) -> list[Expression]:
         """For each lane, the sum of the values where a row ends."""
