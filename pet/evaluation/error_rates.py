@@ -80,6 +80,8 @@ def error_rates(rows: DecidedRows) -> list[ErrorRate]:
         own = sample.take(is_of_class)
         known = weights[is_of_class].sum()
         is_judged = is_each_seen and known > 0 and known >= NEARLY_ALL * (known + unknown)
+        cases = rows.sample.cases
+        outcomes = int(np.sum(is_of_class if cases is None else cases[is_of_class]))
         for action, given in rows.actions.items():
             share = own.mean(given[is_of_class]) if is_judged else None
             if unknown:
@@ -89,7 +91,7 @@ def error_rates(rows: DecidedRows) -> list[ErrorRate]:
                 high = _interval(given[most], sample.take(most))[1]
             else:
                 low, high = _interval(given[is_of_class], own)
-            found.append(ErrorRate(name, action, len(own.weights), share, (low, high)))
+            found.append(ErrorRate(name, action, outcomes, share, (low, high)))
     return found
 
 

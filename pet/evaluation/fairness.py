@@ -121,8 +121,8 @@ def measure_fairness(
                 found.proxies.append(find_proxies(column, part, features))
         can_compare = name not in found.not_judged
         own = segmenter.segments(name, cross(parts.values(), weights), can_compare)
-        if can_compare and all(each.is_small for each in own):
-            found.cautions[name] = "No segment is large enough to compare the others with."
+        if can_compare and own[0].ratio_interval is None:
+            found.cautions[name] = "There are no ratios, which need a large segment and another."
         segments += own
     return tuple(segments), found
 

@@ -112,7 +112,8 @@ class _Halves:
         self.codes = codes
         self.weights = sample.weights
         self.groups = np.arange(len(codes)) if sample.groups is None else sample.groups
-        heads = np.random.default_rng([SEED, 1]).random(self.groups.max(initial=0) + 1) < 0.5
+        self.random = np.random.default_rng([SEED, 1])
+        heads = self.random.random(self.groups.max(initial=0) + 1) < 0.5
         self.is_held = heads[self.groups]
         self.errors = {}
         for code in np.unique(codes).tolist():
@@ -145,7 +146,8 @@ class _Halves:
         """Each segment's AUC under a model that is fitted to tell the segments."""
         matrix = np.array([values for _, values in columns])
         features = (replace(feature, name=str(at)) for at, (feature, _) in enumerate(columns))
-        taught = np.flatnonzero(~self.is_held)
+        # Shuffled, so that the learner reads no order of time into them.
+        taught = self.random.permutation(np.flatnonzero(~self.is_held))
         present, labels = np.unique(self.codes[taught], return_inverse=True)
         data = TrainingSet(
             Schema(tuple(features)),

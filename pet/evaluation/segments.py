@@ -83,7 +83,7 @@ class Segmenter:
             parts.append(Part(rows, replace(own.sample, is_open=None), not segment.is_small))
         if not can_compare:
             return [replace(each, error_rates=[]) for each in found]
-        if all(each.is_small for each in found):
+        if len(found) == 1 or all(each.is_small for each in found):
             return found
         if self.rows.actions:
             return self._by_actions(found, parts)

@@ -59,23 +59,28 @@ def _ratio(value: float | None, interval: Interval | None) -> str:
 
 
 def _four_fifths(own: Sequence[MeasuredSegment]) -> tuple[str, list[int]]:
-    """A sentence on the ratios against four fifths, and the segments that are clearly under."""
+    """The ratios against four fifths in words, and the segments that clearly fall short. The
+    adverse ratio is held to five fourths, since either action may be the one that people want."""
     under = []
     unsure = []
-    for place, each in enumerate(own):
+    over = []
+    for each in own:
         low, high = each.ratio_interval or (0, None)
         if high is not None and high < FOUR_FIFTHS:
-            under.append(place)
+            under.append(each.value)
         elif low < FOUR_FIFTHS:
             unsure.append(each.value)
+        if each.adverse_interval and each.adverse_interval[0] > 1 / FOUR_FIFTHS:
+            over.append(each.value)
     ratio = f"The ratio of {quoted(own[0].ratio_of)}"
-    values = [own[place].value for place in under]
-    sentence = joined(
-        under and f"{ratio} is clearly under four fifths for {listed(values, 5)}.",
-        unsure and f"{ratio} may or may not reach four fifths for {listed(unsure, 5)}.",
-        by=" ",
+    adverse = f"The ratio of {quoted(own[0].adverse_of)}"
+    sentences = joined(
+        under and f"{ratio} is clearly under 0.8 for {listed(under, 5)}.",
+        unsure and f"{ratio} may or may not reach 0.8 for {listed(unsure, 5)}.",
+        not (under or unsure) and f"{ratio} is clearly 0.8 or more in every segment.",
+        over and f"{adverse} is clearly over 1.25 for {listed(over, 5)}.",
     )
-    return sentence or f"{ratio} is clearly four fifths or more in every segment.", under
+    return sentences, [place for place, each in enumerate(own) if each.value in under + over]
 
 
 def _shown_actions(segment: MeasuredSegment) -> list[str]:
@@ -105,7 +110,7 @@ def _treatment(own: Sequence[MeasuredSegment], caution: str | None) -> Figures:
         adverse = [_ratio(each.adverse_ratio, each.adverse_interval) for each in own]
         cells.append((f"{first.adverse_of}, over the lowest", adverse))
     if first.ratio_interval:
-        notes.append("Ratios have 95% intervals. No segment is held to a small one.")
+        notes.append("Ratios have 95% intervals. A small segment is never their reference.")
     header, values = zip(*cells, strict=True)
     rows = list(zip(*values, strict=True))
     return Figures(header, rows, f"Treatment by {first.column}", joined(*notes), flagged)
@@ -141,8 +146,7 @@ def _proxies(found: Proxies) -> Figures | str:
     column = quoted(found.column)
     itself = found.is_feature and f"{column} is itself a feature of the model."
     if found.together is None:
-        reason = f"Proxies could not be judged on the {found.rows:,} rows that have {column}."
-        return joined(itself, reason, by=" ")
+        return joined(itself, f"These rows could not judge the proxies for {column}.", by=" ")
     features = "other features" if found.is_feature else "features"
     proxies = [each for each in found.features if each.is_proxy]
     rows = [

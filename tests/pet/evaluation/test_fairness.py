@@ -9,12 +9,14 @@ from scipy.special import ndtri
 
 import pet
 from pet.evaluation.error_rates import DecidedRows
+from pet.evaluation.fairness import Fairness
 from pet.evaluation.missing_outcomes import MEASURED
 from pet.evaluation.proxies import Features, find_proxies
 from pet.evaluation.ratios import Part, Rates
 from pet.evaluation.resampling import SampleDesign
 from pet.evaluation.segmentation import crossed_columns, split
 from pet.evaluation.segments import Segmenter
+from pet.report.fairness import segment_parts
 from pet.tables.schema import Feature, Schema
 from tests.support.tables import COSTS, loans
 
@@ -66,6 +68,13 @@ def test_a_segment_that_is_approved_most_but_declined_most_is_not_best():
     found = treated({"a": (600, 50, 350), "b": (500, 450, 50)})
     assert (found[0].ratio, found[0].adverse_ratio) == pytest.approx((1, 7))
     assert not any(each.is_best for each in found)
+    treatment = segment_parts(found, Fairness(), with_calibration=False)[0]
+    assert "'decline' is clearly over 1.25 for 'a'." in treatment.caption
+    assert "'approve' may or may not reach 0.8 for 'b'." in treatment.caption
+
+
+def test_a_lone_segment_is_not_held_to_itself():
+    assert treated({"a": (400, 0, 100)})[0].ratio is None
 
 
 def test_a_ratio_to_nothing_has_no_value_and_no_upper_end():
@@ -123,7 +132,7 @@ def test_a_column_that_only_the_approved_have_is_not_judged(fitted, rows):
     found = evaluated(fitted, rows.with_columns(sex=pl.when("approved").then("sex")))
     assert {(each.ratio, len(each.error_rates)) for each in found.segments} == {(None, 0)}
     assert "0% of those given 'decline'" in found.fairness.not_judged["sex"]
-    assert "four fifths" not in str(found)
+    assert "over the highest" not in str(found)
 
 
 def proxies(features, matrix, values, sample):
@@ -154,7 +163,7 @@ def test_a_feature_that_only_tells_the_customer_is_no_proxy():
 def test_too_few_rows_do_not_clear_the_features(fitted, rows):
     found = evaluated(fitted, rows[:40])
     assert found.fairness.proxies[0].together is None
-    assert "Proxies could not be judged" in str(found)
+    assert "could not judge the proxies" in str(found)
 
 
 @pytest.mark.thorough
