@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from tests.support.processes import BIN, HOST, PET, Server, environment, free_po
 SECONDS, ROUNDS, BODIES = 5, 3, 200
 N_WORDS = 50
 COSTS = {"offer": {"<=50K": 1, ">50K": -4}, "skip": {"<=50K": 0, ">50K": 0}}
+GRADES = {"A": 0.01, "B": 0.03, "C": 0.1, "D": 0.3, "E": 1}
 Target = tuple[str, str, Sequence[Any]]  # a name, a URL, and the bodies to send in turn
 
 _WRK = """
@@ -91,13 +93,14 @@ def _processor_time(folder: Path, server: Server, path: str, bodies: Sequence[An
 def beside_bare_route(
     folder: Path, ours: Server, bare: Server, rows: list[Any], rounds: int = 5
 ) -> None:
-    """`adult` is the default model, and `adult-policy` and `adult-capped` have stored policies."""
+    """`adult` is the default model, and the others are those of `log_policies`."""
     lines = []
     for size, title, path, options in (
         (1, "score", "adult/score", {}),
         (1, "decide, with costs", "adult/decide", {"costs": COSTS}),
         (1, "decide, by a stored policy", "adult-policy@v1/decide", {}),
         (1, "decide, by one with a capacity", "adult-capped@v1/decide", {}),
+        (1, "decide, by one with ten rules", "adult-ruled@v1/decide", {}),
         (1000, "score", "adult/score", {}),
         (1000, "decide, with costs", "adult/decide", {"costs": COSTS}),
     ):
@@ -147,6 +150,15 @@ def with_and_without_text(folder: Path, ours: Server, data: Path, rounds: int = 
 def log_policies(model: pet.Model, rows: Any) -> None:
     registry.log_model(model.with_policy(COSTS), "adult-policy")
     registry.log_model(model.with_policy(COSTS, {"offer": 0.1}, rows), "adult-capped")
+    numbers = [feature.name for feature in model.schema.features if feature.is_numeric]
+    # No row meets the second condition, so each goes through all the rules.
+    rules = [
+        {"name": f"rule {at}", "when": [[name, ">=", 0], ["p_>50K", ">", 1]], "action": "skip"}
+        for at, name in zip(range(10), cycle(numbers))
+    ]
+    terms = {"class": ">50K", "costs": COSTS, "rules": rules}
+    scale = {"points": {"score": 600, "odds": 50, "double": 20}, "grades": GRADES}
+    registry.log_model(model.with_policy(policy=terms | scale), "adult-ruled")
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pet.decision_log.format import OWN_COLUMNS, input_columns
-from pet.decisions.policy import describe_policy, policy_of
+from pet.decision_log.format import OWN_COLUMNS, added_columns, input_columns
+from pet.decisions.policy import describe_policy
 from pet.errors import PetError, quoted
 from pet.scoring.model import Model
 from pet.scoring.options import parse_options
@@ -43,19 +43,6 @@ def _lone_query(record: Record, model: Model, explained: str | None) -> Query:
     return Query(model, parse_options("decide", given | {"costs": asked.get("costs")}))
 
 
-def _policy_columns(record: Record, model: Model) -> dict[str, str]:
-    """The record's columns for the points, the grade and the rule, where it has them."""
-    if (policy := policy_of(model)) is None:
-        return {}
-    is_ruled = policy.rules and json.loads(record["applied"] or "{}").get("stored_policy")
-    columns = {}
-    for name, has in {"points": policy.points, "grade": policy.grades, "rule": is_ruled}.items():
-        own = (each for each in record if each.replace("record_", "") == name)
-        if has and (column := max(own, key=len, default=None)):
-            columns[name] = column
-    return columns
-
-
 def replay(record: Record, model: Model, explained: str | None = None) -> Replay:
     """Score a record's inputs again. `explained` is the class to give reasons for; the default is
     the one that the caller asked about, or else the likeliest."""
@@ -85,7 +72,7 @@ def replay(record: Record, model: Model, explained: str | None = None) -> Replay
         if (was := record.get(f"p_{name}")) is None or not abs(now - was) <= TOLERANCE
     ]
     is_shared = has_capacity and not result.get("rule")
-    columns = _policy_columns(record, model)
+    columns = {name: at for name, at in added_columns(record).items() if name in result}
     if "action" in result and not is_shared:
         columns["action"] = "action"
     for name, column in columns.items():
@@ -118,10 +105,10 @@ def describe_record(record: Record, model: Model | None) -> dict[str, Any]:
     own = {name: record[name] for name in OWN_COLUMNS} | {"time": record["time"].isoformat()}
     own |= {name: json.loads(own[name] or "{}") for name in ("options", "applied")}
     rest = {name: value for name, value in record.items() if name not in own}
+    own |= {name: rest.pop(column) for name, column in added_columns(record).items()}
     if model is not None and model.checksum == record["checksum"]:
         classes = list(model.classes)
         features = model.schema.names
-        own |= {name: rest.pop(at) for name, at in _policy_columns(record, model).items()}
     else:
         classes = [name[2:] for name in rest if name.startswith("p_")]
         features = []

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from pet.decision_log.format import OWN_COLUMNS, Layout, free_name
+from pet.decision_log.format import Column, Layout
 from pet.decisions.scale import GRADE, POINTS
 from pet.scoring.options import QUERIES
 from pet.scoring.query import EncodedRows, Query
@@ -63,17 +63,15 @@ def role_columns(roles: Mapping[str, str | None]) -> dict[str, Kind]:
     return {name: kind for role, kind in kinds.items() if (name := roles[role])}
 
 
-def _given_by_policy(query: Query, taken: Sequence[str]) -> list[tuple[str, Kind, Sequence[str]]]:
-    """The columns for a policy's points, grade and rule. They are kept as inputs are, so only the
-    records that have them do, and they give way to an input of their name."""
-    given: list[tuple[str, Kind, Sequence[str]]] = []
+def _policy_columns(query: Query) -> list[Column]:
+    added: list[Column] = []
     if query.scale and query.scale.points:
-        given.append(("points", "numeric", ()))
+        added.append(("points", "numeric", ()))
     if query.scale and query.scale.names:
-        given.append(("grade", "categorical", query.scale.names))
+        added.append(("grade", "categorical", query.scale.names))
     if query.rulebook:
-        given.append(("rule", "categorical", query.rulebook.names))
-    return [(free_name(name, taken), kind, names) for name, kind, names in given]
+        added.append(("rule", "categorical", query.rulebook.names))
+    return added
 
 
 class Recorder:
@@ -87,12 +85,13 @@ class Recorder:
         self.group = group if self._is_extra(group) and group not in self.amounts else None
         readers = query.rule_columns.items()
         self.ruled = {name: reader.kind for name, reader in readers if self._is_extra(name)}
-        kept = [*query.model.schema.names, *self.amounts, self.group or "", *self.ruled]
         self.optional: dict[str, Kind] = {}
         if optional:
-            known = ColumnNames(kept)
+            known = ColumnNames(
+                [*query.model.schema.names, *self.amounts, self.group or "", *self.ruled]
+            )
             self.optional = {n: kind for n, kind in optional.items() if not known.candidates(n)}
-        self._given = _given_by_policy(query, [*kept, *self.optional])
+        self._added = _policy_columns(query)
         self.asked = (
             _KINDS[type(options)],
             options.model_dump_json(by_alias=True, exclude_defaults=True, exclude={"keep"}),
@@ -115,10 +114,10 @@ class Recorder:
         inputs += [(name, "numeric", ()) for name in self.amounts]
         inputs += [] if self.group is None else [(self.group, "categorical", ())]
         inputs += [(name, kind, ()) for name, kind in (self.ruled | self.optional).items()]
-        return Layout(version, model.checksum, model.classes, [*inputs, *self._given])
+        return Layout(version, model.checksum, model.classes, inputs, self._added)
 
     def _policy_lines(self, results: Results) -> list[np.ndarray]:
-        """The numbers of `_given_by_policy`, each (1, rows)."""
+        """The numbers of `_policy_columns`, each (1, rows)."""
         lines = []
         if results.scale and results.marks is not None:
             if results.scale.points:
@@ -157,7 +156,7 @@ class Recorder:
         is_alone = len(probabilities) == 1 and results.positions is None
         if is_alone and self._is_plain and not encoded.warnings:  # the usual request
             inputs = encoded.matrix[: self._n_features]
-            lines = self._policy_lines(results) if self._given else ()
+            lines = self._policy_lines(results) if self._added else ()
             numbers = np.concatenate((inputs, *lines, probabilities.T, _FIRST_AND_UNDECIDED))
             if results.chosen is not None:
                 numbers[ACTION, 0] = results.chosen[0]
@@ -173,11 +172,11 @@ class Recorder:
         n_rows = len(scored)
         n_required = len(matrix) + len(self.amounts) + (self.group is not None)
         others = self.ruled | self.optional
-        at = n_required + len(others) + len(self._given)
+        at = n_required + len(others) + len(self._added)
         numbers = np.empty((at + scored.shape[1] + 3, n_rows))
         numbers[: len(matrix)] = matrix
         numbers[at:INDEX] = scored.T
-        for place, line in enumerate(self._policy_lines(results), at - len(self._given)):
+        for place, line in enumerate(self._policy_lines(results), at - len(self._added)):
             numbers[place] = line
         for place, name in enumerate(self.amounts, len(matrix)):
             numbers[place] = read.amounts[name]
@@ -268,12 +267,12 @@ def table_of(layout: Layout, frames: Sequence[tuple[bytes, bytes]]) -> pl.DataFr
     columns["action"] = _decoded(numbers[ACTION] + first_actions[owners], list(chain(*actions)))
     columns["rank"] = pl.Series(numbers[RANK], nan_to_null=True)
 
-    categories: list[list[str]] = [list(known) for _, _, known in layout.inputs]
+    categories: list[list[str]] = [list(known) for _, _, known in (*layout.inputs, *layout.added)]
     for start, own in zip(accumulate(sizes, initial=0), uncoded, strict=False):
         for place, rows, texts in own:
             numbers[place, start:][rows] = len(categories[place]) + np.arange(len(rows))
             categories[place] += texts
-    for place, name in enumerate(name for name in layout.schema if name not in OWN_COLUMNS):
+    for place, name in enumerate(layout.numbered):
         if layout.schema[name] == pl.String:
             columns[name] = _decoded(numbers[place], categories[place])
         else:

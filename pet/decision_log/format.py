@@ -9,8 +9,9 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ import polars as pl
 from pet.errors import PetError
 
 FORMAT = 1
+ADDED_FORMAT = 2  # of a segment whose layout has added columns
 SEGMENT = ".segment"
 PENDING = ".pending"
 DAMAGED = ".damaged"
@@ -52,6 +54,8 @@ TRAILING: dict[str, pl.DataType] = {
     "request_id": TEXT,
 }
 OWN_COLUMNS = LEADING | TRAILING
+ADDED = "points", "grade", "rule"
+Column = tuple[str, str, Sequence[str]]  # name, kind and categories
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:
@@ -87,18 +91,43 @@ class Layout:
     version: int
     checksum: str
     classes: Sequence[str]
-    inputs: Sequence[tuple[str, str, Sequence[str]]]  # name, kind and categories
+    inputs: Sequence[Column]
+    added: Sequence[Column] = ()  # what only some records have, such as a grade
 
     @cached_property
     def width(self) -> int:
-        """A record's numbers in a segment: inputs, probabilities, index, action and rank."""
-        return len(self.inputs) + len(self.classes) + 3
+        """A record's numbers in a segment: inputs, those added, probabilities, index, action and
+        rank."""
+        return len(self.inputs) + len(self.added) + len(self.classes) + 3
+
+    @cached_property
+    def numbered(self) -> dict[str, pl.DataType]:
+        """The columns of those numbers, up to the probabilities."""
+        columns = input_columns((name for name, _, _ in self.inputs), self.classes)
+        types = {columns[name]: TYPES[kind] for name, kind, _ in self.inputs}
+        types |= {free_name(name, types): TYPES[kind] for name, kind, _ in self.added}
+        return types | {f"p_{name}": pl.Float64() for name in self.classes}
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:
-        columns = input_columns((name for name, _, _ in self.inputs), self.classes)
-        inputs = {columns[name]: TYPES[kind] for name, kind, _ in self.inputs}
-        return LEADING | inputs | {f"p_{name}": pl.Float64() for name in self.classes} | TRAILING
+        """The added columns come last, which tells them from inputs of the same names."""
+        added = list(self.numbered)[len(self.inputs) :][: len(self.added)]
+        others = {name: dtype for name, dtype in self.numbered.items() if name not in added}
+        return LEADING | others | TRAILING | self.numbered
+
+    def header(self) -> dict[str, Any]:
+        """A segment's first frame, in the oldest format that holds it."""
+        fields = asdict(self)
+        if not self.added:
+            del fields["added"]
+        return {"format": ADDED_FORMAT if self.added else FORMAT} | fields
+
+
+def added_columns(names: Iterable[str]) -> dict[str, str]:
+    """Of a record's columns, those for whichever of `ADDED` it has."""
+    last = dropwhile(lambda name: name.replace("record_", "") != "applied", names)
+    plain = {name.replace("record_", ""): name for name in last}
+    return {name: plain[name] for name in ADDED if name in plain}
 
 
 def batch_rows(n_columns: int) -> int:
@@ -121,8 +150,8 @@ def in_runs(items: Iterable[Any], share: Callable[[Any], float]) -> Iterator[lis
 
 
 def check_format(found: int, path: str) -> None:
-    if found != FORMAT:
-        raise PetError(f"{path} is in format {found} of the log; this petserve reads {FORMAT}")
+    if found not in (FORMAT, ADDED_FORMAT):
+        raise PetError(f"{path} is in format {found} of the log; this petserve reads 1 and 2")
 
 
 def warn_of_damage(path: Path | str) -> None:

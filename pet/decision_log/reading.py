@@ -22,6 +22,7 @@ from pet.decision_log.format import (
     SEGMENT,
     TRAILING,
     TYPES,
+    added_columns,
     batch_rows,
     free_name,
     input_columns,
@@ -173,15 +174,20 @@ class LogTable:
         self.rows_with: Counter[str] = Counter()  # by column, the records that have it
         self.filled: Counter[str] = Counter()  # and those in which it is not null
         self.inputs: dict[str, str] = {}  # the columns that a model reads, and their names
+        added: dict[str, None] = {}
+        inputs = set[str]()
         for batch in batches:
+            own = added_columns(batch.columns).values()
+            added |= dict.fromkeys(own)
+            inputs |= set(batch.columns) - set(own)
             self.rows_with.update(dict.fromkeys(batch.columns, batch.height))
             self.filled.update({column.name: column.count() for column in batch})
             self.versions.add(batch["version"][0])
             for name, dtype in batch.schema.items():
                 if types.setdefault(name, dtype) != dtype:
                     types[name] = pl.String()
-        self.types = {name: dtype for name, dtype in types.items() if name not in TRAILING}
-        self.types |= TRAILING
+        last = TRAILING | {name: types[name] for name in added if name not in inputs}
+        self.types = {name: dtype for name, dtype in types.items() if name not in last} | last
         self.names: dict[str, str] = {}  # where the table's differ from the records'
 
     def free_name(self, name: str, others: Iterable[str] = ()) -> str:

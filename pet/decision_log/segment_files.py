@@ -13,7 +13,6 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -24,7 +23,6 @@ import polars as pl
 from pet.decision_log.blocks import Block, Origin, table_of
 from pet.decision_log.format import (
     BATCH_BYTES,
-    FORMAT,
     PENDING,
     SEGMENT,
     Layout,
@@ -167,7 +165,7 @@ class Segment:
             self.file = open(self.path, "xb", buffering=0, opener=private)  # noqa: SIM115
             try:
                 if lock(self.file):  # or a sweep took it, still empty, for a dead writer's
-                    self._write(orjson.dumps({"format": FORMAT} | asdict(layout)), memoryview(b""))
+                    self._write(orjson.dumps(layout.header()), memoryview(b""))
                     self.path = self.path.replace(self.path.with_suffix(state))
                     self.first_path = os.fsencode(self.path)  # quicker to look up than a Path
                     return

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from pet.decision_log.format import OWN_COLUMNS
+from pet.decision_log.format import OWN_COLUMNS, added_columns
 from pet.errors import PetError, RowError, listed
 from pet.learners.auto import MAX_CLASSES
 from pet.sources.batch import Batch
@@ -65,7 +65,7 @@ def _log_columns(names: Sequence[str], classes: Sequence[str] = ()) -> set[str]:
     if not {"decision_id", "checksum"} <= plain.keys():
         return set()
     own = *OWN_COLUMNS, "acted_on", *(f"p_{name}" for name in classes)
-    return {plain[name] for name in own if name in plain}
+    return {plain[name] for name in own if name in plain} | {*added_columns(names).values()}
 
 
 class Layout:

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import registry
+from pet.training.table import _log_columns
 from service.codecs.replies import REPLIES
 from tests.support.service import LocalService
 from tests.support.stores import force
@@ -59,6 +60,7 @@ def test_every_road_gives_one_answer_which_the_log_replays(stored, run, tmp_path
     assert pl.read_parquet("decided.parquet", columns=expected.columns).equals(expected)
     rows = FRESH.cast({"since": pl.String}).to_dicts()
     with closing(LocalService(cache_dir=tmp_path / "cache")) as service:
+        service.step()
         reply = service.post("/v1/models/loans/decide", json={"rows": rows, "id": "key"}).json()
         REPLIES["decide"].model_validate(reply)
         assert [each["rule"] for each in reply["results"]] == expected["rule"].to_list()
@@ -73,6 +75,10 @@ def test_every_road_gives_one_answer_which_the_log_replays(stored, run, tmp_path
     assert logged["record_rule"].value_counts().filter(record_rule="listed")["count"].item() == (
         3 * N_LISTED + 1
     )
+    FRESH.select("outcome", id="key").write_csv("known.csv")
+    run("log", "loans", "--outcomes", "known.csv", "--target", "outcome", "-o", "all.csv")
+    left_out = _log_columns(pl.read_csv("all.csv").columns)
+    assert {"points", "grade", "record_rule"} <= left_out and "rule" not in left_out
     audit = registry.audit("loans", 0, class_="bad")
     assert audit.confirmed and len(audit.decisions) == 5
     last = audit.decisions[-1]

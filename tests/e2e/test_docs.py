@@ -41,6 +41,11 @@ def test_the_lending_page(home, tmp_path):
     decisions = pl.read_csv(tmp_path / "decisions.csv")
     assert abs((decisions["action"] == "review").mean() - 0.1) < 0.01
     assert decisions["contribution_1"].min() > 0
+    declined = decisions.filter(action="decline")
+    assert set(declined["rule"]) == {"under age", "cut-off", None}
+    assert set(declined.filter(rule="cut-off")["code_1"]) == {"R01", "R02"}
+    assert set(decisions["grade"]) == set("ABCD")
+    assert "rows taken by rule" in shell.log.read_text()
     assert "never rises with income" in (tmp_path / "committee.html").read_text()
 
 

@@ -204,11 +204,11 @@ def test_format_1_still_opens(tmp_path):
 
 def test_a_later_format_is_refused_and_kept(log, fitted, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("pet.decision_log.segment_files.FORMAT", 2)
+        patch.setattr("pet.decision_log.format.FORMAT", 3)
         segment = Segment(log.folder / "m/day=2026-01-01", answered(fitted, [ROW])[0].layout(1))
     segment.file.close()
     settle_all(log.folder)
-    with pytest.raises(pet.PetError, match="format 2"):
+    with pytest.raises(pet.PetError, match="format 3"):
         keys(log.folder)
 
 

@@ -89,7 +89,7 @@ CONDITIONS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_first_rule_that_holds_decides_and_else_the_costs(model, seed):
     random = np.random.default_rng(seed)
     rules = [

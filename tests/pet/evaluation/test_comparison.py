@@ -8,19 +8,21 @@ from scipy.special import expit, logit
 
 from pet.evaluation.comparison import Contender, HeadToHead
 from pet.evaluation.missing_outcomes import account_for
-from pet.evaluation.policies import Decided
+from pet.evaluation.policies import NONE, Decided, Labels
 from pet.evaluation.resampling import SampleDesign
 from pet.metrics import log_loss
 
 COSTS = np.array([[3.0, 0.0], [0.0, 1.0]])  # approve and decline, for bad and good
 
 
+def acting(chosen, charged, excess=0.0):
+    return Decided(Labels(["act"], chosen), Labels([NONE], chosen), charged=charged, excess=excess)
+
+
 def compared(labels, before, after, groups=None, costs=(None, None), horizon=None):
     def side(probabilities, charged):
         chosen = np.zeros(len(labels), int)
-        return Contender(
-            probabilities, None if charged is None else Decided(["act"], chosen, charged)
-        )
+        return Contender(probabilities, None if charged is None else acting(chosen, charged))
 
     champion, candidate = map(side, (before, after), costs)
     account = account_for(labels >= 0, before[:, 0], horizon=horizon)
@@ -175,8 +177,8 @@ def test_rows_under_the_horizon_do_not_dilute_a_loss():
 def test_a_champions_overrun_is_charged_at_its_price(excess, ruling):
     labels, truth = lending(200)
     chosen = np.zeros(200, int)
-    champion = Contender(truth, Decided(["act"], chosen, np.zeros((200, 2)), excess=excess))
-    candidate = Contender(truth, Decided(["act"], chosen, np.full((200, 2), 0.1)))
+    champion = Contender(truth, acting(chosen, np.zeros((200, 2)), excess=excess))
+    candidate = Contender(truth, acting(chosen, np.full((200, 2), 0.1)))
     sample = SampleDesign(np.ones(200), np.arange(200))
     rows = HeadToHead(("a", "b"), labels, sample, account_for(labels >= 0, truth[:, 0]), champion)
     found = rows.compare(candidate, margin=0.02)
