@@ -39,6 +39,7 @@ def _answers(records, rows):
 
 
 def in_duckdb(path, rows):
+    rows = rows.cast({pl.Datetime("ms"): pl.Datetime("us")})  # SQL's TIMESTAMP
     with duckdb.connect() as connection:
         connection.register("input", rows.with_row_index("place").to_arrow())
         return _answers(connection.execute(path.read_bytes().decode()).fetchall(), rows)

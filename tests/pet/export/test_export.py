@@ -18,6 +18,7 @@ from pet.model.calibration import Calibrator
 from pet.model.correction import Correction
 from pet.model.derived import Derivation, Derived
 from pet.model.linear import N_KNOTS, LinearTerm
+from pet.trees.forest import join
 from tests.pet.export.engines import in_duckdb, in_onnx, in_postgres
 from tests.support import datasets, tables
 from tests.support.data_servers import execute
@@ -113,7 +114,9 @@ def corrected(n_classes):
     columns = corrector.extended(np.array([f.encode(rows[f.name]) for f in model.schema.features]))
     pairs = zip(corrector.schema.features, columns, strict=True)
     extended = {f.name: [f.decode(code) for code in codes] for f, codes in pairs}
-    forest = fit("bag", extended, labels, date=["sold", "seen"], min_cases=4).forest
+    targets = [codes > np.nanquantile(codes, 0.4) for codes in columns[7:]]
+    options = {"date": ["sold", "seen"], "calibrate": False}
+    forest = join([fit("bag", extended, target, **options).forest for target in targets])
     assert set(forest.feature[forest.kind > 0]) >= set(range(7, 16))
     values = random.normal(size=(forest.n_nodes, n_lanes))
     return replace(model, correction=replace(correction, forest=forest, values=values)), rows
@@ -278,8 +281,8 @@ def test_the_example_runs(tmp_path, monkeypatch):
 
 @pytest.mark.thorough
 def test_a_wide_table_fits_postgres(exported):
-    rows = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 300)).round(2))
-    model = fit("auto", rows, rows.sum_horizontal() > 0)
+    rows = pl.DataFrame(np.random.default_rng(0).normal(size=(1500, 300)).round(2))
+    model = fit("auto", rows, rows.sum_horizontal() > 0, n_estimators=32)
     assert model.correction.linear
     assert_agrees(model, rows, exported(model, rows))
 
