@@ -235,7 +235,7 @@ class PETClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 cases = counted_cases(data, settings.weights_are)
                 self.fingerprints_ = Fingerprints.of(data.matrix, cases)  # for promotion
             else:
-                self.model_, _, held = fit_large(read.blocks, settings, workers)
+                self.model_, _, held, _ = fit_large(read.blocks, settings, workers)
                 self.fingerprints_ = read.identity.fingerprints
                 data = held.data
         self._gains = _gains_on_rows(self.model_, data)

@@ -74,17 +74,31 @@ def expected_auc(probabilities: np.ndarray, labels: np.ndarray, weights: Weights
     return np.nan if area is None else area
 
 
+def _binned(probabilities: np.ndarray) -> tuple[np.ndarray | int, np.ndarray, np.ndarray]:
+    """The class that each row's calibration is judged on, its probability, and the bin of that."""
+    judged = 1 if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
+    scores = probabilities[np.arange(len(probabilities)), judged]
+    return judged, scores, np.minimum(scores * N_BINS, N_BINS - 1).astype(int)
+
+
 def calibration_error(
     probabilities: np.ndarray, labels: np.ndarray, weights: Weights = None
 ) -> float:
     """The mean gap between predicted and observed over ten equal bins: for the second of two
     classes, or else for each row's likeliest class."""
-    judged = 1 if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
-    scores = probabilities[np.arange(len(labels)), judged]
+    judged, scores, bins = _binned(probabilities)
     weights = np.ones(len(scores)) if weights is None else weights
-    bins = np.minimum(scores * N_BINS, N_BINS - 1).astype(int)
     gaps = np.bincount(bins, weights * (scores - (labels == judged)))
     return float(abs(gaps).sum() / weights.sum())
+
+
+def chance_calibration_error(
+    probabilities: np.ndarray, weights: np.ndarray, are_counts: bool = False
+) -> float:
+    """About the calibration error that independent rows show if their probabilities are right."""
+    _, scores, bins = _binned(probabilities)
+    variances = np.bincount(bins, (weights if are_counts else weights**2) * scores * (1 - scores))
+    return float(np.sqrt(2 / np.pi * variances.clip(0)).sum() / weights.sum())
 
 
 def measure(

@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 
 from pet.errors import ModelFileError
 from pet.evaluation.provenance import HoldOut, MeasuredOn, priors_of
+from pet.evaluation.training_record import TrainingRecord
 from pet.explanations.summary import example_row
+from pet.model.benchmark import Benchmark
 from pet.model.calibration import Calibrator
 from pet.model.constraints import Constraints
 from pet.model.storage import read
@@ -118,6 +120,8 @@ class About(BaseModel, frozen=True):
     measured_on: MeasuredOn | None = None
     warnings: list[str] = []
     fingerprints: str | None = None  # where they are stored
+    benchmark: Benchmark | None = None
+    left_out: list[str] | None = None  # of the training table, in sentences
 
 
 class FeatureDescription(BaseModel, from_attributes=True):
@@ -207,6 +211,19 @@ class LoadedVersion:
         if rows := int(about.metrics.get("test_rows", 0)):
             return MeasuredOn(rows, weight=weight, trained_on=False if file else None)
         return None
+
+    @property
+    def record(self) -> TrainingRecord:
+        """What a report sets later rows against."""
+        about = self.about
+        return TrainingRecord(
+            metrics=about.metrics,
+            measured_on=self.basis,
+            reference=about.reference,
+            benchmark=about.benchmark,
+            left_out=about.left_out,
+            is_recalibrated=bool(about.calibration_rows),
+        )
 
     def describe(self) -> VersionDescription:
         model = self.model

@@ -8,7 +8,7 @@ from typing import Any
 
 from pet.decisions.policy import describe_policy
 from pet.errors import PetError, listed, quoted
-from pet.evaluation.evaluate import Evaluation, evaluate_assessed
+from pet.evaluation.evaluate import Evaluation, dated, evaluate_assessed
 from pet.evaluation.evaluation_data import EvaluationData
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.missing_outcomes import HORIZON_ADVICE
@@ -19,6 +19,7 @@ from pet.learners.hyperparameters import Hyperparameters
 from pet.report.outline import Outline
 from pet.report.summaries import linear_parts, metrics_table, schema_table
 from pet.report.text import joined
+from pet.tables.parsing import Kinds
 from pet.tables.values import fold
 from pet.validation import validated
 from registry.artifact import LoadedVersion
@@ -131,7 +132,7 @@ def as_trained(data: EvaluationData, *versions: LoadedVersion) -> EvaluationData
         group=names["group"] or None,
         horizon=_first(data.horizon, *(each.about.horizon for each in versions)),
         weights_are=weights_are if weight else None,
-        time=_first(*(each.date_column for each in versions)),
+        time=_first(data.time, *(each.date_column for each in versions)),
         origins=origins,
     )
 
@@ -154,10 +155,14 @@ def evaluate_version(
     loaded = load_ref(store, ref)
     model = loaded.model
     about = loaded.about
+    time = data.time
     data = as_trained(data, loaded)
     query = policy_query(model, costs)
     kinds = query.columns if query else model.schema.kinds
-    table, context, segments = data.read_by(model, kinds, by)
+    dates: Kinds = {time: "date"} if time else {}
+    table, context, segments = data.read_by(model, {**kinds, **dates}, by)
+    if time and context.times is None:
+        raise PetError(f"--time needs a column of dates, and {quoted(time)} has none")
     for remark in table.remarks:
         log.info(remark)
     scored = data.assess(model, table)
@@ -181,5 +186,6 @@ def evaluate_version(
         log.warning(f"Warning from its training: {warning}")
     if about.data:
         told |= {"training_file": about.data.file, "training_rows": about.data.rows}
-    basis = replace(found.measured_on, **told)
-    return loaded, replace(found, measured_on=basis, warnings=tuple(about.warnings))
+    basis = dated(replace(found.measured_on, **told), found.assessment, data.time)
+    found = replace(found, measured_on=basis, remarks=tuple(table.remarks))
+    return loaded, replace(found, warnings=tuple(about.warnings), record=loaded.record)

@@ -16,6 +16,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from pet.errors import PetError
+from pet.evaluation.training_record import TrainingRecord
 from pet.report.page import render
 from pet.training.job import TrainedModel
 from registry.artifact import (
@@ -199,6 +200,18 @@ def _withdraw(client: MlflowClient, name: str, logged: Any, challenger: Any) -> 
         client.delete_model_version(name, version.version)
 
 
+def _report(name: str, trained: TrainedModel, about: About, note: str | None) -> str:
+    record = TrainingRecord(
+        benchmark=trained.measured_benchmark,
+        left_out=about.left_out,
+        is_recalibrated=bool(about.calibration_rows),
+        is_new=True,
+    )
+    remarks = [*about.warnings, note] if note else about.warnings
+    rows = trained.assessment, about.measured_on
+    return render(name, trained.model, *rows, remarks, record=record, population=trained.population)
+
+
 def publish(
     store: Store, name: str, trained: TrainedModel, about: About, note: str | None = None
 ) -> LoadedVersion:
@@ -206,8 +219,7 @@ def publish(
     model = trained.model
     challenger = None
     logged = None
-    remarks = [*about.warnings, note] if note else about.warnings
-    report = render(name, model, trained.assessment, about.measured_on, remarks)
+    report = _report(name, trained, about, note)
     tags = {CHECKSUM_TAG: model.checksum, METHOD_TAG: model.method}
     with store.client() as client:
         source = {"mlflow.user": current_user(), "mlflow.source.name": "petserve"}

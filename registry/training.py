@@ -19,6 +19,7 @@ from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.evaluation_data import EvaluationData, Origins, explaining
 from pet.evaluation.money import policy_query
 from pet.evaluation.policies import repriced
+from pet.evaluation.training_record import left_out_of
 from pet.learners.factory import Workers
 from pet.learners.fitting import reads_text
 from pet.learners.forcing import checked_constraints
@@ -167,7 +168,8 @@ def _register(
             "measured_on": replace(trained.basis, **source),
             "reference": reference_of(trained.model, trained.population),
         }
-    about = About(metrics={}, warnings=list(trained.warnings), **known).model_copy(update=measured)
+    about = About(metrics={}, warnings=list(trained.warnings), benchmark=trained.benchmark, **known)
+    about = about.model_copy(update=measured)
     made = publish(store, name, trained, about)
     for warning in about.warnings:
         log.warning(f"Warning: {warning}")
@@ -249,6 +251,16 @@ def _read(
     return table, inference
 
 
+def _left_out(table: LabelledTable, inference: Inference | None) -> list[str]:
+    """What was not learned from, or not by its real outcome."""
+    weights = table.extras.get("weight")
+    found = left_out_of(table.remarks, None if weights is None else weights.cast(float).to_numpy())
+    if inference:
+        n_inferred = inference.is_inferred.sum()
+        found.append(f"{inference.coverage} Outcomes were inferred for {n_inferred:,} rows.")
+    return found
+
+
 def _read_test(
     job: Job, given: Any, data: TrainingSet, target: str
 ) -> tuple[ScannedTable, DecisionContext]:
@@ -327,10 +339,14 @@ def train_version(
         table = read.sample
         data = read.outline
         n_rows = len(read.blocks)
+        left_out = left_out_of(read.remarks)
     else:
         table, inference = read
         data = table.for_training()
         n_rows = len(data)
+        left_out = _left_out(table, inference)
+    if job.roles.drop:
+        left_out.append(f"Left out {listed(job.roles.drop, 40)}, as was asked.")
     show_schema(data, n_rows)
     if constraints := checked_constraints(data, settings):
         log.info(constraints)
@@ -372,6 +388,7 @@ def train_version(
         missing=data.schema.conventions.missing,
         data={"file": file, "rows": n_rows, "digest": digest} | origin,
         horizon=job.horizon,
+        left_out=left_out,
     )
 
 

@@ -41,6 +41,7 @@ class Assessment:
     reweighted: bool = False  # to the model's priors
     groups: np.ndarray | None = None  # rows that stand or fall together share a number
     weights_are: WeightsAre = None
+    times: np.ndarray | None = None  # the rows' dates, in milliseconds; NaN where unknown
 
     def take(self, rows: np.ndarray) -> "Assessment":
         """The rows that a mask chooses."""
@@ -55,6 +56,7 @@ class Assessment:
             labels=self.labels[rows],
             weights=self.weights[rows],
             groups=None if self.groups is None else numbered(self.groups[rows]),
+            times=None if self.times is None else self.times[rows],
         )
 
     @cached_property

@@ -4,11 +4,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from pet.evaluation.assessment import Assessment
-from pet.evaluation.verdict import LEVEL, Verdict, judge
+from pet.evaluation.resampling import SampleDesign
+from pet.evaluation.verdict import Verdict, judge, shared_level
 from pet.explanations.summary import shown_class
-from pet.metrics import N_BINS, NAMES, auc, row_half_brier, row_log_loss, score_steps
+from pet.metrics import (
+    N_BINS,
+    NAMES,
+    auc,
+    chance_calibration_error,
+    row_half_brier,
+    row_log_loss,
+    score_steps,
+)
 from pet.statistics import equal_bands, largest_first
 
 MIN_CASES = 10  # of a class; fewer cannot show how their ranks vary
@@ -87,7 +97,8 @@ def curves_of(assessment: Assessment) -> list[Curve]:
 
 @dataclass(frozen=True)
 class Metric:
-    """A figure, and what predicting the class frequencies would score."""
+    """A figure beside a `baseline`: what predicting the class frequencies would score. That has
+    next to no calibration error, whose baseline is instead what right probabilities would show."""
 
     name: str
     value: float
@@ -106,6 +117,21 @@ def _influences(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
     on_area = np.where(curve.hits, beaten, beating) - curve.area
     on_ks = np.where(curve.hits, (step < cut) - true[cut], false[cut] - (step < cut))
     return on_area / share, on_ks / share
+
+
+def gini_interval(curve: Curve, sample: SampleDesign) -> tuple[float, float] | None:
+    """The 90% interval of a curve's Gini, from its rows' influences; None for too few cases."""
+    cases = sample.weights > 0 if sample.cases is None else sample.cases
+    if not sample.has_enough or np.bincount(curve.hits, cases, 2).min() < MIN_CASES:
+        return None
+    influences = 2 * _influences(curve)[0]
+    if sample.groups is None:
+        variance = sample.weights @ influences**2
+    else:
+        variance = np.sum(np.bincount(sample.groups, sample.weights * influences) ** 2)
+    reach = float(ndtri(0.95) * np.sqrt(variance) / sample.weights.sum())
+    gini = 2 * curve.area - 1
+    return max(gini - reach, -1.0), min(gini + reach, 1.0)
 
 
 def _ranking_values(curves: list[Curve]) -> dict[str, np.ndarray]:
@@ -135,12 +161,13 @@ def metrics_of(assessment: Assessment, curves: list[Curve]) -> list[Metric]:
             interval = max(interval[0], -1.0 if name == "Gini" else 0.0), min(interval[1], 1.0)
         found.append(Metric(name, sample.mean(values), 0.5 if name == "AUC" else 0.0, interval))
     stored = assessment.metrics()
-    losses = {"log_loss": row_log_loss, "half_brier": row_half_brier, "calibration_error": None}
-    for name, loss in losses.items():
+    for name, loss in {"log_loss": row_log_loss, "half_brier": row_half_brier}.items():
         key = f"{assessment.split}_{name}"
-        interval = sample.interval(loss(assessment.probabilities, labels)) if loss else None
+        interval = sample.interval(loss(assessment.probabilities, labels))
         found.append(Metric(NAMES[name], stored[key], stored[f"{key}_baseline"], interval))
-    return found
+    error = stored[f"{assessment.split}_calibration_error"]
+    chance = chance_calibration_error(assessment.probabilities, sample.weights, sample.are_counts)
+    return [*found, Metric(NAMES["calibration_error"], error, chance, None)]
 
 
 @dataclass(frozen=True)
@@ -171,7 +198,7 @@ def deciles_of(assessment: Assessment) -> Deciles:
     hits = found.labels == judged
     bins = equal_bands(-scores, found.weights, N_BINS)
     parts = [np.flatnonzero(bins == number) for number in range(bins.max() + 1)]
-    level = 1 - (1 - LEVEL) / len(parts)
+    level = shared_level(len(parts))
     sample = found.sample
     return Deciles(
         of_class=None if shown is None else found.model.classes[shown],

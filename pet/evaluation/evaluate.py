@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -15,16 +16,21 @@ from pet.evaluation.fairness import Fairness, assess_fairness, segment_columns
 from pet.evaluation.fingerprints import Fingerprints, Overlap
 from pet.evaluation.missing_outcomes import YOUNG
 from pet.evaluation.money import Money, RowActions, count_money, policy_query
-from pet.evaluation.provenance import MeasuredOn, priors_of
+from pet.evaluation.provenance import MeasuredOn, period_of, priors_of
 from pet.evaluation.segments import MeasuredSegment
+from pet.evaluation.training_record import TrainingRecord, left_out_of
 from pet.evaluation.verdict import Verdict
 from pet.learners.hyperparameters import Hyperparameters, WeightsAre
 from pet.scoring.model import Model
 from pet.tables.encoding import encode
 from pet.tables.frames import to_series
 from pet.tables.rows import Rows
+from pet.tables.training_set import checked_codes
 from pet.tables.values import category_text
 from pet.validation import class_place, validated
+
+if TYPE_CHECKING:
+    from pet.report.pack import ValidationPack
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,21 @@ class Evaluation:
     money: Money | None = None
     warnings: tuple[str, ...] = ()
     fairness: Fairness | None = None
+    population: Assessment | None = field(default=None, repr=False)  # with or without an outcome
+    record: TrainingRecord = field(default_factory=TrainingRecord, repr=False)
+    remarks: tuple[str, ...] = ()  # on reading the table
+
+    @cached_property
+    def validation(self) -> "ValidationPack":
+        """The figures that the report adds, such as by month and by grade. They are worked out
+        when they are first asked for."""
+        from pet.report.pack import validation_pack
+
+        found = self.assessment
+        everyone = self.population or found
+        place = found.model.classes.index(self.verdict.class_name)
+        left_out = left_out_of(self.remarks, everyone.weights)
+        return validation_pack(found, everyone, self.measured_on, self.record, place, left_out)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain values, under the keys of `pet evaluate --json`."""
@@ -78,7 +99,8 @@ class Evaluation:
         return fill("notebook.html", parts=evaluation_parts(self))
 
     def report(self, title: str = "Evaluation") -> str:
-        """One self-contained HTML page with the metrics, the charts and the tree."""
+        """One self-contained HTML page with the metrics, the validation pack and the charts."""
+        from pet.report.fairness import fairness_parts
         from pet.report.page import render
 
         found = self.assessment
@@ -88,7 +110,9 @@ class Evaluation:
             found,
             self.measured_on,
             self.warnings,
-            segments=self.segments,
+            record=self.record,
+            pack=self.validation,
+            fairness=fairness_parts(self),
             money=self.money,
             verdict=self.verdict,
         )
@@ -119,6 +143,7 @@ def evaluate(
     costs: Mapping[str, Any] | None = None,
     class_: Any = None,
     horizon: str | None = None,
+    time: str | None = None,
 ) -> Evaluation:
     """Measure a fitted estimator or a `pet.Model` on labelled rows.
 
@@ -136,7 +161,8 @@ def evaluate(
     one whose prediction is most surely off.
 
     A label may be missing. `measured_on.coverage` then says which rows the figures rest on, and
-    `horizon="0"` says that no more outcomes will come.
+    `horizon="0"` says that no more outcomes will come. `time` names the column of the decisions'
+    dates, which a longer horizon and the figures by month need.
 
     >>> import pet
     >>> rows, labels = {"age": [20, 25, 30, 60, 65, 70]}, ["bad"] * 3 + ["good"] * 3
@@ -157,10 +183,25 @@ def evaluate(
     weights_are = weights_are or getattr(model, "weights_are", None)
     validated(Hyperparameters, {"weights_are": weights_are})
     found = assess(fitted, "test", rows, labels, weight, group, weights_are)
-    context = DecisionContext(None if horizon is None else parse_span(horizon))
+    times = None
+    if time is not None:
+        cells = to_series(time, Rows(rows, [time]).cells(time))
+        times = checked_codes(fitted.schema.column(time, "date"), cells)
+    context = DecisionContext(None if horizon is None else parse_span(horizon), times)
     evaluation = evaluate_assessed(found, rows, context, fingerprints, by, costs, class_)
     measured_on = replace(evaluation.measured_on, weight=_name(weight), group=_name(group))
-    return replace(evaluation, measured_on=measured_on)
+    return replace(evaluation, measured_on=dated(measured_on, evaluation.assessment, time))
+
+
+def dated(measured_on: MeasuredOn, found: Assessment, time: str | None) -> MeasuredOn:
+    """With the period of the column `time`. If that is a feature, the model knows training's."""
+    if time is None or (times := found.labelled.times) is None:
+        return measured_on
+    trained = measured_on.training_period if measured_on.time == time else None
+    if seen := found.model.schema.column(time, "date").distribution:
+        trained = trained or period_of(np.array([seen.low, seen.high]), "date")
+    period = period_of(times, "date")
+    return replace(measured_on, time=time, period=period, training_period=trained)
 
 
 def evaluate_assessed(
@@ -173,6 +214,7 @@ def evaluate_assessed(
     class_: Any,
 ) -> Evaluation:
     """The evaluation of scored `rows`, some of which may lack outcomes."""
+    everyone = replace(everyone, times=context.times)
     model = everyone.model
     given = everyone.probabilities
     weights = everyone.weights
@@ -207,7 +249,16 @@ def evaluate_assessed(
     measured_on = MeasuredOn(len(seen.labels), trained_on=trained_on, coverage=account.gaps)
     interval = found.log_loss_interval()
     return Evaluation(
-        found.metrics(), interval, measured_on, overlap, found, verdict, parts, money, (), fairness
+        found.metrics(),
+        interval,
+        measured_on,
+        overlap,
+        found,
+        verdict,
+        parts,
+        money,
+        fairness=fairness,
+        population=everyone,
     )
 
 

@@ -33,9 +33,13 @@ class ShownTree:
     fidelity: float | None = None
 
     def lines(self) -> list[dict[str, Any]]:
-        """Each node in reading order, with its counts and probability."""
+        """Each node in reading order, with its counts and probability. Of two classes, `hits` is
+        the count of the rarer."""
+        shown = shown_class(self.model)
+        counts = self.model.forest.counts
         return [
-            {"line": line, **node_summary(self.model, line.node, shown_class(self.model))}
+            {"line": line, "hits": counts[line.node, shown or 0]}
+            | node_summary(self.model, line.node, shown)
             for line in outline(self.model, 0, MAX_OWN_LEAVES)
         ]
 

@@ -11,6 +11,7 @@ from pet.evaluation.missing_outcomes import HORIZON_ADVICE
 from pet.evaluation.resampling import SampleDesign
 
 LEVEL = 0.95
+MIN_EVENTS = 5  # expected or seen; with fewer, hardly any prediction could be faulted
 
 Direction = Literal["too low", "too high", "in line", "not judged"]
 
@@ -60,6 +61,11 @@ class Verdict:
     def is_off(self) -> bool:
         return self.direction in ("too low", "too high")
 
+    def has_enough(self, size: float) -> bool:
+        """Whether `size` plain rows hold or predict enough cases for "in line" to mean anything."""
+        rarer = max(min(rate, 1 - rate) for rate in (self.predicted, self.observed))
+        return rarer * size >= MIN_EVENTS
+
     @property
     def nearest(self) -> float:
         """The rate under the open outcomes that are kindest to the model."""
@@ -91,13 +97,18 @@ class Verdict:
             f"({100 * self.level:.4g}% interval {low} to {high})"
         )
         if self.direction == "in line":
-            return f"These rows show no bias in the model's probability of {name}: {figures}."
+            return f"On average, the probability of {name} is in line with these rows: {figures}."
         return f"The model's probability of {name} is {self.direction} on these rows: {figures}."
 
 
 def _exact_lower_end(rate: float, size: float, tail: float) -> float:
     hits = min(rate, 1) * size
     return float(betaincinv(hits, size - hits + 1, tail)) if hits > 1e-9 else 0.0
+
+
+def shared_level(n_tests: int) -> float:
+    """The level at which chance faults any of several tests no more often than one at `LEVEL`."""
+    return LEVEL if n_tests <= 1 else 1 - (1 - LEVEL) / n_tests
 
 
 def percentages(*rates: float) -> list[str]:
@@ -131,7 +142,7 @@ def judge_classes(
 ) -> list[Verdict]:
     """Each class's verdict. The intervals widen with their number, so that a sound model is
     faulted no more often for having many classes. Two mirror each other, and are one test."""
-    level = LEVEL if len(classes) <= 2 else 1 - (1 - LEVEL) / len(classes)
+    level = shared_level(1 if len(classes) == 2 else len(classes))
     return [
         judge(name, probabilities[:, place], labels == place, sample, level)
         for place, name in enumerate(classes)

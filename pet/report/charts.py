@@ -28,6 +28,11 @@ def short(text: str, max_length: int = 28) -> str:
     return text if len(text) <= max_length else f"{text[:half]}…{text[1 - half :]}"
 
 
+def named(name: str, max_length: int = 28) -> str:
+    """A class's name in quotes, so that one such as 1 is not taken for a figure."""
+    return f"'{short(name, max_length)}'"
+
+
 def percent(value: float) -> str:
     return f"{100 * value:.6g}%"
 
@@ -75,7 +80,8 @@ class Axis:
         """An axis of time, with ticks at the starts of years, months, days or smaller units."""
         low = float(np.nanmin(milliseconds))
         high = float(np.nanmax(milliseconds))
-        high = high if high > low else low + _DAY
+        if high <= low:
+            return cls(title, low - _DAY, low + _DAY, [(low, date_text(low))])
         for unit in ("Y", "M", "D", "m", "s"):
             first, last = np.array([int(low), int(high)], "M8[ms]").astype(f"M8[{unit}]")
             count = int((last - first).astype(int))
@@ -146,10 +152,17 @@ class Chart:
         """As many of the level axis's ticks as have room for their labels, with 0 among them."""
         left, _, right, _ = self.box
         ticks = self.x.ticks
-        needed = LETTER * max(len(label) for _, label in ticks) * (len(ticks) - 1)
-        step = max(1, math.ceil(needed / (right - left)))
+        if len(ticks) < 2:
+            return ticks
+        room = np.diff(self.x.share([value for value, _ in ticks])).min() * (right - left)
+        step = math.ceil(LETTER * max(len(label) for _, label in ticks) / room)
         zero = next((n for n, (value, _) in enumerate(ticks) if value == 0), 0)
         return ticks[zero % step :: step]
+
+    def label_place(self, value: float, label: str) -> float:
+        """The middle of a level tick's label: under the tick, as far as the chart has room."""
+        half = LETTER * len(label) / 2
+        return round(float(np.clip(self.place(value, self.y.low)[0][0], half, WIDTH - half)), 1)
 
     def place(self, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:
         """Where points are drawn."""

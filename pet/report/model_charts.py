@@ -1,4 +1,4 @@
-"""The charts of a model report: ranking, cost, reliability, and the features' effects."""
+"""The charts of a model report: ranking, cost, reliability, periods, and the features' effects."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -6,16 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from pet.evaluation.assessment import Assessment
+from pet.evaluation.backtest import NO_DATE, BackTest
 from pet.evaluation.curves import Curve, Deciles, Points
 from pet.evaluation.importance import MAX_CATEGORIES, Effect, effect_of
 from pet.explanations.summary import shown_class
-from pet.report.charts import N_COLOURS, Axis, Chart, Series, percent, short
+from pet.report.charts import N_COLOURS, Axis, Chart, Series, named, percent, short
 
 MAX_CURVES = 40
 MAX_NAMED = 4  # when the classes outnumber the colours
 MAX_POINTS = 150
 MAX_EFFECTS = 6
 MAX_BARS = 12
+MIN_EFFECT = 0.05  # of the scale that the effects share; a smaller one would look level
+MIN_LIFT = 3  # that a perfect ranking could reach; for a commoner class, the gains say it all
 
 
 def _class_colour(place: int, rank: int, n_classes: int) -> int:
@@ -26,7 +29,7 @@ def _class_colour(place: int, rank: int, n_classes: int) -> int:
 def _lines(curves: list[Curve], points: Callable[[Curve], Points], n_classes: int) -> list[Series]:
     """The classes that are hardest to rank in colour, and the rest in grey behind them."""
     n_named = n_classes if n_classes <= N_COLOURS else MAX_NAMED
-    named: list[Series] = []
+    coloured: list[Series] = []
     others: list[Series] = []
     for rank, curve in enumerate(sorted(curves, key=lambda curve: curve.area)):
         x, y = points(curve)
@@ -34,15 +37,15 @@ def _lines(curves: list[Curve], points: Callable[[Curve], Points], n_classes: in
         shown = np.unique(np.searchsorted(along, np.linspace(0, along[-1], MAX_POINTS)))
         if rank < n_named:
             colour = _class_colour(curve.place, rank, n_classes)
-            named.append(Series(x[shown], y[shown], short(curve.name), colour=colour))
+            coloured.append(Series(x[shown], y[shown], named(curve.name), colour=colour))
         else:
             name = "" if others else f"{len(curves) - rank} easier classes"
             others.append(Series(x[shown], y[shown], name, colour=None))
-    return others + named
+    return others + coloured
 
 
 def ranking_charts(curves: list[Curve], n_classes: int) -> list[Chart]:
-    """The ROC curve, the gains and the lift."""
+    """The ROC curve; with two classes the gains too, and the lift if one is rare."""
 
     def shares(title: str) -> Axis:
         return Axis.fitting(title, [0, 1], percent)
@@ -50,8 +53,7 @@ def ranking_charts(curves: list[Curve], n_classes: int) -> list[Chart]:
     curves = curves[:MAX_CURVES]
     taken = shares("share of rows taken, best first")
     chance = Series([0, 1], [0, 1], look="guide", colour=None)
-    lifts = _lines(curves, Curve.lift, n_classes)
-    return [
+    charts = [
         Chart(
             "ROC curve",
             "How well the scores rank a class above the rest.",
@@ -66,20 +68,22 @@ def ranking_charts(curves: list[Curve], n_classes: int) -> list[Chart]:
             shares("share of the class found"),
             [chance, *_lines(curves, Curve.gains, n_classes)],
         ),
-        Chart(
-            "Lift",
-            "How much richer the top of the ranking is than a random pick.",
-            taken,
-            Axis.fitting("times the base rate", [0, *(np.max(each.y) for each in lifts)]),
-            [Series([0, 1], [1, 1], look="guide", colour=None), *lifts],
-        ),
     ]
+    if n_classes > 2:
+        return charts[:1]
+    if curves[0].rate > 1 / MIN_LIFT:
+        return charts
+    [lift] = _lines(curves, Curve.lift, n_classes)
+    caption = "How much richer the top of the ranking is than a random pick."
+    times = Axis.fitting("times the base rate", [0, np.max(lift.y)])
+    level = Series([0, 1], [1, 1], look="guide", colour=None)
+    return [*charts, Chart("Lift", caption, taken, times, [level, lift])]
 
 
-def cost_chart(curves: list[Curve]) -> Chart:
-    """The cost of three ways to decide, against the cost of a miss; a mean over the classes."""
+def cost_chart(curve: Curve) -> Chart:
+    """The cost of three ways to decide, against the cost of a miss."""
     powers = np.linspace(-1, 2, 61)
-    paid = np.mean([curve.costs(10**powers) for curve in curves[:MAX_CURVES]], axis=0)
+    paid = curve.costs(10**powers)
     costs = Axis.fitting("cost per row, in false alarms", [0, 1.05 * paid[2].max()])
     paid[paid > costs.high] = np.nan
     return Chart(
@@ -107,7 +111,7 @@ def reliability_chart(deciles: Deciles) -> Chart:
         top = min(y.high, 1.05 * points.max())
         y = replace(y, high=top, ticks=[tick for tick in y.ticks if tick[0] <= top])
     low, high, predicted, observed = points
-    what = "the likeliest class" if deciles.of_class is None else short(deciles.of_class)
+    what = "the likeliest class" if deciles.of_class is None else named(deciles.of_class)
     ends = [y.low, y.high]
     at = np.repeat(predicted, 2)
     return Chart(
@@ -121,6 +125,37 @@ def reliability_chart(deciles: Deciles) -> Chart:
             Series(predicted, observed, "observed", "dotted-line"),
         ],
     )
+
+
+def period_charts(test: BackTest) -> list[Chart]:
+    """Gini, and predicted against observed, in each period. Two points make no trend."""
+    dated = [part for part in test.parts if part.name != NO_DATE]
+    ticks = [(place, part.name) for place, part in enumerate(dated)]
+    x = Axis(test.unit, -0.5, len(dated) - 0.5, ticks)
+
+    def chart(title: str, y: Axis, points: list[list[float]], names: list[str]) -> Chart:
+        at, low, high, *lines = np.transpose(points)
+        series = [Series(np.repeat(at, 2), Series.between(low, high), "interval", "strokes", None)]
+        for colour, (name, line) in enumerate(zip(names, lines, strict=True)):
+            series.append(Series(at, line, name, "dotted-line", colour))
+        return Chart(title, "", x, y, series)
+
+    ginis = []
+    rates = []
+    for place, part in enumerate(dated):
+        if part.gini is not None and part.gini_interval:
+            ginis.append([place, *part.gini_interval, part.gini])
+        if (verdict := part.verdict) and part.result != "too few rows":
+            rates.append([place, *verdict.interval, verdict.observed, verdict.predicted])
+    charts = []
+    if len(ginis) > 2:
+        y = Axis.fitting("", np.append(0, np.array(ginis)[:, 1:]))
+        charts.append(chart("Gini", y, ginis, ["Gini"]))
+    if len(rates) > 2:
+        y = Axis.fitting("", np.append(0, np.array(rates)[:, 1:]), percent)
+        title = f"Rate of {named(test.class_name)}"
+        charts.append(chart(title, y, rates, ["observed", "predicted"]))
+    return charts
 
 
 def _shown_classes(assessment: Assessment, effect: Effect) -> list[int]:
@@ -140,7 +175,7 @@ def _effect_chart(assessment: Assessment, effect: Effect, shown: list[int], top:
     classes = model.classes
     notes = []
     is_single = len(shown) == 1
-    title = f"probability of {short(classes[shown[0]], 16)}" if is_single else "probability"
+    title = f"probability of {named(classes[shown[0]], 16)}" if is_single else "probability"
     scale = Axis.fitting(title, [0, top], percent)
     signs = model.constraints.signs(classes[shown[0]]) if model.constraints else {}
     if sign := signs.get(feature.name):
@@ -156,11 +191,11 @@ def _effect_chart(assessment: Assessment, effect: Effect, shown: list[int], top:
         x = fitting(short(feature.name, 40), values)
         y = scale
         if feature.has_missing:
-            rates = (f"{short(classes[c], 16)} {found[-1, c]:.1%}" for c in shown)
+            rates = (f"{found[-1, c]:.1%} for {named(classes[c], 16)}" for c in shown)
             notes.append(f"When it is missing: {', '.join(rates)}.")
     series = []
     for rank, c in enumerate(shown):
-        name = "" if is_single else short(classes[c])
+        name = "" if is_single else named(classes[c])
         colour = _class_colour(c, rank, len(classes))
         if by_name and is_single:
             series.append(Series.bars(found[:, c]))
@@ -178,7 +213,11 @@ def effect_charts(assessment: Assessment, importance: Mapping[str, float]) -> li
     effects = filter(None, (effect_of(assessment, place) for place in main))
     drawn = [(effect, _shown_classes(assessment, effect)) for effect in effects]
     top = max((effect.probabilities[:, shown].max() for effect, shown in drawn), default=1)
-    return [_effect_chart(assessment, effect, shown, top) for effect, shown in drawn]
+    return [
+        _effect_chart(assessment, effect, shown, top)
+        for effect, shown in drawn
+        if np.ptp(effect.probabilities[:, shown], axis=0).max() >= MIN_EFFECT * top
+    ]
 
 
 def importance_chart(importance: Mapping[str, float], measure: str, caption: str) -> Chart:

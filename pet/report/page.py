@@ -1,6 +1,7 @@
 """One self-contained HTML page about a model. It has no scripts and fetches nothing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from pet.decisions.policy import describe_policy
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
-from pet.evaluation.curves import Curve, curves_of, deciles_of, metrics_of
+from pet.evaluation.curves import Curve, Deciles, curves_of, deciles_of, metrics_of
 from pet.evaluation.money import Money
 from pet.evaluation.provenance import MeasuredOn, period_of, priors_in_words
-from pet.evaluation.segments import MeasuredSegment
 from pet.evaluation.surrogate import tree_for
+from pet.evaluation.training_record import TrainingRecord
 from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import schema_rows, size_in_words
+from pet.report.charts import Chart
+from pet.report.checks import checks_of
 from pet.report.model_charts import (
     cost_chart,
     effect_charts,
@@ -22,12 +25,21 @@ from pet.report.model_charts import (
     ranking_charts,
     reliability_chart,
 )
-from pet.report.summaries import linear_parts, segment_tables
+from pet.report.pack import ValidationPack, validation_pack
+from pet.report.summaries import linear_parts
 from pet.report.templates import fill
+from pet.report.text import Parts
 from pet.scoring.model import Model
 
 MAX_CLASSES = 40
 MAX_DATES = 3
+_MEANINGS = {
+    "difference": "One number less another",
+    "ratio": "One number over another",
+    "days": "The days between two dates",
+    "rate": "The class's smoothed rate among the training rows with these categories",
+    "count": "The number of training rows with these categories",
+}
 
 
 def _dates(model: Model, assessment: Assessment | None) -> list[tuple[str, Any, Any]]:
@@ -74,23 +86,35 @@ def _explanation(model: Model, everyone: Assessment | None) -> dict[str, Any]:
         found = importance.by_shuffling(assessment)
         measure = "rise in half-Brier when shuffled"
         caption = "How much worse the predictions get without each feature's true values."
+    is_telling = len(found) > 1 and max(found.values()) > 0
     return {
-        "importance": [importance_chart(found, measure, caption)],
+        "importance": [importance_chart(found, measure, caption)] if is_telling else [],
         "effects": effect_charts(assessment, found) if assessment else [],
         "n_sampled": len(assessment.labels) if assessment and assessment is not everyone else None,
         "tree": tree_for(model, assessment),
     }
 
 
-def _measures(assessment: Assessment, curves: list[Curve]) -> dict[str, Any]:
-    deciles = deciles_of(assessment)
-    n_classes = len(assessment.model.classes)
-    ranking = [cost_chart(curves), *ranking_charts(curves, n_classes)] if curves else []
-    return {
-        "metrics": metrics_of(assessment.labelled, curves),
-        "deciles": deciles,
-        "charts": [reliability_chart(deciles), *ranking],
-    }
+def _derived_features(model: Model) -> dict[str, list[str]]:
+    """Their names, by what they mean."""
+    found: dict[str, list[str]] = {}
+    if corrector := model.corrector:
+        names = corrector.schema.names[len(model.schema.names) :]
+        for name, each in zip(names, corrector.derivation.features, strict=True):
+            found.setdefault(_MEANINGS.get(each.operation, "A part of a date"), []).append(name)
+    return found
+
+
+def _charts(deciles: Deciles, curves: list[Curve], n_classes: int, has_costs: bool) -> list[Chart]:
+    """Those that say something: none for a constant score, nor made-up costs beside a policy."""
+    if len(deciles.verdicts) == 1:
+        return []
+    charts = [reliability_chart(deciles)]
+    if curves:
+        charts += ranking_charts(curves, n_classes)
+    if curves and n_classes == 2 and not has_costs:
+        charts.append(cost_chart(curves[0]))
+    return charts
 
 
 def render(
@@ -100,37 +124,60 @@ def render(
     measured_on: MeasuredOn | None = None,
     warnings: Sequence[str] = (),
     *,
-    segments: Sequence[MeasuredSegment] = (),
+    record: TrainingRecord | None = None,
+    pack: ValidationPack | None = None,
+    population: Assessment | None = None,
+    fairness: Parts = (),
     money: Money | None = None,
     verdict: Verdict | None = None,
 ) -> str:
     """The report as HTML. Without an assessment it describes the model and measures nothing.
 
-    `verdict` replaces the default one.
+    `verdict` and `pack` replace the default ones. The `population` has the rows of the
+    assessment, and those beside them that have no outcome.
     """
-    if assessment and not measured_on:
-        measured_on = MeasuredOn(len(assessment.labels), reweighted_to_priors=assessment.reweighted)
-    curves = curves_of(assessment.labelled) if assessment else []
+    record = record or TrainingRecord()
+    curves = []
+    measured = None
+    if assessment:
+        rows = len(assessment.labels)
+        measured_on = measured_on or MeasuredOn(rows, reweighted_to_priors=assessment.reweighted)
+        verdict = verdict or assessment.verdict()
+        place = model.classes.index(verdict.class_name)
+        everyone = population or assessment
+        pack = pack or validation_pack(assessment, everyone, measured_on, record, place)
+        curves = curves_of(assessment.labelled)
+        metrics = metrics_of(assessment.labelled, curves)
+        deciles = deciles_of(assessment)
+        measured = {
+            "metrics": metrics,
+            "deciles": deciles,
+            "checks": checks_of(pack, assessment, measured_on, record, verdict, metrics, deciles),
+            "charts": _charts(deciles, curves, len(model.classes), bool(money or model.policy)),
+            "left_out": pack.left_out,
+        }
     return fill(
         "page.html",
         title=title,
         model=model,
         size=size_in_words(model),
-        measured_on=measured_on,
+        measured_on=measured_on and replace(measured_on, coverage=None),  # it is in `left_out`
         dates=_dates(model, assessment),
         priors=priors_in_words(model),
         policy=describe_policy(model),
         warnings=warnings,
-        verdict=verdict or (assessment.verdict() if assessment else None),
+        verdict=verdict,
+        record=record,
         ignores_groups=bool(
             measured_on and measured_on.group and assessment and assessment.groups is None
         ),
         is_refitted=assessment is not None and assessment.split == "holdout",
         classes=_class_rows(model, assessment, curves),
-        measured=_measures(assessment, curves) if assessment else None,
+        measured=measured,
         explained=_explanation(model, assessment and assessment.labelled),
-        segments=segment_tables(segments),
+        fairness=fairness,
         linear=linear_parts(model),
         money=money,
         features=schema_rows(model.schema),
+        derived=_derived_features(model),
     )

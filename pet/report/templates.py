@@ -5,14 +5,10 @@ from typing import Any
 
 import jinja2
 
+from pet.evaluation.money import amount_text
 from pet.report import charts
+from pet.report.text import rate
 from pet.tables.values import number_text
-
-
-def _rate(share: float) -> str:
-    """A share as a percentage, with enough digits to tell it from none and from all."""
-    room = min(share, 1 - share)
-    return f"{share:.{1 if room >= 0.01 or room <= 0 else 2 if room >= 0.001 else 3}%}"
 
 
 @cache
@@ -24,8 +20,8 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"rate": _rate, "count": "{:,.0f}".format, "short": charts.short}
-    environment.filters["plain"] = number_text
+    environment.filters |= {"rate": rate, "count": "{:,.0f}".format, "short": charts.short}
+    environment.filters |= {"plain": number_text, "amount": amount_text, "named": charts.named}
     environment.globals["chart_size"] = charts.WIDTH, charts.HEIGHT
     return environment
 

@@ -36,6 +36,12 @@ def shown(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
+def rate(share: float) -> str:
+    """A share as a percentage, with enough digits to tell it from none and from all."""
+    room = min(share, 1 - share)
+    return f"{share:.{1 if room >= 0.01 or room <= 0 else 2 if room >= 0.001 else 3}%}"
+
+
 class Figures(NamedTuple):
     """A table of text between a title and a caption. A page marks the `flagged` rows."""
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from pet.errors import PetError
 from pet.evaluation.assessment import Assessment, assess, labelled_rows
+from pet.evaluation.benchmark import fit_benchmark
 from pet.evaluation.context import DecisionContext
 from pet.evaluation.fingerprints import Fingerprints
 from pet.evaluation.matrix import Matrix
@@ -22,6 +23,7 @@ from pet.learners.fitting import check_weights, fit_examined
 from pet.learners.forcing import checked_constraints
 from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.large.learner import fit_large
+from pet.model.benchmark import Benchmark
 from pet.scoring.model import Model
 from pet.sources.labelled import LabelledTable, ScannedTable
 from pet.tables.frames import to_series
@@ -62,6 +64,8 @@ class TrainedModel:
     basis: MeasuredOn | None = None  # the rows of `assessment`
     population: Assessment | None = None  # those rows, and the ones beside them with no outcome
     rows: LabelledTable | None = None  # the cells of `population`
+    benchmark: Benchmark | None = None  # fitted to the rows of `model`
+    measured_benchmark: Benchmark | None = None  # fitted to those of the model in `assessment`
 
 
 def digest_of(data: TrainingSet) -> str:
@@ -103,6 +107,7 @@ def _measured_on_test(
     account = context.account(
         trained.model, everyone.probabilities, everyone.labels, everyone.weights
     )
+    everyone = replace(everyone, times=context.times)
     found = everyone.take(everyone.counting(account))
     basis = MeasuredOn(len(found.labelled.labels), trained_on=trained_on, coverage=account.gaps)
     return replace(trained, assessment=found, basis=basis, population=everyone)
@@ -162,7 +167,7 @@ def _on_test(
 ) -> TrainedModel:
     rows = test.blocks, test.labels, test.extras.get("weight")
     found = assess(trained.model, "test", *rows, weights_are=settings.weights_are)
-    trained = replace(trained, rows=test)
+    trained = replace(trained, rows=test, measured_benchmark=trained.benchmark)
     return _measured_on_test(trained, found, context or DecisionContext(), trained_on)
 
 
@@ -176,6 +181,12 @@ def _with_periods(
     period = None if held is None else period_of(held, kind)
     basis = replace(trained.basis, period=period, training_period=period_of(times, kind))
     return replace(trained, basis=basis)
+
+
+def _dates(table: LabelledTable, times: np.ndarray | None) -> np.ndarray | None:
+    """Some of a table's times, unless they are plain numbers."""
+    column = table.extras.get("time")
+    return times if column is not None and kind_of(column) == "date" else None
 
 
 def _warnings(
@@ -212,8 +223,8 @@ class _Experiment:
             self.settings = self.settings.model_copy(update={"bag_plan": plan})
         return inference.take(self.rows).described(model, self.data) if inference else model
 
-    def _assess(self, data: TrainingSet, parts: Parts) -> Assessment:
-        """Fit on one part and measure on the other."""
+    def _assess(self, data: TrainingSet, parts: Parts) -> tuple[Assessment, Benchmark | None]:
+        """Fit on one part and measure on the other. The benchmark learns from the same part."""
         learned, held = map(np.flatnonzero, parts)
         part = self.table.for_training(self.rows[learned], data.classes)
         own = replace(data, weights=None if data.weights is None else parts[0]).take(learned)
@@ -228,18 +239,21 @@ class _Experiment:
             pl.Series("weight", parts[1][held]),
             weights_are="counts" if data.are_counts else "importance",
         )
-        return replace(found, groups=data.take(held).groups)
+        apart = data.take(held)
+        found = replace(found, groups=apart.groups, times=_dates(self.table, apart.times))
+        return found, fit_benchmark(own)
 
     def on_hold_out(
         self, trained: TrainedModel, parts: Parts, inference: Inference | None
     ) -> TrainedModel:
-        found = self._assess(self.learned, parts)
+        found, benchmark = self._assess(self.learned, parts)
         warnings = trained.warnings
         if self.grouped is not self.repeated:
-            flattered = self._assess(self.repeated, hold_out(self.repeated, self.settings.seed))
+            flattered, _ = self._assess(self.repeated, hold_out(self.repeated, self.settings.seed))
             warnings += (NEAR_COPIES.format(_figures(found), _figures(flattered)),)
         held = self.rows[parts[1] != 0]
-        trained = replace(trained, warnings=warnings, rows=self.table.take(held))
+        rows = self.table.take(held)
+        trained = replace(trained, warnings=warnings, rows=rows, measured_benchmark=benchmark)
         trained = _with_hold_out(trained, found, inference and inference.take(held))
         times = self.data.times
         return _with_periods(
@@ -272,6 +286,7 @@ def run_experiment(
     if test is None:
         parts = hold_out(experiment.grouped, settings.seed)
     trained = TrainedModel(experiment.fit(inference), None, experiment.fingerprints, warnings)
+    trained = replace(trained, benchmark=fit_benchmark(experiment.learned))
     if test is None:
         return experiment.on_hold_out(trained, parts, inference)
     trained = _on_test(trained, test, test_context, trained_on, settings)
@@ -294,8 +309,9 @@ def run_streamed(
     if test is None and "time" not in table.sample.extras:
         for remark in drift_remarks(sample, sample):
             say(remark)
-    model, measured, held = fit_large(table.blocks, settings, stage("Fitting on all rows"))
-    trained = TrainedModel(model, None, identity.fingerprints, warnings)
+    model, measured, held, others = fit_large(table.blocks, settings, stage("Fitting on all rows"))
+    benchmark = fit_benchmark(others.grouped())
+    trained = TrainedModel(model, None, identity.fingerprints, warnings, benchmark=benchmark)
     if test:
         trained = _on_test(trained, test, test_context, trained_on, settings)
         return _with_periods(trained, table.sample, identity.times, None)
@@ -311,8 +327,9 @@ def run_streamed(
         rows.row_weights,
         groups=rows.groups,
         weights_are="importance",
+        times=_dates(table.sample, rows.times),
     )
-    trained = _with_hold_out(trained, found, None)
+    trained = _with_hold_out(replace(trained, measured_benchmark=benchmark), found, None)
     return _with_periods(trained, table.sample, identity.times, rows.times)
 
 

@@ -22,7 +22,7 @@ from pet.learners.counts import with_counts
 from pet.learners.factory import Workers
 from pet.learners.hyperparameters import Hyperparameters
 from pet.learners.large.table import Block, LargeTable
-from pet.sources.labelled import LabelledTable, unlabelled_remark
+from pet.sources.labelled import LabelledTable, junk_remarks, unlabelled_remark
 from pet.statistics import row_hashes, seven_digits
 from pet.tables.training_set import (
     TrainingSet,
@@ -108,7 +108,12 @@ def stream(
     found = Survey.of_all(source.batches.each(partial(Survey.of, reader), workers))
     if found.n_unlabelled and infers_outcomes:
         return None
-    remarks = [f"The columns were judged on {cells.frame.height:,} of the rows.", *sample.remarks]
+    remarks = [f"The columns were judged on {cells.frame.height:,} of the rows."]
+    of_sample_alone = junk_remarks(cells.frame.height - len(sample.labels))
+    remarks += [remark for remark in sample.remarks if remark not in of_sample_alone]
+    n_others = source.batches.n_rows - found.n_rows - found.n_unlabelled - found.n_young
+    if n_others > 0:
+        remarks.append(f"Left out {n_others:,} rows that are empty, unreadable or of weight 0.")
     remarks += young_remarks(found.n_young, found.n_rows)
     remarks += bias_remarks(found.n_unlabelled, found.n_rows)
     remarks += [unlabelled_remark(found.n_unlabelled)] if found.n_unlabelled else []

@@ -9,7 +9,17 @@ from typer import Option
 from pet.report.text import table
 from pet.sources.overwriting import refuse_overwriting
 from pet_cli.console import progress, say, tell, tell_json
-from pet_cli.options import AsJson, ColumnList, Labelled, Ref, Report, Table, names, read_costs
+from pet_cli.options import (
+    AsJson,
+    Column,
+    ColumnList,
+    Labelled,
+    Ref,
+    Report,
+    Table,
+    names,
+    read_costs,
+)
 
 
 def write_report(path: Path, page: str) -> None:
@@ -81,6 +91,7 @@ def evaluate(
     by: ColumnList = None,
     costs: Path | None = None,
     class_: str | None = None,
+    time: Column = None,
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
@@ -90,17 +101,19 @@ def evaluate(
         by: Measure each segment of these columns, and find their proxies. A+B crosses two.
         costs: A JSON file of costs. Default: the stored policy.
         class_: The class to judge. Default: the rarer of two, or the worst.
+        time: The decisions' dates. Default: as in training.
     """
     from pet.evaluation.evaluation_data import EvaluationData
     from registry.evidence import evaluate_version
 
     refuse_overwriting([report], [file, costs])
-    data = EvaluationData(file, **labelled)
+    data = EvaluationData(file, time=time, **labelled)
     with progress():
         loaded, found = evaluate_version(ref, data, names(by), read_costs(costs), class_)
     if report:
         write_report(report, found.report(str(loaded.version)))
     if as_json:
-        tell_json({"name": loaded.version.name} | loaded.stamp | found.to_dict())
+        pack = {"validation": found.validation.to_dict()} if report else {}
+        tell_json({"name": loaded.version.name} | loaded.stamp | found.to_dict() | pack)
     else:
         tell(found)

@@ -62,11 +62,12 @@ FIXED = 1e6  # a pull that no rows outweigh
 
 class LargeFit(NamedTuple):
     """A model of all the rows; and the model before it learned from those held out, with a sample
-    of them."""
+    of them, and a `sample` of the others."""
 
     model: Model
     measured: Model
     held: Block
+    sample: Block
 
 
 @dataclass(frozen=True)
@@ -290,10 +291,10 @@ class _LargeLearner:
         )
         measured = model(self.blend, False)
         if self.hold_out.after is not None:
-            return LargeFit(measured, measured, held)
+            return LargeFit(measured, measured, held, self.sample)
         booster.finish()
         final = with_unknown_bias(model(self.blend, True), self.data, self.workers)
-        return LargeFit(final, measured, held)
+        return LargeFit(final, measured, held, self.sample)
 
 
 def can_stream(settings: Hyperparameters) -> bool:
