@@ -172,9 +172,11 @@ def evaluate_version(
             scored, table.blocks, context, fingerprints, segments, costs, class_
         )
     told = data.provenance | training_period(loaded)
+    record = loaded.record
     if was_calibrated_on(about.calibration_rows, found.assessment.labelled.matrix.hashes):
         log.warning(f"Warning: {loaded.version} was recalibrated on some rows like these.")
         told["trained_on"] = found.measured_on.trained_on or None
+        record = replace(record, was_calibrated_on_rows=True)
     log_warnings(found.assessment.matrix.warnings)
     if (overlap := found.overlap) and overlap.is_excessive:
         log.warning(
@@ -188,4 +190,4 @@ def evaluate_version(
         told |= {"training_file": about.data.file, "training_rows": about.data.rows}
     basis = dated(replace(found.measured_on, **told), found.assessment, data.time)
     found = replace(found, measured_on=basis, remarks=tuple(table.remarks))
-    return loaded, replace(found, warnings=tuple(about.warnings), record=loaded.record)
+    return loaded, replace(found, warnings=tuple(about.warnings), record=record)

@@ -190,7 +190,8 @@ def _checked_policy(policy: Policy, data: TrainingSet) -> dict[str, Any]:
         raise PetError(f"the policy does not suit this table: {error}") from None
     if extra := _other_columns(terms, data.schema, data.classes):
         log.info(f"The policy uses {listed(extra)}, which rows must have besides the features.")
-    return validated(Policy, inherited.model_dump(by_alias=True) | terms.written()).to_json()
+    kept = inherited.model_dump(by_alias=True, exclude_defaults=True)
+    return validated(Policy, kept | terms.written()).to_json()
 
 
 def _other_columns(terms: Terms, schema: Schema, classes: Sequence[str]) -> dict[str, Kind | None]:

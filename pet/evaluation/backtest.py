@@ -45,6 +45,7 @@ class BackTest:
     class_name: str
     unit: str
     parts: list[Part]
+    limits: tuple[float, ...] = ()  # each grade's highest probability
 
     @property
     def weakly_ranked(self) -> list[str]:
@@ -96,15 +97,14 @@ def _parts(
     ]
 
 
-def by_grade(found: Assessment, everyone: Assessment) -> BackTest | None:
-    """Each grade of the model's policy; None if it has none."""
-    scale = Scale.of(found.model)
+def by_grade(found: Assessment, everyone: Assessment, scale: Scale | None) -> BackTest | None:
+    """Each grade of a policy's scale; None if it has none."""
     if scale is None or not scale.grades:
         return None
     names = dict(enumerate(scale.grades))
     sizes = np.bincount(scale.grade_of(everyone.probabilities), everyone.weights, len(names))
     parts = _parts(found, scale.place, scale.grade_of(found.probabilities), names, sizes)
-    return BackTest(scale.class_name, "grade", parts)
+    return BackTest(scale.class_name, "grade", parts, tuple(scale.grades.values()))
 
 
 def _periods(times: np.ndarray, n_months: int) -> np.ndarray:

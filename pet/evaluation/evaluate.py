@@ -71,7 +71,9 @@ class Evaluation:
         everyone = self.population or found
         place = found.model.classes.index(self.verdict.class_name)
         left_out = left_out_of(self.remarks, everyone.weights)
-        return validation_pack(found, everyone, self.measured_on, self.record, place, left_out)
+        return validation_pack(
+            found.model, found, everyone, self.measured_on, self.record, place, left_out
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain values, under the keys of `pet evaluate --json`."""

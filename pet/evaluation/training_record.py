@@ -21,6 +21,7 @@ class TrainingRecord:
     benchmark: Benchmark | None = None
     left_out: Sequence[str] | None = None
     is_recalibrated: bool = False
+    was_calibrated_on_rows: bool = False  # some of those that are now measured
     is_new: bool = False  # the report is that of registration, so nothing was measured before
 
     @property

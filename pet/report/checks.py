@@ -1,10 +1,10 @@
 """A validation pack in words, tables and charts: one check for each question that it answers."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pet.decisions.scale import Scale
 from pet.errors import counted, listed, quoted
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.backtest import MIN_FALL, BackTest, Part
@@ -112,8 +112,13 @@ def _timing(pack: ValidationPack, found: Assessment, record: TrainingRecord) -> 
 
 
 def _against_training(
-    pack: ValidationPack, found: Assessment, record: TrainingRecord, metrics: list[Metric]
+    pack: ValidationPack,
+    found: Assessment,
+    record: TrainingRecord,
+    metrics: list[Metric],
+    is_selected: bool,
 ) -> Check:
+    """`is_selected` says that a part of the rows, such as the declined, has no outcomes."""
     is_later, timing = _timing(pack, found, record)
     title = "Training against out-of-time rows" if is_later else "Training against these rows"
     if not (stored_on := pack.stored_on):
@@ -145,12 +150,19 @@ def _against_training(
         finding = f"There are too few rows of a class to compare Gini. {timing}"
         return Check("training", title, "not judged", finding, parts)
     change = f"Gini goes from {before['Gini']:.3f} to {now['Gini']:.3f}"
-    has_fallen = before["Gini"] - now["Gini"] >= MIN_FALL and interval[1] < before["Gini"]
-    has_held = before["Gini"] - interval[0] < MIN_FALL
+    fall = before["Gini"] - now["Gini"]
+    # The stored figure's error was not kept, so it is scaled from that of these rows.
+    widening = math.sqrt(1 + len(found.labelled.labels) / stored_on.rows)
+    reach = widening * (interval[1] - interval[0]) / 2
+    has_fallen = fall >= max(MIN_FALL, reach)
+    has_held = fall + reach < MIN_FALL
+    if is_selected and not has_held:
+        change += ", but these rows are a selection, which alone can lower it"
+        return Check("training", title, "not judged", f"{change}. {timing}", parts)
     if has_fallen:
         change += f", a clear fall of {MIN_FALL} or more"
     elif not has_held:
-        change += f", but these rows cannot rule out a fall of {MIN_FALL}"
+        change += f", but the rows are too few to show or rule out a fall of {MIN_FALL}"
     status = _status(has_fallen, has_held and is_later)
     return Check("training", title, status, f"{change}. {timing}", parts)
 
@@ -205,8 +217,8 @@ def _periods(test: BackTest | None) -> Check:
     return check
 
 
-def _grades(test: BackTest, scale: Scale) -> Check:
-    limits = {"Up to": [rate(limit) for limit in scale.grades.values()]}
+def _grades(test: BackTest) -> Check:
+    limits = {"Up to": [rate(limit) for limit in test.limits]}
     return _back_test("grades", "Back-test of the grades", test, limits)
 
 
@@ -285,16 +297,14 @@ def _benchmark(pack: ValidationPack, found: Assessment, record: TrainingRecord) 
         "The regression is penalised, and takes each number's rank, each category and each gap. It "
         "has no interactions or constraints.",
         fitting,
-        texts and f"It does not read the text of {listed(texts)}, as the model does.",
+        texts and f"Unlike the model, it does not read {listed(texts)}.",
         record.is_recalibrated and "The model was recalibrated later, and the regression was not.",
         by=" ",
     )
+    sides = {"The model": rival.model, "Logistic regression": rival.logistic}
     rows = [
         (name, shown(figures["gini"], ".4f"), shown(figures["log_loss"], ".4f"))
-        for name, figures in {
-            "The model": rival.model,
-            "Logistic regression": rival.logistic,
-        }.items()
+        for name, figures in sides.items()
     ]
     parts = [Figures((f"On {rival.rows:,} rows", "Gini", "Log-loss"), rows, caption=caption)]
     if (interval := rival.lead_interval) is None:
@@ -324,17 +334,24 @@ def checks_of(
     deciles: Deciles,
 ) -> list[Check]:
     """The checks that apply."""
-    checks = [_calibration(found, verdict, deciles)]
+    n_unseen = measured_on.coverage.unseen if measured_on.coverage else 0
+    calibration = _calibration(found, verdict, deciles)
+    if n_unseen:
+        limit = f"That says nothing of the {n_unseen:,} rows among which no outcome is known."
+        calibration = replace(calibration, finding=f"{calibration.finding} {limit}")
+    checks = [calibration]
     if not record.is_new:
-        checks.append(_against_training(pack, found, record, metrics))
+        checks.append(_against_training(pack, found, record, metrics, n_unseen > 0))
     if pack.periods or not record.is_new:
         checks.append(_periods(pack.periods))
-    if pack.grades and (scale := Scale.of(found.model)):
-        checks.append(_grades(pack.grades, scale))
+    if pack.grades:
+        checks.append(_grades(pack.grades))
     if found.split != "holdout":
         checks.append(_stability(pack, found, record))
     checks.append(_benchmark(pack, found, record))
     doubt = found.labelled is not found and "Many outcomes are still open."
+    if record.was_calibrated_on_rows:
+        doubt = "The model was recalibrated on some rows like these."
     if measured_on.trained_on:
         doubt = "These rows were trained on."
     return [

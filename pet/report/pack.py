@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from pet.decision_log.periods import parse_time
+from pet.decisions.scale import Scale
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.backtest import BackTest, by_grade, by_period
 from pet.evaluation.benchmark import Benchmarked, benchmarked
 from pet.evaluation.provenance import MeasuredOn
 from pet.evaluation.training_record import TrainingRecord
 from pet.monitoring.stability import Stability, feature_stability, score_stability
+from pet.scoring.model import Model
 from pet.tables.values import is_number, milliseconds
 
 
@@ -50,6 +52,7 @@ def _later_share(found: Assessment, measured_on: MeasuredOn) -> float | None:
 
 
 def validation_pack(
+    model: Model,
     found: Assessment,
     everyone: Assessment,
     measured_on: MeasuredOn,
@@ -57,7 +60,8 @@ def validation_pack(
     place: int,
     left_out: Sequence[str] = (),
 ) -> ValidationPack:
-    """The pack for the rows `found` among `everyone`, with the class at `place` as its subject."""
+    """The pack for the rows `found` among `everyone`, with the class at `place` as its subject.
+    The grades are those of `model`, since the one that a hold-out measured has no policy."""
     score = None
     if record.reference:
         score = score_stability(everyone, record.reference, place, record.is_refitted)
@@ -68,7 +72,7 @@ def validation_pack(
         stored_on=record.measured_on,
         later_share=None if is_held_out else _later_share(found.labelled, measured_on),
         periods=by_period(found, everyone, place),
-        grades=by_grade(found, everyone),
+        grades=by_grade(found, everyone, Scale.of(model)),
         score_stability=score,
         feature_stability=[] if is_held_out else feature_stability(everyone),
         benchmark=benchmarked(found, record.benchmark),

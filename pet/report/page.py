@@ -145,7 +145,7 @@ def render(
         verdict = verdict or assessment.verdict()
         place = model.classes.index(verdict.class_name)
         everyone = population or assessment
-        pack = pack or validation_pack(assessment, everyone, measured_on, record, place)
+        pack = pack or validation_pack(model, assessment, everyone, measured_on, record, place)
         curves = curves_of(assessment.labelled)
         metrics = metrics_of(assessment.labelled, curves)
         deciles = deciles_of(assessment)

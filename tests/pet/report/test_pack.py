@@ -203,6 +203,19 @@ def test_only_later_rows_are_out_of_time(fitted, last, stored_auc, status, said)
     assert (finding[0], said in finding[1]) == (status, True)
 
 
+def test_the_gini_of_approved_rows_is_not_set_against_that_of_all(fitted):
+    rows = loans(3000, 5)
+    stored = pet.evaluate(fitted, rows, rows["outcome"])
+    is_declined = pl.Series(fitted.predict_proba(rows)[:, 0] > 0.3)
+    found = pet.evaluate(fitted, rows, rows["outcome"].set(is_declined, None))
+    assert found.metrics["test_auc"] < stored.metrics["test_auc"] - 0.05
+    shown = findings(
+        replace(found, record=TrainingRecord(stored.metrics, MeasuredOn(3000))).report()
+    )
+    assert shown["Training against these rows"][0] == "not judged"
+    assert f"says nothing of the {is_declined.sum():,} rows" in shown["Calibration"][1]
+
+
 def test_derived_features_are_listed_and_a_class_named_1_is_no_figure(monkeypatch):
     monkeypatch.undo()  # the tree is wanted
     rows, labels = sales(1600)
@@ -244,3 +257,8 @@ def test_a_version_keeps_what_the_pack_needs(home, run):
     assert "Stored: hold-out" in text_of(page, "#training")
     assert "before the refit on all rows" in text_of(page, "#stability")
     assert "needs a column of dates" in run(*asked, "--time", "region", ok=False).err
+
+    registry.set_policy("loans@v1", policy={"class": "bad", "grades": GRADES})
+    registry.train(recent, "loans", like="loans@v2")
+    stored = max(home.rglob("report.html"), key=lambda path: path.stat().st_mtime).read_text()
+    assert "Back-test of the grades" in findings(stored)
