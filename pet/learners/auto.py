@@ -23,9 +23,9 @@ from pet.learners.derivation import choose_features, count_cells, training_value
 from pet.learners.factory import Workers
 from pet.learners.fitted import FittedTrees
 from pet.learners.forcing import Forcing
-from pet.learners.hyperparameters import Hyperparameters
+from pet.learners.hyperparameters import MIN_TREES, Hyperparameters
 from pet.learners.linear import LinearLearner, Split
-from pet.learners.out_of_sample import MIN_TREES, N_FOLDS, deal, predict
+from pet.learners.out_of_sample import N_FOLDS, deal, predict
 from pet.learners.sizing import Stake
 from pet.learners.time_order import split_in_time
 from pet.model.calibration import apply, unchanged
@@ -241,8 +241,7 @@ def learn(
 ) -> FittedTrees:
     """Grow a bag, and correct it if that helps."""
     log = logging.getLogger("pet")
-    has_few_trees = settings.has_size and settings.n_estimators < MIN_TREES
-    is_too_little = len(data) < MIN_ROWS or has_few_trees
+    is_too_little = len(data) < MIN_ROWS or settings.has_few_trees
     if is_too_little or data.are_counts or data.n_classes > MAX_CLASSES:
         if data.texts:
             log.warning(TEXT_UNREAD.format(listed([data.schema.names[p] for p in data.texts])))

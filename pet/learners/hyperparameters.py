@@ -6,6 +6,7 @@ from pydantic import Field
 
 from pet.validation import Checked, ClassName, Number
 
+MIN_TREES = 20  # with fewer, those that leave a row out are too few to stand for the whole bag
 COMMON_OPTIONS = {
     "method",
     "seed",
@@ -68,6 +69,11 @@ class Hyperparameters(Checked):
     def has_size(self) -> bool:
         """Whether the number of trees is given, or is the learner's to choose."""
         return "n_estimators" in self.model_fields_set
+
+    @property
+    def has_few_trees(self) -> bool:
+        """Whether the bag is to be too small to score each row by the trees that left it out."""
+        return self.has_size and self.n_estimators < MIN_TREES
 
     def applied(self) -> dict[str, Any]:
         """The options that the method uses; `settings_from` takes them back."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from pet.learners.counts import written_out
 from pet.learners.factory import ONE_THREAD, TreeFactory, TreeTask, Workers
+from pet.learners.hyperparameters import MIN_TREES
 from pet.learners.seeds import Stream
 from pet.learners.sizing import loss_from_noise
 from pet.model.calibration import Calibrator, apply, fit_calibrator
@@ -16,7 +17,6 @@ from pet.trees.predict.averaging import average
 from pet.trees.predict.compiled_forest import compile_forest
 
 N_FOLDS = 5
-MIN_TREES = 20  # with fewer, those that leave a row out are too few to stand for the whole bag
 
 Unseen = tuple[np.ndarray, np.ndarray, np.ndarray]  # probabilities, labels, weights
 

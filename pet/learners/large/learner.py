@@ -31,7 +31,7 @@ from pet.learners.large.table import (
     joined,
 )
 from pet.learners.linear import LinearLearner
-from pet.learners.out_of_sample import MIN_TREES, N_FOLDS
+from pet.learners.out_of_sample import N_FOLDS
 from pet.learners.seeds import Stream
 from pet.learners.time_order import direction_of_time
 from pet.learners.uncertainty import of_large_table
@@ -299,8 +299,7 @@ class _LargeLearner:
 
 def can_stream(settings: Hyperparameters) -> bool:
     """Whether a large table can be learned from a block at a time under these settings."""
-    has_few_trees = settings.has_size and settings.n_estimators < MIN_TREES
-    return settings.method == "auto" and not has_few_trees
+    return settings.method == "auto" and not settings.has_few_trees
 
 
 def is_large(data: TrainingSet) -> bool:
