@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from os import PathLike
+from os.path import exists
+from pathlib import Path
 from typing import Any
 
 from pet.decision_log.periods import parse_span, parse_time
@@ -16,7 +18,7 @@ from pet.monitoring.attributes import Attributes
 from pet.monitoring.review import Review, Training, review
 from pet.monitoring.sources import FileRows, LogRows
 from pet.sources.read_options import ReadOptions
-from pet.sources.source import open_source
+from pet.sources.source import Source, open_source
 from pet.tables.schema import find_column
 from pet.validation import validated
 from registry.decision_log import join_outcomes
@@ -28,6 +30,13 @@ log = logging.getLogger(__name__)
 
 def _names(given: Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
+
+
+def _reopened(outcomes: Any, reading: ReadOptions | None, target: str) -> Source:
+    path = str(outcomes) if isinstance(outcomes, str | PathLike) else ""
+    if path == "-" or (exists(path) and Path(path).is_fifo()):
+        raise PetError("--by cannot take a column from outcomes in a pipe; save them to a file")
+    return open_source(outcomes, reading, sparse=True, target=target)
 
 
 def monitor(
@@ -95,7 +104,7 @@ def monitor(
         records = read_log(log_folder(), loaded.version.name, start)
         has_labels = outcomes is not None
         if has_labels:
-            table = partial(open_source, outcomes, reading, sparse=True, target=joined.target)
+            table = partial(_reopened, outcomes, reading, joined.target)
             ids = read_log(log_folder(), loaded.version.name, columns=("decision_id", "id"))
             records = Attributes(_names(by), joined, table, ids).added_to(records)
         version = loaded.version.number

@@ -21,7 +21,6 @@ from pet.sources.read_options import ReadOptions
 from pet.sources.recorded import Recorded
 from pet.sources.source import FrameSource
 from pet.tables.parsing import Kinds, without_own_markers
-from pet.tables.rows import match_column
 from pet.tables.schema import Schema
 from pet.tables.training_set import TrainingSet
 
@@ -136,9 +135,7 @@ class EvaluationData:
     ) -> tuple[ScannedTable, DecisionContext, dict[str, pl.DataFrame]]:
         """As `read`, and under each name in `by`, its column or the columns to cross."""
         known = [*kinds, *filter(None, [self.target, self.weight, self.group])]
-        spelled: dict[str, str] = {}
-        for name in chain.from_iterable(map(possible_columns, by)):
-            spelled[name] = match_column(name, [*{*known, *spelled.values()}], ()) or name
+        spelled = possible_columns(by, known)
         untyped = [name for name in dict.fromkeys(spelled.values()) if name not in known]
         needed = {spelled[name] for name in by if "+" not in name}
         others = {**kinds, **{name: None for name in untyped if name in needed}}

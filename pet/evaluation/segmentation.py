@@ -1,6 +1,6 @@
 """Dividing rows into segments: by one column's values or bands, or by several columns crossed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from pet.errors import RowError
 from pet.statistics import equal_bands, largest_first
 from pet.tables.inference import infer_kind
 from pet.tables.kinds import KINDS
+from pet.tables.rows import match_column
 from pet.tables.schema import Feature, Kind
 from pet.tables.training_set import checked_codes, distinct_texts
 from pet.tables.values import date_text, fold, number_text
@@ -45,11 +46,16 @@ class Segmentation(NamedTuple):
             yield self.values[code], np.flatnonzero(self.codes == code)
 
 
-def possible_columns(name: str) -> list[str]:
-    """Every column that a name such as 'sex+age' could ask for."""
-    pieces = name.split("+")
-    spans = combinations(range(len(pieces) + 1), 2)
-    return list(filter(None, ("+".join(pieces[start:end]).strip() for start, end in spans)))
+def possible_columns(by: Iterable[str], known: Sequence[str] = ()) -> dict[str, str]:
+    """Every column that names such as 'sex+age' could ask for, with one spelling for each: that
+    of a `known` column, or else the first."""
+    spelled: dict[str, str] = {}
+    for name in by:
+        pieces = name.split("+")
+        for start, end in combinations(range(len(pieces) + 1), 2):
+            column = "+".join(pieces[start:end]).strip()
+            spelled[column] = match_column(column, [*{*known, *spelled.values()}], ()) or column
+    return spelled
 
 
 def crossed_columns(name: str, is_column: Callable[[str], bool]) -> list[str]:

@@ -28,6 +28,12 @@ def columns_for(name: str, columns: Iterable[str]) -> list[str]:
     return list(map(names.named, crossed_columns(name, partial(_is_in, names))))
 
 
+def asked_columns(by: Sequence[str], frame: pl.DataFrame) -> list[pl.Series]:
+    """The frame's columns that any entry of `--by` asks for."""
+    names = chain.from_iterable(columns_for(name, frame.columns) for name in by)
+    return [frame[name] for name in dict.fromkeys(names)]
+
+
 def _ids(records: pl.DataFrame, key: str) -> pl.Series:
     return id_texts(records[key]).fill_null(records["decision_id"]).alias("id")
 
@@ -66,7 +72,7 @@ class Attributes:
 
         def choose(names: list[str]) -> Kinds:
             known = ColumnNames(names)
-            places = map(known.find, chain.from_iterable(map(possible_columns, self.by)))
+            places = map(known.find, possible_columns(self.by))
             wanted[:] = dict.fromkeys(names[place] for place in places if place is not None)
             return dict.fromkeys([key, *wanted])
 

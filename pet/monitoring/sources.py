@@ -14,6 +14,8 @@ from pet.decisions.decider import Decider
 from pet.errors import PetError, RowError, quoted
 from pet.evaluation.context import ContextColumns
 from pet.evaluation.money import RowActions
+from pet.evaluation.segmentation import possible_columns
+from pet.monitoring.attributes import asked_columns
 from pet.monitoring.tally import ScoredRows, readable
 from pet.scoring.model import Model
 from pet.sources.batch import Batch
@@ -139,11 +141,12 @@ class FileRows:
     def _batches(self, others: Iterable[str]) -> Iterator[tuple[Batch, pl.DataFrame]]:
         schema = self.model.schema
         decider = Decider.of(self.model)
-        needed = [*map(self._spelled, self.by), *schema.names]
+        by = possible_columns(self.by, schema.names)
+        needed = [*(by[name.strip()] for name in self.by if "+" not in name), *schema.names]
         if self.target and self.needs_target:
             needed.append(self.target)
         readers = decider.columns(schema) if decider else {}
-        roles: dict[str | None, Kind | None] = dict.fromkeys([*others, *needed])
+        roles: dict[str | None, Kind | None] = dict.fromkeys([*others, *by.values(), *needed])
         roles |= {self._spelled(name): reader.kind for name, reader in readers.items()}
         roles[self.weight] = "numeric"
         roles[self.target] = "categorical"
@@ -165,8 +168,7 @@ class FileRows:
         return None
 
     def _scored(self, frame: pl.DataFrame, clock: _Clock | None) -> ScoredRows:
-        by = [frame[self._spelled(name)] for name in self.by]
-        part = replace(score(self.model, frame), by=by)
+        part = replace(score(self.model, frame), by=asked_columns(self.by, frame))
         if self.target in frame.columns:
             part = replace(part, labels=encode_labels(frame[self.target], self.model.classes))
         if self.weight in frame.columns:
@@ -246,7 +248,7 @@ class LogRows:
             times=frame["time"].dt.epoch("ms").to_numpy(),
             actions=frame["action"],
             is_usual=is_usual.to_numpy(),
-            by=[known[ColumnNames(known.columns).named(name)] for name in self.by],
+            by=asked_columns(self.by, known),
         )
         if self.has_labels:
             labels = encode_labels(self.outcomes.labels(frame), model.classes)

@@ -46,7 +46,8 @@ def compare_treatment(
     labels = rows["label"].to_numpy()
     standing = rows["standing"].to_numpy()
     stands_for = np.where(labels >= 0, rows["stands_for"], 0)
-    sample = SampleDesign(rows["weight"].to_numpy(), are_counts=tally.are_counts)
+    are_counts = tally.are_counts and len(tally.sample) == tally.rows
+    sample = SampleDesign(rows["weight"].to_numpy(), are_counts=are_counts)
     segmenter = Segmenter(
         DecidedRows(tally.model.classes, labels, sample, actions, standing, stands_for),
         tally.shown,

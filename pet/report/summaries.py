@@ -8,7 +8,6 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from pet.errors import counted, quoted
-from pet.evaluation.fairness import Fairness
 from pet.evaluation.money import amount_text
 from pet.evaluation.policies import WHOSE_COSTS, DecisionChanges
 from pet.evaluation.provenance import MeasuredOn, priors_in_words
@@ -22,7 +21,6 @@ from pet.report.text import Figures, Parts, joined, shown
 if TYPE_CHECKING:
     from pet.evaluation.comparison import Comparison
     from pet.evaluation.evaluate import Evaluation
-    from pet.evaluation.segments import MeasuredSegment
     from pet.monitoring.answers import Answers
     from pet.monitoring.outcomes import Measurements, PartVerdict
     from pet.monitoring.review import Review
@@ -69,10 +67,6 @@ def metrics_table(
     ]
     header = f"on {measured_on.counted}", "model", "class frequencies alone"
     return Figures(header, rows, caption=joined(measured_on, priors, remark))
-
-
-def segment_tables(segments: Sequence[MeasuredSegment]) -> Parts:
-    return segment_parts(segments, Fairness(), with_calibration=True)
 
 
 def evaluation_parts(found: Evaluation) -> Parts:
@@ -256,6 +250,8 @@ def review_headline(found: Review) -> str:
         f"The reference is the training of {found.name} version {found.version}.",
         found.rows and (found.outcomes.coverage if found.outcomes else unlabelled),
         found.not_judged,
+        any(each.ratio_interval for each in found.segments)
+        and "Uneven treatment of segments is never a finding, so read their ratios below.",
         by=" ",
     )
 

@@ -34,3 +34,12 @@ def test_segments_of_columns_that_are_not_features_follow_the_files_conventions(
     assert sum(found["money"]["actions"].values()) == pytest.approx(1)
     assert "best single action" in run(*asked).out
     assert "no column 'shop'" in run(*EVALUATE, "--by", "shop", ok=False).err
+
+
+def test_a_plus_crosses_columns_unless_a_column_has_it_in_its_name(in_store, run):
+    is_old = pl.col("age") > 40
+    loans(60, 9).with_columns(is_old.alias("40+"), shop=pl.lit("a")).write_csv("rows.csv")
+    found = run("evaluate", "loans", "rows.csv", "--by", "40+,Shop+40+", "--json").json
+    values = [each["value"] for each in found["segments"]]
+    assert values == ["false", "true", "a + false", "a + true"]
+    assert "nor 'sx'" in run("evaluate", "loans", "rows.csv", "--by", "shop+sx", ok=False).err

@@ -28,6 +28,7 @@ def test_a_file_gives_a_status_a_sentence_and_a_page(in_store, run):
         (loans(5).drop("age"), [], "no column 'age'"),
         (loans(5), ["--ignore", "agee"], "no feature 'agee'"),
         (loans(5), ["--target", "paid"], "no column 'paid'"),
+        (loans(5), ["--by", "Region+sx"], "no column 'sx'"),
         (loans(5), ["--horizon", "soon"], "not a span"),
         (loans(5).with_columns(outcome=pl.lit("late")), [], "'late' is not one of"),
         (loans(5), ["--since", "7d"], "apply to the decision log"),
@@ -128,3 +129,34 @@ def test_the_example_in_the_docstring(home, no_charts, fitted):
     names = {"classifier": fitted, "fresh": loans(300, 9)}
     [example] = doctest.DocTestFinder().find(monitor, globs=names)
     assert doctest.DocTestRunner().run(example) == (0, 4)
+
+
+def test_a_column_that_the_log_lacks_comes_from_the_outcomes(in_store, run, monkeypatch, tmp_path):
+    monkeypatch.setenv("PET_DECISION_LOG", str(tmp_path / "log"))
+    rows = loans(1200, 9).with_row_index("id")
+    rows.write_csv("rows.csv")
+    Path("costs.json").write_text(json.dumps(COSTS))
+    run("decide", "loans", "rows.csv", "--costs", "costs.json", "--id", "id", "-o", "out.csv")
+    known = rows.with_columns(approved=pl.read_csv("out.csv")["action"] == "approve").select(
+        "approved",
+        id=pl.col("id").cast(pl.String).str.zfill(6),
+        outcome=pl.when("approved").then("outcome"),
+        sex=pl.when(pl.col("age") > 40).then(pl.lit("<m>")).otherwise(pl.lit("f")),
+    )
+    known.reverse().write_csv("outcomes.csv")
+    asked = "monitor", "loans", "--outcomes", "outcomes.csv", "--by", "Sex,sex+region"
+    found = run(*asked, "--json", "--report", "a.html").json
+    shares = known.group_by("sex").agg(pl.mean("approved"))
+    own = {s["value"]: s["actions"]["approve"] for s in found["segments"] if s["column"] == "sex"}
+    assert own == pytest.approx(dict(shares.iter_rows()))
+    assert {rate["share"] for rate in found["segments"][0]["error_rates"]} == {None}
+    assert list(found["outcomes"]["segments"]) == ["sex", "sex+region"]
+    assert found["fairness"]["proxies"][0]["features"][0]["feature"] == "age"
+    page = Path("a.html").read_text()
+    assert "Treatment by sex+region" in page
+    assert "<m>" not in page
+
+    partial = monitor("loans", outcomes=known.filter("approved"), by="sex")
+    assert partial.status == 4
+    assert "Give it for every row" in partial.not_judged
+    assert "no column 'sx'" in run(*asked, "--by", "sx+age", ok=False).err
