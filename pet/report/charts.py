@@ -150,14 +150,14 @@ class Chart:
     @property
     def x_ticks(self) -> Sequence[tuple[float, str]]:
         """As many of the level axis's ticks as have room for their labels, with 0 among them."""
-        left, _, right, _ = self.box
         ticks = self.x.ticks
-        if len(ticks) < 2:
-            return ticks
-        room = np.diff(self.x.share([value for value, _ in ticks])).min() * (right - left)
-        step = math.ceil(LETTER * max(len(label) for _, label in ticks) / room)
         zero = next((n for n, (value, _) in enumerate(ticks) if value == 0), 0)
-        return ticks[zero % step :: step]
+        needed = LETTER * (1 + max(len(label) for _, label in ticks))
+        for step in range(1, len(ticks)):
+            kept = ticks[zero % step :: step]
+            if np.all(np.diff([self.label_place(*tick) for tick in kept]) >= needed):
+                return kept
+        return [ticks[zero]]
 
     def label_place(self, value: float, label: str) -> float:
         """The middle of a level tick's label: under the tick, as far as the chart has room."""

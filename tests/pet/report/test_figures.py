@@ -14,7 +14,7 @@ from pet.evaluation.curves import curves_of, deciles_of, metrics_of
 from pet.evaluation.importance import effect_of
 from pet.evaluation.matrix import Matrix
 from pet.evaluation.surrogate import tree_for
-from pet.report.charts import Axis
+from pet.report.charts import LETTER, WIDTH, Axis, Chart
 from tests.support.tables import loans, mixed
 
 
@@ -146,6 +146,18 @@ def test_an_axis_holds_its_values(values):
     for axis in Axis.fitting("x", values), Axis.of_dates("x", np.minimum(values, 1e12)):
         assert 1 <= len({label for _, label in axis.ticks}) == len(axis.ticks) <= 8
     assert np.all(np.abs(Axis.fitting("x", values).share(values) - 0.5) <= 0.5 + 1e-9)
+
+
+@pytest.mark.parametrize("span", [0, 2_000, 180_000, 86_400_000, 4e10])
+def test_the_labels_of_times_neither_overlap_nor_leave_the_chart(span):
+    times = Axis.of_dates("time", [1.7e12, 1.7e12 + span])
+    chart = Chart("", "", times, Axis.fitting("", [0, 1]), [])
+    ends = [
+        chart.label_place(value, label) + side * LETTER * len(label) / 2
+        for value, label in chart.x_ticks
+        for side in (-1, 1)
+    ]
+    assert np.all(np.diff([-0.1, *ends, WIDTH + 0.1]) > 0)
 
 
 def test_long_names_that_differ_in_the_middle_stay_apart():
