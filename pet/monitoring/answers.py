@@ -70,7 +70,7 @@ def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | 
     variance = spread / rows + (spread + before * (1 - before) / 20) / reference.rows
     is_large = odds_apart(now, before) >= MIN_ODDS
     if is_large and abs(now - before) > critical(risk) * np.sqrt(variance):
-        change = "averages {}, against {} in training".format(*percentages(now, before))
+        change = "averages {}, against {} in held-out rows".format(*percentages(now, before))
     else:
         order = np.argsort(scores)
         levels = np.linspace(0, 1, len(quantiles))
@@ -86,7 +86,7 @@ def _score_finding(tally: Tally, reference: Reference, place: int) -> Finding | 
         share = below[np.searchsorted(scores[order], quantiles[at], "right")]
         change = (
             f"is {percentages(quantiles[at])[0]} or less in {share:.0%} of the rows, "
-            f"against {levels[at]:.0%} in training"
+            f"against {levels[at]:.0%} in held-out rows"
         )
     return Finding("score", name, "retrain", f"The probability of {quoted(name)} {change}.")
 
@@ -128,7 +128,7 @@ def _action_finding(
         # as the sampling of the held-out rows does, so they count half.
         is_large = abs(now - before) >= np.clip(min(now, before), 0.01, MIN_ACTION_CHANGE)
         if is_large and surprise(now, rows, before, held_out / 2) > limit:
-            shares = "{} of the rows, against {} in training".format(*percentages(now, before))
+            shares = "{} of the rows, against {} in held-out rows".format(*percentages(now, before))
             sentence = f"The action {quoted(action)} goes to {shares}."
             return Finding("actions", action, "retrain", sentence)
     return None

@@ -16,7 +16,7 @@ Lines = Mapping[str, Sequence[tuple[float, float]]]  # each name's points
 
 
 def _charts(found: Review) -> Iterator[Chart]:
-    if (answers := found.answers) is None:
+    if (answers := found.answers) is None or len(answers.history) < 2:
         return
     starts = [each["start"] for each in answers.history]
     x = Axis.of_dates("time (UTC)", starts) if found.period else Axis.fitting(found.unit, starts)
@@ -33,7 +33,7 @@ def _charts(found: Review) -> Iterator[Chart]:
         ends = starts[0], starts[-1]
         guides = [Series(ends, [y, y], look="guide", colour=None) for y in trained if y is not None]
         return chart(
-            title, f"{caption} Dashes show training." if guides else caption, lines, guides
+            title, f"{caption} Dashes show the held-out rows." if guides else caption, lines, guides
         )
 
     means = [(each["start"], each["mean"]) for each in answers.history]

@@ -60,7 +60,11 @@ def metrics_table(
     if measured_on is None:
         return joined("No metrics: it was registered without test rows.", priors)
     rows = [
-        (label, f"{value:.4f}", f"{metrics[f'{key}_baseline']:.4f}")
+        (
+            label,
+            f"{value:.4f}",
+            "-" if name == "calibration_error" else f"{metrics[f'{key}_baseline']:.4f}",
+        )
         for name, label in NAMES.items()
         for key, value in metrics.items()
         if key.endswith(name)
@@ -159,11 +163,11 @@ def _answers(answers: Answers) -> Figures:
     for action in answers.actions and answers.actions | trained:
         now = answers.actions.get(action, 0)
         rows.append((f"share of {quoted(action)}", f"{now:.2%}", shown(trained.get(action), ".2%")))
-    return Figures(("", "now", "in training"), rows, "Answers")
+    return Figures(("", "now", "held out"), rows, "Answers")
 
 
 def _performance(found: Review) -> Figures:
-    columns = {"in training": found.training, "expected of all rows": found.expected}
+    columns = {"held out": found.training, "expected of all rows": found.expected}
     caption = "An expected figure is what the rows would show if calibration holds."
     if found.outcomes and found.outcomes.overall:
         columns["expected of measured rows"] = found.outcomes.expected
