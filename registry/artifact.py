@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from pet.decisions.decider import deciding_columns
 from pet.errors import ModelFileError
 from pet.evaluation.provenance import HoldOut, MeasuredOn, priors_of
 from pet.evaluation.training_record import TrainingRecord
@@ -122,6 +123,11 @@ class About(BaseModel, frozen=True):
     fingerprints: str | None = None  # where they are stored
     benchmark: Benchmark | None = None
     left_out: list[str] | None = None  # of the training table, in sentences
+
+
+def _example_columns(model: Model) -> dict[str, Any]:
+    """Values for what `decide` reads beside the features."""
+    return {name: 0 if each.is_numeric else None for name, each in deciding_columns(model).items()}
 
 
 class FeatureDescription(BaseModel, from_attributes=True):
@@ -248,7 +254,7 @@ class LoadedVersion:
             measured_on=self.basis,
             horizon=self.about.horizon,
             warnings=self.about.warnings,
-            example={"rows": [example_row(model)]},
+            example={"rows": [example_row(model) | _example_columns(model)]},
         )
 
 

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Collection, Iterator
 
-from pet.decisions.decider import Decider
+from pet.decisions.decider import deciding_columns
 from pet.decisions.policy import policy_of
 from pet.errors import ModelFileError
 from pet.scoring.model import Model
-from pet.tables.schema import ColumnNames, Feature, schema_changes
+from pet.tables.schema import ColumnNames, schema_changes
 from pet.tables.training_set import TrainingSet
 from registry.errors import NotFoundError
 from registry.loading import load_ref
@@ -38,11 +38,6 @@ def _named_changes(
     yield from ((f"the {noun} {n!r} is new", False) for n in after if n not in before)
 
 
-def _deciding_columns(model: Model) -> dict[str, Feature]:
-    decider = Decider.of(model)
-    return decider.columns(model.schema) if decider else {}
-
-
 def policy_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
     """Callers rely on what the policy gives them, and send only the columns that it reads."""
     before = policy_of(old)
@@ -61,9 +56,9 @@ def policy_changes(old: Model, new: Model) -> Iterator[tuple[str, bool]]:
         yield "the reason codes are dropped", True
     if (before.points or before.grades) and after.class_ not in (None, before.class_):
         yield f"the points and grades are now of the class {after.class_!r}", True
-    sent = ColumnNames([*old.schema.names, *_deciding_columns(old)])
+    sent = ColumnNames([*old.schema.names, *deciding_columns(old)])
     costed = after.cost_table(new.classes).columns
-    for name in _deciding_columns(new) if before.actions else ():
+    for name in deciding_columns(new) if before.actions else ():
         if not sent.candidates(name):
             yield f"the {'costs' if name in costed else 'rules'} need the new column {name!r}", True
     earlier, later = ({rule.name: rule for rule in each.rules} for each in (before, after))

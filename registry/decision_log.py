@@ -8,7 +8,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime
 from functools import cache
@@ -23,6 +23,7 @@ from pet.decision_log.blocks import role_columns
 from pet.decision_log.forgetting import Erasure, forget_records
 from pet.decision_log.outcomes import KEY_COLUMNS, Outcomes, Term
 from pet.decision_log.periods import parse_period, parse_span
+from pet.decisions.decider import deciding_columns
 from pet.errors import ModelFileError, PetError, counted, listed, quoted
 from pet.scoring.model import Model
 from pet.sources.addresses import Location, name_of
@@ -132,6 +133,12 @@ def _labelling_version(name: str, newest: int) -> LoadedVersion:
         return _load(f"{name}@v{newest}")
 
 
+def _name_inputs(whole: log.LogTable, loaded: LoadedVersion, target: str) -> None:
+    model = loaded.model
+    others = [*deciding_columns(model), *role_columns(loaded.about.columns.model_dump())]
+    whole.name_for_model(model.schema.names, others, model.classes, target)
+
+
 def log_batches(
     name: str,
     *,
@@ -154,6 +161,9 @@ def log_batches(
         raise PetError(f"the log in {folder} has no decisions of {quoted(name)}{period}")
     batches = log.read_log(folder, name, start, end)
     if outcomes is None:
+        if any(column.startswith("input_") for column in whole.types):
+            with suppress(NotFoundError):  # the log outlives its models
+                _name_inputs(whole, _labelling_version(name, max(whole.versions)), "")
         yield from map(whole.fit, batches)
         return
 
@@ -176,7 +186,7 @@ def log_batches(
         since=start,
         until=end,
     )
-    whole.name_for_model(model.schema.names, list(roles), model.classes, target)
+    _name_inputs(whole, loaded, target)
     acted_on = whole.free_name("acted_on", [target])
     n_young = 0
     n_labelled = 0

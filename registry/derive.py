@@ -1,16 +1,14 @@
 """Registering a challenger with a registered version's trees: with a policy, or recalibrated."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pet.decisions.policy_file import PolicyTerms
-from pet.errors import PetError, counted, quoted
+from pet.errors import PetError, counted
 from pet.evaluation import recalibration
 from pet.evaluation.assessment import Assessment, reference_of
 from pet.evaluation.evaluation_data import EvaluationData
@@ -84,22 +82,6 @@ def set_policy(
     return register_policy(store, loaded, model).version.number
 
 
-def _say_rules(query: Query, batches: Iterable[EncodedRows]) -> None:
-    """Tell how many rows each rule takes."""
-    assert query.rulebook
-    names = query.rulebook.names
-    counts = np.zeros(len(names) + 1, np.int64)
-    for read in batches:
-        _, places = query.answer_read(read).labels()["rule"]
-        counts += np.bincount(places, minlength=len(counts))
-    for name, count in zip(names, counts[1:], strict=True):
-        said = f"rule {quoted(name)} takes {count:,} of the {counts.sum():,} rows."
-        if count:
-            log.info(f"The {said}")
-        else:
-            log.warning(f"Warning: the {said}")
-
-
 def set_policy_on_files(
     ref: str, costs: Any, capacity: Any, file: Path | None, data: str | None, reading: ReadOptions
 ) -> tuple[LoadedVersion, LoadedVersion]:
@@ -115,10 +97,8 @@ def set_policy_on_files(
         files = named_files(data, tally.remarks)
         return (part.read for part in parts_of(job, files, reading, bar("Deciding")) if part.read)
 
-    policy = make_policy(loaded.model, costs, capacity, file, read if data else None)
+    policy = make_policy(loaded.model, costs, capacity, file, read if data else None, log.info)
     model = replace(loaded.model, policy=policy)
-    if data and (query := policy_query(model)) and query.rulebook:
-        _say_rules(query, read(query))
     for remark in tally.remarks:
         log.info(remark)
     log_warnings(tally.warnings)

@@ -11,13 +11,13 @@ import numpy as np
 
 from pet.decision_log.periods import parse_span
 from pet.decisions.checking import checked_terms, rulebook_of
+from pet.decisions.decider import deciding_columns
 from pet.decisions.policy import Policy, Terms, policy_of
 from pet.errors import PetError, listed, quoted
 from pet.evaluation.assessment import checked_weights, reference_of
 from pet.evaluation.context import ContextColumns, DecisionContext
 from pet.evaluation.evaluate import fitted_model
 from pet.evaluation.evaluation_data import EvaluationData, Origins, explaining
-from pet.evaluation.money import policy_query
 from pet.evaluation.policies import repriced
 from pet.evaluation.training_record import left_out_of
 from pet.learners.factory import Workers
@@ -207,10 +207,7 @@ def _cost_columns(job: Job) -> dict[str, Kind | None]:
     """The columns that an inherited capacity's prices depend on."""
     if not (job.policy and job.policy.capacity and job.earlier):
         return {}
-    query = policy_query(job.earlier.model)
-    assert query
-    kinds: dict[str, Kind | None] = dict.fromkeys(query.amount_columns, "numeric")
-    return kinds | {name: reader.kind for name, reader in query.rule_columns.items()}
+    return {name: reader.kind for name, reader in deciding_columns(job.earlier.model).items()}
 
 
 def _read(
@@ -219,7 +216,8 @@ def _read(
     """The rows to learn from, with a label for each. Adds where they are from to `origin`."""
     roles = job.roles
     earlier = job.earlier.model if job.earlier else None
-    taken = *roles.kinds, roles.target, roles.weight, roles.group, roles.time
+    deciding = deciding_columns(earlier) if earlier else {}
+    taken = *roles.kinds, *deciding, roles.target, roles.weight, roles.group, roles.time
     classes = earlier.classes if earlier else ()
     columns = ContextColumns(taken, classes, None, job.horizon)
     beside = {**columns.kinds, **_cost_columns(job), **roles.beside}

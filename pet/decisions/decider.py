@@ -17,7 +17,7 @@ from pet.decisions.rules import Rulebook
 from pet.decisions.scale import Scale
 from pet.explanations.evidence import Evidence
 from pet.model.storage import StoredModel
-from pet.tables.schema import Feature, Schema
+from pet.tables.schema import ColumnNames, Feature, Schema
 
 
 @inlined
@@ -126,6 +126,14 @@ class Decider:
         if self.rulebook:
             rules = self.rulebook.overrule(chosen, probabilities, matrix, amounts, marks)
         return Choice(chosen, expected, added, rules)
+
+
+def deciding_columns(model: StoredModel) -> dict[str, Feature]:
+    """The readers of the columns that the stored policy's costs and rules need, features apart."""
+    decider = Decider.of(model)
+    readers = decider.columns(model.schema) if decider else {}
+    features = ColumnNames(model.schema.names)
+    return {name: reader for name, reader in readers.items() if not features.candidates(name)}
 
 
 def warm_decisions(model: StoredModel) -> None:

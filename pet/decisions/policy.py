@@ -16,7 +16,7 @@ from pet.validation import Amount, Checked, ClassName, Limit, Number, validated
 
 MAX_RULES = 200
 MAX_GRADES = 100
-Operator = Literal["<", "<=", ">", ">=", "==", "!=", "in", "not in", "is"]
+Operator = Literal["<", "<=", ">", ">=", "==", "!=", "in", "not in", "is", "is not"]
 Value = float | str
 Made = TypeVar("Made")
 
@@ -46,9 +46,9 @@ def _condition(given: Any) -> tuple[str, str, Value | list[Value]]:
     operator = " ".join(str(operator).lower().split())
     operator = "==" if operator == "=" else operator
     if operator not in get_args(Operator):
-        raise ValueError(f"{quoted(operator)} is not one of {listed(get_args(Operator), 9)}")
-    if operator == "is" and value != "missing":
-        raise ValueError("'is' goes only with 'missing'; compare with '=='")
+        raise ValueError(f"{quoted(operator)} is not one of {listed(get_args(Operator), 10)}")
+    if operator.startswith("is") != (value == "missing"):
+        raise ValueError("'missing' goes with 'is' or 'is not'; for the text, write in, [missing]")
     if not operator.endswith("in"):
         return column, operator, _value(value)
     if not isinstance(value, list | tuple) or not value:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from functools import cached_property
+from typing import Any, get_args
 
 import numpy as np
 
@@ -11,23 +12,26 @@ from pet.decisions.costs import Amounts, CostTable
 from pet.decisions.policy import Operator, Rule, Value, as_share
 from pet.decisions.scale import GRADE, POINTS, Scale
 from pet.errors import PetError, listed, quoted
-from pet.tables.kinds import UNSEEN
+from pet.tables.kinds import UNSEEN, Categories, ColumnKind
 from pet.tables.schema import ColumnNames, Feature, Kind, Schema
-from pet.tables.values import category_text, fold
+from pet.tables.values import BadValue, category_text, fold
 from pet.validation import Place, placed
 
 _OPERATORS = get_args(Operator)
-_BELOW, _AT_MOST, _ABOVE, _AT_LEAST, _EQUAL, _UNEQUAL, _IN, _NOT_IN, _IS_MISSING = range(9)
+_BELOW, _AT_MOST, _ABOVE, _AT_LEAST, _EQUAL, _UNEQUAL, _IN, _NOT_IN, _IS, _IS_NOT = range(10)
 _FEATURE, _COLUMN, _PROBABILITY, _MARK, _UNKNOWN_VALUES = range(5)  # where a subject is found
 _SOURCE, _LINE, _OPERATOR, _FIRST, _END = range(5)  # a condition's fields
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_YES = "true", "yes", "y", "t", "1"
+_NO = "false", "no", "n", "f", "0"
+_SAME_ANSWERS = {"true": _YES, "yes": _YES, "false": _NO, "no": _NO}
 _NO_LINES = np.empty((0, 0))
 
 
 @inlined
 def _holds(value: float, operator: int, values: np.ndarray, first: int, end: int) -> bool:
-    if np.isnan(value) or operator == _IS_MISSING:
-        return np.isnan(value) and operator == _IS_MISSING
+    if np.isnan(value) or operator >= _IS:
+        return operator == (_IS if np.isnan(value) else _IS_NOT)
     if operator == _BELOW:
         return value < values[first]
     if operator == _AT_MOST:
@@ -91,6 +95,28 @@ def _overrule(
                 break
 
 
+class _NamedCategories(Categories):
+    """The few values that rules name of a column that no training has shown. A cell that means one
+    of them must not pass its rule by."""
+
+    def code(self, value: Any) -> float:
+        if (code := super().code(value)) != UNSEEN:
+            return code
+        text = fold(category_text(value) or "")
+        for place, named in enumerate(map(fold, self.feature.categories)):
+            if text in _SAME_ANSWERS.get(named, ()):
+                return float(place)
+            if named.isdigit() and text == (named.lstrip("0") or "0"):
+                raise BadValue(f"{quoted(value)} could be the rule's {named!r}; send it as text")
+        return UNSEEN
+
+
+class _NamedValues(Feature):
+    @cached_property
+    def reader(self) -> ColumnKind:
+        return _NamedCategories(self)
+
+
 def _conditions_of(rules: Sequence[Rule]) -> Iterator[tuple[Place, tuple[str, str, list[Value]]]]:
     """Each condition's place in the policy, with its column, operator and values."""
     for number, rule in enumerate(rules):
@@ -101,7 +127,7 @@ def _conditions_of(rules: Sequence[Rule]) -> Iterator[tuple[Place, tuple[str, st
 
 def _kind_of(operator: str, values: list[Value]) -> Kind | None:
     """What a condition says that a column holds, where no feature does."""
-    if operator == "is":
+    if operator.startswith("is"):
         return None
     if all(isinstance(value, str) and _ISO_DATE.fullmatch(value) for value in values):
         return "date"
@@ -171,10 +197,10 @@ class Rulebook:
         if self.scale and self.scale.grades:
             own["grade"] = _MARK, GRADE
         names = ColumnNames(own)
-        if (place := names.find(name)) is None:
+        if (place := names.find(name.removeprefix("policy_"))) is None:
             return None
         if self._features.candidates(name):
-            raise PetError(f"{quoted(name)} is a feature too; write 'input_{name}' for that")
+            raise PetError(f"{quoted(name)} is a feature too; write input_{name} or policy_{name}")
         return own[names.known[place]]
 
     def _column(self, name: str) -> tuple[str, int | None]:
@@ -212,7 +238,8 @@ class Rulebook:
             texts = (category_text(value) or "" for value in values)
             new = {fold(text): text for text in texts if not reader.spellings.candidates(text)}
             known = (*reader.categories, *new.values())
-            reader = Feature(name, "categorical", known, conventions=reader.conventions)
+            shape = _NamedValues if place is None else Feature
+            reader = shape(name, "categorical", known, conventions=reader.conventions)
             if place is not None and self.schema.features[place].is_categorical:
                 self.new_categories |= {(name, text): where for text in new.values()}
         self.columns[name] = reader
@@ -231,14 +258,14 @@ class Rulebook:
         else:
             subject = _FEATURE, place
             reader = self.schema.features[place]
-        return subject, [] if operator == "is" else _codes(reader, operator, values)
+        return subject, [] if operator.startswith("is") else _codes(reader, operator, values)
 
     def _own_codes(
         self, name: str, subject: tuple[int, int], operator: str, values: list[Value]
     ) -> list[float]:
         source, line = subject
         scale = self.scale
-        if operator == "is":
+        if operator.startswith("is"):
             raise PetError(f"{quoted(name)} is never missing")
         if scale and subject == (_MARK, GRADE):
             self._edges |= {(scale.place, most) for most in scale.grades.values()}

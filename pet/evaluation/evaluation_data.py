@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from pet.decisions.decider import deciding_columns
 from pet.errors import PetError, RowError, listed, quoted
 from pet.evaluation.assessment import Assessment, assess
 from pet.evaluation.context import ContextColumns, DecisionContext
@@ -96,7 +97,8 @@ class EvaluationData:
             kinds.setdefault(self.group, "categorical")
         if self.weight:
             kinds[self.weight] = "numeric"
-        taken = *like.schema.names, self.target, self.weight, self.group, self.time
+        deciding = deciding_columns(like) if isinstance(like, Model) else {}
+        taken = *like.schema.names, *deciding, self.target, self.weight, self.group, self.time
         beside = ContextColumns(taken, like.classes, self.time, self.horizon)
         may_lack = {**beside.kinds, **(optional or {})}
         reading = self.reading or ReadOptions()
@@ -150,7 +152,7 @@ class EvaluationData:
         wanted = dict.fromkeys(chain.from_iterable(crossed.values()))
         columns = table.columns(wanted)
         with table.locating():
-            cells = columns[[name for name in wanted if name in untyped]]
+            cells = table.columns(name for name in wanted if name in untyped)
             columns = columns.with_columns(for_segments(cells, model.schema, self.reading))
         return table, context, {name: columns[parts] for name, parts in crossed.items()}
 

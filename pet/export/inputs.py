@@ -41,7 +41,9 @@ def known_texts(feature: Feature) -> dict[str, int]:
     """The code of each text that an export knows. The model knows more spellings."""
     as_floats = [f"{text}.0" for text in feature.categories if text.lstrip("-").isdigit()]
     markers = *USUAL_MARKERS, *feature.conventions.missing
-    texts = [*feature.categories, *as_floats, *TWINS, *markers]
+    usual = [*feature.categories, *TWINS]
+    cased = [case(text) for text in usual for case in (str.lower, str.upper, str.title)]
+    texts = list(dict.fromkeys([*usual, *cased, *as_floats, *markers]))
     codes = np.nan_to_num(feature.encode(texts), nan=len(feature.categories))
     return {text: int(code) for text, code in zip(texts, codes, strict=True) if code != UNSEEN}
 

@@ -46,8 +46,8 @@ class Export:
         ]
         if self.unanswered:
             lines.append(
-                f"It gives no answer for {counted(self.unanswered, 'row')} of the data, "
-                "which only the model itself can score."
+                f"It gives no answer for {counted(self.unanswered, 'row')} of the data, such as "
+                "those with an unseen category, or a gap where training had none."
             )
         if self.leaves_policy:
             lines.append("It gives probabilities only: the stored policy is not in it.")

@@ -10,7 +10,7 @@ import polars as pl
 
 from pet.decision_log.format import BATCH_BYTES, input_columns
 from pet.decision_log.outcomes import Outcomes
-from pet.decisions.decider import Decider
+from pet.decisions.decider import Decider, deciding_columns
 from pet.errors import PetError, RowError, quoted
 from pet.evaluation.context import ContextColumns
 from pet.evaluation.money import RowActions
@@ -110,7 +110,8 @@ class FileRows:
     notes: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[ScoredRows]:
-        context = ContextColumns([*self.model.schema.names, self.target], (), self.time, None)
+        own = *self.model.schema.names, *deciding_columns(self.model), self.target
+        context = ContextColumns(own, (), self.time, None)
         clock = None
         n_passed_over = 0
         for place, (batch, frame) in enumerate(self._batches(context.kinds)):

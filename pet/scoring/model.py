@@ -1,5 +1,6 @@
 """The fitted model. Its methods ask a `Query`, as the command and the service do."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from html import escape
@@ -10,7 +11,7 @@ import numpy as np
 
 from pet.decisions.policy import describe_policy
 from pet.decisions.policy_file import PolicyTerms
-from pet.errors import listed
+from pet.errors import Caution, PetWarning, listed
 from pet.explanations.summary import size_in_words
 from pet.model.predictor import Predictor
 from pet.model.storage import read, save
@@ -29,6 +30,11 @@ ReasonsOptions = TypedDict(
     {"class": Any, "top": NotRequired[int], "direction": NotRequired[Literal["up", "down"] | None]},
 )
 Capacity = Mapping[str, float | str]
+
+
+def _caution(remark: str) -> None:
+    if isinstance(remark, Caution):
+        warnings.warn(remark, PetWarning, stacklevel=6)
 
 
 class Model(Predictor):
@@ -227,7 +233,7 @@ class Model(Predictor):
         'B'
         """
         recent = None if rows is None else lambda query: [query.read(rows)]
-        return replace(self, policy=make_policy(self, costs, capacity, policy, recent))
+        return replace(self, policy=make_policy(self, costs, capacity, policy, recent, _caution))
 
     def _answer(self, kind: str, arguments: dict[str, Any]) -> Results:
         """`arguments` are a method's own. Unknown ones are passed on, to be refused by name."""

@@ -13,7 +13,7 @@ from pet.decisions.costs import cheapest
 from pet.decisions.decider import Decider, surcharges
 from pet.decisions.policy import Policy, Terms, policy_of
 from pet.decisions.policy_file import PolicyTerms, opened
-from pet.errors import PetError, listed, quoted
+from pet.errors import Caution, PetError, listed, quoted
 from pet.model.predictor import Predictor
 from pet.scoring.options import parse_options
 from pet.scoring.query import EncodedRows, Query
@@ -22,6 +22,7 @@ from pet.validation import PlacedError, validated
 
 TIE_WIDTH = 1e-6  # of the mean cost: far above rounding, and far below anything worth money
 TOLERANCE = 0.01  # by how much identical rows may take a share past its capacity
+Say = Callable[[str], None]
 Reading = Callable[[Query], Iterable[EncodedRows]]  # of recent rows, from their start at each call
 
 
@@ -108,7 +109,22 @@ def _check_categories(old: Predictor, new: Predictor, recent: Reading | None) ->
         )
 
 
-def _stored(model: Predictor, given: Mapping[str, Any], recent: Reading | None) -> dict[str, Any]:
+def _try_on(new: Predictor, recent: Reading, say: Say) -> None:
+    """Decide the rows, which must allow that, and tell how many each rule takes."""
+    query = Query(new, parse_options("decide", {}))
+    names = query.rulebook.names if query.rulebook else ()
+    counts = np.zeros(len(names) + 1, np.int64)
+    for rows in recent(query):
+        if (ruled := query.answer_read(rows).ruled) is not None:
+            counts += np.bincount(ruled + 1, minlength=len(counts))
+    for name, count in zip(names, counts[1:], strict=True):
+        said = f"The rule {quoted(name)} takes {count:,} of the {counts.sum():,} rows."
+        say(said if count else Caution(f"{said} Check its conditions."))
+
+
+def _stored(
+    model: Predictor, given: Mapping[str, Any], recent: Reading | None, say: Say
+) -> dict[str, Any]:
     terms = checked_terms(validated(Terms, given, "key"), model.schema, model.classes)
     if terms.capacity and recent is None:
         raise PlacedError(
@@ -117,11 +133,18 @@ def _stored(model: Predictor, given: Mapping[str, Any], recent: Reading | None) 
     new = replace(model, policy=unpriced(terms))
     _check_columns(model, new, recent)
     _check_categories(model, new, recent)
+    if recent and (terms.rules or (terms.costs and not terms.capacity)):
+        _try_on(new, recent, say)
     return priced(model, terms, recent) if recent and terms.capacity else unpriced(terms)
 
 
 def make_policy(
-    model: Predictor, costs: Any, capacity: Any, whole: PolicyTerms | None, recent: Reading | None
+    model: Predictor,
+    costs: Any,
+    capacity: Any,
+    whole: PolicyTerms | None,
+    recent: Reading | None,
+    say: Say,
 ) -> dict[str, Any]:
     """What to store for a `whole` policy, or for the model's own with other costs and capacity."""
     if whole is not None:
@@ -130,7 +153,7 @@ def make_policy(
         with opened(whole) as given:
             if "class" not in given:
                 raise PlacedError("the key 'class' is required, as in 'class: bad'")
-            return _stored(model, given, recent)
+            return _stored(model, given, recent, say)
     earlier = policy_of(model)
     if costs is None and not (earlier and earlier.costs and capacity):
         raise PetError("a policy needs costs, or a file of its terms")
@@ -138,4 +161,4 @@ def make_policy(
     changed = {"capacity": capacity or {}} | ({} if costs is None else {"costs": costs})
     if recent and not (capacity or kept.get("rules") or kept.get("grades")):
         raise PetError("a capacity and the rows to price it on go together: give both or neither")
-    return _stored(model, kept | changed, recent)
+    return _stored(model, kept | changed, recent, say)

@@ -33,6 +33,7 @@ def test_segments_of_columns_that_are_not_features_follow_the_files_conventions(
     assert sizes["region", "north"] == (rows["region"] == "north").sum()
     assert sum(found["money"]["actions"].values()) == pytest.approx(1)
     assert "best single action" in run(*asked).out
+    assert "By region" in run(*EVALUATE, "--by", "region").out
     assert "no column 'shop'" in run(*EVALUATE, "--by", "shop", ok=False).err
 
 

@@ -19,7 +19,7 @@ class: bad
 costs: {approve: {good: 0, bad: 3}, review: {good: 0.5, bad: 0.5}, decline: {good: 1, bad: 0}}
 capacity: {review: 10%}
 rules:
-  - {name: listed, when: [[rule, ==, "yes"], [since, "<", 2024-06-01]], action: decline}
+  - {name: listed, when: [[rule, ==, "yes"], [time, "<", 2024-06-01]], action: decline}
   - {name: young, when: [[age, "<", 20]], action: review}
 points: {score: 600, odds: 50, double: 20}
 grades: {A: 0.1, B: 0.4, C: 1}
@@ -33,7 +33,7 @@ def applications(n_rows, seed):
     return loans(n_rows, seed).with_columns(
         key=key,
         rule=pl.when(key % 7 == 0).then(pl.lit("Yes")).otherwise(pl.lit("no")),
-        since=pl.date(2024, key % 12 + 1, 1),
+        time=pl.date(2024, key % 12 + 1, 1),
     )
 
 
@@ -58,7 +58,7 @@ def test_every_road_gives_one_answer_which_the_log_replays(stored, run, tmp_path
     expected = expected.select("points", "grade", "action", "rule", "action_is_stable")
     run("decide", "loans", "fresh.csv", "--id", "key", "--evidence", "-o", "decided.parquet")
     assert pl.read_parquet("decided.parquet", columns=expected.columns).equals(expected)
-    rows = FRESH.cast({"since": pl.String}).to_dicts()
+    rows = FRESH.cast({"time": pl.String}).to_dicts()
     with closing(LocalService(cache_dir=tmp_path / "cache")) as service:
         service.step()
         reply = service.post("/v1/models/loans/decide", json={"rows": rows, "id": "key"}).json()
@@ -79,6 +79,10 @@ def test_every_road_gives_one_answer_which_the_log_replays(stored, run, tmp_path
     run("log", "loans", "--outcomes", "known.csv", "--target", "outcome", "-o", "all.csv")
     left_out = _log_columns(pl.read_csv("all.csv").columns)
     assert {"points", "grade", "record_rule"} <= left_out and "rule" not in left_out
+    run("log", "loans", "-o", "plain.parquet")
+    for export in "all.csv", "plain.parquet":  # where `time` is the rule's, and not the record's
+        run("decide", "loans", export, "-o", "again.csv")
+        assert (pl.read_csv("again.csv")["rule"] == "listed").sum() == 3 * N_LISTED + 1
     audit = registry.audit("loans", 0, class_="bad")
     assert audit.confirmed and len(audit.decisions) == 5
     last = audit.decisions[-1]
@@ -140,7 +144,7 @@ def test_retraining_inherits_the_whole_policy(stored, run):
 
 
 def test_a_mistake_registers_nothing(stored, run):
-    Path("policy.yaml").write_text(POLICY.replace("since", "snice"))
+    Path("policy.yaml").write_text(POLICY.replace("time", "tiem"))
     said = run("policy", "loans", "--file", "policy.yaml", "--data", "fresh.csv", ok=False).err
-    assert "policy.yaml, line 5: 'snice' is no feature" in said
+    assert "policy.yaml, line 5: 'tiem' is no feature" in said
     assert run("models", "--json").json["models"][0]["versions"] == [1, 2]

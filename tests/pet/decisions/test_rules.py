@@ -62,8 +62,8 @@ def ruled(model, *rules, rows=ROWS, **more):
 
 def holds(condition, cells):
     name, sign, value = condition
-    if sign == "is":
-        return cells[name] is None
+    if sign.startswith("is"):
+        return (cells[name] is None) == (sign == "is")
     return cells[name] is not None and COMPARISONS[sign](cells[name], value)
 
 
@@ -80,6 +80,7 @@ CONDITIONS = [
     ["channel", "is", "missing"],
     ["debts", "is", "missing"],
     ["debts", ">=", 3],
+    ["debts", "is not", "missing"],
     ["opened", "<", date(2024, 6, 1)],
     ["p_bad", ">=", 0.4],
     ["p_good", ">", 0.9],
@@ -217,6 +218,37 @@ def test_a_rules_column_must_be_sent_and_readable(model):
     with pytest.raises(PetError, match="column 'debts'"):
         policy.decide([ROW | {"debts": "many"}])
     assert len(policy.score([ROW])) == 1
+
+
+def test_another_spelling_of_a_named_value_never_passes_its_rule_by(model):
+    rules = ([["fraud", "==", True]], "decline"), ([["trade", "in", ["01", "x"]]], "review")
+    policy = ruled(model, *rules, rows=[ROW | {"fraud": True, "trade": "01"}])
+    flags = [True, "Yes", "y", 1, "T", False, "no", "unknown", None]
+    table = pl.DataFrame([ROW | {"fraud": f and str(f), "trade": "02"} for f in flags[1:5]])
+    assert set(policy.decide(table).to_frame()["rule"]) == {"r0"}
+    found = policy.decide([ROW | {"fraud": flag, "trade": 2} for flag in flags]).to_frame()
+    assert found["rule"].to_list() == ["r0"] * 5 + [None] * 4
+    with pytest.raises(PetError, match="1 could be the rule's '01'"):
+        policy.decide([ROW | {"fraud": False, "trade": 1}])
+
+
+def test_rows_that_are_given_must_suit_the_policy(model):
+    with pytest.raises(PetError, match="column 'channel'"):
+        ruled(model, ([["channel", ">", 3]], "review"))
+    with pytest.raises(PetError, match="column 'amt'"):
+        ruled(model, costs={"wait": {"good": 0, "bad": {"column": "amt"}}})
+    with pytest.warns(pet.PetWarning, match="'r0' takes 0 of"):
+        ruled(model, ([["channel", "==", "wbe"]], "review"))
+
+
+def test_a_feature_named_grade_is_told_from_the_policys():
+    rows = loans(300).rename({"region": "grade"})
+    model = pet.learner("c4.4").fit(rows.drop("outcome"), rows["outcome"]).model_
+    with pytest.raises(PetError, match="input_grade or policy_grade"):
+        ruled(model, ([["grade", "==", "C"]], "review"), rows=None)
+    both = [["input_grade", "==", "south"], ["policy_grade", "==", "C"]]
+    table = ruled(model, (both, "review"), rows=None).decide(rows).to_frame()
+    assert table["rule"].is_not_null().equals((rows["grade"] == "south") & (table["grade"] == "C"))
 
 
 FILE = """\

@@ -136,9 +136,10 @@ def test_a_row_that_the_model_averages_or_refuses_gets_no_answer(loans, exported
     changes = [
         {"income": None},  # as in training
         {"income": float("nan")},
+        {"region": "SOUTH"},
         {"age": None},
         {"region": "west"},
-        {"region": "SOUTH"},
+        {"region": "sOUTH"},
         {"region": "N/A"},
         {"income": float("inf")},
         {"income": 1e-320},
@@ -146,8 +147,8 @@ def test_a_row_that_the_model_averages_or_refuses_gets_no_answer(loans, exported
     ]
     rows = pl.DataFrame([tables.ROW | change for change in changes])
     answers = exported(loans, rows)
-    assert_agrees(loans, rows[:2], answers[:2])
-    assert np.isnan(answers[2:]).all()
+    assert_agrees(loans, rows[:3], answers[:3])
+    assert np.isnan(answers[3:]).all()
 
 
 def test_cells_are_read_as_the_model_reads_them(exported):
