@@ -347,6 +347,11 @@ paths:
         description: For a body that is a table.
         schema:
           type: string
+      - name: net
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
       - name: separator
         in: query
         description: For a body that is a table.
@@ -600,7 +605,7 @@ paths:
     post:
       tags:
       - scoring
-      summary: The cheapest action under your costs or the stored policy
+      summary: The action under the stored policy or your own costs
       operationId: decide
       responses:
         '200':
@@ -1627,6 +1632,18 @@ components:
           - type: 'null'
           title: Words
           description: 'Only for a text: its main words that pushed this way.'
+        code:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Code
+          description: The stored policy's reason code. Its features count as one reason.
+        text:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Text
+          description: That code's words.
       additionalProperties: false
       type: object
       required:
@@ -1719,13 +1736,15 @@ components:
           title: Warnings
           description: Remarks on how a table was read, and the warnings of unlisted rows.
         costs:
-          additionalProperties:
-            additionalProperties:
-              anyOf:
-              - type: number
-              - $ref: '#/components/schemas/RowCost'
+          anyOf:
+          - additionalProperties:
+              additionalProperties:
+                anyOf:
+                - type: number
+                - $ref: '#/components/schemas/RowCost'
+              type: object
             type: object
-          type: object
+          - type: 'null'
           title: Costs
         capacity:
           anyOf:
@@ -1755,7 +1774,6 @@ components:
       - version
       - checksum
       - classes
-      - costs
       - results
       title: DecideReply
     DecideRequest:
@@ -1883,6 +1901,18 @@ components:
           type: object
           title: Probabilities
           description: One for each class.
+        points:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Points
+          description: If the stored policy gives them.
+        grade:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Grade
+          description: If the stored policy has grades.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
@@ -1904,20 +1934,27 @@ components:
         action:
           type: string
           title: Action
-          description: The cheapest, within any capacity.
+          description: That of the first rule that holds, or else the cheapest within any capacity.
+        rule:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Rule
+          description: The stored policy's rule that decided; null where the costs did.
         expected_costs:
-          additionalProperties:
-            type: number
-          type: object
+          anyOf:
+          - additionalProperties:
+              type: number
+            type: object
+          - type: 'null'
           title: Expected Costs
-          description: One for each action.
+          description: One for each action, unless the policy has no costs.
       additionalProperties: false
       type: object
       required:
       - index
       - probabilities
       - action
-      - expected_costs
       title: DecideResult
     EvidenceRecord:
       properties:
@@ -2382,6 +2419,18 @@ components:
           type: object
           title: Probabilities
           description: One for each class.
+        points:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Points
+          description: If the stored policy gives them.
+        grade:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Grade
+          description: If the stored policy has grades.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
@@ -2955,6 +3004,11 @@ components:
           default: null
           description: The column of what each row costs.
           title: Cost
+        net:
+          default: false
+          description: Subtract each row's cost from its expected value, and list only rows that gain.
+          title: Net
+          type: boolean
       required:
       - rows
       - class
@@ -2991,6 +3045,18 @@ components:
           type: object
           title: Probabilities
           description: One for each class.
+        points:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Points
+          description: If the stored policy gives them.
+        grade:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Grade
+          description: If the stored policy has grades.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
@@ -3024,7 +3090,7 @@ components:
           - type: number
           - type: 'null'
           title: Expected Value
-          description: The probability times `value`.
+          description: The probability times `value`, less `cost` under `net`.
         cost:
           anyOf:
           - type: number
@@ -3284,6 +3350,18 @@ components:
           type: object
           title: Probabilities
           description: One for each class.
+        points:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Points
+          description: If the stored policy gives them.
+        grade:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Grade
+          description: If the stored policy has grades.
         evidence:
           anyOf:
           - $ref: '#/components/schemas/EvidenceRecord'
