@@ -1,6 +1,6 @@
 """Predicted against observed in each period and in each grade."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from pet.evaluation.verdict import Direction, Verdict, judge, shared_level
 
 MAX_PERIODS = 36
 MIN_FALL = 0.06  # in Gini: the 0.03 of AUC that monitoring takes for a finding
+MIN_SEEN = 2 / 3  # of the best-seen grade's share of rows with outcomes
 NO_DATE = "(no date)"
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
@@ -103,7 +104,13 @@ def by_grade(found: Assessment, everyone: Assessment, scale: Scale | None) -> Ba
         return None
     names = dict(enumerate(scale.grades))
     sizes = np.bincount(scale.grade_of(everyone.probabilities), everyone.weights, len(names))
-    parts = _parts(found, scale.place, scale.grade_of(found.probabilities), names, sizes)
+    numbers = scale.grade_of(found.probabilities)
+    parts = _parts(found, scale.place, numbers, names, sizes)
+    # Where most of a grade was declined, the few outcomes are of its best rows.
+    seen = np.bincount(numbers, found.weights, len(names)) / sizes.clip(1e-300)
+    for at in np.flatnonzero(seen < MIN_SEEN * seen.max()):
+        if parts[at].result == "in line":
+            parts[at] = replace(parts[at], result="not judged")
     return BackTest(scale.class_name, "grade", parts, tuple(scale.grades.values()))
 
 

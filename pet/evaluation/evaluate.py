@@ -102,7 +102,6 @@ class Evaluation:
 
     def report(self, title: str = "Evaluation") -> str:
         """One self-contained HTML page with the metrics, the validation pack and the charts."""
-        from pet.report.fairness import fairness_parts
         from pet.report.page import render
 
         found = self.assessment
@@ -114,7 +113,8 @@ class Evaluation:
             self.warnings,
             record=self.record,
             pack=self.validation,
-            fairness=fairness_parts(self),
+            segments=self.segments,
+            fairness=self.fairness,
             money=self.money,
             verdict=self.verdict,
         )
@@ -187,6 +187,8 @@ def evaluate(
     found = assess(fitted, "test", rows, labels, weight, group, weights_are)
     times = None
     if time is not None:
+        if not isinstance(time, str):
+            raise PetError("give `time` as the name of a column of the rows")
         cells = to_series(time, Rows(rows, [time]).cells(time))
         times = checked_codes(fitted.schema.column(time, "date"), cells)
     context = DecisionContext(None if horizon is None else parse_span(horizon), times)

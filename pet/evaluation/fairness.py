@@ -99,7 +99,7 @@ def _gaps(column: str, segmentation: Segmentation, rows: DecidedRows) -> _Gaps |
         f"but {low:.0%} of those given {quoted(least)}"
     )
     if low >= MIN_KNOWN * high:
-        return _Gaps(f"{known}, so the figures hold only for the rows that have it.", True)
+        return _Gaps(f"{known}, so these figures may mislead: the rest could reverse them.", True)
     advice = "Give it for every row, with or without an outcome."
     return _Gaps(f"{known}, so its segments' treatment could not be judged. {advice}", False)
 

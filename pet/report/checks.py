@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 from pet.errors import counted, listed, quoted
@@ -10,11 +11,15 @@ from pet.evaluation.assessment import Assessment
 from pet.evaluation.backtest import MIN_FALL, BackTest, Part
 from pet.evaluation.benchmark import N_FOLDS
 from pet.evaluation.curves import Deciles, Metric
+from pet.evaluation.fairness import Fairness
 from pet.evaluation.provenance import MeasuredOn
+from pet.evaluation.segments import MeasuredSegment
 from pet.evaluation.training_record import TrainingRecord
 from pet.evaluation.verdict import MIN_EVENTS, Verdict
+from pet.metrics import mean_auc
 from pet.monitoring.stability import LARGE, MODERATE
 from pet.report.charts import Chart
+from pet.report.fairness import FOUR_FIFTHS, four_fifths
 from pet.report.model_charts import period_charts
 from pet.report.pack import ValidationPack
 from pet.report.text import Figures, Parts, joined, rate, shown
@@ -111,6 +116,21 @@ def _timing(pack: ValidationPack, found: Assessment, record: TrainingRecord) -> 
     return True, "These rows are out of time: all are later than the last training row."
 
 
+def _poor_ranking(found: Assessment, metrics: list[Metric]) -> str | None:
+    """A sentence if Gini is clearly below what these very rows should give, were the probabilities
+    right. Unlike the stored figure, that allows for their being a selection."""
+    gini = next((each for each in metrics if each.name == "Gini"), None)
+    if gini is None or gini.interval is None or gini.value is None:
+        return None
+    known = found.labelled
+    area = mean_auc(((scores, scores) for scores in known.probabilities.T), known.weights)
+    due = 2 * (area or 0.5) - 1
+    # Twice the interval's reach, since this is one more test among many.
+    if due - gini.value < max(MIN_FALL, gini.interval[1] - gini.interval[0]):
+        return None
+    return f"Gini is {gini.value:.3f}, where these rows should give {due:.3f}."
+
+
 def _against_training(
     pack: ValidationPack,
     found: Assessment,
@@ -157,6 +177,8 @@ def _against_training(
     has_fallen = fall >= max(MIN_FALL, reach)
     has_held = fall + reach < MIN_FALL
     if is_selected and not has_held:
+        if poor := _poor_ranking(found, metrics):
+            return Check("training", title, "flagged", f"{change}. {poor} {timing}", parts)
         change += ", but these rows are a selection, which alone can lower it"
         return Check("training", title, "not judged", f"{change}. {timing}", parts)
     if has_fallen:
@@ -199,7 +221,7 @@ def _back_test(key: str, title: str, test: BackTest, extra: Mapping[str, Sequenc
     return replace(_rates_check(key, title, test.unit, results), parts=[table])
 
 
-def _periods(test: BackTest | None) -> Check:
+def _periods(test: BackTest | None, poor_ranking: str | None) -> Check:
     title = f"Gini and calibration by {test.unit if test else 'month'}"
     if test is None:
         finding = "The rows have no dates. Name their column with --time, or time= in Python."
@@ -214,6 +236,8 @@ def _periods(test: BackTest | None) -> Check:
     if weak := test.weakly_ranked:
         finding = f"Gini is clearly below its median in {listed(weak, 6)}. {check.finding}"
         return replace(check, status="flagged", finding=finding)
+    if poor_ranking:
+        return replace(check, status="flagged", finding=f"{poor_ranking} {check.finding}")
     return check
 
 
@@ -245,8 +269,8 @@ def _stability_table(pack: ValidationPack, record: TrainingRecord) -> Figures:
         score
         and record.is_refitted
         and "Those were scored before the refit on all rows, which can itself raise the index, so "
-        "a shift counts only if the mean has moved too. A version trained with --test has no such "
-        "doubt.",
+        "a shift counts only if the mean's odds have moved by a quarter too. A version trained "
+        "with --test has no such doubt.",
         len(features) > MAX_FEATURES and f"These are {MAX_FEATURES} of {len(features):,} features.",
         by=" ",
     )
@@ -324,6 +348,31 @@ def _benchmark(pack: ValidationPack, found: Assessment, record: TrainingRecord) 
     return Check("benchmark", title, status, f"{finding}.", parts)
 
 
+def fairness_checks(segments: Sequence[MeasuredSegment], fairness: Fairness | None) -> list[Check]:
+    """A line for each column whose segments the page shows further down."""
+    if fairness is None:
+        return []
+    proxies = {found.column: found.features for found in fairness.proxies}
+    checks = []
+    for column, group in groupby(segments, lambda each: each.column):
+        own = list(group)
+        status: Status = "not judged"
+        finding = fairness.not_judged.get(column) or fairness.cautions.get(column)
+        if not finding and own[0].ratio_of is not None:
+            finding, uneven = four_fifths(own)
+            is_even = all(
+                each.ratio_interval and each.ratio_interval[0] >= FOUR_FIFTHS for each in own
+            )
+            status = _status(bool(uneven), is_even)
+        names = [each.feature for each in proxies.get(column, ()) if each.is_proxy]
+        finding = joined(
+            finding or "Without actions, there is no treatment to compare.",
+            names and f"The model can tell it in part from {listed(names, 4)}.",
+        )
+        checks.append(Check("segments", f"Treatment by {column}", status, finding))
+    return checks
+
+
 def checks_of(
     pack: ValidationPack,
     found: Assessment,
@@ -335,17 +384,18 @@ def checks_of(
 ) -> list[Check]:
     """The checks that apply."""
     n_unseen = measured_on.coverage.unseen if measured_on.coverage else 0
-    calibration = _calibration(found, verdict, deciles)
-    if n_unseen:
+
+    def of_seen(check: Check) -> Check:
         limit = f"That says nothing of the {n_unseen:,} rows among which no outcome is known."
-        calibration = replace(calibration, finding=f"{calibration.finding} {limit}")
-    checks = [calibration]
+        return replace(check, finding=f"{check.finding} {limit}") if n_unseen else check
+
+    checks = [of_seen(_calibration(found, verdict, deciles))]
     if not record.is_new:
         checks.append(_against_training(pack, found, record, metrics, n_unseen > 0))
     if pack.periods or not record.is_new:
-        checks.append(_periods(pack.periods))
+        checks.append(_periods(pack.periods, _poor_ranking(found, metrics)))
     if pack.grades:
-        checks.append(_grades(pack.grades))
+        checks.append(of_seen(_grades(pack.grades)))
     if found.split != "holdout":
         checks.append(_stability(pack, found, record))
     checks.append(_benchmark(pack, found, record))

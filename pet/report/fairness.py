@@ -12,7 +12,6 @@ from pet.report.text import Figures, Parts, joined, shown
 
 if TYPE_CHECKING:
     from pet.evaluation.error_rates import ErrorRate
-    from pet.evaluation.evaluate import Evaluation
     from pet.evaluation.fairness import Fairness
     from pet.evaluation.proxies import Proxies
     from pet.evaluation.ratios import Interval
@@ -45,7 +44,7 @@ def _calibration(own: Sequence[MeasuredSegment]) -> Figures:
         for each in own
     ]
     column = own[0].column
-    caption = f"Rates are of {quoted(own[0].class_name)}."
+    caption = f"Rates are of {quoted(own[0].class_name)}, in the rows whose outcomes count."
     flagged = [place for place, each in enumerate(own) if each.direction != "in line"]
     return Figures((column, "rows", *RATES, "AUC", ""), rows, f"By {column}", caption, flagged)
 
@@ -58,7 +57,7 @@ def _ratio(value: float | None, interval: Interval | None) -> str:
     return f"{value:.2f} ({span})"
 
 
-def _four_fifths(own: Sequence[MeasuredSegment]) -> tuple[str, list[int]]:
+def four_fifths(own: Sequence[MeasuredSegment]) -> tuple[str, list[int]]:
     """The ratios against four fifths in words, and the segments that clearly fall short. The
     adverse ratio is held to five fourths, since either action may be the one that people want."""
     under = []
@@ -102,8 +101,9 @@ def _treatment(own: Sequence[MeasuredSegment], caution: str | None) -> Figures:
     ratios = [_ratio(each.ratio, each.ratio_interval) for each in own]
     if first.ratio_of is not None:
         cells.append((f"{first.ratio_of}, over the highest", ratios))
-        sentence, flagged = _four_fifths(own)
-        notes.insert(0, sentence)
+        if not caution:  # the rows that lack the column could reverse any verdict
+            sentence, flagged = four_fifths(own)
+            notes = [sentence]
     elif first.ratio_interval:
         cells.append(("over the lowest", ratios))
     if first.adverse_of is not None:
@@ -185,8 +185,3 @@ def segment_parts(
         if own[0].error_rates:
             parts.append(_error_rates(own))
     return [*parts, *map(_proxies, fairness.proxies)]
-
-
-def fairness_parts(evaluation: Evaluation) -> Parts:
-    """What an evaluation found in the columns of `by`."""
-    return segment_parts(evaluation.segments, evaluation.fairness, with_calibration=True)

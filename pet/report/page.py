@@ -10,14 +10,17 @@ from pet.decisions.policy import describe_policy
 from pet.evaluation import importance
 from pet.evaluation.assessment import Assessment
 from pet.evaluation.curves import Curve, Deciles, curves_of, deciles_of, metrics_of
+from pet.evaluation.fairness import Fairness
 from pet.evaluation.money import Money
 from pet.evaluation.provenance import MeasuredOn, period_of, priors_in_words
+from pet.evaluation.segments import MeasuredSegment
 from pet.evaluation.surrogate import tree_for
 from pet.evaluation.training_record import TrainingRecord
 from pet.evaluation.verdict import Verdict, judge_classes
 from pet.explanations.summary import schema_rows, size_in_words
 from pet.report.charts import Chart
-from pet.report.checks import checks_of
+from pet.report.checks import checks_of, fairness_checks
+from pet.report.fairness import segment_parts
 from pet.report.model_charts import (
     cost_chart,
     effect_charts,
@@ -28,7 +31,6 @@ from pet.report.model_charts import (
 from pet.report.pack import ValidationPack, validation_pack
 from pet.report.summaries import linear_parts
 from pet.report.templates import fill
-from pet.report.text import Parts
 from pet.scoring.model import Model
 
 MAX_CLASSES = 40
@@ -127,7 +129,8 @@ def render(
     record: TrainingRecord | None = None,
     pack: ValidationPack | None = None,
     population: Assessment | None = None,
-    fairness: Parts = (),
+    segments: Sequence[MeasuredSegment] = (),
+    fairness: Fairness | None = None,
     money: Money | None = None,
     verdict: Verdict | None = None,
 ) -> str:
@@ -149,10 +152,11 @@ def render(
         curves = curves_of(assessment.labelled)
         metrics = metrics_of(assessment.labelled, curves)
         deciles = deciles_of(assessment)
+        checks = checks_of(pack, assessment, measured_on, record, verdict, metrics, deciles)
         measured = {
             "metrics": metrics,
             "deciles": deciles,
-            "checks": checks_of(pack, assessment, measured_on, record, verdict, metrics, deciles),
+            "checks": checks + fairness_checks(segments, fairness),
             "charts": _charts(deciles, curves, len(model.classes), bool(money or model.policy)),
             "left_out": pack.left_out,
         }
@@ -175,7 +179,7 @@ def render(
         classes=_class_rows(model, assessment, curves),
         measured=measured,
         explained=_explanation(model, assessment and assessment.labelled),
-        fairness=fairness,
+        fairness=segment_parts(segments, fairness, with_calibration=True),
         linear=linear_parts(model),
         money=money,
         features=schema_rows(model.schema),

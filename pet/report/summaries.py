@@ -14,7 +14,7 @@ from pet.evaluation.provenance import MeasuredOn, priors_in_words
 from pet.explanations.summary import schema_rows, weightiest_words
 from pet.metrics import NAMES
 from pet.monitoring.tally import NO_ACTION
-from pet.report.fairness import RATES, fairness_parts, rate_cells, segment_parts
+from pet.report.fairness import RATES, rate_cells, segment_parts
 from pet.report.policy_changes import policy_tables
 from pet.report.text import Figures, Parts, joined, shown
 
@@ -88,7 +88,7 @@ def evaluation_parts(found: Evaluation) -> Parts:
             for action, share in money.actions.items()
         ]
         parts.append(Figures(("action", "share", "cost per row if given to all"), rows, str(money)))
-    return [*parts, *fairness_parts(found)]
+    return [*parts, *segment_parts(found.segments, found.fairness, with_calibration=True)]
 
 
 def changes_text(found: DecisionChanges) -> str:

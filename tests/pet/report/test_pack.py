@@ -262,3 +262,26 @@ def test_a_version_keeps_what_the_pack_needs(home, run):
     registry.train(recent, "loans", like="loans@v2")
     stored = max(home.rglob("report.html"), key=lambda path: path.stat().st_mtime).read_text()
     assert "Back-test of the grades" in findings(stored)
+
+
+def test_what_only_the_approved_show_is_judged_no_further_than_it_goes(fitted):
+    rules = [
+        {"name": "cut-off", "when": [["p_bad", ">", 0.55]], "action": "decline"},
+        {"name": "old", "when": [["region", "==", "east"], ["age", ">", 30]], "action": "decline"},
+        {"name": "rest", "when": [], "action": "approve"},
+    ]
+    terms = {"class": "bad", "rules": rules, "grades": {"A": 0.5, "B": 1}}
+    model = fitted.model_.with_policy(policy=terms)
+    rows = dated_loans(4000, 5, "2025-01-01")
+    is_approved = pl.Series(model.decide(rows).actions) == "approve"
+    labels = rows["outcome"].set(~is_approved, None)
+    found = pet.evaluate(model, rows, labels, by="region", time="day")
+    assert found.validation.grades.parts[1].result == "not judged"
+    said = findings(found.report())
+    assert (
+        said["Treatment by region"][0] == "flagged" and "'east'" in said["Treatment by region"][1]
+    )
+    assert "should give" not in said["Gini and calibration by month"][1]
+    shuffled = rows["outcome"].shuffle(0).set(~is_approved, None)
+    said = findings(pet.evaluate(model, rows, shuffled, time="day").report())
+    assert "should give" in said["Gini and calibration by month"][1]
