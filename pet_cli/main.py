@@ -31,7 +31,7 @@ JOBS: dict[str, list[Any]] = {
     "Train": [challengers.train, challengers.policy, challengers.recalibrate],
     "Inspect": [inspecting.models, inspecting.show, inspecting.evaluate],
     "Promote": [champions.promote, champions.canary, champions.rollback, champions.history],
-    "Score": [serve.serve, score.score, score.rank, score.decide, export.export],
+    "Score": [serve.serve, serve.key, score.score, score.rank, score.decide, export.export],
     "Follow up": [log.monitor, log.log, log.audit, log.forget],
     "The papers' tools": [papers.compare, papers.tests],
 }

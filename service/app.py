@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 import pet
 from registry.store import Store
+from service.callers import Reception
 from service.dispatch import Dispatcher
 from service.errors import HttpError
 from service.http.fast_route import FastRoute
@@ -38,6 +39,7 @@ def create_app(settings: Settings, store: Store) -> FastRoute:
     watcher = Watcher(models)
     dispatcher = Dispatcher(models)
     frontend = Frontend(dispatcher)
+    reception = Reception(settings, models.metrics)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -67,11 +69,11 @@ def create_app(settings: Settings, store: Store) -> FastRoute:
     app.state.frontend = frontend
     app.state.watcher = watcher
     native.add_routes(app, frontend)
-    status.add_routes(app, frontend, watcher)
+    status.add_routes(app, frontend, watcher, reception.access)
     mlflow.add_routes(app, frontend, watcher)
     kserve.add_routes(app, frontend)
     app.openapi = cache(partial(document, app, settings.root_path))  # type: ignore[method-assign]
     app.get("/openapi.json", include_in_schema=False)(lambda: json_response(app.openapi()))
-    middleware = partial(RequestMiddleware, settings=settings, metrics=models.metrics)
+    middleware = partial(RequestMiddleware, reception=reception)
     app.add_middleware(middleware)
     return FastRoute(app, middleware)

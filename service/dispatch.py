@@ -1,20 +1,21 @@
 """The one road of a scoring request, over any transport: choose a version, score, record."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Any, Generic, NamedTuple
 
 from pet.scoring.query import Query
 from registry.refs import Ref
+from service.callers import Caller
 from service.codecs.table_bodies import TableBody
-from service.errors import CallerLeftError
+from service.keys import Right
 from service.lanes import Lane, Reply
 from service.limits import MuchTextError, RequestBudget
 from service.models.cache import ModelCache
-from service.models.entry import ServedModel
+from service.models.entry import CacheEntry, ServedModel
 from service.recording import Recording
 from service.scoring import (
     QUICK_WORK,
@@ -30,21 +31,6 @@ from service.scoring import (
 
 SMALL_BYTES = 2**14
 USUAL_BYTES = 2**20
-
-
-@dataclass(slots=True)
-class Caller:
-    """Whoever sent a request. `leaving` waits until they hang up."""
-
-    request_id: str
-    leaving: Callable[[], Awaitable[object]]
-    routing_key: bytes | None = None
-    logged: dict[str, Any] = field(default_factory=dict)  # for the request's line in the log
-    has_left: bool = False
-
-    def check(self) -> None:
-        if self.has_left:
-            raise CallerLeftError("the connection closed before the reply was ready")
 
 
 @dataclass(slots=True)
@@ -84,11 +70,25 @@ class Dispatcher:
         lanes = self.small, self.usual, self.large
         return next(lane for lane in lanes if n_bytes <= lane.max_bytes and work <= lane.max_work)
 
-    async def choose(self, caller: Caller, ref: Ref) -> ServedModel:
-        """The version that scores a caller's rows. If it is loading, the caller waits."""
-        served = self.cache.route(await self.cache.get(ref), ref, caller.routing_key).served
-        caller.logged.update(served.head)
-        return served
+    async def find(
+        self, caller: Caller, ref: Ref, rights: Collection[Right], is_callers: bool = True
+    ) -> CacheEntry:
+        """The version that `ref` names, for a caller with one of these rights. If it is loading,
+        the caller waits. Unless `is_callers`, the service's own settings chose it."""
+        caller.permit.check(ref if is_callers else Ref(ref.name, is_bare=True), rights)
+        entry = await self.cache.get(ref)
+        caller.logged.update(entry.served.head)
+        return entry
+
+    async def choose(
+        self, caller: Caller, ref: Ref, right: Right = "score", is_callers: bool = True
+    ) -> ServedModel:
+        """The version that scores a caller's rows, which may be a canary."""
+        named = await self.find(caller, ref, (right,), is_callers)
+        entry = self.cache.route(named, ref, caller.routing_key)
+        if entry is not named:
+            caller.logged.update(entry.served.head)
+        return entry.served
 
     async def answer(
         self,
@@ -134,6 +134,7 @@ class Dispatcher:
     ) -> Reply | _Deferred:
         question = decode()
         query = question.query
+        caller.permit.check_options(query.options)
         budget = RequestBudget(self.settings, query, caller.check)
         if isinstance(question.rows, TableBody):
             budget.lane_bytes = max_work / WALKS_A_CHARACTER
@@ -146,8 +147,12 @@ class Dispatcher:
 
         def finish() -> Reply:
             scored.results = list(scored.pending)
+            if query.options.rejects:
+                scored.results[0].rejects = scored.rejects
+                caller.logged["rejects"] = len(scored.rejects)
+                self.cache.metrics.count("rejects", served.version.name, n=len(scored.rejects))
             caller.check()
-            origin = self.recording and self.recording.identify(caller.request_id, scored)
+            origin = self.recording and self.recording.identify(caller, scored)
             reply = question.encode(scored)
             if self.recording and origin:  # last, so that a reply that fails leaves no record
                 caller.check()

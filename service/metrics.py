@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -37,6 +37,8 @@ MAX_WAITING_VALUES = 100_000
 # Each has its labels and its description.
 _COUNTERS = {
     "requests": ("route status", "Requests answered."),
+    "caller_requests": ("caller status", "Requests with a named key."),
+    "rejects": ("model", "Bad rows that were listed, under the option `rejects`."),
     "rows": ("model", "Rows scored."),
     "version_rows": ("model version", "Rows scored."),
     "actions": ("model version costs action", "Actions chosen."),
@@ -92,6 +94,22 @@ class _Answering(NamedTuple):
     actions: tuple[str, ...]
 
 
+class _Seen(NamedTuple):
+    """A registry's metrics, without the samples of some models."""
+
+    registry: prometheus.CollectorRegistry
+    sees: Callable[[str], bool]
+
+    def collect(self) -> Iterator[prometheus.Metric]:
+        for family in self.registry.collect():
+            family.samples = [
+                sample
+                for sample in family.samples
+                if "model" not in sample.labels or self.sees(sample.labels["model"])
+            ]
+            yield family
+
+
 class Metrics:
     """One worker's counters, histograms and gauges."""
 
@@ -113,7 +131,7 @@ class Metrics:
                 f"pet_{name}", text, labels.split(), registry=own, buckets=buckets
             )
         self._series = cache(lambda name, *labels: self._metrics[name].labels(*labels))
-        self._timings = deque[tuple[tuple[str, int], float]]()
+        self._timings = deque[tuple[tuple[str, int, str | None], float]]()
         self._answers = deque[tuple[_Answering, tuple[int, list[Answer]]]]()
         self._n_values = 0
         self._lock = threading.Lock()
@@ -136,8 +154,8 @@ class Metrics:
             labels = ("other",) * len(labels)
         self._series(name, *labels).inc(n)
 
-    def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._timings.append(((route, status), seconds))
+    def count_request(self, route: str, status: int, seconds: float, caller: str | None) -> None:
+        self._timings.append(((route, status, caller), seconds))
         if len(self._timings) >= MAX_WAITING:
             self.flush()
 
@@ -163,7 +181,9 @@ class Metrics:
         """Count the requests and answers that wait."""
         with self._lock:
             self._n_values = 0
-            for (route, status), times in _drained(self._timings).items():
+            for (route, status, caller), times in _drained(self._timings).items():
+                if caller:
+                    self.count("caller_requests", caller, str(status), n=len(times))
                 self._series("requests", route, status).inc(len(times))
                 _observe_all(self._series("request_seconds", route), np.array(times), BUCKETS)
             for key, requests in _drained(self._answers).items():
@@ -187,9 +207,10 @@ class Metrics:
         if key.actions:
             self._count_actions((*version, key.costs), key.actions, np.concatenate(chosen))
 
-    def exposition(self) -> bytes:
+    def exposition(self, sees: Callable[[str], bool] | None = None) -> bytes:
+        """All the metrics, or without those of the models that a caller is not to see."""
         self.flush()
-        return prometheus.generate_latest(self.registry)
+        return prometheus.generate_latest(_Seen(self.registry, sees) if sees else self.registry)
 
     def _count_gaps(self, model: str, features: Sequence[str], read: EncodedRows) -> None:
         for found in read.encoded.warnings:

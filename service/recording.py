@@ -11,6 +11,7 @@ from pet.decision_log.blocks import Origin, Recorder
 from pet.decision_log.format import new_name
 from pet.decision_log.writing import DecisionLog
 from pet.scoring.query import Query
+from service.callers import Caller
 from service.errors import NotReadyError
 from service.logs import log
 from service.metrics import Metrics
@@ -36,9 +37,9 @@ class Recording:
         self.metrics.count("lost_records", name, n=n_records)
 
     @staticmethod
-    def identify(request_id: str, scored: Scored) -> Origin:
+    def identify(caller: Caller, scored: Scored) -> Origin:
         """Give the results their decision ids."""
-        origin = Origin(*new_name(), request_id)
+        origin = Origin(*new_name(), caller.request_id, caller.permit.name)
         for results in scored.results:
             results.logged_as = origin.name
         return origin

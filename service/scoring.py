@@ -12,6 +12,7 @@ import polars as pl
 
 from pet.scoring.batches import Answered, FileJob, Part
 from pet.scoring.query import EncodedRows, Query
+from pet.scoring.rejects import Reject
 from pet.scoring.results import Results
 from pet.tables.parsing import Kinds
 from pet.trees.predict.averaging import shared_rows
@@ -39,6 +40,7 @@ class Scored:
     pending: Iterable[Results]  # going through these does the scoring
     answered: list[Answered]  # with the rows that a ranking left out
     remarks: Sequence[str] = ()  # on how a table was read
+    rejects: Sequence[Reject] = ()
     results: Sequence[Results] = ()
 
 
@@ -73,28 +75,29 @@ def _step_rows(query: Query) -> int:
 
 def read_rows(rows: GivenRows, budget: RequestBudget) -> Scored:
     query = budget.query
-    n_rows = len(rows)
-    budget.admit(n_rows)
-    read = query.read(rows)
-    read.encoded.raise_first_fault()
+    budget.admit(len(rows))
+    good, read, positions, rejects = query.sift(rows)
+    n_rows = len(good)
     answered = []
 
     def answers() -> Iterator[Results]:
         size = _step_rows(query) if budget.explains and not query.needs_all_rows else n_rows
         if n_rows <= size:
             results = query.answer_read(read, budget)
+            results.positions = positions
             answered.append(Answered(read, results))
             yield results
             return
-        records = rows.records if isinstance(rows, JsonRows) else rows
+        records = good.records if isinstance(good, JsonRows) else good
+        places = np.arange(n_rows) if positions is None else positions
         for start in range(0, n_rows, size):
             some = query.read(records[start : start + size], is_parsed=True)
             results = query.answer_read(some, budget)
-            results.positions = start + np.arange(len(results))
+            results.positions = places[start : start + size]
             answered.append(Answered(some, results))
             yield results
 
-    return Scored(n_rows, [read], answers(), answered)
+    return Scored(n_rows, [read], answers(), answered, rejects=rejects)
 
 
 def _in_steps(budget: RequestBudget, parts: list[Part]) -> Iterator[Part]:
@@ -128,4 +131,5 @@ def read_table(table: TableBody, budget: RequestBudget, logged: Kinds) -> Scored
     steps = _in_steps(budget, parts)
     pending = job.results(list(steps) if query.capacity else steps)  # a list is not spooled
     rows = [part.read for part in parts if part.read]
-    return Scored(job.tally.rows, rows, pending, answered, job.tally.remarks)
+    n_rows = job.tally.rows - job.tally.rejected
+    return Scored(n_rows, rows, pending, answered, job.tally.remarks, job.rejects)

@@ -22,6 +22,7 @@ from registry.errors import UnavailableError
 from registry.refs import Ref
 from registry.store import Store
 from service.http.connections import BoundedConnection
+from service.keys import read_keys
 from service.logs import configure_logging, log
 from service.settings import Settings, is_loopback, read_settings
 
@@ -86,9 +87,12 @@ def run(
     if no_auth:
         os.environ["PET_NO_AUTH"] = "true"  # workers read their settings from the environment
     settings = read_settings()
-    if not (settings.api_keys or settings.no_auth or is_loopback(host)):
+    if settings.keys_file:
+        read_keys(settings.keys_file)
+    elif not (settings.api_keys or settings.no_auth or is_loopback(host)):
         raise PetError(
-            f"on {host}, other machines can reach the service: set PET_API_KEYS, or give --no-auth"
+            f"on {host}, other machines can reach the service: set PET_KEYS_FILE or PET_API_KEYS, "
+            "or give --no-auth"
         )
     if settings.default_model:
         Ref.parse(settings.default_model)

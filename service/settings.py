@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="PET_", env_ignore_empty=True, frozen=True)
 
     api_keys: Texts = Field(default=[], repr=False)
+    keys_file: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
     no_auth: bool = False
     allowed_hosts: Texts = []
     default_model: str | None = None

@@ -35,6 +35,12 @@ class Origin(NamedTuple):
     name: str
     time: int  # microseconds since 1970
     request_id: str | None = None
+    caller: str | None = None  # the name of its key
+
+    def notes(self, block: "Block") -> tuple[Any, ...]:
+        """What a segment keeps of a block beside its numbers."""
+        notes = self[:3] + block[1:]
+        return (*notes, self.caller) if self.caller else notes
 
 
 class Block(NamedTuple):
@@ -104,7 +110,7 @@ class Recorder:
     def _is_extra(self, name: str | None) -> bool:
         return name in self.query.columns and name not in self.query.model.schema.kinds
 
-    def layout(self, version: int) -> Layout:
+    def layout(self, version: int, has_caller: bool = False) -> Layout:
         model = self.query.model
         # A text is kept as an unseen category is, so either kind of column reads as the other.
         inputs: list[Any] = [
@@ -114,7 +120,7 @@ class Recorder:
         inputs += [(name, "numeric", ()) for name in self.amounts]
         inputs += [] if self.group is None else [(self.group, "categorical", ())]
         inputs += [(name, kind, ()) for name, kind in (self.ruled | self.optional).items()]
-        return Layout(version, model.checksum, model.classes, inputs, self._added)
+        return Layout(version, model.checksum, model.classes, inputs, self._added, has_caller)
 
     def _policy_lines(self, results: Results) -> list[np.ndarray]:
         """The numbers of `_policy_columns`, each (1, rows)."""
@@ -245,7 +251,7 @@ def table_of(layout: Layout, frames: Sequence[tuple[bytes, bytes]]) -> pl.DataFr
     Each block comes as it is stored: its origin's fields and its own as notes, and its numbers.
     """
     notes = (orjson.loads(text) for text, _ in frames)
-    requests, times, request_ids, asked, actions, ids, uncoded = zip(*notes, strict=True)
+    requests, times, request_ids, asked, actions, ids, uncoded, *more = zip(*notes, strict=True)
     blocks = [np.frombuffer(body, "<f8").reshape(layout.width, -1) for _, body in frames]
     sizes = [block.shape[1] for block in blocks]
     numbers = np.concatenate(blocks, axis=1)
@@ -256,6 +262,8 @@ def table_of(layout: Layout, frames: Sequence[tuple[bytes, bytes]]) -> pl.DataFr
         "checksum": _coded([layout.checksum] * len(sizes)),
         "request_id": _coded(request_ids),
     }
+    if layout.has_caller:
+        shared[list(layout.schema)[-1]] = _coded(more[0])
     for place, name in enumerate(("query", "options", "applied")):
         shared[name] = _coded([each[place] for each in asked])
     columns = {name: values.gather(owners) for name, values in shared.items()}

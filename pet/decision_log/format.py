@@ -54,7 +54,7 @@ TRAILING: dict[str, pl.DataType] = {
     "request_id": TEXT,
 }
 OWN_COLUMNS = LEADING | TRAILING
-ADDED = "points", "grade", "rule"
+ADDED = "points", "grade", "rule", "caller"
 Column = tuple[str, str, Sequence[str]]  # name, kind and categories
 
 
@@ -93,6 +93,7 @@ class Layout:
     classes: Sequence[str]
     inputs: Sequence[Column]
     added: Sequence[Column] = ()  # what only some records have, such as a grade
+    has_caller: bool = False
 
     @cached_property
     def width(self) -> int:
@@ -113,14 +114,16 @@ class Layout:
         """The added columns come last, which tells them from inputs of the same names."""
         added = list(self.numbered)[len(self.inputs) :][: len(self.added)]
         others = {name: dtype for name, dtype in self.numbered.items() if name not in added}
-        return LEADING | others | TRAILING | self.numbered
+        caller = {free_name("caller", others): TEXT} if self.has_caller else {}
+        return LEADING | others | TRAILING | self.numbered | caller
 
     def header(self) -> dict[str, Any]:
         """A segment's first frame, in the oldest format that holds it."""
         fields = asdict(self)
-        if not self.added:
-            del fields["added"]
-        return {"format": ADDED_FORMAT if self.added else FORMAT} | fields
+        if self.added or self.has_caller:
+            return {"format": ADDED_FORMAT} | fields
+        del fields["added"], fields["has_caller"]
+        return {"format": FORMAT} | fields
 
 
 def added_columns(names: Iterable[str]) -> dict[str, str]:

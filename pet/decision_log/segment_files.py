@@ -192,7 +192,7 @@ class Segment:
             for block in blocks:
                 if block.numbers.size:
                     numbers = block.numbers.astype(_STORED, copy=False).data.cast("B")
-                    self._write(orjson.dumps(origin + block[1:]), numbers)
+                    self._write(orjson.dumps(origin.notes(block)), numbers)
                     n_records += block.numbers.shape[1]
         except BaseException:
             try:

@@ -92,11 +92,13 @@ class DecisionLog:
         self, name: str, version: int, recorder: Recorder, origin: Origin, blocks: Iterable[Block]
     ) -> None:
         """Hand a request's records to the operating system, or raise OSError and leave none."""
-        key = name, version, recorder.layout_key, origin.time // _DAY
+        has_caller = bool(origin.caller)
+        key = name, version, recorder.layout_key, has_caller, origin.time // _DAY
         while (segment := self._borrow(key)) and not os.access(segment.first_path, os.F_OK):
             self._close(segment)  # its day was deleted
         if segment is None:
-            segment = Segment(_day_folder(self.folder / name, origin), recorder.layout(version))
+            layout = recorder.layout(version, has_caller)
+            segment = Segment(_day_folder(self.folder / name, origin), layout)
             self._open.add(segment)
         try:
             segment.append(origin, blocks)

@@ -13,6 +13,7 @@ import polars as pl
 from pet.decisions.capacity import Assignment, assign
 from pet.errors import PetError
 from pet.scoring.query import EncodedRows, Query
+from pet.scoring.rejects import Reject, rejects_of
 from pet.scoring.results import Results
 from pet.sources.batch import Batch, stacked, stacked_column
 from pet.sources.files import partition_of
@@ -116,14 +117,9 @@ class _Spool:
 
 def _rejects(batch: Batch, first: int) -> pl.DataFrame:
     """The rows with faults, each with its index and its reasons."""
-    reasons: dict[int, dict[str, str]] = {}
-    for fault in sorted(batch.faults, key=lambda fault: fault.row):
-        reasons.setdefault(fault.row, {}).setdefault(fault.column, fault.problem)
-    rows = np.array(list(reasons), np.int64)
-    texts = [
-        found.get("") or "; ".join(f"{column}: {problem}" for column, problem in found.items())
-        for found in reasons.values()
-    ]
+    rejects = rejects_of(batch.faults)
+    rows = np.array([each.index for each in rejects], np.int64)
+    texts = [each.reason for each in rejects]
     own = {"index": first + batch.start + rows, "reason": pl.Series(texts, dtype=pl.String)}
     cells = (c.alias(f"input_{c.name}") if c.name in own else c for c in batch.frame[rows])
     return pl.DataFrame([*pl.DataFrame(own), *cells])
@@ -132,9 +128,10 @@ def _rejects(batch: Batch, first: int) -> pl.DataFrame:
 class FileJob:
     """One query, answered for the rows of one file or several.
 
-    Bad rows go to `reject` with their reasons; without it, the first one raises. `on_scored`
-    is shown every row that is scored, listed or not, before its result is given out.
-    Its rows have the `optional` columns too, as `read_as` reads those `beside` the others.
+    Bad rows go to `reject` with their reasons, or under the option `rejects` into that list;
+    otherwise the first one raises. `on_scored` is shown every row that is scored, listed or not,
+    before its result is given out. Its rows have the `optional` columns too, as `read_as` reads
+    those `beside` the others.
     """
 
     def __init__(
@@ -147,6 +144,7 @@ class FileJob:
         self.reject = reject
         self.budget = budget
         self.tally = JobCounts()
+        self.rejects: list[Reject] = []
         self.on_scored: Callable[[Answered], None] = lambda answered: None
         self.optional: Kinds = {}
 
@@ -169,20 +167,27 @@ class FileJob:
             part = Part(parsed, first + batch.start + rows, ids, kept=kept)
             self.tally.rows += len(rows)
             read = self._read(part)
-            if self.reject is None:
+            if self.reject is None and not query.options.rejects:
                 batch.faults += [next(issue.errors()) for issue in read.encoded.faults]
                 batch.raise_first_fault()
             else:
                 batch.faults += [error for issue in read.encoded.faults for error in issue.errors()]
-                rejects = _rejects(batch, first)
-                self.reject(rejects)
-                if len(rejects):
-                    self.tally.rejected += len(rejects)
+                self._set_aside(batch, part, first)
+                if batch.faults:
                     part = part.take(np.delete(rows, [fault.row for fault in batch.faults]))
+                    self.tally.rejected += len(rows) - len(part.positions)
                     read = self._read(part)
             self.tally.warnings += count_warnings(read.encoded.warnings)
             yield replace(part, read=read)
         self.tally.remarks += table.remarks
+
+    def _set_aside(self, batch: Batch, part: Part, first: int) -> None:
+        if self.reject:
+            self.reject(_rejects(batch, first))
+            return
+        for each in rejects_of(batch.faults):
+            own = None if part.ids is None else part.ids[each.index]
+            self.rejects.append(each._replace(index=int(part.positions[each.index]), id=own))
 
     def parts_of_file(self, data: Any, options: ReadOptions, name: str | None) -> Iterator[Part]:
         """`name` tells this file from the others of its folder, in errors and remarks."""

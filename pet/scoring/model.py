@@ -96,6 +96,7 @@ class Model(Predictor):
         id: str | None = None,
         keep: Sequence[str] | None = None,
         strict: bool = False,
+        rejects: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,
         reasons: ReasonsOptions | None = None,
@@ -108,6 +109,7 @@ class Model(Predictor):
             id: A column to copy into each result.
             keep: Further columns to copy, under their own names.
             strict: Whether a warning, such as an unseen category, is an error.
+            rejects: Whether to list bad rows in the results' `rejects`, and answer the rest.
             priors: The class frequencies where the model is used, if not those of training.
             evidence: Whether to add the training data behind each answer, and a plausible range.
             reasons: `{"class": "bad", "top": 3}` adds the features that moved that class most;
@@ -132,6 +134,7 @@ class Model(Predictor):
         id: str | None = None,
         keep: Sequence[str] | None = None,
         strict: bool = False,
+        rejects: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,
         reasons: ReasonsOptions | None = None,
@@ -161,6 +164,7 @@ class Model(Predictor):
         id: str | None = None,
         keep: Sequence[str] | None = None,
         strict: bool = False,
+        rejects: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,
         reasons: ReasonsOptions | None = None,
@@ -188,6 +192,7 @@ class Model(Predictor):
         id: str | None = None,
         keep: Sequence[str] | None = None,
         strict: bool = False,
+        rejects: bool = False,
         priors: Priors | None = None,
         evidence: bool = False,
         reasons: ReasonsOptions | None = None,

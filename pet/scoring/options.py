@@ -29,6 +29,8 @@ class ScoreOptions(Checked):
     """Further columns to copy into each result, under their own names."""
     strict: StrictBool = False
     """Turn warnings into errors."""
+    rejects: StrictBool = False
+    """List the bad rows, and answer the rest."""
     priors: dict[ClassName, Number] | None = None
     """The class frequencies where the model is used."""
     evidence: StrictBool = False

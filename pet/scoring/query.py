@@ -1,6 +1,7 @@
 """The one road from rows to results."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,12 +14,13 @@ from pet.decisions.knapsack import buy
 from pet.decisions.policy import Policy, policy_of
 from pet.decisions.ranking import group_numbers, is_tied, ranked
 from pet.decisions.scale import Scale
-from pet.errors import PetError, listed, quoted
+from pet.errors import PetError, RowError, listed, quoted
 from pet.explanations.evidence import weigh_evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import Scored, find_reasons
 from pet.model.predictor import Predictor
 from pet.scoring.options import DecideOptions, LeavesOptions, RankOptions, ScoreOptions
+from pet.scoring.rejects import Reject, rejects_of
 from pet.scoring.results import Results
 from pet.tables.encoding import BAD_VALUE, CellIssue, Encoded, encode, encode_amounts
 from pet.tables.frames import is_pandas, refuse_surrogates
@@ -37,8 +39,19 @@ class EncodedRows(NamedTuple):
     groups: np.ndarray | None
 
 
+class Sifted(NamedTuple):
+    """The good rows, as given and as read, with their places among all, and the bad ones."""
+
+    rows: Any
+    read: EncodedRows
+    positions: np.ndarray | None
+    rejects: list[Reject]
+
+
 class SelfEncoding:
     """Rows that have a faster way of their own to become numbers."""
+
+    records: list[dict[str, Any]]
 
     def read(self, schema: Schema, wanted: Collection[str], strict: bool) -> tuple[Rows, Encoded]:
         raise NotImplementedError
@@ -172,8 +185,39 @@ class Query:
             groups = group_numbers(feature, rows.cells(self._column(name)), faults)
         return EncodedRows(rows, encoded, amounts, groups)
 
+    def sift(self, data: Any) -> Sifted:
+        """The rows that can be answered. The others raise, unless the option `rejects` is on."""
+        if not self.options.rejects:
+            read = self.read(data)
+            read.encoded.raise_first_fault()
+            return Sifted(data, read, None, [])
+        with suppress(PetError):  # the usual batch has no bad row, and needs no search
+            if not (read := self.read(data)).encoded.faults:
+                return Sifted(data, read, None, [])
+        everyone = Rows(data.records if isinstance(data, SelfEncoding) else data, self.columns)
+        faults = list(everyone.absences())
+        positions = np.delete(np.arange(everyone.count), [fault.row for fault in faults])
+        good = everyone.take(positions)
+        read = self.read(good)
+        if found := [error for issue in read.encoded.faults for error in issue.errors()]:
+            faults += [RowError(int(positions[e.row]), e.column, e.problem) for e in found]
+            positions = np.delete(positions, [error.row for error in found])
+            good = everyone.take(positions)
+            read = self.read(good, is_parsed=True)
+        rejects = rejects_of(faults)
+        if rejects and (name := self.options.id) is not None:
+            column = self._column(name)
+            ids = everyone.optional_cells(column) if everyone.records else everyone.cells(column)
+            assert ids is not None
+            rejects = [each._replace(id=ids[each.index]) for each in rejects]
+        return Sifted(good, read, positions, rejects)
+
     def answer(self, data: Any, budget: Budget | None = None) -> Results:
-        results = self.answer_read(self.read(data), budget)
+        sifted = self.sift(data)
+        results = self.answer_read(sifted.read, budget)
+        if self.options.rejects:
+            results.positions = sifted.positions
+            results.rejects = sifted.rejects
         if is_pandas(data):
             results.pandas_index = data.index
         return results

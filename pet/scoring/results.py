@@ -15,6 +15,7 @@ from pet.explanations.evidence import Evidence
 from pet.explanations.leaves import LeafLists
 from pet.explanations.reasons import RowReasons
 from pet.model.predictor import Predictor
+from pet.scoring.rejects import Reject
 from pet.tables.encoding import CellIssue
 from pet.tables.fork_safety import needs_polars
 from pet.tables.frames import as_text, series_of_values
@@ -53,6 +54,7 @@ class Results:
     pandas_index: Any = None  # the input's, if it had one
     remarks: Sequence[str] = ()  # on how a table was read
     kept: Mapping[str, Cells] | None = None  # the columns of the option `keep`, by input row
+    rejects: Sequence[Reject] | None = None  # the bad rows, under that option
 
     listed: np.ndarray | None = None
     scored: np.ndarray | None = None  # the probabilities of all the input rows, listed or not
@@ -254,6 +256,8 @@ class Results:
             summary["shortfall_at_most"] = self.shortfall
         if self.leaves or self.evidence:
             summary["counts_are"] = model.counts_are
+        if self.rejects is not None:
+            summary["rejects"] = [each.record() for each in self.rejects]
         if warnings := [*self.remarks, *self._unlisted_warnings()]:
             summary["warnings"] = warnings
         return summary
@@ -323,7 +327,7 @@ class Results:
         [0.8]
         """
         table = self.to_frame().to_pandas()
-        return table if self.pandas_index is None else table.set_axis(self.pandas_index[self.rows])
+        return table if self.pandas_index is None else table.set_axis(self.pandas_index[self.index])
 
 
 def _spread(prefix: str, names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:

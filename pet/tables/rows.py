@@ -1,12 +1,13 @@
 """A caller's rows, as a frame or a list of objects, read column by column and matched by name."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pet.errors import PetError, RowError, listed
@@ -20,6 +21,7 @@ from pet.tables.schema import ColumnNames
 FEW_ROWS = 8
 
 Cells = pl.Series | Sequence[Any]
+NO_OBJECT = "a row must be an object of column names and values"
 ABSENT = "the column is absent (send null for a missing value)"
 
 
@@ -159,7 +161,7 @@ class Rows:
             return None if column is None else _without_dates(self.frame.get_column(column))
         cells = [None] * len(self.records)
         for row, record in enumerate(self.records):
-            with suppress(KeyError, PetError):
+            with suppress(KeyError, PetError, TypeError):
                 cells[row] = self._finder.cell(record, name)
         return cells
 
@@ -167,12 +169,35 @@ class Rows:
         cells = []
         for row, record in enumerate(self.records):
             if not isinstance(record, Mapping):
-                raise RowError(row, "", "a row must be an object of column names and values")
+                raise RowError(row, "", NO_OBJECT)
             try:
                 cells.append(self._finder.cell(record, name))
             except KeyError:
                 raise RowError(row, name, ABSENT) from None
         return cells
+
+    def absences(self) -> Iterator[RowError]:
+        """A fault for each row that is no object, and for each wanted column that a row lacks."""
+        wanted = set(self.wanted)
+        for row, record in enumerate(self.records):
+            if not isinstance(record, Mapping):
+                yield RowError(row, "", NO_OBJECT)
+            elif not wanted <= record.keys():
+                for name in self.wanted:
+                    try:
+                        self._finder.cell(record, name)
+                    except KeyError:
+                        yield RowError(row, name, ABSENT)
+                    except PetError as error:
+                        yield RowError(row, name, str(error))
+
+    def take(self, rows: np.ndarray) -> Any:
+        """Some of the rows, as a table or a list."""
+        if self.frame is not None:
+            return self.frame[rows]
+        if self._arrays is not None:
+            return self._data.iloc[rows]
+        return [self.records[row] for row in rows.tolist()]
 
     def few(self) -> Sequence[Mapping[str, Any]]:
         """The rows as objects, if there are few enough to take one by one."""

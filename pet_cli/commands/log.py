@@ -136,6 +136,7 @@ def _account(name: str, found: dict[str, Any]) -> str:
         "time": found["time"],
         "id": found["id"],
         "request": found["request_id"],
+        "caller": found.get("caller"),
         "model": f"{name} version {found['version']}, checksum {found['checksum']}",
         "asked": f"{found['query']} {json.dumps(found['options'], ensure_ascii=False)}",
         "applied": json.dumps(found["applied"], ensure_ascii=False) if found["applied"] else None,

@@ -1,10 +1,15 @@
-"""`pet serve`."""
+"""`pet serve` and `pet key`."""
 
 import os
 from contextlib import suppress
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
+
+from pet.errors import PetError
+from pet.report.text import table
+from pet_cli.console import say, tell
+from pet_cli.options import ColumnList, names
 
 DEFAULT_PORT = 8000
 LOCAL_HOST = "127.0.0.1"
@@ -36,10 +41,50 @@ def serve(
         host: Where to listen.
         port: Default: PET_PORT, or 8000. 0: any free.
         workers: Processes.
-        no_auth: Serve beyond this machine without PET_API_KEYS.
+        no_auth: Serve beyond this machine without keys.
     """
     from service.server import run
 
     port = chosen_port(port)
     with suppress(KeyboardInterrupt):  # raised after the requests in flight have finished
         run(host, DEFAULT_PORT if port is None else port, workers, no_auth)
+
+
+def key(
+    name: Annotated[str | None, Argument()] = None,
+    models: ColumnList = None,
+    may: ColumnList = None,
+    rate: float | None = None,
+    revoke: bool = False,
+) -> None:
+    """Make, revoke or list the service's keys, in PET_KEYS_FILE.
+
+    Args:
+        name: The caller's name in logs and metrics. Without it, the keys are listed.
+        models: The models that it may use, as in 'loans*'. Default: all.
+        may: Any of score (the default), choose, describe and metrics.
+        rate: The most requests a second, in each worker.
+        revoke: End this key.
+    """
+    from service.keys import add_key, keys_file, read_keys, revoke_key
+
+    path = keys_file()
+    has_terms = models is not None or may is not None or rate is not None
+    if name is None and (has_terms or revoke):
+        raise PetError("give the key's name")
+    if name is None:
+        rows = [
+            (k.name, ",".join(k.models), ",".join(k.may), k.rate or "") for k in read_keys(path)
+        ]
+        tell(table(("name", "models", "may", "rate"), rows))
+    elif revoke:
+        if has_terms:
+            raise PetError("--revoke ends the whole key; give it alone")
+        revoke_key(path, name)
+        say(f"The key {name!r} is revoked.")
+    else:
+        rights = [right.lower() for right in names(["score"] if may is None else may)]
+        secret, made = add_key(path, name, names(["*"] if models is None else models), rights, rate)
+        print(secret)
+        terms = f"{', '.join(made.may)} on the models {', '.join(made.models)}"
+        say(f"The key {name!r} may {terms}. Keep it now: only its hash is stored.")

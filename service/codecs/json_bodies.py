@@ -99,10 +99,13 @@ def parse_object(body: bytes, settings: Settings) -> dict[str, Any]:
     return document
 
 
-def checked_rows(rows: object, name: str = "rows") -> list[dict[str, object]]:
+def checked_rows(rows: object, rejects: bool, name: str = "rows") -> list[dict[str, object]]:
+    """Under `rejects`, what is no object becomes a row that lacks every column."""
     if not isinstance(rows, list):
         raise PetError(f'the body needs {name!r}, a list such as [{{"column": 1}}]')
     if rows and set(map(type, rows)) != {dict}:
+        if rejects:
+            return [row if isinstance(row, dict) else {} for row in rows]
         place = next(place for place, row in enumerate(rows) if not isinstance(row, dict))
         raise RowError(place, "", "a row must be an object of column names and values")
     return rows

@@ -106,6 +106,15 @@ class DecideResult(ScoreResult):
     """One for each action, unless the policy has no costs."""
 
 
+class RejectRecord(Closed):
+    index: int
+    """The row's place in the request."""
+    column: str | None = None
+    """Its first bad column."""
+    reason: str
+    id: Any | None = None
+
+
 class Versioned(Closed):
     """How a reply names the version that gave it."""
 
@@ -119,6 +128,8 @@ class _Summary(Versioned):
     priors: ByClass | None = None
     counts_are: str | None = None
     """Training rows, or bootstrap draws."""
+    rejects: list[RejectRecord] | None = None
+    """The bad rows, under that option. They have no results."""
     warnings: list[str] | None = None
     """Remarks on how a table was read, and the warnings of unlisted rows."""
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, create_model
 
 from pet.scoring.options import QUERIES
 from registry.artifact import VersionDescription
-from service.codecs.replies import ByClass, Closed, Versioned
+from service.codecs.replies import ByClass, Closed, RejectRecord, Versioned
 
 Value = str | float | bool | list[str] | None  # a list is of a text feature's tags
 Row = dict[str, Value]
@@ -59,7 +59,7 @@ class ModelDescription(VersionDescription):
 class Health(Closed):
     live: bool
     ready: bool
-    degraded: bool = Field(False, description="It cannot write its disk cache or its decision log.")
+    degraded: bool = Field(False, description="Trouble with its cache, decision log or keys.")
 
 
 class Problem(BaseModel):
@@ -85,12 +85,13 @@ class Invocation(BaseModel):
     dataframe_records: list[Row] | None = None
     instances: list[Row] | None = None
     inputs: list[Row] | dict[str, list[Value]] | None = None
-    params: dict[str, Any] | None = Field(None, description="`priors` and `strict`.")
+    params: dict[str, Any] | None = Field(None, description="`priors`, `strict` and `rejects`.")
 
 
 class Predictions(Versioned):
-    predictions: list[ByClass]
-    decision_ids: list[str] | None = Field(None, description="If the decision log is on.")
+    predictions: list[ByClass | None] = Field(description="Null for a reject.")
+    rejects: list[RejectRecord] | None = None
+    decision_ids: list[str | None] | None = Field(None, description="If the decision log is on.")
     warnings: list[str] | None = None
 
 

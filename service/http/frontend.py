@@ -1,6 +1,6 @@
 """The way from an HTTP request to the dispatcher."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -17,10 +17,11 @@ from service.codecs.media_types import JSON, TABLE_TYPES, body_type
 from service.codecs.table_bodies import TableBody, query_options
 from service.dispatch import SMALL_BYTES, USUAL_BYTES, Dispatcher, Question
 from service.http.bodies import Bodies
+from service.keys import Right
 from service.models.entry import CacheEntry, ServedModel
 from service.settings import Settings
 
-PROTOCOL_OPTIONS = ("priors", "strict")  # of those protocols that answer with probabilities alone
+PROTOCOL_OPTIONS = ("priors", "strict", "rejects")  # of MLflow's protocol and KServe's
 
 _parse_ref = lru_cache(256)(Ref.parse)
 
@@ -90,7 +91,7 @@ class Call:
         options = {name: parameters[name] for name in PROTOCOL_OPTIONS if name in parameters}
         query = self.query("score", options)
         if query.options.evidence or query.options.reasons or query.options.id:
-            raise PetError("this route takes the options 'priors' and 'strict' only; use /score")
+            raise PetError(f"this route takes only {listed(PROTOCOL_OPTIONS)}; use /score")
         if ignored := sorted({*strays, *(parameters.keys() - options.keys())}):
             taken = listed(PROTOCOL_OPTIONS)
             return query, [f"ignored {listed(ignored)}: the request's parameters take {taken}"]
@@ -109,11 +110,11 @@ class Frontend:
         self.dispatcher = dispatcher
         self.bodies = Bodies(dispatcher.settings)
 
-    async def described(self, request: Request) -> CacheEntry:
+    async def described(
+        self, request: Request, rights: Collection[Right] = ("describe",)
+    ) -> CacheEntry:
         """The version that a path names, which is never a canary in its place."""
-        entry = await self.dispatcher.cache.get(ref_of(request))
-        request.state.caller.logged.update(entry.served.head)
-        return entry
+        return await self.dispatcher.find(request.state.caller, ref_of(request), rights)
 
     async def score(
         self,
@@ -121,16 +122,17 @@ class Frontend:
         decode: Callable[[Call], Question[Response]],
         ref: Ref | None = None,
         typed: bool = True,
+        right: Right = "score",
     ) -> Response:
         """`ref` stands in for the path's. Unless `typed`, Content-Type is not looked at."""
         dispatcher = self.dispatcher
         scope = request.scope
         caller = scope["state"]["caller"]
         headers = dict(scope["headers"])
+        served = await dispatcher.choose(caller, ref or ref_of(request), right, ref is None)
         media, charset = body_type(headers.get(b"content-type", b"") if typed else b"")
         if int(headers.get(b"content-length", 0)) > USUAL_BYTES:
             dispatcher.large.refuse_if_full()
-        served = await dispatcher.choose(caller, ref or ref_of(request))
         body = await self.bodies.read(headers, request.receive)
         n_bytes = len(body)
         if media != JSON and TABLE_TYPES[media][0] in ("parquet", "arrow"):

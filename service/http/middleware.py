@@ -1,44 +1,27 @@
-"""What every request passes through: access, a request id, the log, metrics and errors."""
+"""What every HTTP request passes through: the reception, a request id and the form of errors."""
 
-import hmac
-import random
-import re
-import time
-from functools import lru_cache
 from http import HTTPStatus
-from logging import ERROR
 from typing import Any
 
 from polars.exceptions import PanicException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pet.errors import LimitError, ModelFileError, PetError, RowError
+from pet.errors import PetError, RowError
 from pet.scoring.encoded_json import dumps
-from registry.errors import NotFoundError, UnavailableError
+from service.callers import Reception
 from service.codecs.media_types import JSON, PROBLEM
-from service.dispatch import Caller
-from service.errors import CallerLeftError, HttpError, NotReadyError
-from service.logs import log, log_request, trace
-from service.metrics import Metrics
-from service.settings import Settings, is_loopback
+from service.errors import TooOftenError, status_of
 
 HEALTH_PATHS = frozenset(
     {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/ping", "/health"}
 )
-_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
-_HOST = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d*)?")
-_STATUSES = {
-    400: CallerLeftError,
-    404: NotFoundError,
-    413: LimitError,
-    503: NotReadyError | UnavailableError | ModelFileError,
-    422: PetError,
-}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _MLFLOW_CODES = {
     401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
     404: "RESOURCE_DOES_NOT_EXIST",
+    429: "REQUEST_LIMIT_EXCEEDED",
     500: "INTERNAL_ERROR",
     503: "TEMPORARILY_UNAVAILABLE",
 }
@@ -56,8 +39,7 @@ def problem_type(path: str) -> str:
 
 def problem_response(error: PetError, scope: Scope) -> Response:
     """A failure as RFC 9457 problem details."""
-    fitting = (status for status, kind in _STATUSES.items() if isinstance(error, kind))
-    status = error.status if isinstance(error, HttpError) else next(fitting)
+    status = status_of(error)
     detail = str(error)
     body: dict[str, Any] = {
         "type": "about:blank",
@@ -75,7 +57,10 @@ def problem_response(error: PetError, scope: Scope) -> Response:
         body["error"] = detail
     elif scope["path"].endswith("/invocations"):
         body |= {"error_code": _MLFLOW_CODES.get(status, "BAD_REQUEST"), "message": detail}
-    return Response(dumps(body), status, _HEADERS.get(status), media_type)
+    headers = _HEADERS.get(status)
+    if isinstance(error, TooOftenError):
+        headers = {"Retry-After": str(error.seconds)}
+    return Response(dumps(body), status, headers, media_type)
 
 
 class RequestMiddleware:
@@ -84,74 +69,41 @@ class RequestMiddleware:
     It gives each request its `state.caller`.
     """
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, reception: Reception) -> None:
         self.app = app
-        self.settings = settings
-        self.metrics = metrics
-        self.keys = [key.encode() for key in settings.api_keys]
-        self._is_open_to = lru_cache(64)(self._check_host)
-
-    def _check_host(self, header: bytes, address: str) -> bool:
-        """Whether a host is served without keys. A web page can point its own name at loopback."""
-        found = _HOST.fullmatch(header.lower())
-        host = (found[1] or found[2]).decode() if found else ""
-        allowed = is_loopback(host) or host in map(str.lower, self.settings.allowed_hosts)
-        return self.settings.no_auth or (allowed and is_loopback(address))
-
-    def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
-        if self.keys:
-            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-            matches = [hmac.compare_digest(given.strip(), key) for key in self.keys]
-            if scheme.lower() == b"bearer" and any(matches):
-                return
-            path = _own_path(scope)
-            if path not in HEALTH_PATHS and not f"{path}/".startswith("/docs/"):
-                raise HttpError(401, "send an API key, as 'Authorization: Bearer KEY'")
-        elif not self._is_open_to(headers.get(b"host", b""), scope["server"][0]):
-            raise HttpError(403, "without API keys, only local host names are served")
+        self.reception = reception
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        started = time.perf_counter()
+        reception = self.reception
         status = 0
         headers = dict(scope["headers"])
-        request_id = headers.get(b"x-request-id")
-        if not (request_id and _REQUEST_ID.fullmatch(request_id)):
-            request_id = b"%016x" % random.getrandbits(64)
         # After the body, only a disconnection can be received.
-        caller = Caller(request_id.decode(), receive, headers.get(b"pet-routing-key"))
+        caller = reception.greet(headers, receive)
         scope.setdefault("state", {})["caller"] = caller
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if not status:
                 status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+                request_id = b"x-request-id", caller.request_id.encode()
+                message["headers"] = [*message["headers"], request_id]
             await send(message)
 
+        path = _own_path(scope)
+        is_health = path in HEALTH_PATHS
         try:
-            self._admit(scope, headers)
+            is_public = is_health or f"{path}/".startswith("/docs/")
+            reception.admit(caller, headers, scope["server"][0], is_public)
             await self.app(scope, receive, send_with_id)
             status = status or 200  # the connection sent it at once
         except (Exception, PanicException) as error:
-            if not isinstance(error, PetError):
-                log("crashed", ERROR, request_id=caller.request_id, trace=trace(error))
-                error = HttpError(500, "a fault in the service; its log has this request's id")
+            failure = reception.failure(caller, error)
             if not status:
-                await problem_response(error, scope)(scope, receive, send_with_id)
+                await problem_response(failure, scope)(scope, receive, send_with_id)
+            del failure  # or it and this frame would keep each other, and the rows, alive
         scope["state"].clear()  # it leads back to the scope, which only the collector would free
-
-        seconds = time.perf_counter() - started
         route = getattr(scope.get("route"), "path", "other")
-        self.metrics.count_request(route, status, seconds)
-        if self.settings.access_log and not (status == 200 and route in HEALTH_PATHS):
-            fields = {
-                "request_id": caller.request_id,
-                "method": scope["method"],
-                "route": route,
-                "status": status,
-                "ms": round(1e5 * seconds) / 100,
-            }
-            log_request(fields | caller.logged)
+        reception.account(caller, scope["method"], route, status, is_health)

@@ -183,15 +183,18 @@ class Watcher:
         listed = {model["name"] for model in self.catalogue or () if CHAMPION in model["aliases"]}
         return listed | {ref.name for ref in list(self.cache.entries) if ref.alias == CHAMPION}
 
-    def default_ref(self) -> Ref:
-        """The model of plain `/invocations`: the one in the settings, or the only champion."""
+    def default_ref(self, sees: Callable[[str], bool]) -> Ref:
+        """The model of plain `/invocations`: the one in the settings, or the only champion that
+        the caller `sees`."""
         if given := self.cache.settings.default_model:
-            return Ref.parse(given)
-        if not self.cache.started:
+            refs = [Ref.parse(given)]
+        elif self.cache.started:
+            refs = [Ref(name, is_bare=True) for name in self._champions()]
+        else:
             raise NotReadyError("models are loading")
-        if len(names := self._champions()) != 1:
+        if len(seen := [ref for ref in refs if sees(ref.name)]) != 1:
             raise NotFoundError("use /v1/models/NAME/invocations, or set PET_DEFAULT_MODEL")
-        return Ref(names.pop(), is_bare=True)
+        return seen[0]
 
     def _preload_if_due(self) -> None:
         is_due = self._answered.wait(5) and time.monotonic() >= self._list_due

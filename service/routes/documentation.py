@@ -34,8 +34,9 @@ _PATH_PARAMETERS = {
 }
 _FAILURES = {
     401: "No valid API key.",
-    403: "Without API keys, only local host names are served.",
-    404: "No such model, alias or version.",
+    403: "The key lacks a right; or there are no keys, and the host name is not local.",
+    404: "No such model, alias or version, for this key.",
+    429: "Past the key's rate. See Retry-After.",
     503: "Not ready, the registry does not answer, or overloaded. See Retry-After.",
 }
 _BODY_FAILURES = {

@@ -114,7 +114,8 @@ def add_routes(app: FastAPI, frontend: Frontend) -> None:
         return json_response(_metadata(served, frontend.dispatcher.recording))
 
     async def ready(request: Request) -> Response:
-        return json_response({"name": (await frontend.described(request)).ref.name, "ready": True})
+        entry = await frontend.described(request, ("score", "describe"))
+        return json_response({"name": entry.ref.name, "ready": True})
 
     async def infer(request: Request) -> Response:
         return await frontend.score(request, decode, typed=False)

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 from importlib.metadata import version
+from itertools import chain, islice
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -10,6 +11,7 @@ from fastapi.responses import PlainTextResponse
 
 from pet.errors import PetError, RowError, listed
 from pet.scoring.encoded_json import dump_items, dumps, with_commas
+from pet.scoring.rejects import in_place
 from pet.tables.encoding import count_warnings
 from pet.tables.frames import positional_names, refuse_duplicates
 from service.codecs import schemas
@@ -50,7 +52,7 @@ def _by_columns(call: Call, columns: dict[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
-def _rows(call: Call, key: str, data: Any) -> list[dict[str, Any]]:
+def _rows(call: Call, key: str, data: Any, rejects: bool) -> list[dict[str, Any]]:
     if key == "dataframe_split":
         if not isinstance(data, dict):
             raise PetError("'dataframe_split' must be an object with 'columns' and 'data'")
@@ -59,7 +61,7 @@ def _rows(call: Call, key: str, data: Any) -> list[dict[str, Any]]:
         return _by_columns(call, data)
     if isinstance(data, list) and data and isinstance(data[0], list):
         return _named(None, data)
-    return checked_rows(data, key)
+    return checked_rows(data, rejects, key)
 
 
 def decode(call: Call) -> Question[Response]:
@@ -70,8 +72,9 @@ def decode(call: Call) -> Question[Response]:
     keys = [key for key in DATA_KEYS if key in given]
     if len(keys) != 1 or not isinstance(params, dict):
         raise PetError(f"give just one of {listed(DATA_KEYS)}, and perhaps an object 'params'")
-    rows = _rows(call, keys[0], given.pop(keys[0]))
+    data = given.pop(keys[0])
     query, warnings = call.protocol_query(params, given)
+    rows = _rows(call, keys[0], data, query.options.rejects)
     return Question(query, rows, partial(encode, call, warnings))
 
 
@@ -83,13 +86,19 @@ def encode(call: Call, warnings: list[str], scored: Scored) -> Response:
     if told := [*warnings, *scored.remarks, *counted]:
         head["warnings"] = told
     if call.settings.decision_log:
-        head["decision_ids"] = [each for part in scored.results for each in part.decision_ids()]
+        ids = [each for part in scored.results for each in part.decision_ids()]
+        head["decision_ids"] = list(in_place(ids, scored.rejects))
+    if scored.results[0].rejects is not None:
+        head["rejects"] = [each.record() for each in scored.rejects]
     parts = (
         results.probabilities[at : at + ROWS_A_PIECE].tolist()
         for results in scored.results
         for at in range(0, len(results), ROWS_A_PIECE)
     )
     lists = ([dict(zip(model.classes, row, strict=True)) for row in part] for part in parts)
+    if scored.rejects:
+        placed = in_place(chain.from_iterable(lists), scored.rejects)
+        lists = (part for part in iter(lambda: list(islice(placed, ROWS_A_PIECE)), []))
     pieces = b'{"predictions":[', *with_commas(map(dump_items, lists)), b"],", dumps(head)[1:]
     return JsonResponse(b"".join(pieces))
 
@@ -112,4 +121,6 @@ def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher) -> None:
 
     @post("/invocations")
     async def invoke_default_model(request: Request) -> Response:
-        return await frontend.score(request, decode, watcher.default_ref())
+        permit = request.state.caller.permit
+        permit.require(["score"])
+        return await frontend.score(request, decode, watcher.default_ref(permit.sees))

@@ -2,13 +2,16 @@
 
 import io
 import json
+from collections.abc import Iterable
 from functools import partial
 
+import polars as pl
 from fastapi import FastAPI, Request, Response
 
 from pet.errors import PetError
-from pet.scoring.encoded_json import line_pieces, reply_opening, whole_reply
+from pet.scoring.encoded_json import dumps, line_pieces, reply_opening, whole_reply
 from pet.scoring.options import LeavesOptions
+from pet.scoring.rejects import with_rejects
 from pet.scoring.results import stamped
 from pet.sources.table_writers import WRITERS
 from service.codecs.json_bodies import checked_rows, parse_object, split_body
@@ -19,6 +22,7 @@ from service.codecs.table_bodies import TableBody
 from service.dispatch import Question
 from service.errors import HttpError
 from service.http.frontend import Call, Frontend, JsonResponse
+from service.keys import Right
 from service.models.entry import CachedQuery
 from service.routes.documentation import takes
 from service.scoring import GivenRows, Scored
@@ -66,7 +70,9 @@ def _rows_and_query(kind: str, call: Call) -> tuple[GivenRows | TableBody, Cache
             cached = known[key] = CachedQuery(call.query(kind, given))
             return rows, cached
     given = parse_object(call.body, call.settings)
-    return checked_rows(given.pop("rows", None)), CachedQuery(call.query(kind, given))
+    listed = given.pop("rows", None)
+    query = call.query(kind, given)
+    return checked_rows(listed, query.options.rejects), CachedQuery(query)
 
 
 def decode(kind: str, call: Call) -> Question[Response]:
@@ -84,10 +90,15 @@ def decode(kind: str, call: Call) -> Question[Response]:
         body = io.BytesIO()
         if is_lines and (is_nested or query.options.reasons or query.options.evidence):
             body.writelines(line_pieces(call.served.stamp, scored.results))
+            lines = ({"index": each.index, "rejected": each.reason} for each in scored.rejects)
+            body.writelines(dumps(line) + b"\n" for line in lines)
         else:
+            frames: Iterable[pl.DataFrame] = (results.to_frame() for results in scored.results)
+            if query.options.rejects:
+                frames = [with_rejects(frames, scored.rejects)]
             with WRITERS[TABLE_TYPES[media][1]](body) as write:
-                for results in scored.results:
-                    write(stamped(results.to_frame(), call.served.stamp))
+                for frame in frames:
+                    write(stamped(frame, call.served.stamp))
         return Response(body.getvalue(), headers=_summary_header(scored), media_type=media)
 
     return Question(query, rows, encode_table)
@@ -105,7 +116,7 @@ def _summary_header(scored: Scored) -> dict[str, str]:
 
 def encode_json(call: Call, cached: CachedQuery, scored: Scored) -> Response:
     first = scored.results[0]
-    if scored.remarks or cached.query.needs_all_rows:
+    if scored.remarks or cached.query.needs_all_rows or first.rejects is not None:
         first.remarks = scored.remarks
         opening = reply_opening(call.served.head, first)
     else:
@@ -115,6 +126,8 @@ def encode_json(call: Call, cached: CachedQuery, scored: Scored) -> Response:
 
 def add_routes(app: FastAPI, frontend: Frontend) -> None:
     def add(kind: str) -> None:
+        right: Right = "describe" if kind == "leaves" else "score"
+
         @app.post(
             f"/v1/models/{{ref}}/{kind}",
             name=kind,
@@ -124,7 +137,7 @@ def add_routes(app: FastAPI, frontend: Frontend) -> None:
             openapi_extra=takes(REQUESTS[kind]),
         )
         async def endpoint(request: Request) -> Response:
-            return await frontend.score(request, partial(decode, kind))
+            return await frontend.score(request, partial(decode, kind), right=right)
 
     for kind in SUMMARIES:
         add(kind)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -12,6 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pet.errors import PetError
 from registry.errors import NotFoundError
 from registry.refs import Ref
+from service.access import Access
 from service.codecs import schemas
 from service.errors import NotReadyError
 from service.http.frontend import Frontend, json_response, ref_of
@@ -37,7 +39,7 @@ def _loaded_models(cache: ModelCache) -> list[dict[str, Any]]:
     return list(models.values())
 
 
-def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher) -> None:
+def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher, access: Access) -> None:
     cache = watcher.cache
     recording = frontend.dispatcher.recording
     scraping = Lane(1, 8)
@@ -46,7 +48,7 @@ def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher) -> None:
 
     async def is_live() -> Response:
         health = {"live": True, "ready": cache.started and bool(cache.entries)}
-        if cache.disk.trouble or (recording and recording.is_failing):
+        if cache.disk.trouble or access.trouble or (recording and recording.is_failing):
             health["degraded"] = True
         return json_response(health)
 
@@ -63,19 +65,25 @@ def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher) -> None:
         app.get(path, include_in_schema=False)(is_ready)
 
     @app.get("/metrics", tags=["health"], response_class=PlainTextResponse)
-    async def metrics() -> Response:
-        text = await scraping.run(cache.metrics.exposition)
+    async def metrics(request: Request) -> Response:
+        permit = request.state.caller.permit
+        permit.require(["metrics"])
+        sees = None if permit.sees_all else permit.sees
+        text = await scraping.run(partial(cache.metrics.exposition, sees))
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/models", tags=["models"], response_model=schemas.ModelList)
-    async def list_models() -> Response:
+    async def list_models(request: Request) -> Response:
         nonlocal listed
+        permit = request.state.caller.permit
+        permit.require(["score", "describe"])
         if time.monotonic() - listed > 0.5 and not cache.registry_is_down:
             with suppress(PetError, TimeoutError):  # the last list will do
                 await asyncio.wait_for(listing.run(watcher.read_catalogue), ANSWER_SECONDS)
                 listed = time.monotonic()
         models = _loaded_models(cache) if watcher.catalogue is None else watcher.catalogue
-        return json_response({"models": models, "registry_up": not cache.registry_is_down})
+        seen = [model for model in models if permit.sees(model["name"])]
+        return json_response({"models": seen, "registry_up": not cache.registry_is_down})
 
     @app.get("/v1/models/{ref}", tags=["models"], response_model=schemas.ModelDescription)
     async def describe_model(request: Request) -> Response:

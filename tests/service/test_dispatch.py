@@ -7,7 +7,9 @@ import threading
 import pytest
 
 from registry.refs import Ref
-from service.dispatch import Caller, Question
+from service.access import EVERYTHING
+from service.callers import Caller
+from service.dispatch import Question
 from service.lanes import Lane
 from service.routes import native
 from tests.support.service import SCORE, chances, problem
@@ -95,7 +97,7 @@ def test_the_lane_follows_from_the_bytes_and_the_work(
 
 def test_a_question_is_answered_without_http(local, fitted):
     async def ask():
-        caller = Caller("r1", asyncio.Event().wait)
+        caller = Caller("r1", asyncio.Event().wait, admitted=EVERYTHING)
         served = await local.dispatcher.choose(caller, Ref.parse("loans"))
         question = Question(served.plain_query, [ROW], lambda scored: scored.results[0])
         return await local.dispatcher.answer(caller, served, lambda: question, n_bytes=2**15)

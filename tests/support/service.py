@@ -22,6 +22,7 @@ class LocalService:
 
     def __init__(self, **settings):
         service = create_app(Settings(**settings), Store())
+        self.app = service.app
         self.frontend = service.app.state.frontend
         self.watcher = service.app.state.watcher
         self.dispatcher = self.frontend.dispatcher
