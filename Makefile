@@ -33,7 +33,7 @@ openapi: .venv/base
 	$(BIN)/python -m service.openapi > openapi.yaml
 
 pins:
-	$(PIN) --extra postgres --extra s3 -o requirements.txt
+	$(PIN) --extra grpc --extra postgres --extra s3 --extra traces -o requirements.txt
 	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt
 
 .venv/base: requirements.txt pyproject.toml

@@ -57,6 +57,8 @@ paths:
           $ref: '#/components/responses/415'
         '422':
           $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       requestBody:
@@ -113,6 +115,11 @@ paths:
         schema:
           type: string
       - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: rejects
         in: query
         description: For a body that is a table.
         schema:
@@ -240,6 +247,8 @@ paths:
           $ref: '#/components/responses/415'
         '422':
           $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       requestBody:
@@ -298,6 +307,11 @@ paths:
         schema:
           type: string
       - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: rejects
         in: query
         description: For a body that is a table.
         schema:
@@ -460,6 +474,8 @@ paths:
           $ref: '#/components/responses/415'
         '422':
           $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       requestBody:
@@ -517,6 +533,11 @@ paths:
         schema:
           type: string
       - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: rejects
         in: query
         description: For a body that is a table.
         schema:
@@ -654,6 +675,8 @@ paths:
           $ref: '#/components/responses/415'
         '422':
           $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       requestBody:
@@ -718,6 +741,11 @@ paths:
         schema:
           type: string
       - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: rejects
         in: query
         description: For a body that is a table.
         schema:
@@ -897,6 +925,8 @@ paths:
           $ref: '#/components/responses/403'
         '404':
           $ref: '#/components/responses/404'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       parameters: []
@@ -919,6 +949,8 @@ paths:
           $ref: '#/components/responses/403'
         '404':
           $ref: '#/components/responses/404'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       parameters: []
@@ -941,6 +973,8 @@ paths:
           $ref: '#/components/responses/403'
         '404':
           $ref: '#/components/responses/404'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       parameters:
@@ -970,6 +1004,8 @@ paths:
           $ref: '#/components/responses/403'
         '404':
           $ref: '#/components/responses/404'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       parameters:
@@ -1000,6 +1036,8 @@ paths:
           $ref: '#/components/responses/403'
         '404':
           $ref: '#/components/responses/404'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       parameters: []
@@ -1032,6 +1070,8 @@ paths:
           $ref: '#/components/responses/415'
         '422':
           $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       requestBody:
@@ -1083,6 +1123,11 @@ paths:
         schema:
           type: string
       - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: rejects
         in: query
         description: For a body that is a table.
         schema:
@@ -1171,6 +1216,8 @@ paths:
           $ref: '#/components/responses/415'
         '422':
           $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
       requestBody:
@@ -1215,6 +1262,11 @@ paths:
         schema:
           type: string
       - name: strict
+        in: query
+        description: For a body that is a table.
+        schema:
+          type: string
+      - name: rejects
         in: query
         description: For a body that is a table.
         schema:
@@ -1293,6 +1345,8 @@ paths:
           $ref: '#/components/responses/403_v2'
         '404':
           $ref: '#/components/responses/404_v2'
+        '429':
+          $ref: '#/components/responses/429_v2'
         '503':
           $ref: '#/components/responses/503_v2'
       parameters: []
@@ -1315,6 +1369,8 @@ paths:
           $ref: '#/components/responses/403_v2'
         '404':
           $ref: '#/components/responses/404_v2'
+        '429':
+          $ref: '#/components/responses/429_v2'
         '503':
           $ref: '#/components/responses/503_v2'
       parameters:
@@ -1344,6 +1400,8 @@ paths:
           $ref: '#/components/responses/403_v2'
         '404':
           $ref: '#/components/responses/404_v2'
+        '429':
+          $ref: '#/components/responses/429_v2'
         '503':
           $ref: '#/components/responses/503_v2'
       parameters:
@@ -1410,6 +1468,8 @@ paths:
           $ref: '#/components/responses/415_v2'
         '422':
           $ref: '#/components/responses/422_v2'
+        '429':
+          $ref: '#/components/responses/429_v2'
         '503':
           $ref: '#/components/responses/503_v2'
       parameters:
@@ -1439,6 +1499,8 @@ paths:
           $ref: '#/components/responses/403_v2'
         '404':
           $ref: '#/components/responses/404_v2'
+        '429':
+          $ref: '#/components/responses/429_v2'
         '503':
           $ref: '#/components/responses/503_v2'
       parameters:
@@ -1475,6 +1537,8 @@ paths:
           $ref: '#/components/responses/403_v2'
         '404':
           $ref: '#/components/responses/404_v2'
+        '429':
+          $ref: '#/components/responses/429_v2'
         '503':
           $ref: '#/components/responses/503_v2'
       parameters:
@@ -1548,6 +1612,8 @@ paths:
           $ref: '#/components/responses/415_v2'
         '422':
           $ref: '#/components/responses/422_v2'
+        '429':
+          $ref: '#/components/responses/429_v2'
         '503':
           $ref: '#/components/responses/503_v2'
       parameters:
@@ -1727,6 +1793,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        rejects:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/RejectRecord'
+            type: array
+          - type: 'null'
+          title: Rejects
+          description: The bad rows, under that option. They have no results.
         warnings:
           anyOf:
           - items:
@@ -1814,6 +1888,11 @@ components:
           default: false
           description: Turn warnings into errors.
           title: Strict
+          type: boolean
+        rejects:
+          default: false
+          description: List the bad rows, and answer the rest.
+          title: Rejects
           type: boolean
         priors:
           anyOf:
@@ -2038,7 +2117,7 @@ components:
         degraded:
           type: boolean
           title: Degraded
-          description: It cannot write its disk cache or its decision log.
+          description: Trouble with its cache, decision log or keys.
           default: false
       additionalProperties: false
       type: object
@@ -2222,7 +2301,7 @@ components:
             type: object
           - type: 'null'
           default: null
-          description: '`priors` and `strict`.'
+          description: '`priors`, `strict` and `rejects`.'
           title: Params
       title: Invocation
       type: object
@@ -2293,6 +2372,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        rejects:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/RejectRecord'
+            type: array
+          - type: 'null'
+          title: Rejects
+          description: The bad rows, under that option. They have no results.
         warnings:
           anyOf:
           - items:
@@ -2353,6 +2440,11 @@ components:
           default: false
           description: Turn warnings into errors.
           title: Strict
+          type: boolean
+        rejects:
+          default: false
+          description: List the bad rows, and answer the rest.
+          title: Rejects
           type: boolean
         priors:
           anyOf:
@@ -2750,15 +2842,27 @@ components:
           title: Checksum
         predictions:
           items:
-            additionalProperties:
-              type: number
-            type: object
+            anyOf:
+            - additionalProperties:
+                type: number
+              type: object
+            - type: 'null'
           type: array
           title: Predictions
+          description: Null for a reject.
+        rejects:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/RejectRecord'
+            type: array
+          - type: 'null'
+          title: Rejects
         decision_ids:
           anyOf:
           - items:
-              type: string
+              anyOf:
+              - type: string
+              - type: 'null'
             type: array
           - type: 'null'
           title: Decision Ids
@@ -2841,6 +2945,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        rejects:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/RejectRecord'
+            type: array
+          - type: 'null'
+          title: Rejects
+          description: The bad rows, under that option. They have no results.
         warnings:
           anyOf:
           - items:
@@ -2942,6 +3054,11 @@ components:
           default: false
           description: Turn warnings into errors.
           title: Strict
+          type: boolean
+        rejects:
+          default: false
+          description: List the bad rows, and answer the rest.
+          title: Rejects
           type: boolean
         priors:
           anyOf:
@@ -3166,6 +3283,32 @@ components:
       - uncalibrated
       - adjustment
       title: ReasonsRecord
+    RejectRecord:
+      properties:
+        index:
+          type: integer
+          title: Index
+          description: The row's place in the request.
+        column:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Column
+          description: Its first bad column.
+        reason:
+          type: string
+          title: Reason
+        id:
+          anyOf:
+          - {}
+          - type: 'null'
+          title: Id
+      additionalProperties: false
+      type: object
+      required:
+      - index
+      - reason
+      title: RejectRecord
     RequestedOutput:
       properties:
         name:
@@ -3234,6 +3377,14 @@ components:
           - type: 'null'
           title: Counts Are
           description: Training rows, or bootstrap draws.
+        rejects:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/RejectRecord'
+            type: array
+          - type: 'null'
+          title: Rejects
+          description: The bad rows, under that option. They have no results.
         warnings:
           anyOf:
           - items:
@@ -3294,6 +3445,11 @@ components:
           default: false
           description: Turn warnings into errors.
           title: Strict
+          type: boolean
+        rejects:
+          default: false
+          description: List the bad rows, and answer the rest.
+          title: Rejects
           type: boolean
         priors:
           anyOf:
@@ -3516,13 +3672,13 @@ components:
           schema:
             $ref: '#/components/schemas/Problem'
     '403':
-      description: Without API keys, only local host names are served.
+      description: The key lacks a right; or there are no keys, and the host name is not local.
       content:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/Problem'
     '404':
-      description: No such model, alias or version.
+      description: No such model, alias or version, for this key.
       content:
         application/problem+json:
           schema:
@@ -3557,6 +3713,12 @@ components:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/Problem'
+    '429':
+      description: Past the key's rate. See Retry-After.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
     '503':
       description: Not ready, the registry does not answer, or overloaded. See Retry-After.
       content:
@@ -3570,13 +3732,13 @@ components:
           schema:
             $ref: '#/components/schemas/Problem'
     403_v2:
-      description: Without API keys, only local host names are served.
+      description: The key lacks a right; or there are no keys, and the host name is not local.
       content:
         application/json:
           schema:
             $ref: '#/components/schemas/Problem'
     404_v2:
-      description: No such model, alias or version.
+      description: No such model, alias or version, for this key.
       content:
         application/json:
           schema:
@@ -3607,6 +3769,12 @@ components:
             $ref: '#/components/schemas/Problem'
     422_v2:
       description: A bad row or option.
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    429_v2:
+      description: Past the key's rate. See Retry-After.
       content:
         application/json:
           schema:

@@ -51,7 +51,9 @@ class Sifted(NamedTuple):
 class SelfEncoding:
     """Rows that have a faster way of their own to become numbers."""
 
-    records: list[dict[str, Any]]
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        raise NotImplementedError
 
     def read(self, schema: Schema, wanted: Collection[str], strict: bool) -> tuple[Rows, Encoded]:
         raise NotImplementedError

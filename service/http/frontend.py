@@ -1,6 +1,6 @@
 """The way from an HTTP request to the dispatcher."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -111,7 +111,7 @@ class Frontend:
         self.bodies = Bodies(dispatcher.settings)
 
     async def described(
-        self, request: Request, rights: Collection[Right] = ("describe",)
+        self, request: Request, rights: Sequence[Right] = ("describe",)
     ) -> CacheEntry:
         """The version that a path names, which is never a canary in its place."""
         return await self.dispatcher.find(request.state.caller, ref_of(request), rights)
