@@ -50,6 +50,7 @@ def create_app(settings: Settings, store: Store) -> FastRoute:
         watcher.stopped.set()
         if dispatcher.recording:
             dispatcher.recording.log.close()
+        reception.close()
 
     app = FastAPIOffline(
         title="petserve",

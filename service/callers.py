@@ -14,6 +14,7 @@ from service.errors import CallerLeftError, HttpError, NoKeyError
 from service.logs import log, log_request, trace
 from service.metrics import Metrics
 from service.settings import Settings
+from service.tracing import start_tracing
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
@@ -29,6 +30,8 @@ class Caller:
     started: float = field(default_factory=time.perf_counter)
     logged: dict[str, Any] = field(default_factory=dict)  # for the request's line in the log
     has_left: bool = False
+    wanted: str | None = None  # the model that they named, which need not exist
+    headers: dict[bytes, bytes] = field(default_factory=dict, repr=False)  # they hold the key
 
     @property
     def permit(self) -> Permit:
@@ -52,6 +55,11 @@ class Reception:
         self.settings = settings
         self.metrics = metrics
         self.access = Access(settings)
+        self.tracing = start_tracing()
+
+    def close(self) -> None:
+        if self.tracing:
+            self.tracing.close()
 
     def greet(
         self, headers: dict[bytes, bytes], leaving: Callable[[], Awaitable[object]]
@@ -59,7 +67,7 @@ class Reception:
         given = headers.get(b"x-request-id")
         is_usable = given and _REQUEST_ID.fullmatch(given)
         request_id = given.decode() if given and is_usable else f"{random.getrandbits(64):016x}"
-        return Caller(request_id, leaving, headers.get(b"pet-routing-key"))
+        return Caller(request_id, leaving, headers.get(b"pet-routing-key"), headers=headers)
 
     def admit(
         self, caller: Caller, headers: dict[bytes, bytes], address: str, is_public: bool = False
@@ -81,16 +89,23 @@ class Reception:
     def account(
         self, caller: Caller, method: str, route: str, status: int, is_health: bool = False
     ) -> None:
-        """Count and log a request that has ended. `status` is as in HTTP."""
+        """Count, trace and log a request that has ended. `status` is as in HTTP."""
         seconds = time.perf_counter() - caller.started
         logged = caller.logged
-        self.metrics.count_request(route, status, seconds, logged.get("caller"))
-        if self.settings.access_log and not (status == 200 and is_health):
+        model = logged.get("model")
+        if status == 503 and not model and self.metrics.knows(caller.wanted):
+            model = logged["model"] = caller.wanted
+        self.metrics.count_request(route, status, seconds, logged.get("caller"), model)
+        if (self.settings.access_log or self.tracing) and not (status == 200 and is_health):
             fields = {
                 "request_id": caller.request_id,
                 "method": method,
                 "route": route,
                 "status": status,
                 "ms": round(1e5 * seconds) / 100,
+                **logged,
             }
-            log_request(fields | logged)
+            if self.tracing:
+                fields["trace_id"] = self.tracing.record(caller.headers, fields, seconds)
+            if self.settings.access_log:
+                log_request(fields)

@@ -76,6 +76,7 @@ class Dispatcher:
         """The version that `ref` names, for a caller with one of these rights. If it is loading,
         the caller waits. Unless `is_callers`, the service's own settings chose it."""
         caller.permit.check(ref if is_callers else Ref(ref.name, is_bare=True), rights)
+        caller.wanted = ref.name
         entry = await self.cache.get(ref)
         caller.logged.update(entry.served.head)
         return entry

@@ -61,4 +61,6 @@ def configure_logging(level: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("mlflow").handlers = [handler]
+    for name in "opentelemetry.trace.span", "opentelemetry.baggage.propagation":
+        logging.getLogger(name).setLevel(logging.ERROR)  # their warnings quote callers' headers
     logging.raiseExceptions = False  # its report of a failed write would quote the record

@@ -1,6 +1,7 @@
 """Prometheus metrics. Under several workers, any one of them reports for all."""
 
 import json
+import mmap
 import os
 import threading
 import time
@@ -26,6 +27,7 @@ BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 SCORE_BUCKETS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 # Past these, a label is "other".
 MAX_SERIES = 5000  # by model or feature
+MAX_MODELS = 500
 MAX_VERSIONS = 200
 MAX_ACTIONS = 20  # for each version, stored and from callers apart
 MAX_ACTION_LENGTH = 60
@@ -38,6 +40,7 @@ MAX_WAITING_VALUES = 100_000
 _COUNTERS = {
     "requests": ("route status", "Requests answered."),
     "caller_requests": ("caller status", "Requests with a named key."),
+    "model_requests": ("model status", "Requests for a model that exists."),
     "rejects": ("model", "Bad rows that were listed, under the option `rejects`."),
     "rows": ("model", "Rows scored."),
     "version_rows": ("model version", "Rows scored."),
@@ -50,8 +53,8 @@ _COUNTERS = {
     "canary_fallbacks": ("model", "A canary's requests that the champion answered."),
 }
 _WARNING_COUNTERS = {UNSEEN_CATEGORY: "unseen_values", OUT_OF_RANGE: "out_of_range_values"}
-# The worst worker speaks for all.
-_GAUGES = {
+# Each first says how the workers' values combine: the worst speaks for all, or they add up.
+_GAUGES: dict[str, tuple[Callable[[list[float]], float], str, str]] = {
     "live_version": (min, "model alias", "The version that a name is answered with."),
     "seconds_since_confirmed": (max, "model alias", "Since the registry said where a name points."),
     "reload_failing": (max, "model alias", "1 if the name points to a version that does not load."),
@@ -59,6 +62,8 @@ _GAUGES = {
     "canary_loaded": (min, "model", "0 if the champion is answering in the canary's place."),
     "registry_up": (min, "", "1 if the registry answers."),
     "cache_writable": (min, "", "1 if the folder for copies of models can be written."),
+    "memory_bytes": (sum, "", "The workers' resident memory, without the files that they share."),
+    "workers": (sum, "", "Workers that are running."),
 }
 Answer = tuple[np.ndarray, np.ndarray | None]  # probabilities, and any actions
 GaugeReading = tuple[str, Sequence[str], float]  # the gauge, its labels and its value
@@ -82,6 +87,13 @@ def _drained(waiting: deque[tuple[Any, Any]]) -> dict[Any, list[Any]]:
         key, value = waiting.popleft()
         found[key].append(value)
     return found
+
+
+def _worker_readings() -> Iterator[GaugeReading]:
+    yield "workers", [], 1
+    with suppress(OSError):  # only Linux has it
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
+        yield "memory_bytes", [], (resident - shared) * mmap.PAGESIZE
 
 
 class _Answering(NamedTuple):
@@ -125,13 +137,14 @@ class Metrics:
         }
         for name, labels, text, buckets in (
             ("request_seconds", "route", "Time to answer.", BUCKETS),
+            ("model_request_seconds", "model", "Time to answer.", BUCKETS),
             ("score", "model version class", "Probabilities answered.", SCORE_BUCKETS),
         ):
             self._metrics[name] = prometheus.Histogram(
                 f"pet_{name}", text, labels.split(), registry=own, buckets=buckets
             )
         self._series = cache(lambda name, *labels: self._metrics[name].labels(*labels))
-        self._timings = deque[tuple[tuple[str, int, str | None], float]]()
+        self._timings = deque[tuple[tuple[str, int, str | None, str | None], float]]()
         self._answers = deque[tuple[_Answering, tuple[int, list[Answer]]]]()
         self._n_values = 0
         self._lock = threading.Lock()
@@ -154,8 +167,15 @@ class Metrics:
             labels = ("other",) * len(labels)
         self._series(name, *labels).inc(n)
 
-    def count_request(self, route: str, status: int, seconds: float, caller: str | None) -> None:
-        self._timings.append(((route, status, caller), seconds))
+    def knows(self, model: str | None) -> bool:
+        """Whether a name has answered or failed to load, and so is no caller's invention."""
+        has_failed = ("reload_failures", (model,)) in self._admitted["series"]
+        return has_failed or model in self._admitted["models"]
+
+    def count_request(
+        self, route: str, status: int, seconds: float, caller: str | None, model: str | None
+    ) -> None:
+        self._timings.append(((route, status, caller, model), seconds))
         if len(self._timings) >= MAX_WAITING:
             self.flush()
 
@@ -181,14 +201,23 @@ class Metrics:
         """Count the requests and answers that wait."""
         with self._lock:
             self._n_values = 0
-            for (route, status, caller), times in _drained(self._timings).items():
-                if caller:
-                    self.count("caller_requests", caller, str(status), n=len(times))
-                self._series("requests", route, status).inc(len(times))
-                _observe_all(self._series("request_seconds", route), np.array(times), BUCKETS)
+            for (route, status, caller, model), times in _drained(self._timings).items():
+                self._count_requests(route, status, caller, model, np.array(times))
             for key, requests in _drained(self._answers).items():
                 answers = [answer for _, own in requests for answer in own]
                 self._count_answers(key, sum(n_rows for n_rows, _ in requests), answers)
+
+    def _count_requests(
+        self, route: str, status: int, caller: str | None, model: str | None, times: np.ndarray
+    ) -> None:
+        self._series("requests", route, status).inc(len(times))
+        _observe_all(self._series("request_seconds", route), times, BUCKETS)
+        if caller:
+            self.count("caller_requests", caller, str(status), n=len(times))
+        if model:
+            label = model if self._admits("models", model, MAX_MODELS) else "other"
+            self._series("model_requests", label, status).inc(len(times))
+            _observe_all(self._series("model_request_seconds", label), times, BUCKETS)
 
     def _count_answers(self, key: _Answering, n_rows: int, answers: list[Answer]) -> None:
         self.count("rows", key.model, n=n_rows)
@@ -233,11 +262,11 @@ class Metrics:
     def set_gauges(self, readings: list[GaugeReading]) -> None:
         """Replace all gauges. Workers share them by files, as the library's cannot drop a label."""
         self.flush()  # so that any worker reports the counts of all
-        self._readings = readings
+        self._readings = [*readings, *_worker_readings()]
         if self.folder:
             with suppress(OSError):
                 draft = self.folder / f"{os.getpid()}.draft"
-                draft.write_text(json.dumps(readings))
+                draft.write_text(json.dumps(self._readings))
                 draft.replace(draft.with_suffix(".json"))
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -245,12 +274,12 @@ class Metrics:
         for path in self.folder.glob("*.json") if self.folder else ():
             if path.stem != str(os.getpid()) and time.time() - path.stat().st_mtime < STALE_SECONDS:
                 readings += json.loads(path.read_bytes())
-        for name, (worst, label_names, text) in _GAUGES.items():
+        for name, (combine, label_names, text) in _GAUGES.items():
             by_labels = defaultdict(list)
             for gauge, labels, value in readings:
                 if gauge == name:
                     by_labels[tuple(labels)].append(value)
             family = GaugeMetricFamily(f"pet_{name}", text, labels=label_names.split())
             for labels, values in by_labels.items():
-                family.add_metric(labels, worst(values))
+                family.add_metric(labels, combine(values))
             yield family

@@ -25,6 +25,7 @@ from service.http.connections import BoundedConnection
 from service.keys import read_keys
 from service.logs import configure_logging, log
 from service.settings import Settings, is_loopback, read_settings
+from service.tracing import check_tracing
 
 GRACE_SECONDS = 60
 ORPHAN_SECONDS = 5
@@ -100,6 +101,7 @@ def run(
     os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(settings.registry_seconds)
     port = free_port(host, port)
+    check_tracing()
     _check_store(settings)
     if settings.decision_log and settings.decision_log_required:
         check_writable(settings.decision_log)
