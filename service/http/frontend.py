@@ -8,20 +8,19 @@ from typing import Any
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from pet.errors import PetError, listed, quoted
+from pet.errors import PetError, quoted
 from pet.scoring.encoded_json import dumps
 from pet.scoring.options import parse_options
 from pet.scoring.query import Query
 from registry.refs import Ref
 from service.codecs.media_types import JSON, TABLE_TYPES, body_type
+from service.codecs.parameters import protocol_query
 from service.codecs.table_bodies import TableBody, query_options
 from service.dispatch import SMALL_BYTES, USUAL_BYTES, Dispatcher, Question
 from service.http.bodies import Bodies
 from service.keys import Right
 from service.models.entry import CacheEntry, ServedModel
 from service.settings import Settings
-
-PROTOCOL_OPTIONS = ("priors", "strict", "rejects")  # of MLflow's protocol and KServe's
 
 _parse_ref = lru_cache(256)(Ref.parse)
 
@@ -84,18 +83,7 @@ class Call:
     def protocol_query(
         self, parameters: dict[str, Any], strays: Iterable[str]
     ) -> tuple[Query, list[str]]:
-        """The query in MLflow's or KServe's parameters, and any warning on other keys.
-
-        Their servers ignore unknown keys, but a misspelt `priors` must not pass for one applied.
-        """
-        options = {name: parameters[name] for name in PROTOCOL_OPTIONS if name in parameters}
-        query = self.query("score", options)
-        if query.options.evidence or query.options.reasons or query.options.id:
-            raise PetError(f"this route takes only {listed(PROTOCOL_OPTIONS)}; use /score")
-        if ignored := sorted({*strays, *(parameters.keys() - options.keys())}):
-            taken = listed(PROTOCOL_OPTIONS)
-            return query, [f"ignored {listed(ignored)}: the request's parameters take {taken}"]
-        return query, []
+        return protocol_query(partial(self.query, "score"), parameters, strays)
 
     def table(self) -> TableBody:
         """The body as a table, not yet read."""
