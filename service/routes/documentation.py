@@ -10,8 +10,8 @@ from pydantic.json_schema import models_json_schema
 
 from service.codecs import schemas
 from service.codecs.media_types import JSON, PROBLEM, TABLE_TYPES
+from service.codecs.parameters import PROTOCOL_OPTIONS
 from service.codecs.table_bodies import READ_OPTIONS
-from service.http.frontend import PROTOCOL_OPTIONS
 from service.http.middleware import HEALTH_PATHS, problem_type
 
 _ROW = {"age": 41, "income": 52000, "region": "north"}
