@@ -138,8 +138,7 @@ class DiskCache:
         note = self._read_note(path)
         try:
             if note and (note.version, note.canary) == (version, canary):
-                with suppress(OSError):
-                    os.utime(path)
+                self.confirm(ref)
                 return
             with whole_file(path) as file:
                 file.write(orjson.dumps({"ref": str(ref), "version": version, "canary": canary}))
@@ -147,6 +146,11 @@ class DiskCache:
             self._trim()
         except OSError:
             self.forget(ref)  # or a restart in an outage would bring back an older version
+
+    def confirm(self, ref: Ref) -> None:
+        """Note that the registry still says the same."""
+        with suppress(OSError):
+            os.utime(self._note_file(ref))
 
     def forget(self, ref: Ref) -> None:
         try:

@@ -17,6 +17,10 @@ class UnavailableError(PetError):
     """The store did not answer, or refused."""
 
 
+class ThrottledError(UnavailableError):
+    """The store asks for fewer requests."""
+
+
 def redacted(text: object) -> str:
     text = str(text)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):

@@ -11,6 +11,8 @@ from registry.errors import NotFoundError
 from registry.refs import CHAMPION, Ref, checked_name, is_name
 from registry.store import Store, is_absence
 
+PAGE = 1000
+
 
 def _raise_unless_absent(error: MlflowException, client: MlflowClient, name: str) -> None:
     """Pass on a failed look-up, unless it means that there is no such model, alias or version.
@@ -41,6 +43,17 @@ def resolve(store: Store, ref: Ref) -> Version:
     raise NotFoundError(f"{ref.name!r} has no alias {ref.alias!r}{hint}")
 
 
+def has_alias(store: Store, name: str, alias: str) -> bool:
+    """Asked without reading the model's history, which may be long."""
+    with store.client() as client:
+        try:
+            client.get_model_version_by_alias(name, alias)
+        except MlflowException as error:
+            _raise_unless_absent(error, client, name)
+            return False
+    return True
+
+
 def registered_model(store: Store, name: str) -> Any:
     with store.client() as client:
         try:
@@ -57,10 +70,10 @@ def set_alias(client: MlflowClient, name: str, alias: str, number: int) -> None:
         client.set_registered_model_alias(name, alias, str(number))
 
 
-def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+def all_pages(search: Callable[..., Any], **asked: Any) -> Iterator[Any]:
     token = None
     while True:
-        page = search(page_token=token, max_results=1000)
+        page = search(page_token=token, max_results=PAGE, **asked)
         yield from page
         if not (token := page.token):
             return
@@ -74,12 +87,12 @@ def list_models(store: Store, is_pet: Callable[[Version], bool]) -> list[dict[st
     """
     with store.client() as client:
         by_name: dict[str, list[Version]] = {}
-        for found in _all_pages(client.search_model_versions):
+        for found in all_pages(client.search_model_versions):
             if is_name(found.name):
                 by_name.setdefault(found.name, []).append(Version.of(found))
         # A search for versions always leaves out their aliases.
         aliases_of = {
-            model.name: model.aliases for model in _all_pages(client.search_registered_models)
+            model.name: model.aliases for model in all_pages(client.search_registered_models)
         }
     models = []
     for name, versions in sorted(by_name.items()):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import sqlalchemy
@@ -17,7 +18,7 @@ from mlflow.utils.rest_utils import http_request
 from pet.errors import PetError
 from pet.sources.connections import with_driver
 from registry.database import check_revision, create_database, revision_of, sqlite_path
-from registry.errors import UnavailableError, redacted
+from registry.errors import ThrottledError, UnavailableError, redacted
 
 logging.getLogger("mlflow").setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "WARNING").upper())
 
@@ -25,7 +26,16 @@ _HINTS: dict[int | None, str] = {
     401: " Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.",
     403: " This user may lack a permission.",
 }
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+
+
+def _is_store(uri: str) -> bool:
+    """A plugin names the scheme that it serves, whose addresses need no slashes, as in arn:aws."""
+    scheme = uri.partition(":")[0]
+    if "://" in uri or scheme == "databricks":
+        return scheme != "file"
+    groups = "mlflow.tracking_store", "mlflow.model_registry_store"
+    return any(entry_points(group=group, name=scheme) for group in groups)
 
 
 class Store:
@@ -41,16 +51,18 @@ class Store:
         self.embedded_uri = f"sqlite:///{self.home / 'mlflow.db'}"
         self.tracking_uri = with_driver(given or self.embedded_uri)
         self.registry_uri = with_driver(os.environ.get("MLFLOW_REGISTRY_URI") or self.tracking_uri)
-        if self.registry_uri.startswith(("databricks-uc", "uc:")):
+        if self.registry_uri.startswith(("databricks", "uc:")):
             raise PetError(
-                "Unity Catalog is not supported, since its names and tags follow other rules; set "
-                "MLFLOW_REGISTRY_URI to an MLflow server, a database or a workspace registry"
+                "Unity Catalog is not supported, since its names and tags follow other rules, nor "
+                "is a Databricks workspace's registry, which has no aliases; set "
+                "MLFLOW_REGISTRY_URI to an MLflow server or a database"
             )
         for uri in self.uris:
-            if ("://" not in uri and not uri.startswith("databricks")) or uri.startswith("file:"):
+            if not _is_store(uri):
                 raise PetError(
                     f"{redacted(uri)!r} is not an MLflow store with a registry; give a server "
-                    "(http://...) or a database (sqlite:///path/mlflow.db)"
+                    "(http://...), a database (sqlite:///path/mlflow.db), or the address of an "
+                    "installed plugin, such as sagemaker-mlflow's"
                 )
 
     @property
@@ -64,7 +76,7 @@ class Store:
     @property
     def artifact_root(self) -> Path | None:
         """Where a bare database's files go; None for a server, which picks its own place."""
-        if not self.tracking_uri.startswith(_DATABASES):
+        if not self.tracking_uri.startswith(DATABASES):
             return None
         database = sqlite_path(self.tracking_uri)
         return (self.home if database is None else database.parent) / "artifacts"
@@ -111,7 +123,7 @@ class Store:
     @cached_property
     def _client(self) -> MlflowClient:
         for uri in self.uris:
-            if uri.startswith(_DATABASES) and not self._check_database(uri) and not self.create:
+            if uri.startswith(DATABASES) and not self._check_database(uri) and not self.create:
                 raise UnavailableError(f"the database {redacted(uri)} holds no MLflow store")
         if self.create:
             self._check_servers()
@@ -127,7 +139,10 @@ class Store:
             if status == 404:  # a route that it does not have
                 self._check_servers()
             cause = redacted(error).partition("\n")[0][:400] + _HINTS.get(status, "")
-            raise UnavailableError(f"MLflow at {self.public_uri} failed: {cause}") from None
+            # Once its retries are spent, MLflow gives the status only in words.
+            is_throttled = status == 429 or "too many 429 error" in str(error)
+            kind = ThrottledError if is_throttled else UnavailableError
+            raise kind(f"MLflow at {self.public_uri} failed: {cause}") from None
 
 
 def is_absence(error: MlflowException) -> bool:

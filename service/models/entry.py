@@ -87,4 +87,5 @@ class CacheEntry:
     failure: Failure | None = None
     is_troubled: bool = False  # the last poll failed on this name alone
     used: float = 0.0
-    polled: float = 0.0
+    polled: float = 0.0  # when it was last looked up
+    stamp: object = None  # its model's just before that, if there was nothing left to do

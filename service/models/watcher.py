@@ -1,5 +1,6 @@
 """Following the registry, on threads of its own."""
 
+import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,11 +11,12 @@ from typing import Any
 
 from pet.errors import PetError
 from registry.artifact import Version
-from registry.errors import NotFoundError, UnavailableError
+from registry.errors import NotFoundError, ThrottledError, UnavailableError
 from registry.ledger import Ledger
 from registry.loading import is_pet
-from registry.lookup import list_models, resolve
+from registry.lookup import has_alias, list_models, resolve
 from registry.refs import CANARY, CHAMPION, Ref
+from registry.stamps import Stamps
 from service.errors import NotReadyError
 from service.logs import log, trace
 from service.metrics import GaugeReading
@@ -22,7 +24,11 @@ from service.models import memory
 from service.models.cache import ANSWER_SECONDS, ModelCache
 from service.models.entry import CacheEntry
 
-IDLE_SECONDS = 60  # a name unused for this long is polled at half the rate
+SWEEP_SECONDS = 60  # a poll looks up one name that has gone this long, though its stamp is the same
+NOTE_SECONDS = 10  # between two confirmations of the notes on disk
+POLL_SHARE = 0.05  # of the time that reading the stamps may take,
+SLOWEST_POLL_SECONDS = 3.0  # if a move is still followed in time
+MAX_BACKOFF_SECONDS = 60.0
 CROWDED_SECONDS = 60  # between attempts to load a canary that found no room
 LIST_SECONDS = 3.0
 LIST_SHARE = 0.01  # of the time, at most: a large registry is listed less often
@@ -40,6 +46,10 @@ class Watcher:
         self.period = cache.settings.poll_seconds
         self.catalogue: list[dict[str, Any]] | None = None
         self.stopped = threading.Event()
+        self._stamps = Stamps(cache.store)
+        self._pause = self.period  # before the next poll
+        self._backoff = 0.0
+        self._notes_due = 0.0
         self._list_due = 0.0
         self._is_pet: dict[str, bool] = {}
         self._preloaded: set[tuple[Ref, int]] = set()
@@ -49,16 +59,21 @@ class Watcher:
 
     def start(self) -> None:
         for step in self.poll, self._preload_if_due, self.supervise, memory.release_freed:
-            period = self.period if step == self.poll else 0.25
-            threading.Thread(target=self._repeat, args=(step, period), daemon=True).start()
+            threading.Thread(target=self._repeat, args=(step,), daemon=True).start()
 
-    def _repeat(self, step: Callable[[], None], period: float) -> None:
+    def _repeat(self, step: Callable[[], None]) -> None:
         while not self.stopped.is_set():
             try:
                 step()
             except Exception as error:
                 log("watcher_crashed", ERROR, trace=trace(error))
-            self.stopped.wait(period)
+            self.stopped.wait(self._pause if step == self.poll else 0.25)
+
+    def _backed_off(self) -> float:
+        """A pause that doubles while the registry asks for fewer requests. Its length varies, so
+        that replicas do not all come back at once."""
+        self._backoff = min(2 * max(self._backoff, self.period, 1), MAX_BACKOFF_SECONDS)
+        return self._backoff * random.uniform(0.75, 1)
 
     def _set_down(self, cause: str | None) -> None:
         if self.cache.registry_is_down != bool(cause):
@@ -66,13 +81,19 @@ class Watcher:
             log("registry_down", ERROR, error=cause) if cause else log("registry_back")
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _timed(self) -> Iterator[None]:
         """A call to the registry, which `supervise` times."""
         self._asking_since = time.monotonic()
         try:
             yield
         finally:
             self._asking_since = None
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """One that shows the registry to be up, if it succeeds."""
+        with self._timed():
+            yield
         self._set_down(None)
 
     def supervise(self) -> None:
@@ -107,55 +128,101 @@ class Watcher:
         if (trouble := self.cache.disk.trouble) != self._disk_trouble:
             log("cache_unwritable", WARNING, error=trouble) if trouble else log("cache_writable")
             self._disk_trouble = trouble
+        self._pause = self.period
         try:
-            for entry in self.cache.loaded():
-                try:
-                    self._check(entry)
-                except Exception as error:
-                    self._ask_anything()  # if the registry answers, the trouble is this name's own
-                    if not entry.is_troubled:
-                        entry.is_troubled = True
-                        cause = str(error) if isinstance(error, PetError) else trace(error)
-                        log("poll_failed", ERROR, ref=str(entry.ref), error=cause)
+            for entry, stamp in self._due():
+                self._try_to_check(entry, stamp)
             if not self.cache.entries:
                 self._ask_anything()
             self._answered.set()
+            self._backoff /= 2
         except UnavailableError as error:
             self._set_down(str(error))
             self._list_due = 0.0
+            if isinstance(error, ThrottledError):
+                self._pause = self._backed_off()
+
+    def _due(self) -> list[tuple[CacheEntry, object]]:
+        """The entries to look up, with their models' stamps. The rest are confirmed by theirs."""
+        if not (entries := self.cache.loaded()):
+            return []
+        started = time.monotonic()
+        confirmed = time.time()
+        stamps = {}
+        try:
+            with self._timed():
+                stamps = self._stamps.read({entry.ref.name for entry in entries})
+            if stamps:
+                self._set_down(None)
+        except ThrottledError:
+            raise
+        except UnavailableError:
+            pass  # a user who may not search can still look names up
+        affordable = (time.monotonic() - started) / POLL_SHARE
+        self._pause = max(self.period, min(affordable, SLOWEST_POLL_SECONDS * min(self.period, 1)))
+        if are_notes_due := started >= self._notes_due:
+            self._notes_due = started + NOTE_SECONDS
+        oldest = min(entries, key=lambda entry: entry.polled)
+        if started - oldest.polled > SWEEP_SECONDS:
+            oldest.stamp = None
+        due = []
+        for entry in entries:
+            stamp = stamps.get(entry.ref.name)
+            lacks_canary = entry.canary and not self.cache.canary_of(entry)
+            if stamp is None or stamp != entry.stamp or lacks_canary:
+                due.append((entry, stamp))
+                continue
+            entry.confirmed = confirmed
+            if are_notes_due:
+                self.cache.disk.confirm(entry.ref)
+        # Those known to have changed go first, and so never wait for a start's first round.
+        return sorted(due, key=lambda each: each[0].stamp is None)
+
+    def _try_to_check(self, entry: CacheEntry, stamp: object) -> None:
+        entry.stamp = None
+        entry.polled = time.monotonic()
+        try:
+            if self._check(entry):
+                entry.stamp = stamp
+            entry.is_troubled = False
+        except ThrottledError:
+            raise
+        except Exception as error:
+            self._ask_anything()  # if the registry answers, the trouble is this name's own
+            if not entry.is_troubled:
+                entry.is_troubled = True
+                cause = str(error) if isinstance(error, PetError) else trace(error)
+                log("poll_failed", ERROR, ref=str(entry.ref), error=cause)
 
     def _ask_anything(self) -> None:
         with self._asking(), self.store.client() as client:
             client.search_registered_models(max_results=1)
 
-    def _check(self, entry: CacheEntry) -> None:
+    def _check(self, entry: CacheEntry) -> bool:
+        """Look a name up, and return whether all that it points to is loaded."""
         ref = entry.ref
-        now = time.monotonic()
-        if now - entry.used > IDLE_SECONDS and now - entry.polled < 2 * self.period:
-            return
-        entry.polled = now
         version = None
         with self._asking(), suppress(NotFoundError):
             version = resolve(self.store, ref)
         if version is None:
             self.cache.drop(ref)
-            return
-        if version.identity != entry.served.identity:
-            self.cache.refresh(ref)  # which confirms the name once it has the outcome
-        else:
+            return False
+        if is_loaded := version.identity == entry.served.identity:
             entry.confirmed = time.time()
             entry.failure = None
             self.cache.disk.remember(ref, version, entry.canary)
+        else:
+            self.cache.refresh(ref)  # which confirms the name once it has the outcome
         if ref.alias == CHAMPION:
             with self._asking():
                 self._follow_canary(entry)
-        entry.is_troubled = False
+        return is_loaded
 
     def _follow_canary(self, champion: CacheEntry) -> None:
         """Read the share that a champion gives up. The canary then loads as any alias does."""
         cache = self.cache
         name = champion.ref.name
-        canary = Ledger(self.store, name).canary()
+        canary = Ledger(self.store, name).canary() if has_alias(self.store, name, CANARY) else None
         if canary != champion.canary:
             champion.canary = canary
             if note := cache.disk.note(champion.ref):
@@ -210,6 +277,8 @@ class Watcher:
             models = self.read_catalogue()
         except UnavailableError as error:
             log("listing_failed", WARNING, error=str(error))
+            if isinstance(error, ThrottledError):
+                self._list_due = time.monotonic() + MAX_BACKOFF_SECONDS
             cache.started = True
             return
         share = LIST_SHARE if self._champions() else FIRST_CHAMPION_LIST_SHARE

@@ -2,6 +2,8 @@
 
 import gzip
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +16,7 @@ from registry.disk_cache import DiskCache
 from registry.lookup import registered_model
 from registry.store import Store
 from tests.support.paths import ROOT
+from tests.support.processes import environment
 from tests.support.stores import fit_loans
 
 
@@ -56,10 +59,44 @@ def test_a_newer_embedded_store_is_refused(home):
         registered_model(Store(), "any")
 
 
-def test_unity_catalog_is_refused(monkeypatch):
-    monkeypatch.setenv("MLFLOW_REGISTRY_URI", "databricks-uc")
-    with pytest.raises(pet.PetError, match="Unity Catalog"):
+@pytest.mark.parametrize(
+    ("uri", "said"),
+    [
+        ("databricks-uc", "Unity Catalog"),
+        ("databricks://profile", "has no aliases"),
+        ("localhost:5000", "is not an MLflow store"),
+        ("arn:aws:sagemaker:eu-west-1:1:mlflow-tracking-server/x", "sagemaker-mlflow"),
+    ],
+)
+def test_what_is_no_registry_is_refused(monkeypatch, uri, said):
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri)
+    with pytest.raises(pet.PetError, match=said):
         Store()
+
+
+PLUGIN = """
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+
+def registry(store_uri):
+    return SqlAlchemyStore("sqlite:///" + store_uri.removeprefix("team:"))
+"""
+
+
+def test_a_plugins_address_is_accepted(store, tmp_path):
+    (tmp_path / "team_store.py").write_text(PLUGIN)
+    (about := tmp_path / "team_store-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: team-store\nVersion: 1")
+    (about / "entry_points.txt").write_text(
+        "[mlflow.model_registry_store]\nteam=team_store:registry"
+    )
+    script = (
+        "import registry, registry.stamps as s, registry.store as t;"
+        "print(registry.load_model('loans').method, *s.Stamps(t.Store()).read('abcd'))"
+    )
+    uri = f"team:{store / 'mlflow.db'}"
+    env = {"PYTHONPATH": str(tmp_path), "PET_HOME": str(store), "MLFLOW_REGISTRY_URI": uri}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment(env))
+    assert printed.split() == [b"auto", b"loans", b"theirs", b"wide"]
 
 
 def test_a_server_that_is_too_old_is_refused(home, tmp_path, monkeypatch):
