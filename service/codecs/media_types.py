@@ -20,6 +20,8 @@ TABLE_TYPES: dict[str, tuple[Format, str]] = {
     "application/x-ndjson": ("jsonl", "jsonl"),
     "application/jsonl": ("jsonl", "jsonl"),
 }
+# What curl, urllib and fetch call a body when they are not told its type.
+UNTYPED = ("", "application/x-www-form-urlencoded", "text/plain")
 MAX_HEADER = 2048  # bytes that are looked at, since parsing runs on the event loop
 
 
@@ -37,7 +39,7 @@ def _parse(text: bytes) -> tuple[str, dict[str, str]]:
 def body_type(header: bytes) -> tuple[str, str | None]:
     """A body's media type, and its charset if it names one."""
     name, parameters = _parse(header[:MAX_HEADER])
-    if name in ("", JSON) or name.endswith("+json"):
+    if name in (JSON, *UNTYPED) or name.endswith("+json"):
         return JSON, None
     if name not in TABLE_TYPES:
         raise HttpError(

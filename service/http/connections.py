@@ -5,16 +5,15 @@ from math import inf
 from time import monotonic
 from typing import Any, ClassVar
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
+from service.http.parsing import Connection
 from service.settings import Settings
 
 MAX_HEADER_BYTES = 2**16
 MAX_JOINED_BYTES = 2**18  # of a body that is copied behind its head
 
 
-class BoundedConnection(HttpToolsProtocol):
-    """Uvicorn's connection, which by itself would wait for a caller without end.
+class BoundedConnection(Connection):
+    """A connection that does not wait for a caller without end, as uvicorn's would.
 
     Each has one slow timer that looks at its deadlines, so that a request need not set any.
     """
@@ -63,7 +62,7 @@ class BoundedConnection(HttpToolsProtocol):
         self.idle_due = inf
         if self.request_due == inf and self.cycle.response_complete:
             self.request_due = self.heard + self.settings.header_seconds
-        self.header_bytes += len(data)
+        self.header_bytes += 0 if self.is_ending else len(data)
         super().data_received(data)
         if self.header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The headers are over {MAX_HEADER_BYTES:,} bytes.")
@@ -98,9 +97,10 @@ class BoundedConnection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self.request_due = inf
-        if self.cycle.response_complete:  # refused early, so uvicorn's idle timer is gone
-            self.request_due = self.heard + self.timeout_keep_alive
+        if self.is_in_body:
+            self.request_due = inf
+            if self.cycle.response_complete:  # refused early, so uvicorn's idle timer is gone
+                self.request_due = self.heard + self.timeout_keep_alive
         super().on_message_complete()
 
     def pause_writing(self) -> None:

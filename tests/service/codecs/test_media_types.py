@@ -18,7 +18,7 @@ def test_body_types(header, expected):
     assert body_type(header) == expected
 
 
-@pytest.mark.parametrize("header", [b"text/plain", b"csv", b"\xff", b"text/plain; a*=x; a*0=y"])
+@pytest.mark.parametrize("header", [b"text/html", b"csv", b"\xff", b"text/plain; a*=x; a*0=y"])
 def test_other_body_types_are_refused(header):
     with pytest.raises(HttpError) as refusal:
         body_type(header)

@@ -9,7 +9,8 @@ from tests.support.tables import ROW
 
 
 def test_other_failures_are_problems_too(local):
-    assert "Content-Type" in problem(local.post("/v1/models/loans/score", data={"a": 1}), 415)
+    upload = local.post("/v1/models/loans/score", files={"a": b"1"})
+    assert "Content-Type" in problem(upload, 415)
     assert problem(local.get("/v1/models/loans/score"), 405)
     assert problem(local.get("/nothing"), 404)
     assert problem(local.get("/v1/models", headers={"host": "rebound.example"}), 403)
