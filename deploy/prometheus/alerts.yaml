@@ -2,6 +2,18 @@
 groups:
   - name: petserve
     rules:
+      - alert: PetDown
+        # A job that stopped reporting, for a day or while it has targets; or else no job at all.
+        expr: |
+          group by (job) (
+            last_over_time(pet_registry_up[1d]) or (ALERTS{alertname="PetDown"} and on (job) up)
+          )
+          unless on (job) pet_registry_up
+          or on () absent(pet_registry_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica can be scraped. The service is down, or Prometheus lacks its address or key."
       - alert: PetErrors
         expr: |
           sum by (job) (rate(pet_requests_total{status=~"5.."}[5m]))
@@ -75,6 +87,8 @@ groups:
         annotations:
           summary: "Over 20% of rows have {{ $labels.feature }} far outside the training range of {{ $labels.model }}. Check its units."
       - alert: PetFeedGoneBlank
+        # A blank feed soon becomes its own baseline, so only the first part compares with the past.
+        # The second holds the alert while rows are blank, and the third while a served model gets none.
         expr: |
           sum by (job, model, feature) (increase(pet_missing_values_total[15m]))
             / on (job, model) group_left ()
@@ -83,6 +97,18 @@ groups:
           sum by (job, model, feature) (increase(pet_missing_values_total[1d] offset 15m))
             / on (job, model) group_left ()
             sum by (job, model) (increase(pet_rows_total[1d] offset 15m)) > 0.5
+
+          or
+          sum by (job, model, feature) (increase(pet_missing_values_total[15m]))
+            / on (job, model) group_left ()
+            sum by (job, model) (increase(pet_rows_total[15m])) > 0.9
+          and on (job, model, feature)
+          last_over_time(ALERTS{alertname="PetFeedGoneBlank", alertstate="firing"}[7d])
+
+          or
+          group by (job, model, feature) (ALERTS{alertname="PetFeedGoneBlank", alertstate="firing"})
+          and on (job, model) last_over_time(pet_live_version[1h])
+          unless on (job, model) increase(pet_rows_total[15m]) > 0
         for: 10m
         labels: {severity: warning}
         annotations:

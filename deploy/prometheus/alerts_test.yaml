@@ -1,6 +1,43 @@
 # Run with `promtool test rules alerts_test.yaml`. Each alert is silent at 30 minutes, and fires at 60.
+# A test's name starts with its alert's.
 rule_files: [alerts.yaml]
+evaluation_interval: 4m # quicker than the usual 1m, and a rule still sees its last alerts
 tests:
+  - name: PetDown when the last replica goes, beside a job that stays
+    interval: 4m
+    input_series:
+      - series: 'pet_registry_up{job="pet",instance="a"}'
+        values: 1+0x2 stale
+      - series: 'pet_registry_up{job="pet",instance="b"}'
+        values: 1+0x12 stale _x370 1+0x2
+      - series: 'up{job="pet",instance="b"}'
+        values: 1+0x12 0+0x370 1+0x2
+      - series: 'pet_registry_up{job="staging"}'
+        values: 1+0x386
+    alert_rule_test:
+      - {alertname: PetDown, eval_time: 30m, exp_alerts: []}
+      - alertname: PetDown
+        eval_time: 60m
+        exp_alerts: &down
+          - exp_labels: {job: pet, severity: critical}
+            exp_annotations: &unreachable
+              summary: No replica can be scraped. The service is down, or Prometheus lacks its address or key.
+      - {alertname: PetDown, eval_time: 1520m, exp_alerts: *down}
+      - {alertname: PetDown, eval_time: 1540m, exp_alerts: []}
+  - name: PetDown once, when the only job loses its targets
+    interval: 1m
+    input_series:
+      - series: 'pet_registry_up{job="pet"}'
+        values: 1+0x50 stale
+    alert_rule_test:
+      - {alertname: PetDown, eval_time: 30m, exp_alerts: []}
+      - {alertname: PetDown, eval_time: 60m, exp_alerts: *down}
+  - name: PetDown when there never was a target
+    alert_rule_test:
+      - alertname: PetDown
+        eval_time: 60m
+        exp_alerts:
+          - {exp_labels: {severity: critical}, exp_annotations: *unreachable}
   - name: PetErrors
     interval: 1m
     input_series:
@@ -160,7 +197,34 @@ tests:
       - {alertname: PetFeedGoneBlank, eval_time: 30m, exp_alerts: []}
       - alertname: PetFeedGoneBlank
         eval_time: 60m
-        exp_alerts:
+        exp_alerts: &blank
           - exp_labels: {job: pet, model: loans, feature: income, severity: warning}
             exp_annotations:
               summary: income is now missing from over 90% of the rows for loans. Check that feed.
+  - name: PetFeedGoneBlank past its own baseline, a trickle and a pause, until the feed is mended
+    interval: 5m
+    input_series:
+      - series: 'pet_live_version{job="pet",model="loans",alias="champion"}'
+        values: 1+0x108
+      - series: 'pet_rows_total{job="pet",model="loans"}'
+        values: 0+500x48 24001+1x11 24012+0x23 24512+500x11 30012+0x11
+      - series: 'pet_missing_values_total{job="pet",model="loans",feature="income"}'
+        values: 0+0x11 0+500x36 18001+1x11 18012+0x47
+    alert_rule_test:
+      - {alertname: PetFeedGoneBlank, eval_time: 4h, exp_alerts: *blank}
+      - {alertname: PetFeedGoneBlank, eval_time: 5h, exp_alerts: *blank}
+      - {alertname: PetFeedGoneBlank, eval_time: 7h, exp_alerts: *blank}
+      - {alertname: PetFeedGoneBlank, eval_time: 8h, exp_alerts: []}
+      - {alertname: PetFeedGoneBlank, eval_time: 9h, exp_alerts: []}
+  - name: PetFeedGoneBlank until the model is withdrawn
+    interval: 1m
+    input_series:
+      - series: 'pet_live_version{job="pet",model="loans",alias="champion"}'
+        values: 1+0x60 stale
+      - series: 'pet_rows_total{job="pet",model="loans"}'
+        values: 0+100x60 6000+0x70
+      - series: 'pet_missing_values_total{job="pet",model="loans",feature="income"}'
+        values: 0+0x29 0+100x30 3000+0x70
+    alert_rule_test:
+      - {alertname: PetFeedGoneBlank, eval_time: 60m, exp_alerts: *blank}
+      - {alertname: PetFeedGoneBlank, eval_time: 130m, exp_alerts: []}

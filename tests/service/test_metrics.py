@@ -1,4 +1,4 @@
-"""Each version's scores and actions, and the alert rules."""
+"""Each model's requests, each version's scores and actions, and the alert rules."""
 
 import re
 import shutil
@@ -12,8 +12,8 @@ import registry
 from registry.refs import Canary, Ref
 from service import metrics
 from tests.support.paths import ROOT
-from tests.support.service import chances
-from tests.support.stores import champion, force
+from tests.support.service import chances, problem
+from tests.support.stores import champion, force, truncate
 from tests.support.tables import COSTS, ROW, loans
 
 RULES = ROOT / "deploy/prometheus"
@@ -65,6 +65,39 @@ def test_callers_can_neither_add_series_without_end_nor_crowd_out_the_policy(
     assert found["pet_version_rows_total", "other", "other"] == 1
 
 
+def by_model(found):
+    return {key[1:]: n for key, n in found.items() if key[0] == "pet_model_requests_total"}
+
+
+def test_requests_count_for_models_that_exist_and_for_no_others(home, no_charts, serve):
+    for name in "loans", "broken":
+        registry.log_model(champion(), name)
+        force(name, 1)
+    truncate("broken", 1)
+    service = serve().step()
+    service.score().raise_for_status()
+    problem(service.score(rows=[ROW | {"age": "old"}]), 422)
+    problem(service.score("broken"), 503)
+    problem(service.score("absent"), 404)
+    service.metrics()
+    service.cache.registry_is_down = True
+    problem(service.score("absent"), 503)
+    problem(service.score("loans@challenger"), 503)
+    found = service.metrics()
+    statuses = [("loans", "200"), ("loans", "422"), ("loans", "503"), ("broken", "503")]
+    assert by_model(found) == dict.fromkeys(statuses, 1)
+    assert found["pet_model_request_seconds_count", "loans"] == 3
+    assert not any("absent" in key for key in found)
+
+
+def test_models_past_the_limit_count_as_other(limited, monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_MODELS", 1)
+    service = limited()
+    for name in "loans", "wide":
+        service.get(f"/v1/models/{name}")
+    assert by_model(service.metrics()) == {("loans", "200"): 1, ("other", "200"): 1}
+
+
 def test_every_metric_in_a_rule_exists(limited):
     service = limited()
     service.score(rows=[ROW | {"region": "new", "income": None, "amount": 1e12}])
@@ -75,7 +108,7 @@ def test_every_metric_in_a_rule_exists(limited):
     named = {name for rule in group["rules"] for name in re.findall(r"pet_\w+", rule["expr"])}
     assert set() < named <= {key[0] for key in service.metrics()}
     tests = yaml.safe_load((RULES / "alerts_test.yaml").read_text())["tests"]
-    assert [test["name"] for test in tests] == [rule["alert"] for rule in group["rules"]]
+    assert {test["name"].split()[0] for test in tests} == {rule["alert"] for rule in group["rules"]}
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="needs Prometheus's promtool")
