@@ -7,9 +7,11 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import grpc
 import httpx
 import psutil
 import pytest
@@ -21,12 +23,13 @@ from pet.errors import PetError
 from service import tracing
 from service.keys import add_key
 from tests.support.paths import ROOT
-from tests.support.processes import HOST, eventually, pet_service
+from tests.support.processes import HOST, eventually, free_port, pet_service
 from tests.support.service import SCORE, problem, samples, score
 from tests.support.tables import ROW
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 JOINING = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+GRPC_METHOD = "/inference.GRPCInferenceService/ServerMetadata"
 
 
 class Receiver(ThreadingHTTPServer):
@@ -220,7 +223,12 @@ def test_every_worker_reports_its_memory_and_exports_its_spans_as_it_stops(
     receiver, otel, in_store, tmp_path
 ):
     otel(BSP_SCHEDULE_DELAY="600000")
-    with pet_service(tmp_path, "--workers", 2) as server, ThreadPoolExecutor(8) as pool:
+    port = free_port()
+    with (
+        pet_service(tmp_path, "--workers", 2, "--grpc-port", port) as server,
+        grpc.insecure_channel(f"{HOST}:{port}") as channel,
+        ThreadPoolExecutor(8) as pool,
+    ):
 
         def metrics():
             return samples(httpx.get(f"{server.url}/metrics"))
@@ -232,10 +240,12 @@ def test_every_worker_reports_its_memory_and_exports_its_spans_as_it_stops(
 
         eventually(lambda: metrics()["pet_workers",] == 2)
         assert all(pool.map(lambda _: score(server, headers=JOINING).is_success, range(40)))
+        channel.unary_unary(GRPC_METHOD)(b"", metadata=list(JOINING.items()), timeout=30)
         eventually(is_memory_of_both)
         eventually(lambda: metrics()["pet_model_requests_total", "loans", "200"] == 40)
         assert not receiver.spans
         server.process.send_signal(signal.SIGTERM)
         server.process.wait(30)
-    assert sum(span.trace_id.hex() == TRACE for span in receiver.spans) == 40
+    joined = Counter(span.name for span in receiver.spans if span.trace_id.hex() == TRACE)
+    assert joined == {"POST /v1/models/{ref}/score": 40, f"POST {GRPC_METHOD}": 1}
     assert len(receiver.batches) == 2
