@@ -1,7 +1,7 @@
 """The application, put together."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import cache, partial
 
 from fastapi import FastAPI, Request, Response
@@ -30,9 +30,12 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
     return response
 
 
-def create_app(settings: Settings, store: Store) -> FastRoute:
+def create_app(
+    settings: Settings, store: Store, grpc_address: tuple[str, int] | None = None
+) -> FastRoute:
     """The service for one store. Nothing is read or written until it starts.
 
+    While it runs, it also serves gRPC at any `grpc_address`, which is a host and a port.
     Its `app.state` holds the `frontend` and the `watcher`.
     """
     models = ModelCache(store, settings)
@@ -41,12 +44,20 @@ def create_app(settings: Settings, store: Store) -> FastRoute:
     frontend = Frontend(dispatcher)
     reception = Reception(settings, models.metrics)
 
+    def grpc_server() -> AbstractAsyncContextManager[None]:
+        if grpc_address is None:
+            return nullcontext()
+        from service.grpc.server import listening  # it needs an extra
+
+        return listening(dispatcher, reception, *grpc_address)
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         watcher.start()
         if dispatcher.recording:
             dispatcher.recording.log.start()
-        yield
+        async with grpc_server():
+            yield
         watcher.stopped.set()
         if dispatcher.recording:
             dispatcher.recording.log.close()

@@ -9,8 +9,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -24,22 +26,58 @@ from registry.store import Store
 from service.http.connections import BoundedConnection
 from service.keys import read_keys
 from service.logs import configure_logging, log
-from service.settings import Settings, is_loopback, read_settings
+from service.settings import (
+    GRACE_SECONDS,
+    IDLE_SECONDS,
+    Settings,
+    address,
+    is_loopback,
+    read_settings,
+)
 from service.tracing import check_tracing
 
-GRACE_SECONDS = 60
 ORPHAN_SECONDS = 5
+_GRPC_ADDRESS = "_PET_GRPC_ADDRESS"  # the variable in which workers are told it
+
+
+def _family(host: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET
 
 
 def free_port(host: str, port: int) -> int:
     """`port` if it can be had; for 0, one that can."""
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with socket.create_server((host, port), family=family) as probe:
+        with socket.create_server((host, port), family=_family(host)) as probe:
             return int(probe.getsockname()[1])
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise PetError(f"cannot listen on {host}:{port}: {cause}") from None
+
+
+@contextmanager
+def _grpc_port(host: str, port: int) -> Iterator[int]:
+    """Hold a port for the workers to share. Otherwise a second service that started before they
+    listen would share it too, and answer some of their callers."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines are not JSON
+    try:
+        import_module("open_inference.grpc.service")
+    except ImportError:
+        raise PetError(
+            "gRPC comes with the extra 'grpc'; in petserve's source folder, "
+            "run pip install '.[grpc]'"
+        ) from None
+    port = free_port(host, port)
+    with socket.socket(_family(host)) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        try:
+            holder.bind((host, port))
+        except OSError as error:
+            raise PetError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        os.environ[_GRPC_ADDRESS] = f"{host} {port}"
+        try:
+            yield port
+        finally:
+            del os.environ[_GRPC_ADDRESS]
 
 
 def _check_store(settings: Settings) -> None:
@@ -72,7 +110,8 @@ def worker_app() -> ASGIApp:
     BoundedConnection.settings = settings = read_settings()
     configure_logging(settings.log_level)
     sys.setswitchinterval(0.0005)  # or each step of a small request waits 5 ms for a large one
-    app = create_app(settings, Store())
+    host, _, port = os.environ.get(_GRPC_ADDRESS, "").partition(" ")
+    app = create_app(settings, Store(), (host, int(port)) if port else None)
     gc.freeze()  # a full collection over the imported libraries would pause for 0.1 s
     gc.set_threshold(10_000)  # or the rows of a large request are searched for cycles many times
     return app
@@ -84,6 +123,7 @@ def run(
     workers: int = 1,
     no_auth: bool = False,
     when_listening: Callable[[], None] | None = None,
+    grpc_port: int | None = None,
 ) -> None:
     if no_auth:
         os.environ["PET_NO_AUTH"] = "true"  # workers read their settings from the environment
@@ -100,15 +140,19 @@ def run(
     # MLflow's defaults would take 20 minutes to give up on a server that hangs.
     os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(settings.registry_seconds)
-    port = free_port(host, port)
-    check_tracing()
-    _check_store(settings)
-    if settings.decision_log and settings.decision_log_required:
-        check_writable(settings.decision_log)
+    with ExitStack() as stack:
+        also: dict[str, Any] = {}
+        if grpc_port is not None:
+            also["grpc"] = address(host, stack.enter_context(_grpc_port(host, grpc_port)))
+        port = free_port(host, port)
+        check_tracing()
+        _check_store(settings)
+        if settings.decision_log and settings.decision_log_required:
+            check_writable(settings.decision_log)
 
-    configure_logging(settings.log_level)
-    log("starting", url=f"http://{f'[{host}]' if ':' in host else host}:{port}", workers=workers)
-    with tempfile.TemporaryDirectory(prefix="pet-metrics-") as shared:
+        configure_logging(settings.log_level)
+        log("starting", url=f"http://{address(host, port)}", workers=workers, **also)
+        shared = stack.enter_context(tempfile.TemporaryDirectory(prefix="pet-metrics-"))
         if workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
         if when_listening:
@@ -128,7 +172,7 @@ def run(
             server_header=False,
             http=BoundedConnection,
             ws="none",
-            timeout_keep_alive=75,  # above load balancers' usual 60, so that they close first
+            timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=GRACE_SECONDS,
             timeout_worker_healthcheck=60,
         )

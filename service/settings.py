@@ -17,6 +17,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from pet.errors import PetError
 
+GRACE_SECONDS = 60  # for the requests in progress, when the service is told to stop
+IDLE_SECONDS = 75  # of a connection: above load balancers' usual 60, so that they close first
+
 
 def _split(given: object) -> object:
     return [*filter(None, map(str.strip, given.split(",")))] if isinstance(given, str) else given
@@ -83,3 +86,7 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

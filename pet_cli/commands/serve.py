@@ -17,21 +17,22 @@ LOCAL_HOST = "127.0.0.1"
 Port = Annotated[int | None, Option(min=0, max=65535)]
 
 
-def chosen_port(given: int | None) -> int | None:
-    """The port from `--port` or else PET_PORT, if either names one."""
-    text = os.environ.get("PET_PORT", "").strip()
+def chosen_port(given: int | None, variable: str = "PET_PORT") -> int | None:
+    """The port from its option or else its variable, if either names one."""
+    text = os.environ.get(variable, "").strip()
     # Kubernetes sets PET_PORT=tcp://address:port in every pod once a Service is named `pet`.
     if given is not None or not text or text.startswith(("tcp://", "udp://", "sctp://")):
         return given
     with suppress(ValueError):
         if 0 <= int(text) <= 65535:
             return int(text)
-    raise BadParameter(f"{text!r} is not a number from 0 to 65535.", param_hint="PET_PORT")
+    raise BadParameter(f"{text!r} is not a number from 0 to 65535.", param_hint=variable)
 
 
 def serve(
     host: Annotated[str, Option(envvar="PET_HOST")] = LOCAL_HOST,
     port: Port = None,
+    grpc_port: Port = None,
     workers: Annotated[int, Option(min=1, max=256, envvar="PET_WORKERS")] = 1,
     no_auth: bool = False,
 ) -> None:
@@ -40,14 +41,16 @@ def serve(
     Args:
         host: Where to listen.
         port: Default: PET_PORT, or 8000. 0: any free.
+        grpc_port: Serve gRPC too, on this port. Default: PET_GRPC_PORT, or none.
         workers: Processes.
         no_auth: Serve beyond this machine without keys.
     """
     from service.server import run
 
     port = chosen_port(port)
+    grpc_port = chosen_port(grpc_port, "PET_GRPC_PORT")
     with suppress(KeyboardInterrupt):  # raised after the requests in flight have finished
-        run(host, DEFAULT_PORT if port is None else port, workers, no_auth)
+        run(host, DEFAULT_PORT if port is None else port, workers, no_auth, grpc_port=grpc_port)
 
 
 def key(

@@ -3,7 +3,7 @@
 Rows are not parsed through them: an object for each row would cost more than scoring it.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, NonNegativeInt, create_model
 
@@ -99,7 +99,7 @@ class Tensor(Closed):
     name: str
     datatype: str
     shape: list[int]
-    data: list[float | str] | None = None
+    data: list[float | str | None] | None = None
     parameters: dict[str, int] | None = None
 
 
@@ -143,7 +143,7 @@ class InputTensor(BaseModel):
 
 
 class RequestedOutput(BaseModel):
-    name: Literal["probabilities", "warnings", "decision_id"]
+    name: str = Field(description="One of the outputs in the model's metadata.")
     parameters: Parameters = None
 
 
@@ -151,4 +151,4 @@ class InferRequest(BaseModel):
     id: str | None = None
     parameters: Parameters = None
     inputs: Annotated[list[InputTensor], Field(min_length=1)]
-    outputs: Annotated[list[RequestedOutput], Field(max_length=3)] | None = None
+    outputs: list[RequestedOutput] | None = None

@@ -1,17 +1,19 @@
-"""Tensors of the Open Inference Protocol, as JSON or as Triton's raw bytes."""
+"""Tensors of the Open Inference Protocol: inputs as rows, and outputs as raw bytes."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from struct import Struct
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 import polars as pl
 
 from pet.errors import PetError, quoted
-from pet.scoring.results import Results
 from pet.tables.frames import positional_names, refuse_duplicates, series_of_values
-from service.codecs.schemas import InputTensor
 
+Output = np.ndarray | list[str]
+
+_LENGTH = Struct("<I")  # before each text
 _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{name}{8 * size}": f"<{code}{size}"
     for name, code in (("INT", "i"), ("UINT", "u"))
@@ -19,90 +21,95 @@ _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
 }
 
 
+class Input(NamedTuple):
+    """A caller's tensor. Its data are raw bytes, an array, or a list of loose values."""
+
+    name: str
+    datatype: str
+    shape: Sequence[int]
+    data: Any
+
+
 def _texts(raw: bytes, most: int) -> list[str]:
     texts: list[str] = []
     at = 0
-    while at < len(raw) and len(texts) <= most:
-        end = at + 4 + int.from_bytes(raw[at : at + 4], "little")
-        if end > len(raw):
-            raise ValueError
-        texts.append(raw[at + 4 : end].decode())
-        at = end
+    for _ in range(most + 1):
+        if at >= len(raw):
+            break
+        start = at + 4
+        at = start + int.from_bytes(raw[at:start], "little")
+        texts.append(raw[start:at].decode())
+    if at > len(raw):
+        raise ValueError
     return texts
 
 
-def _values(tensor: InputTensor, raw: bytes | None) -> pl.Series:
-    size = math.prod(tensor.shape)
-    name = tensor.name
-    if tensor.datatype not in (*_DTYPES, "BYTES"):
-        raise PetError(f"input {quoted(name)}: unknown datatype {quoted(tensor.datatype)}")
-    if raw is None:
-        data = tensor.data
-        if not isinstance(data, list):
-            raise PetError(f"input {quoted(name)} has no list of data")
+def _values(tensor: Input) -> pl.Series:
+    name, datatype, shape, data = tensor
+    size = math.prod(shape)
+    if datatype != "BYTES" and datatype not in _DTYPES:
+        raise PetError(f"input {quoted(name)}: unknown datatype {quoted(datatype)}")
+    if isinstance(data, bytes):
+        try:
+            if datatype == "BYTES":
+                values = pl.Series(name, _texts(data, size), pl.String)
+            else:
+                array = np.frombuffer(data, _DTYPES[datatype])
+                values = pl.Series(name, array != 0 if array.dtype == bool else array.copy())
+        except ValueError:
+            raise PetError(f"input {quoted(name)}: its bytes are not {datatype}") from None
+    elif isinstance(data, np.ndarray):
+        values = pl.Series(name, data)
+    elif isinstance(data, list):
         # Lists of other lengths are of tags, which must stay in their rows.
-        width = math.prod(tensor.shape[1:])
+        width = math.prod(shape[1:])
         if data and all(isinstance(row, list) and len(row) == width for row in data):
             data = [cell for row in data for cell in row]
         values = series_of_values(name, data)
     else:
-        try:
-            if tensor.datatype == "BYTES":
-                values = pl.Series(name, _texts(raw, size), pl.String)
-            else:
-                array = np.frombuffer(raw, _DTYPES[tensor.datatype])
-                values = pl.Series(name, array != 0 if array.dtype == bool else array.copy())
-        except ValueError:
-            raise PetError(f"input {quoted(name)}: its bytes are not {tensor.datatype}") from None
+        raise PetError(f"input {quoted(name)} has no list of data")
     if len(values) != size:
-        raise PetError(f"input {quoted(name)} has {len(values)} values for shape {tensor.shape}")
+        raise PetError(f"input {quoted(name)} has {len(values)} values for shape {list(shape)}")
     return values
 
 
-def frame_of(tensors: list[InputTensor], names: list[str], binary: bytes) -> pl.DataFrame:
-    """The rows for a model with these features. `binary` has the raw tensors, end to end."""
-    refuse_duplicates([tensor.name for tensor in tensors])
+def count_rows(tensors: Sequence[Input]) -> int:
+    """The number of rows that the shapes agree on."""
+    if not tensors:
+        raise PetError("the request has no inputs")
+    for name, _, shape, _ in tensors:
+        if len(shape) not in (1, 2) or min(shape) < 0:
+            raise PetError(f"input {quoted(name)}: its shape must be [rows] or [rows, 1]")
     if len({tensor.shape[0] for tensor in tensors}) > 1:
         raise PetError("the inputs have different numbers of rows")
+    return tensors[0].shape[0]
+
+
+def frame_of(tensors: Sequence[Input], names: list[str]) -> pl.DataFrame:
+    """The rows for a model with these features."""
+    refuse_duplicates([tensor.name for tensor in tensors])
     columns = []
-    at = 0
     for tensor in tensors:
-        size = (tensor.parameters or {}).get("binary_data_size")
-        raw = None
-        if size is not None:
-            if type(size) is not int or not 0 <= size <= len(binary) - at:
-                raise PetError(f"input {quoted(tensor.name)}: binary_data_size is past the body")
-            raw = binary[at : at + size]
-            at += size
         width = math.prod(tensor.shape[1:])
         if width == 1:
-            columns.append(_values(tensor, raw))
+            columns.append(_values(tensor))
         elif len(tensors) == 1 and width == len(names) and names == positional_names(width):
-            values = _values(tensor, raw)  # the model was fitted on an array, so has no names
+            values = _values(tensor)  # the model was fitted on an array, so has no names
             columns = [values.gather_every(width, i).alias(name) for i, name in enumerate(names)]
         else:
             raise PetError(f"input {quoted(tensor.name)}: send one tensor for each column, by name")
-    if at != len(binary):
-        raise PetError("the body has bytes that no input accounts for")
     return pl.DataFrame(columns)
 
 
-def output_tensor(name: str, results: Results, is_binary: Any) -> tuple[dict[str, Any], bytes]:
-    """An output, and the bytes that follow the JSON for it."""
-    if name == "probabilities":
-        values = results.probabilities
-        tensor: dict[str, Any] = {"name": name, "datatype": "FP64", "shape": values.shape}
-        if not is_binary:
-            text = orjson.dumps(values.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
-            return tensor | {"data": orjson.Fragment(text)}, b""
-        raw = values.astype("<f8").tobytes()
-    else:
-        if name == "decision_id":
-            texts = results.decision_ids()
-        else:
-            texts = ["; ".join(results.warnings.get(row, ())) for row in range(len(results))]
-        tensor = {"name": name, "datatype": "BYTES", "shape": [len(texts)]}
-        if not is_binary:
-            return tensor | {"data": texts}, b""
-        raw = b"".join(len(text).to_bytes(4, "little") + text for text in map(str.encode, texts))
-    return tensor | {"parameters": {"binary_data_size": len(raw)}}, raw
+def described(name: str, values: Output) -> dict[str, Any]:
+    """An output's name, datatype and shape."""
+    if isinstance(values, list):
+        return {"name": name, "datatype": "BYTES", "shape": [len(values)]}
+    return {"name": name, "datatype": "FP64", "shape": values.shape}
+
+
+def raw_bytes(values: Output) -> bytes:
+    if not isinstance(values, list):
+        return values.astype("<f8", copy=False).tobytes()
+    packed = {text: _LENGTH.pack(len(raw := text.encode())) + raw for text in set(values)}
+    return b"".join(map(packed.__getitem__, values))

@@ -1,57 +1,48 @@
-"""The Open Inference Protocol (v2, REST), with Triton's binary tensors."""
+"""The Open Inference Protocol over REST, with Triton's binary tensors."""
 
 from functools import partial
-from typing import Any
 
+import orjson
 from fastapi import FastAPI, Request, Response
 
-import pet
-from pet.errors import PetError
-from pet.json_text import parse_json
+from pet.errors import PetError, quoted
 from pet.scoring.encoded_json import dumps
 from pet.validation import validated
 from service.codecs import schemas
 from service.codecs.json_bodies import parse_object
-from service.codecs.tensors import frame_of, output_tensor
+from service.codecs.tensors import Input, Output, described, raw_bytes
 from service.dispatch import Question
 from service.http.frontend import Call, Frontend, JsonResponse, json_response
-from service.limits import check_rows
-from service.models.entry import ServedModel
+from service.inference import READY_RIGHTS, SERVER, Inference, model_metadata, output
 from service.routes.documentation import takes
 from service.scoring import Scored
 
 HEADER_LENGTH = b"inference-header-content-length"
 MODEL_PATHS = {"v2": "/v2/models/{ref}", "v2_version": "/v2/models/{ref}/versions/{version}"}
-# Parameters of the protocol and its clients, as against options for the model.
-_TRANSPORT = ("binary_data_output", "content_type", "headers", "priority", "timeout", "sequence_")
 _FIELDS = {*schemas.InferRequest.model_fields, "model_name", "model_version"}  # as KServe sends
 
 
-def _output_names(is_logged: object) -> list[Any]:
-    return ["probabilities", "warnings", "decision_id"][: 3 if is_logged else 2]
+def _inputs(tensors: list[schemas.InputTensor], binary: bytes) -> list[Input]:
+    """`binary` has the raw tensors, end to end."""
+    inputs = []
+    at = 0
+    for tensor in tensors:
+        data = tensor.data
+        if (size := (tensor.parameters or {}).get("binary_data_size")) is not None:
+            if type(size) is not int or not 0 <= size <= len(binary) - at:
+                raise PetError(f"input {quoted(tensor.name)}: binary_data_size is past the body")
+            data = binary[at : at + size]
+            at += size
+        inputs.append(Input(tensor.name, tensor.datatype, tensor.shape, data))
+    if at != len(binary):
+        raise PetError("the body has bytes that no input accounts for")
+    return inputs
 
 
-def _metadata(served: ServedModel, is_logged: object) -> dict[str, Any]:
-    model = served.model
-    inputs = [
-        {"name": f.name, "datatype": "FP64" if f.is_numeric else "BYTES", "shape": [-1]}
-        for f in model.schema.features
-    ]
-    outputs = [{"name": n, "datatype": "BYTES", "shape": [-1]} for n in _output_names(is_logged)]
-    outputs[0] |= {"datatype": "FP64", "shape": [-1, len(model.classes)]}
-    return {
-        "name": served.version.name,
-        "versions": [str(served.version.number)],
-        "platform": "petserve",
-        "inputs": inputs,
-        "outputs": outputs,
-        "parameters": _parameters(served),
-    }
-
-
-def _parameters(served: ServedModel) -> dict[str, Any]:
-    """A reply's parameters. The protocol allows only scalars, so the classes are JSON text."""
-    return {"classes": dumps(served.model.classes).decode(), "checksum": served.model.checksum}
+def _json_data(values: Output) -> list[str] | orjson.Fragment:
+    if isinstance(values, list):
+        return values
+    return orjson.Fragment(orjson.dumps(values.ravel(), option=orjson.OPT_SERIALIZE_NUMPY))
 
 
 def decode(call: Call) -> Question[Response]:
@@ -60,44 +51,40 @@ def decode(call: Call) -> Question[Response]:
         raise PetError("Inference-Header-Content-Length must be a length within the body")
     fields = parse_object(call.body[: int(length)], call.settings)
     request = validated(schemas.InferRequest, fields, "field")
-    offered = _output_names(call.settings.decision_log)
-    wanted = request.outputs or [schemas.RequestedOutput(name=name) for name in offered]
-    if any(output.name not in offered for output in wanted):
-        raise PetError("there is no output 'decision_id', since the decision log is off")
     parameters = request.parameters or {}
-    ours = {name: value for name, value in parameters.items() if not name.startswith(_TRANSPORT)}
-    if isinstance(ours.get("priors"), str):
-        ours["priors"] = parse_json(ours["priors"].encode())
-    query, warnings = call.protocol_query(ours, fields.keys() - _FIELDS)
-    check_rows(call.settings, request.inputs[0].shape[0])
-    rows = frame_of(request.inputs, query.model.schema.names, call.body[int(length) :])
+    wanted = request.outputs or []
+    inference = Inference(
+        call.served,
+        call.settings,
+        parameters,
+        [each.name for each in wanted],
+        fields.keys() - _FIELDS,
+        call.query if call.query_string else None,
+    )
+    rows = inference.rows(_inputs(request.inputs, call.body[int(length) :]))
 
     def encode(scored: Scored) -> Response:
-        [results] = scored.results
         by_default = parameters.get("binary_data_output")
-        outputs = [
-            output_tensor(
-                each.name, results, (each.parameters or {}).get("binary_data", by_default)
-            )
-            for each in wanted
-        ]
-        version = call.served.version
-        reply: dict[str, Any] = {"model_name": version.name, "model_version": str(version.number)}
-        if request.id is not None:
-            reply["id"] = request.id
-        reply["parameters"] = _parameters(call.served) | {
-            "rows_with_warnings": len(results.warnings)
-        }
-        if warnings:
-            reply["parameters"]["warning"] = warnings[0]
-        tensors, raws = zip(*outputs, strict=True)
-        head = dumps(reply | {"outputs": tensors})
-        if all("data" in tensor for tensor in tensors):
+        asked = {each.name: each.parameters or {} for each in wanted}
+        tensors = []
+        raws = []
+        for name in inference.outputs:
+            values = output(name, scored)
+            tensor = described(name, values)
+            if asked.get(name, {}).get("binary_data", by_default):
+                raws.append(raw_bytes(values))
+                tensor["parameters"] = {"binary_data_size": len(raws[-1])}
+            else:
+                tensor["data"] = _json_data(values)
+            tensors.append(tensor)
+        echoed = {} if request.id is None else {"id": request.id}
+        head = dumps(inference.head(scored) | echoed | {"outputs": tensors})
+        if not raws:
             return JsonResponse(head)
         headers = {HEADER_LENGTH.decode(): str(len(head))}
         return Response(b"".join([head, *raws]), 200, headers, "application/octet-stream")
 
-    return Question(query, rows, encode)
+    return Question(inference.query, rows, encode)
 
 
 def add_routes(app: FastAPI, frontend: Frontend) -> None:
@@ -106,15 +93,14 @@ def add_routes(app: FastAPI, frontend: Frontend) -> None:
     @get("/v2/", include_in_schema=False)
     @get("/v2", response_model=schemas.ServerMetadata)
     async def v2_server() -> Response:
-        about = {"name": "petserve", "version": pet.__version__}
-        return json_response(about | {"extensions": ["binary_tensor_data"]})
+        return json_response(SERVER)
 
     async def metadata(request: Request) -> Response:
         served = (await frontend.described(request)).served
-        return json_response(_metadata(served, frontend.dispatcher.recording))
+        return json_response(model_metadata(served, frontend.dispatcher.settings))
 
     async def ready(request: Request) -> Response:
-        entry = await frontend.described(request, ("score", "describe"))
+        entry = await frontend.described(request, READY_RIGHTS)
         return json_response({"name": entry.ref.name, "ready": True})
 
     async def infer(request: Request) -> Response:
