@@ -22,6 +22,7 @@ import psutil
 import pet
 import registry
 from benchmarks.command_line import print_table
+from service.keys import add_key
 from tests.support.datasets import Dataset, load, numbered
 from tests.support.processes import BIN, HOST, PET, Server, environment, free_port, running
 
@@ -33,9 +34,10 @@ Target = tuple[str, str, Sequence[Any]]  # a name, a URL, and the bodies to send
 
 _WRK = """
 local requests, at = {}, 0
+local headers = {["Content-Type"] = "application/json", Authorization = io.lines("authorization")()}
 init = function()
   for body in io.lines("bodies") do
-    table.insert(requests, wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body))
+    table.insert(requests, wrk.format("POST", nil, headers, body))
   end
 end
 request = function() at = at % #requests + 1; return requests[at] end
@@ -48,9 +50,13 @@ joblib.dump(forest.fit(numpy.load("x.npy"), numpy.load("y.npy")), "model.joblib"
 """
 
 
+def _key(folder: Path) -> dict[str, str]:
+    """The header with the service's key. Every server is sent it."""
+    return {"authorization": (folder / "authorization").read_text()}
+
+
 def _load(folder: Path, url: str, bodies: Sequence[Any], seconds: int) -> str:
     """What wrk reports."""
-    httpx.post(url, json=bodies[0], timeout=60).raise_for_status()
     (folder / "bodies").write_text("\n".join(map(json.dumps, bodies)))
     (folder / "post.lua").write_text(_WRK)
     command = f"taskset -c 1 wrk -t1 -c8 -d{seconds} --timeout 30 --latency -s post.lua".split()
@@ -60,8 +66,14 @@ def _load(folder: Path, url: str, bodies: Sequence[Any], seconds: int) -> str:
     return out
 
 
+def _warm(folder: Path, url: str, body: Any) -> None:
+    """Have the model loaded, before anything is measured."""
+    httpx.post(url, json=body, headers=_key(folder), timeout=60).raise_for_status()
+
+
 def _wrk(folder: Path, url: str, bodies: Sequence[Any]) -> tuple[float, float]:
     """Requests a second, and the 99th percentile in milliseconds."""
+    _warm(folder, url, bodies[0])
     out = _load(folder, url, bodies, SECONDS)
     found = re.search(r"99%\s+([\d.]+)(us|ms|s).*Requests/sec:\s+([\d.]+)", out, re.DOTALL)
     if not found:
@@ -84,6 +96,7 @@ def _race(title: str, folder: Path, targets: Sequence[Target]) -> None:
 
 def _processor_time(folder: Path, server: Server, path: str, bodies: Sequence[Any]) -> float:
     """The server's microseconds a request, which a busy machine disturbs less than its rate."""
+    _warm(folder, server.url + path, bodies[0])
     process = psutil.Process(server.process.pid)
     before = sum(process.cpu_times()[:2])
     n_requests = re.findall(r"(\d+) requests in", _load(folder, server.url + path, bodies, 1))[0]
@@ -94,29 +107,29 @@ def beside_bare_route(
     folder: Path, ours: Server, bare: Server, rows: list[Any], rounds: int = 5
 ) -> None:
     """`adult` is the default model, and the others are those of `log_policies`."""
-    lines = []
-    for size, title, path, options in (
+    requests: Sequence[tuple[int, str, str, dict[str, Any]]] = (
         (1, "score", "adult/score", {}),
         (1, "decide, with costs", "adult/decide", {"costs": COSTS}),
         (1, "decide, by a stored policy", "adult-policy@v1/decide", {}),
-        (1, "decide, by one with a capacity", "adult-capped@v1/decide", {}),
         (1, "decide, by one with ten rules", "adult-ruled@v1/decide", {}),
+        (1, "decide, by one with a capacity", "adult-capped@v1/decide", {}),
         (1000, "score", "adult/score", {}),
         (1000, "decide, with costs", "adult/decide", {"costs": COSTS}),
-    ):
+    )
+    sides = []
+    for size, _, path, options in requests:
         starts = range(0, len(rows) - size + 1, size)[:BODIES]
         bodies = [{"rows": rows[at : at + size]} | options for at in starts]
-        sides = (ours, f"/v1/models/{path}"), (bare, "/score")
-        httpx.post(ours.url + sides[0][1], json=bodies[0], timeout=60)  # loads the model
-        times = np.array(
-            [[_processor_time(folder, *side, bodies) for side in sides] for _ in range(rounds)]
-        )
-        share = np.median(times[:, 1] / times[:, 0])
-        lines.append(
-            [size, title, *(f"{t:,.0f}" for t in np.median(times, axis=0)), f"{share:.0%}"]
-        )
+        sides += [(ours, f"/v1/models/{path}", bodies), (bare, "/score", bodies)]
+    times = np.array([[_processor_time(folder, *side) for side in sides] for _ in range(rounds)])
+    own, theirs = times[:, ::2].T, times[:, 1::2].T
+    lines = [
+        [size, title, f"{np.median(a):,.0f}", f"{np.median(b):,.0f}", f"{np.median(b / a):.0%}"]
+        for (size, title, *_), a, b in zip(requests, own, theirs, strict=True)
+    ]
     header = ["rows", "request", "petserve", "a route that only parses", "share of its rate"]
     print_table("Processor time, microseconds a request", header, lines)
+    print(f"\nTen rules with grades add {np.median(own[3] / own[2]) - 1:.0%} to a stored policy.")
 
 
 def log_reviews(data: Path) -> list[list[Any]]:
@@ -136,8 +149,6 @@ def log_reviews(data: Path) -> list[list[Any]]:
 def with_and_without_text(folder: Path, ours: Server, data: Path, rounds: int = 5) -> None:
     paths = [f"/v1/models/{name}@v1/score" for name in ("reviews", "reviews-plain")]
     sides = list(zip(paths, log_reviews(data), strict=True))
-    for path, bodies in sides:
-        httpx.post(ours.url + path, json=bodies[0], timeout=60)  # loads the model
     times = np.array(
         [[_processor_time(folder, ours, *side) for side in sides] for _ in range(rounds)]
     )
@@ -192,7 +203,7 @@ def _mlflow_serve(folder: Path, rows: np.ndarray, labels: np.ndarray, port: int)
     return [BIN / "mlflow", "models", "serve", "-m", folder / "forest", *where]
 
 
-def _tables_to_rank(url: str, model: pet.Model, table: pl.DataFrame) -> None:
+def _tables_to_rank(folder: Path, url: str, model: pet.Model, table: pl.DataFrame) -> None:
     rows = []
     for media, write in (
         ("arrow.stream", table.write_ipc_stream),
@@ -202,7 +213,7 @@ def _tables_to_rank(url: str, model: pet.Model, table: pl.DataFrame) -> None:
         media = f"application/vnd.apache.{media}"
         for top, accept in ((1000, "application/json"), (None, media), (None, "application/json")):
             query: dict[str, Any] = {"class": ">50K"} | ({"top": top} if top else {})
-            headers, ratios = {"content-type": media, "accept": accept}, []
+            headers, ratios = {"content-type": media, "accept": accept} | _key(folder), []
             with httpx.Client(headers=headers, params=query, timeout=60) as client:
                 for _ in range(7):
                     started = time.perf_counter()
@@ -234,7 +245,16 @@ def _start_up(folder: Path, body: Any) -> None:
     print_table("Starting, in seconds", header, [row])
 
 
-def measure(data: Path, mlserver: Path | None) -> None:
+def _with_key(folder: Path) -> list[object]:
+    """The command that serves with a named key, whose rate is counted but never reached."""
+    keys = folder / "keys.json"
+    secret, _ = add_key(keys, "benchmark", ["adult*", "reviews*"], ["score", "choose"], rate=1e6)
+    (folder / "authorization").write_text(f"Bearer {secret}")
+    return ["env", f"PET_KEYS_FILE={keys}", *PET, "serve"]
+
+
+def measure(data: Path, mlserver: Path | None, is_whole: bool = True) -> None:
+    """Unless `is_whole`, only the table beside the bare route."""
     whole = load(data, "adult")
     train, test = whole.split()
     fit_on, matrix = numbered(train, test)
@@ -246,19 +266,22 @@ def measure(data: Path, mlserver: Path | None) -> None:
         default = pet.learner(n_jobs=2).fit(train.features, train.labels)
         registry.log_model(default, "adult")
         subprocess.run([*PET, "promote", "adult", "1"], check=True, capture_output=True)
-        _start_up(folder, {"rows": test.features.head(1).to_dicts()})
-        hundred = pet.learner(n_estimators=100, n_jobs=2).fit(train.features, train.labels)
-        registry.log_model(hundred, "adult")
+        if is_whole:
+            _start_up(folder, {"rows": test.features.head(1).to_dicts()})
 
         def start(command: Sequence[object], port: int, path: str = "/health/ready") -> Server:
             return stack.enter_context(_on_one_core(folder, command, port, path))
 
-        service = start([*PET, "serve", "--port", port := free_port()], port)
+        service = start([*_with_key(folder), "--port", port := free_port()], port)
         uvicorn = [BIN / "uvicorn", "benchmarks.bare_route:app", "--no-access-log", "--host", HOST]
         route = start([*uvicorn, "--app-dir", Path.cwd(), "--port", port := free_port()], port)
         log_policies(default.model_, train.features)
         beside_bare_route(folder, service, route, test.features.head(10_000).to_dicts())
+        if not is_whole:
+            return
         with_and_without_text(folder, service, data)
+        hundred = pet.learner(n_estimators=100, n_jobs=2).fit(train.features, train.labels)
+        registry.log_model(hundred, "adult")
         ours, bare = service.url, route.url
         theirs = start(
             _mlflow_serve(folder, fit_on, train.labels, port := free_port()), port, "/ping"
@@ -283,4 +306,4 @@ def measure(data: Path, mlserver: Path | None) -> None:
                 targets.append(("MLServer", f"{seldon}/v2/models/adult/infer", bodies))
             _race(f"{size:,} JSON row{'s' * (size > 1)} a request", folder, targets)
         table = whole.features.sample(100_000, with_replacement=True, seed=0)
-        _tables_to_rank(f"{ours}/v1/models/adult/rank", default.model_, table)
+        _tables_to_rank(folder, f"{ours}/v1/models/adult/rank", default.model_, table)
