@@ -1,6 +1,6 @@
 """A description as an ONNX graph, and running that in ONNX Runtime.
 
-Trees are walked with Gather, a level at a time. ONNX's own tree operators either sum in float32 or
+Trees are walked by look-ups, a level at a time. ONNX's own tree operators either sum in float32 or
 are recent, and none has a split with many branches.
 """
 
@@ -88,6 +88,12 @@ class _Graph:
         axes = self.constant([axis])
         return self.add("Concat", *(self.add("Unsqueeze", name, axes) for name in names), axis=axis)
 
+    def taken(self, table: str, places: str) -> str:
+        """A list's values at these places. ONNX Runtime's Gather is several times slower."""
+        flat = self.add("Reshape", places, self.constant([-1]))
+        values = self.add("GatherElements", table, flat)
+        return self.add("Reshape", values, self.add("Shape", places), allowzero=1)
+
     def looked_up(self, name: str, **table: Any) -> str:
         return self.double(self.add("LabelEncoder", name, domain=_ML, **table))
 
@@ -125,7 +131,7 @@ class _Graph:
             case "trees":
                 trees, lane = data
                 table = self.constant(trees.values[:, lane], np.float64)
-                values = self.add("Gather", table, self.ends(trees))
+                values = self.taken(table, self.ends(trees))
                 return self.add("ReduceSum", values, self.constant([0]), keepdims=0)
         return self.add(_OPERATORS[expression.operator], *operands)
 
@@ -150,13 +156,13 @@ class _Graph:
         roots = self.constant(trees.roots[:, None])
         nodes = self.add("Add", roots, self.whole(zeros))
         for _ in range(trees.depth):
-            feature = self.add("Gather", features, nodes)
+            feature = self.taken(features, nodes)
             value = self.add("GatherElements", all_values, feature)
             code = self.add("GatherElements", all_codes, feature)
-            is_above = self.add("Greater", value, self.add("Gather", thresholds, nodes))
+            is_above = self.add("Greater", value, self.taken(thresholds, nodes))
             outcome = self.add("Add", code, self.whole(is_above))
-            place = self.add("Add", self.add("Gather", starts, nodes), outcome)
-            nodes = self.add("Gather", targets, place)
+            place = self.add("Add", self.taken(starts, nodes), outcome)
+            nodes = self.taken(targets, place)
         return nodes
 
 
