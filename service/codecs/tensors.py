@@ -1,8 +1,8 @@
 """Tensors of the Open Inference Protocol: inputs as rows, and outputs as raw bytes."""
 
 import math
+import struct
 from collections.abc import Sequence
-from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from pet.tables.frames import positional_names, refuse_duplicates, series_of_val
 
 Output = np.ndarray | list[str]
 
-_LENGTH = Struct("<I")  # before each text
+_LENGTH = struct.Struct("<I")  # before each text
 _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{name}{8 * size}": f"<{code}{size}"
     for name, code in (("INT", "i"), ("UINT", "u"))
@@ -30,16 +30,19 @@ class Input(NamedTuple):
     data: Any
 
 
-def _texts(raw: bytes, most: int) -> list[str]:
-    texts: list[str] = []
+def _texts(raw: bytes, most: int) -> list[str | None]:
+    """An empty text is missing, and is much quicker to encode as None."""
+    texts: list[str | None] = []
+    length_at = _LENGTH.unpack_from
+    size = len(raw)
     at = 0
     for _ in range(most + 1):
-        if at >= len(raw):
+        if at >= size:
             break
         start = at + 4
-        at = start + int.from_bytes(raw[at:start], "little")
-        texts.append(raw[start:at].decode())
-    if at > len(raw):
+        at = start + length_at(raw, at)[0]
+        texts.append(raw[start:at].decode() or None)
+    if at > size:
         raise ValueError
     return texts
 
@@ -56,7 +59,7 @@ def _values(tensor: Input) -> pl.Series:
             else:
                 array = np.frombuffer(data, _DTYPES[datatype])
                 values = pl.Series(name, array != 0 if array.dtype == bool else array.copy())
-        except ValueError:
+        except (ValueError, struct.error):
             raise PetError(f"input {quoted(name)}: its bytes are not {datatype}") from None
     elif isinstance(data, np.ndarray):
         values = pl.Series(name, data)

@@ -25,10 +25,10 @@ _CONTENTS: dict[str, tuple[str, Any]] = {
 }
 
 
-def _contents(tensor: ModelInferRequest.InferInputTensor) -> np.ndarray | list[str]:
+def _contents(tensor: ModelInferRequest.InferInputTensor) -> np.ndarray | list[str | None]:
     if tensor.datatype == "BYTES":
         try:
-            return list(map(bytes.decode, tensor.contents.bytes_contents))
+            return [text.decode() or None for text in tensor.contents.bytes_contents]
         except UnicodeError:
             raise PetError(f"input {quoted(tensor.name)}: its bytes are not UTF-8") from None
     if tensor.datatype not in _CONTENTS:

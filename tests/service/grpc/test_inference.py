@@ -30,12 +30,12 @@ def infer(request, both):
     form = request.param
     address = both.address if form is triton else f"{HOST}:{both.http.port}"
 
-    def infer(table, names=(), model="loans", request_id="any", **parameters):
+    def infer(table, names=(), model="loans", **parameters):
         result = client.infer(
             model,
             tensors(table, form),
             outputs=[form.InferRequestedOutput(name) for name in names] or None,
-            headers=both.root | {"x-request-id": request_id},
+            headers=dict(both.root),  # the HTTP client adds to it
             parameters=parameters,
         )
         reply = result.get_response(as_json=True) if form is triton else result.get_response()
@@ -82,6 +82,15 @@ def test_features_alone_get_the_usual_outputs(infer, fitted):
     priors = {"bad": 0.02, "good": 0.98}
     expected = fitted.model_.score(FRESH, priors=priors).probabilities
     assert infer(FRESH, priors=json.dumps(priors))["probabilities"] == expected.tolist()
+
+
+@pytest.mark.parametrize("blanks", [[3], list(range(40))], ids=["one", "all"])
+def test_empty_text_is_missing(both, infer, fitted, blanks):
+    sent = FRESH.with_columns(FRESH["region"].clone().scatter(blanks, ""))
+    expected = fitted.model_.score(sent.with_columns(pl.col("region").replace("", None)))
+    assert infer(sent)["probabilities"] == expected.probabilities.tolist()
+    reply = ModelInferResponse.FromString(both.call("ModelInfer", typed(sent), both.root)[1])
+    assert reply.outputs[0].contents.fp64_contents == expected.probabilities.ravel().tolist()
 
 
 def test_the_policys_outputs_are_pythons_and_an_action_is_logged(both, infer, with_policy):
@@ -166,6 +175,14 @@ def test_a_faulty_request_is_refused_with_its_cause(both, spoil, said):
     spoil(request := typed(FRESH))
     status, error = both.call("ModelInfer", request, both.root)
     assert status == "INVALID_ARGUMENT" and said in error.details()
+
+
+@pytest.mark.parametrize("raw", [b"\5\0\0\0nort", b"\5\0", b"\1\0\0\0\xff", bytes(8), b""])
+def test_raw_text_must_fill_its_shape_exactly(both, raw):
+    request = ModelInferRequest(model_name="loans", raw_input_contents=[raw])
+    request.inputs.add(name="region", datatype="BYTES", shape=[1])
+    status, error = both.call("ModelInfer", request, both.root)
+    assert status == "INVALID_ARGUMENT" and error.details().startswith("input 'region'")
 
 
 def test_limits(both):
