@@ -22,7 +22,8 @@ ENV XDG_CACHE_HOME=/tmp/cache
 VOLUME /home/pet
 USER 10001
 WORKDIR /home/pet
-EXPOSE 8000
+# The second is for gRPC, which PET_GRPC_PORT=8001 turns on.
+EXPOSE 8000 8001
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
     CMD python -c "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['PET_PORT'])); c.request('GET', '/health/ready'); exit(c.getresponse().status != 200)"
 ENTRYPOINT ["pet"]

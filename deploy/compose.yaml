@@ -54,6 +54,7 @@ services:
       PET_API_KEYS: ${PET_API_KEYS:?choose the keys that callers will send}
       # Any value turns the decision log on, in the volume `home`.
       PET_DECISION_LOG: ${PET_DECISION_LOG:+/home/pet/decisions}
+    # For gRPC, add PET_GRPC_PORT: 8001 above, and "127.0.0.1:8001:8001" here.
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["models:/var/cache/pet", "home:/home/pet"]
     tmpfs: [/tmp]

@@ -26,6 +26,7 @@ spec:
           image: petserve
           ports:
             - { name: http, containerPort: 8000 }
+            - { name: grpc, containerPort: 8001 }
           envFrom:
             - configMapRef: { name: petserve }
             # Credentials for MLflow or its artifact store, where they need any.

@@ -12,3 +12,5 @@ configMapGenerator:
       - MLFLOW_TRACKING_URI=http://mlflow:5000
       # Models in memory may take half of the container's limit.
       - PET_CACHE_BYTES=2147483648
+      # This turns gRPC on.
+      # - PET_GRPC_PORT=8001
