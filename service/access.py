@@ -31,13 +31,14 @@ class Permit:
         self.rights = frozenset(key.may if key else get_args(Right))
         self.sees_all = key is None or "*" in key.models
         self.rate = key.rate if key else None
-        self._pattern = re.compile("|".join(map(translate, key.models if key else "*")))
+        pattern = re.compile("|".join(map(translate, key.models if key else "*")))
+        self._match = lru_cache(256)(pattern.match)
         self._allowance = math.inf  # the requests that it may make at once
         self._counted = time.monotonic()
 
     def sees(self, model: str) -> bool:
         """Whether a model exists, as far as this caller is told."""
-        return self.sees_all or self._pattern.match(model) is not None
+        return self.sees_all or self._match(model) is not None
 
     def require(self, rights: Collection[Right], what: str = "this") -> None:
         """Refuse a caller that has none of these rights."""
@@ -73,6 +74,13 @@ class Permit:
 
 
 EVERYTHING = Permit()
+
+
+@lru_cache(256)
+def _hash_in(authorization: bytes) -> str:
+    """The hash of the key in that header; empty if it has none."""
+    scheme, _, given = authorization.partition(b" ")
+    return hashed(given.strip()) if scheme.lower() == b"bearer" else ""
 
 
 class Access:
@@ -136,8 +144,7 @@ class Access:
         self.follow_file()
         if is_public:
             return None
-        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         # The time of a look-up can tell only of hashes, which give no key away.
-        if scheme.lower() == b"bearer" and (permit := self._permits.get(hashed(given.strip()))):
+        if permit := self._permits.get(_hash_in(headers.get(b"authorization", b""))):
             return permit
         raise NoKeyError("send an API key, as 'Authorization: Bearer KEY'")

@@ -1,7 +1,8 @@
 """The one road of a scoring request, over any transport: choose a version, score, record."""
 
 import asyncio
-from collections.abc import Callable, Collection
+import types
+from collections.abc import Callable, Collection, Generator
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -31,6 +32,8 @@ from service.scoring import (
 
 SMALL_BYTES = 2**14
 USUAL_BYTES = 2**20
+TURN = object()  # yielded between two steps of a request, where others may take theirs
+Steps = Generator[object, None, Reply]
 
 
 @dataclass(slots=True)
@@ -46,7 +49,21 @@ class _Deferred(NamedTuple):
     """A request that has been read, and is too much work for the place where that was done."""
 
     work: float
-    finish: Callable[[], Any]
+    steps: Steps[Any]
+
+
+def _at_once(steps: Steps[Reply]) -> Reply:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        return done.value
+
+
+@types.coroutine
+def _in_turns(steps: Steps[Reply]) -> Steps[Reply]:
+    """Only a request without a task takes turns: see `service.http.eager`."""
+    return _at_once(steps) if asyncio.current_task() else (yield from steps)
 
 
 class Dispatcher:
@@ -100,20 +117,21 @@ class Dispatcher:
         is_table: bool = False,
     ) -> Reply:
         """The reply to the question that `decode` makes of a request of `n_bytes`."""
-        begin = partial(self._begin, caller, served, decode)
         if n_bytes <= SMALL_BYTES and not is_table:
-            reply = begin(QUICK_WORK)
+            reply = await _in_turns(self._steps(caller, served, decode, QUICK_WORK))
         else:
             lane = self.lane_for(n_bytes)
-            reply = await self._run(caller, lane, partial(begin, lane.max_work))
+            reply = await self._run(
+                caller, lane, self._steps(caller, served, decode, lane.max_work)
+            )
         if isinstance(reply, _Deferred):
-            reply = await self._run(caller, self.lane_for(work=reply.work), reply.finish)
+            reply = await self._run(caller, self.lane_for(work=reply.work), reply.steps)
         return reply
 
     @staticmethod
-    async def _run(caller: Caller, lane: Lane, job: Callable[[], Any]) -> Any:
-        """Do a job in a lane, for as long as the caller waits."""
-        work = asyncio.create_task(lane.run(job))
+    async def _run(caller: Caller, lane: Lane, steps: Steps[Any]) -> Any:
+        """Take the steps in a lane, for as long as the caller waits."""
+        work = asyncio.create_task(lane.run(partial(_at_once, steps)))
         leaving = asyncio.ensure_future(caller.leaving())
         try:
             try:
@@ -126,14 +144,16 @@ class Dispatcher:
         finally:
             del work  # or its error and this frame would keep each other, and the rows, alive
 
-    def _begin(
+    def _steps(
         self,
         caller: Caller,
         served: ServedModel,
         decode: Callable[[], Question[Reply]],
         max_work: float,
-    ) -> Reply | _Deferred:
+    ) -> Steps[Reply | _Deferred]:
+        yield TURN
         question = decode()
+        yield TURN
         query = question.query
         caller.permit.check_options(query.options)
         budget = RequestBudget(self.settings, query, caller.check)
@@ -142,12 +162,14 @@ class Dispatcher:
             try:
                 scored = read_table(question.rows, budget, served.role_columns)
             except MuchTextError:
-                return _Deferred(inf, partial(self._begin, caller, served, decode, inf))
+                return _Deferred(inf, self._steps(caller, served, decode, inf))
         else:
             scored = read_rows(question.rows, budget)
 
-        def finish() -> Reply:
+        def finish() -> Steps[Reply]:
+            yield TURN
             scored.results = list(scored.pending)
+            yield TURN
             if query.options.rejects:
                 scored.results[0].rejects = scored.rejects
                 caller.logged["rejects"] = len(scored.rejects)
@@ -160,7 +182,8 @@ class Dispatcher:
                 self.recording.write(origin, served, query, scored)
             self.cache.metrics.count_scored(served.version, query, scored.rows, scored.results)
             caller.logged["rows"] = scored.n_rows
+            yield TURN
             return reply
 
         work = work_of(scored, budget)
-        return finish() if work <= max_work else _Deferred(work, finish)
+        return (yield from finish()) if work <= max_work else _Deferred(work, finish())

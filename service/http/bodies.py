@@ -61,6 +61,7 @@ class Bodies:
             self.held += len(body)
             return body
         inflater = _Inflater(_WINDOWS[coding]) if coding in _WINDOWS else None
+        await asyncio.sleep(0)  # a time-out needs a task, which an eager request gets by waiting
         pieces: list[bytes] = []
         size = received = 0
         try:

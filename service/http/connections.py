@@ -40,10 +40,13 @@ class BoundedConnection(Connection):
         super().connection_lost(exc)
 
     @property
+    def is_answered(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete
+
+    @property
     def is_idle(self) -> bool:
         """Whether no request is being answered, and no reply is on its way."""
-        is_answered = self.cycle is None or self.cycle.response_complete
-        return is_answered and not self.transport.get_write_buffer_size()
+        return self.is_answered and not self.transport.get_write_buffer_size()
 
     def _check_deadlines(self) -> None:
         now = monotonic()
@@ -60,7 +63,7 @@ class BoundedConnection(Connection):
     def data_received(self, data: bytes) -> None:
         self.heard = monotonic()
         self.idle_due = inf
-        if self.request_due == inf and self.cycle.response_complete:
+        if self.request_due == inf and self.is_answered:
             self.request_due = self.heard + self.settings.header_seconds
         self.header_bytes += 0 if self.is_ending else len(data)
         super().data_received(data)
@@ -70,6 +73,7 @@ class BoundedConnection(Connection):
     def on_headers_complete(self) -> None:
         # Later than the body's own deadline, so that a caller who has begun it gets a 408.
         self.request_due = self.heard + self.settings.body_seconds + self.settings.header_seconds
+        self.idle_due = inf
         self.header_bytes = 0
         super().on_headers_complete()
         self.scope["state"]["reply_at_once"] = self.reply_at_once
@@ -80,15 +84,17 @@ class BoundedConnection(Connection):
         ASGI's two writes, checks and timer cost more than scoring a row. They are left the
         callers who are slow, are leaving, or have sent another request.
         """
-        cycle = self.cycle
+        cycle = None if self.is_answered else self.cycle  # an eager request has none
         transport = self.transport
-        is_usual = cycle.keep_alive and not self.pipeline and len(body) <= MAX_JOINED_BYTES
+        is_kept = cycle is None or cycle.keep_alive
+        is_usual = is_kept and not self.pipeline and len(body) <= MAX_JOINED_BYTES
         if not is_usual or transport.is_closing() or transport.get_write_buffer_size():
             return False
-        lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+        lines = b"\r\n".join(map(b": ".join, self.server_state.default_headers + headers))
         transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (lines, body))
-        cycle.response_started = cycle.response_complete = True
-        self.flow.resume_reading()
+        if cycle:
+            cycle.response_started = cycle.response_complete = True
+            self.flow.resume_reading()
         self.idle_due = monotonic() + self.timeout_keep_alive
         return True
 
@@ -96,9 +102,14 @@ class BoundedConnection(Connection):
         self.header_bytes = 0
         super().on_body(body)
 
+    def expect_nothing(self) -> None:
+        """Lift the bounds on a request, now that it is whole."""
+        self.request_due = inf
+        self.header_bytes = 0
+
     def on_message_complete(self) -> None:
         if self.is_in_body:
-            self.request_due = inf
+            self.expect_nothing()
             if self.cycle.response_complete:  # refused early, so uvicorn's idle timer is gone
                 self.request_due = self.heard + self.timeout_keep_alive
         super().on_message_complete()

@@ -5,10 +5,13 @@ again as scoring a row.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from service.http.middleware import own_path
 
 PREFIX = "/v1/models/"
 
@@ -25,17 +28,21 @@ class FastRoute:
             if isinstance(route, APIRoute) and route.methods == {"POST"} and PREFIX in route.path
         }
 
+    def routed(self, path: str) -> dict[str, Any] | None:
+        """What routing adds to the scope of a POST, if it is a scoring request."""
+        ref, _, kind = path.removeprefix(PREFIX).partition("/")
+        if path.startswith(PREFIX) and kind in self.by_kind:
+            return {"route": self.by_kind[kind], "path_params": {"ref": ref}}
+        return None
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer: ASGIApp = self.app
-        prefix = scope.get("root_path", "") + PREFIX
-        if scope.get("method") == "POST" and scope["path"].startswith(prefix):
-            ref, _, kind = scope["path"].removeprefix(prefix).partition("/")
-            if kind in self.by_kind:
-                scope["path_params"] = {"ref": ref, "kind": kind}
-                answer = self.short_way
+        if scope.get("method") == "POST" and (routed := self.routed(own_path(scope))):
+            scope.update(routed)
+            answer = self.short_way
         await answer(scope, receive, send)
 
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["route"] = route = self.by_kind[scope["path_params"]["kind"]]
-        response = await route.endpoint(Request(scope, receive))
+    @staticmethod
+    async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
+        response = await scope["route"].endpoint(Request(scope, receive))
         await response(scope, receive, send)

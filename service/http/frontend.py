@@ -116,7 +116,7 @@ class Frontend:
         dispatcher = self.dispatcher
         scope = request.scope
         caller = scope["state"]["caller"]
-        headers = dict(scope["headers"])
+        headers = caller.headers
         served = await dispatcher.choose(caller, ref or ref_of(request), right, ref is None)
         media, charset = body_type(headers.get(b"content-type", b"") if typed else b"")
         if int(headers.get(b"content-length", 0)) > USUAL_BYTES:

@@ -27,7 +27,7 @@ _MLFLOW_CODES = {
 }
 
 
-def _own_path(scope: Scope) -> str:
+def own_path(scope: Scope) -> str:
     """The path without a proxy's prefix, which the server puts back."""
     return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
@@ -52,7 +52,7 @@ def problem_response(error: PetError, scope: Scope) -> Response:
         if error.column:
             body["column"] = error.column
     # The other protocols' clients look for the message under names of their own.
-    media_type = problem_type(_own_path(scope))
+    media_type = problem_type(own_path(scope))
     if media_type == JSON:
         body["error"] = detail
     elif scope["path"].endswith("/invocations"):
@@ -92,7 +92,7 @@ class RequestMiddleware:
                 message["headers"] = [*message["headers"], request_id]
             await send(message)
 
-        path = _own_path(scope)
+        path = own_path(scope)
         is_health = path in HEALTH_PATHS
         try:
             is_public = is_health or f"{path}/".startswith("/docs/")

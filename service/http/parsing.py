@@ -30,6 +30,9 @@ class Connection(HttpToolsProtocol):
                 data = self._without_upgrade() + data[offer.args[0] :]
             except HttpParserError:
                 self._refuse()
+        self.on_read_complete()
+
+    def on_read_complete(self) -> None:
         if self.is_in_body:
             self._close_cycle_with(self._linger)
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import socket
+import time
 from contextlib import ExitStack, suppress
 
 import httpx
@@ -49,6 +50,17 @@ def test_unfinished_requests_are_closed(strict, connect):
     links = [connect(data) for data in (b"", HEAD, HEAD + b"Content-Length: 9\r\n\r\n")]
     assert chances(score(strict))
     assert [until_closed(link) for link in links] == [b""] * 3
+
+
+@pytest.mark.thorough
+def test_a_whole_request_leaves_no_deadline_behind(connect):
+    bodies = b"{}", json.dumps({"rows": [ROW]}).encode()
+    requests = [HEAD + b"Content-Length: %d\r\n\r\n%b" % (len(body), body) for body in bodies]
+    links = list(map(connect, requests))
+    time.sleep(2.5)
+    for link in links:
+        link.sendall(HEAD + b"Connection: close\r\n\r\n")
+        assert until_closed(link).count(b"HTTP/1.1 ") == 2
 
 
 def test_endless_headers_are_refused(connect):
