@@ -23,7 +23,7 @@ from registry.disk_cache import DiskCache
 from registry.errors import UnavailableError
 from registry.refs import Ref
 from registry.store import Store
-from service.http.connections import BoundedConnection
+from service.http.eager import EagerConnection
 from service.keys import read_keys
 from service.logs import configure_logging, log
 from service.settings import (
@@ -107,7 +107,7 @@ def worker_app() -> ASGIApp:
     # Late, since the metrics library looks for its shared folder when it is imported.
     from service.app import create_app
 
-    BoundedConnection.settings = settings = read_settings()
+    EagerConnection.settings = settings = read_settings()
     configure_logging(settings.log_level)
     sys.setswitchinterval(0.0005)  # or each step of a small request waits 5 ms for a large one
     host, _, port = os.environ.get(_GRPC_ADDRESS, "").partition(" ")
@@ -170,7 +170,7 @@ def run(
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            http=BoundedConnection,
+            http=EagerConnection,
             ws="none",
             timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=GRACE_SECONDS,
