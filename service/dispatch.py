@@ -66,6 +66,12 @@ def _in_turns(steps: Steps[Reply]) -> Steps[Reply]:
     return _at_once(steps) if asyncio.current_task() else (yield from steps)
 
 
+@types.coroutine
+def end_turn() -> Steps[None]:
+    if not asyncio.current_task():
+        yield TURN
+
+
 class Dispatcher:
     """Answers scoring requests, each on the event loop or in the smallest lane that it fits.
 

@@ -11,6 +11,7 @@ from fastapi import FastAPI, Request
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from service.dispatch import end_turn
 from service.http.middleware import own_path
 
 PREFIX = "/v1/models/"
@@ -46,3 +47,4 @@ class FastRoute:
     async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
         response = await scope["route"].endpoint(Request(scope, receive))
         await response(scope, receive, send)
+        await end_turn()  # the others' replies go before this one's line in the log
