@@ -104,7 +104,7 @@ def _processor_time(folder: Path, server: Server, path: str, bodies: Sequence[An
 
 
 def beside_bare_route(
-    folder: Path, ours: Server, bare: Server, rows: list[Any], rounds: int = 5
+    folder: Path, ours: Server, bare: Server, rows: list[Any], rounds: int
 ) -> None:
     """`adult` is the default model, and the others are those of `log_policies`."""
     requests: Sequence[tuple[int, str, str, dict[str, Any]]] = (
@@ -146,7 +146,7 @@ def log_reviews(data: Path) -> list[list[Any]]:
     return bodies
 
 
-def with_and_without_text(folder: Path, ours: Server, data: Path, rounds: int = 5) -> None:
+def with_and_without_text(folder: Path, ours: Server, data: Path, rounds: int) -> None:
     paths = [f"/v1/models/{name}@v1/score" for name in ("reviews", "reviews-plain")]
     sides = list(zip(paths, log_reviews(data), strict=True))
     times = np.array(
@@ -253,7 +253,7 @@ def _with_key(folder: Path) -> list[object]:
     return ["env", f"PET_KEYS_FILE={keys}", *PET, "serve"]
 
 
-def measure(data: Path, mlserver: Path | None, is_whole: bool = True) -> None:
+def measure(data: Path, mlserver: Path | None, is_whole: bool = True, rounds: int = 5) -> None:
     """Unless `is_whole`, only the table beside the bare route."""
     whole = load(data, "adult")
     train, test = whole.split()
@@ -276,10 +276,10 @@ def measure(data: Path, mlserver: Path | None, is_whole: bool = True) -> None:
         uvicorn = [BIN / "uvicorn", "benchmarks.bare_route:app", "--no-access-log", "--host", HOST]
         route = start([*uvicorn, "--app-dir", Path.cwd(), "--port", port := free_port()], port)
         log_policies(default.model_, train.features)
-        beside_bare_route(folder, service, route, test.features.head(10_000).to_dicts())
+        beside_bare_route(folder, service, route, test.features.head(10_000).to_dicts(), rounds)
         if not is_whole:
             return
-        with_and_without_text(folder, service, data)
+        with_and_without_text(folder, service, data, rounds)
         hundred = pet.learner(n_estimators=100, n_jobs=2).fit(train.features, train.labels)
         registry.log_model(hundred, "adult")
         ours, bare = service.url, route.url

@@ -65,7 +65,7 @@ def scaling() -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--only", choices=(*PARTS, "bare-route"), action="append")
-    parser.add_argument("--rounds", type=int, default=3, help="of fitting")
+    parser.add_argument("--rounds", type=int, default=3, help="of fitting, and of bare-route")
     parser.add_argument("--mlserver", type=Path, help="the command, in an environment of its own")
     given = parser.parse_args()
     compile_kernels()
@@ -73,7 +73,9 @@ def main() -> None:
         "bags": lambda: bags(given.data, given.rounds),
         "scaling": scaling,
         "serving": lambda: serving.measure(given.data, given.mlserver),
-        "bare-route": lambda: serving.measure(given.data, None, is_whole=False),  # of serving
+        "bare-route": lambda: serving.measure(
+            given.data, None, is_whole=False, rounds=given.rounds
+        ),
     }
     for part in given.only or PARTS:
         parts[part]()
