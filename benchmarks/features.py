@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +82,7 @@ class Bench:
         for seed in (0, 1):
             fitted = pet.learner(random_state=seed).fit(train.drop("class"), train["class"])
             registry.log_model(fitted, self.name)
-        registry.promote(self.name, 1)
-        self.model = registry.load_model(self.name)
+        self.model = registry.load_model(f"{self.name}@v1")
         random, size = np.random.default_rng(2), shape.n_large
         self.table = draw_table(size, shape.n_columns, shape.n_classes, 2).with_columns(
             amount=random.integers(100, 5000, size), branch=random.integers(size // 50, size=size)
@@ -94,6 +94,19 @@ class Bench:
             "decline": {name: 0 if name == "c1" else 600 for name in self.model.classes},
         }
         (folder / "costs.json").write_text(json.dumps(self.costs))
+        self.ruled = f"{self.name}@v{self._store_policy()}"
+        registry.promote(self.name, 1)
+
+    def _store_policy(self) -> int:
+        """Ten rules, of which one reads a column that is no feature, with points and grades."""
+        numbers = [each.name for each in self.model.schema.features if each.is_numeric]
+        rules = [
+            {"name": f"rule {at}", "when": [[name, ">", 3], ["p_c1", ">", 0.2]], "action": "review"}
+            for at, name in zip(range(10), cycle(["branch", *numbers]))
+        ]
+        policy = {"class": "c1", "costs": self.costs, "rules": rules, "grades": {"A": 0.1, "B": 1}}
+        policy["points"] = {"score": 600, "odds": 50, "double": 20}
+        return registry.set_policy(f"{self.name}@v1", rows=self.table, policy=policy)
 
     def _file(self, rows: pl.DataFrame, suffix: str = "parquet") -> Path:
         FORMATS[suffix][0](rows, path := self.folder / f"rows.{suffix}")
@@ -116,6 +129,9 @@ class Bench:
             "rank": ("rank", ranking),
             "groups": ("rank", ranking | {"group": "branch", "top": 3}),
             "budget": ("rank", ranking | budget),
+            "net": ("rank", ranking | {"value": "amount", "cost": "branch", "net": True}),
+            "rejects": ("score", {"rejects": True}),
+            "policy": ("decide", {}),
             "decide": ("decide", costs),
             "capacity": ("decide", costs | {"capacity": {"review": 0.1}}),
             "evidence": ("score", {"evidence": True}),
@@ -127,6 +143,8 @@ class Bench:
     def _flags(self, options: dict[str, Any]) -> Iterator[object]:
         spelled = {"costs": self.folder / "costs.json", "capacity": "review=10%", "reasons": "c1"}
         for name, value in options.items():
+            if name == "rejects":
+                value = self.folder / "rejects.parquet"
             yield from [f"--{name}"] if value is True else [f"--{name}", spelled.get(name, value)]
 
     def _query(self, feature: str, rows: pl.DataFrame) -> dict[str, Call]:
@@ -138,13 +156,18 @@ class Bench:
             rows = rows.with_columns(
                 pl.when(pl.Series(k)).then(pl.col(n)) for n, k in zip(names, kept, strict=True)
             )
+        if feature == "rejects":  # a bad cell in a tenth of the rows
+            name = next(each.name for each in self.model.schema.features if each.is_numeric)
+            cells = pl.when(pl.int_range(len(rows)) % 10 == 0).then(np.inf).otherwise(pl.col(name))
+            rows = rows.with_columns(cells.alias(name))
+        ref = self.ruled if feature == "policy" else self.name
         keywords = {name + "_" * (name == "class"): value for name, value in options.items()}
-        ask = partial(getattr(self.model, method), rows.to_pandas(), **keywords)
-        post = self._post(f"/v1/models/{self.name}/{method}", {"rows": rows.to_dicts()} | options)
+        ask = partial(getattr(registry.load_model(ref), method), rows.to_pandas(), **keywords)
+        post = self._post(f"/v1/models/{ref}/{method}", {"rows": rows.to_dicts()} | options)
         if method == "leaves":
             return {"Python": lambda: ask().records(), "HTTP": post}
-        out = self.folder / ("out.jsonl" if feature == "evidence" else "out.parquet")
-        words = method, self.name, self._file(rows), *self._flags(options), "-o", out
+        out = self.folder / "out.parquet"
+        words = method, ref, self._file(rows), *self._flags(options), "-o", out
         command = partial(run_command, *words)
         return {"Python": lambda: ask().to_frame(), "command": command, "HTTP": post}
 
@@ -176,14 +199,29 @@ class Bench:
     def _judgement(self, feature: str, rows: pl.DataFrame) -> dict[str, Call]:
         file, frame = self._file(rows), rows.to_pandas()
         if feature == "promote":
-            call = partial(registry.promote, self.name, 2, data=frame, dry_run=True)
+            call: Callable[..., Any] = partial(
+                registry.promote, self.name, 2, data=frame, dry_run=True
+            )
             command = partial(run_command, feature, self.name, 2, "--data", file, "--dry-run")
             pairs = ("Python", call), ("command", command)
             return {name: partial(_whatever_the_verdict, each) for name, each in pairs}
-        calls: dict[str, Call] = {"command": partial(run_command, feature, self.name, file)}
-        if feature == "evaluate":
-            calls["Python"] = partial(pet.evaluate, self.model, frame, frame["class"])
-        return calls
+        if feature == "monitor":
+            return {"command": partial(run_command, feature, self.name, file)}
+        command = partial(run_command, "evaluate", self.name, file)
+        call = partial(pet.evaluate, self.model, frame, frame["class"])
+        if feature == "fairness":
+            by = "amount+branch"
+            return {
+                "Python": partial(call, by=by, costs=self.costs),
+                "command": partial(command, "--by", by, "--costs", self.folder / "costs.json"),
+            }
+        if feature == "pack":
+            page = self.folder / "pack.html"
+            return {
+                "Python": lambda: call().report(),
+                "command": partial(command, "--report", page),
+            }
+        return {"Python": call, "command": command}
 
     def features(self) -> Iterator[tuple[str, int, Callable[[str, pl.DataFrame], dict[str, Call]]]]:
         """Each feature's name, the size of its small input, and what prepares its calls."""
@@ -193,7 +231,7 @@ class Bench:
             yield from ((f"{suffix} {way}", SMALL, self._format) for way in ways)
         for name in ("MLflow's protocol", "Open Inference Protocol"):
             yield name, SMALL, self._protocol
-        for name in ("evaluate", "promote", "monitor"):
+        for name in ("evaluate", "fairness", "pack", "promote", "monitor"):
             yield name, SMALL_LABELLED, self._judgement
 
 
