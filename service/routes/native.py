@@ -71,7 +71,8 @@ def _rows_and_query(kind: str, call: Call) -> tuple[GivenRows | TableBody, Cache
             return rows, cached
     given = parse_object(call.body, call.settings)
     listed = given.pop("rows", None)
-    query = call.query(kind, given)
+    # Without rows, that is the fault to name: their misspelt key would pass for an option.
+    query = call.served.plain_query if listed is None else call.query(kind, given)
     return checked_rows(listed, query.options.rejects), CachedQuery(query)
 
 

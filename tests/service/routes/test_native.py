@@ -89,12 +89,15 @@ def test_decisions_take_the_cheapest_action(by_hand):
     ("route", "options"),
     [("leaves", {}), ("score", {"evidence": True})],
 )
-def test_nested_results_come_as_json_lines_and_not_as_csv(local, fitted, route, options):
+def test_nested_results_come_as_json_lines_and_leaves_not_as_csv(local, fitted, route, options):
     def post(accept):
         body = {"rows": [ROW], **options}
         return local.post(f"/v1/models/loans/{route}", json=body, headers={"accept": accept})
 
-    assert "JSON Lines" in problem(post("text/csv"), 406)
+    if route == "leaves":
+        assert "JSON Lines" in problem(post("text/csv"), 406)
+    else:
+        assert ",support,low_bad,high_bad," in post("text/csv").text
     line = post("application/x-ndjson").json()
     assert line.keys() >= {next(iter(options), route), "version", "checksum"}
     assert line["probabilities"]["bad"] == fitted.predict_proba([ROW])[0, 0]
