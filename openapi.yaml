@@ -2183,7 +2183,6 @@ components:
           anyOf:
           - items:
               $ref: '#/components/schemas/RequestedOutput'
-            maxItems: 3
             type: array
           - type: 'null'
           default: null
@@ -3312,10 +3311,7 @@ components:
     RequestedOutput:
       properties:
         name:
-          enum:
-          - probabilities
-          - warnings
-          - decision_id
+          description: One of the outputs in the model's metadata.
           title: Name
           type: string
         parameters:
@@ -3609,6 +3605,7 @@ components:
               anyOf:
               - type: number
               - type: string
+              - type: 'null'
             type: array
           - type: 'null'
           title: Data

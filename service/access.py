@@ -138,7 +138,9 @@ class Access:
         """A request's permit, from its headers and the address that it came to. One that
         `is_public`, as a health check is, may have none."""
         if not self.has_keys:
-            if not self._is_open_to(headers.get(b"host", b""), address):
+            host = headers.get(b"host", b"")
+            page = headers.get(b"origin", host).rpartition(b"/")[2]  # any can post to loopback
+            if not (self._is_open_to(host, address) and self._is_open_to(page, address)):
                 raise ForbiddenError("without API keys, only local host names are served")
             return EVERYTHING
         self.follow_file()

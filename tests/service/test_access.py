@@ -165,3 +165,11 @@ def test_the_caller_is_in_the_logs_the_audit_and_the_metrics(
     assert "'score'" in run("key", "new", "--may", "scroe", ok=False).err
     run("key", "web", "--revoke")
     assert run("key").out.split()[4:] == ["shop", "lo*", "score"]
+
+
+@pytest.mark.parametrize(
+    ("page", "status"),
+    [("http://localhost:8000", 200), ("https://example.org", 403), ("null", 403)],
+)
+def test_without_keys_another_sites_page_cannot_post(local, page, status):
+    assert local.post(SCORE, json={"rows": [ROW]}, headers={"origin": page}).status_code == status
