@@ -15,8 +15,8 @@ import registry
 from benchmarks.command_line import print_table
 from registry.ledger import Ledger, Move
 from registry.store import Store
+from tests.support.many_models import register_many
 from tests.support.processes import Server, eventually, mlflow_server, pet_service
-from tests.support.stores import fit_loans, force, register_copies
 
 N_MODELS = 200
 N_RECORDS = 1000
@@ -25,9 +25,7 @@ N_PROMOTIONS = 6
 
 
 def _stock() -> None:
-    for _ in range(2):
-        registry.log_model(fit_loans("tree"), "loans")
-    register_copies("loans", [f"m{number}" for number in range(N_MODELS)])
+    register_many(f"m{number}" for number in range(N_MODELS))
     ledger = Ledger(Store(), "m0")
     for number in range(N_RECORDS):
         refusal = Move("refused", 1, 2, evidence={"refusal": "x" * 1500})
@@ -53,7 +51,7 @@ def _delay(service: Server, name: str) -> float:
     with httpx.Client() as client:
         other = 3 - client.get(url).json()["version"]
         time.sleep(random.uniform(0, 2))
-        force(name, other)
+        registry.promote(name, other, force=True, reason="a benchmark")
         started = time.monotonic()
         eventually(lambda: client.get(url).json()["version"] == other)
         return time.monotonic() - started

@@ -30,11 +30,11 @@ MAX_LEFT_OUT = 20
 _SEARCH = "/api/2.0/mlflow/registered-models/search"
 
 _Model, _Alias, _Tag = SqlRegisteredModel, SqlRegisteredModelAlias, SqlRegisteredModelTag
-_ALIASES = sqlalchemy.select(
+_ALIASES: Any = sqlalchemy.select(
     _Model.name, _Model.creation_time, _Model.last_updated_time, _Alias.alias, _Alias.version
 ).outerjoin(_Alias, _Alias.name == _Model.name)
 # Only a canary's state is in the records.
-_RECORDS = (
+_RECORDS: Any = (
     sqlalchemy.select(_Tag.name, sqlalchemy.func.count())
     .where(_Tag.name.in_(sqlalchemy.select(_Alias.name).where(_Alias.alias == CANARY)))
     .group_by(_Tag.name)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 from fnmatch import translate
 from functools import lru_cache
-from logging import ERROR
+from logging import ERROR, INFO, WARNING
 from typing import get_args
 
 from pet.errors import PetError
@@ -96,6 +96,11 @@ class Access:
         self._look_due = 0.0
         self._is_open_to = lru_cache(64)(self._check_host)
 
+    @property
+    def is_degraded(self) -> bool:
+        """Whether the keys file cannot be read, or no key at all is valid."""
+        return bool(self.trouble) or (self.has_keys and not self._permits)
+
     def follow_file(self) -> None:
         """Read the keys file again, if it has changed."""
         path = self.settings.keys_file
@@ -120,7 +125,7 @@ class Access:
             return
         self.trouble = None
         self._permits = self._unnamed | {key.sha256: self._permit_of(key) for key in keys}
-        log("keys_read", keys=len(keys))
+        log("keys_read", INFO if keys else WARNING, keys=len(keys))
 
     def _permit_of(self, key: NamedKey) -> Permit:
         """An unchanged key keeps its count of requests."""

@@ -107,7 +107,7 @@ class _Answering(NamedTuple):
 
 
 class _Seen(NamedTuple):
-    """A registry's metrics, without the samples of some models."""
+    """A registry's metrics, without the samples of some models, or of any caller."""
 
     registry: prometheus.CollectorRegistry
     sees: Callable[[str], bool]
@@ -117,7 +117,8 @@ class _Seen(NamedTuple):
             family.samples = [
                 sample
                 for sample in family.samples
-                if "model" not in sample.labels or self.sees(sample.labels["model"])
+                if "caller" not in sample.labels
+                and ("model" not in sample.labels or self.sees(sample.labels["model"]))
             ]
             yield family
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 from grpc import StatusCode, aio
@@ -35,20 +35,22 @@ _CODES = {
 }
 _MOST_DETAIL = 600  # characters: clients refuse trailers past 8 KiB, and one may take 12 bytes
 
-Method = Callable[[Caller, aio.ServicerContext], Awaitable[bytes]]
+Receive = Callable[[], Awaitable[Any]]  # gives a call's message
+Method = Callable[[Caller, Receive], Awaitable[bytes]]
+
+
+class Outcome(NamedTuple):
+    """How a call ends."""
+
+    reply: bytes
+    trailers: list[tuple[str, str]]
+    code: StatusCode = StatusCode.OK
+    details: str = ""
 
 
 @lru_cache(256)
 def _ref(name: str, version: str) -> Ref:
     return Ref.parse(f"{name}@v{version}" if version else name)
-
-
-def _headers(context: aio.ServicerContext) -> dict[bytes, bytes]:
-    given = context.invocation_metadata()
-    headers = {name.encode(): text.encode() for name, text in given if isinstance(text, str)}
-    # Host names are checked to keep web pages out, and those cannot speak gRPC.
-    headers[b"host"] = b"localhost"
-    return headers
 
 
 class Methods:
@@ -71,39 +73,37 @@ class Methods:
             "ModelInfer": self._model_infer,
         }
 
-    async def call(self, name: str, messages: object, context: aio.ServicerContext) -> bytes:
+    async def call(self, name: str, headers: dict[bytes, bytes], receive: Receive) -> Outcome:
         reception = self.reception
-        headers = _headers(context)
-        # gRPC cancels this task when the caller leaves, so there is nothing else to wait for.
+        # This task is cancelled when the caller leaves, so there is nothing else to wait for.
         caller = reception.greet(headers, asyncio.Future)
         trailers = [("x-request-id", caller.request_id)]
         status = 400  # if it is cancelled
-        reply = b""
         try:
             reception.admit(caller, headers, self.host, name in _HEALTH)
-            reply = await self.by_name[name](caller, context)
+            reply = await self.by_name[name](caller, receive)
             status = 200
+            return Outcome(reply, trailers)
         except (Exception, PanicException) as error:
             failure = reception.failure(caller, error)
             status = status_of(failure)
+            details = str(failure)[:_MOST_DETAIL]
             if isinstance(failure, TooOftenError):
                 trailers.append(("retry-after", str(failure.seconds)))
-            if status not in _NOT_READY.get(name, ()):
-                context.set_code(_CODES.get(status, StatusCode.INTERNAL))
-                context.set_details(str(failure)[:_MOST_DETAIL])
             del failure  # or it and this frame would keep each other, and the rows, alive
+            if status in _NOT_READY.get(name, ()):
+                return Outcome(b"", trailers)
+            return Outcome(b"", trailers, _CODES.get(status, StatusCode.INTERNAL), details)
         finally:
             route = f"/{SERVICE.full_name}/{name}"
             reception.account(caller, "POST", route, status, name in _HEALTH)
-        context.set_trailing_metadata(trailers)
-        return reply
 
-    async def _read(self, context: aio.ServicerContext, kind: Any) -> tuple[Any, int]:
+    async def _read(self, receive: Receive, kind: Any) -> tuple[Any, int]:
         """The request, and its size in bytes."""
         seconds = self.settings.body_seconds
         try:
             async with asyncio.timeout(seconds):
-                data = await context.read()
+                data = await receive()
         except TimeoutError:
             raise HttpError(408, f"the message took over {seconds:g} s to arrive") from None
         if data is aio.EOF:
@@ -114,33 +114,33 @@ class Methods:
         except DecodeError:
             raise PetError(f"the message is not a {kind.__name__}") from None
 
-    async def _server_live(self, caller: Caller, context: aio.ServicerContext) -> bytes:
+    async def _server_live(self, caller: Caller, receive: Receive) -> bytes:
         return protocol.ServerLiveResponse(live=True).SerializeToString()
 
-    async def _server_ready(self, caller: Caller, context: aio.ServicerContext) -> bytes:
+    async def _server_ready(self, caller: Caller, receive: Receive) -> bytes:
         cache = self.dispatcher.cache
         if not (cache.started and cache.entries):
             raise NotReadyError("no model is loaded")
         return protocol.ServerReadyResponse(ready=True).SerializeToString()
 
-    async def _server_metadata(self, caller: Caller, context: aio.ServicerContext) -> bytes:
+    async def _server_metadata(self, caller: Caller, receive: Receive) -> bytes:
         return protocol.ServerMetadataResponse(**SERVER).SerializeToString()
 
-    async def _model_ready(self, caller: Caller, context: aio.ServicerContext) -> bytes:
-        request, _ = await self._read(context, protocol.ModelReadyRequest)
+    async def _model_ready(self, caller: Caller, receive: Receive) -> bytes:
+        request, _ = await self._read(receive, protocol.ModelReadyRequest)
         await self.dispatcher.find(caller, _ref(request.name, request.version), READY_RIGHTS)
         return protocol.ModelReadyResponse(ready=True).SerializeToString()
 
-    async def _model_metadata(self, caller: Caller, context: aio.ServicerContext) -> bytes:
-        request, _ = await self._read(context, protocol.ModelMetadataRequest)
+    async def _model_metadata(self, caller: Caller, receive: Receive) -> bytes:
+        request, _ = await self._read(receive, protocol.ModelMetadataRequest)
         ref = _ref(request.name, request.version)
         entry = await self.dispatcher.find(caller, ref, ["describe"])
         about = model_metadata(entry.served, self.settings)
         about["properties"] = about.pop("parameters")
         return protocol.ModelMetadataResponse(**about).SerializeToString()
 
-    async def _model_infer(self, caller: Caller, context: aio.ServicerContext) -> bytes:
-        request, n_bytes = await self._read(context, protocol.ModelInferRequest)
+    async def _model_infer(self, caller: Caller, receive: Receive) -> bytes:
+        request, n_bytes = await self._read(receive, protocol.ModelInferRequest)
         ref = _ref(request.model_name, request.model_version)
         served = await self.dispatcher.choose(caller, ref)
         question = partial(decode, served, self.settings, request)

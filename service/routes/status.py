@@ -48,7 +48,7 @@ def add_routes(app: FastAPI, frontend: Frontend, watcher: Watcher, access: Acces
 
     async def is_live() -> Response:
         health = {"live": True, "ready": cache.started and bool(cache.entries)}
-        if cache.disk.trouble or access.trouble or (recording and recording.is_failing):
+        if cache.disk.trouble or access.is_degraded or (recording and recording.is_failing):
             health["degraded"] = True
         return json_response(health)
 

@@ -77,6 +77,7 @@ def test_a_model_outside_the_keys_looks_absent(in_store, serve, keys):
     for path in "/v1/models", "/metrics":
         assert "loans" in service.get(path, headers=everything).text
         assert "loans" not in (text := service.get(path, headers=other).text) and "wide" in text
+    assert 'caller="all"' not in service.get("/metrics", headers=other).text
     only_loans = bearer(keys, "loans", ["loans"])
     reply = service.post("/invocations", json={"inputs": [ROW]}, headers=only_loans)
     assert reply.json()["model"] == "loans"

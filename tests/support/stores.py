@@ -42,19 +42,6 @@ def register_foreign(name, folder):
     client.set_registered_model_alias(name, "champion", "1")
 
 
-def register_copies(name, copies):
-    """Models whose versions 1 and 2 have the files of this one's, with 1 as the champion."""
-    client = mlflow_client()
-    versions = [client.get_model_version(name, number) for number in "12"]
-    for copy in copies:
-        client.create_registered_model(copy)
-        for version in versions:
-            client.create_model_version(
-                copy, version.source, version.run_id, version.tags, model_id=version.model_id
-            )
-        client.set_registered_model_alias(copy, "champion", "1")
-
-
 def files_of(name, version):
     source = mlflow_client().get_model_version(name, str(version)).source
     return Path(source.removeprefix("file://"))

@@ -10,17 +10,16 @@ import registry
 from registry.lookup import resolve
 from registry.refs import Ref
 from service.models import watcher
+from tests.support.many_models import register_many
 from tests.support.processes import HOST, mlflow_server
-from tests.support.stores import fit_loans, force, mlflow_client, register_copies
+from tests.support.stores import force, mlflow_client
 
 COPIES = "a", "b", "c", "d", "long"
 
 
 @pytest.fixture(params=["embedded", "server"])
 def many(request, home, tmp_path, monkeypatch, no_charts):
-    for _ in range(2):
-        registry.log_model(fit_loans("c4.4"), "loans")
-    register_copies("loans", COPIES)
+    register_many(COPIES)
     for number in range(3):
         mlflow_client().set_registered_model_tag("long", f"note.{number}", "")
     monkeypatch.setattr("registry.stamps.LONG_HISTORY", 2)
@@ -34,13 +33,17 @@ def many(request, home, tmp_path, monkeypatch, no_charts):
 def test_only_what_changed_is_looked_up_and_every_change_is_followed(many, serve, monkeypatch):
     service = serve().step().step().step()
     looked_up = []
+
+    def described(ref):
+        return service.get(f"/v1/models/{ref}")
+
     monkeypatch.setattr(watcher, "resolve", lambda s, r: looked_up.append(r.name) or resolve(s, r))
     confirmed = service.cache.entries[Ref("a")].confirmed
     service.step()
     assert looked_up == (["long"] if many == "server" else [])
     assert service.cache.entries[Ref("a")].confirmed > confirmed
 
-    assert service.score("d@v2").is_success
+    assert described("d@v2").is_success
     service.step()
     for name in "a", "long":
         mlflow_client().set_registered_model_alias(name, "champion", "2")
@@ -49,8 +52,8 @@ def test_only_what_changed_is_looked_up_and_every_change_is_followed(many, serve
     mlflow_client().delete_registered_model("c")
     mlflow_client().delete_model_version("d", "2")
     service.step().step()
-    assert [service.score(name).json()["version"] for name in ("a", "long")] == [2, 2]
-    assert [service.score(ref).status_code for ref in ("c", "d@v2")] == [404, 404]
+    assert [described(name).json()["version"] for name in ("a", "long")] == [2, 2]
+    assert [described(ref).status_code for ref in ("c", "d@v2")] == [404, 404]
     registry.canary("b", 1, share=0.3)
     assert service.step().get("/v1/models/b").json()["canary"]["share"] == 0.3
 
