@@ -57,3 +57,8 @@ def listed(values: object, most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     """A number of things for a message, as in "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def to_install(extra: str) -> str:
+    """How to get an optional part, for a message."""
+    return f"install petserve again with the extra {extra!r}, as in pip install '.[{extra}]'"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlflow.artifacts import download_artifacts, list_artifacts
 
-from pet.errors import ModelFileError, PetError
+from pet.errors import ModelFileError, PetError, to_install
 from pet.scoring.model import Model
 from registry.artifact import (
     ABOUT_FILE,
@@ -43,10 +43,7 @@ def reaching(uri: str, failure: type[PetError], problem: str) -> Iterator[None]:
         try:
             import_module(module)
         except ImportError:
-            raise failure(
-                f"{problem}: {scheme}:// needs {module}, which comes with the extra '{extra}'; "
-                f"in petserve's source folder, run pip install '.[{extra}]'"
-            ) from None
+            raise failure(f"{problem}: {scheme}:// needs {module}; {to_install(extra)}") from None
     try:
         yield
     except Exception as error:  # each cloud's library has exceptions of its own

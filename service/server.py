@@ -18,7 +18,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from pet.decision_log.writing import check_writable
-from pet.errors import PetError
+from pet.errors import PetError, to_install
 from registry.disk_cache import DiskCache
 from registry.errors import UnavailableError
 from registry.refs import Ref
@@ -62,10 +62,7 @@ def _grpc_port(host: str, port: int) -> Iterator[int]:
     try:
         import_module("open_inference.grpc.service")
     except ImportError:
-        raise PetError(
-            "gRPC comes with the extra 'grpc'; in petserve's source folder, "
-            "run pip install '.[grpc]'"
-        ) from None
+        raise PetError(f"gRPC needs further packages; {to_install('grpc')}") from None
     port = free_port(host, port)
     with socket.socket(_family(host)) as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)

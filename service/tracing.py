@@ -11,7 +11,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import pet
-from pet.errors import PetError, quoted
+from pet.errors import PetError, quoted, to_install
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter
@@ -106,10 +106,7 @@ def start_tracing() -> Tracing | None:
     try:
         return Tracing(exporters)
     except ImportError:
-        raise PetError(
-            "traces need OpenTelemetry's exporter: "
-            "in petserve's source folder, run pip install '.[traces]'"
-        ) from None
+        raise PetError(f"traces need OpenTelemetry's exporter; {to_install('traces')}") from None
     except ValueError as error:
         raise PetError(f"an OTEL_* variable is invalid: {error}") from None
 

@@ -134,8 +134,11 @@ class Segmenter:
             for name, given in self.rows.actions.items()
             if sample.weights[given].any()
         }
-        favoured = min(risks, key=risks.__getitem__)
-        adverse = max(risks, key=risks.__getitem__)
+        # Mean risk would mislead: a large loan is reviewed at any risk, and a rule declines at any.
+        limit = np.quantile(self.predicted, 0.1, weights=sample.weights, method="inverted_cdf")
+        safest = sample.weighted(self.predicted <= limit)
+        favoured = max(risks, key=lambda name: (safest.mean(self.rows.actions[name]), -risks[name]))
+        adverse = max(risks, key=lambda name: (name != favoured, risks[name]))
         rates = {name: Rates(given, parts) for name, given in self.rows.actions.items()}
         ratios = {name: own.over_highest() for name, own in rates.items()}
         adverse_ratios = rates[adverse].over_lowest()

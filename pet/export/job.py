@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pet.atomic import whole_file
-from pet.errors import PetError, counted
+from pet.errors import PetError, counted, to_install
 from pet.export.checking import largest_difference, user_rows
 from pet.export.description import describe
 from pet.export.probes import probe_rows
@@ -67,10 +67,7 @@ def _written(
 
         return sql_query.write(model, describe(model), table), partial(sql_query.run, table=table)
     except ImportError as error:
-        raise PetError(
-            f"this export needs {error.name}, which comes with the extra 'export'; "
-            "in petserve's source folder, run pip install '.[export]'"
-        ) from None
+        raise PetError(f"this export needs {error.name}; {to_install('export')}") from None
 
 
 def _is_database(data: Any) -> bool:

@@ -186,3 +186,15 @@ def test_intervals_cover_the_ratio_to_the_truly_highest_and_lowest(rates, design
         ends = np.array([each.interval for each in found.over_highest() + found.over_lowest()])
         covered.append((ends[:, 0] <= truth) & (truth <= ends[:, 1]))
     assert 0.93 <= np.mean(covered, axis=0).min() < 0.995
+
+
+def test_the_favourable_action_is_that_of_the_safest_rows(fitted):
+    rules = [
+        {"name": "large", "when": [["amount", ">", 9000], ["p_bad", "<", 0.2]], "action": "review"},
+        {"name": "cut-off", "when": [["p_bad", ">", 0.6]], "action": "decline"},
+        {"name": "rest", "when": [], "action": "approve"},
+    ]
+    model = fitted.model_.with_policy(policy={"class": "bad", "rules": rules})
+    rows = loans(2000, 5)
+    found = pet.evaluate(model, rows, rows["outcome"], by="region").segments[0]
+    assert (found.ratio_of, found.adverse_of) == ("approve", "decline")
