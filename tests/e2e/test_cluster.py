@@ -122,9 +122,7 @@ def test_a_lost_scheduler_is_an_error_of_ours(tmp_path, monkeypatch):
             list(connected.map(pow, 2, tasks()))
 
 
-def test_a_large_folder_is_learned_from_on_workers_as_it_is_here(
-    cluster, run, in_store, monkeypatch
-):
+def test_a_large_folder_is_learned_from_on_workers_as_it_is_here(cluster, run, home, monkeypatch):
     make_small(monkeypatch)
     monkeypatch.setattr("pet.training.reading.RUN", RUN)  # as on the workers
     Path("loans").mkdir()

@@ -63,13 +63,13 @@ def test_keys_logs_and_metrics_under_two_workers(store, tmp_path):
         def once_all_are_counted():
             found = metrics(server, **key)
             counted = found.get(("pet_request_seconds_count", route), 0)
-            return counted >= 41 and found.get(("pet_rows_total", "loans"), 0) >= 40 and found
+            return counted >= 42 and found.get(("pet_rows_total", "loans"), 0) >= 40 and found
 
         found = eventually(once_all_are_counted, 10)
     assert found["pet_requests_total", route, "200"] == found["pet_rows_total", "loans"] == 40
     assert found["pet_unseen_values_total", "region", "loans"] == 40
     assert found["pet_missing_values_total", "income", "loans"] == 40
-    assert found["pet_request_seconds_count", route] == 41
+    assert found["pet_request_seconds_count", route] == 42  # with the two that were refused
     assert found["pet_live_version", "champion", "loans"] == 1
     log = server.log.read_text()
     assert sum(json.loads(line).get("request_id") == "trace-7" for line in log.splitlines()) >= 41
@@ -79,7 +79,7 @@ def test_keys_logs_and_metrics_under_two_workers(store, tmp_path):
 @pytest.mark.parametrize(
     ("options", "env", "message"),
     [
-        (["--host", "0.0.0.0"], {"PET_API_KEYS": " , "}, "set PET_API_KEYS"),
+        (["--host", "0.0.0.0"], {"PET_API_KEYS": " , "}, "PET_KEYS_FILE or PET_API_KEYS"),
         ([], {"MLFLOW_TRACKING_URI": "sqlite:///typo/mlflow.db"}, "no MLflow store"),
         ([], {"PET_HOME": "typo"}, "no such folder"),
         ([], {"PET_MAX_ROWS": "many"}, "PET_MAX_ROWS"),
