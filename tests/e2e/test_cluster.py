@@ -137,7 +137,7 @@ def test_a_large_folder_is_learned_from_on_workers_as_it_is_here(cluster, run, h
 
 
 @pytest.mark.thorough
-def test_workers_need_less_memory_than_the_table_takes(run, in_store):
+def test_workers_need_less_memory_than_the_table_takes(run, home):
     write_payments(Path("payments"), 4_000_000, 125_000)  # 960 MB as numbers
     command = "train", "payments", "--target", "fraud", "--name", "large"
     with LocalCluster(
