@@ -264,7 +264,7 @@ def test_a_missing_extra_is_named(loans, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     monkeypatch.delitem(sys.modules, "pet.export.sql_query")
     monkeypatch.delattr("pet.export.sql_query")
-    with pytest.raises(pet.PetError, match="needs duckdb; .* the extra 'export'"):
+    with pytest.raises(pet.PetError, match=r"needs duckdb; .* the extra 'export'"):
         pet.export_model(loans, tmp_path / "model.sql")
 
 
