@@ -11,7 +11,7 @@ run: .venv/kernels
 	$(BIN)/pet demo
 
 test: .venv/dev .venv/kernels
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder  # so that the slow files are not last
 
 coverage: .venv/dev .venv/kernels
 	$(BIN)/pytest -n 2 --dist loadfile --cov

@@ -211,6 +211,7 @@ def test_no_rows_still_make_the_table(database):
     assert sql(database, "select count(p_bad) from t") == [(0,)]
 
 
+@pytest.mark.thorough
 def test_an_object_is_replaced_whole_or_not_at_all(run, s3, monkeypatch):
     monkeypatch.setattr(sinks, "UPLOAD_BYTES", 1000)
     out = f"{s3}/scores.csv.gz"

@@ -56,6 +56,7 @@ def create(address, name, frame):
 
 
 @pytest.mark.usefixtures("home", "no_charts")
+@pytest.mark.thorough
 def test_one_checksum_from_every_source(run, s3, postgres, tmp_path):
     rows = loans(1)
     rows.write_parquet("loans.parquet")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import polars as pl
+import pytest
 
 from service.settings import Settings
 from tests.support.paths import ROOT
@@ -54,6 +55,7 @@ def test_the_python_page(home, run):
     assert run("show", "tumours@v1", "--json").json["metrics"]["test_auc"] > 0.95
 
 
+@pytest.mark.thorough
 def test_the_demos_requests_work_as_printed(home, tmp_path, run):
     port = free_port()
     with running([*PET, "demo", "--port", port], port, tmp_path) as demo:

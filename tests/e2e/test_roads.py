@@ -237,6 +237,7 @@ WRITERS = {
 
 @pytest.mark.usefixtures("no_charts")
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.thorough)])
+@pytest.mark.thorough
 def test_one_table_trains_one_model_down_every_road(home, tmp_path, seed):
     table = untidy_table(seed)
     rows = table.drop("y")

@@ -19,6 +19,7 @@ def metrics(server, **more):
     return samples(httpx.get(f"{server.url}/metrics", **more))
 
 
+@pytest.mark.thorough
 def test_loaded_models_outlive_a_frozen_and_a_dead_registry(home, tmp_path, monkeypatch):
     with mlflow_server(tmp_path) as mlflow:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.url.replace("//", "//team:hunter2@"))

@@ -17,7 +17,7 @@ from tests.support.stores import force, mlflow_client
 COPIES = "a", "b", "c", "d", "long"
 
 
-@pytest.fixture(params=["embedded", "server"])
+@pytest.fixture(params=["embedded", pytest.param("server", marks=pytest.mark.thorough)])
 def many(request, home, tmp_path, monkeypatch, no_charts):
     register_many(COPIES)
     for number in range(3):
