@@ -207,7 +207,10 @@ def _cost_columns(job: Job) -> dict[str, Kind | None]:
     """The columns that an inherited capacity's prices depend on."""
     if not (job.policy and job.policy.capacity and job.earlier):
         return {}
-    return {name: reader.kind for name, reader in deciding_columns(job.earlier.model).items()}
+    earlier = job.earlier.model
+    costed = job.policy.cost_table(earlier.classes).columns  # features too, which may be dropped
+    kinds: dict[str, Kind | None] = dict.fromkeys(costed, "numeric")
+    return kinds | {name: reader.kind for name, reader in deciding_columns(earlier).items()}
 
 
 def _read(

@@ -148,3 +148,13 @@ def test_a_mistake_registers_nothing(stored, run):
     said = run("policy", "loans", "--file", "policy.yaml", "--data", "fresh.csv", ok=False).err
     assert "policy.yaml, line 5: 'tiem' is no feature" in said
     assert run("models", "--json").json["models"][0]["versions"] == [1, 2]
+
+
+def test_a_capacity_is_priced_again_on_a_dropped_feature_that_the_costs_read(stored, run):
+    costs = POLICY.replace("bad: 3}", "bad: {column: amount, times: 0.001}}")
+    Path("policy.yaml").write_text(costs)
+    run("policy", "loans", "--file", "policy.yaml", "--data", "fresh.csv")
+    applications(1500, 8).write_csv("later.csv")
+    like = "--like", "loans@v3", "--target", "outcome", "--method", "tree", "--drop", "amount"
+    assert "earlier prices" not in run("train", "later.csv", "--name", "loans", *like).err
+    assert registry.load_model("loans@v4").policy["priced_on"] != len(FRESH)
